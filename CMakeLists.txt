@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.22)
+project(tutti VERSION 0.1.0 LANGUAGES CXX)
+
+option(TUTTI_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TUTTI_CUDA "Build the CUDA back end, if the toolkit is found" ON)
+option(TUTTI_MPI "Build the benchmark beside MPI, if MPI is found" ON)
+option(TUTTI_WERROR "Treat compiler warnings as errors" OFF)
+set(TUTTI_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+set(TUTTI_CONFORMANCE_DATA "" CACHE PATH "Other tools' schedules and topologies, for the tests")
+
+include(cmake/toolchain.cmake)
+
+find_package(fmt 8 REQUIRED)
+find_package(pugixml REQUIRED)
+find_package(Threads REQUIRED)
+
+# A link for each folder lets <tutti/dsl/chunk.h> name a header that stands beside its source.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/tutti)
+foreach(folder dsl topologies compiler programs runtime tools tests)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/include/tutti/${folder}
+       SYMBOLIC)
+endforeach()
+
+# Shared, since a static library would drop the programs that register themselves.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+     dsl/*.cpp topologies/*.cpp compiler/*.cpp programs/*.cpp runtime/*.cpp)
+add_library(tutti SHARED ${sources})
+add_library(tutti::tutti ALIAS tutti)
+target_compile_features(tutti PUBLIC cxx_std_20)
+target_include_directories(tutti PUBLIC ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(tutti PRIVATE fmt::fmt pugixml::pugixml Threads::Threads)
+
+if(TUTTI_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

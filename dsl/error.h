@@ -1,0 +1,84 @@
+// Errors, and the diagnostics that they carry. An error's type says whose fault it is.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <source_location>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tutti {
+
+/// The caller's line. As a last parameter it fills itself in, so that errors can blame that line.
+using Here = std::source_location;
+
+/// A line of a program or a schedule. Line 0 is the whole file.
+struct Place {
+  std::string file{};
+  int line = 0;
+};
+
+Place place_of(Here where);
+
+struct Note {
+  Place place{};
+  std::string message{};
+};
+
+enum class Severity : std::uint8_t { error, warning };
+
+/// What is wrong and where, the other places involved, and the mend.
+struct Diagnostic {
+  Severity severity = Severity::error;
+  Place place{};
+  std::string message{};
+  std::vector<Note> notes{};
+  std::string help{};
+};
+
+/// The diagnostic as compilers print theirs, with no final line break.
+std::string to_string(const Diagnostic& diagnostic);
+
+/// The base of all that tutti throws. `what()` is the printed form of the diagnostics.
+class Error : public std::runtime_error {
+ public:
+  explicit Error(std::vector<Diagnostic> diagnostics);
+  explicit Error(const Diagnostic& diagnostic);
+  explicit Error(std::string message, std::string help = {});
+
+  const std::vector<Diagnostic>& diagnostics() const { return *diagnostics_; }
+
+ private:
+  std::shared_ptr<const std::vector<Diagnostic>> diagnostics_;  // copying must not throw
+};
+
+/// A program, a schedule or a result is wrong.
+class ProgramError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// An argument makes no sense, or an input cannot be read.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The machine failed: no GPU, a lost peer, a time-out, a full disk.
+class EnvironmentError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A bug in tutti.
+class InternalError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Throws a ProgramError at the caller's line unless `condition` holds.
+void require(bool condition, std::string_view message, Here where = Here::current());
+
+}  // namespace tutti

@@ -1,0 +1,28 @@
+// The largest programs and schedules that tutti takes. Past one of these it refuses at once, so
+// that a slip of the pen costs an error and not the machine's memory.
+#pragma once
+
+#include <cstdint>
+
+namespace tutti::limits {
+
+inline constexpr int ranks = 1 << 14;
+inline constexpr int instances = 1 << 10;
+/// Channels and thread blocks that a program may name.
+inline constexpr int hints = 1 << 16;
+/// Chunks in all ranks' inputs together; likewise in their outputs, and in their scratch.
+inline constexpr std::int64_t chunks = 1 << 24;
+/// Sends and reductions in a program, after instances.
+inline constexpr std::int64_t operations = 1 << 23;
+/// The sum of the counts of a program's sends and reductions, after instances.
+inline constexpr std::int64_t moved_chunks = 1 << 24;
+/// Steps in a schedule, and the sum of their counts. A send and its receive are two steps.
+inline constexpr std::int64_t steps = 2 * operations;
+inline constexpr std::int64_t step_chunks = 2 * moved_chunks;
+/// The size of a schedule's file, and how deeply its elements nest.
+inline constexpr std::int64_t xml_bytes = std::int64_t{1} << 31;
+inline constexpr int xml_depth = 64;
+/// Faults of one kind that are shown. The rest are counted.
+inline constexpr int faults_shown = 3;
+
+}  // namespace tutti::limits

@@ -1,0 +1,123 @@
+#include <tutti/dsl/error.h>
+#include <tutti/dsl/support/files.h>
+#include <tutti/dsl/support/text.h>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <system_error>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+namespace fs = std::filesystem;
+
+Diagnostic failure(std::string_view action, const std::string& path, int code) {
+  return {.place = {.file = path},
+          .message = fmt::format("cannot {}: {}", action, std::generic_category().message(code))};
+}
+
+[[noreturn]] void fail_to(std::string_view action, const std::string& path, int code) {
+  constexpr auto bad_paths = {ENOENT, ENOTDIR, EISDIR, EEXIST,      EACCES,
+                              EPERM,  EROFS,   ELOOP,  ENAMETOOLONG};
+  if (std::ranges::count(bad_paths, code) > 0) throw UsageError(failure(action, path, code));
+  throw EnvironmentError(failure(action, path, code));
+}
+
+/// Unlike `canonical`, this also follows a link to a file that is not there yet.
+fs::path follow_links(const std::string& path) {
+  constexpr int most_links = 40;
+  fs::path target = path;
+  std::error_code error;
+  for (int links = 0; fs::is_symlink(target, error); ++links) {
+    if (links == most_links) fail_to("write", path, ELOOP);
+    target = target.parent_path() / fs::read_symlink(target, error);
+  }
+  return target;
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path, std::int64_t limit) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
+                                                             std::fclose);
+  struct stat status{};
+  if (!file || ::fstat(::fileno(file.get()), &status) != 0)
+    throw UsageError(failure("read", path, errno));
+
+  // A pipe has no size, so ask for more until there is less.
+  std::string bytes;
+  std::int64_t size = status.st_size;
+  for (std::int64_t filled = 0; size <= limit;) {
+    bytes.resize(std::min(limit, std::max<std::int64_t>({size, 2 * filled, 1 << 16})) + 1);
+    filled += static_cast<std::int64_t>(
+        std::fread(bytes.data() + filled, 1, bytes.size() - filled, file.get()));
+    if (std::ferror(file.get()) != 0) throw UsageError(failure("read", path, errno));
+    if (std::feof(file.get()) != 0) {
+      bytes.resize(filled);
+      return bytes;
+    }
+    size = filled;
+  }
+  throw UsageError(Diagnostic{
+      .place = {.file = path},
+      .message = fmt::format("the file is larger than the limit of {}", format_size(limit))});
+}
+
+void create_folder(const std::string& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail_to("create the folder", path, error.value());
+}
+
+OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  if (path_.empty()) throw UsageError("the name of the output file is empty");
+  struct stat status{};
+  const bool exists = ::stat(path_.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  } else {
+    // A rename would get round a read-only file's protection.
+    if (exists && ::access(path_.c_str(), W_OK) != 0) fail_to("write", path_, errno);
+    static std::atomic<int> serial;
+    const fs::path target = follow_links(path_);
+    target_ = target;
+    do {
+      temporary_ = target.parent_path() / fmt::format(".tutti-{}-{}", ::getpid(), serial++);
+      descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (descriptor_ < 0 && errno == EEXIST);
+    if (descriptor_ >= 0 && exists) ::fchmod(descriptor_, status.st_mode & ACCESSPERMS);
+  }
+  if (descriptor_ < 0) fail_to("write", path_, errno);
+}
+
+OutputFile::~OutputFile() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void OutputFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail_to("write", path_, errno);
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+}
+
+void OutputFile::commit() {
+  if (::close(std::exchange(descriptor_, -1)) != 0) fail_to("write", path_, errno);
+  if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0)
+    fail_to("write", path_, errno);
+  temporary_.clear();
+}
+
+}  // namespace tutti

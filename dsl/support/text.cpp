@@ -1,0 +1,115 @@
+#include <tutti/dsl/error.h>
+#include <tutti/dsl/support/text.h>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+namespace tutti {
+namespace {
+
+constexpr std::array<std::string_view, 5> units{"B", "KiB", "MiB", "GiB", "TiB"};
+
+char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 0; j < b.size(); ++j) {
+      const std::size_t replace = diagonal + (lower(letter) == lower(b[j]) ? 0 : 1);
+      diagonal = std::exchange(row[j + 1], std::min({replace, row[j] + 1, row[j + 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::optional<int> power_of_1024(std::string_view suffix) {
+  if (suffix.empty()) return 0;
+  for (int power = 0; power < std::ssize(units); ++power) {
+    const std::string letter(units[power].substr(0, 1));
+    if (same_name(suffix, units[power]) || same_name(suffix, letter) ||
+        (power > 0 && same_name(suffix, letter + "B")))
+      return power;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool same_name(std::string_view a, std::string_view b) {
+  return std::ranges::equal(a, b, {}, lower, lower);
+}
+
+std::optional<int> find_name(std::span<const std::string_view> names, std::string_view text) {
+  for (int i = 0; i < std::ssize(names); ++i)
+    if (same_name(names[i], text)) return i;
+  return std::nullopt;
+}
+
+std::string suggest(std::span<const std::string_view> names, std::string_view text) {
+  if (names.empty()) return "there is none to choose from";
+  const std::string_view nearest = *std::ranges::min_element(
+      names, {}, [&](std::string_view name) { return edit_distance(name, text); });
+  if (2 * edit_distance(nearest, text) <= std::max(nearest.size(), text.size()))
+    return fmt::format("did you mean '{}'?", nearest);
+  return fmt::format("choose from {}", fmt::join(names, ", "));
+}
+
+int choose(std::string_view what, std::span<const std::string_view> names, std::string_view text) {
+  if (const auto found = find_name(names, text)) return *found;
+  throw UsageError(fmt::format("unknown {} '{}'", what, text), suggest(names, text));
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view spaces = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+  return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+std::optional<std::int64_t> parse_integer(std::string_view text) {
+  text = trim(text);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+std::int64_t parse_size(std::string_view what, std::string_view text) {
+  constexpr double largest = 0x1p53;  // up to here a double counts exactly
+  const std::string_view typed = trim(text);
+  double number = 0;
+  const auto [end, error] = std::from_chars(typed.begin(), typed.end(), number);
+  const auto power = power_of_1024(trim({end, typed.end()}));
+  const double size = std::ldexp(number, 10 * power.value_or(0));
+  if (error != std::errc() || !power || size < 0 || size != std::floor(size))
+    throw UsageError(fmt::format("{}: '{}' is not a size", what, text),
+                     "write a whole number, with a suffix if you like: 4096, 64K, 1MiB, 1G");
+  if (size >= largest) throw UsageError(fmt::format("{}: '{}' is too large", what, text));
+  return static_cast<std::int64_t>(size);
+}
+
+std::string format_size(std::int64_t bytes) {
+  int power = 0;
+  for (; bytes != 0 && bytes % 1024 == 0 && power + 1 < std::ssize(units); ++power) bytes /= 1024;
+  return power == 0 ? counted(bytes, "byte") : fmt::format("{} {}", bytes, units[power]);
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string format_range(std::string_view buffer, std::int64_t index, std::int64_t count) {
+  return count == 1 ? fmt::format("{}[{}]", buffer, index)
+                    : fmt::format("{}[{}:{}]", buffer, index, index + count);
+}
+
+}  // namespace tutti

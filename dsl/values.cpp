@@ -1,0 +1,132 @@
+#include <tutti/dsl/support/hash.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/dsl/values.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <queue>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+int add_times(int a, int b) { return std::min(a + b, (1 << 30) - 1); }
+
+void sort_and_merge(Contributions& contributions) {
+  std::ranges::sort(contributions);
+  std::size_t kept = 0;
+  for (const Contribution& next : contributions) {
+    Contribution* last = kept > 0 ? &contributions[kept - 1] : nullptr;
+    if (last != nullptr && last->index == next.index && last->rank == next.rank)
+      last->times = add_times(last->times, next.times);
+    else
+      contributions[kept++] = next;
+  }
+  contributions.resize(kept);
+}
+
+}  // namespace
+
+Contributions expand(const Sources& sources) {
+  Contributions contributions;
+  for (const Source& source : sources)
+    for (int i = 0; i < source.ranks; ++i)
+      contributions.push_back({.index = source.index, .rank = source.rank + i});
+  sort_and_merge(contributions);
+  return contributions;
+}
+
+std::string to_string(std::span<const Contribution> contributions) {
+  constexpr int most_runs = 8;
+  const auto size = std::ssize(contributions);
+  const auto same_index = [&](std::ptrdiff_t a, std::ptrdiff_t b) {
+    return b >= 0 && b < size && contributions[a].index == contributions[b].index;
+  };
+  std::string text;
+  for (std::ptrdiff_t first = 0, runs = 0; first < size; ++runs) {
+    if (runs == most_runs) return text + fmt::format(" and {} more", size - first);
+    std::ptrdiff_t last = first;
+    while (same_index(last, last + 1) &&
+           contributions[last + 1].rank == contributions[last].rank + 1)
+      ++last;
+    if (same_index(first, first - 1))
+      text += ", ";
+    else
+      text += fmt::format("{}input[{}] of rank{} ", first > 0 ? " and " : "",
+                          contributions[first].index, same_index(first, first + 1) ? "s" : "");
+    text += std::to_string(contributions[first].rank);
+    if (last > first) text += fmt::format("-{}", contributions[last].rank);
+    first = last + 1;
+  }
+  return text;
+}
+
+std::string describe_sum(std::span<const Contribution> contributions) {
+  if (contributions.empty()) return "nothing";
+  return (contributions.size() > 1 ? "the sum of " : "") + to_string(contributions);
+}
+
+Values::Values(const Collective& collective)
+    : ranks_(collective.ranks()),
+      inputs_(ranks_ * collective.most_parts().input * collective.shape().chunks) {}
+
+Value Values::reduce(Value a, Value b, int origin) {
+  reductions_.push_back({.a = a, .b = b, .origin = origin});
+  // Operations commute but do not associate, and so does this.
+  hashes_.push_back(scramble(order_hash(a) + order_hash(b)));
+  return Value{inputs_ + static_cast<int>(reductions_.size()) - 1};
+}
+
+Contributions Values::flatten(Value value) const {
+  // Taking the latest reduction first visits each once, however many paths lead to it.
+  std::priority_queue<std::pair<Value, int>> open;
+  Contributions contributions;
+  const auto visit = [&](Value operand, int times) {
+    const int number = static_cast<int>(operand);
+    if (is_input(operand))
+      contributions.push_back({.index = number / ranks_, .rank = number % ranks_, .times = times});
+    else
+      open.emplace(operand, times);
+  };
+  if (value != Value::undefined) visit(value, 1);
+  while (!open.empty()) {
+    auto [sum, times] = open.top();
+    for (open.pop(); !open.empty() && open.top().first == sum; open.pop())
+      times = add_times(times, open.top().second);
+    visit(reductions_[reduction_number(sum)].a, times);
+    visit(reductions_[reduction_number(sum)].b, times);
+  }
+  sort_and_merge(contributions);
+  return contributions;
+}
+
+std::uint64_t Values::order_hash(Value value) const {
+  return is_input(value) ? scramble(static_cast<std::uint64_t>(value))
+                         : hashes_[reduction_number(value)];
+}
+
+std::optional<int> Values::origin(Value value) const {
+  if (is_input(value)) return std::nullopt;
+  return reductions_[reduction_number(value)].origin;
+}
+
+std::optional<int> Values::origin_of(Value value, const Contribution& input) const {
+  const Value leaf = this->input(input.rank, input.index);
+  std::vector<int> held;
+  const auto times_in = [&](Value v) {
+    return is_input(v) ? static_cast<int>(v == leaf) : held[reduction_number(v)];
+  };
+  for (const Reduction& reduction : reductions_)
+    held.push_back(add_times(times_in(reduction.a), times_in(reduction.b)));
+
+  std::optional<int> found;
+  while (!is_input(value) && times_in(value) >= input.times) {
+    const Reduction& reduction = reductions_[reduction_number(value)];
+    found = reduction.origin;
+    value = times_in(reduction.a) >= input.times ? reduction.a : reduction.b;
+  }
+  return found;
+}
+
+}  // namespace tutti
