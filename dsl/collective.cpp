@@ -112,12 +112,12 @@ int Collective::output_offset(int rank) const {
 }
 
 bool Collective::gives_input(int rank) const {
-  if (pattern_ == Pattern::broadcast || pattern_ == Pattern::scatter) return rank == shape_.root;
+  if (spreads_from_root(pattern_)) return rank == shape_.root;
   return parts_[rank].input > 0;
 }
 
 bool Collective::asks_output(int rank) const {
-  if (pattern_ == Pattern::reduce || pattern_ == Pattern::gather) return rank == shape_.root;
+  if (collects_at_root(pattern_)) return rank == shape_.root;
   if (pattern_ != Pattern::custom) return true;
   const auto first = expected_.lower_bound({rank, 0});
   return first != expected_.end() && first->first.first == rank;
@@ -158,8 +158,7 @@ std::optional<Sources> Collective::sources(int rank, int index) const {
 std::string to_string(const Collective& collective) {
   const Pattern pattern = collective.pattern();
   if (!has_root(pattern)) return collective.name();
-  const bool outward = pattern == Pattern::broadcast || pattern == Pattern::scatter;
-  return fmt::format("{} {} rank {}", collective.name(), outward ? "from" : "to",
+  return fmt::format("{} {} rank {}", collective.name(), spreads_from_root(pattern) ? "from" : "to",
                      collective.shape().root);
 }
 

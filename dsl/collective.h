@@ -38,9 +38,16 @@ constexpr std::string_view name(Pattern pattern) {
   return pattern_names[static_cast<int>(pattern)];
 }
 
+constexpr bool spreads_from_root(Pattern pattern) {
+  return pattern == Pattern::broadcast || pattern == Pattern::scatter;
+}
+
+constexpr bool collects_at_root(Pattern pattern) {
+  return pattern == Pattern::reduce || pattern == Pattern::gather;
+}
+
 constexpr bool has_root(Pattern pattern) {
-  return pattern == Pattern::broadcast || pattern == Pattern::reduce ||
-         pattern == Pattern::gather || pattern == Pattern::scatter;
+  return spreads_from_root(pattern) || collects_at_root(pattern);
 }
 
 struct Shape {

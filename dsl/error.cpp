@@ -21,9 +21,7 @@ std::string print_all(const std::vector<Diagnostic>& diagnostics) {
 
 }  // namespace
 
-Place place_of(Here where) {
-  return {.file = where.file_name(), .line = static_cast<int>(where.line())};
-}
+Place place_of(Here where) { return Place(where.file_name(), static_cast<int>(where.line())); }
 
 std::string to_string(const Diagnostic& diagnostic) {
   std::string text =

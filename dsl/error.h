@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace tutti {
@@ -16,7 +17,10 @@ using Here = std::source_location;
 
 /// A line of a program or a schedule. Line 0 is the whole file.
 struct Place {
-  std::string file{};
+  Place() = default;
+  explicit Place(std::string path, int number = 0) : file(std::move(path)), line(number) {}
+
+  std::string file;
   int line = 0;
 };
 

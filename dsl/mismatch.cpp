@@ -50,7 +50,8 @@ WrongChunks find_wrong_chunks(const Collective& collective, const Values& values
   return wrong;
 }
 
-Mismatch explain(const Collective& collective, const Values& values, WrongChunk chunk, Value held) {
+Mismatch explain(const Collective& collective, const Values& values, OutputChunk chunk,
+                 Value held) {
   const Contributions wanted =
       expand(collective.sources(chunk.rank, chunk.index).value_or(Sources{}));
   const std::string demand =

@@ -15,14 +15,14 @@ namespace tutti {
 /// What `rank` holds in `output[index]`.
 using Outputs = std::function<Value(int rank, int index)>;
 
-struct WrongChunk {
+struct OutputChunk {
   int rank = 0;
   int index = 0;
 };
 
 struct WrongChunks {
   std::int64_t count = 0;
-  std::vector<WrongChunk> first{};  ///< As many as are shown.
+  std::vector<OutputChunk> first{};  ///< As many as are shown.
 };
 
 /// Stops once it has counted `enough`.
@@ -36,6 +36,6 @@ struct Mismatch {
   std::string help{};
 };
 
-Mismatch explain(const Collective& collective, const Values& values, WrongChunk chunk, Value held);
+Mismatch explain(const Collective& collective, const Values& values, OutputChunk chunk, Value held);
 
 }  // namespace tutti

@@ -72,9 +72,12 @@ Values::Values(const Collective& collective)
       inputs_(ranks_ * collective.most_parts().input * collective.shape().chunks) {}
 
 Value Values::reduce(Value a, Value b, int origin) {
-  reductions_.push_back({.a = a, .b = b, .origin = origin});
-  // Operations commute but do not associate, and so does this.
-  hashes_.push_back(scramble(order_hash(a) + order_hash(b)));
+  // Operations commute but do not associate, and so does the order's hash.
+  reductions_.push_back({.a = a,
+                         .b = b,
+                         .origin = origin,
+                         .content_hash = content_hash(a) + content_hash(b),
+                         .order_hash = scramble(order_hash(a) + order_hash(b))});
   return Value{inputs_ + static_cast<int>(reductions_.size()) - 1};
 }
 
@@ -101,9 +104,13 @@ Contributions Values::flatten(Value value) const {
   return contributions;
 }
 
-std::uint64_t Values::order_hash(Value value) const {
+std::uint64_t Values::content_hash(Value value) const {
   return is_input(value) ? scramble(static_cast<std::uint64_t>(value))
-                         : hashes_[reduction_number(value)];
+                         : reductions_[reduction_number(value)].content_hash;
+}
+
+std::uint64_t Values::order_hash(Value value) const {
+  return is_input(value) ? content_hash(value) : reductions_[reduction_number(value)].order_hash;
 }
 
 std::optional<int> Values::origin(Value value) const {

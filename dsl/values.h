@@ -45,6 +45,9 @@ class Values {
 
   Contributions flatten(Value value) const;
 
+  /// Equal for values with the same contributions.
+  std::uint64_t content_hash(Value value) const;
+
   /// Equal for values that were reduced in the same order, and so agree in every bit.
   std::uint64_t order_hash(Value value) const;
 
@@ -59,6 +62,8 @@ class Values {
     Value a;
     Value b;
     int origin;
+    std::uint64_t content_hash;
+    std::uint64_t order_hash;
   };
 
   bool is_input(Value value) const { return static_cast<int>(value) < inputs_; }
@@ -67,7 +72,6 @@ class Values {
   int ranks_;
   int inputs_;
   std::vector<Reduction> reductions_;  // each after its operands
-  std::vector<std::uint64_t> hashes_;
 };
 
 }  // namespace tutti

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -22,13 +23,13 @@ namespace {
 namespace fs = std::filesystem;
 
 Diagnostic failure(std::string_view action, const std::string& path, int code) {
-  return {.place = {.file = path},
+  return {.place = Place(path),
           .message = fmt::format("cannot {}: {}", action, std::generic_category().message(code))};
 }
 
 [[noreturn]] void fail_to(std::string_view action, const std::string& path, int code) {
-  constexpr auto bad_paths = {ENOENT, ENOTDIR, EISDIR, EEXIST,      EACCES,
-                              EPERM,  EROFS,   ELOOP,  ENAMETOOLONG};
+  constexpr std::array bad_paths{ENOENT, ENOTDIR, EISDIR, EEXIST,      EACCES,
+                                 EPERM,  EROFS,   ELOOP,  ENAMETOOLONG};
   if (std::ranges::count(bad_paths, code) > 0) throw UsageError(failure(action, path, code));
   throw EnvironmentError(failure(action, path, code));
 }
@@ -69,7 +70,7 @@ std::string read_file(const std::string& path, std::int64_t limit) {
     size = filled;
   }
   throw UsageError(Diagnostic{
-      .place = {.file = path},
+      .place = Place(path),
       .message = fmt::format("the file is larger than the limit of {}", format_size(limit))});
 }
 

@@ -1,0 +1,108 @@
+#include <tutti/compiler/check.h>
+#include <tutti/dsl/evaluate.h>
+#include <tutti/dsl/limits.h>
+#include <tutti/dsl/mismatch.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/topologies/routes.h>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+void count_the_rest(std::vector<Diagnostic>& shown, std::int64_t faults, std::string_view noun) {
+  if (const std::int64_t more = faults - std::ssize(shown); more > 0)
+    shown.back().notes.push_back({{}, "and " + counted(more, fmt::format("more {}", noun))});
+}
+
+std::string in_phase(const ChunkGraph& graph, const Operation& op) {
+  const std::string& phase = graph.phases[op.phase];
+  return phase.empty() ? "" : fmt::format(" (in \"{}\")", phase);
+}
+
+Diagnostic missing_link(const ChunkGraph& graph, const Topology& topology, const Operation& op) {
+  const std::vector<int> path = shortest_path(topology, op.from.rank, op.to.rank);
+  return {.place = place_of(op.where),
+          .message = fmt::format("{} has no link from rank {} to rank {}{}", topology.name(),
+                                 op.from.rank, op.to.rank, in_phase(graph, op)),
+          .help = path.empty()
+                      ? "no relay leads there either"
+                      : fmt::format("relay it, by way of rank {}",
+                                    fmt::join(path.begin() + 1, path.end() - 1, " and rank "))};
+}
+
+std::vector<Diagnostic> check_links(const ChunkGraph& graph, const Topology& topology) {
+  std::vector<Diagnostic> shown;
+  std::set<std::pair<int, int>> missing;
+  for (const Operation& op : graph.operations)
+    if (!op.is_local() && !topology.linked(op.from.rank, op.to.rank) &&
+        missing.emplace(op.from.rank, op.to.rank).second && shown.size() < limits::faults_shown)
+      shown.push_back(missing_link(graph, topology, op));
+  count_the_rest(shown, std::ssize(missing), "missing link");
+  return shown;
+}
+
+const Operation* last_writer(const ChunkGraph& graph, Location chunk) {
+  const auto found =
+      std::find_if(graph.operations.rbegin(), graph.operations.rend(), [&](const Operation& op) {
+        return op.to.rank == chunk.rank && op.to.buffer == chunk.buffer &&
+               op.to.index <= chunk.index && chunk.index < op.to.index + op.count;
+      });
+  return found == graph.operations.rend() ? nullptr : &*found;
+}
+
+/// The error stands at the reduction to blame, or else at the last write, or else at the program.
+Diagnostic blame(const ChunkGraph& graph, Location chunk, Mismatch mismatch) {
+  const Operation* writer = last_writer(graph, chunk);
+  const Operation* culprit = mismatch.culprit ? &graph.operations[*mismatch.culprit] : nullptr;
+  const Operation* blamed = culprit != nullptr ? culprit : writer;
+  Diagnostic diagnostic{.place = place_of(blamed != nullptr ? blamed->where : graph.where),
+                        .message = std::move(mismatch.message),
+                        .help = std::move(mismatch.help)};
+  if (culprit != nullptr)
+    diagnostic.notes.push_back(
+        {place_of(culprit->where),
+         fmt::format("into {}, {}{}", graph.describe(culprit->to, culprit->count), mismatch.deed,
+                     in_phase(graph, *culprit))});
+  if (writer != nullptr && writer != culprit)
+    diagnostic.notes.push_back(
+        {place_of(writer->where),
+         fmt::format("a send from {} writes it last{}", graph.describe(writer->from, writer->count),
+                     in_phase(graph, *writer))});
+  return diagnostic;
+}
+
+std::vector<Diagnostic> check_results(const ChunkGraph& graph) {
+  const Collective& collective = graph.collective;
+  const Evaluation end = evaluate(graph, graph.operations.size());
+  const auto location = [&](int rank, int index) {
+    return resolve_alias(collective, {rank, output_buffer, index});
+  };
+  const auto output = [&](int rank, int index) { return end.held[location(rank, index)]; };
+
+  const WrongChunks wrong = find_wrong_chunks(collective, end.values, output);
+  std::vector<Diagnostic> shown;
+  for (const OutputChunk& chunk : wrong.first)
+    shown.push_back(blame(graph, location(chunk.rank, chunk.index),
+                          explain(collective, end.values, chunk, output(chunk.rank, chunk.index))));
+  count_the_rest(shown, wrong.count, "wrong chunk");
+  return shown;
+}
+
+}  // namespace
+
+void check(const ChunkGraph& graph, const Topology& topology) {
+  require(graph.collective.ranks() == topology.ranks(),
+          fmt::format("the program is for {}, but {} has {}",
+                      counted(graph.collective.ranks(), "rank"), topology.name(), topology.ranks()),
+          graph.where);
+  std::vector<Diagnostic> diagnostics = check_links(graph, topology);
+  std::ranges::move(check_results(graph), std::back_inserter(diagnostics));
+  if (!diagnostics.empty()) throw ProgramError(std::move(diagnostics));
+}
+
+}  // namespace tutti

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <tutti/compiler/verify/verify.h>
+#include <tutti/dsl/options.h>
+#include <tutti/dsl/program.h>
+#include <tutti/topologies/topology.h>
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace tutti {
+
+/// Is shown the program as text after each pass.
+using PassObserver = std::function<void(std::string_view pass, const std::string& text)>;
+
+/// A schedule that computes the program's collective, has no race and cannot hang at any size.
+/// Throws a ProgramError where the program is wrong. The same arguments give the same schedule.
+VerifiedSchedule compile(const Program& program, const Topology& topology,
+                         const CompileOptions& options = {}, const PassObserver& observer = {});
+
+}  // namespace tutti

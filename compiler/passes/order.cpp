@@ -1,0 +1,181 @@
+// Plays the program in rounds. In a round each connection carries at most one message:
+//
+//   1. Single chunks that were held back in the last round are received and relayed. Their FIFOs
+//      may still hold one chunk, which leaves room for one. So a fused ring keeps all links busy.
+//   2. Local tasks run. All FIFOs that step 1 did not use are now empty.
+//   3. Each free connection takes its first ready transfer. What fits the FIFO waits there. What
+//      does not is received at once, and streams on through relays that visit no rank twice.
+//   4. What waits in a FIFO is received, unless it is a single chunk whose relay is ready.
+#include <tutti/compiler/passes/order.h>
+
+#include <algorithm>
+#include <functional>
+#include <queue>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+class Rounds {
+ public:
+  explicit Rounds(InstructionGraph& graph)
+      : graph_(graph),
+        successors_(graph.predecessors.transposed()),
+        states_(graph.tasks.size()),
+        outboxes_(graph.blocks.size()),
+        last_stream_(graph.source.collective.ranks(), none) {
+    ordered_.reserve(graph.instructions.size());
+    for (int task = 0; task < length(states_); ++task) {
+      states_[task].unfinished = length(graph.predecessors[task]);
+      if (states_[task].unfinished == 0) make_ready(task);
+      const int forwarded = graph.tasks[task].forwards;
+      if (forwarded != none && states_[forwarded].relay == none &&
+          receive_of(forwarded).block == send_of(task).block)
+        states_[forwarded].relay = task;
+    }
+  }
+
+  std::vector<Instruction> play() && {
+    for (; !held_.empty() || !ready_locals_.empty() || !busy_blocks_.empty(); ++round_) {
+      relay_held_chunks();
+      run_local_tasks();
+      start_transfers();
+      finish_transfers();
+    }
+    return std::move(ordered_);
+  }
+
+ private:
+  struct State {
+    int unfinished = 0;  // predecessors
+    int relay = none;    // a task that forwards this one from the block that receives it
+    bool started = false;
+  };
+
+  /// A block sends on one connection, so it stands for it.
+  struct Outbox {
+    std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+    int last_round = none;
+  };
+
+  const Instruction& send_of(int task) const {
+    return graph_.instructions[graph_.tasks[task].first];
+  }
+  const Instruction& receive_of(int task) const {
+    return graph_.instructions[graph_.tasks[task].last];
+  }
+  Outbox& outbox_of(int task) { return outboxes_[send_of(task).block]; }
+
+  void make_ready(int task) {
+    if (states_[task].started) return;
+    if (!sends(send_of(task).type)) return ready_locals_.push_back(task);
+    if (outbox_of(task).ready.empty()) busy_blocks_.push_back(send_of(task).block);
+    outbox_of(task).ready.push(task);
+  }
+
+  void release_successors(int task) {
+    for (const int successor : successors_[task])
+      if (--states_[successor].unfinished == 0) make_ready(successor);
+  }
+
+  void send(int task, bool relays) {
+    ordered_.emplace_back(send_of(task)).relays = relays;
+    states_[task].started = true;
+    outbox_of(task).last_round = round_;
+    started_.push_back(task);
+  }
+
+  void receive(int task) { ordered_.push_back(receive_of(task)); }
+
+  void relay_held_chunks() {
+    for (const int task : held_) {
+      receive(task);
+      send(states_[task].relay, /*relays=*/true);
+      buffered_.push_back(states_[task].relay);
+    }
+    held_.clear();
+  }
+
+  void run_local_tasks() {
+    // NOLINTNEXTLINE(modernize-loop-convert): the list grows
+    for (std::size_t i = 0; i < ready_locals_.size(); ++i) {
+      ordered_.push_back(send_of(ready_locals_[i]));
+      release_successors(ready_locals_[i]);
+    }
+    ready_locals_.clear();
+  }
+
+  void start_transfers() {
+    std::erase_if(busy_blocks_, [&](int block) {
+      auto& [ready, last_round] = outboxes_[block];
+      for (; !ready.empty(); ready.pop()) {
+        if (states_[ready.top()].started) continue;
+        if (last_round == round_) break;
+        start(ready.top());
+      }
+      return ready.empty();
+    });
+  }
+
+  void start(int task) {
+    const int count = send_of(task).count;
+    send(task, /*relays=*/false);
+    last_stream_[send_of(task).rank()] = task;
+    int relay = count == 1 ? none : next_in_stream(task, task);
+    if (count <= buffered_chunks && relay == none) return buffered_.push_back(task);
+    for (receive(task); relay != none; relay = next_in_stream(relay, task)) {
+      send(relay, /*relays=*/true);
+      receive(relay);
+    }
+  }
+
+  /// The relay of `task`, if it can join the stream that began with `head`. The steps of a stream
+  /// run at the same time, so two on one rank could race.
+  int next_in_stream(int task, int head) {
+    last_stream_[receive_of(task).rank()] = head;
+    const int relay = states_[task].relay;
+    const bool joins = relay != none && states_[relay].unfinished == 1 &&
+                       outbox_of(relay).last_round != round_ &&
+                       last_stream_[receive_of(relay).rank()] != head;
+    return joins ? relay : none;
+  }
+
+  void finish_transfers() {
+    for (const int task : started_) release_successors(task);
+    for (const int task : buffered_) {
+      const int relay = states_[task].relay;
+      if (send_of(task).count == 1 && relay != none && states_[relay].unfinished == 0)
+        held_.push_back(task);
+      else
+        receive(task);
+    }
+    started_.clear();
+    buffered_.clear();
+  }
+
+  const InstructionGraph& graph_;
+  Lists successors_;
+  std::vector<State> states_;
+  std::vector<Outbox> outboxes_;
+  std::vector<int> last_stream_;  // by rank: the head of the last stream that visited it
+  std::vector<int> busy_blocks_;  // those with a ready transfer
+  std::vector<int> ready_locals_;
+  std::vector<int> started_;  // in this round
+  std::vector<int> buffered_;
+  std::vector<int> held_;
+  std::vector<Instruction> ordered_;
+  int round_ = 0;
+};
+
+}  // namespace
+
+void order(InstructionGraph& graph) {
+  graph.instructions = Rounds(graph).play();
+  for (int number = 0; number < length(graph.instructions); ++number) {
+    const Instruction& instruction = graph.instructions[number];
+    if (!receives(instruction.type)) graph.tasks[instruction.task].first = number;
+    if (!sends(instruction.type)) graph.tasks[instruction.task].last = number;
+  }
+}
+
+}  // namespace tutti

@@ -1,0 +1,190 @@
+#include <tutti/compiler/schedule/xml_document.h>
+#include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/text.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+struct CodeUnit {
+  std::size_t bytes = 1;
+  bool big_endian = false;
+};
+
+CodeUnit code_unit(pugi::xml_encoding encoding) {
+  const bool utf16 = encoding == pugi::encoding_utf16_le || encoding == pugi::encoding_utf16_be;
+  const bool utf32 = encoding == pugi::encoding_utf32_le || encoding == pugi::encoding_utf32_be;
+  return {.bytes = 1U + (utf16 ? 1U : 0U) + (utf32 ? 3U : 0U),
+          .big_endian = encoding == pugi::encoding_utf16_be || encoding == pugi::encoding_utf32_be};
+}
+
+std::uint32_t utf8_length(std::uint32_t unit) {
+  const bool half_a_pair = unit >= 0xd800 && unit < 0xe000;
+  if (unit < 0x80) return 1;
+  if (unit < 0x800 || half_a_pair) return 2;
+  return unit < 0x10000 ? 3 : 4;
+}
+
+const char* repeated_attribute(pugi::xml_node element, std::vector<const char*>& names) {
+  names.clear();
+  for (const pugi::xml_attribute attribute : element.attributes())
+    names.push_back(attribute.name());
+  const auto order = [](const char* a, const char* b) {
+    return *a != *b ? *a - *b : std::strcmp(a, b);
+  };
+  std::ranges::sort(names, [&](const char* a, const char* b) { return order(a, b) < 0; });
+  const auto twin = std::ranges::adjacent_find(
+      names, [&](const char* a, const char* b) { return order(a, b) == 0; });
+  return twin == names.end() ? nullptr : *twin;
+}
+
+}  // namespace
+
+XmlDocument::XmlDocument(std::string bytes, std::string file)
+    : bytes_(std::move(bytes)), file_(std::move(file)) {
+  if (trim(bytes_).empty()) fail(1, "the file is empty");
+  if (std::ranges::count(bytes_, '<') > 2 * limits::steps)
+    fail(1, fmt::format("the file has more than the limit of {} tags", 2 * limits::steps));
+
+  // UTF-8 is parsed in place, which overwrites line breaks. Other encodings are copied first.
+  find_lines(pugi::encoding_utf8);
+  const bool ends_in_tag = trim(bytes_).ends_with('>');
+  const bool is_ascii = std::ranges::all_of(bytes_, [](char c) { return (c & 0x80) == 0; });
+  const pugi::xml_parse_result parsed =
+      tree_.load_buffer_inplace(bytes_.data(), bytes_.size(), pugi::parse_default);
+  const bool in_place = parsed.encoding == pugi::encoding_utf8 ||
+                        (parsed.encoding == pugi::encoding_latin1 && is_ascii);
+  if (!in_place) find_lines(parsed.encoding);
+
+  if (parsed.status == pugi::status_out_of_memory) throw std::bad_alloc();
+  if (parsed.status == pugi::status_no_document_element)
+    fail(1, "this is not XML: it has no elements");
+  if (!parsed) {
+    const int line = line_at(parsed.offset);
+    const bool at_end = line + 1 >= std::ssize(line_starts_);
+    if (at_end &&
+        (parsed.status == pugi::status_end_element_mismatch || (in_place && !ends_in_tag)))
+      fail(line, "the file ends before its elements are closed", "it may have been cut short");
+    fail(line, fmt::format("this is not well-formed XML: {}", parsed.description()));
+  }
+  check_elements();
+}
+
+void XmlDocument::find_lines(pugi::xml_encoding encoding) {
+  line_starts_.assign(1, 0);
+  if (encoding == pugi::encoding_utf8) {
+    const char line_end = bytes_.find('\n') == std::string::npos ? '\r' : '\n';
+    for (std::size_t at = 0; (at = bytes_.find(line_end, at)) != std::string::npos;)
+      line_starts_.push_back(static_cast<std::uint32_t>(++at));
+    return;
+  }
+  const auto [width, big_endian] = code_unit(encoding);
+  std::uint32_t offset = 0;
+  for (std::size_t at = 0; at + width <= bytes_.size(); at += width) {
+    std::uint32_t unit = 0;
+    for (std::size_t i = 0; i < width; ++i)
+      unit = unit << 8 | static_cast<unsigned char>(bytes_[at + (big_endian ? i : width - 1 - i)]);
+    offset += utf8_length(unit);
+    if (unit == '\n') line_starts_.push_back(offset);
+  }
+}
+
+int XmlDocument::line_at(std::ptrdiff_t offset) const {
+  // Elements are mostly read in order, so walk on from the last answer.
+  if (line_starts_[last_line_] > offset) last_line_ = 0;
+  while (last_line_ + 1 < line_starts_.size() && line_starts_[last_line_ + 1] <= offset)
+    ++last_line_;
+  return static_cast<int>(last_line_) + 1;
+}
+
+/// What pugixml lets through, but would lose data or be past a limit.
+void XmlDocument::check_elements() const {
+  std::vector<const char*> names;
+  int depth = 1;
+  for (pugi::xml_node node = root(); !node.empty();) {
+    if (depth == 1 && node != root() && node.type() == pugi::node_element)
+      fail(line_of(node), fmt::format("<{}> stands after the end of the document", node.name()),
+           "a file holds one schedule");
+    if (depth > limits::xml_depth)
+      fail(line_of(node), fmt::format("elements nest past the limit of {}", limits::xml_depth));
+    if (const char* name = repeated_attribute(node, names))
+      fail(line_of(node), fmt::format("<{}> has the attribute {} twice", node.name(), name));
+
+    if (!node.first_child().empty()) {
+      node = node.first_child();
+      ++depth;
+      continue;
+    }
+    for (; depth > 1 && node.next_sibling().empty(); --depth) node = node.parent();
+    node = node.next_sibling();
+  }
+}
+
+void XmlDocument::fail(int line, std::string message, std::string help) const {
+  throw UsageError(Diagnostic{
+      .place = Place(file_, line), .message = std::move(message), .help = std::move(help)});
+}
+
+std::optional<std::string_view> XmlElement::text(const char* name) const {
+  const pugi::xml_attribute attribute = node_.attribute(name, next_);
+  if (attribute.empty()) return std::nullopt;
+  return attribute.value();
+}
+
+std::optional<std::int64_t> XmlElement::large_integer(const char* name) const {
+  const auto written = text(name);
+  if (!written) return std::nullopt;
+  const auto value = parse_integer(*written);
+  if (!value) {
+    const bool digits =
+        !written->empty() && written->find_first_not_of("0123456789") == std::string::npos;
+    fail(name, digits ? "is too large" : "is not a whole number");
+  }
+  return value;
+}
+
+std::optional<int> XmlElement::integer(const char* name) const {
+  const auto value = large_integer(name);
+  if (!value) return std::nullopt;
+  if (!std::in_range<int>(*value)) fail(name, "is too large");
+  return static_cast<int>(*value);
+}
+
+std::optional<int> XmlElement::choice(const char* name,
+                                      std::span<const std::string_view> names) const {
+  const auto written = text(name);
+  if (!written) return std::nullopt;
+  const auto found = find_name(names, trim(*written));
+  if (!found) fail(name, "is unknown", suggest(names, *written));
+  return found;
+}
+
+int XmlElement::required_integer(const char* name) const {
+  const auto value = integer(name);
+  if (!value) fail(name, "");
+  return *value;
+}
+
+int XmlElement::required_choice(const char* name, std::span<const std::string_view> names) const {
+  const auto value = choice(name, names);
+  if (!value) fail(name, "");
+  return *value;
+}
+
+void XmlElement::fail(const char* name, std::string_view fault, std::string help) const {
+  constexpr std::size_t most_shown = 40;
+  const auto written = text(name);
+  document_.fail(line_,
+                 written
+                     ? fmt::format("{}=\"{}{}\" in <{}> {}", name, written->substr(0, most_shown),
+                                   written->size() > most_shown ? "..." : "", node_.name(), fault)
+                     : fmt::format("<{}> needs the attribute {}", node_.name(), name),
+                 std::move(help));
+}
+
+}  // namespace tutti

@@ -1,0 +1,127 @@
+#include <tutti/compiler/schedule/xml.h>
+#include <tutti/dsl/support/index.h>
+
+#include <fmt/compile.h>
+#include <fmt/format.h>
+
+namespace tutti {
+namespace {
+
+/// The only way that anyone's text reaches the file.
+std::string escape(std::string_view text) {
+  constexpr std::size_t longest_value = 255;  // a longer one overruns the runtimes' parsers
+  std::string escaped;
+  for (const char c : text) {
+    if (std::string_view("&<>\"'\t\n\r").find(c) != std::string_view::npos)
+      escaped += fmt::format("&#{};", static_cast<int>(c));
+    else if (static_cast<unsigned char>(c) >= ' ')
+      escaped += c;
+    else
+      throw UsageError(fmt::format("a name holds the control character {:#04x}, which XML cannot",
+                                   static_cast<int>(c)));
+  }
+  if (escaped.size() > longest_value)
+    throw UsageError(fmt::format("the name '{}' takes {} bytes in XML, past the limit of {}", text,
+                                 escaped.size(), longest_value));
+  return escaped;
+}
+
+class Writer {
+ public:
+  explicit Writer(const Sink& sink) : sink_(sink) {}
+
+  void write(const Schedule& schedule) {
+    write_header(schedule);
+    if (schedule.specification) write_specification(*schedule.specification);
+    for (const Gpu& gpu : schedule.gpus) {
+      print("  <gpu id=\"{}\" i_chunks=\"{}\" o_chunks=\"{}\" s_chunks=\"{}\">\n", gpu.id,
+            gpu.chunks[0], gpu.chunks[1], gpu.chunks[2]);
+      for (const ThreadBlock& block : gpu.blocks) write_block(block);
+      print("  </gpu>\n");
+    }
+    print("</algo>\n");
+    flush();
+  }
+
+ private:
+  static constexpr std::size_t piece_bytes = 1 << 16;
+
+  template <class... Args>
+  void print(fmt::format_string<Args...> format, Args&&... args) {
+    fmt::format_to(fmt::appender(text_), format, std::forward<Args>(args)...);
+  }
+
+  void flush() {
+    sink_({text_.data(), text_.size()});
+    text_.clear();
+  }
+
+  void write_header(const Schedule& schedule) {
+    print("<algo");
+    if (schedule.name) print(" name=\"{}\"", escape(*schedule.name));
+    print(R"( proto="{}" nchannels="{}" nchunksperloop="{}" ngpus="{}" coll="{}" inplace="{:d}")",
+          name(schedule.protocol), schedule.channels, schedule.chunks_per_loop, schedule.ranks,
+          name(schedule.pattern), schedule.in_place);
+    if (schedule.out_of_place) print(" outofplace=\"{:d}\"", *schedule.out_of_place);
+    if (schedule.min_bytes) print(" minBytes=\"{}\"", *schedule.min_bytes);
+    if (schedule.max_bytes) print(" maxBytes=\"{}\"", *schedule.max_bytes);
+    if (schedule.root) print(" root=\"{}\"", *schedule.root);
+    print(">\n");
+  }
+
+  void write_specification(const Collective& collective) {
+    print("  <tutti version=\"{}\" collective=\"{}\" chunks=\"{}\">\n", extras_version,
+          escape(collective.name()), collective.shape().chunks);
+    for (int rank = 0; rank < collective.ranks(); ++rank) {
+      const Parts parts = collective.parts(rank);
+      print("    <rank id=\"{}\" inputs=\"{}\" outputs=\"{}\">\n", rank, parts.input, parts.output);
+      for (int part = 0; part < parts.output; ++part) {
+        const auto sources = collective.part_sources(rank, part);
+        if (!sources) continue;
+        print("      <output part=\"{}\">\n", part);
+        for (const Source& source : *sources)
+          print("        <source rank=\"{}\" ranks=\"{}\" part=\"{}\"/>\n", source.rank,
+                source.ranks, source.index);
+        print("      </output>\n");
+      }
+      print("    </rank>\n");
+    }
+    print("  </tutti>\n");
+  }
+
+  void write_block(const ThreadBlock& block) {
+    print("    <tb id=\"{}\" send=\"{}\" recv=\"{}\" chan=\"{}\">\n", block.id,
+          block.send_peer.value_or(-1), block.recv_peer.value_or(-1), block.channel);
+    for (int position = 0; position < length(block.steps); ++position) {
+      const Step& step = block.steps[position];
+      const Dependency after = step.after.value_or(Dependency{.block = -1, .position = -1});
+      // Nearly all of a file is these lines, so each is made with no check on the room.
+      std::array<char, 256> line;  // NOLINT(*-member-init)
+      const char* end = fmt::format_to(
+          line.data(),
+          FMT_COMPILE("      <step s=\"{}\" type=\"{}\" srcbuf=\"{}\" srcoff=\"{}\" dstbuf=\"{}\" "
+                      "dstoff=\"{}\" cnt=\"{}\" depid=\"{}\" deps=\"{}\" hasdep=\"{}\"/>\n"),
+          position, name(step.type), name(step.src.buffer)[0], step.src.offset,
+          name(step.dst.buffer)[0], step.dst.offset, step.count, after.block, after.position,
+          step.signals ? '1' : '0');
+      text_.append(line.cbegin(), end);
+      if (text_.size() >= piece_bytes) flush();
+    }
+    print("    </tb>\n");
+  }
+
+  const Sink& sink_;
+  fmt::memory_buffer text_;
+};
+
+}  // namespace
+
+void write_xml(const Schedule& schedule, const Sink& sink) { Writer(sink).write(schedule); }
+
+std::string to_xml(const Schedule& schedule) {
+  std::string text;
+  write_xml(schedule, [&](std::string_view piece) { text += piece; });
+  return text;
+}
+
+}  // namespace tutti

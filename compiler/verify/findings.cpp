@@ -1,0 +1,51 @@
+#include <tutti/compiler/verify/findings.h>
+#include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/text.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti {
+
+void Findings::add(Kind kind, Diagnostic diagnostic) {
+  if (diagnostic.severity == Severity::warning) {
+    // Both placements of one file may give the same warning.
+    const auto same = [&](const Finding& old) {
+      return old.diagnostic.message == diagnostic.message;
+    };
+    if (std::ranges::none_of(warnings_, same)) warnings_.push_back({kind, std::move(diagnostic)});
+  } else if (std::ranges::count(errors_, kind, &Finding::kind) < limits::faults_shown) {
+    errors_.push_back({kind, std::move(diagnostic)});
+  } else {
+    add_unshown(kind, 1);
+  }
+}
+
+void Findings::error(Kind kind, int line, std::string message, std::string help) {
+  add(kind, {.place = at(line), .message = std::move(message), .help = std::move(help)});
+}
+
+void Findings::warn(Kind kind, int line, std::string message, std::string help) {
+  add(kind, {.severity = Severity::warning,
+             .place = at(line),
+             .message = std::move(message),
+             .help = std::move(help)});
+}
+
+void Findings::add_unshown(Kind kind, std::int64_t count) {
+  unshown_[static_cast<int>(kind)] += count;
+}
+
+std::vector<Finding> Findings::errors() const {
+  std::vector<Finding> errors = errors_;
+  auto unshown = unshown_;
+  for (auto last = errors.rbegin(); last != errors.rend(); ++last)
+    if (const std::int64_t more = std::exchange(unshown[static_cast<int>(last->kind)], 0); more > 0)
+      last->diagnostic.notes.push_back(
+          {at(0), fmt::format("and {} of this kind", counted(more, "more fault"))});
+  return errors;
+}
+
+}  // namespace tutti

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <tutti/dsl/error.h>
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tutti {
+
+enum class Kind : std::uint8_t {
+  malformed,
+  deadlock,  ///< A warning, where it hangs only beyond its own range of sizes.
+  race,
+  uninitialized,
+  wrong_result,
+  reduction_order,   ///< Always a warning.
+  overwrites_input,  ///< Likewise.
+};
+
+inline constexpr std::array<std::string_view, 7> kind_names{
+    "malformed",       "deadlock",        "race", "uninitialized", "wrong-result",
+    "reduction-order", "overwrites-input"};
+
+constexpr std::string_view name(Kind kind) { return kind_names[static_cast<int>(kind)]; }
+
+struct Finding {
+  Kind kind = Kind::malformed;
+  Diagnostic diagnostic{};
+};
+
+/// Gathers what is found in one file: the first few of each kind, and the number of the rest.
+class Findings {
+ public:
+  explicit Findings(std::string file) : file_(std::move(file)) {}
+
+  Place at(int line) const { return Place(file_, line); }
+
+  void add(Kind kind, Diagnostic diagnostic);
+  void error(Kind kind, int line, std::string message, std::string help = {});
+  void warn(Kind kind, int line, std::string message, std::string help = {});
+
+  /// Counts errors that the caller did not trouble to describe.
+  void add_unshown(Kind kind, std::int64_t count);
+
+  bool failed() const { return !errors_.empty(); }
+  std::vector<Finding> errors() const;
+  const std::vector<Finding>& warnings() const { return warnings_; }
+
+ private:
+  std::string file_;
+  std::vector<Finding> errors_;
+  std::vector<Finding> warnings_;
+  std::array<std::int64_t, kind_names.size()> unshown_{};
+};
+
+}  // namespace tutti

@@ -1,0 +1,220 @@
+// Two exact methods. A search back from the later step is quick when the path is short, as nearly
+// all are. A sweep over the whole schedule settles every pair that starts in a few given blocks. A
+// block's pairs are searched until they have cost what its share of a sweep would, so the sum is at
+// most twice the better method's.
+#include <tutti/compiler/verify/happens_before.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+constexpr int blocks_per_sweep = 8;
+
+/// Breadth first, and across a message only when the steps at hand are used up.
+class BackwardSearch {
+ public:
+  BackwardSearch(const Wiring& wiring, const std::vector<int>& times)
+      : wiring_(wiring), times_(times), seen_(times.size()), latest_(wiring.blocks.size()) {}
+
+  /// Steps before `earliest_time` are on no path that will be asked for.
+  void restart(int node, int earliest_time) {
+    ++search_;
+    earliest_time_ = earliest_time;
+    near_.assign(1, {.node = node, .finished = false});
+    far_.clear();
+    next_ = 0;
+  }
+
+  bool has_reached(int node) const {
+    const Latest& latest = latest_[wiring_.nodes[node].block];
+    return latest.search == search_ && latest.node >= node;
+  }
+
+  /// False once there is nothing more to reach.
+  bool advance() {
+    if (next_ == near_.size()) {
+      near_.clear();
+      next_ = 0;
+      for (const Visit& visit : far_) reach(visit);
+      far_.clear();
+      return !near_.empty();
+    }
+    const auto [node, finished] = near_[next_++];
+    reach({.node = wiring_.nodes[node].after, .finished = true});
+    reach({.node = wiring_.previous(node), .finished = true});
+    if (const int sender = wiring_.nodes[node].sender; sender != none)
+      far_.push_back({.node = sender, .finished = finished});
+    return true;
+  }
+
+ private:
+  struct Visit {
+    int node;
+    bool finished;  // or else it has only begun, being upstream of the start
+  };
+
+  struct Latest {
+    int search = 0;
+    int node = 0;
+  };
+
+  void reach(Visit visit) {
+    if (visit.node == none || times_[visit.node] < earliest_time_) return;
+    if (visit.finished) {
+      if (std::exchange(seen_[visit.node], search_) == search_) return;
+      if (!has_reached(visit.node))
+        latest_[wiring_.nodes[visit.node].block] = {search_, visit.node};
+    }
+    near_.push_back(visit);
+  }
+
+  const Wiring& wiring_;
+  const std::vector<int>& times_;
+  std::vector<int> seen_;
+  std::vector<Latest> latest_;  // by block
+  std::vector<Visit> near_;
+  std::vector<Visit> far_;
+  std::size_t next_ = 0;
+  int search_ = 0;
+  int earliest_time_ = 0;
+};
+
+/// Vector clocks with a lane for each of a few blocks, which holds the time of its latest step.
+class Sweep {
+ public:
+  Sweep(const Wiring& wiring, std::span<const int> order, const std::vector<int>& times)
+      : steps_(order.size()), clocks_(order.size()) {
+    const auto time_of = [&](int node) { return node == none ? none : times[node]; };
+    for (int time = 0; time < length(order); ++time) {
+      const Wiring::Node& node = wiring.nodes[order[time]];
+      steps_[time] = {node.block, time_of(wiring.previous(order[time])), time_of(node.after),
+                      time_of(node.sender)};
+    }
+  }
+
+  void run(std::span<const int> blocks, int first_time, int last_time) {
+    Clock lanes = never;
+    std::ranges::copy(blocks, lanes.begin());
+    for (int time = first_time; time <= last_time; ++time) {
+      const Timed& step = steps_[time];
+      Clocks clocks{never, never};
+      if (step.sender >= first_time) clocks = clocks_[step.sender];
+      for (const int other : {step.previous, step.after})
+        if (other >= first_time) merge(clocks.begun, clocks_[other].finished);
+      merge(clocks.finished, clocks.begun);
+      for (int lane = 0; lane < blocks_per_sweep; ++lane)
+        clocks.finished[lane] = lanes[lane] == step.block ? time : clocks.finished[lane];
+      clocks_[time] = clocks;
+    }
+  }
+
+  bool ordered(int lane, int earlier_time, int later_time) const {
+    return clocks_[later_time].begun[lane] >= earlier_time;
+  }
+
+ private:
+  using Clock = std::array<int, blocks_per_sweep>;
+  static constexpr Clock never{none, none, none, none, none, none, none, none};
+
+  struct Timed {
+    int block;
+    int previous;
+    int after;
+    int sender;
+  };
+
+  /// What has finished by the time that a step has begun, and by the time that it has finished.
+  struct Clocks {
+    Clock begun;
+    Clock finished;
+  };
+
+  static void merge(Clock& into, const Clock& other) {
+    for (int lane = 0; lane < blocks_per_sweep; ++lane)
+      into[lane] = std::max(into[lane], other[lane]);
+  }
+
+  std::vector<Timed> steps_;
+  std::vector<Clocks> clocks_;
+};
+
+class Orderer {
+ public:
+  Orderer(const Wiring& wiring, std::span<const int> order, std::span<const StepPair> pairs)
+      : wiring_(wiring), order_(order), pairs_(pairs), times_(order.size()) {
+    for (int time = 0; time < length(order); ++time) times_[order[time]] = time;
+  }
+
+  std::vector<int> unordered() && {
+    search();
+    if (!open_.empty()) sweep();
+    std::ranges::sort(unordered_);
+    return std::move(unordered_);
+  }
+
+ private:
+  int source_block(int pair) const { return wiring_.nodes[pairs_[pair].earlier].block; }
+
+  void search() {
+    BackwardSearch search(wiring_, times_);
+    std::vector<int> budgets(wiring_.blocks.size(), length(order_) / blocks_per_sweep);
+    for (int first = 0, end = 0; first < length(pairs_); first = end) {
+      int earliest_time = INT_MAX;
+      for (; end < length(pairs_) && pairs_[end].later == pairs_[first].later; ++end)
+        earliest_time = std::min(earliest_time, times_[pairs_[end].earlier]);
+      search.restart(pairs_[first].later, earliest_time);
+
+      for (int pair = first; pair < end; ++pair) {
+        const int earlier = pairs_[pair].earlier;
+        int& budget = budgets[source_block(pair)];
+        while (!search.has_reached(earlier) && budget > 0 && search.advance()) --budget;
+        if (!search.has_reached(earlier)) (budget > 0 ? unordered_ : open_).push_back(pair);
+      }
+    }
+  }
+
+  void sweep() {
+    Sweep sweep(wiring_, order_, times_);
+    std::ranges::sort(open_, {}, [&](int pair) { return source_block(pair); });
+    for (auto first = open_.begin(), end = first; first != open_.end(); first = end) {
+      std::vector<int> blocks;
+      int first_time = INT_MAX;
+      int last_time = 0;
+      for (; end != open_.end(); ++end) {
+        if (blocks.empty() || blocks.back() != source_block(*end)) {
+          if (blocks.size() == blocks_per_sweep) break;
+          blocks.push_back(source_block(*end));
+        }
+        first_time = std::min(first_time, times_[pairs_[*end].earlier]);
+        last_time = std::max(last_time, times_[pairs_[*end].later]);
+      }
+      sweep.run(blocks, first_time, last_time);
+      for (int lane = 0; first != end; ++first) {
+        if (blocks[lane] != source_block(*first)) ++lane;
+        const auto [earlier, later] = pairs_[*first];
+        if (!sweep.ordered(lane, times_[earlier], times_[later])) unordered_.push_back(*first);
+      }
+    }
+  }
+
+  const Wiring& wiring_;
+  std::span<const int> order_;
+  std::span<const StepPair> pairs_;
+  std::vector<int> times_;  // by step: its place in the order
+  std::vector<int> open_;
+  std::vector<int> unordered_;
+};
+
+}  // namespace
+
+std::vector<int> find_unordered(const Wiring& wiring, std::span<const int> order,
+                                std::span<const StepPair> pairs) {
+  if (pairs.empty()) return {};
+  return Orderer(wiring, order, pairs).unordered();
+}
+
+}  // namespace tutti

@@ -1,0 +1,159 @@
+#include <tutti/compiler/verify/happens_before.h>
+#include <tutti/compiler/verify/races.h>
+#include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/text.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+/// The pairs of steps that must be ordered. It is enough to pair each access with the last write,
+/// and each write with the reads since: the rest follow.
+class Conflicts {
+ public:
+  Conflicts(const Wiring& wiring, const Cells& cells, std::span<const int> order)
+      : wiring_(wiring),
+        histories_(cells.size()),
+        streams_(wiring.nodes.size()),
+        paired_with_(wiring.nodes.size(), none) {
+    for (const int node : order) {
+      const int sender = wiring.nodes[node].sender;
+      streams_[node] = sender == none ? node : streams_[sender];
+      const Touch touch = cells.touched_by(wiring, node);
+      for (int i = 0; i < touch.count; ++i) {
+        if (touch.read != none && touch.read != touch.write) read(touch.read + i, {node, i});
+        if (touch.write != none) write(touch.write + i, {node, i});
+      }
+    }
+  }
+
+  std::span<const StepPair> pairs() const { return pairs_; }
+  int cell(int pair) const { return cells_[pair]; }
+  bool in_one_stream(StepPair pair) const { return streams_[pair.earlier] == streams_[pair.later]; }
+
+ private:
+  struct Access {
+    int node = none;
+    int chunk = 0;  // within the step's range
+  };
+
+  struct Read {
+    Access access;
+    int previous;
+  };
+
+  struct History {
+    Access write;
+    int last_read = none;
+  };
+
+  bool in_one_block(Access a, Access b) const {
+    return wiring_.nodes[a.node].block == wiring_.nodes[b.node].block;
+  }
+
+  void read(int cell, Access access) {
+    History& history = histories_[cell];
+    conflict(cell, history.write, access);
+    if (history.last_read != none && in_one_block(reads_[history.last_read].access, access))
+      reads_[history.last_read].access = access;
+    else
+      reads_.push_back({access, std::exchange(history.last_read, length(reads_))});
+  }
+
+  void write(int cell, Access access) {
+    const History history = std::exchange(histories_[cell], {.write = access});
+    if (history.last_read == none) conflict(cell, history.write, access);
+    for (int read = history.last_read; read != none; read = reads_[read].previous)
+      conflict(cell, reads_[read].access, access);
+  }
+
+  void conflict(int cell, Access earlier, Access later) {
+    if (earlier.node == none || in_one_block(earlier, later)) return;
+    if (in_one_stream({earlier.node, later.node}) && earlier.chunk == later.chunk) return;
+    if (std::exchange(paired_with_[earlier.node], later.node) == later.node) return;
+    pairs_.push_back({earlier.node, later.node});
+    cells_.push_back(cell);
+  }
+
+  const Wiring& wiring_;
+  std::vector<History> histories_;
+  std::vector<Read> reads_;
+  std::vector<int> streams_;  // by step: the send that its stream starts with
+  std::vector<int> paired_with_;
+  std::vector<StepPair> pairs_;
+  std::vector<int> cells_;
+};
+
+/// The same order, but with `node` and all that needs it put off until just after `other`.
+std::vector<int> put_off(const Wiring& wiring, std::span<const int> order, int node, int other) {
+  std::vector<int> result(order.begin(), order.end());
+  std::vector<bool> late(order.size());
+  const auto is_late = [&](int step) { return step != none && late[step]; };
+  for (const int step : order)
+    late[step] = step == node || is_late(wiring.previous(step)) ||
+                 is_late(wiring.nodes[step].after) || is_late(wiring.nodes[step].sender);
+  std::stable_partition(result.begin(), std::ranges::find(result, other) + 1,
+                        [&](int step) { return !late[step]; });
+  return result;
+}
+
+std::string suggest_dependency(const Wiring& wiring, StepPair pair) {
+  const auto name = [&](int node) {
+    const int line = wiring.step(node).line;
+    return line > 0 ? fmt::format("line {}", line) : wiring.describe(node);
+  };
+  return fmt::format(
+      "put depid=\"{}\" deps=\"{}\" on {}{}{}", wiring.block_of(pair.earlier).source->id,
+      wiring.position(pair.earlier), wiring.step(pair.later).after ? "a new nop in front of " : "",
+      name(pair.later),
+      wiring.step(pair.earlier).signals ? "" : ", and hasdep=\"1\" on " + name(pair.earlier));
+}
+
+/// "writes output[3]".
+std::string describe_access(const Wiring& wiring, const Cells& cells, int node, int cell) {
+  const Touch touch = cells.touched_by(wiring, node);
+  const bool writes =
+      touch.write != none && cell >= touch.write && cell < touch.write + touch.count;
+  const Address start = writes ? wiring.step(node).dst : wiring.step(node).src;
+  return fmt::format(
+      "{} {} {}", wiring.describe(node), writes ? "writes" : "reads",
+      format_range(name(start.buffer), start.offset + cell - (writes ? touch.write : touch.read)));
+}
+
+}  // namespace
+
+void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> order,
+                 const CountFaults& count_faults, Findings& findings) {
+  const Conflicts conflicts(wiring, cells, order);
+  std::vector<int> races = find_unordered(wiring, order, conflicts.pairs());
+  if (races.empty()) return;
+
+  findings.add_unshown(Kind::race, std::max(0, length(races) - limits::faults_shown));
+  races.resize(std::min(length(races), limits::faults_shown));
+  const std::int64_t faults = count_faults(order);
+  for (const int race : races) {
+    StepPair pair = conflicts.pairs()[race];
+    const bool streams = conflicts.in_one_stream(pair);
+    if (!streams && faults > 0 &&
+        count_faults(put_off(wiring, order, pair.earlier, pair.later)) < faults)
+      std::swap(pair.earlier, pair.later);
+    const auto access = [&](int node) {
+      return describe_access(wiring, cells, node, conflicts.cell(race));
+    };
+    findings.add(
+        Kind::race,
+        {.place = findings.at(wiring.step(pair.later).line),
+         .message = access(pair.later) + " in a race",
+         .notes = {{findings.at(wiring.step(pair.earlier).line),
+                    access(pair.earlier) + (streams ? ", and one message streams through both"
+                                                    : ", and nothing orders the two")}},
+         .help = streams ? "give the two the same range, or ranges that do not overlap"
+                         : suggest_dependency(wiring, pair)});
+  }
+}
+
+}  // namespace tutti

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <tutti/compiler/verify/cells.h>
+#include <tutti/compiler/verify/findings.h>
+#include <tutti/compiler/verify/wiring.h>
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+namespace tutti {
+
+/// How much goes wrong when the steps run in that order.
+using CountFaults = std::function<std::int64_t(std::span<const int> order)>;
+
+/// Reports steps that touch one chunk, of which one writes it, with nothing to order them. It
+/// suggests the dependency in whichever direction leaves fewer faults.
+void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> order,
+                 const CountFaults& count_faults, Findings& findings);
+
+}  // namespace tutti

@@ -1,0 +1,124 @@
+#include <tutti/compiler/verify/recognize.h>
+#include <tutti/dsl/limits.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace tutti {
+namespace {
+
+/// The rank whose input comes out on the most ranks.
+int outward_root(const Collective& collective, const Outcome& outcome) {
+  std::vector<int> votes(collective.ranks());
+  for (int rank = 0; rank < collective.ranks(); ++rank) {
+    const Value value = outcome.output(rank, 0);
+    if (value != Value::undefined && !outcome.values().origin(value))
+      ++votes[outcome.values().flatten(value)[0].rank];
+  }
+  return static_cast<int>(std::ranges::max_element(votes) - votes.begin());
+}
+
+/// The rank with the most chunks that are right for a root.
+int inward_root(const Collective& collective, const Outcome& outcome) {
+  const Values& values = outcome.values();
+  std::vector<int> votes(collective.ranks());
+  for (int index = 0; index < collective.output_chunks(0); ++index) {
+    std::uint64_t wanted = 0;
+    for (const Contribution& input :
+         expand(collective.sources(collective.shape().root, index).value_or(Sources{})))
+      wanted += values.content_hash(values.input(input.rank, input.index));
+    for (int rank = 0; rank < collective.ranks(); ++rank)
+      if (const Value held = outcome.output(rank, index); held != Value::undefined)
+        votes[rank] += values.content_hash(held) == wanted ? 1 : 0;
+  }
+  return static_cast<int>(std::ranges::max_element(votes) - votes.begin());
+}
+
+bool same_buffers(const Collective& a, const Collective& b) {
+  const int last = a.ranks() - 1;
+  return a.input_chunks(last) == b.input_chunks(last) &&
+         a.output_chunks(last) == b.output_chunks(last) &&
+         a.input_offset(last) == b.input_offset(last) &&
+         a.output_offset(last) == b.output_offset(last);
+}
+
+/// What each output chunk holds, rank after rank.
+std::vector<Contributions> flatten_outputs(const Collective& sizes, const Outcome& outcome) {
+  std::vector<Contributions> outputs;
+  std::int64_t total = 0;
+  for (int rank = 0; rank < sizes.ranks(); ++rank)
+    for (int index = 0; index < sizes.output_chunks(rank); ++index) {
+      outputs.push_back(outcome.values().flatten(outcome.output(rank, index)));
+      for (const Contribution& input : outputs.back()) total += input.times;
+      require(total <= limits::step_chunks,
+              fmt::format("with no specification, a schedule runs only if its outputs hold at most "
+                          "{} contributions in all",
+                          limits::step_chunks));
+    }
+  return outputs;
+}
+
+/// Whether chunk k of every output part comes from chunk k of the same input parts.
+bool falls_into_parts(const std::vector<Contributions>& outputs, int chunks) {
+  for (int at = 0; at < length(outputs); ++at) {
+    const int k = at % chunks;
+    const auto follows = [&](const Contribution& first, const Contribution& input) {
+      return first.index % chunks == 0 &&
+             input == Contribution{first.index + k, first.rank, first.times};
+    };
+    if (!std::ranges::equal(outputs[at - k], outputs[at], follows)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Collective with_best_root(const Collective& collective, const Outcome& outcome) {
+  Shape shape = collective.shape();
+  if (has_root(collective.pattern()))
+    shape.root = spreads_from_root(collective.pattern()) ? outward_root(collective, outcome)
+                                                         : inward_root(collective, outcome);
+  return collective.reshaped(shape);
+}
+
+std::optional<Collective> recognize(const Collective& sizes, const Outcome& outcome) {
+  for (int number = 0; number < static_cast<int>(Pattern::custom); ++number) {
+    const auto pattern = static_cast<Pattern>(number);
+    const Parts parts = standard_parts(pattern, sizes.ranks());
+    const int chunks = sizes.input_chunks(0) / parts.input;
+    if (chunks == 0 || std::int64_t{chunks} * parts.output != sizes.output_chunks(0)) continue;
+    const Collective unrooted(
+        pattern, {.ranks = sizes.ranks(), .chunks = chunks, .in_place = sizes.in_place()});
+    if (!same_buffers(unrooted, sizes)) continue;
+    Collective candidate = with_best_root(unrooted, outcome);
+    if (find_wrong_chunks(candidate, outcome.values(), outcome.outputs(), 1).count == 0)
+      return candidate;
+  }
+  return std::nullopt;
+}
+
+Collective describe_outcome(const Collective& sizes, const Outcome& outcome) {
+  const std::vector<Contributions> outputs = flatten_outputs(sizes, outcome);
+  const int common = std::gcd(sizes.input_chunks(0), sizes.output_chunks(0));
+  int chunks = common;
+  while (common % chunks != 0 || !falls_into_parts(outputs, chunks)) --chunks;
+
+  const Parts parts{.input = sizes.input_chunks(0) / chunks,
+                    .output = sizes.output_chunks(0) / chunks};
+  Collective collective(sizes.name(),
+                        {.ranks = sizes.ranks(), .chunks = chunks, .in_place = sizes.in_place()},
+                        parts);
+  for (int part = 0; part < sizes.ranks() * parts.output; ++part) {
+    Sources sources;
+    for (const Contribution& input : outputs[std::size_t{1} * part * chunks])
+      sources.insert(sources.end(), input.times,
+                     {.rank = input.rank, .index = input.index / chunks});
+    if (!sources.empty())
+      collective.expect(part / parts.output, part % parts.output, std::move(sources));
+  }
+  return collective;
+}
+
+}  // namespace tutti

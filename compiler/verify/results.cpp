@@ -1,0 +1,162 @@
+#include <tutti/compiler/verify/outcome.h>
+#include <tutti/compiler/verify/recognize.h>
+#include <tutti/compiler/verify/results.h>
+#include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/text.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+Collective settle_root(const Claim& claim, const Outcome& outcome) {
+  return claim.any_root ? with_best_root(claim.collective, outcome) : claim.collective;
+}
+
+class ResultChecker {
+ public:
+  ResultChecker(const Wiring& wiring, const Cells& cells, const Claim& claim,
+                std::span<const int> order, Findings& findings)
+      : wiring_(wiring),
+        cells_(cells),
+        claim_(claim),
+        order_(order),
+        findings_(findings),
+        outcome_(wiring, cells, claim.collective, order),
+        collective_(settle_root(claim, outcome_)) {}
+
+  std::optional<Collective> check() {
+    report_blind_reads();
+    if (findings_.failed()) return std::nullopt;
+
+    const WrongChunks wrong = find_wrong_chunks(collective_, outcome_.values(), outcome_.outputs());
+    std::optional<Collective> computed = collective_;
+    if (claim_.unspecified || wrong.count > 0) computed = recognize(collective_, outcome_);
+    if (wrong.count > 0) {
+      report_wrong_chunks(wrong, computed);
+    } else {
+      warn_of_reduction_orders();
+      warn_of_overwritten_input();
+    }
+    return computed;
+  }
+
+ private:
+  void report_blind_reads() {
+    for (const auto& [node, chunk] : outcome_.blind_reads())
+      findings_.error(Kind::uninitialized, wiring_.step(node).line,
+                      fmt::format("{} reads {}, which nothing has written", wiring_.describe(node),
+                                  format_range(name(chunk.buffer), chunk.offset)),
+                      "scratch, and output that is not input, start undefined: write it first");
+  }
+
+  void report_wrong_chunks(const WrongChunks& wrong, const std::optional<Collective>& computed) {
+    for (const OutputChunk& chunk : wrong.first) {
+      Mismatch mismatch =
+          explain(collective_, outcome_.values(), chunk, outcome_.output(chunk.rank, chunk.index));
+      const int writer = last_writer(chunk);
+      Diagnostic diagnostic{.place = findings_.at(line_of(chunk)),
+                            .message = std::move(mismatch.message),
+                            .help = std::move(mismatch.help)};
+      if (writer != none && writer != mismatch.culprit)
+        diagnostic.notes.push_back(note(writer, "this writes it last"));
+      if (mismatch.culprit) diagnostic.notes.push_back(note(*mismatch.culprit, mismatch.deed));
+      if (computed)
+        diagnostic.help = fmt::format("the steps compute {}, not {}: the header may be wrong",
+                                      to_string(*computed), to_string(collective_));
+      findings_.add(Kind::wrong_result, std::move(diagnostic));
+    }
+    findings_.add_unshown(Kind::wrong_result, wrong.count - length(wrong.first));
+  }
+
+  void warn_of_reduction_orders() {
+    const Values& values = outcome_.values();
+    std::unordered_map<std::uint64_t, OutputChunk> holders;  // by content
+    for (int rank = 0; rank < collective_.ranks(); ++rank)
+      for (int index = 0; index < collective_.output_chunks(rank); ++index) {
+        const Value value = outcome_.output(rank, index);
+        if (value == Value::undefined || !values.origin(value)) continue;
+        const OutputChunk chunk{.rank = rank, .index = index};
+        const auto known = holders.find(values.content_hash(value));
+        if (known == holders.end()) {
+          if (matters(chunk)) holders.emplace(values.content_hash(value), chunk);
+          continue;
+        }
+        const OutputChunk other = known->second;
+        if (other.rank == rank || !differs_in_order(chunk, other) || !matters(chunk)) continue;
+        return findings_.warn(
+            Kind::reduction_order, line_of(chunk),
+            fmt::format("ranks {} and {} reduce output[{}] in different orders, so their "
+                        "floating-point results can differ",
+                        other.rank, rank, index),
+            "reduce each chunk on one rank and pass it on, or use one order everywhere");
+      }
+  }
+
+  void warn_of_overwritten_input() {
+    if (collective_.in_place()) return;
+    for (int node = 0; node < length(wiring_.nodes); ++node)
+      if (wiring_.step(node).dst.buffer == BufferKind::input &&
+          cells_.touched_by(wiring_, node).write != none)
+        return findings_.warn(
+            Kind::overwrites_input, wiring_.step(node).line,
+            wiring_.describe(node) + " overwrites the input, out of place",
+            "write to the output or to scratch; callers expect to keep their input");
+  }
+
+  bool matters(OutputChunk chunk) const {
+    return claim_.unspecified || collective_.sources(chunk.rank, chunk.index).has_value();
+  }
+
+  bool differs_in_order(OutputChunk a, OutputChunk b) const {
+    return outcome_.values().order_hash(outcome_.output(a.rank, a.index)) !=
+           outcome_.values().order_hash(outcome_.output(b.rank, b.index));
+  }
+
+  int last_writer(OutputChunk chunk) const {
+    const int cell = cells_.at(chunk.rank, {BufferKind::output, chunk.index});
+    const auto found = std::find_if(order_.rbegin(), order_.rend(), [&](int node) {
+      const Touch touch = cells_.touched_by(wiring_, node);
+      return touch.write != none && cell >= touch.write && cell < touch.write + touch.count;
+    });
+    return found == order_.rend() ? none : *found;
+  }
+
+  int line_of(OutputChunk chunk) const {
+    const int writer = last_writer(chunk);
+    return writer == none ? wiring_.gpus[chunk.rank]->line : wiring_.step(writer).line;
+  }
+
+  Note note(int node, const std::string& remark) const {
+    return {findings_.at(wiring_.step(node).line), wiring_.describe(node) + ": " + remark};
+  }
+
+  const Wiring& wiring_;
+  const Cells& cells_;
+  const Claim& claim_;
+  std::span<const int> order_;
+  Findings& findings_;
+  Outcome outcome_;
+  Collective collective_;
+};
+
+}  // namespace
+
+std::optional<Collective> check_results(const Wiring& wiring, const Cells& cells,
+                                        const Claim& claim, std::span<const int> order,
+                                        Findings& findings) {
+  return ResultChecker(wiring, cells, claim, order, findings).check();
+}
+
+std::int64_t count_result_faults(const Wiring& wiring, const Cells& cells, const Claim& claim,
+                                 std::span<const int> order) {
+  const Outcome outcome(wiring, cells, claim.collective, order);
+  return length(outcome.blind_reads()) +
+         find_wrong_chunks(settle_root(claim, outcome), outcome.values(), outcome.outputs()).count;
+}
+
+}  // namespace tutti

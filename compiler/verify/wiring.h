@@ -1,0 +1,52 @@
+// A schedule with its names resolved: each step knows the step that it waits for, and the steps at
+// the far ends of its messages.
+#pragma once
+
+#include <tutti/compiler/schedule/schedule.h>
+#include <tutti/compiler/verify/findings.h>
+#include <tutti/dsl/support/index.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tutti {
+
+/// Blocks are numbered rank after rank, and steps block after block. It points into the Schedule.
+struct Wiring {
+  struct Block {
+    const ThreadBlock* source = nullptr;
+    int rank = 0;
+    int first = 0;  ///< Its steps.
+    int end = 0;
+    int consumer = none;  ///< The block that receives what it sends.
+    int producer = none;  ///< The block that sends what it receives.
+  };
+
+  struct Node {
+    const Step* step = nullptr;
+    int block = 0;
+    int after = none;  ///< The step whose signal it waits for.
+    int sender = none;
+    int receiver = none;
+  };
+
+  std::vector<const Gpu*> gpus;   ///< By rank.
+  std::vector<int> first_blocks;  ///< By rank, and then the number of blocks.
+  std::vector<Block> blocks;
+  std::vector<Node> nodes;
+
+  const Step& step(int node) const { return *nodes[node].step; }
+  const Block& block_of(int node) const { return blocks[nodes[node].block]; }
+  int position(int node) const { return node - block_of(node).first; }
+  int previous(int node) const { return position(node) > 0 ? node - 1 : none; }
+
+  /// "rank 0, block 1, step 3 (r -> output[2])".
+  std::string describe(int node) const;
+};
+
+/// Gives nothing, and reports `malformed`, where ranks, peers, channels, dependencies or messages
+/// do not fit together.
+std::optional<Wiring> wire(const Schedule& schedule, Findings& findings);
+
+}  // namespace tutti

@@ -1,0 +1,26 @@
+// Each chunk goes round the ring twice: once to gather its sum, and once to hand it out. All chunks
+// start on different ranks, so every link is busy all the time.
+//
+// 2(n-1) hops. A rank sends 2(n-1)/n times the buffer, which is the least that is possible.
+#include <tutti/programs/prelude.h>
+
+using namespace tutti;
+
+static Program allreduce_ring(const Topology& topology, const Params& params) {
+  const int n = topology.ranks();
+  const std::vector<int> ring = find_ring(topology);
+  Program p(allreduce({.ranks = n, .chunks = n, .in_place = params.in_place()}));
+
+  // The compiler forwards this copy, so it costs nothing.
+  for (int rank = 0; rank < n; ++rank)
+    p.input().chunk(rank, 0, {.count = n}).send({.to = rank, .buffer = p.output()});
+
+  for (int start = 0; start < n; ++start) {
+    Chunk chunk = p.output().chunk(ring[start], start);
+    for (int hop = 1; hop < n; ++hop) chunk = chunk.reduce({.into = ring[(start + hop) % n]});
+    for (int hop = n; hop < 2 * n - 1; ++hop) chunk = chunk.send({.to = ring[(start + hop) % n]});
+  }
+  return p;
+}
+TUTTI_PROGRAM(allreduce_ring, "Allreduce round a ring, for large buffers",
+              in_place_parameter(true));

@@ -1,0 +1,10 @@
+// All that a program needs.
+#pragma once
+
+#include <tutti/dsl/program.h>
+#include <tutti/programs/registry.h>
+#include <tutti/topologies/routes.h>
+#include <tutti/topologies/topology.h>
+
+#include <algorithm>
+#include <vector>
