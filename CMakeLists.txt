@@ -29,6 +29,13 @@ add_library(tutti::tutti ALIAS tutti)
 target_compile_features(tutti PUBLIC cxx_std_20)
 target_include_directories(tutti PUBLIC ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(tutti PRIVATE fmt::fmt pugixml::pugixml Threads::Threads)
+set_source_files_properties(runtime/cpu/kernels.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+
+if(TUTTI_CUDA)
+  include(cmake/cuda.cmake)
+endif()
+
+add_subdirectory(tools)
 
 if(TUTTI_TESTS)
   enable_testing()

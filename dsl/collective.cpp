@@ -17,6 +17,12 @@ int checked_ranks(const Shape& shape, Here where) {
 
 }  // namespace
 
+std::optional<Pattern> find_pattern(std::string_view text) {
+  if (same_name(text, "reduce_scatter")) return Pattern::reducescatter;
+  const std::optional<int> found = find_name(pattern_names, text);
+  return found ? std::optional(static_cast<Pattern>(*found)) : std::nullopt;
+}
+
 Parts standard_parts(Pattern pattern, int ranks) {
   switch (pattern) {
     case Pattern::allgather:

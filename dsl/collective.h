@@ -38,6 +38,9 @@ constexpr std::string_view name(Pattern pattern) {
   return pattern_names[static_cast<int>(pattern)];
 }
 
+/// Ignores letter case, and takes "reduce_scatter" too.
+std::optional<Pattern> find_pattern(std::string_view text);
+
 constexpr bool spreads_from_root(Pattern pattern) {
   return pattern == Pattern::broadcast || pattern == Pattern::scatter;
 }

@@ -22,6 +22,8 @@ void Program::phase(std::string label) { recorder_->graph().phases.push_back(std
 
 void Program::defaults(const CompileOptions& options) { recorder_->graph().defaults = options; }
 
+const CompileOptions& Program::defaults() const { return graph().defaults; }
+
 const ChunkGraph& Program::graph() const { return recorder_->graph(); }
 
 }  // namespace tutti

@@ -34,6 +34,7 @@ class Program {
 
   /// The options to compile with where the caller names none.
   void defaults(const CompileOptions& options);
+  const CompileOptions& defaults() const;
 
   const ChunkGraph& graph() const;
 

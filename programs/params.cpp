@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <utility>
 
 namespace tutti {
@@ -12,11 +11,7 @@ namespace {
 
 void set(Parameter& parameter, std::string_view text) {
   if (std::holds_alternative<bool>(parameter.value)) {
-    constexpr std::array<std::string_view, 4> spellings{"false", "true", "0", "1"};
-    const auto found = find_name(spellings, trim(text));
-    if (!found)
-      throw UsageError(fmt::format("{} is true or false, not '{}'", parameter.name, text));
-    parameter.value = *found % 2 == 1;
+    parameter.value = parse_truth(parameter.name, text);
   } else {
     const auto number = parse_integer(text);
     if (!number || !std::in_range<int>(*number))

@@ -28,4 +28,11 @@ const ProgramEntry& find_program(std::string_view name) {
   return registry()[choose("program", names, name)];
 }
 
+const ProgramEntry& default_program(Pattern pattern) {
+  if (pattern == Pattern::allreduce) return find_program("allreduce_ring");
+  if (pattern == Pattern::broadcast) return find_program("broadcast_tree");
+  throw UsageError("there is no built-in program for " + std::string(name(pattern)),
+                   "name a schedule's file");
+}
+
 }  // namespace tutti

@@ -31,6 +31,9 @@ const std::vector<ProgramEntry>& all_programs();
 /// Throws a UsageError that suggests the nearest name.
 const ProgramEntry& find_program(std::string_view name);
 
+/// The program that stands for a collective where none is named, or a UsageError.
+const ProgramEntry& default_program(Pattern pattern);
+
 }  // namespace tutti
 
 /// Registers `function` under its own name. After the summary come its Parameters, if it has any.

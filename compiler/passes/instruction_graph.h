@@ -2,10 +2,10 @@
 // rewrites a little of it, and `emit` turns it into a Schedule.
 #pragma once
 
-#include <tutti/compiler/passes/lists.h>
 #include <tutti/compiler/schedule/step_type.h>
 #include <tutti/dsl/chunk_graph.h>
 #include <tutti/dsl/support/index.h>
+#include <tutti/dsl/support/lists.h>
 
 #include <optional>
 #include <string>

@@ -114,10 +114,10 @@ Collective read_specification(const XmlDocument& document, pugi::xml_node node,
 }
 
 Pattern read_pattern(const XmlElement& algo) {
-  if (same_name(trim(algo.text("coll").value_or("")), "reduce_scatter"))
-    return Pattern::reducescatter;
-  const auto pattern = algo.choice("coll", pattern_names);
-  return pattern ? static_cast<Pattern>(*pattern) : Pattern::custom;
+  const std::string_view written = trim(algo.text("coll").value_or("custom"));
+  const std::optional<Pattern> pattern = find_pattern(written);
+  if (!pattern) algo.fail("coll", "is unknown", suggest(pattern_names, written));
+  return *pattern;
 }
 
 }  // namespace

@@ -118,17 +118,21 @@ const std::vector<Finding>& VerifiedSchedule::warnings() const { return state_->
 
 const Wiring& VerifiedSchedule::wiring() const { return state_->verification.wiring(); }
 
+const Cells& VerifiedSchedule::cells(bool in_place) const {
+  return state_->verification.placement(in_place).cells;
+}
+
 Collective VerifiedSchedule::collective(bool in_place) const {
   if (!schedule().allows(in_place))
     throw UsageError(Diagnostic{.place = Place(schedule().file),
                                 .message = fmt::format("the schedule runs only {}",
                                                        in_place ? "out of place" : "in place")});
-  const auto& [claim, cells, computes] = state_->verification.placement(in_place);
+  const auto& [claim, layout, computes] = state_->verification.placement(in_place);
   // What looks like a reduce or a gather may also leave results on the other ranks.
   if (computes && !(claim.unspecified && collects_at_root(computes->pattern()))) return *computes;
   const Progress progress = make_progress(wiring(), {.depth = fifo_depth(schedule().protocol)});
   return describe_outcome(claim.collective,
-                          Outcome(wiring(), cells, claim.collective, progress.order));
+                          Outcome(wiring(), layout, claim.collective, progress.order));
 }
 
 }  // namespace tutti

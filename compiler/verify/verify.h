@@ -25,6 +25,7 @@
 
 namespace tutti {
 
+class Cells;
 struct Wiring;
 
 struct Verdict {
@@ -49,6 +50,7 @@ class VerifiedSchedule {
   const Schedule& schedule() const;
   const std::vector<Finding>& warnings() const;
   const Wiring& wiring() const;
+  const Cells& cells(bool in_place) const;
 
   /// What it computes in that placement, which it must allow. For a custom schedule with no
   /// specification, that is whatever its steps leave.

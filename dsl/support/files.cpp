@@ -114,8 +114,13 @@ void OutputFile::write(std::string_view bytes) {
   }
 }
 
+void OutputFile::close() {
+  if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0)
+    fail_to("write", path_, errno);
+}
+
 void OutputFile::commit() {
-  if (::close(std::exchange(descriptor_, -1)) != 0) fail_to("write", path_, errno);
+  close();
   if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0)
     fail_to("write", path_, errno);
   temporary_.clear();

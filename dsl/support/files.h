@@ -25,6 +25,9 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::string_view bytes);
+
+  /// Ends the writing early, so that many files can wait to be committed together.
+  void close();
   void commit();
 
  private:

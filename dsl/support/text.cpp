@@ -83,6 +83,13 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
   return value;
 }
 
+bool parse_truth(std::string_view what, std::string_view text) {
+  constexpr std::array<std::string_view, 4> spellings{"false", "true", "0", "1"};
+  const auto found = find_name(spellings, trim(text));
+  if (!found) throw UsageError(fmt::format("{} is true or false, not '{}'", what, text));
+  return *found % 2 == 1;
+}
+
 std::int64_t parse_size(std::string_view what, std::string_view text) {
   constexpr double largest = 0x1p53;  // up to here a double counts exactly
   const std::string_view typed = trim(text);

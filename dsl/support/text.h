@@ -24,6 +24,9 @@ std::string_view trim(std::string_view text);
 /// A whole decimal number, with any spaces around it.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 
+/// "true", "false", "1" or "0". A UsageError names `what`.
+bool parse_truth(std::string_view what, std::string_view text);
+
 /// "4096", "64K", "1MiB", "1.5G", in powers of 1024. A UsageError names `what`.
 std::int64_t parse_size(std::string_view what, std::string_view text);
 

@@ -1,0 +1,137 @@
+#include <tutti/runtime/cpu/kernels.h>
+#include <tutti/runtime/element.h>
+
+#include <algorithm>
+#include <cstring>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+namespace tutti::cpu {
+namespace {
+
+/// The compiler vectorizes this for the instruction set of whichever function it is inlined in.
+template <class T, Op op>
+[[gnu::always_inline]] inline void combine_all(std::byte* to, const std::byte* a,
+                                               const std::byte* b, std::int64_t bytes) {
+  T* results = reinterpret_cast<T*>(to);
+  const T* left = reinterpret_cast<const T*>(a);
+  const T* right = reinterpret_cast<const T*>(b);
+  const std::size_t count = bytes / sizeof(T);
+#pragma omp simd
+  for (std::size_t i = 0; i < count; ++i) results[i] = combine<op>(left[i], right[i]);
+}
+
+template <class T, Op op>
+void combine_portable(std::byte* to, const std::byte* a, const std::byte* b, std::int64_t bytes) {
+  combine_all<T, op>(to, a, b, bytes);
+}
+
+#ifdef __x86_64__
+
+template <class T, Op op>
+[[gnu::target("avx2")]] void combine_avx2(std::byte* to, const std::byte* a, const std::byte* b,
+                                          std::int64_t bytes) {
+  combine_all<T, op>(to, a, b, bytes);
+}
+
+template <class T, Op op>
+[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl")]] void combine_avx512(std::byte* to,
+                                                                          const std::byte* a,
+                                                                          const std::byte* b,
+                                                                          std::int64_t bytes) {
+  combine_all<T, op>(to, a, b, bytes);
+}
+
+/// No compiler finds the conversion instructions by itself.
+template <Op op>
+[[gnu::target("avx2,f16c")]] void combine_halves(std::byte* to, const std::byte* a,
+                                                 const std::byte* b, std::int64_t bytes) {
+  constexpr std::int64_t width = sizeof(__m128i);
+  std::int64_t at = 0;
+  for (; at + width <= bytes; at += width) {
+    const __m256 left = _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(a + at)));
+    const __m256 right = _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(b + at)));
+    __m256 result = op == Op::prod ? left * right : left + right;
+    if (op == Op::min)
+      result = _mm256_or_ps(_mm256_min_ps(left, right), _mm256_min_ps(right, left));
+    if (op == Op::max)
+      result = -_mm256_or_ps(_mm256_min_ps(-left, -right), _mm256_min_ps(-right, -left));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + at),
+                     _mm256_cvtps_ph(result, _MM_FROUND_TO_NEAREST_INT));
+  }
+  combine_all<Half, op>(to + at, a + at, b + at, bytes - at);
+}
+
+#endif
+
+template <class T, Op op>
+Combine choose([[maybe_unused]] InstructionSet set) {
+#ifdef __x86_64__
+  if constexpr (std::is_same_v<T, Half>) {
+    if (set != InstructionSet::portable) return combine_halves<op>;
+  } else {
+    if (set == InstructionSet::avx512) return combine_avx512<T, op>;
+    if (set == InstructionSet::avx2) return combine_avx2<T, op>;
+  }
+#endif
+  return combine_portable<T, op>;
+}
+
+}  // namespace
+
+InstructionSet best_instruction_set() {
+#ifdef __x86_64__
+  // Every processor with AVX2 has F16C too.
+  if (!__builtin_cpu_supports("avx2")) return InstructionSet::portable;
+  const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl");
+  return avx512 ? InstructionSet::avx512 : InstructionSet::avx2;
+#else
+  return InstructionSet::portable;
+#endif
+}
+
+Combine find_combine(DataType type, Op op, InstructionSet set) {
+  return with_element(type, [&]<class T>(T) {
+    return with_op(op, [&](auto constant) { return choose<T, decltype(constant)::value>(set); });
+  });
+}
+
+void stream_copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  std::int64_t at = 0;
+#ifdef __x86_64__
+  constexpr std::int64_t line = 64;
+  at = std::min<std::int64_t>(bytes, -reinterpret_cast<std::intptr_t>(to) & (line - 1));
+  std::memcpy(to, from, at);
+  for (; at + line <= bytes; at += line)
+    for (std::size_t i = 0; i < line / sizeof(__m128i); ++i)
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + at) + i,
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at) + i));
+  _mm_sfence();  // a release store does not order these
+#endif
+  std::memcpy(to + at, from + at, bytes - at);
+}
+
+void Mover::copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  std::memcpy(to, from, bytes);
+}
+
+void Mover::fill_identity(std::byte* to, std::int64_t bytes) const {
+  with_element(type, [&]<class T>(T) {
+    std::fill_n(reinterpret_cast<T*>(to), bytes / sizeof(T), identity<T>(op));
+  });
+}
+
+void Mover::divide(std::byte* to, const std::byte* from, int count, std::int64_t bytes) const {
+  with_element(type, [&]<class T>(T) {
+    const T* sums = reinterpret_cast<const T*>(from);
+    T* means = reinterpret_cast<T*>(to);
+    const std::size_t elements = bytes / sizeof(T);
+#pragma omp simd
+    for (std::size_t i = 0; i < elements; ++i) means[i] = tutti::divide(sums[i], count);
+  });
+}
+
+}  // namespace tutti::cpu

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <tutti/runtime/communicator.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tutti {
+
+/// What a call moves, whatever the schedule.
+struct Workload {
+  DataType type = DataType::f32;
+  Op op = Op::sum;
+  std::int64_t part_count = 0;
+
+  std::int64_t part_bytes() const { return part_count * size_of(type); }
+};
+
+/// One rank's input and output in the communicator's memory, sized and placed for a collective.
+class RankBuffers {
+ public:
+  RankBuffers(Communicator& communicator, const Collective& collective, const Workload& workload);
+
+  /// What all ranks' buffers take together.
+  static double total_bytes(const Collective& collective, const Workload& workload);
+
+  /// None where the collective gives or asks this rank nothing.
+  int input_parts() const { return input_parts_; }
+  int output_parts() const { return output_parts_; }
+
+  void write_input(std::size_t offset, std::span<const std::byte> bytes) const;
+  void write_output(std::size_t offset, std::span<const std::byte> bytes) const;
+  void read_output(std::size_t offset, std::span<std::byte> bytes) const;
+
+  void run(const Plan& plan) const;
+
+ private:
+  Communicator& communicator_;
+  Workload workload_;
+  int input_parts_;
+  int output_parts_;
+  std::size_t input_at_;
+  std::size_t output_at_;
+  Memory memory_;
+};
+
+}  // namespace tutti

@@ -1,0 +1,170 @@
+#include <tutti/compiler/verify/progress.h>
+#include <tutti/compiler/verify/wiring.h>
+#include <tutti/runtime/pass.h>
+#include <tutti/runtime/script.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+/// What a rank or a connection needs of the workspace, in chunks.
+struct Needs {
+  std::vector<int> stage;
+  std::vector<int> scratch;
+  std::vector<int> slot;
+};
+
+void add_rank(Script& script, Needs& needs, int rank) {
+  const Collective& collective = script.collective;
+  const int inputs = collective.input_chunks(rank);
+  const int outputs = collective.output_chunks(rank);
+  RankEntry entry{.input_chunks = collective.gives_input(rank) ? inputs : 0,
+                  .output_chunks = collective.asks_output(rank) ? outputs : 0,
+                  .input_start = collective.input_offset(rank),
+                  .output_start = collective.in_place() ? collective.output_offset(rank) : inputs,
+                  .first_part = length(script.contributions)};
+  for (int part = 0; part < entry.output_chunks / script.dimensions.chunks; ++part) {
+    const auto sources = collective.part_sources(rank, part);
+    int count = sources ? 0 : none;
+    for (const Source& source : sources.value_or(Sources{})) count += source.ranks;
+    script.contributions.push_back(count);
+    entry.needs_identity |= count == 0;
+  }
+  script.ranks.push_back(entry);
+  needs.stage.push_back(std::max(entry.input_start + inputs, entry.output_start + outputs));
+  needs.scratch.push_back(0);
+}
+
+/// Whether a step may touch that range in the caller's own memory.
+bool is_callers(const RankEntry& rank, bool in_place, Address at, int count, bool writes) {
+  const int first =
+      (at.buffer == BufferKind::input ? rank.input_start : rank.output_start) + at.offset;
+  const auto within = [&](int start, int chunks) {
+    return first >= start && first + count <= start + chunks;
+  };
+  return within(rank.output_start, rank.output_chunks) ||
+         (within(rank.input_start, rank.input_chunks) && (in_place || !writes));
+}
+
+void add_command(Script& script, Needs& needs, const BlockEntry& block, const Step& step) {
+  script.commands.push_back({.type = step.type,
+                             .signals = step.signals,
+                             .src = step.src,
+                             .dst = step.dst,
+                             .count = step.count});
+  RankEntry& rank = script.ranks[block.rank];
+  const auto touch = [&](Address at, bool writes) {
+    if (at.buffer == BufferKind::scratch)
+      needs.scratch[block.rank] = std::max(needs.scratch[block.rank], at.offset + step.count);
+    else if (!is_callers(rank, script.dimensions.in_place, at, step.count, writes))
+      rank.always_staged = true;
+  };
+  if (reads_src(step.type)) touch(step.src, false);
+  if (writes_dst(step.type)) touch(step.dst, true);
+  if (sends(step.type))
+    needs.slot[block.outgoing] = std::max(needs.slot[block.outgoing], step.count);
+}
+
+void add_blocks(Script& script, Needs& needs) {
+  const Wiring& wiring = script.source.wiring();
+  std::vector<int> outgoing(wiring.blocks.size(), none);
+  for (int number = 0; number < length(wiring.blocks); ++number)
+    if (const Wiring::Block& block = wiring.blocks[number]; block.consumer != none) {
+      outgoing[number] = length(script.connections);
+      script.connections.push_back({.from = block.rank, .to = wiring.blocks[block.consumer].rank});
+    }
+  needs.slot.resize(script.connections.size());
+
+  for (int rank = 0; rank < length(script.ranks); ++rank) {
+    const int first = wiring.first_blocks[rank];
+    const int first_block = script.ranks[rank].first_block = length(script.blocks);
+    for (int number = first; number < wiring.first_blocks[rank + 1]; ++number) {
+      const Wiring::Block& block = wiring.blocks[number];
+      script.blocks.push_back(
+          {.rank = rank,
+           .first = block.first,
+           .end = block.end,
+           .outgoing = outgoing[number],
+           .incoming = block.producer == none ? none : outgoing[block.producer]});
+      for (int node = block.first; node < block.end; ++node) {
+        add_command(script, needs, script.blocks.back(), wiring.step(node));
+        if (const int after = wiring.nodes[node].after; after != none) {
+          script.commands.back().after = after;
+          script.commands.back().after_block = first_block + wiring.nodes[after].block - first;
+        }
+      }
+    }
+    if (length(script.blocks) == first_block) script.blocks.push_back({.rank = rank});
+    script.ranks[rank].end_block = length(script.blocks);
+  }
+}
+
+void lay_out_workspace(Script& script, const Needs& needs, std::int64_t slice_bytes) {
+  constexpr std::int64_t cache_line = 64;
+  script.dimensions.slice_bytes = slice_bytes;
+  script.workspace_bytes = 0;
+  const auto take = [&](std::int64_t bytes) {
+    return std::exchange(script.workspace_bytes,
+                         script.workspace_bytes + round_up(bytes, cache_line));
+  };
+  for (int number = 0; number < length(script.ranks); ++number) {
+    RankEntry& rank = script.ranks[number];
+    rank.stage_at =
+        take(needs.stage[number] * (rank.always_staged ? slice_bytes : chunk_alignment));
+    rank.scratch_at = take(needs.scratch[number] * slice_bytes);
+  }
+  for (int number = 0; number < length(script.connections); ++number) {
+    ConnectionEntry& connection = script.connections[number];
+    connection.slot_bytes = round_up(needs.slot[number] * slice_bytes, cache_line);
+    connection.slots_at = take(script.dimensions.fifo_depth * connection.slot_bytes);
+  }
+}
+
+}  // namespace
+
+Script::Script(VerifiedSchedule verified, bool in_place, std::int64_t slice_bytes)
+    : source(std::move(verified)),
+      collective(source.collective(in_place)),
+      dimensions{.chunks = collective.shape().chunks,
+                 .fifo_depth = fifo_depth(source.schedule().protocol),
+                 .in_place = in_place} {
+  Progress progress = make_progress(source.wiring(), {.depth = dimensions.fifo_depth});
+  if (progress.hangs()) throw InternalError("a verified schedule hangs with the runtime's FIFOs");
+  order = std::move(progress.order);
+
+  Needs needs;
+  for (int rank = 0; rank < collective.ranks(); ++rank) add_rank(*this, needs, rank);
+  add_blocks(*this, needs);
+
+  constexpr std::int64_t workspace_budget = 512 << 20;
+  do {
+    lay_out_workspace(*this, needs, round_up(slice_bytes, chunk_alignment));
+    slice_bytes /= 2;
+  } while (workspace_bytes > workspace_budget && slice_bytes >= chunk_alignment);
+}
+
+Diagnostic Script::describe_wait(int command, Wait wait, int peer) const {
+  const Wiring& wiring = source.wiring();
+  std::string awaited = fmt::format("rank {} to take a message", peer);
+  if (wait == Wait::message) awaited = fmt::format("a message from rank {}", peer);
+  if (wait == Wait::dependency) awaited = wiring.describe(commands[command].after);
+  return {.place = Place(source.schedule().file, wiring.step(command).line),
+          .message = wiring.describe(command) + " waits for " + awaited};
+}
+
+UsageError disagreement(int rank, std::uint64_t its_signature, int peer,
+                        std::uint64_t peers_signature) {
+  const auto describe = [](std::uint64_t word) {
+    return fmt::format("{} of {} {} elements a part", op_names[word & 15], word >> 8,
+                       data_type_names[word >> 4 & 15]);
+  };
+  return UsageError(fmt::format("rank {} asks for {}, but rank {} for {}", rank,
+                                describe(its_signature), peer, describe(peers_signature)),
+                    "all ranks must make the same calls, in the same order");
+}
+
+}  // namespace tutti

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <tutti/compiler/verify/verify.h>
+#include <tutti/runtime/tables.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tutti {
+
+/// A verified schedule in one placement, laid out for an interpreter. Every rank has a block, even
+/// if that has no commands.
+struct Script {
+  /// Slices are at most `slice_bytes`, and smaller where the workspace would be too large.
+  Script(VerifiedSchedule verified, bool in_place, std::int64_t slice_bytes);
+
+  VerifiedSchedule source;
+  Collective collective;
+  Dimensions dimensions;
+  std::vector<int> order;  ///< One in which the commands can run, with these FIFOs.
+  std::vector<Command> commands;
+  std::vector<BlockEntry> blocks;
+  std::vector<ConnectionEntry> connections;
+  std::vector<RankEntry> ranks;
+  std::vector<int> contributions;
+  std::int64_t workspace_bytes = 0;
+
+  /// "rank 0, block 1, step 3 (r -> output[2]) waits for a message from rank 2", at its line.
+  Diagnostic describe_wait(int command, Wait wait, int peer) const;
+};
+
+/// What all ranks' calls must agree on, in one word.
+constexpr std::uint64_t signature(const Call& call) {
+  return static_cast<std::uint64_t>(call.part_count) << 8 | static_cast<unsigned>(call.type) << 4 |
+         static_cast<unsigned>(call.op);
+}
+
+UsageError disagreement(int rank, std::uint64_t its_signature, int peer,
+                        std::uint64_t peers_signature);
+
+}  // namespace tutti

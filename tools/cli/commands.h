@@ -1,0 +1,78 @@
+// One function a command. Each takes its arguments as they were typed, and returns the exit status
+// or throws.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tutti::cli {
+
+enum class Status : std::uint8_t {
+  fine = 0,
+  wrong = 1,        ///< The program, the schedule or the result.
+  usage = 2,        ///< Or unreadable input.
+  environment = 3,  ///< No GPU, a lost peer, a time-out, a full disk.
+  bug = 70,
+};
+
+using Flag = std::optional<std::string>;
+
+struct ListArguments {
+  bool json = false;
+};
+
+struct CompileArguments {
+  std::string program;
+  std::vector<std::string> settings;
+  std::string topology = "full:8";
+  Flag output;
+  Flag instances;
+  Flag protocol;
+  Flag min_bytes;
+  Flag max_bytes;
+  Flag dump_folder;
+};
+
+struct VerifyArguments {
+  std::vector<std::string> files;
+  Flag collective;
+  Flag root;
+  bool json = false;
+};
+
+/// What `run` and `bench` share.
+struct RuntimeArguments {
+  std::string backend = "cpu";
+  Flag type;
+  std::string op = "sum";
+  Flag in_place;
+  Flag timeout;
+  bool json = false;
+};
+
+struct RunArguments {
+  std::string file;
+  RuntimeArguments runtime;
+  Flag count;
+  Flag input_folder;
+  Flag output_folder;
+};
+
+struct BenchArguments {
+  std::string subject;
+  RuntimeArguments runtime;
+  std::string topology = "full:8";
+  std::string min_bytes = "8";
+  std::string max_bytes = "128M";
+  std::string factor = "2";
+};
+
+Status list_command(const ListArguments& arguments);
+Status compile_command(const CompileArguments& arguments);
+Status verify_command(const VerifyArguments& arguments);
+Status run_command(const RunArguments& arguments);
+Status bench_command(const BenchArguments& arguments);
+
+}  // namespace tutti::cli

@@ -1,0 +1,26 @@
+// Results go to standard output, and messages to standard error.
+#pragma once
+
+#include <tutti/compiler/verify/findings.h>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <span>
+#include <string_view>
+
+namespace tutti::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// Throws an EnvironmentError if the text cannot be written.
+void print_result(std::string_view text);
+
+/// On one line.
+void print_json(const Json& object);
+
+/// Ends the line.
+void print_message(std::string_view text);
+
+void print_findings(std::span<const Finding> findings);
+
+}  // namespace tutti::cli

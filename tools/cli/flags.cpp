@@ -1,0 +1,57 @@
+#include <tutti/dsl/support/text.h>
+#include <tutti/tools/cli/flags.h>
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <cmath>
+#include <utility>
+
+namespace tutti::cli {
+
+std::optional<int> integer_flag(std::string_view name, const Flag& text) {
+  if (!text) return std::nullopt;
+  const auto number = parse_integer(*text);
+  if (!number) throw UsageError(fmt::format("{}: '{}' is not a whole number", name, *text));
+  if (!std::in_range<int>(*number))
+    throw UsageError(fmt::format("{}: {} is out of range", name, *number));
+  return static_cast<int>(*number);
+}
+
+std::optional<std::int64_t> size_flag(std::string_view name, const Flag& text) {
+  return text ? std::optional(parse_size(name, *text)) : std::nullopt;
+}
+
+double positive_flag(std::string_view name, std::string_view text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end() || !std::isfinite(number) || number <= 0)
+    throw UsageError(fmt::format("{}: '{}' is not a number above 0", name, text));
+  return number;
+}
+
+RuntimeSettings::RuntimeSettings(const RuntimeArguments& arguments)
+    : communicator{.backend =
+                       static_cast<Backend>(choose("back end", backend_names, arguments.backend))},
+      op(static_cast<Op>(choose("operation", op_names, arguments.op))) {
+  if (arguments.timeout)
+    communicator.timeout =
+        std::chrono::duration<double>(positive_flag("--timeout", *arguments.timeout));
+  if (arguments.type)
+    type = static_cast<DataType>(choose("data type", data_type_names, *arguments.type));
+  if (arguments.in_place) in_place = parse_truth("--in-place", *arguments.in_place);
+}
+
+void require_memory(const Collective& collective, const Workload& workload, Backend backend) {
+  constexpr double gibibyte = 1 << 30;
+  const double needed = RankBuffers::total_bytes(collective, workload);
+  const auto present = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  if (backend == Backend::cpu && needed > present)
+    throw EnvironmentError(
+        fmt::format("the buffers of all {} ranks need {:.1f} GiB, but this machine has {:.1f}",
+                    collective.ranks(), needed / gibibyte, present / gibibyte),
+        "use a smaller size");
+}
+
+}  // namespace tutti::cli

@@ -1,0 +1,28 @@
+// From typed text to values. Each failure is a UsageError that names the flag.
+#pragma once
+
+#include <tutti/runtime/data/rank_buffers.h>
+#include <tutti/tools/cli/commands.h>
+
+#include <optional>
+#include <string_view>
+
+namespace tutti::cli {
+
+std::optional<int> integer_flag(std::string_view name, const Flag& text);
+std::optional<std::int64_t> size_flag(std::string_view name, const Flag& text);
+double positive_flag(std::string_view name, std::string_view text);
+
+struct RuntimeSettings {
+  explicit RuntimeSettings(const RuntimeArguments& arguments);
+
+  CommunicatorOptions communicator;
+  std::optional<DataType> type;
+  Op op;
+  std::optional<bool> in_place;
+};
+
+/// Throws an EnvironmentError where the buffers alone would not fit this machine's memory.
+void require_memory(const Collective& collective, const Workload& workload, Backend backend);
+
+}  // namespace tutti::cli

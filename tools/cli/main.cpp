@@ -1,0 +1,197 @@
+// The command line's grammar, and the exit status of each kind of error.
+#include <tutti/dsl/error.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/tools/cli/commands.h>
+#include <tutti/tools/cli/console.h>
+
+#include <CLI/CLI.hpp>
+
+#include <csignal>
+#include <functional>
+#include <memory>
+
+namespace tutti::cli {
+namespace {
+
+/// Holds each command's arguments, and learns which command was chosen.
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(0, 1);
+    add_list();
+    add_compile();
+    add_verify();
+    add_run();
+    add_bench();
+  }
+
+  Status run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success&) {
+      print_result(app_.help());
+      return Status::fine;
+    } catch (const CLI::ParseError& error) {
+      refuse_leftovers();
+      throw UsageError(error.what(), "see " + invocation() + " --help");
+    }
+    if (chosen_) return chosen_();
+    print_message(app_.help());
+    return Status::usage;
+  }
+
+ private:
+  template <class Arguments>
+  std::pair<CLI::App&, Arguments&> add(const char* name, const char* summary,
+                                       Status (*command)(const Arguments&)) {
+    const auto arguments = std::make_shared<Arguments>();
+    CLI::App* app = app_.add_subcommand(name, summary)->ignore_case();
+    app->callback([=, this] { chosen_ = [=] { return command(*arguments); }; });
+    return {*app, *arguments};
+  }
+
+  static void option(CLI::App& app, const char* names, const char* value, std::string& text,
+                     const char* help) {
+    app.add_option(names, text, help)->type_name(value)->capture_default_str();
+  }
+
+  static void option(CLI::App& app, const char* names, const char* value, Flag& flag,
+                     const char* help) {
+    app.add_option_function<std::string>(
+           names, [&flag](const std::string& text) { flag = text; }, help)
+        ->type_name(value);
+  }
+
+  static void add_runtime(CLI::App& app, RuntimeArguments& arguments) {
+    option(app, "--backend", "NAME", arguments.backend, "cpu or cuda");
+    option(app, "--dtype", "TYPE", arguments.type,
+           "f16, bf16, f32 (the default), f64, i8, u8, i32, u32, i64 or u64");
+    option(app, "--op", "OP", arguments.op, "sum, prod, min, max or avg");
+    option(app, "--in-place", "BOOL", arguments.in_place,
+           "For a schedule that allows both; true by default");
+    option(app, "--timeout", "SECONDS", arguments.timeout,
+           "How long a rank may wait with no progress; 60 by default");
+    app.add_flag("--json", arguments.json, "Print one JSON object");
+  }
+
+  void add_list() {
+    auto [app, arguments] =
+        add("list", "Show the built-in programs and their parameters", list_command);
+    app.add_flag("--json", arguments.json, "Print one JSON object");
+  }
+
+  void add_compile() {
+    auto [app, arguments] =
+        add("compile", "Compile a program to a verified MSCCL XML schedule", compile_command);
+    app.add_option("program", arguments.program, "Its name in `tutti list`")
+        ->type_name("")
+        ->required();
+    app.add_option("parameters", arguments.settings, "NAME=VALUE")->type_name("");
+    option(app, "--topology", "NAME", arguments.topology, "full:N or ndv2");
+    option(app, "-o,--output", "FILE", arguments.output,
+           "Where to write the XML, in place of standard output");
+    option(app, "--instances", "K", arguments.instances,
+           "Copies that run side by side, each on 1/K of every chunk");
+    option(app, "--protocol", "NAME", arguments.protocol, "Simple (the default), LL or LL128");
+    option(app, "--min-bytes", "SIZE", arguments.min_bytes,
+           "The least size to select it for; 0 by default");
+    option(app, "--max-bytes", "SIZE", arguments.max_bytes, "The largest; 1G by default");
+    option(app, "--dump-ir", "DIR", arguments.dump_folder,
+           "Write the program there after each pass");
+  }
+
+  void add_verify() {
+    auto [app, arguments] =
+        add("verify", "Check that schedules cannot hang or race, and compute their collective",
+            verify_command);
+    app.add_option("files", arguments.files, "MSCCL XML, from any tool")->type_name("")->required();
+    option(app, "--collective", "NAME", arguments.collective,
+           "Hold them against this, whatever their headers say");
+    option(app, "--root", "RANK", arguments.root, "And against this root");
+    app.add_flag("--json", arguments.json, "Print one JSON object a file");
+  }
+
+  void add_run() {
+    auto [app, arguments] =
+        add("run", "Run a schedule on seeded data and check it, or on .npy files", run_command);
+    app.add_option("file", arguments.file, "MSCCL XML")->type_name("")->required();
+    option(app, "--count", "N", arguments.count,
+           "Elements in one rank's input; about 64K by default");
+    option(app, "--input", "DIR", arguments.input_folder, "Rank R reads DIR/rankR.npy");
+    option(app, "--output", "DIR", arguments.output_folder, "Rank R writes DIR/rankR.npy");
+    add_runtime(app, arguments.runtime);
+  }
+
+  void add_bench() {
+    auto [app, arguments] = add("bench", "Time a schedule over a range of sizes", bench_command);
+    app.add_option("schedule", arguments.subject, "MSCCL XML, or a collective's name")
+        ->type_name("")
+        ->required();
+    option(app, "-b,--min-bytes", "SIZE", arguments.min_bytes, "The first size");
+    option(app, "-e,--max-bytes", "SIZE", arguments.max_bytes, "The last");
+    option(app, "-f,--factor", "F", arguments.factor, "From each size to the next");
+    option(app, "--topology", "NAME", arguments.topology, "For a collective's name");
+    add_runtime(app, arguments.runtime);
+  }
+
+  const CLI::App& current() const {
+    return app_.get_subcommands().empty() ? app_ : *app_.get_subcommands()[0];
+  }
+
+  std::string invocation() const {
+    return &current() == &app_ ? "tutti" : "tutti " + current().get_name();
+  }
+
+  /// A misspelt flag or command is the cause of whatever else is wrong, so it is named first.
+  void refuse_leftovers() const {
+    const std::vector<std::string> leftovers = app_.remaining(/*recurse=*/true);
+    if (leftovers.empty()) return;
+    const bool is_flag = leftovers[0].starts_with('-');
+    if (!is_flag && &current() != &app_) return;
+    std::vector<std::string> names;
+    if (is_flag) {
+      for (const CLI::Option* flag : current().get_options())
+        for (const std::string& name : flag->get_lnames()) names.push_back("--" + name);
+    } else {
+      for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
+    }
+    const std::string typed = leftovers[0].substr(0, leftovers[0].find('='));
+    throw UsageError(std::string("unknown ") + (is_flag ? "flag" : "command") + " '" + typed + "'",
+                     suggest(std::vector<std::string_view>(names.begin(), names.end()), typed));
+  }
+
+  CLI::App app_{"A compiler, verifier and runtime for collective communication", "tutti"};
+  std::function<Status()> chosen_;
+};
+
+Status report(std::string_view message, Status status) {
+  print_message(message);
+  return status;
+}
+
+Status run_and_report(int argc, char** argv) {
+  try {
+    return CommandLine().run(argc, argv);
+  } catch (const ProgramError& error) {
+    return report(error.what(), Status::wrong);
+  } catch (const UsageError& error) {
+    return report(error.what(), Status::usage);
+  } catch (const EnvironmentError& error) {
+    return report(error.what(), Status::environment);
+  } catch (const InternalError& error) {
+    return report(error.what(), Status::bug);
+  } catch (const std::bad_alloc&) {
+    return report("error: out of memory", Status::environment);
+  } catch (const std::exception& error) {
+    return report(std::string("error: a bug in tutti: ") + error.what(), Status::bug);
+  }
+}
+
+}  // namespace
+}  // namespace tutti::cli
+
+int main(int argc, char** argv) {
+  // So that a write past `ulimit -f` fails like any other, and leaves no part of a file.
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  return static_cast<int>(tutti::cli::run_and_report(argc, argv));
+}

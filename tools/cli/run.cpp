@@ -1,0 +1,135 @@
+#include <tutti/dsl/support/files.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/runtime/data/seeded_data.h>
+#include <tutti/runtime/data/timing.h>
+#include <tutti/tools/cli/console.h>
+#include <tutti/tools/cli/flags.h>
+#include <tutti/tools/cli/rank_files.h>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace tutti::cli {
+namespace {
+
+/// Everything that the ranks read, and what each of them leaves.
+struct Job {
+  VerifiedSchedule schedule;
+  Collective collective;
+  std::optional<RankInputs> inputs{};
+  Workload workload{};
+  bool keeps_outputs = false;
+
+  std::vector<double> microseconds = std::vector<double>(collective.ranks());
+  std::vector<WrongElements> wrong = std::vector<WrongElements>(collective.ranks());
+  std::vector<std::optional<Tensor>> outputs =
+      std::vector<std::optional<Tensor>>(collective.ranks());
+
+  /// --count is the elements of one rank's input, which is this many parts.
+  int input_parts() const { return std::max(collective.most_parts().input, 1); }
+  std::int64_t count() const { return workload.part_count * input_parts(); }
+};
+
+void settle_workload(Job& job, const RuntimeSettings& settings, std::optional<std::int64_t> count) {
+  constexpr std::int64_t default_count = 1 << 16;
+  const int parts = job.input_parts();
+  if (!job.inputs) {
+    if (count && *count % parts != 0)
+      throw UsageError(fmt::format("--count must be a multiple of {} for this {}, not {}", parts,
+                                   job.collective.name(), *count));
+    job.workload = {settings.type.value_or(DataType::f32), settings.op,
+                    (count.value_or(default_count) + parts - 1) / parts};
+    return;
+  }
+  job.workload = {job.inputs->type, settings.op, job.inputs->part_count};
+  if (settings.type && *settings.type != job.workload.type)
+    throw UsageError(fmt::format("--dtype is {}, but {} holds {}", name(*settings.type),
+                                 job.inputs->first_file, name(job.workload.type)));
+  if (count && *count != job.count())
+    throw UsageError(fmt::format("--count is {}, but the files hold {}", *count,
+                                 counted(job.count(), "element")));
+}
+
+void run_rank(Job& job, Communicator& communicator) {
+  const int rank = communicator.rank();
+  const Plan plan = communicator.load(job.schedule, {.in_place = job.collective.in_place()});
+  const RankBuffers buffers(communicator, job.collective, job.workload);
+  const std::int64_t output_count = buffers.output_parts() * job.workload.part_count;
+  Tensor output{.type = job.workload.type, .shape = {output_count}};
+  if (job.keeps_outputs) output.bytes.resize(buffers.output_parts() * job.workload.part_bytes());
+
+  std::optional<SeededData> seeded;
+  if (job.inputs) {
+    const std::optional<Tensor>& input = job.inputs->tensors[rank];
+    output.shape = output_shape(input ? input->shape : job.inputs->first_shape, output_count);
+    buffers.write_output(0, std::as_bytes(std::span(output.bytes)));  // zeros, where unspecified
+    if (input) buffers.write_input(0, std::as_bytes(std::span(input->bytes)));
+  } else {
+    seeded.emplace(job.collective, rank, job.workload).prepare(buffers);
+  }
+
+  job.microseconds[rank] = time_call(communicator, [&] { buffers.run(plan); });
+
+  if (seeded) job.wrong[rank] = seeded->check(buffers);
+  if (job.keeps_outputs && buffers.output_parts() > 0) {
+    buffers.read_output(0, std::as_writable_bytes(std::span(output.bytes)));
+    job.outputs[rank] = std::move(output);
+  }
+}
+
+Status report(const Job& job, const RunArguments& arguments, Backend backend) {
+  WrongElements wrong;
+  for (const WrongElements& rank : job.wrong) wrong += rank;
+  const double microseconds = std::ranges::max(job.microseconds);
+  if (wrong.count > 0) print_message("error: " + wrong.first);
+
+  if (arguments.runtime.json) {
+    print_json({{"ok", wrong.count == 0},
+                {"collective", name(job.collective.pattern())},
+                {"ranks", job.collective.ranks()},
+                {"in_place", job.collective.in_place()},
+                {"backend", name(backend)},
+                {"count", job.count()},
+                {"dtype", name(job.workload.type)},
+                {"op", name(job.workload.op)},
+                {"checked", !job.inputs},
+                {"wrong", wrong.count},
+                {"time_us", microseconds}});
+  } else {
+    const std::string verdict =
+        wrong.count == 0 ? "every element is right" : counted(wrong.count, "element") + " WRONG";
+    print_result(fmt::format("{} on {} ({}), {} x {}, {}: {:.1f} us{}\n", to_string(job.collective),
+                             counted(job.collective.ranks(), "rank"), name(backend), job.count(),
+                             name(job.workload.type), name(job.workload.op), microseconds,
+                             job.inputs ? "" : ", " + verdict));
+  }
+  return wrong.count == 0 ? Status::fine : Status::wrong;
+}
+
+}  // namespace
+
+Status run_command(const RunArguments& arguments) {
+  const RuntimeSettings settings(arguments.runtime);
+  const auto count = size_flag("--count", arguments.count);
+  const VerifiedSchedule schedule = VerifiedSchedule::load(arguments.file);
+  print_findings(schedule.warnings());
+
+  Job job{
+      .schedule = schedule,
+      .collective = schedule.collective(settings.in_place.value_or(schedule.schedule().in_place)),
+      .keeps_outputs = arguments.output_folder.has_value()};
+  if (arguments.input_folder) job.inputs = read_inputs(*arguments.input_folder, job.collective);
+  settle_workload(job, settings, count);
+  require_memory(job.collective, job.workload, settings.communicator.backend);
+  if (arguments.output_folder) create_folder(*arguments.output_folder);
+
+  Communicator::threads(
+      job.collective.ranks(), [&](Communicator& communicator) { run_rank(job, communicator); },
+      settings.communicator);
+  if (arguments.output_folder) write_outputs(*arguments.output_folder, job.outputs);
+  return report(job, arguments, settings.communicator.backend);
+}
+
+}  // namespace tutti::cli

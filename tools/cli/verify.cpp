@@ -1,0 +1,103 @@
+#include <tutti/compiler/schedule/xml.h>
+#include <tutti/compiler/verify/verify.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/tools/cli/console.h>
+#include <tutti/tools/cli/flags.h>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace tutti::cli {
+namespace {
+
+struct Report {
+  Verdict verdict;
+  Status status = Status::fine;
+};
+
+VerifyOptions read_options(const VerifyArguments& arguments) {
+  VerifyOptions options{.root = integer_flag("--root", arguments.root)};
+  if (const Flag& text = arguments.collective) {
+    options.pattern = find_pattern(*text);
+    if (!options.pattern)
+      throw UsageError(fmt::format("unknown collective '{}'", *text),
+                       suggest(pattern_names, *text));
+  }
+  return options;
+}
+
+/// A file that cannot be read does not stop the others from being checked.
+Report examine(const std::string& file, const VerifyOptions& options) {
+  try {
+    Verdict verdict = verify(read_xml(file), options);
+    const Status status = verdict.ok() ? Status::fine : Status::wrong;
+    return {std::move(verdict), status};
+  } catch (const UsageError& error) {
+    return {{.errors = {{Kind::malformed, error.diagnostics()[0]}}}, Status::usage};
+  }
+}
+
+Json to_json(const std::vector<Finding>& findings) {
+  Json list = Json::array();
+  for (const auto& [kind, diagnostic] : findings) {
+    Json notes = Json::array();
+    for (const Note& note : diagnostic.notes)
+      notes.push_back({{"message", note.message}, {"line", note.place.line}});
+    list.push_back({{"kind", name(kind)},
+                    {"message", diagnostic.message},
+                    {"line", diagnostic.place.line},
+                    {"notes", notes},
+                    {"help", diagnostic.help}});
+  }
+  return list;
+}
+
+Json to_json(const std::string& file, const Verdict& verdict) {
+  Json object{{"file", file}, {"ok", verdict.ok()}, {"collective", nullptr}, {"root", nullptr}};
+  if (verdict.computes) {
+    object["collective"] = name(verdict.computes->pattern());
+    if (has_root(verdict.computes->pattern())) object["root"] = verdict.computes->shape().root;
+  } else if (verdict.ok()) {
+    object["collective"] = name(Pattern::custom);
+  }
+  object["errors"] = to_json(verdict.errors);
+  object["warnings"] = to_json(verdict.warnings);
+  return object;
+}
+
+std::string headline(const Verdict& verdict) {
+  if (!verdict.ok()) return fmt::format("FAILED: {}", name(verdict.errors[0].kind));
+  std::string text = "ok: ";
+  text += verdict.computes ? fmt::format("computes {} on {}", to_string(*verdict.computes),
+                                         counted(verdict.computes->ranks(), "rank"))
+                           : "a custom collective, with no specification to hold it against";
+  if (!verdict.warnings.empty()) text += "; " + counted(std::ssize(verdict.warnings), "warning");
+  return text;
+}
+
+}  // namespace
+
+Status verify_command(const VerifyArguments& arguments) {
+  const VerifyOptions options = read_options(arguments);
+  Status worst = Status::fine;
+  int failures = 0;
+  for (const std::string& file : arguments.files) {
+    const auto [verdict, status] = examine(file, options);
+    worst = std::max(worst, status);
+    failures += verdict.ok() ? 0 : 1;
+    if (arguments.json) {
+      print_json(to_json(file, verdict));
+    } else {
+      print_findings(verdict.errors);
+      print_findings(verdict.warnings);
+      print_result(fmt::format("{}: {}\n", file, headline(verdict)));
+    }
+  }
+  if (const auto files = std::ssize(arguments.files); files > 1 && !arguments.json)
+    print_result(fmt::format("{} files: {} ok, {} failed\n", files, files - failures, failures));
+  return worst;
+}
+
+}  // namespace tutti::cli
