@@ -71,8 +71,8 @@ Diagnostic blame(const ChunkGraph& graph, Location chunk, Mismatch mismatch) {
   if (writer != nullptr && writer != culprit)
     diagnostic.notes.push_back(
         {place_of(writer->where),
-         fmt::format("a send from {} writes it last{}", graph.describe(writer->from, writer->count),
-                     in_phase(graph, *writer))});
+         fmt::format("a {} from {} writes it last{}", writer->reduces ? "reduction" : "send",
+                     graph.describe(writer->from, writer->count), in_phase(graph, *writer))});
   return diagnostic;
 }
 

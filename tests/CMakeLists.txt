@@ -1,0 +1,28 @@
+find_package(doctest REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+include(${doctest_DIR}/doctest.cmake)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${sources})
+target_link_libraries(test_support PUBLIC tutti doctest::doctest fmt::fmt Threads::Threads)
+target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+
+# One program a folder. CTest names each case folder/case.
+foreach(folder dsl topologies compiler programs runtime tools conformance)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE test_support)
+  # They build much sooner so, and spend their time in the library.
+  target_compile_options(${folder}_tests PRIVATE -O1)
+  doctest_discover_tests(${folder}_tests TEST_PREFIX ${folder}/
+                         PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
+endforeach()
+
+target_link_libraries(compiler_tests PRIVATE pugixml::pugixml)
+
+target_link_libraries(tools_tests PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(tools_tests PRIVATE TUTTI_COMMAND="$<TARGET_FILE:tutti_command>")
+add_dependencies(tools_tests tutti_command)
+
+target_link_libraries(conformance_tests PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(conformance_tests PRIVATE TUTTI_CONFORMANCE_DATA="${TUTTI_CONFORMANCE_DATA}")

@@ -95,15 +95,16 @@ class Writer {
     for (int position = 0; position < length(block.steps); ++position) {
       const Step& step = block.steps[position];
       const Dependency after = step.after.value_or(Dependency{.block = -1, .position = -1});
+      const Address src = reads_src(step.type) ? step.src : step.dst;
+      const Address dst = writes_dst(step.type) ? step.dst : src;
       // Nearly all of a file is these lines, so each is made with no check on the room.
       std::array<char, 256> line;  // NOLINT(*-member-init)
       const char* end = fmt::format_to(
           line.data(),
           FMT_COMPILE("      <step s=\"{}\" type=\"{}\" srcbuf=\"{}\" srcoff=\"{}\" dstbuf=\"{}\" "
                       "dstoff=\"{}\" cnt=\"{}\" depid=\"{}\" deps=\"{}\" hasdep=\"{}\"/>\n"),
-          position, name(step.type), name(step.src.buffer)[0], step.src.offset,
-          name(step.dst.buffer)[0], step.dst.offset, step.count, after.block, after.position,
-          step.signals ? '1' : '0');
+          position, name(step.type), name(src.buffer)[0], src.offset, name(dst.buffer)[0],
+          dst.offset, step.count, after.block, after.position, step.signals ? '1' : '0');
       text_.append(line.cbegin(), end);
       if (text_.size() >= piece_bytes) flush();
     }

@@ -133,6 +133,7 @@ void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> 
   if (races.empty()) return;
 
   findings.add_unshown(Kind::race, std::max(0, length(races) - limits::faults_shown));
+  std::ranges::stable_sort(races, {}, [&](int race) { return conflicts.pairs()[race].later; });
   races.resize(std::min(length(races), limits::faults_shown));
   const std::int64_t faults = count_faults(order);
   for (const int race : races) {

@@ -66,8 +66,8 @@ class ResultChecker {
         diagnostic.notes.push_back(note(writer, "this writes it last"));
       if (mismatch.culprit) diagnostic.notes.push_back(note(*mismatch.culprit, mismatch.deed));
       if (computed)
-        diagnostic.help = fmt::format("the steps compute {}, not {}: the header may be wrong",
-                                      to_string(*computed), to_string(collective_));
+        diagnostic.help = fmt::format("the steps compute {}, not {}", to_string(*computed),
+                                      to_string(collective_));
       findings_.add(Kind::wrong_result, std::move(diagnostic));
     }
     findings_.add_unshown(Kind::wrong_result, wrong.count - length(wrong.first));

@@ -55,6 +55,8 @@ std::string read_file(const std::string& path, std::int64_t limit) {
   if (!file || ::fstat(::fileno(file.get()), &status) != 0)
     throw UsageError(failure("read", path, errno));
 
+  if (S_ISDIR(status.st_mode)) throw UsageError(failure("read", path, EISDIR));
+
   // A pipe has no size, so ask for more until there is less.
   std::string bytes;
   std::int64_t size = status.st_size;

@@ -1,0 +1,19 @@
+#include <tutti/tests/support/schedules.h>
+#include <tutti/tests/support/testing.h>
+
+namespace tutti::test {
+namespace {
+
+TEST_CASE("allocate_scratch packs what is used of every name") {
+  Program p(Collective("any", {.ranks = 2}, {.input = 2, .output = 0}));
+  const Chunk both = p.input().chunk(0, 0, {.count = 2});
+  both.send({.to = 1, .buffer = p.scratch("a"), .index = 100});
+  both.send({.to = 0, .buffer = p.scratch("b")}).send({.to = 1, .index = 7});
+  const VerifiedSchedule schedule = compiled(p);
+  CHECK(outline(schedule, 1) == "r -> scratch[0:2]; r -> scratch[2:4]");
+  CHECK(schedule.schedule().gpus[0].declared(BufferKind::scratch) == 0);
+  CHECK(schedule.schedule().gpus[1].declared(BufferKind::scratch) == 4);
+}
+
+}  // namespace
+}  // namespace tutti::test

@@ -1,0 +1,79 @@
+#include <tutti/tests/compiler/verify/verdicts.h>
+
+namespace tutti::test {
+namespace {
+
+std::string two_ranks(const std::string& header, const std::string& first,
+                      const std::string& second, const VerifyOptions& options = {}) {
+  return first_finding(
+      header + " ngpus=2\ngpu\ntb send=1 recv=1\n" + first + "\ngpu\ntb send=0 recv=0\n" + second,
+      options);
+}
+
+TEST_CASE("a read of what nothing wrote is blamed once") {
+  const Verdict verdict =
+      verify(sketch("allreduce ngpus=1 nchunksperloop=1\ngpu s_chunks=1\ntb\nre i0 s0\ncpy s0 o0"));
+  REQUIRE(verdict.errors.size() == 1);
+  CHECK(verdict.errors[0].kind == Kind::uninitialized);
+  CHECK(to_string(verdict.errors[0].diagnostic) ==
+        "x.xml:4: error: rank 0, block 0, step 0 (re input[0] -> scratch[0]) reads scratch[0], "
+        "which nothing has written\n"
+        "help: scratch, and output that is not input, start undefined: write it first");
+}
+
+TEST_CASE("a wrong result names the rank, the chunk and the contributions") {
+  const std::string header = "allreduce nchunksperloop=1 inplace=1";
+  CHECK(two_ranks(header, "s i0\nr i0", "rrcs i0 i0") == "ok");
+  CHECK(two_ranks(header, "s i0\nrrc i0 i0", "rrcs i0 i0") ==
+        "wrong-result: x.xml:5: error: rank 0 output[0] must hold the sum of input[0] of ranks "
+        "0-1; doubled: input[0] of rank 0\n"
+        "x.xml:5: note: rank 0, block 0, step 1 (rrc input[0] -> input[0]): this reduction adds "
+        "input[0] of rank 0 again\n"
+        "help: the steps compute reduce to rank 1, not allreduce");
+  CHECK(two_ranks(header, "s i0\nr i0", "rrs i0") ==
+        Containing("rank 1 output[0] must hold the sum of input[0] of ranks 0-1; missing: input[0] "
+                   "of rank 0"));
+}
+
+TEST_CASE("with no root, any that fits will do") {
+  CHECK(two_ranks("broadcast nchunksperloop=1 inplace=1", "r i0", "s i0") == "ok");
+  CHECK(two_ranks("reduce nchunksperloop=1 inplace=1", "s i0", "rrc i0 i0") == "ok");
+  CHECK(two_ranks("broadcast nchunksperloop=1 inplace=1 root=0", "r i0", "s i0") ==
+        Containing("the steps compute broadcast from rank 1, not broadcast from rank 0"));
+  CHECK(two_ranks("broadcast nchunksperloop=1 inplace=1", "r i0", "s i0", {.root = 0}) ==
+        Containing("wrong-result"));
+  CHECK(two_ranks("allreduce nchunksperloop=1 inplace=1", "r i0", "s i0",
+                  {.pattern = Pattern::broadcast}) == "ok");
+}
+
+TEST_CASE("a custom file is told which standard collective it computes") {
+  const Verdict verdict =
+      verify(sketch("custom ngpus=2 nchunksperloop=2\ngpu i_chunks=1\ntb send=1\ns i0\ngpu "
+                    "o_chunks=2\ntb recv=0\nr o0\ncpy i0 o1"));
+  CHECK(verdict.ok());
+  CHECK(to_string(verdict.computes.value()) == "gather to rank 1");
+}
+
+TEST_CASE("rccl's gather, whose nchunksperloop counts one part, is known by the root's buffer") {
+  CHECK(first_finding("gather ngpus=2 nchunksperloop=2\ngpu\ntb send=1\ns i0 cnt=2\ngpu "
+                      "o_chunks=4\ntb recv=0\nr o0 cnt=2\ncpy i0 o2 cnt=2") == "ok");
+}
+
+TEST_CASE("ranks that reduce in different orders get a warning") {
+  std::string text = "allreduce ngpus=3 nchunksperloop=1\n";
+  for (int rank = 0; rank < 3; ++rank)
+    text += "gpu s_chunks=1\ntb send=" + std::to_string((rank + 1) % 3) +
+            " recv=" + std::to_string((rank + 2) % 3) + "\ns i0\nrrs i0\nrrc i0 o0\n";
+  CHECK(first_finding(text) == Containing("reduction-order: x.xml:11: warning: ranks 0 and 1 "
+                                          "reduce output[0] in different orders"));
+}
+
+TEST_CASE("many faults are counted, and the first few shown") {
+  const Verdict verdict = verify(sketch("allreduce ngpus=1 nchunksperloop=10\ngpu"));
+  REQUIRE(verdict.errors.size() == 3);
+  CHECK(to_string(verdict.errors[2].diagnostic) ==
+        Containing("x.xml: note: and 7 more faults of this kind"));
+}
+
+}  // namespace
+}  // namespace tutti::test

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <tutti/tests/support/schedules.h>
+#include <tutti/tests/support/testing.h>
+
+namespace tutti::test {
+
+/// "race: x.xml:4: error: ...", for the first error of a sketched schedule, or else for its first
+/// warning, or else "ok".
+inline std::string first_finding(std::string_view text, const VerifyOptions& options = {}) {
+  const Verdict verdict = verify(sketch(text), options);
+  const std::vector<Finding>& findings = verdict.ok() ? verdict.warnings : verdict.errors;
+  return findings.empty()
+             ? "ok"
+             : std::string(name(findings[0].kind)) + ": " + to_string(findings[0].diagnostic);
+}
+
+}  // namespace tutti::test

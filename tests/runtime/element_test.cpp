@@ -1,0 +1,64 @@
+#include <tutti/runtime/element.h>
+#include <tutti/tests/support/testing.h>
+
+#include <cmath>
+
+namespace tutti::test {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+template <class Short>
+int rounding_faults(std::uint16_t infinity_bits) {
+  int faults = 0;
+  for (std::uint16_t bits = 0; bits + 1 < infinity_bits; ++bits) {
+    const float low = Short{bits}.widen();
+    const float high = Short{static_cast<std::uint16_t>(bits + 1)}.widen();
+    const float middle = low + (high - low) / 2;
+    const bool right = low < high && Short::narrow(low).bits == bits &&
+                       Short::narrow(-low).bits == (bits | 0x8000) &&
+                       Short::narrow(std::nextafter(middle, low)).bits == bits &&
+                       Short::narrow(middle).bits == bits + bits % 2 &&
+                       Short::narrow(std::nextafter(middle, high)).bits == bits + 1;
+    faults += right ? 0 : 1;
+  }
+  return faults;
+}
+
+TEST_CASE("short floats round to the nearest, and ties to even") {
+  CHECK(Half{0x3c00}.widen() == 1);
+  CHECK(Half{0x0001}.widen() == 0x1p-24F);
+  CHECK(Half{0x7bff}.widen() == 65504);
+  CHECK(BFloat16{0xc040}.widen() == -3);
+  CHECK(rounding_faults<Half>(0x7c00) == 0);
+  CHECK(rounding_faults<BFloat16>(0x7f80) == 0);
+
+  CHECK(Half::narrow(65519).widen() == 65504);
+  CHECK(Half::narrow(65520).widen() == infinity);
+  CHECK(Half::narrow(-1e30F).widen() == -infinity);
+  const auto nan_in_low_bits = std::bit_cast<float>(0x7f800001);
+  CHECK(std::isnan(Half::narrow(nan_in_low_bits).widen()));
+  CHECK(std::isnan(BFloat16::narrow(nan_in_low_bits).widen()));
+}
+
+TEST_CASE("min and max do not depend on the order of their operands") {
+  for (const auto& [a, b] : {std::pair(NAN, 1.0F), std::pair(1.0F, NAN)}) {
+    CHECK(std::isnan(combine<Op::min>(a, b)));
+    CHECK(std::isnan(combine<Op::max>(a, b)));
+  }
+  for (const float zero : {0.0F, -0.0F}) {
+    CHECK(std::signbit(combine<Op::min>(zero, -zero)));
+    CHECK(!std::signbit(combine<Op::max>(zero, -zero)));
+  }
+}
+
+TEST_CASE("integers wrap, and their means round toward zero") {
+  CHECK(combine<Op::sum>(INT32_MAX, 1) == INT32_MIN);
+  CHECK(combine<Op::prod>(std::int8_t{-128}, std::int8_t{-1}) == -128);
+  CHECK(divide(std::int8_t{-7}, 2) == -3);
+  CHECK(divide(std::uint8_t{255}, 300) == 0);
+  CHECK(divide(UINT64_MAX, 2) == UINT64_MAX / 2);
+}
+
+}  // namespace
+}  // namespace tutti::test

@@ -1,0 +1,144 @@
+// One body for every back end, over the awkward sizes.
+#include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/schedules.h>
+#include <tutti/tests/support/testing.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace tutti::test {
+namespace {
+
+std::vector<Workload> sums_of(std::initializer_list<std::int64_t> counts) {
+  std::vector<Workload> workloads;
+  for (const std::int64_t count : counts) workloads.push_back({.part_count = count});
+  return workloads;
+}
+
+void sweep(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
+           const LoadOptions& options = {}) {
+  for (const Machine& machine : machines)
+    CHECK(run_seeded(schedule, workloads, machine, options) == "");
+}
+
+/// Each output part straight from its sources.
+Program direct(const Collective& collective) {
+  Program program(collective);
+  const int chunks = collective.shape().chunks;
+  const Buffer stash = program.scratch("stash");
+  for (int rank = 0; rank < collective.ranks(); ++rank)
+    if (collective.gives_input(rank))
+      program.input()
+          .chunk(rank, 0, {.count = collective.input_chunks(rank)})
+          .send({.to = rank, .buffer = stash});
+  for (int rank = 0; rank < collective.ranks(); ++rank)
+    for (int part = 0; part < collective.parts(rank).output; ++part)
+      for (bool first = true;
+           const Source& source : collective.part_sources(rank, part).value_or(Sources{}))
+        for (int from = source.rank; from < source.rank + source.ranks; ++from) {
+          const Chunk chunk = stash.chunk(from, source.index * chunks, {.count = chunks});
+          if (std::exchange(first, false))
+            chunk.send({.to = rank, .buffer = program.output(), .index = part * chunks});
+          else
+            chunk.reduce({.into = rank, .buffer = program.output(), .index = part * chunks});
+        }
+  return program;
+}
+
+TEST_CASE("allreduce_ndv2 sums 5, 8 and 10007 elements with 1, 2 and 3 instances") {
+  for (const int instances : {1, 2, 3})
+    sweep(built_in("allreduce_ndv2", "ndv2", {}, {.instances = instances}),
+          sums_of({5, 8, 10'007}));
+}
+
+TEST_CASE("a ring runs on any ranks and any count") {
+  for (const char* topology : {"full:1", "full:2", "full:3", "full:7"})
+    for (const char* placement : {"in_place=true", "in_place=false"})
+      sweep(built_in("allreduce_ring", topology, {placement}),
+            sums_of({0, 1, 2, 13, 24, 4099, 0, 12'288}));
+}
+
+TEST_CASE("every collective runs in both placements, with any root") {
+  for (int pattern = 0; pattern < static_cast<int>(Pattern::custom); ++pattern)
+    for (const bool in_place : {false, true}) {
+      CAPTURE(pattern);
+      CAPTURE(in_place);
+      const Shape shape{.ranks = 3, .chunks = 2, .in_place = in_place, .root = pattern % 3};
+      sweep(compiled(direct({static_cast<Pattern>(pattern), shape})),
+            {{.part_count = 0},
+             {.part_count = 1},
+             {DataType::i8, Op::avg, 7},
+             {DataType::f64, Op::avg, 1301}});
+    }
+}
+
+TEST_CASE("every type runs with every operation") {
+  sweep(built_in("allreduce_ring", "full:3"), every_type_and_op(301));
+}
+
+TEST_CASE("avg divides each output by its own count, and no sources give the identity") {
+  for (const bool in_place : {false, true}) {
+    Collective scan("scan", {.ranks = 3, .in_place = in_place}, {.input = 1, .output = 3});
+    for (int rank = 0; rank < 3; ++rank) {
+      scan.expect(rank, 0, {{.rank = 0, .index = 0, .ranks = rank + 1}});
+      scan.expect(rank, 2, {});
+    }
+    sweep(compiled(direct(scan), {.instances = 2}), every_type_and_op(5));
+  }
+}
+
+TEST_CASE("a schedule that needs 8 messages in flight gets them") {
+  std::string text = "alltoall ngpus=2 nchunksperloop=16 proto=LL\n";
+  for (const int rank : {0, 1}) {
+    const auto at = [](int index) { return std::to_string(index); };
+    text += "gpu\ntb send=" + at(1 - rank) + " recv=" + at(1 - rank) + "\n";
+    for (int i = 0; i < 8; ++i) text += "s i" + at(8 * (1 - rank) + i) + "\n";
+    for (int i = 0; i < 8; ++i) text += "r o" + at(8 * (1 - rank) + i) + "\n";
+    text += "cpy i" + at(8 * rank) + " o" + at(8 * rank) + " cnt=8\n";
+  }
+  sweep(VerifiedSchedule(sketch(text)), sums_of({3, 9001}));
+}
+
+TEST_CASE("a schedule that would hang on a GPU beyond its maxBytes runs at any size") {
+  const VerifiedSchedule schedule(sketch(R"(
+      allreduce ngpus=2 nchunksperloop=3 inplace=1 outofplace=1 maxBytes=1024
+      gpu
+      tb send=1 recv=1
+      s i0 cnt=3
+      rrc i0 o0 cnt=3
+      gpu
+      tb send=0 recv=0
+      s i0 cnt=3
+      rrc i0 o0 cnt=3)"));
+  REQUIRE(schedule.warnings().size() == 1);
+  // In place, both sends are overwritten at once, so only one of them can be lent.
+  for (const bool in_place : {false, true})
+    sweep(schedule, sums_of({2, 30'001}), {.in_place = in_place});
+}
+
+TEST_CASE("a custom schedule with no specification runs as what its steps compute") {
+  const VerifiedSchedule schedule(sketch(R"(
+      custom ngpus=3 nchunksperloop=2
+      gpu i_chunks=2 o_chunks=2
+      tb send=1
+      s i0 cnt=2
+      gpu i_chunks=2 o_chunks=2
+      tb send=2 recv=0
+      rrcs i0 o0 cnt=2
+      gpu i_chunks=2 o_chunks=2
+      tb recv=1
+      rrc i0 o0 cnt=2)"));
+  const Collective collective = schedule.collective(false);
+  CHECK(collective.shape().chunks == 2);
+  CHECK(!collective.asks_output(0));
+  CHECK(collective.part_sources(1, 0) == Sources{{.rank = 0}, {.rank = 1}});
+  sweep(schedule, {{DataType::f16, Op::avg, 1}, {DataType::i32, Op::sum, 1001}});
+}
+
+TEST_CASE("a large output, which is written round the caches, is right") {
+  CHECK(run_seeded(built_in("broadcast_tree", "full:2", {"in_place=false"}),
+                   {{DataType::u8, Op::sum, (16 << 20) + 77}}) == "");
+}
+
+}  // namespace
+}  // namespace tutti::test

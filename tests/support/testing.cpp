@@ -1,0 +1,63 @@
+#include <tutti/dsl/support/files.h>
+#include <tutti/dsl/support/hash.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/tests/support/testing.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <set>
+
+namespace tutti::test {
+
+std::string relative(std::string text, int first_line, Here where) {
+  for (const std::string& prefix : {std::string(where.file_name()) + ":", std::string("line ")})
+    for (std::size_t at = 0; (at = text.find(prefix, at)) != std::string::npos;) {
+      const std::size_t digits = at + prefix.size();
+      const std::size_t end = text.find_first_not_of("0123456789", digits);
+      if (const auto line = parse_integer(text.substr(digits, end - digits)))
+        text.replace(at, end - at, "+" + std::to_string(*line - first_line));
+      ++at;
+    }
+  return text;
+}
+
+std::uint64_t Random::bits() { return scramble(state_++); }
+
+int trials(int usual) {
+  const char* text = std::getenv("TUTTI_TRIALS");  // NOLINT(concurrency-mt-unsafe)
+  return text == nullptr ? usual : static_cast<int>(parse_integer(text).value_or(usual));
+}
+
+TemporaryFolder::TemporaryFolder()
+    : path_(std::filesystem::temp_directory_path() / "tutti-test-XXXXXX") {
+  if (::mkdtemp(path_.data()) == nullptr) throw EnvironmentError("cannot create " + path_);
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::string TemporaryFolder::write(std::string_view name, std::string_view bytes) const {
+  std::string path = *this / name;
+  create_folder(std::filesystem::path(path).parent_path());
+  OutputFile file(path);
+  file.write(bytes);
+  file.commit();
+  return path;
+}
+
+std::string TemporaryFolder::read(std::string_view name) const {
+  return read_file(*this / name, 1 << 30);
+}
+
+std::string TemporaryFolder::list(std::string_view subfolder) const {
+  std::set<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(*this / subfolder))
+    names.insert(entry.path().filename());
+  std::string text;
+  for (const std::string& name : names) text += name + " ";
+  return text;
+}
+
+}  // namespace tutti::test

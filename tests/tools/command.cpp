@@ -1,0 +1,36 @@
+#include <tutti/tests/tools/command.h>
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace tutti::test {
+
+Exit Shell::tutti(std::vector<std::string> arguments, const std::string& output) const {
+  arguments.insert(arguments.begin(), TUTTI_COMMAND);
+  std::vector<char*> argv;
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+
+  const TemporaryFolder streams;
+  const std::string out = streams.write("out", "");
+  const std::string err = streams.write("err", "");
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_addchdir_np(&actions, path().c_str());
+  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO,
+                                     (output.empty() ? out : output).c_str(), O_WRONLY, 0);
+  ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), O_WRONLY, 0);
+  pid_t child = 0;
+  const int error = ::posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  ::posix_spawn_file_actions_destroy(&actions);
+  REQUIRE(error == 0);
+
+  int status = 0;
+  REQUIRE(::waitpid(child, &status, 0) == child);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), streams.read("out"),
+          streams.read("err")};
+}
+
+}  // namespace tutti::test

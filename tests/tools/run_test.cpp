@@ -1,0 +1,117 @@
+#include <tutti/runtime/data/npy.h>
+#include <tutti/tests/support/schedules.h>
+#include <tutti/tests/tools/command.h>
+
+#include <nlohmann/json.hpp>
+
+#include <cstring>
+
+namespace tutti::test {
+namespace {
+
+std::string npy(const std::vector<int>& numbers, std::vector<std::int64_t> shape,
+                DataType type = DataType::i32) {
+  Tensor tensor{.type = type,
+                .shape = std::move(shape),
+                .bytes = std::string(numbers.size() * sizeof(int), 0)};
+  std::memcpy(tensor.bytes.data(), numbers.data(), tensor.bytes.size());
+  return npy_header(tensor) + tensor.bytes;
+}
+
+TEST_CASE("run checks seeded data") {
+  const Shell shell;
+  shell.tutti({"compile", "allreduce_ndv2", "--instances", "3", "-o", "x.xml"});
+  const Exit exit =
+      shell.tutti({"run", "x.xml", "--count", "10007", "--dtype", "BF16", "--op", "avg"});
+  CHECK(exit.status == 0);
+  CHECK(exit.out.starts_with("allreduce on 8 ranks (cpu), 10007 x bf16, avg: "));
+  CHECK(exit.out.ends_with(" us, every element is right\n"));
+  const auto result =
+      nlohmann::json::parse(shell.tutti({"run", "x.xml", "--count", "0", "--json"}).out);
+  CHECK(result.at("ok") == true);
+  CHECK(result.at("count") == 0);
+  CHECK(shell.tutti({"run", "x.xml", "--count", "1000T"}).status == 3);
+}
+
+TEST_CASE("run reads and writes a file for each rank that has a buffer") {
+  const Shell shell;
+  shell.write("gather.xml", sketch_xml("gather ngpus=2 nchunksperloop=2\ngpu\ntb send=1\ns "
+                                       "i0\ngpu\ntb recv=0\nr o0\ncpy i0 o1"));
+  shell.write("in/rank0.npy", npy({1, 2}, {1, 2}));
+  shell.write("in/rank1.npy", npy({3, 4}, {1, 2}));
+  CHECK(shell.tutti({"run", "gather.xml", "--input", "in", "--output", "out/deep"}).status == 0);
+  CHECK(shell.list("out/deep") == "rank1.npy ");
+  CHECK(shell.read("out/deep/rank1.npy") == npy({1, 2, 3, 4}, {2, 2}));
+
+  shell.tutti(
+      {"compile", "broadcast_tree", "root=1", "--topology", "full:3", "-o", "broadcast.xml"});
+  CHECK(shell.tutti({"run", "broadcast.xml", "--input", "out/deep", "--output", "all"}).status ==
+        0);
+  CHECK(shell.read("all/rank2.npy") == npy({1, 2, 3, 4}, {2, 2}));
+}
+
+TEST_CASE("run refuses files that do not go together") {
+  const Shell shell;
+  shell.tutti({"compile", "allreduce_ring", "--topology", "full:2", "-o", "x.xml"});
+  const auto refusal = [&](const std::vector<std::string>& flags = {}) {
+    std::vector<std::string> arguments{"run", "x.xml", "--input", "in"};
+    arguments.insert(arguments.end(), flags.begin(), flags.end());
+    const Exit exit = shell.tutti(arguments);
+    CHECK(exit.status == 2);
+    return exit.err;
+  };
+  shell.write("in/rank0.npy", npy({1, 2}, {2}));
+  CHECK(refusal() == "in/rank1.npy: error: cannot read: No such file or directory\n");
+  shell.write("in/rank1.npy", npy({1, 2, 3}, {3}));
+  CHECK(refusal() ==
+        "in/rank1.npy: error: it has 3 elements, but needs 2 to go with in/rank0.npy\n");
+  shell.write("in/rank1.npy", npy({1, 2}, {2}, DataType::u32));
+  CHECK(refusal() == "in/rank1.npy: error: its type is u32, but that of in/rank0.npy is i32\n");
+  shell.write("in/rank1.npy", npy({1, 2}, {2}));
+  CHECK(refusal({"--dtype", "f32"}) == "error: --dtype is f32, but in/rank0.npy holds i32\n");
+  CHECK(refusal({"--count", "3"}) == "error: --count is 3, but the files hold 2 elements\n");
+  CHECK(refusal({"--output", "x.xml/out"}) ==
+        Containing("x.xml/out: error: cannot create the folder"));
+}
+
+TEST_CASE("run refuses a schedule that does not verify") {
+  const Shell shell;
+  shell.write("x.xml", sketch_xml("allreduce ngpus=1 nchunksperloop=1\ngpu"));
+  const Exit exit = shell.tutti({"run", "x.xml", "--output", "out"});
+  CHECK(exit.status == 1);
+  CHECK(exit.err == Containing("x.xml:2: error: "));
+  CHECK(shell.list() == "x.xml ");
+}
+
+TEST_CASE("the cuda back end runs, or exits 3 with a plain message") {
+  const Shell shell;
+  shell.tutti({"compile", "allreduce_ndv2", "-o", "x.xml"});
+  const Exit exit = shell.tutti({"run", "x.xml", "--backend", "cuda"});
+  if (exit.status == 3)
+    CHECK(exit.err.starts_with("error: there is no GPU to run on"));
+  else
+    CHECK(exit.out.ends_with("every element is right\n"));
+}
+
+TEST_CASE("bench has a row for each size") {
+  const Shell shell;
+  const auto rows = nlohmann::json::parse(shell
+                                              .tutti({"bench", "allreduce", "--topology", "full:4",
+                                                      "-b", "1K", "-e", "16K", "-f", "4", "--json"})
+                                              .out)
+                        .at("rows");
+  REQUIRE(rows.size() == 3);
+  for (int bytes = 1024; const auto& row : rows) {
+    CHECK(row.at("bytes") == bytes);
+    CHECK(row.at("wrong") == 0);
+    CHECK(row.at("algbw").get<double>() ==
+          doctest::Approx(bytes / row.at("time_us").get<double>() / 1e3));
+    CHECK(row.at("busbw").get<double>() == doctest::Approx(1.5 * row.at("algbw").get<double>()));
+    bytes *= 4;
+  }
+  shell.tutti({"compile", "broadcast_tree", "--topology", "full:2", "-o", "x.xml"});
+  CHECK(shell.tutti({"bench", "x.xml", "-e", "8"}).out == Containing("#wrong\n"));
+}
+
+}  // namespace
+}  // namespace tutti::test

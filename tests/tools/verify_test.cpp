@@ -1,0 +1,44 @@
+#include <tutti/tests/support/schedules.h>
+#include <tutti/tests/tools/command.h>
+
+#include <nlohmann/json.hpp>
+
+namespace tutti::test {
+namespace {
+
+TEST_CASE("verify takes many files, and exits with the worst") {
+  const Shell shell;
+  shell.tutti({"compile", "broadcast_tree", "root=3", "-o", "right.xml"});
+  shell.write("wrong.xml", sketch_xml("allreduce ngpus=1 nchunksperloop=1\ngpu"));
+  CHECK(shell.tutti({"verify", "right.xml"}).status == 0);
+  CHECK(shell.tutti({"verify", "right.xml", "--root", "2"}).status == 1);
+  CHECK(shell.tutti({"verify", "right.xml", "--collective", "allreduce"}).status == 1);
+  CHECK(shell.tutti({"verify", "absent.xml", "wrong.xml"}).status == 2);
+
+  const Exit exit = shell.tutti({"verify", "wrong.xml", "right.xml"});
+  CHECK(exit.status == 1);
+  CHECK(exit.err ==
+        Containing("wrong.xml:2: error: rank 0 output[0] must hold input[0] of rank 0"));
+  CHECK(exit.out == Containing("wrong.xml: FAILED: wrong-result\nright.xml: ok: computes broadcast "
+                               "from rank 3 on 8 ranks"));
+  CHECK(exit.out.ends_with("2 files: 1 ok, 1 failed\n"));
+}
+
+TEST_CASE("verify prints one JSON object a line, whatever the file's name") {
+  const Shell shell;
+  const std::string name = "a\"b\\\n\xff.xml";
+  shell.write(name, sketch_xml("allreduce ngpus=1 nchunksperloop=1\ngpu"));
+  shell.tutti({"compile", "allreduce_ring", "-o", "right.xml"});
+  const std::string out = shell.tutti({"verify", "--json", name, "right.xml"}).out;
+  const auto wrong = nlohmann::json::parse(out.substr(0, out.find('\n')));
+  const auto right = nlohmann::json::parse(out.substr(out.find('\n')));
+  CHECK(wrong.at("ok") == false);
+  CHECK(wrong.at("errors").at(0).at("kind") == "wrong-result");
+  CHECK(wrong.at("errors").at(0).at("line") == 2);
+  CHECK(right.at("ok") == true);
+  CHECK(right.at("collective") == "allreduce");
+  CHECK(right.at("errors").empty());
+}
+
+}  // namespace
+}  // namespace tutti::test
