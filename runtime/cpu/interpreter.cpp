@@ -7,7 +7,7 @@ namespace tutti::cpu {
 namespace {
 
 /// A smaller message is copied, since the wait to get it back would cost more.
-constexpr std::int64_t least_loan_bytes = 4 << 10;
+constexpr std::int64_t least_loan_bytes = 1 << 10;
 
 /// A larger output does not stay in the caches anyway.
 constexpr std::int64_t least_streamed_bytes = 16 << 20;

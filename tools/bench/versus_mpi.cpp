@@ -1,10 +1,11 @@
 // The interpreted ring allreduce beside MPI_Allreduce, in one run: f32 sum, in place, on 2 ranks.
 //
-//   mpirun -np 2 --bind-to core -x MALLOC_MMAP_MAX_=0 build/versus_mpi [SIZE...]
+//   mpirun -np 2 --bind-to core build/versus_mpi [SIZE...]
 //
 // The two take turns on the same cores, with memory from the same allocator. While process 0 runs
 // tutti's ranks as threads, process 1 sleeps. Before each call the input is written anew, and after
-// it every element is checked. A call's time is its slower rank's; a figure is the median call's.
+// it every element is checked. A call's time is its slower rank's; a turn's is its median call's.
+// The ratio is taken turn by turn, since a virtual machine's cores may move between turns.
 #include <tutti/compiler/compile.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/programs/registry.h>
@@ -12,6 +13,7 @@
 #include <tutti/runtime/engine.h>
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <mpi.h>
 #include <sched.h>
 
@@ -23,7 +25,7 @@ namespace tutti {
 namespace {
 
 constexpr int ranks = 2;
-constexpr int turns = 5;
+constexpr int turns = 21;
 
 using Times = std::vector<double>;
 
@@ -123,22 +125,28 @@ void compare(std::vector<std::string> sizes) {
   const Topology pair = full(ranks);
   const VerifiedSchedule ring = compile(find_program("allreduce_ring").record(pair), pair);
   if (sizes.empty()) sizes = {"8", "1K", "64K", "1M", "16M", "64M"};
-  if (rank == 0) fmt::print("{:>10}{:>14}{:>14}{:>8}\n", "size", "tutti (us)", "MPI (us)", "ratio");
+  if (rank == 0)
+    fmt::print("{:>10}{:>14}{:>14}{:>8}   {}\n", "size", "tutti (us)", "MPI (us)", "ratio",
+               "range");
   for (const std::string& size : sizes) {
     const std::int64_t bytes = parse_size("a size", size);
     if (bytes < 4 || bytes > INT_MAX) throw UsageError("a size is from 4 bytes to under 2 GiB");
-    const auto calls = static_cast<int>(std::clamp<std::int64_t>((256 << 20) / bytes, 8, 1000));
+    const auto calls = static_cast<int>(std::clamp<std::int64_t>((64 << 20) / bytes, 3, 1000));
     Times ours;
     Times theirs;
+    Times ratios;
     for (int turn = 0; turn < turns; ++turn) {
-      std::ranges::copy(time_mpi(rank, bytes, calls), std::back_inserter(theirs));
-      if (rank == 0)
-        std::ranges::copy(time_tutti(ring, cores, bytes, calls), std::back_inserter(ours));
+      theirs.push_back(median(time_mpi(rank, bytes, calls)));
+      if (rank == 0) {
+        ours.push_back(median(time_tutti(ring, cores, bytes, calls)));
+        ratios.push_back(theirs.back() / ours.back());
+      }
       meet_asleep();
     }
     if (rank == 0)
-      fmt::print("{:>10}{:>14.2f}{:>14.2f}{:>8.2f}\n", format_size(bytes), median(ours),
-                 median(theirs), median(theirs) / median(ours));
+      fmt::print("{:>10}{:>14.2f}{:>14.2f}{:>8.2f}   {:.2f} to {:.2f}\n", format_size(bytes),
+                 median(ours), median(theirs), median(ratios), std::ranges::min(ratios),
+                 std::ranges::max(ratios));
   }
 }
 
@@ -146,6 +154,9 @@ void compare(std::vector<std::string> sizes) {
 }  // namespace tutti
 
 int main(int argc, char** argv) {
+  // Open MPI allocates in every large call. With these it gets its pages back, and runs 2x as fast.
+  ::mallopt(M_MMAP_MAX, 0);              // NOLINT(concurrency-mt-unsafe)
+  ::mallopt(M_TRIM_THRESHOLD, INT_MAX);  // NOLINT(concurrency-mt-unsafe)
   MPI_Init(&argc, &argv);
   try {
     tutti::compare({argv + 1, argv + argc});
