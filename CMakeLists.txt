@@ -4,6 +4,7 @@ project(tutti VERSION 0.1.0 LANGUAGES CXX)
 option(TUTTI_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TUTTI_CUDA "Build the CUDA back end, if the toolkit is found" ON)
 option(TUTTI_MPI "Build the benchmark beside MPI, if MPI is found" ON)
+option(TUTTI_FUZZ "Build the libFuzzer targets; needs Clang" OFF)
 option(TUTTI_WERROR "Treat compiler warnings as errors" OFF)
 set(TUTTI_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 set(TUTTI_CONFORMANCE_DATA "" CACHE PATH "Other tools' schedules and topologies, for the tests")
@@ -36,6 +37,10 @@ if(TUTTI_CUDA)
 endif()
 
 add_subdirectory(tools)
+
+if(TUTTI_FUZZ OR TUTTI_TESTS)
+  add_subdirectory(tests/fuzz)
+endif()
 
 if(TUTTI_TESTS)
   enable_testing()

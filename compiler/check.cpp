@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -47,12 +48,11 @@ std::vector<Diagnostic> check_links(const ChunkGraph& graph, const Topology& top
 }
 
 const Operation* last_writer(const ChunkGraph& graph, Location chunk) {
-  const auto found =
-      std::find_if(graph.operations.rbegin(), graph.operations.rend(), [&](const Operation& op) {
-        return op.to.rank == chunk.rank && op.to.buffer == chunk.buffer &&
-               op.to.index <= chunk.index && chunk.index < op.to.index + op.count;
-      });
-  return found == graph.operations.rend() ? nullptr : &*found;
+  for (const Operation& op : std::views::reverse(graph.operations))
+    if (op.to.rank == chunk.rank && op.to.buffer == chunk.buffer && op.to.index <= chunk.index &&
+        chunk.index < op.to.index + op.count)
+      return &op;
+  return nullptr;
 }
 
 /// The error stands at the reduction to blame, or else at the last write, or else at the program.

@@ -17,6 +17,15 @@ Location resolve_alias(const Collective& collective, Location location) {
           location.index + offset};
 }
 
+Operation Operation::piece(int first, int chunks) const {
+  Operation result = *this;
+  result.from = from + first;
+  result.to = to + first;
+  result.operand = operand + first;
+  result.count = chunks;
+  return result;
+}
+
 ChunkGraph::ChunkGraph(Collective specification, Here origin)
     : collective(std::move(specification)), where(origin), buffers{{"input", {}}, {"output", {}}} {
   for (int rank = 0; rank < collective.ranks(); ++rank)

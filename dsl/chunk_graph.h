@@ -55,6 +55,9 @@ struct Operation {
 
   bool is_local() const { return from.rank == to.rank; }
   bool is_copy() const { return is_local() && !reduces; }
+
+  /// The same, on `chunks` of its chunks from the `first` on.
+  Operation piece(int first, int chunks) const;
 };
 
 struct BufferSizes {

@@ -17,6 +17,13 @@ constexpr std::string_view name(Protocol protocol) {
   return protocol_names[static_cast<int>(protocol)];
 }
 
+/// The runtime that a schedule must load in. `tutti` is the same format with no limits on size.
+enum class Target : std::uint8_t { tutti, msccl, azure, rccl };
+
+inline constexpr std::array<std::string_view, 4> target_names{"tutti", "msccl", "azure", "rccl"};
+
+constexpr std::string_view name(Target target) { return target_names[static_cast<int>(target)]; }
+
 /// What the caller leaves unset comes from the program's defaults, and then from those named here.
 struct CompileOptions {
   /// What the schedule calls itself. The collective's name.
@@ -25,6 +32,8 @@ struct CompileOptions {
   std::optional<int> instances{};
   /// Simple.
   std::optional<Protocol> protocol{};
+  /// tutti.
+  std::optional<Target> target{};
   /// The sizes for which a runtime should select the schedule. 0 and 1 GiB.
   std::optional<std::int64_t> min_bytes{};
   std::optional<std::int64_t> max_bytes{};

@@ -12,7 +12,7 @@
 namespace tutti {
 
 /// An input chunk or a reduction of two values, as numbered by `Values`.
-enum class Value : std::int32_t { undefined = -1 };
+enum class Value : std::int32_t { undefined = -1, last = INT32_MAX };
 
 /// An input chunk, and how often it went into a value.
 struct Contribution {

@@ -73,9 +73,9 @@ void ThreadGroup::wait_asleep(int rank, const std::function<bool()>& poll, const
 void ThreadGroup::barrier(int rank, Seconds timeout) {
   throw_if_failed();
   const std::int64_t number = ++seats_[rank].barriers;
-  if (++arrivals_ == number * ranks()) return wake_all();
+  if (++arrivals_.count == number * ranks()) return wake_all();
 
-  const auto passed = [&] { return arrivals_.load() >= number * ranks(); };
+  const auto passed = [&] { return arrivals_.count.load() >= number * ranks(); };
   const auto explain = [&](const std::function<bool(int)>& blames) -> std::optional<Diagnostic> {
     for (int peer = 0; peer < ranks(); ++peer)
       if (blames(peer) && seats_[peer].barriers.load() < number)

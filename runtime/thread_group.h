@@ -92,6 +92,9 @@ class ThreadGroup {
                    Seconds timeout);
   [[noreturn]] void withdraw(int rank, const std::exception_ptr& error);
 
+  struct alignas(64) {
+    std::atomic<std::int64_t> count;
+  } arrivals_;  // at all barriers so far
   std::vector<Seat> seats_;
   Seconds timeout_;
   int spins_;
@@ -99,7 +102,6 @@ class ThreadGroup {
   std::atomic<bool> anyone_left_;
   std::mutex mutex_;
   std::exception_ptr error_;
-  alignas(64) std::atomic<std::int64_t> arrivals_;  // at all barriers so far
 };
 
 }  // namespace tutti

@@ -19,6 +19,7 @@ foreach(folder dsl topologies compiler programs runtime tools conformance)
 endforeach()
 
 target_link_libraries(compiler_tests PRIVATE pugixml::pugixml)
+target_compile_definitions(compiler_tests PRIVATE TUTTI_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 target_link_libraries(tools_tests PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(tools_tests PRIVATE TUTTI_COMMAND="$<TARGET_FILE:tutti_command>")

@@ -8,6 +8,9 @@ add_executable(tutti_command ${sources})
 set_target_properties(tutti_command PROPERTIES OUTPUT_NAME tutti)
 target_link_libraries(tutti_command PRIVATE tutti CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 
+add_executable(verify_scaling bench/verify_scaling.cpp)
+target_link_libraries(verify_scaling PRIVATE tutti fmt::fmt)
+
 if(TUTTI_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI QUIET COMPONENTS CXX)

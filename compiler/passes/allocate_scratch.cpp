@@ -3,19 +3,27 @@
 #include <utility>
 
 namespace tutti {
+namespace {
 
-void allocate_scratch(InstructionGraph& graph) {
-  std::vector<BufferSizes>& buffers = graph.source.buffers;
-  PerChunk<int> offsets(graph.source, none);
+/// 0 for each scratch chunk that is touched, and `none` for the others.
+PerChunk<int> find_used(InstructionGraph& graph) {
+  PerChunk<int> used(graph.source, none);
   for (Instruction& instruction : graph.instructions) {
     // An unused field must not keep a chunk alive.
     if (!reads_src(instruction.type)) instruction.src = instruction.dst;
     if (!writes_dst(instruction.type)) instruction.dst = instruction.src;
     for (const Location start : {instruction.src, instruction.dst})
       if (start.buffer >= first_scratch_buffer)
-        for (int i = 0; i < instruction.count; ++i) offsets[start + i] = 0;
+        for (int i = 0; i < instruction.count; ++i) used[start + i] = 0;
   }
+  return used;
+}
 
+}  // namespace
+
+void allocate_scratch(InstructionGraph& graph) {
+  std::vector<BufferSizes>& buffers = graph.source.buffers;
+  PerChunk<int> offsets = find_used(graph);
   std::vector<int> sizes(graph.source.collective.ranks());
   for (int buffer = first_scratch_buffer; buffer < length(buffers); ++buffer)
     for (int rank = 0; rank < length(sizes); ++rank)

@@ -22,16 +22,21 @@ struct Connection {
 
 class BlockAssigner {
  public:
-  explicit BlockAssigner(InstructionGraph& graph) : graph_(graph) {}
+  BlockAssigner(InstructionGraph& graph, const Packing& packing)
+      : graph_(graph), packing_(packing) {}
 
   void assign() {
     find_connections();
     choose_relays();
-    break_wide_rings();
+    if (!packing_.few_blocks) break_wide_rings();
     for (Connection& connection : connections_)
       if (connection.onward != none) share_block(connection, connections_[connection.onward]);
     for (Connection& connection : connections_) pair_with_return(connection);
-    for (int task = 0; task < length(graph_.tasks); ++task) place(task);
+    if (packing_.few_blocks) pair_the_rest();
+    // Transfers first, so that local tasks have all of their blocks to choose from.
+    for (const bool local : {false, true})
+      for (int task = 0; task < length(graph_.tasks); ++task)
+        if (local == (connection_of_[task] == none)) place(task);
   }
 
  private:
@@ -41,6 +46,8 @@ class BlockAssigner {
 
   int new_block(int rank, int channel) {
     graph_.blocks.push_back({.rank = rank, .channel = channel});
+    local_tasks_.push_back(0);
+    rank_blocks_[rank].push_back(length(graph_.blocks) - 1);
     return length(graph_.blocks) - 1;
   }
 
@@ -135,14 +142,27 @@ class BlockAssigner {
     const auto found = numbers_.find(key(in.to, in.from, in.channel));
     if (found == numbers_.end()) return;
     Connection& out = connections_[found->second];
-    if (std::max(in.largest_count, out.largest_count) <= buffered_chunks && can_share(in, out))
-      share_block(in, out);
+    const bool fits = std::max(in.largest_count, out.largest_count) <= buffered_chunks;
+    if ((fits || packing_.few_blocks) && can_share(in, out)) share_block(in, out);
+  }
+
+  void pair_the_rest() {
+    std::map<std::pair<int, int>, std::vector<Connection*>> lone_sends;  // by rank and channel
+    for (Connection& out : connections_)
+      if (out.send_block == none) lone_sends[{out.from, out.channel}].push_back(&out);
+    for (Connection& in : connections_)
+      if (auto& outs = lone_sends[{in.to, in.channel}];
+          !outs.empty() && can_share(in, *outs.back())) {
+        share_block(in, *outs.back());
+        outs.pop_back();
+      }
   }
 
   void place(int task) {
     Instruction& first = graph_.instructions[graph_.tasks[task].first];
     if (connection_of_[task] == none) {
       first.block = local_block(task);
+      ++local_tasks_[first.block];
       return;
     }
     Connection& connection = connections_[connection_of_[task]];
@@ -162,27 +182,45 @@ class BlockAssigner {
       return named_block(task, rank, op.send_block ? op.send_block : op.recv_block);
 
     const int channel = graph_.tasks[task].channel;
+    const auto suits = [&](int block) {
+      return local_tasks_[block] < packing_.capacity &&
+             (channel == none || channel == graph_.blocks[block].channel);
+    };
     if (const auto predecessors = graph_.predecessors[task]; !predecessors.empty()) {
       const Task& latest = graph_.tasks[predecessors.back()];
       const bool sent_from_here = graph_.instructions[latest.first].rank() == rank;
       const int block = graph_.instructions[sent_from_here ? latest.first : latest.last].block;
-      if (channel == none || channel == graph_.blocks[block].channel) return block;
+      if (suits(block)) return block;
     }
-    const int own_channel = channel == none ? op.instance : channel;
-    const auto [entry, is_new] = local_.try_emplace({rank, own_channel}, length(graph_.blocks));
-    return is_new ? new_block(rank, own_channel) : entry->second;
+    if (packing_.few_blocks)
+      if (const auto any = std::ranges::find_if(rank_blocks_[rank], suits);
+          any != rank_blocks_[rank].end())
+        return *any;
+
+    // A block with no peers opens no connection, so it needs no channel of its own.
+    int& own = local_.try_emplace({rank, channel == none ? -1 - op.instance : channel}, none)
+                   .first->second;
+    if (own == none || !suits(own)) own = new_block(rank, std::max(channel, 0));
+    return own;
   }
 
   InstructionGraph& graph_;
+  Packing packing_;
+  std::vector<int> local_tasks_;  // by block
+  std::vector<std::vector<int>> rank_blocks_ =
+      std::vector<std::vector<int>>(graph_.source.collective.ranks());
   std::vector<Connection> connections_;
   std::unordered_map<std::uint64_t, int> numbers_;  // of connections, by `key`
   std::vector<int> connection_of_;                  // by task
   std::map<std::pair<int, int>, int> named_;        // blocks by rank and label
-  std::map<std::pair<int, int>, int> local_;        // blocks with no peers, by rank and channel
+  std::map<std::pair<int, int>, int>
+      local_;  // blocks with no peers, by rank and by channel or instance
 };
 
 }  // namespace
 
-void assign_blocks(InstructionGraph& graph) { BlockAssigner(graph).assign(); }
+void assign_blocks(InstructionGraph& graph, const Packing& packing) {
+  BlockAssigner(graph, packing).assign();
+}
 
 }  // namespace tutti

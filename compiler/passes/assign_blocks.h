@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tutti/compiler/passes/instruction_graph.h>
+#include <tutti/compiler/passes/packing.h>
 
 namespace tutti {
 
@@ -9,6 +10,6 @@ namespace tutti {
 /// A block can own one connection each way. It gets the pair along which most transfers are
 /// forwarded, so that they can fuse; or else the two to and from one peer, where the messages fit
 /// the FIFOs. These choices are for speed alone: `order` is safe with any.
-void assign_blocks(InstructionGraph& graph);
+void assign_blocks(InstructionGraph& graph, const Packing& packing);
 
 }  // namespace tutti

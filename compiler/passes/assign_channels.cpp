@@ -39,7 +39,7 @@ class NamedBlocks {
       if (end.op->channel) pin(group, end);
     }
     // Those that have no choice go first.
-    for (Group& group : groups_)
+    for (const Group& group : groups_)
       if (group.pinned_by != nullptr) occupy(group);
     for (Group& group : groups_) {
       if (group.pinned_by != nullptr) continue;

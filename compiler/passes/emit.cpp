@@ -1,40 +1,65 @@
 #include <tutti/compiler/passes/emit.h>
 
 #include <algorithm>
-#include <climits>
 #include <numeric>
+#include <tuple>
 
 namespace tutti {
 namespace {
 
-Schedule header(const InstructionGraph& graph) {
+Gpu declare_buffers(const InstructionGraph& graph, int rank, const TargetRules& rules,
+                    int chunks_per_loop) {
+  const auto chunks = [&](int buffer) {
+    const int size = graph.source.buffers[buffer].chunks[rank];
+    // The specification has the true sizes.
+    const bool must_match = rules.has_first_header && buffer != first_scratch_buffer &&
+                            graph.source.collective.pattern() == Pattern::custom;
+    return must_match && size > 0 ? chunks_per_loop : size;
+  };
+  return {.id = rank,
+          .chunks = {chunks(input_buffer), chunks(output_buffer), chunks(first_scratch_buffer)}};
+}
+
+Schedule header(const InstructionGraph& graph, const TargetRules& rules, Protocol protocol) {
   const Collective& collective = graph.source.collective;
-  const Parts parts = collective.most_parts();
-  Schedule schedule{
-      .chunks_per_loop = std::max(parts.input, parts.output) * collective.shape().chunks,
-      .ranks = collective.ranks(),
-      .pattern = collective.pattern(),
-      .in_place = collective.in_place(),
-      .out_of_place = !collective.in_place()};
+  const Pattern pattern = collective.pattern();
+  const int parts = rules.counts_one_part_of(pattern)
+                        ? 1
+                        : std::max(collective.most_parts().input, collective.most_parts().output);
+  Schedule schedule{.protocol = protocol,
+                    .chunks_per_loop = parts * collective.shape().chunks,
+                    .ranks = collective.ranks(),
+                    .pattern = pattern,
+                    .spelling = std::string(rules.spelling(pattern)),
+                    .in_place = collective.in_place(),
+                    .out_of_place = !collective.in_place()};
   for (const Block& block : graph.blocks)
     schedule.channels = std::max(schedule.channels, block.channel + 1);
-  if (has_root(collective.pattern())) schedule.root = collective.shape().root;
-  if (collective.pattern() == Pattern::custom) schedule.specification = collective;
-  for (int rank = 0; rank < collective.ranks(); ++rank) {
-    const auto chunks = [&](int buffer) { return graph.source.buffers[buffer].chunks[rank]; };
-    schedule.gpus.push_back(
-        {.id = rank,
-         .chunks = {chunks(input_buffer), chunks(output_buffer), chunks(first_scratch_buffer)}});
-  }
+  if (has_root(pattern)) schedule.root = collective.shape().root;
+  if (pattern == Pattern::custom) schedule.specification = collective;
+  for (int rank = 0; rank < collective.ranks(); ++rank)
+    schedule.gpus.push_back(declare_buffers(graph, rank, rules, schedule.chunks_per_loop));
   return schedule;
 }
 
 /// Adds the empty blocks, and returns the id of each on its rank.
-std::vector<int> add_blocks(const InstructionGraph& graph, Schedule& schedule) {
+std::vector<int> add_blocks(const InstructionGraph& graph, const std::vector<bool>& awaited,
+                            const TargetRules& rules, Schedule& schedule) {
+  // Only a block with a small id can be waited for.
+  std::vector<bool> needs_small_id(graph.blocks.size());
+  std::vector<int> blocks_on(schedule.ranks);
+  for (const Block& block : graph.blocks) ++blocks_on[block.rank];
+  for (int number = 0; number < length(awaited); ++number)
+    if (const Instruction& instruction = graph.instructions[number];
+        awaited[number] && blocks_on[instruction.rank()] - 1 > rules.awaited_block)
+      needs_small_id[instruction.block] = true;
+
   std::vector<int> numbers(graph.blocks.size());
   std::iota(numbers.begin(), numbers.end(), 0);
-  std::ranges::stable_sort(numbers, {}, [&](int number) {
-    return std::pair(graph.blocks[number].label.value_or(INT_MAX), graph.blocks[number].channel);
+  std::ranges::sort(numbers, {}, [&](int number) {
+    const Block& block = graph.blocks[number];
+    return std::tuple(!needs_small_id[number], block.label.value_or(INT_MAX), block.channel,
+                      number);
   });
   const auto peer = [](int rank) { return rank == none ? std::nullopt : std::optional(rank); };
   std::vector<int> ids(graph.blocks.size());
@@ -50,32 +75,63 @@ std::vector<int> add_blocks(const InstructionGraph& graph, Schedule& schedule) {
   return ids;
 }
 
+/// A copy of a spare chunk onto itself. It cannot end before the step in front of it has.
+Step fence(Gpu& gpu, int spare_chunk) {
+  gpu.chunks[static_cast<int>(BufferKind::scratch)] = spare_chunk + 1;
+  const Address spare{BufferKind::scratch, spare_chunk};
+  return {.type = StepType::cpy, .src = spare, .dst = spare, .count = 1};
+}
+
+/// The loaders fuse neighbouring `re` steps into one place, unless the first signals.
+void part_reductions(std::vector<Step>& steps, int longest_chain) {
+  for (int position = 1, chain = 1; position < length(steps); ++position) {
+    Step& previous = steps[position - 1];
+    const Step& step = steps[position];
+    const bool chained = previous.type == StepType::re && step.type == StepType::re &&
+                         previous.dst == step.dst && previous.src.buffer == step.src.buffer &&
+                         !previous.signals && !step.after;
+    const bool parts =
+        chained && (chain == longest_chain || step.count != previous.count || step.src == step.dst);
+    previous.signals |= parts;
+    chain = chained && !parts ? chain + 1 : 1;
+  }
+}
+
 Address address(Location at) { return {static_cast<BufferKind>(at.buffer), at.index}; }
 
 }  // namespace
 
-Schedule emit(const InstructionGraph& graph) {
-  Schedule schedule = header(graph);
-  const std::vector<int> ids = add_blocks(graph, schedule);
+Schedule emit(const InstructionGraph& graph, const TargetRules& rules, Protocol protocol) {
+  std::vector<bool> awaited(graph.instructions.size());
+  for (int number = 0; number < length(awaited); ++number)
+    for (const int dependency : graph.dependencies[number]) awaited[dependency] = true;
+  Schedule schedule = header(graph, rules, protocol);
+  const std::vector<int> ids = add_blocks(graph, awaited, rules, schedule);
+  const bool fences_sends = rules.ll_sends_signal_early && protocol == Protocol::ll;
 
   std::vector<int> positions(graph.instructions.size());
   for (int number = 0; number < length(graph.instructions); ++number) {
     const Instruction& instruction = graph.instructions[number];
-    std::vector<ThreadBlock>& blocks = schedule.gpus[instruction.rank()].blocks;
-    std::vector<Step>& steps = blocks[ids[instruction.block]].steps;
+    Gpu& gpu = schedule.gpus[instruction.rank()];
+    std::vector<Step>& steps = gpu.blocks[ids[instruction.block]].steps;
     Step step{.type = instruction.type,
               .src = address(instruction.src),
               .dst = address(instruction.dst),
               .count = instruction.count};
-    for (const int awaited : graph.dependencies[number]) {
+    for (const int dependency : graph.dependencies[number]) {
       if (step.after) steps.push_back({.type = StepType::nop, .after = step.after});
-      const int id = ids[graph.instructions[awaited].block];
-      step.after = {.block = id, .position = positions[awaited]};
-      blocks[id].steps[positions[awaited]].signals = true;
+      step.after = {.block = ids[graph.instructions[dependency].block],
+                    .position = positions[dependency]};
     }
-    positions[number] = length(steps);
     steps.push_back(step);
+    if (fences_sends && awaited[number] && step.type == StepType::s)
+      steps.push_back(fence(gpu, graph.source.buffers[first_scratch_buffer].chunks[gpu.id]));
+    steps.back().signals = awaited[number];
+    positions[number] = length(steps) - 1;
   }
+
+  for (Gpu& gpu : schedule.gpus)
+    for (ThreadBlock& block : gpu.blocks) part_reductions(block.steps, rules.chained_reductions);
   return schedule;
 }
 

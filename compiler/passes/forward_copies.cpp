@@ -44,11 +44,7 @@ void delete_dead_copies(ChunkGraph& graph) {
 
   std::vector<Operation> kept;  // backwards
   kept.reserve(graph.operations.size());
-  const auto keep = [&](Operation op, int first, int end) {
-    op.from.index += first;
-    op.to.index += first;
-    op.operand.index += first;
-    op.count = end - first;
+  const auto keep = [&](const Operation& op) {
     for (int i = 0; i < op.count; ++i) {
       live[op.to + i] = 0;
       live[op.from + i] = 1;
@@ -60,7 +56,7 @@ void delete_dead_copies(ChunkGraph& graph) {
     for (int end = op.count; end > 0;) {
       int first = end;
       while (first > 0 && (!op.is_copy() || live[op.to + (first - 1)] != 0)) --first;
-      if (first < end) keep(op, first, end);
+      if (first < end) keep(op.piece(first, end - first));
       end = first - 1;
     }
   std::ranges::reverse(kept);

@@ -43,7 +43,7 @@ class Hazards {
   /// What has been found since `begin`: each once, ascending.
   std::span<const int> found() {
     std::ranges::sort(found_);
-    found_.erase(std::unique(found_.begin(), found_.end()), found_.end());
+    found_.erase(std::ranges::unique(found_).begin(), found_.end());
     return found_;
   }
 

@@ -117,15 +117,15 @@ class Rounds {
     });
   }
 
-  void start(int task) {
-    const int count = send_of(task).count;
-    send(task, /*relays=*/false);
-    last_stream_[send_of(task).rank()] = task;
-    int relay = count == 1 ? none : next_in_stream(task, task);
-    if (count <= buffered_chunks && relay == none) return buffered_.push_back(task);
-    for (receive(task); relay != none; relay = next_in_stream(relay, task)) {
-      send(relay, /*relays=*/true);
-      receive(relay);
+  void start(int head) {
+    const int count = send_of(head).count;
+    send(head, /*relays=*/false);
+    last_stream_[send_of(head).rank()] = head;
+    int task = count == 1 ? none : next_in_stream(head, head);
+    if (count <= buffered_chunks && task == none) return buffered_.push_back(head);
+    for (receive(head); task != none; task = next_in_stream(task, head)) {
+      send(task, /*relays=*/true);
+      receive(task);
     }
   }
 

@@ -40,6 +40,7 @@ struct ThreadBlock {
   std::optional<int> recv_peer{};
   int channel = 0;
   std::vector<Step> steps{};
+  int numbered_steps = 0;  ///< One more than the largest `s` in the file, which only loaders heed.
   int line = 0;
 };
 
@@ -52,6 +53,12 @@ struct Gpu {
   int declared(BufferKind buffer) const { return chunks[static_cast<int>(buffer)]; }
 };
 
+/// A way of writing a file that means nothing, but that no MSCCL runtime can read.
+struct Quirk {
+  int line = 0;
+  std::string what{};  ///< "a tab".
+};
+
 struct Schedule {
   std::optional<std::string> name{};
   Protocol protocol = Protocol::simple;
@@ -59,15 +66,20 @@ struct Schedule {
   int chunks_per_loop = 0;
   int ranks = 0;
   Pattern pattern = Pattern::custom;
+  std::string spelling{};  ///< Of the pattern. Empty for its own name.
   bool in_place = false;
   std::optional<bool> out_of_place{};
   std::optional<int> root{};
   std::optional<std::int64_t> min_bytes{};
   std::optional<std::int64_t> max_bytes{};
+  std::optional<int> threads{};               ///< `nthreads`, which only msccl heeds.
   std::optional<Collective> specification{};  ///< A custom collective's.
   std::vector<Gpu> gpus{};
+  std::optional<Quirk> quirk{};  ///< The first in the file.
   std::string file{};
   int line = 0;
+
+  std::string_view coll() const { return spelling.empty() ? tutti::name(pattern) : spelling; }
 
   /// Whether it claims to be right in place, or out of place. It always claims one of them.
   bool allows(bool placed_in_place) const {

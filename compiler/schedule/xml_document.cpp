@@ -1,3 +1,4 @@
+#include <tutti/compiler/schedule/strict_syntax.h>
 #include <tutti/compiler/schedule/xml_document.h>
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
@@ -10,6 +11,8 @@
 
 namespace tutti {
 namespace {
+
+constexpr std::size_t most_shown = 40;  // of a value
 
 struct CodeUnit {
   std::size_t bytes = 1;
@@ -53,6 +56,8 @@ XmlDocument::XmlDocument(std::string bytes, std::string file)
 
   // UTF-8 is parsed in place, which overwrites line breaks. Other encodings are copied first.
   find_lines(pugi::encoding_utf8);
+  if (const auto quirk = find_syntax_quirk(bytes_))
+    note_quirk(line_at(static_cast<std::ptrdiff_t>(quirk->offset)), quirk->what);
   const bool ends_in_tag = trim(bytes_).ends_with('>');
   const bool is_ascii = std::ranges::all_of(bytes_, [](char c) { return (c & 0x80) == 0; });
   const pugi::xml_parse_result parsed =
@@ -77,6 +82,7 @@ XmlDocument::XmlDocument(std::string bytes, std::string file)
 
 void XmlDocument::find_lines(pugi::xml_encoding encoding) {
   line_starts_.assign(1, 0);
+  last_line_ = 0;
   if (encoding == pugi::encoding_utf8) {
     const char line_end = bytes_.find('\n') == std::string::npos ? '\r' : '\n';
     for (std::size_t at = 0; (at = bytes_.find(line_end, at)) != std::string::npos;)
@@ -130,6 +136,10 @@ void XmlDocument::fail(int line, std::string message, std::string help) const {
       .place = Place(file_, line), .message = std::move(message), .help = std::move(help)});
 }
 
+void XmlDocument::note_quirk(int line, std::string_view what) {
+  if (!quirk_ || line < quirk_->line) quirk_ = {line, std::string(what)};
+}
+
 std::optional<std::string_view> XmlElement::text(const char* name) const {
   const pugi::xml_attribute attribute = node_.attribute(name, next_);
   if (attribute.empty()) return std::nullopt;
@@ -155,36 +165,49 @@ std::optional<int> XmlElement::integer(const char* name) const {
   return static_cast<int>(*value);
 }
 
-std::optional<int> XmlElement::choice(const char* name,
-                                      std::span<const std::string_view> names) const {
+int XmlElement::integer(const char* name, std::optional<int> fallback) const {
+  const std::optional<int> value = integer(name);
+  return value ? *value : absent(name, fallback);
+}
+
+int XmlElement::choice(const char* name, std::span<const std::string_view> names,
+                       std::optional<int> fallback) const {
   const auto written = text(name);
-  if (!written) return std::nullopt;
+  if (!written) return absent(name, fallback);
+  if (const auto exact = std::ranges::find(names, *written); exact != names.end())
+    return static_cast<int>(exact - names.begin());
   const auto found = find_name(names, trim(*written));
-  if (!found) fail(name, "is unknown", suggest(names, *written));
-  return found;
+  if (!found) fail(name, "is unknown", suggest(names, written->substr(0, most_shown)));
+  note_quirk(name);
+  return *found;
 }
 
-int XmlElement::required_integer(const char* name) const {
-  const auto value = integer(name);
-  if (!value) fail(name, "");
-  return *value;
+void XmlElement::skip(const char* name, std::span<const std::string_view> names) const {
+  const auto written = text(name);
+  if (!written || (!names.empty() && std::ranges::count(names, *written) == 0)) note_quirk(name);
 }
 
-int XmlElement::required_choice(const char* name, std::span<const std::string_view> names) const {
-  const auto value = choice(name, names);
-  if (!value) fail(name, "");
-  return *value;
+void XmlElement::note_quirk(const char* name) const {
+  if (const auto& known = document_.quirk(); known && known->line <= line_) return;
+  document_.note_quirk(
+      line_, text(name) ? quote(name) : fmt::format("a <{}> with no {}", node_.name(), name));
 }
 
 void XmlElement::fail(const char* name, std::string_view fault, std::string help) const {
-  constexpr std::size_t most_shown = 40;
-  const auto written = text(name);
-  document_.fail(line_,
-                 written
-                     ? fmt::format("{}=\"{}{}\" in <{}> {}", name, written->substr(0, most_shown),
-                                   written->size() > most_shown ? "..." : "", node_.name(), fault)
-                     : fmt::format("<{}> needs the attribute {}", node_.name(), name),
-                 std::move(help));
+  document_.fail(line_, fmt::format("{} {}", quote(name), fault), std::move(help));
+}
+
+int XmlElement::absent(const char* name, std::optional<int> fallback) const {
+  if (!fallback)
+    document_.fail(line_, fmt::format("<{}> needs the attribute {}", node_.name(), name));
+  note_quirk(name);
+  return *fallback;
+}
+
+std::string XmlElement::quote(const char* name) const {
+  const std::string_view written = text(name).value_or("");
+  return fmt::format(R"({}="{}{}" in <{}>)", name, written.substr(0, most_shown),
+                     written.size() > most_shown ? "..." : "", node_.name());
 }
 
 }  // namespace tutti

@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <climits>
 #include <utility>
 
 namespace tutti {
@@ -15,80 +17,90 @@ constexpr std::array<std::string_view, 3> buffer_letters{"i", "o", "s"};
 
 /// The format writes -1 for "no peer". Any other number is left for the verifier to judge.
 std::optional<int> peer(const XmlElement& block, const char* name) {
-  const std::optional<int> value = block.integer(name);
-  return value == -1 ? std::nullopt : value;
+  const int value = block.integer(name, -1);
+  return value == -1 ? std::nullopt : std::optional(value);
 }
 
-std::optional<bool> flag(const XmlElement& element, const char* name) {
-  const std::optional<int> value = element.integer(name);
-  return value ? std::optional(*value != 0) : std::nullopt;
+/// A field that the step does not use means nothing.
+Address read_address(const XmlElement& step, bool used, const char* buffer, const char* offset) {
+  if (used)
+    return {static_cast<BufferKind>(step.choice(buffer, buffer_letters, required)),
+            step.integer(offset, required)};
+  step.skip(buffer, buffer_letters);
+  step.skip(offset);
+  return {};
 }
 
-Address read_address(const XmlElement& step, const char* buffer, const char* offset) {
-  return {.buffer = static_cast<BufferKind>(step.required_choice(buffer, buffer_letters)),
-          .offset = step.required_integer(offset)};
-}
-
-/// A field that the step does not use means nothing, so it is not read.
 Step read_step(const XmlElement& element) {
-  Step step{.type = static_cast<StepType>(element.required_choice("type", step_type_names)),
+  Step step{.type = static_cast<StepType>(element.choice("type", step_type_names, required)),
             .line = element.line()};
-  if (reads_src(step.type)) step.src = read_address(element, "srcbuf", "srcoff");
-  if (writes_dst(step.type)) step.dst = read_address(element, "dstbuf", "dstoff");
-  if (step.type != StepType::nop) step.count = element.required_integer("cnt");
-  if (const int block = element.integer("depid").value_or(-1); block >= 0)
-    step.after = {.block = block, .position = element.required_integer("deps")};
-  step.signals = flag(element, "hasdep").value_or(false);
+  step.src = read_address(element, reads_src(step.type), "srcbuf", "srcoff");
+  step.dst = read_address(element, writes_dst(step.type), "dstbuf", "dstoff");
+  if (step.type == StepType::nop)
+    element.skip("cnt");
+  else
+    step.count = element.integer("cnt", required);
+  if (const int block = element.integer("depid", -1); block >= 0)
+    step.after = {.block = block, .position = element.integer("deps", required)};
+  else
+    element.skip("deps");
+  const int signals = element.integer("hasdep", 0);
+  if (signals != 0 && signals != 1 && step.type != StepType::nop) element.note_quirk("hasdep");
+  step.signals = signals != 0;
   return step;
 }
 
-ThreadBlock read_block(const XmlDocument& document, pugi::xml_node node) {
+ThreadBlock read_block(XmlDocument& document, pugi::xml_node node) {
   const XmlElement element(document, node);
-  if (const pugi::xml_node op = node.child("op"))
+  if (const pugi::xml_node op = node.child("op"); !op.empty())
     document.fail(document.line_of(op), "this is the <op> dialect of 2021, which no runtime loads",
                   "generate the file again, with <step> elements");
-  ThreadBlock block{.id = element.required_integer("id"),
+  ThreadBlock block{.id = element.integer("id", required),
                     .send_peer = peer(element, "send"),
                     .recv_peer = peer(element, "recv"),
-                    .channel = element.integer("chan").value_or(0),
+                    .channel = element.integer("chan", 0),
                     .line = element.line()};
-  for (const pugi::xml_node step : node.children("step"))
-    block.steps.push_back(read_step({document, step}));
+  for (const pugi::xml_node child : node.children("step")) {
+    const XmlElement step(document, child);
+    const int number = step.integer("s", 0);
+    if (number < 0) step.note_quirk("s");
+    block.numbered_steps = std::max(block.numbered_steps, std::min(number, INT_MAX - 1) + 1);
+    block.steps.push_back(read_step(step));
+  }
   return block;
 }
 
-Gpu read_gpu(const XmlDocument& document, pugi::xml_node node) {
+Gpu read_gpu(XmlDocument& document, pugi::xml_node node) {
   const XmlElement element(document, node);
-  Gpu gpu{
-      .id = element.required_integer("id"),
-      .chunks = {element.integer("i_chunks").value_or(0), element.integer("o_chunks").value_or(0),
-                 element.integer("s_chunks").value_or(0)},
-      .line = element.line()};
+  Gpu gpu{.id = element.integer("id", required),
+          .chunks = {element.integer("i_chunks", 0), element.integer("o_chunks", 0),
+                     element.integer("s_chunks", 0)},
+          .line = element.line()};
   for (const pugi::xml_node block : node.children("tb"))
     gpu.blocks.push_back(read_block(document, block));
   return gpu;
 }
 
-Collective read_specification(const XmlDocument& document, pugi::xml_node node,
+Collective read_specification(XmlDocument& document, pugi::xml_node node,
                               const Schedule& schedule) {
   const XmlElement element(document, node);
-  if (element.required_integer("version") != extras_version)
+  if (element.integer("version", required) != extras_version)
     element.fail("version", fmt::format("is not {}, which this tutti reads", extras_version),
                  "use a later release");
   std::vector<Parts> parts;
   for (const pugi::xml_node child : node.children("rank")) {
     const XmlElement rank(document, child);
-    if (rank.required_integer("id") != std::ssize(parts))
+    if (rank.integer("id", required) != std::ssize(parts))
       rank.fail("id", fmt::format("stands where rank {} should", parts.size()));
     parts.push_back(
-        {.input = rank.required_integer("inputs"), .output = rank.required_integer("outputs")});
+        {.input = rank.integer("inputs", required), .output = rank.integer("outputs", required)});
   }
 
   int line = element.line();
   try {
     Collective collective(std::string(element.text("collective").value_or("custom")),
                           {.ranks = schedule.ranks,
-                           .chunks = element.required_integer("chunks"),
+                           .chunks = element.integer("chunks", required),
                            .in_place = schedule.in_place},
                           std::move(parts));
     int rank = 0;
@@ -98,12 +110,12 @@ Collective read_specification(const XmlDocument& document, pugi::xml_node node,
         Sources sources;
         for (const pugi::xml_node source_node : output_node.children("source")) {
           const XmlElement source(document, source_node);
-          sources.push_back({.rank = source.required_integer("rank"),
-                             .index = source.required_integer("part"),
+          sources.push_back({.rank = source.integer("rank", required),
+                             .index = source.integer("part", required),
                              .ranks = source.integer("ranks").value_or(1)});
         }
         line = output.line();
-        collective.expect(rank, output.required_integer("part"), std::move(sources));
+        collective.expect(rank, output.integer("part", required), std::move(sources));
       }
       ++rank;
     }
@@ -114,16 +126,17 @@ Collective read_specification(const XmlDocument& document, pugi::xml_node node,
 }
 
 Pattern read_pattern(const XmlElement& algo) {
+  algo.skip("coll");
   const std::string_view written = trim(algo.text("coll").value_or("custom"));
   const std::optional<Pattern> pattern = find_pattern(written);
-  if (!pattern) algo.fail("coll", "is unknown", suggest(pattern_names, written));
+  if (!pattern) algo.fail("coll", "is unknown", suggest(pattern_names, written.substr(0, 40)));
   return *pattern;
 }
 
 }  // namespace
 
 Schedule parse_xml(std::string bytes, std::string file) {
-  const XmlDocument document(std::move(bytes), file);
+  XmlDocument document(std::move(bytes), file);
   const pugi::xml_node root = document.root();
   const XmlElement algo(document, root);
   if (root.name() != std::string_view("algo"))
@@ -131,25 +144,28 @@ Schedule parse_xml(std::string bytes, std::string file) {
         algo.line(),
         fmt::format("this is not a schedule: it begins with <{}>, not <algo>", root.name()));
 
-  Schedule schedule{
-      .name = std::optional<std::string>(algo.text("name")),
-      .protocol = static_cast<Protocol>(algo.choice("proto", protocol_names).value_or(0)),
-      .pattern = read_pattern(algo),
-      .in_place = flag(algo, "inplace").value_or(false),
-      .out_of_place = flag(algo, "outofplace"),
-      .root = algo.integer("root"),
-      .min_bytes = algo.large_integer("minBytes"),
-      .max_bytes = algo.large_integer("maxBytes"),
-      .file = std::move(file),
-      .line = algo.line()};
+  Schedule schedule{.name = std::optional<std::string>(algo.text("name")),
+                    .protocol = static_cast<Protocol>(algo.choice("proto", protocol_names, 0)),
+                    .pattern = read_pattern(algo),
+                    .spelling = std::string(algo.text("coll").value_or("")),
+                    .in_place = algo.integer("inplace", 0) != 0,
+
+                    .root = algo.integer("root"),
+                    .min_bytes = algo.large_integer("minBytes"),
+                    .max_bytes = algo.large_integer("maxBytes"),
+                    .threads = algo.integer("nthreads"),
+                    .file = std::move(file),
+                    .line = algo.line()};
+  if (const auto value = algo.integer("outofplace")) schedule.out_of_place = *value != 0;
   // The body comes first: an older dialect lacks the sizes, and is better told by its steps.
   for (const pugi::xml_node gpu : root.children("gpu"))
     schedule.gpus.push_back(read_gpu(document, gpu));
-  schedule.channels = algo.required_integer("nchannels");
-  schedule.chunks_per_loop = algo.required_integer("nchunksperloop");
-  schedule.ranks = algo.required_integer("ngpus");
+  schedule.channels = algo.integer("nchannels", required);
+  schedule.chunks_per_loop = algo.integer("nchunksperloop", required);
+  schedule.ranks = algo.integer("ngpus", required);
   if (const pugi::xml_node extras = root.child("tutti"); !extras.empty())
     schedule.specification = read_specification(document, extras, schedule);
+  schedule.quirk = document.quirk();
   return schedule;
 }
 

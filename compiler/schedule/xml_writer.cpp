@@ -61,10 +61,11 @@ class Writer {
     if (schedule.name) print(" name=\"{}\"", escape(*schedule.name));
     print(R"( proto="{}" nchannels="{}" nchunksperloop="{}" ngpus="{}" coll="{}" inplace="{:d}")",
           name(schedule.protocol), schedule.channels, schedule.chunks_per_loop, schedule.ranks,
-          name(schedule.pattern), schedule.in_place);
+          escape(schedule.coll()), schedule.in_place);
     if (schedule.out_of_place) print(" outofplace=\"{:d}\"", *schedule.out_of_place);
     if (schedule.min_bytes) print(" minBytes=\"{}\"", *schedule.min_bytes);
     if (schedule.max_bytes) print(" maxBytes=\"{}\"", *schedule.max_bytes);
+    if (schedule.threads) print(" nthreads=\"{}\"", *schedule.threads);
     if (schedule.root) print(" root=\"{}\"", *schedule.root);
     print(">\n");
   }

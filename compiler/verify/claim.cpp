@@ -24,14 +24,11 @@ bool counts_one_part(const Schedule& schedule, Pattern pattern) {
 Claim custom_claim(const Schedule& schedule, Shape shape) {
   if (schedule.specification) {
     shape.chunks = schedule.specification->shape().chunks;
-    return {.collective = schedule.specification->reshaped(shape),
-            .chunks = schedule.chunks_per_loop};
+    return {.collective = schedule.specification->reshaped(shape)};
   }
   const Parts sizes{.input = largest_declared(schedule, BufferKind::input),
                     .output = largest_declared(schedule, BufferKind::output)};
-  return {.collective = Collective("custom", shape, sizes),
-          .unspecified = true,
-          .chunks = schedule.chunks_per_loop};
+  return {.collective = Collective("custom", shape, sizes), .unspecified = true};
 }
 
 Claim standard_claim(const Schedule& schedule, Pattern pattern, std::optional<int> root,
@@ -44,9 +41,7 @@ Claim standard_claim(const Schedule& schedule, Pattern pattern, std::optional<in
                       schedule.chunks_per_loop, name(pattern), schedule.ranks));
   shape.chunks = schedule.chunks_per_loop / divisor;
   if (has_root(pattern)) shape.root = root.value_or(0);
-  return {.collective = Collective(pattern, shape),
-          .any_root = has_root(pattern) && !root,
-          .chunks = shape.chunks * most};
+  return {.collective = Collective(pattern, shape), .any_root = has_root(pattern) && !root};
 }
 
 }  // namespace

@@ -8,17 +8,18 @@
 
 namespace tutti {
 
-/// What to hold a schedule against, in place of what its header says.
 struct VerifyOptions {
+  /// What to hold a schedule against, in place of what its header says.
   std::optional<Pattern> pattern{};
   std::optional<int> root{};
+  /// The runtime that must load it, and whose sizes of message decide a deadlock.
+  Target target = Target::tutti;
 };
 
 struct Claim {
   Collective collective;
   bool any_root = false;     ///< It names no root, so any that fits will do.
   bool unspecified = false;  ///< It is custom and has no specification: only the sizes hold.
-  int chunks = 0;            ///< What a size in bytes is divided by, to give a chunk's.
 };
 
 /// Gives nothing, and reports `malformed`, where the header's sizes do not fit the collective.

@@ -13,12 +13,6 @@ namespace {
 
 constexpr int most_message_chunks = 71;
 
-std::int64_t message_bytes(Protocol protocol, Pattern pattern) {
-  if (protocol == Protocol::ll) return 32'768;
-  if (protocol == Protocol::ll128) return 576'000;
-  return pattern == Pattern::broadcast || pattern == Pattern::reduce ? 512 << 10 : 2 << 20;
-}
-
 /// Who waits for whom, once a schedule has stopped.
 class WaitGraph {
  public:
@@ -124,17 +118,28 @@ Diagnostic describe_cycle(const Wiring& wiring, const std::vector<Stall>& stalls
 
 }  // namespace
 
-std::vector<int> check_deadlock(const Schedule& schedule, const Wiring& wiring, const Claim& claim,
-                                Findings& findings) {
+std::optional<std::int64_t> safe_bytes(const Schedule& schedule, Pattern pattern,
+                                       const TargetRules& rules, const Liveness& liveness) {
+  if (liveness.hangs_with == 0) return std::nullopt;
+  if (liveness.hangs_with == most_message_chunks) return 0;
+  const bool has_small_steps = schedule.protocol == Protocol::simple &&
+                               (pattern == Pattern::broadcast || pattern == Pattern::reduce);
+  const std::int64_t message_bytes =
+      has_small_steps ? 512 << 10 : rules.message_bytes[static_cast<int>(schedule.protocol)];
+  return message_bytes * schedule.chunks_per_loop / (liveness.hangs_with + 1);
+}
+
+Liveness check_deadlock(const Schedule& schedule, const Wiring& wiring, Pattern pattern,
+                        const TargetRules& rules, Findings& findings) {
   const auto run = [&](int message_chunks) {
     return make_progress(wiring, {fifo_depth(schedule.protocol), message_chunks});
   };
   Progress hung = run(1);
-  if (!hung.hangs()) return std::move(hung.order);
+  if (!hung.hangs()) return {.order = std::move(hung.order)};
 
   // Larger sizes mean fewer chunks a message, and fewer never remove a hang: bisect for the edge.
-  std::vector<int> order;
-  int hangs_with = 1;
+  Liveness liveness{.hangs_with = 1};
+  auto& [order, hangs_with] = liveness;
   for (int works_with = most_message_chunks + 1; works_with - hangs_with > 1;) {
     const int middle = (hangs_with + works_with) / 2;
     Progress trial = run(middle);
@@ -151,21 +156,20 @@ std::vector<int> check_deadlock(const Schedule& schedule, const Wiring& wiring, 
   if (hangs_with == most_message_chunks) {
     diagnostic.message = "it hangs at every size: " + diagnostic.message;
   } else {
-    const std::int64_t safe_bytes = message_bytes(schedule.protocol, claim.collective.pattern()) *
-                                    claim.chunks / (hangs_with + 1);
+    const std::int64_t safe = safe_bytes(schedule, pattern, rules, liveness).value_or(0);
     const std::int64_t max_bytes = schedule.max_bytes.value_or(0);
-    const bool beyond = max_bytes > 0 && max_bytes <= safe_bytes;
+    const bool beyond = max_bytes > 0 && max_bytes <= safe;
     diagnostic.message =
         fmt::format("{}it {} above {}, where a message holds only {}: {}",
                     beyond ? "beyond its maxBytes, " : "", beyond ? "would hang" : "hangs",
-                    format_size(safe_bytes), counted(hangs_with, "chunk"), diagnostic.message);
+                    format_size(safe), counted(hangs_with, "chunk"), diagnostic.message);
     if (beyond)
       diagnostic.severity = Severity::warning;
-    else if (safe_bytes > schedule.min_bytes.value_or(0))
-      diagnostic.help += fmt::format(", or set maxBytes=\"{}\"", safe_bytes);
+    else if (safe > schedule.min_bytes.value_or(0))
+      diagnostic.help += fmt::format(", or set maxBytes=\"{}\"", safe);
   }
   findings.add(Kind::deadlock, std::move(diagnostic));
-  return order;
+  return liveness;
 }
 
 }  // namespace tutti

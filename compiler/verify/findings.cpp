@@ -5,9 +5,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace tutti {
+
+std::vector<Diagnostic> diagnostics_of(const std::vector<Finding>& findings) {
+  std::vector<Diagnostic> diagnostics;
+  for (const auto& [kind, diagnostic] : findings)
+    diagnostics.emplace_back(diagnostic).message += fmt::format(" [{}]", name(kind));
+  return diagnostics;
+}
 
 void Findings::add(Kind kind, Diagnostic diagnostic) {
   if (diagnostic.severity == Severity::warning) {
@@ -17,6 +25,7 @@ void Findings::add(Kind kind, Diagnostic diagnostic) {
     };
     if (std::ranges::none_of(warnings_, same)) warnings_.push_back({kind, std::move(diagnostic)});
   } else if (std::ranges::count(errors_, kind, &Finding::kind) < limits::faults_shown) {
+    diagnostic.message.insert(0, introduction_);
     errors_.push_back({kind, std::move(diagnostic)});
   } else {
     add_unshown(kind, 1);
@@ -41,9 +50,9 @@ void Findings::add_unshown(Kind kind, std::int64_t count) {
 std::vector<Finding> Findings::errors() const {
   std::vector<Finding> errors = errors_;
   auto unshown = unshown_;
-  for (auto last = errors.rbegin(); last != errors.rend(); ++last)
-    if (const std::int64_t more = std::exchange(unshown[static_cast<int>(last->kind)], 0); more > 0)
-      last->diagnostic.notes.push_back(
+  for (Finding& last : std::views::reverse(errors))
+    if (const std::int64_t more = std::exchange(unshown[static_cast<int>(last.kind)], 0); more > 0)
+      last.diagnostic.notes.push_back(
           {at(0), fmt::format("and {} of this kind", counted(more, "more fault"))});
   return errors;
 }

@@ -16,13 +16,19 @@ enum class Kind : std::uint8_t {
   race,
   uninitialized,
   wrong_result,
-  reduction_order,   ///< Always a warning.
-  overwrites_input,  ///< Likewise.
+  target,
+  // The rest are always warnings.
+  reduction_order,
+  overwrites_input,
+  never_selected,  ///< This and the next are about an MSCCL runtime.
+  hazard,
 };
 
-inline constexpr std::array<std::string_view, 7> kind_names{
-    "malformed",       "deadlock",        "race", "uninitialized", "wrong-result",
-    "reduction-order", "overwrites-input"};
+inline constexpr std::array<std::string_view, 10> kind_names{
+    "malformed",       "deadlock",         "race",
+    "uninitialized",   "wrong-result",     "target",
+    "reduction-order", "overwrites-input", "never-selected",
+    "hazard"};
 
 constexpr std::string_view name(Kind kind) { return kind_names[static_cast<int>(kind)]; }
 
@@ -31,12 +37,18 @@ struct Finding {
   Diagnostic diagnostic{};
 };
 
+/// With the kind in brackets after each message.
+std::vector<Diagnostic> diagnostics_of(const std::vector<Finding>& findings);
+
 /// Gathers what is found in one file: the first few of each kind, and the number of the rest.
 class Findings {
  public:
   explicit Findings(std::string file) : file_(std::move(file)) {}
 
   Place at(int line) const { return Place(file_, line); }
+
+  /// Puts this in front of each further error.
+  void introduce_errors(std::string_view words) { introduction_ = words; }
 
   void add(Kind kind, Diagnostic diagnostic);
   void error(Kind kind, int line, std::string message, std::string help = {});
@@ -51,6 +63,7 @@ class Findings {
 
  private:
   std::string file_;
+  std::string introduction_;
   std::vector<Finding> errors_;
   std::vector<Finding> warnings_;
   std::array<std::int64_t, kind_names.size()> unshown_{};

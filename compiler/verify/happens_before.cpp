@@ -14,11 +14,20 @@ namespace {
 
 constexpr int blocks_per_sweep = 8;
 
+bool says_finished(const Wiring& wiring, int signaller, SendSignals signals) {
+  return signaller == none || signals == SendSignals::when_finished ||
+         wiring.step(signaller).type != StepType::s;
+}
+
 /// Breadth first, and across a message only when the steps at hand are used up.
 class BackwardSearch {
  public:
-  BackwardSearch(const Wiring& wiring, const std::vector<int>& times)
-      : wiring_(wiring), times_(times), seen_(times.size()), latest_(wiring.blocks.size()) {}
+  BackwardSearch(const Wiring& wiring, const std::vector<int>& times, SendSignals signals)
+      : wiring_(wiring),
+        times_(times),
+        signals_(signals),
+        seen_(times.size()),
+        latest_(wiring.blocks.size()) {}
 
   /// Steps before `earliest_time` are on no path that will be asked for.
   void restart(int node, int earliest_time) {
@@ -44,7 +53,8 @@ class BackwardSearch {
       return !near_.empty();
     }
     const auto [node, finished] = near_[next_++];
-    reach({.node = wiring_.nodes[node].after, .finished = true});
+    const int after = wiring_.nodes[node].after;
+    reach({.node = after, .finished = says_finished(wiring_, after, signals_)});
     reach({.node = wiring_.previous(node), .finished = true});
     if (const int sender = wiring_.nodes[node].sender; sender != none)
       far_.push_back({.node = sender, .finished = finished});
@@ -54,7 +64,7 @@ class BackwardSearch {
  private:
   struct Visit {
     int node;
-    bool finished;  // or else it has only begun, being upstream of the start
+    bool finished;  // or else it is only known to have begun
   };
 
   struct Latest {
@@ -64,16 +74,18 @@ class BackwardSearch {
 
   void reach(Visit visit) {
     if (visit.node == none || times_[visit.node] < earliest_time_) return;
-    if (visit.finished) {
-      if (std::exchange(seen_[visit.node], search_) == search_) return;
-      if (!has_reached(visit.node))
-        latest_[wiring_.nodes[visit.node].block] = {search_, visit.node};
-    }
+    // A visit as finished does all that one as begun would.
+    const int mark = 2 * search_ + (visit.finished ? 1 : 0);
+    if (seen_[visit.node] >= mark) return;
+    seen_[visit.node] = mark;
+    if (visit.finished && !has_reached(visit.node))
+      latest_[wiring_.nodes[visit.node].block] = {search_, visit.node};
     near_.push_back(visit);
   }
 
   const Wiring& wiring_;
   const std::vector<int>& times_;
+  SendSignals signals_;
   std::vector<int> seen_;
   std::vector<Latest> latest_;  // by block
   std::vector<Visit> near_;
@@ -86,13 +98,14 @@ class BackwardSearch {
 /// Vector clocks with a lane for each of a few blocks, which holds the time of its latest step.
 class Sweep {
  public:
-  Sweep(const Wiring& wiring, std::span<const int> order, const std::vector<int>& times)
+  Sweep(const Wiring& wiring, std::span<const int> order, const std::vector<int>& times,
+        SendSignals signals)
       : steps_(order.size()), clocks_(order.size()) {
     const auto time_of = [&](int node) { return node == none ? none : times[node]; };
     for (int time = 0; time < length(order); ++time) {
       const Wiring::Node& node = wiring.nodes[order[time]];
       steps_[time] = {node.block, time_of(wiring.previous(order[time])), time_of(node.after),
-                      time_of(node.sender)};
+                      time_of(node.sender), says_finished(wiring, node.after, signals)};
     }
   }
 
@@ -103,8 +116,10 @@ class Sweep {
       const Timed& step = steps_[time];
       Clocks clocks{never, never};
       if (step.sender >= first_time) clocks = clocks_[step.sender];
-      for (const int other : {step.previous, step.after})
-        if (other >= first_time) merge(clocks.begun, clocks_[other].finished);
+      if (step.previous >= first_time) merge(clocks.begun, clocks_[step.previous].finished);
+      if (step.after >= first_time)
+        merge(clocks.begun,
+              step.after_finished ? clocks_[step.after].finished : clocks_[step.after].begun);
       merge(clocks.finished, clocks.begun);
       for (int lane = 0; lane < blocks_per_sweep; ++lane)
         clocks.finished[lane] = lanes[lane] == step.block ? time : clocks.finished[lane];
@@ -125,6 +140,7 @@ class Sweep {
     int previous;
     int after;
     int sender;
+    bool after_finished;
   };
 
   /// What has finished by the time that a step has begun, and by the time that it has finished.
@@ -144,8 +160,9 @@ class Sweep {
 
 class Orderer {
  public:
-  Orderer(const Wiring& wiring, std::span<const int> order, std::span<const StepPair> pairs)
-      : wiring_(wiring), order_(order), pairs_(pairs), times_(order.size()) {
+  Orderer(const Wiring& wiring, std::span<const int> order, std::span<const StepPair> pairs,
+          SendSignals signals)
+      : wiring_(wiring), order_(order), pairs_(pairs), signals_(signals), times_(order.size()) {
     for (int time = 0; time < length(order); ++time) times_[order[time]] = time;
   }
 
@@ -160,7 +177,7 @@ class Orderer {
   int source_block(int pair) const { return wiring_.nodes[pairs_[pair].earlier].block; }
 
   void search() {
-    BackwardSearch search(wiring_, times_);
+    BackwardSearch search(wiring_, times_, signals_);
     std::vector<int> budgets(wiring_.blocks.size(), length(order_) / blocks_per_sweep);
     for (int first = 0, end = 0; first < length(pairs_); first = end) {
       int earliest_time = INT_MAX;
@@ -178,7 +195,7 @@ class Orderer {
   }
 
   void sweep() {
-    Sweep sweep(wiring_, order_, times_);
+    Sweep sweep(wiring_, order_, times_, signals_);
     std::ranges::sort(open_, {}, [&](int pair) { return source_block(pair); });
     for (auto first = open_.begin(), end = first; first != open_.end(); first = end) {
       std::vector<int> blocks;
@@ -204,6 +221,7 @@ class Orderer {
   const Wiring& wiring_;
   std::span<const int> order_;
   std::span<const StepPair> pairs_;
+  SendSignals signals_;
   std::vector<int> times_;  // by step: its place in the order
   std::vector<int> open_;
   std::vector<int> unordered_;
@@ -212,9 +230,9 @@ class Orderer {
 }  // namespace
 
 std::vector<int> find_unordered(const Wiring& wiring, std::span<const int> order,
-                                std::span<const StepPair> pairs) {
+                                std::span<const StepPair> pairs, SendSignals signals) {
   if (pairs.empty()) return {};
-  return Orderer(wiring, order, pairs).unordered();
+  return Orderer(wiring, order, pairs, signals).unordered();
 }
 
 }  // namespace tutti

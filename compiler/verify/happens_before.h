@@ -17,9 +17,12 @@ struct StepPair {
   int later = 0;
 };
 
+/// Whether the signal of an `s` step says that it has finished, or only that it has begun.
+enum class SendSignals : bool { when_finished, early };
+
 /// The positions, ascending, of the pairs that nothing orders. Pairs with the same `later` should
 /// be neighbours, since they share one search.
 std::vector<int> find_unordered(const Wiring& wiring, std::span<const int> order,
-                                std::span<const StepPair> pairs);
+                                std::span<const StepPair> pairs, SendSignals signals);
 
 }  // namespace tutti

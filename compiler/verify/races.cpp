@@ -90,14 +90,16 @@ class Conflicts {
 
 /// The same order, but with `node` and all that needs it put off until just after `other`.
 std::vector<int> put_off(const Wiring& wiring, std::span<const int> order, int node, int other) {
-  std::vector<int> result(order.begin(), order.end());
   std::vector<bool> late(order.size());
   const auto is_late = [&](int step) { return step != none && late[step]; };
   for (const int step : order)
     late[step] = step == node || is_late(wiring.previous(step)) ||
                  is_late(wiring.nodes[step].after) || is_late(wiring.nodes[step].sender);
-  std::stable_partition(result.begin(), std::ranges::find(result, other) + 1,
-                        [&](int step) { return !late[step]; });
+  const auto end = std::ranges::find(order, other) + 1;
+  std::vector<int> result;
+  std::ranges::remove_copy_if(order.begin(), end, std::back_inserter(result), is_late);
+  std::ranges::copy_if(order.begin(), end, std::back_inserter(result), is_late);
+  result.insert(result.end(), end, order.end());
   return result;
 }
 
@@ -107,7 +109,7 @@ std::string suggest_dependency(const Wiring& wiring, StepPair pair) {
     return line > 0 ? fmt::format("line {}", line) : wiring.describe(node);
   };
   return fmt::format(
-      "put depid=\"{}\" deps=\"{}\" on {}{}{}", wiring.block_of(pair.earlier).source->id,
+      R"(put depid="{}" deps="{}" on {}{}{})", wiring.block_of(pair.earlier).source->id,
       wiring.position(pair.earlier), wiring.step(pair.later).after ? "a new nop in front of " : "",
       name(pair.later),
       wiring.step(pair.earlier).signals ? "" : ", and hasdep=\"1\" on " + name(pair.earlier));
@@ -129,11 +131,13 @@ std::string describe_access(const Wiring& wiring, const Cells& cells, int node, 
 void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> order,
                  const CountFaults& count_faults, Findings& findings) {
   const Conflicts conflicts(wiring, cells, order);
-  std::vector<int> races = find_unordered(wiring, order, conflicts.pairs());
+  std::vector<int> races =
+      find_unordered(wiring, order, conflicts.pairs(), SendSignals::when_finished);
   if (races.empty()) return;
 
   findings.add_unshown(Kind::race, std::max(0, length(races) - limits::faults_shown));
-  std::ranges::stable_sort(races, {}, [&](int race) { return conflicts.pairs()[race].later; });
+  std::ranges::sort(races, {},
+                    [&](int race) { return std::pair(conflicts.pairs()[race].later, race); });
   races.resize(std::min(length(races), limits::faults_shown));
   const std::int64_t faults = count_faults(order);
   for (const int race : races) {
@@ -155,6 +159,14 @@ void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> 
          .help = streams ? "give the two the same range, or ranges that do not overlap"
                          : suggest_dependency(wiring, pair)});
   }
+}
+
+std::optional<StepPair> find_race_with_early_signals(const Wiring& wiring, const Cells& cells,
+                                                     std::span<const int> order) {
+  const Conflicts conflicts(wiring, cells, order);
+  const std::vector<int> races =
+      find_unordered(wiring, order, conflicts.pairs(), SendSignals::early);
+  return races.empty() ? std::nullopt : std::optional(conflicts.pairs()[races[0]]);
 }
 
 }  // namespace tutti

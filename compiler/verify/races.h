@@ -2,6 +2,7 @@
 
 #include <tutti/compiler/verify/cells.h>
 #include <tutti/compiler/verify/findings.h>
+#include <tutti/compiler/verify/happens_before.h>
 #include <tutti/compiler/verify/wiring.h>
 
 #include <cstdint>
@@ -17,5 +18,10 @@ using CountFaults = std::function<std::int64_t(std::span<const int> order)>;
 /// suggests the dependency in whichever direction leaves fewer faults.
 void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> order,
                  const CountFaults& count_faults, Findings& findings);
+
+/// In a schedule with no race: a send and an overwrite of its source that would be one, if sends
+/// signalled before they had finished.
+std::optional<StepPair> find_race_with_early_signals(const Wiring& wiring, const Cells& cells,
+                                                     std::span<const int> order);
 
 }  // namespace tutti

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 #include <utility>
 
@@ -119,11 +120,11 @@ class ResultChecker {
 
   int last_writer(OutputChunk chunk) const {
     const int cell = cells_.at(chunk.rank, {BufferKind::output, chunk.index});
-    const auto found = std::find_if(order_.rbegin(), order_.rend(), [&](int node) {
-      const Touch touch = cells_.touched_by(wiring_, node);
-      return touch.write != none && cell >= touch.write && cell < touch.write + touch.count;
-    });
-    return found == order_.rend() ? none : *found;
+    for (const int node : std::views::reverse(order_))
+      if (const Touch touch = cells_.touched_by(wiring_, node);
+          touch.write != none && cell >= touch.write && cell < touch.write + touch.count)
+        return node;
+    return none;
   }
 
   int line_of(OutputChunk chunk) const {

@@ -12,11 +12,14 @@
 //                  Not so: a reduction into an output that nothing has filled.
 //   wrong-result   Each output chunk holds exactly the contributions that are asked for.
 //                  Not so: an rrs where the sum was also needed on that rank.
+//   target         The runtime that was named loads it, and reads it as it is meant.
+//                  Not so: an rrcs, for rccl.
 #pragma once
 
 #include <tutti/compiler/schedule/schedule.h>
 #include <tutti/compiler/verify/claim.h>
 #include <tutti/compiler/verify/findings.h>
+#include <tutti/compiler/verify/selection.h>
 
 #include <memory>
 #include <optional>
@@ -28,27 +31,48 @@ namespace tutti {
 class Cells;
 struct Wiring;
 
+/// What one MSCCL runtime makes of a schedule.
+struct Loading {
+  Target target = Target::tutti;
+  std::optional<Diagnostic> refusal{};  ///< The first cause, if it would refuse or misread it.
+  Selection selection{};                ///< Otherwise.
+};
+
 struct Verdict {
   std::vector<Finding> errors{};
   std::vector<Finding> warnings{};
   /// What the steps compute, where that is known: the claimed collective, or else a standard one.
   std::optional<Collective> computes{};
+  std::vector<Loading> loadings{};  ///< For each runtime, unless it is malformed.
+  int count_multiple = 1;           ///< They select it only for counts that this divides.
 
   bool ok() const { return errors.empty(); }
+  std::vector<Target> loads_in() const;
 };
 
 [[nodiscard]] Verdict verify(const Schedule& schedule, const VerifyOptions& options = {});
 
+/// A verdict's errors, thrown.
+class Rejection : public ProgramError {
+ public:
+  explicit Rejection(const Verdict& verdict);
+
+  Kind kind() const { return kind_; }
+
+ private:
+  Kind kind_;
+};
+
 /// A schedule that has passed. It is all that tutti writes to a file or runs. Copies share it.
 class VerifiedSchedule {
  public:
-  /// Throws a ProgramError with the verifier's diagnostics.
-  explicit VerifiedSchedule(Schedule schedule);
+  /// Throws a Rejection.
+  explicit VerifiedSchedule(Schedule schedule, Target target = Target::tutti);
 
   static VerifiedSchedule load(const std::string& path);
 
   const Schedule& schedule() const;
-  const std::vector<Finding>& warnings() const;
+  const Verdict& verdict() const;
   const Wiring& wiring() const;
   const Cells& cells(bool in_place) const;
 

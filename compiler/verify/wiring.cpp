@@ -83,8 +83,9 @@ class Wirer {
         wiring_.blocks.push_back({.source = &block, .rank = gpu->id});
         steps += block.steps.size();
       }
-      std::ranges::stable_sort(wiring_.blocks.begin() + wiring_.first_blocks.back(),
-                               wiring_.blocks.end(), {}, id_of);
+      std::ranges::sort(
+          wiring_.blocks.begin() + wiring_.first_blocks.back(), wiring_.blocks.end(), {},
+          [](const Wiring::Block& block) { return std::pair(id_of(block), block.source); });
     }
     wiring_.first_blocks.push_back(length(wiring_.blocks));
     if (steps > limits::steps)

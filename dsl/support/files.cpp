@@ -61,7 +61,9 @@ std::string read_file(const std::string& path, std::int64_t limit) {
   std::string bytes;
   std::int64_t size = status.st_size;
   for (std::int64_t filled = 0; size <= limit;) {
-    bytes.resize(std::min(limit, std::max<std::int64_t>({size, 2 * filled, 1 << 16})) + 1);
+    bytes.resize(std::clamp<std::int64_t>(std::max(size, 2 * filled),
+                                          std::min<std::int64_t>(limit, 1 << 16), limit) +
+                 1);
     filled += static_cast<std::int64_t>(
         std::fread(bytes.data() + filled, 1, bytes.size() - filled, file.get()));
     if (std::ferror(file.get()) != 0) throw UsageError(failure("read", path, errno));

@@ -6,17 +6,21 @@
 #include <utility>
 
 namespace tutti::cpu {
+namespace {
 
-Loans::Loans(const Script& script)
-    : lends(script.commands.size()),
-      blocks(script.commands.size()),
-      ordinals(script.commands.size()) {
+void number_commands(const Script& script, Loans& loans) {
   for (int block = 0; block < length(script.blocks); ++block)
     for (int command = script.blocks[block].first, sent = 0; command < script.blocks[block].end;
          ++command) {
-      blocks[command] = block;
-      ordinals[command] = sent += sends(script.commands[command].type) ? 1 : 0;
+      loans.blocks.push_back(block);
+      loans.ordinals.push_back(sent += sends(script.commands[command].type) ? 1 : 0);
     }
+}
+
+}  // namespace
+
+Loans::Loans(const Script& script) : lends(script.commands.size()) {
+  number_commands(script, *this);
   std::vector<int> times(script.order.size());
   for (int time = 0; time < length(times); ++time) times[script.order[time]] = time;
 

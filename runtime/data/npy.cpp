@@ -118,7 +118,7 @@ Tensor parse_npy(std::string contents, const std::string& file) {
   std::string_view code = header.type_code();
   const bool big_endian = code.starts_with('>');
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  const auto known = std::ranges::find(type_codes, code);
+  const auto* known = std::ranges::find(type_codes, code);
   if (known == type_codes.end())
     fail(file, fmt::format("its type, '{}', is not supported", code.substr(0, 16)),
          fmt::format("convert it to one of {}", fmt::join(data_type_names, ", ")));

@@ -46,7 +46,11 @@ TEST_CASE("other tools' schedules get the expected verdicts") {
     const Json& expected = item.value();
     const Verdict verdict = verify(read_xml(path_of("schedules/" + item.key())));
     REQUIRE(verdict.ok() == expected.at("ok").get<bool>());
-    if (!verdict.ok())
+    Json loads_in = Json::array();
+    for (const Target target : verdict.loads_in()) loads_in.push_back(name(target));
+    if (verdict.ok())
+      CHECK(loads_in.dump() == expected.at("loads_in").dump());
+    else
       CHECK(expected.at("kinds").dump() == Containing(std::string(name(verdict.errors[0].kind))));
   }
 }

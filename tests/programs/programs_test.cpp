@@ -12,7 +12,7 @@ TEST_CASE("allreduce_ndv2 needs 40 thread blocks an instance, on both topologies
           built_in("allreduce_ndv2", topology, {}, {.instances = instances});
       for (const Gpu& gpu : verified.schedule().gpus)
         CHECK(std::ssize(gpu.blocks) == 5 * instances);
-      CHECK(verified.warnings().empty());
+      CHECK(verified.verdict().warnings.empty());
     }
   CHECK(error_of<ProgramError>([] { built_in("allreduce_ndv2", "full:4"); }) ==
         Containing("error: allreduce_ndv2 needs 8 ranks"));
@@ -28,7 +28,7 @@ TEST_CASE("allreduce_ring on 8 ranks is 15 steps in one block, in both placement
         for (const Step& step : gpu.blocks[0].steps) types += std::string(name(step.type)) + " ";
         CHECK(types == "s rrs rrs rrs rrs rrs rrs rrcs rcs rcs rcs rcs rcs rcs r ");
       }
-      CHECK(verified.warnings().empty());
+      CHECK(verified.verdict().warnings.empty());
     }
 }
 

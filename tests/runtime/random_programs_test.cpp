@@ -30,10 +30,12 @@ Data run(const Machine& machine, const VerifiedSchedule& schedule, const Data& i
 }
 
 /// Through the whole path: the compiler, the XML, the verifier and the interpreter.
-void check_program(int seed, const Machine& machine, int most_elements, std::set<StepType>& seen) {
+void check_program(int seed, const Machine& machine, int most_elements, std::set<StepType>& seen,
+                   Target target = Target::tutti) {
   CAPTURE(seed);
   CAPTURE(std::string(machine.name));
-  const RandomProgram program(seed);
+  RandomProgram program(seed);
+  program.options.target = target;
   const Collective& collective = program.collective;
   const VerifiedSchedule schedule(
       parse_xml(to_xml(compiled(program.record(), program.options).schedule()), "random.xml"));
@@ -65,6 +67,16 @@ TEST_CASE("random programs compute on the cpu what a direct evaluation gives") {
   std::set<StepType> seen;
   for (int seed = 0; seed < trials(400); ++seed)
     check_program(seed, machines[seed % 3], seed % 3 == 2 ? 500 : 9000, seen);
+  CHECK(seen.size() == step_type_names.size());
+}
+
+TEST_CASE("random programs compute the same when they are fitted to a runtime") {
+  std::set<StepType> seen;
+  for (int seed = 0; seed < trials(400); ++seed) {
+    const Target target = runtimes[seed % runtimes.size()];
+    if (!rules_of(target).spelling(RandomProgram(seed).collective.pattern()).empty())
+      check_program(seed, plain_cpu, 500, seen, target);
+  }
   CHECK(seen.size() == step_type_names.size());
 }
 

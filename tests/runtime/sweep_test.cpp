@@ -21,30 +21,6 @@ void sweep(const VerifiedSchedule& schedule, const std::vector<Workload>& worklo
     CHECK(run_seeded(schedule, workloads, machine, options) == "");
 }
 
-/// Each output part straight from its sources.
-Program direct(const Collective& collective) {
-  Program program(collective);
-  const int chunks = collective.shape().chunks;
-  const Buffer stash = program.scratch("stash");
-  for (int rank = 0; rank < collective.ranks(); ++rank)
-    if (collective.gives_input(rank))
-      program.input()
-          .chunk(rank, 0, {.count = collective.input_chunks(rank)})
-          .send({.to = rank, .buffer = stash});
-  for (int rank = 0; rank < collective.ranks(); ++rank)
-    for (int part = 0; part < collective.parts(rank).output; ++part)
-      for (bool first = true;
-           const Source& source : collective.part_sources(rank, part).value_or(Sources{}))
-        for (int from = source.rank; from < source.rank + source.ranks; ++from) {
-          const Chunk chunk = stash.chunk(from, source.index * chunks, {.count = chunks});
-          if (std::exchange(first, false))
-            chunk.send({.to = rank, .buffer = program.output(), .index = part * chunks});
-          else
-            chunk.reduce({.into = rank, .buffer = program.output(), .index = part * chunks});
-        }
-  return program;
-}
-
 TEST_CASE("allreduce_ndv2 sums 5, 8 and 10007 elements with 1, 2 and 3 instances") {
   for (const int instances : {1, 2, 3})
     sweep(built_in("allreduce_ndv2", "ndv2", {}, {.instances = instances}),
@@ -110,7 +86,7 @@ TEST_CASE("a schedule that would hang on a GPU beyond its maxBytes runs at any s
       tb send=0 recv=0
       s i0 cnt=3
       rrc i0 o0 cnt=3)"));
-  REQUIRE(schedule.warnings().size() == 1);
+  REQUIRE(schedule.verdict().warnings.size() == 1);
   // In place, both sends are overwritten at once, so only one of them can be lent.
   for (const bool in_place : {false, true})
     sweep(schedule, sums_of({2, 30'001}), {.in_place = in_place});

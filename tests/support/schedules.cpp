@@ -7,6 +7,7 @@
 
 #include <map>
 #include <sstream>
+#include <utility>
 
 namespace tutti::test {
 namespace {
@@ -93,6 +94,29 @@ VerifiedSchedule built_in(std::string_view name, std::string_view topology,
 
 VerifiedSchedule compiled(const Program& program, const CompileOptions& options) {
   return compile(program, full(program.collective().ranks()), options);
+}
+
+Program direct(const Collective& collective) {
+  Program program(collective);
+  const int chunks = collective.shape().chunks;
+  const Buffer stash = program.scratch("stash");
+  for (int rank = 0; rank < collective.ranks(); ++rank)
+    if (collective.gives_input(rank))
+      program.input()
+          .chunk(rank, 0, {.count = collective.input_chunks(rank)})
+          .send({.to = rank, .buffer = stash});
+  for (int rank = 0; rank < collective.ranks(); ++rank)
+    for (int part = 0; part < collective.parts(rank).output; ++part)
+      for (bool first = true;
+           const Source& source : collective.part_sources(rank, part).value_or(Sources{}))
+        for (int from = source.rank; from < source.rank + source.ranks; ++from) {
+          const Chunk chunk = stash.chunk(from, source.index * chunks, {.count = chunks});
+          if (std::exchange(first, false))
+            chunk.send({.to = rank, .buffer = program.output(), .index = part * chunks});
+          else
+            chunk.reduce({.into = rank, .buffer = program.output(), .index = part * chunks});
+        }
+  return program;
 }
 
 std::string outline(const VerifiedSchedule& verified, int rank) {

@@ -25,6 +25,9 @@ VerifiedSchedule built_in(std::string_view name, std::string_view topology,
 /// For `full:N`.
 VerifiedSchedule compiled(const Program& program, const CompileOptions& options = {});
 
+/// Any collective, with each output part straight from its sources.
+Program direct(const Collective& collective);
+
 /// "s input[0]; r -> input[1] | cpy input[0] -> output[0] after 0.1": a rank's blocks and steps.
 std::string outline(const VerifiedSchedule& verified, int rank);
 

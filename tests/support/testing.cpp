@@ -21,6 +21,12 @@ std::string relative(std::string text, int first_line, Here where) {
   return text;
 }
 
+std::string replaced(std::string text, std::string_view old, std::string_view with) {
+  for (std::size_t at = 0; (at = text.find(old, at)) != std::string::npos; at += with.size())
+    text.replace(at, old.size(), with);
+  return text;
+}
+
 std::uint64_t Random::bits() { return scramble(state_++); }
 
 int trials(int usual) {

@@ -28,6 +28,9 @@ std::string error_of(const std::function<void()>& work) {
 /// `first_line`: "+2". So a test can pin a diagnostic wherever the test itself stands.
 std::string relative(std::string text, int first_line, Here where = Here::current());
 
+/// Every occurrence.
+std::string replaced(std::string text, std::string_view old, std::string_view with);
+
 /// Equal to any text that holds it, which lets doctest show both.
 struct Containing {
   explicit Containing(std::string text) : part(std::move(text)) {}

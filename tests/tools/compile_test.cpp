@@ -33,10 +33,29 @@ TEST_CASE("compile dumps the program after each pass") {
   CHECK(shell.tutti({"compile", "allreduce_ring", "--topology", "full:2", "--dump-ir", "ir"})
             .status == 0);
   CHECK(shell.list("ir") ==
-        "00-record.txt 01-replicate.txt 02-forward_copies.txt 03-lower.txt 04-assign_channels.txt "
-        "05-assign_blocks.txt "
-        "06-order.txt 07-fuse.txt 08-allocate_scratch.txt 09-place_dependencies.txt ");
-  CHECK(shell.read("ir/07-fuse.txt") == Containing("rank 1 rrcs input[0] -> input[0], from %0"));
+        "00-record.txt 01-replicate.txt 02-forward_copies.txt 03-split_counts.txt "
+        "04-localize_reductions.txt 05-lower.txt 06-assign_channels.txt 07-spread_channels.txt "
+        "08-assign_blocks.txt 09-order.txt 10-fuse.txt 11-allocate_scratch.txt "
+        "12-place_dependencies.txt ");
+  CHECK(shell.read("ir/10-fuse.txt") == Containing("rank 1 rrcs input[0] -> input[0], from %0"));
+}
+
+TEST_CASE("compile fits a target, or exits 1 with the limit and the option to change") {
+  const Shell shell;
+  CHECK(shell.tutti({"compile", "allreduce_ring", "-o", "any.xml"}).err ==
+        Containing("rccl does not load it: it has no rrs step"));
+  CHECK(shell.tutti({"verify", "any.xml", "--target", "rccl"}).status == 1);
+  CHECK(shell.tutti({"compile", "allreduce_ring", "--target", "RCCL", "-o", "fitted.xml"}).status ==
+        0);
+  CHECK(shell.tutti({"verify", "fitted.xml", "--target", "rccl"}).status == 0);
+
+  const Exit exit = shell.tutti(
+      {"compile", "allreduce_ring", "--target", "azure", "--instances", "33", "-o", "large.xml"});
+  CHECK(exit.status == 1);
+  CHECK(exit.err ==
+        "error: this does not fit azure: it has at most 32 channels, not 33 [target]\n"
+        "help: use fewer --instances than 33, or --target tutti, which has no such limits\n");
+  CHECK(shell.list() == "any.xml fitted.xml ");
 }
 
 TEST_CASE("a wrong program exits 1, and leaves the old file alone") {

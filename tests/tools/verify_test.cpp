@@ -38,6 +38,21 @@ TEST_CASE("verify prints one JSON object a line, whatever the file's name") {
   CHECK(right.at("ok") == true);
   CHECK(right.at("collective") == "allreduce");
   CHECK(right.at("errors").empty());
+  CHECK(right.at("loads_in").dump() == R"(["msccl","azure"])");
+}
+
+TEST_CASE("verify says in plain words when each runtime would run a file") {
+  const Shell shell;
+  shell.tutti(
+      {"compile", "allreduce_ring", "--min-bytes", "1K", "--max-bytes", "1M", "-o", "x.xml"});
+  CHECK(
+      shell.tutti({"verify", "x.xml"}).out ==
+      "x.xml: ok: computes allreduce on 8 ranks\n"
+      "  msccl loads it, and selects it in place, from 1 KiB, below 1 MiB, if NCCL_ALGO has MSCCL\n"
+      "  azure loads it, and selects it in place, from 1 KiB, up to 1 MiB\n"
+      "  rccl does not load it: it has no rrs step, only s, r, cpy, re and nop (line 5)\n"
+      "  other calls fall back to NCCL in silence, and so do those with avg or a count that is no "
+      "multiple of 8\n");
 }
 
 }  // namespace

@@ -28,6 +28,7 @@ struct CompileArguments {
   std::vector<std::string> settings;
   std::string topology = "full:8";
   Flag output;
+  Flag target;
   Flag instances;
   Flag protocol;
   Flag min_bytes;
@@ -37,6 +38,7 @@ struct CompileArguments {
 
 struct VerifyArguments {
   std::vector<std::string> files;
+  Flag target;
   Flag collective;
   Flag root;
   bool json = false;

@@ -5,6 +5,7 @@
 #include <tutti/programs/registry.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
+#include <tutti/tools/cli/loadings.h>
 
 #include <fmt/core.h>
 
@@ -15,6 +16,7 @@ namespace {
 
 CompileOptions read_options(const CompileArguments& arguments) {
   CompileOptions options{.instances = integer_flag("--instances", arguments.instances),
+                         .target = target_flag(arguments.target),
                          .min_bytes = size_flag("--min-bytes", arguments.min_bytes),
                          .max_bytes = size_flag("--max-bytes", arguments.max_bytes)};
   if (arguments.protocol)
@@ -62,7 +64,7 @@ Status compile_command(const CompileArguments& arguments) {
   options.name = program.defaults().name.value_or(entry.name);
   const VerifiedSchedule verified =
       compile(program, topology, options, dump_into(arguments.dump_folder));
-  print_findings(verified.warnings());
+  print_findings(verified.verdict().warnings);
 
   if (file) {
     write_xml(verified.schedule(), [&](std::string_view piece) { file->write(piece); });
@@ -71,6 +73,7 @@ Status compile_command(const CompileArguments& arguments) {
     write_xml(verified.schedule(), print_result);
   }
   print_message(fmt::format("{}: {}", arguments.output.value_or(entry.name), summarize(verified)));
+  print_message(describe_loadings(verified.verdict()));
   return Status::fine;
 }
 

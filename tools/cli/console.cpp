@@ -25,11 +25,9 @@ void print_message(std::string_view text) {
       std::fwrite(line.data(), 1, line.size(), stderr);  // there is nowhere left to complain
 }
 
-void print_findings(std::span<const Finding> findings) {
-  for (Finding finding : findings) {
-    finding.diagnostic.message += " [" + std::string(name(finding.kind)) + "]";
-    print_message(to_string(finding.diagnostic));
-  }
+void print_findings(const std::vector<Finding>& findings) {
+  for (const Diagnostic& diagnostic : diagnostics_of(findings))
+    print_message(to_string(diagnostic));
 }
 
 }  // namespace tutti::cli

@@ -5,8 +5,8 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include <span>
 #include <string_view>
+#include <vector>
 
 namespace tutti::cli {
 
@@ -21,6 +21,6 @@ void print_json(const Json& object);
 /// Ends the line.
 void print_message(std::string_view text);
 
-void print_findings(std::span<const Finding> findings);
+void print_findings(const std::vector<Finding>& findings);
 
 }  // namespace tutti::cli

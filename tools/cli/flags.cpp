@@ -23,6 +23,11 @@ std::optional<std::int64_t> size_flag(std::string_view name, const Flag& text) {
   return text ? std::optional(parse_size(name, *text)) : std::nullopt;
 }
 
+std::optional<Target> target_flag(const Flag& text) {
+  return text ? std::optional(static_cast<Target>(choose("target", target_names, *text)))
+              : std::nullopt;
+}
+
 double positive_flag(std::string_view name, std::string_view text) {
   double number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);

@@ -11,6 +11,7 @@ namespace tutti::cli {
 
 std::optional<int> integer_flag(std::string_view name, const Flag& text);
 std::optional<std::int64_t> size_flag(std::string_view name, const Flag& text);
+std::optional<Target> target_flag(const Flag& text);
 double positive_flag(std::string_view name, std::string_view text);
 
 struct RuntimeSettings {

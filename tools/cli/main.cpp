@@ -90,6 +90,8 @@ class CommandLine {
     option(app, "--topology", "NAME", arguments.topology, "full:N or ndv2");
     option(app, "-o,--output", "FILE", arguments.output,
            "Where to write the XML, in place of standard output");
+    option(app, "--target", "NAME", arguments.target,
+           "Fit it to msccl, azure or rccl; tutti, the default, has no limits");
     option(app, "--instances", "K", arguments.instances,
            "Copies that run side by side, each on 1/K of every chunk");
     option(app, "--protocol", "NAME", arguments.protocol, "Simple (the default), LL or LL128");
@@ -105,6 +107,7 @@ class CommandLine {
         add("verify", "Check that schedules cannot hang or race, and compute their collective",
             verify_command);
     app.add_option("files", arguments.files, "MSCCL XML, from any tool")->type_name("")->required();
+    option(app, "--target", "NAME", arguments.target, "They must load in msccl, azure or rccl");
     option(app, "--collective", "NAME", arguments.collective,
            "Hold them against this, whatever their headers say");
     option(app, "--root", "RANK", arguments.root, "And against this root");

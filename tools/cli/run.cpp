@@ -114,7 +114,9 @@ Status run_command(const RunArguments& arguments) {
   const RuntimeSettings settings(arguments.runtime);
   const auto count = size_flag("--count", arguments.count);
   const VerifiedSchedule schedule = VerifiedSchedule::load(arguments.file);
-  print_findings(schedule.warnings());
+  // The other warnings are about the MSCCL runtimes.
+  for (const Finding& warning : schedule.verdict().warnings)
+    if (warning.kind == Kind::reduction_order) print_findings({warning});
 
   Job job{
       .schedule = schedule,

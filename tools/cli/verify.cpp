@@ -3,6 +3,7 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
+#include <tutti/tools/cli/loadings.h>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -18,7 +19,8 @@ struct Report {
 };
 
 VerifyOptions read_options(const VerifyArguments& arguments) {
-  VerifyOptions options{.root = integer_flag("--root", arguments.root)};
+  VerifyOptions options{.root = integer_flag("--root", arguments.root),
+                        .target = target_flag(arguments.target).value_or(Target::tutti)};
   if (const Flag& text = arguments.collective) {
     options.pattern = find_pattern(*text);
     if (!options.pattern)
@@ -62,6 +64,12 @@ Json to_json(const std::string& file, const Verdict& verdict) {
   } else if (verdict.ok()) {
     object["collective"] = name(Pattern::custom);
   }
+  object["loads_in"] = Json::array();
+  for (const Target target : verdict.loads_in()) object["loads_in"].push_back(name(target));
+  object["runtimes"] = Json::object();
+  for (const Loading& loading : verdict.loadings)
+    object["runtimes"][std::string(name(loading.target))] = describe(loading);
+  if (!verdict.loadings.empty()) object["count_multiple"] = verdict.count_multiple;
   object["errors"] = to_json(verdict.errors);
   object["warnings"] = to_json(verdict.warnings);
   return object;
@@ -74,7 +82,7 @@ std::string headline(const Verdict& verdict) {
                                          counted(verdict.computes->ranks(), "rank"))
                            : "a custom collective, with no specification to hold it against";
   if (!verdict.warnings.empty()) text += "; " + counted(std::ssize(verdict.warnings), "warning");
-  return text;
+  return text + "\n" + describe_loadings(verdict);
 }
 
 }  // namespace

@@ -17,12 +17,6 @@ const char* const two_ranks = R"(
     tb recv=0
     r i0)";
 
-std::string replaced(std::string text, std::string_view old, std::string_view with) {
-  for (std::size_t at = 0; (at = text.find(old, at)) != std::string::npos; at += with.size())
-    text.replace(at, old.size(), with);
-  return text;
-}
-
 std::string widened(std::string_view ascii, int width, bool big_endian) {
   std::string text = big_endian ? std::string(width - 2, '\0') + "\xfe\xff"
                                 : "\xff\xfe" + std::string(width - 2, '\0');

@@ -1,0 +1,58 @@
+#include <tutti/compiler/settings.h>
+#include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/text.h>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace tutti {
+namespace {
+
+template <class T>
+T pick(std::optional<T> CompileOptions::* option, const CompileOptions& given,
+       const ChunkGraph& program, const std::type_identity_t<T>& fallback) {
+  return (given.*option).value_or((program.defaults.*option).value_or(fallback));
+}
+
+void require_collective(Target target, Pattern pattern) {
+  if (!rules_of(target).spelling(pattern).empty()) return;
+  std::vector<std::string_view> others;
+  for (const TargetRules& rules : target_rules)
+    if (!rules.spelling(pattern).empty()) others.push_back(name(rules.target));
+  throw ProgramError(
+      fmt::format("this does not fit {}: it has no {} collective", name(target), name(pattern)),
+      fmt::format("use --target {}", fmt::join(others, " or ")));
+}
+
+}  // namespace
+
+Settings::Settings(const CompileOptions& options, const ChunkGraph& program)
+    : name(pick(&CompileOptions::name, options, program, program.collective.name())),
+      instances(pick(&CompileOptions::instances, options, program, 1)),
+      protocol(pick(&CompileOptions::protocol, options, program, Protocol::simple)),
+      target(pick(&CompileOptions::target, options, program, Target::tutti)),
+      min_bytes(pick(&CompileOptions::min_bytes, options, program, 0)),
+      max_bytes(pick(&CompileOptions::max_bytes, options, program, 1 << 30)) {
+  if (instances < 1 || instances > limits::instances)
+    throw UsageError(
+        fmt::format("there can be 1 to {} instances, not {}", limits::instances, instances));
+  if (min_bytes < 0 || max_bytes < 0) throw UsageError("a size cannot be negative");
+  if (max_bytes != 0 && min_bytes > max_bytes)
+    throw UsageError(fmt::format("the smallest size, {}, is above the largest, {}",
+                                 format_size(min_bytes), format_size(max_bytes)),
+                     "raise --max-bytes");
+  if (max_bytes == 0 && rules().has_first_header)
+    throw ProgramError(
+        fmt::format("this does not fit {}: there a maxBytes of 0 means never", tutti::name(target)),
+        "give --max-bytes the largest size that it should run for");
+  require_collective(target, program.collective.pattern());
+
+  if (rules().counts_one_part_of(program.collective.pattern())) {
+    const int ranks = program.collective.ranks();
+    min_bytes = (min_bytes + ranks - 1) / ranks;
+    if (max_bytes > 0) max_bytes = std::max<std::int64_t>(max_bytes / ranks, 1);
+  }
+}
+
+}  // namespace tutti

@@ -1,0 +1,131 @@
+#include <tutti/compiler/verify/pitfalls.h>
+#include <tutti/compiler/verify/races.h>
+#include <tutti/compiler/verify/selection.h>
+#include <tutti/dsl/support/text.h>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+class Pitfalls {
+ public:
+  Pitfalls(const Schedule& schedule, const Wiring& wiring, const Collective& collective)
+      : schedule_(schedule), wiring_(wiring), collective_(collective) {}
+
+  void find(const TargetRules& rules, std::span<const Cells* const> cells,
+            const Liveness& liveness) {
+    target_ = rules.target;
+    if (const auto never = find_selection(schedule_, rules).never)
+      return warn(Kind::never_selected, schedule_.line,
+                  "the file loads but is never selected: " + *never);
+    find_in_header();
+    find_in_blocks();
+    find_earlier_hang(rules, liveness);
+    if (rules.ll_sends_signal_early && schedule_.protocol == Protocol::ll)
+      for (const Cells* placement : cells) find_early_signal(*placement, liveness.order);
+  }
+
+  void report(Findings& findings) {
+    for (Warning& warning : warnings_)
+      findings.warn(warning.kind, warning.line,
+                    fmt::format("in {}, {}", fmt::join(warning.targets, ", "), warning.message),
+                    std::move(warning.help));
+  }
+
+ private:
+  struct Warning {
+    Kind kind;
+    int line;
+    std::string message;
+    std::string help;
+    std::vector<std::string_view> targets;
+  };
+
+  void warn(Kind kind, int line, std::string message, std::string help = {}) {
+    const auto same = std::ranges::find(warnings_, message, &Warning::message);
+    if (same == warnings_.end())
+      warnings_.push_back({kind, line, std::move(message), std::move(help), {name(target_)}});
+    else if (same->targets.back() != name(target_))
+      same->targets.push_back(name(target_));
+  }
+
+  void find_in_header() {
+    const Pattern pattern = schedule_.pattern;
+    if (schedule_.ranks == 1 || !has_root(pattern)) return;
+    warn(
+        Kind::hazard, schedule_.line,
+        fmt::format("the file runs for calls with any root, and gives wrong data unless that is {}",
+                    collective_.shape().root),
+        "load it only in a job that uses no other root at these sizes");
+    if (schedule_.protocol == Protocol::simple &&
+        (pattern == Pattern::broadcast || pattern == Pattern::reduce))
+      warn(Kind::hazard, schedule_.line,
+           fmt::format("a {} under Simple may hang over a network, since host and kernel count its "
+                       "slots differently",
+                       name(pattern)),
+           "use LL or LL128 across machines");
+  }
+
+  void find_in_blocks() {
+    constexpr int multiprocessors = 108;
+    const Gpu& largest =
+        *std::ranges::max(wiring_.gpus, {}, [](const Gpu* gpu) { return gpu->blocks.size(); });
+    if (length(largest.blocks) > multiprocessors)
+      warn(Kind::hazard, largest.line,
+           fmt::format(
+               "rank {} hangs on a GPU that cannot hold its {} blocks at once; an A100 holds {}",
+               largest.id, largest.blocks.size(), multiprocessors),
+           "use fewer instances");
+
+    for (const Wiring::Block& block : wiring_.blocks) {
+      const bool sends_in_vain = block.source->send_peer && block.consumer == none;
+      if (sends_in_vain || (block.source->recv_peer && block.producer == none))
+        return warn(
+            Kind::hazard, block.source->line,
+            fmt::format(
+                "set-up can hang: block {} of rank {} names rank {}, which does not name it back",
+                block.source->id, block.rank,
+                (sends_in_vain ? block.source->send_peer : block.source->recv_peer).value_or(none)),
+            fmt::format("write {}=\"-1\", since no step uses it", sends_in_vain ? "send" : "recv"));
+    }
+  }
+
+  void find_earlier_hang(const TargetRules& rules, const Liveness& liveness) {
+    const auto safe = safe_bytes(schedule_, collective_.pattern(), rules, liveness);
+    if (safe && schedule_.max_bytes > safe)
+      warn(Kind::deadlock, schedule_.line,
+           fmt::format("messages are smaller, so it hangs above {}", format_size(*safe)),
+           fmt::format("set maxBytes=\"{}\"", *safe));
+  }
+
+  void find_early_signal(const Cells& cells, std::span<const int> order) {
+    if (const auto pair = find_race_with_early_signals(wiring_, cells, order))
+      warn(Kind::hazard, wiring_.step(pair->later).line,
+           fmt::format(
+               "an LL send signals while it still reads, so {} can overwrite what {} is sending",
+               wiring_.describe(pair->later), wiring_.describe(pair->earlier)),
+           "wait for a later step of that block, or compile with --target rccl");
+  }
+
+  const Schedule& schedule_;
+  const Wiring& wiring_;
+  const Collective& collective_;
+  Target target_ = Target::tutti;
+  std::vector<Warning> warnings_;
+};
+
+}  // namespace
+
+void warn_of_pitfalls(const Schedule& schedule, const Wiring& wiring, const Collective& collective,
+                      std::span<const Cells* const> cells, const Liveness& liveness,
+                      std::span<const Target> targets, Findings& findings) {
+  Pitfalls pitfalls(schedule, wiring, collective);
+  for (const Target target : targets) pitfalls.find(rules_of(target), cells, liveness);
+  pitfalls.report(findings);
+}
+
+}  // namespace tutti

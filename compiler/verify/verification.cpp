@@ -1,0 +1,96 @@
+#include <tutti/compiler/verify/loading.h>
+#include <tutti/compiler/verify/pitfalls.h>
+#include <tutti/compiler/verify/races.h>
+#include <tutti/compiler/verify/results.h>
+#include <tutti/compiler/verify/verification.h>
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace tutti {
+
+Verification::Verification(const Schedule& schedule, const VerifyOptions& options)
+    : schedule_(schedule), findings_(schedule.file) {
+  const bool well_formed = check_form(options);
+  if (well_formed) {
+    liveness_ = check_deadlock(schedule, wiring_, placements_[0].claim.collective.pattern(),
+                               rules_of(options.target), findings_);
+    check_meaning();
+  }
+  verdict_.errors = findings_.errors();
+  if (well_formed) check_runtimes(options.target);
+  verdict_.warnings = findings_.warnings();
+}
+
+bool Verification::check_form(const VerifyOptions& options) {
+  std::optional<Wiring> wiring = wire(schedule_, findings_);
+  if (!wiring) return false;
+  wiring_ = *std::move(wiring);
+  // Out of place starts with less defined, so it finds any `uninitialized` before a `wrong-result`.
+  for (const bool in_place : {false, true}) {
+    if (!schedule_.allows(in_place)) continue;
+    std::optional<Claim> claim = find_claim(schedule_, options, in_place, findings_);
+    if (!claim) return false;
+    std::optional<Cells> cells = Cells::lay_out(wiring_, claim->collective, findings_);
+    if (!cells) return false;
+    placements_.push_back({.claim = *std::move(claim), .cells = *std::move(cells)});
+  }
+  return true;
+}
+
+void Verification::check_meaning() {
+  const auto check_each = [&](const auto& check) {
+    for (Placement& placement : placements_) {
+      if (findings_.failed()) return;
+      if (placements_.size() > 1)
+        findings_.introduce_errors(placement.claim.collective.in_place() ? "in place, "
+                                                                         : "out of place, ");
+      check(placement);
+    }
+  };
+  check_each([&](const Placement& placement) {
+    const auto count_faults = [&](std::span<const int> order) {
+      return count_result_faults(wiring_, placement.cells, placement.claim, order);
+    };
+    check_races(wiring_, placement.cells, liveness_.order, count_faults, findings_);
+  });
+  check_each([&](Placement& placement) {
+    placement.computes =
+        check_results(wiring_, placement.cells, placement.claim, liveness_.order, findings_);
+    const auto& first = placements_.front().computes;
+    const bool agrees =
+        first && placement.computes && to_string(*first) == to_string(*placement.computes);
+    verdict_.computes = agrees ? first : std::nullopt;
+  });
+}
+
+void Verification::check_runtimes(Target target) {
+  const Collective& claimed = placements_[0].claim.collective;
+  verdict_.count_multiple = count_multiple(schedule_, claimed);
+  const bool right = verdict_.ok();
+  for (const Target runtime : runtimes) {
+    const TargetRules& rules = rules_of(runtime);
+    const bool asked = runtime == target && right;
+    std::vector<Diagnostic> refusals = check_loading(schedule_, wiring_, claimed, rules, !asked);
+    Loading& loading = verdict_.loadings.emplace_back();
+    loading.target = runtime;
+    if (refusals.empty())
+      loading.selection = find_selection(schedule_, rules);
+    else
+      loading.refusal = refusals.front();
+    if (!asked) continue;
+    for (Diagnostic& refusal : refusals) {
+      refusal.message = fmt::format("this does not fit {}: {}", name(runtime), refusal.message);
+      verdict_.errors.push_back({Kind::target, std::move(refusal)});
+    }
+  }
+  if (!verdict_.ok()) return;
+
+  std::vector<const Cells*> cells;
+  for (const Placement& placement : placements_) cells.push_back(&placement.cells);
+  warn_of_pitfalls(schedule_, wiring_, verdict_.computes.value_or(claimed), cells, liveness_,
+                   target == Target::tutti ? verdict_.loads_in() : std::vector{target}, findings_);
+}
+
+}  // namespace tutti

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <tutti/compiler/verify/cells.h>
+#include <tutti/compiler/verify/deadlock.h>
+#include <tutti/compiler/verify/verify.h>
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace tutti {
+
+/// Tries the rules in their order, and keeps what it learned on the way.
+class Verification {
+ public:
+  /// One way to place the buffers that the schedule claims to be right for.
+  struct Placement {
+    Claim claim;
+    Cells cells;
+    std::optional<Collective> computes{};
+  };
+
+  Verification(const Schedule& schedule, const VerifyOptions& options);
+
+  const Verdict& verdict() const { return verdict_; }
+
+  /// These two are for a schedule that has passed.
+  const Wiring& wiring() const { return wiring_; }
+  const Placement& placement(bool in_place) const {
+    return in_place ? placements_.back() : placements_.front();
+  }
+
+ private:
+  bool check_form(const VerifyOptions& options);
+  void check_meaning();
+  void check_runtimes(Target target);
+
+  const Schedule& schedule_;
+  Findings findings_;
+  Wiring wiring_;
+  std::vector<Placement> placements_;
+  Liveness liveness_;
+  Verdict verdict_;
+};
+
+}  // namespace tutti

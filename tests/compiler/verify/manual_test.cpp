@@ -1,0 +1,31 @@
+#include <tutti/compiler/schedule/xml.h>
+#include <tutti/dsl/support/files.h>
+#include <tutti/tests/support/schedules.h>
+#include <tutti/tests/support/testing.h>
+
+#include <set>
+
+namespace tutti::test {
+namespace {
+
+TEST_CASE("each example in the verifier's manual gets the diagnostic that stands under it") {
+  const std::string page = read_file(TUTTI_DOCS "/verifier.md", 1 << 20);
+  std::size_t at = 0;
+  const auto next_block = [&](std::string_view fence) {
+    const std::size_t start = page.find(fence, at) + fence.size();
+    at = page.find("```", start) + 3;
+    return page.substr(start, at - 3 - start);
+  };
+  std::set<Kind> kinds;
+  while (page.find("```xml\n", at) != std::string::npos) {
+    const Verdict verdict =
+        verify(parse_xml(next_block("```xml\n"), "x.xml"), {.target = Target::rccl});
+    REQUIRE(!verdict.ok());
+    CHECK(to_string(diagnostics_of(verdict.errors)[0]) + "\n" == next_block("```text\n"));
+    kinds.insert(verdict.errors[0].kind);
+  }
+  CHECK(kinds.size() == 6);
+}
+
+}  // namespace
+}  // namespace tutti::test

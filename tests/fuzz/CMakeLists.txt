@@ -1,0 +1,10 @@
+foreach(reader xml npy)
+  if(TUTTI_FUZZ)
+    add_executable(${reader}_fuzzer ${reader}_fuzzer.cpp)
+    target_link_options(${reader}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    # Still compiled, so that it is linted and cannot rot.
+    add_library(${reader}_fuzzer OBJECT ${reader}_fuzzer.cpp)
+  endif()
+  target_link_libraries(${reader}_fuzzer PRIVATE tutti)
+endforeach()

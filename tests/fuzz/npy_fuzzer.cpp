@@ -1,0 +1,20 @@
+// Any bytes are refused with a UsageError, or give a tensor that is the same once it has been
+// written and read again.
+#include <tutti/dsl/error.h>
+#include <tutti/runtime/data/npy.h>
+
+#include <cstdlib>
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  tutti::Tensor tensor;
+  try {
+    tensor = tutti::parse_npy({data, size}, "fuzz.npy");
+  } catch (const tutti::UsageError&) {
+    return 0;
+  }
+  const tutti::Tensor again = tutti::parse_npy(npy_header(tensor) + tensor.bytes, "again.npy");
+  if (again.type != tensor.type || again.shape != tensor.shape || again.bytes != tensor.bytes)
+    std::abort();
+  return 0;
+}

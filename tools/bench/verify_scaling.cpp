@@ -1,0 +1,122 @@
+// What `tutti verify` costs as schedules grow tenfold, in three shapes.
+//
+//   build/verify_scaling [FOLDER]
+//
+// Each file is read and verified in a fresh process. A figure is the best of five.
+#include <tutti/compiler/compile.h>
+#include <tutti/compiler/schedule/xml.h>
+#include <tutti/dsl/support/files.h>
+#include <tutti/programs/registry.h>
+#include <tutti/runtime/data/timing.h>
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <filesystem>
+#include <limits>
+
+namespace tutti {
+namespace {
+
+/// Each shape has about `steps_a_pair` steps for each pair of ranks.
+struct Family {
+  const char* name;
+  int steps_a_pair;
+  Schedule (*make)(int ranks);
+};
+
+Schedule fused_ring(int ranks) {
+  return compile(find_program("allreduce_ring").record(full(ranks)), full(ranks)).schedule();
+}
+
+/// Many blocks, and a chain of dependencies on each rank.
+Schedule all_pairs(int ranks) {
+  const Program p(allreduce({.ranks = ranks, .chunks = ranks, .in_place = true}));
+  for (int owner = 0; owner < ranks; ++owner) {
+    for (int hop = 1; hop < ranks; ++hop)
+      p.input().chunk((owner + hop) % ranks, owner).reduce({.into = owner});
+    for (int hop = 1; hop < ranks; ++hop)
+      p.input().chunk(owner, owner).send({.to = (owner + hop) % ranks});
+  }
+  return compile(p, full(ranks)).schedule();
+}
+
+/// The hard case: a chunk is overwritten by another block than sent it, and only a path round the
+/// whole ring orders the two.
+Schedule split_ring(int ranks) {
+  const Program p(allreduce({.ranks = ranks, .chunks = ranks, .in_place = true}));
+  for (int start = 0; start < ranks; ++start) {
+    Chunk chunk = p.input().chunk(start, start);
+    for (int hop = 1; hop < ranks; ++hop) chunk = chunk.reduce({.into = (start + hop) % ranks});
+    for (int hop = ranks; hop < 2 * ranks - 1; ++hop)
+      chunk = chunk.send({.to = (start + hop) % ranks, .channel = 1});
+  }
+  Schedule schedule = compile(p, full(ranks)).schedule();
+  for (Gpu& gpu : schedule.gpus)
+    for (Step& step : gpu.blocks.back().steps)
+      if (receives(step.type)) step.after.reset();
+  return schedule;
+}
+
+/// The peak memory in MiB. A process of its own starts with a fresh heap.
+template <class Work>
+double in_child(Work work) {
+  const pid_t child = ::fork();
+  if (child == 0) ::_exit(work() ? 0 : 1);
+  int status = 0;
+  rusage usage{};
+  if (child < 0 || ::wait4(child, &status, 0, &usage) != child || status != 0)
+    throw EnvironmentError("a schedule could not be written, or did not verify");
+  return static_cast<double>(usage.ru_maxrss) / 1024;
+}
+
+void measure(const Family& family, const std::string& path) {
+  double last_milliseconds = 0;
+  double last_memory = 0;
+  for (int steps = 10'000; steps <= 1'000'000; steps *= 10) {
+    const auto ranks = static_cast<int>(std::lround(std::sqrt(steps / family.steps_a_pair)));
+    in_child([&] {
+      OutputFile file(path);
+      write_xml(family.make(ranks), [&](std::string_view piece) { file.write(piece); });
+      file.commit();
+      return true;
+    });
+    double milliseconds = std::numeric_limits<double>::infinity();
+    double memory = 0;
+    for (int run = 0; run < 5; ++run)
+      milliseconds =
+          std::min(milliseconds, microseconds_of([&] {
+                                   memory = in_child([&] { return verify(read_xml(path)).ok(); });
+                                 }) / 1e3);
+
+    fmt::print("{:<12}{:>7}{:>10}{:>11.1f}{:>9.0f}", family.name, ranks, steps, milliseconds,
+               memory);
+    if (last_memory > 0)
+      fmt::print("{:>8.1f}x{:>8.1f}x", milliseconds / last_milliseconds, memory / last_memory);
+    fmt::print("\n");
+    last_milliseconds = milliseconds;
+    last_memory = memory;
+  }
+  std::filesystem::remove(path);
+}
+
+}  // namespace
+}  // namespace tutti
+
+int main(int argc, char** argv) try {
+  using namespace tutti;
+  const std::filesystem::path folder = argc > 1 ? argv[1] : std::filesystem::temp_directory_path();
+  fmt::print("{:<12}{:>7}{:>10}{:>11}{:>9}{:>9}{:>9}\n", "shape", "ranks", "steps", "ms", "MiB",
+             "time", "memory");
+  for (const Family& family : {Family{"fused ring", 2, fused_ring},
+                               {"all pairs", 4, all_pairs},
+                               {"split ring", 2, split_ring}})
+    measure(family, folder / fmt::format("tutti-scaling-{}.xml", ::getpid()));
+  return 0;
+} catch (const std::exception& error) {
+  std::ignore = std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
