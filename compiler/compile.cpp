@@ -15,6 +15,7 @@
 #include <tutti/compiler/passes/split_counts.h>
 #include <tutti/compiler/passes/spread_channels.h>
 #include <tutti/compiler/settings.h>
+#include <tutti/compiler/verify/proportion.h>
 
 #include <fmt/core.h>
 
@@ -80,6 +81,15 @@ Schedule run_passes(const ChunkGraph& program, const Settings& settings, const P
   throw ProgramError(std::move(diagnostics));
 }
 
+void require_proportion(const Schedule& schedule, Here where) {
+  std::int64_t chunks = 0;
+  for (const Gpu& gpu : schedule.gpus)
+    for (const int size : gpu.chunks) chunks += size;
+  if (const auto excess = find_disproportion(schedule, chunks))
+    throw ProgramError(Diagnostic{
+        .place = place_of(where), .message = *excess, .help = "use fewer, larger chunks"});
+}
+
 VerifiedSchedule verify_own(Schedule schedule, const Settings& settings) {
   try {
     VerifiedSchedule verified(std::move(schedule), settings.target);
@@ -103,7 +113,9 @@ VerifiedSchedule compile(const Program& program, const Topology& topology,
   const Packing packing = fit(settings.rules(), [&](const Packing& trial) {
     return run_passes(graph, settings, trial, {});
   });
-  return verify_own(run_passes(graph, settings, packing, observer), settings);
+  Schedule schedule = run_passes(graph, settings, packing, observer);
+  require_proportion(schedule, graph.where);
+  return verify_own(std::move(schedule), settings);
 }
 
 }  // namespace tutti

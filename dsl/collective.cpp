@@ -95,6 +95,7 @@ void Collective::expect(int rank, int part, Sources sources, Here where) {
       if (from < 0 || from >= ranks() || source.index < 0 || source.index >= parts_[from].input)
         fail(fmt::format("rank {} has no input part {}", from, source.index));
   }
+  listed_sources_ += std::ssize(sources);
   if (!expected_.emplace(std::pair(rank, part), std::move(sources)).second)
     fail(fmt::format("output part {} of rank {} is specified twice", part, rank));
 }

@@ -126,6 +126,9 @@ class Collective {
   /// The input chunks in an output chunk, or nothing where it is unspecified.
   std::optional<Sources> sources(int rank, int index) const;
 
+  /// How many have been given to `expect`.
+  std::int64_t listed_sources() const { return listed_sources_; }
+
  private:
   void settle_sizes(Here where);
 
@@ -135,6 +138,7 @@ class Collective {
   std::vector<Parts> parts_;
   Parts most_parts_;
   std::map<std::pair<int, int>, Sources> expected_;  // a custom one's, by rank and part
+  std::int64_t listed_sources_ = 0;
 };
 
 /// "allreduce", "broadcast from rank 2".

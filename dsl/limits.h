@@ -19,6 +19,9 @@ inline constexpr std::int64_t moved_chunks = 1 << 24;
 /// Steps in a schedule, and the sum of their counts. A send and its receive are two steps.
 inline constexpr std::int64_t steps = 2 * operations;
 inline constexpr std::int64_t step_chunks = 2 * moved_chunks;
+/// A schedule's buffers and counts come to at most so many chunks, and so many more for each step.
+inline constexpr std::int64_t free_chunks = 1 << 20;
+inline constexpr std::int64_t chunks_a_step = 512;
 /// The size of a schedule's file, and how deeply its elements nest.
 inline constexpr std::int64_t xml_bytes = std::int64_t{1} << 31;
 inline constexpr int xml_depth = 64;

@@ -30,6 +30,9 @@ WrongChunks find_wrong_chunks(const Collective& collective, const Values& values
   const auto holds = [&](Value value, const Sources& sources) {
     if (sources.size() == 1 && sources[0].ranks == 1)
       return value == values.input(sources[0].rank, sources[0].index);
+    // The hash only ever says no.
+    if (value == Value::undefined || values.content_hash(value) != values.content_hash(sources))
+      return false;
     Verdict& verdict = verdicts[value];
     if (verdict.sources != sources)
       verdict = {.sources = sources, .right = values.flatten(value) == expand(sources)};

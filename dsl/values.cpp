@@ -69,7 +69,10 @@ std::string describe_sum(std::span<const Contribution> contributions) {
 
 Values::Values(const Collective& collective)
     : ranks_(collective.ranks()),
-      inputs_(ranks_ * collective.most_parts().input * collective.shape().chunks) {}
+      inputs_(ranks_ * collective.most_parts().input * collective.shape().chunks) {
+  for (int rank = 0; rank < ranks_; ++rank)
+    rank_hashes_.push_back(rank_hashes_.back() + scramble(~rank));
+}
 
 Value Values::reduce(Value a, Value b, int origin) {
   // Operations commute but do not associate, and so does the order's hash.
@@ -104,9 +107,21 @@ Contributions Values::flatten(Value value) const {
   return contributions;
 }
 
+std::uint64_t Values::hash_of(const Source& source) const {
+  return (rank_hashes_[source.rank + source.ranks] - rank_hashes_[source.rank]) *
+         (scramble(source.index) | 1);
+}
+
 std::uint64_t Values::content_hash(Value value) const {
-  return is_input(value) ? scramble(static_cast<std::uint64_t>(value))
-                         : reductions_[reduction_number(value)].content_hash;
+  if (!is_input(value)) return reductions_[reduction_number(value)].content_hash;
+  const int number = static_cast<int>(value);
+  return hash_of({.rank = number % ranks_, .index = number / ranks_});
+}
+
+std::uint64_t Values::content_hash(const Sources& sources) const {
+  std::uint64_t hash = 0;
+  for (const Source& source : sources) hash += hash_of(source);
+  return hash;
 }
 
 std::uint64_t Values::order_hash(Value value) const {

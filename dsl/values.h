@@ -47,6 +47,7 @@ class Values {
 
   /// Equal for values with the same contributions.
   std::uint64_t content_hash(Value value) const;
+  std::uint64_t content_hash(const Sources& sources) const;
 
   /// Equal for values that were reduced in the same order, and so agree in every bit.
   std::uint64_t order_hash(Value value) const;
@@ -69,9 +70,12 @@ class Values {
   bool is_input(Value value) const { return static_cast<int>(value) < inputs_; }
   int reduction_number(Value value) const { return static_cast<int>(value) - inputs_; }
 
+  std::uint64_t hash_of(const Source& source) const;
+
   int ranks_;
   int inputs_;
-  std::vector<Reduction> reductions_;  // each after its operands
+  std::vector<std::uint64_t> rank_hashes_{0};  // running sums, so that a run of ranks is one step
+  std::vector<Reduction> reductions_;          // each after its operands
 };
 
 }  // namespace tutti

@@ -51,7 +51,13 @@ const char* repeated_attribute(pugi::xml_node element, std::vector<const char*>&
 XmlDocument::XmlDocument(std::string bytes, std::string file)
     : bytes_(std::move(bytes)), file_(std::move(file)) {
   if (trim(bytes_).empty()) fail(1, "the file is empty");
-  if (std::ranges::count(bytes_, '<') > 2 * limits::steps)
+  std::uint32_t tags = 0;
+  char all_bits = 0;
+  for (const char c : bytes_) {
+    tags += c == '<' ? 1 : 0;
+    all_bits |= c;
+  }
+  if (tags > 2 * limits::steps)
     fail(1, fmt::format("the file has more than the limit of {} tags", 2 * limits::steps));
 
   // UTF-8 is parsed in place, which overwrites line breaks. Other encodings are copied first.
@@ -59,11 +65,10 @@ XmlDocument::XmlDocument(std::string bytes, std::string file)
   if (const auto quirk = find_syntax_quirk(bytes_))
     note_quirk(line_at(static_cast<std::ptrdiff_t>(quirk->offset)), quirk->what);
   const bool ends_in_tag = trim(bytes_).ends_with('>');
-  const bool is_ascii = std::ranges::all_of(bytes_, [](char c) { return (c & 0x80) == 0; });
   const pugi::xml_parse_result parsed =
       tree_.load_buffer_inplace(bytes_.data(), bytes_.size(), pugi::parse_default);
   const bool in_place = parsed.encoding == pugi::encoding_utf8 ||
-                        (parsed.encoding == pugi::encoding_latin1 && is_ascii);
+                        (parsed.encoding == pugi::encoding_latin1 && (all_bits & 0x80) == 0);
   if (!in_place) find_lines(parsed.encoding);
 
   if (parsed.status == pugi::status_out_of_memory) throw std::bad_alloc();

@@ -27,7 +27,8 @@ class BackwardSearch {
         times_(times),
         signals_(signals),
         seen_(times.size()),
-        latest_(wiring.blocks.size()) {}
+        in_block_(wiring.blocks.size()),
+        in_stream_(times.size()) {}
 
   /// Steps before `earliest_time` are on no path that will be asked for.
   void restart(int node, int earliest_time) {
@@ -38,9 +39,13 @@ class BackwardSearch {
     next_ = 0;
   }
 
+  /// A step that has finished vouches for those before it in its block, and in its stream.
   bool has_reached(int node) const {
-    const Latest& latest = latest_[wiring_.nodes[node].block];
-    return latest.search == search_ && latest.node >= node;
+    const auto vouches = [&](const Latest& latest) {
+      return latest.search == search_ && latest.time >= times_[node];
+    };
+    return vouches(in_block_[wiring_.nodes[node].block]) ||
+           vouches(in_stream_[wiring_.nodes[node].stream]);
   }
 
   /// False once there is nothing more to reach.
@@ -56,8 +61,12 @@ class BackwardSearch {
     const int after = wiring_.nodes[node].after;
     reach({.node = after, .finished = says_finished(wiring_, after, signals_)});
     reach({.node = wiring_.previous(node), .finished = true});
-    if (const int sender = wiring_.nodes[node].sender; sender != none)
+    if (const int sender = wiring_.nodes[node].sender; sender != none) {
       far_.push_back({.node = sender, .finished = finished});
+      // The head of a stream is where one phase of an algorithm hangs on the last: go there at
+      // once.
+      reach({.node = wiring_.nodes[node].stream, .finished = finished});
+    }
     return true;
   }
 
@@ -69,7 +78,7 @@ class BackwardSearch {
 
   struct Latest {
     int search = 0;
-    int node = 0;
+    int time = 0;
   };
 
   void reach(Visit visit) {
@@ -78,8 +87,10 @@ class BackwardSearch {
     const int mark = 2 * search_ + (visit.finished ? 1 : 0);
     if (seen_[visit.node] >= mark) return;
     seen_[visit.node] = mark;
-    if (visit.finished && !has_reached(visit.node))
-      latest_[wiring_.nodes[visit.node].block] = {search_, visit.node};
+    if (const Wiring::Node& node = wiring_.nodes[visit.node]; visit.finished)
+      for (Latest* latest : {&in_block_[node.block], &in_stream_[node.stream]})
+        if (latest->search != search_ || latest->time < times_[visit.node])
+          *latest = {search_, times_[visit.node]};
     near_.push_back(visit);
   }
 
@@ -87,7 +98,8 @@ class BackwardSearch {
   const std::vector<int>& times_;
   SendSignals signals_;
   std::vector<int> seen_;
-  std::vector<Latest> latest_;  // by block
+  std::vector<Latest> in_block_;
+  std::vector<Latest> in_stream_;
   std::vector<Visit> near_;
   std::vector<Visit> far_;
   std::size_t next_ = 0;

@@ -16,13 +16,8 @@ namespace {
 class Conflicts {
  public:
   Conflicts(const Wiring& wiring, const Cells& cells, std::span<const int> order)
-      : wiring_(wiring),
-        histories_(cells.size()),
-        streams_(wiring.nodes.size()),
-        paired_with_(wiring.nodes.size(), none) {
+      : wiring_(wiring), histories_(cells.size()), paired_with_(wiring.nodes.size(), none) {
     for (const int node : order) {
-      const int sender = wiring.nodes[node].sender;
-      streams_[node] = sender == none ? node : streams_[sender];
       const Touch touch = cells.touched_by(wiring, node);
       for (int i = 0; i < touch.count; ++i) {
         if (touch.read != none && touch.read != touch.write) read(touch.read + i, {node, i});
@@ -33,7 +28,9 @@ class Conflicts {
 
   std::span<const StepPair> pairs() const { return pairs_; }
   int cell(int pair) const { return cells_[pair]; }
-  bool in_one_stream(StepPair pair) const { return streams_[pair.earlier] == streams_[pair.later]; }
+  bool in_one_stream(StepPair pair) const {
+    return wiring_.nodes[pair.earlier].stream == wiring_.nodes[pair.later].stream;
+  }
 
  private:
   struct Access {
@@ -82,7 +79,6 @@ class Conflicts {
   const Wiring& wiring_;
   std::vector<History> histories_;
   std::vector<Read> reads_;
-  std::vector<int> streams_;  // by step: the send that its stream starts with
   std::vector<int> paired_with_;
   std::vector<StepPair> pairs_;
   std::vector<int> cells_;

@@ -25,10 +25,8 @@ int inward_root(const Collective& collective, const Outcome& outcome) {
   const Values& values = outcome.values();
   std::vector<int> votes(collective.ranks());
   for (int index = 0; index < collective.output_chunks(0); ++index) {
-    std::uint64_t wanted = 0;
-    for (const Contribution& input :
-         expand(collective.sources(collective.shape().root, index).value_or(Sources{})))
-      wanted += values.content_hash(values.input(input.rank, input.index));
+    const std::uint64_t wanted =
+        values.content_hash(collective.sources(collective.shape().root, index).value_or(Sources{}));
     for (int rank = 0; rank < collective.ranks(); ++rank)
       if (const Value held = outcome.output(rank, index); held != Value::undefined)
         votes[rank] += values.content_hash(held) == wanted ? 1 : 0;

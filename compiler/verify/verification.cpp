@@ -1,5 +1,6 @@
 #include <tutti/compiler/verify/loading.h>
 #include <tutti/compiler/verify/pitfalls.h>
+#include <tutti/compiler/verify/proportion.h>
 #include <tutti/compiler/verify/races.h>
 #include <tutti/compiler/verify/results.h>
 #include <tutti/compiler/verify/verification.h>
@@ -34,6 +35,11 @@ bool Verification::check_form(const VerifyOptions& options) {
     if (!claim) return false;
     std::optional<Cells> cells = Cells::lay_out(wiring_, claim->collective, findings_);
     if (!cells) return false;
+    if (auto excess = find_disproportion(schedule_, cells->size())) {
+      findings_.error(Kind::malformed, schedule_.line, *std::move(excess),
+                      "use fewer, larger chunks");
+      return false;
+    }
     placements_.push_back({.claim = *std::move(claim), .cells = *std::move(cells)});
   }
   return true;

@@ -31,8 +31,9 @@ class Wirer {
 
   std::optional<Wiring> wire() {
     // Each stage leans on those before it.
-    for (const auto stage : {&Wirer::check_header, &Wirer::find_ranks, &Wirer::number_steps,
-                             &Wirer::resolve_dependencies, &Wirer::connect}) {
+    for (const auto stage :
+         {&Wirer::check_header, &Wirer::find_ranks, &Wirer::number_steps,
+          &Wirer::resolve_dependencies, &Wirer::connect, &Wirer::follow_streams}) {
       (this->*stage)();
       if (findings_.failed()) return std::nullopt;
     }
@@ -97,7 +98,7 @@ class Wirer {
       Wiring::Block& block = wiring_.blocks[number];
       block.first = length(wiring_.nodes);
       for (const Step& step : block.source->steps)
-        wiring_.nodes.push_back({.step = &step, .block = number});
+        wiring_.nodes.push_back({.step = &step, .block = number, .stream = length(wiring_.nodes)});
       block.end = length(wiring_.nodes);
       check_block(number);
       for (int node = block.first; node < block.end; ++node) check_step(node);
@@ -254,6 +255,13 @@ class Wirer {
                      matched == 0 ? "nothing" : "only " + counted(matched, "message"),
                      receives ? "to" : "from", receives ? connection.to : connection.from),
          "give it a partner, or check the peers and the channel of both blocks");
+  }
+
+  void follow_streams() {
+    for (int head = 0; head < length(wiring_.nodes); ++head)
+      if (wiring_.nodes[head].sender == none)
+        for (int node = head; node != none; node = wiring_.nodes[node].receiver)
+          wiring_.nodes[node].stream = head;
   }
 
   static int id_of(const Wiring::Block& block) { return block.source->id; }

@@ -29,6 +29,7 @@ struct Wiring {
     int after = none;  ///< The step whose signal it waits for.
     int sender = none;
     int receiver = none;
+    int stream = none;  ///< The `s` that its message started with, or else the step itself.
   };
 
   std::vector<const Gpu*> gpus;   ///< By rank.

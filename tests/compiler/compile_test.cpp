@@ -23,6 +23,12 @@ TEST_CASE("options come from the caller, then from the program") {
         Containing("1 to 1024 instances, not 0"));
 }
 
+TEST_CASE("a schedule that the verifier would refuse for its size is the program's fault") {
+  const Program p(allreduce({.ranks = 1, .chunks = 1 << 21, .in_place = true}));
+  CHECK(error_of<ProgramError>([&] { compiled(p); }) ==
+        Containing("come to 2097152 chunks, past the limit of 1048576 for 0 steps"));
+}
+
 TEST_CASE("the same program gives the same bytes") {
   for (int seed = 0; seed < 50; ++seed) {
     const RandomProgram program(seed);

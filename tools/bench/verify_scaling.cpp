@@ -1,4 +1,4 @@
-// What `tutti verify` costs as schedules grow tenfold, in three shapes.
+// What `tutti verify` costs as schedules grow tenfold, in four shapes.
 //
 //   build/verify_scaling [FOLDER]
 //
@@ -44,7 +44,16 @@ Schedule all_pairs(int ranks) {
   return compile(p, full(ranks)).schedule();
 }
 
-/// The hard case: a chunk is overwritten by another block than sent it, and only a path round the
+/// In these rings, the messages imply the dependencies that the compiler kept on receives.
+Schedule with_no_waits_to_receive(const Program& ring) {
+  Schedule schedule = compile(ring, full(ring.collective().ranks())).schedule();
+  for (Gpu& gpu : schedule.gpus)
+    for (Step& step : gpu.blocks.back().steps)
+      if (receives(step.type)) step.after.reset();
+  return schedule;
+}
+
+/// A chunk is overwritten by another block than sent it, and only a path round the
 /// whole ring orders the two.
 Schedule split_ring(int ranks) {
   const Program p(allreduce({.ranks = ranks, .chunks = ranks, .in_place = true}));
@@ -54,11 +63,21 @@ Schedule split_ring(int ranks) {
     for (int hop = ranks; hop < 2 * ranks - 1; ++hop)
       chunk = chunk.send({.to = (start + hop) % ranks, .channel = 1});
   }
-  Schedule schedule = compile(p, full(ranks)).schedule();
-  for (Gpu& gpu : schedule.gpus)
-    for (Step& step : gpu.blocks.back().steps)
-      if (receives(step.type)) step.after.reset();
-  return schedule;
+  return with_no_waits_to_receive(p);
+}
+
+/// The hard case: likewise, but with no fused stream that could be crossed in one hop.
+Schedule unfused_ring(int ranks) {
+  const Program p(allreduce({.ranks = ranks, .chunks = ranks, .in_place = true}));
+  for (int start = 0; start < ranks; ++start) {
+    Chunk chunk = p.input().chunk(start, start);
+    for (int hop = 1; hop < 2 * ranks - 1; ++hop) {
+      const int next = (start + hop) % ranks;
+      chunk = hop < ranks ? chunk.reduce({.into = next, .send_block = 0, .recv_block = 1})
+                          : chunk.send({.to = next, .send_block = 0, .recv_block = 1});
+    }
+  }
+  return with_no_waits_to_receive(p);
 }
 
 /// The peak memory in MiB. A process of its own starts with a fresh heap.
@@ -92,7 +111,7 @@ void measure(const Family& family, const std::string& path) {
                                    memory = in_child([&] { return verify(read_xml(path)).ok(); });
                                  }) / 1e3);
 
-    fmt::print("{:<12}{:>7}{:>10}{:>11.1f}{:>9.0f}", family.name, ranks, steps, milliseconds,
+    fmt::print("{:<13}{:>7}{:>10}{:>11.1f}{:>9.0f}", family.name, ranks, steps, milliseconds,
                memory);
     if (last_memory > 0)
       fmt::print("{:>8.1f}x{:>8.1f}x", milliseconds / last_milliseconds, memory / last_memory);
@@ -109,11 +128,12 @@ void measure(const Family& family, const std::string& path) {
 int main(int argc, char** argv) try {
   using namespace tutti;
   const std::filesystem::path folder = argc > 1 ? argv[1] : std::filesystem::temp_directory_path();
-  fmt::print("{:<12}{:>7}{:>10}{:>11}{:>9}{:>9}{:>9}\n", "shape", "ranks", "steps", "ms", "MiB",
+  fmt::print("{:<13}{:>7}{:>10}{:>11}{:>9}{:>9}{:>9}\n", "shape", "ranks", "steps", "ms", "MiB",
              "time", "memory");
   for (const Family& family : {Family{"fused ring", 2, fused_ring},
                                {"all pairs", 4, all_pairs},
-                               {"split ring", 2, split_ring}})
+                               {"split ring", 2, split_ring},
+                               {"unfused ring", 4, unfused_ring}})
     measure(family, folder / fmt::format("tutti-scaling-{}.xml", ::getpid()));
   return 0;
 } catch (const std::exception& error) {

@@ -29,6 +29,9 @@ TEST_CASE("each way to be malformed is named at its line") {
        "1: error: nchunksperloop is 0, so the schedule has no chunks"},
       {1, "broadcast ngpus=2 nchunksperloop=2000000000",
        "1: error: 2 ranks of 2000000000 chunks each are past the limit of 16777216 chunks in all"},
+      {1, "broadcast ngpus=2 nchunksperloop=8000000 inplace=1",
+       "1: error: its buffers and counts come to 16000006 chunks, past the limit of 1049600 for 2 "
+       "steps"},
       {1, "broadcast ngpus=3 nchunksperloop=3", "1: error: rank 2 is missing: ngpus is 3"},
       {1, "broadcast ngpus=2 nchunksperloop=3 root=2",
        "1: error: root 2 is not one of the ranks 0 to 1"},
