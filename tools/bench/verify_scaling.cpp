@@ -2,7 +2,8 @@
 //
 //   build/verify_scaling [FOLDER]
 //
-// Each file is read and verified in a fresh process. A figure is the best of five.
+// Each file is read and verified in a fresh process. A figure is the best of seven runs, and the
+// sizes take turns, so that a slow spell of the machine hits them alike.
 #include <tutti/compiler/compile.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/files.h>
@@ -92,34 +93,44 @@ double in_child(Work work) {
   return static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
-void measure(const Family& family, const std::string& path) {
-  double last_milliseconds = 0;
-  double last_memory = 0;
-  for (int steps = 10'000; steps <= 1'000'000; steps *= 10) {
-    const auto ranks = static_cast<int>(std::lround(std::sqrt(steps / family.steps_a_pair)));
+struct Size {
+  int steps = 0;
+  int ranks = 0;
+  std::string path{};
+  double milliseconds = std::numeric_limits<double>::infinity();
+  double memory = 0;
+};
+
+void measure(const Family& family, const std::filesystem::path& folder) {
+  std::array sizes{Size{10'000}, Size{100'000}, Size{1'000'000}};
+  for (Size& size : sizes) {
+    size.ranks = static_cast<int>(std::lround(std::sqrt(size.steps / family.steps_a_pair)));
+    size.path = folder / fmt::format("tutti-scaling-{}-{}.xml", ::getpid(), size.steps);
     in_child([&] {
-      OutputFile file(path);
-      write_xml(family.make(ranks), [&](std::string_view piece) { file.write(piece); });
+      OutputFile file(size.path);
+      write_xml(family.make(size.ranks), [&](std::string_view piece) { file.write(piece); });
       file.commit();
       return true;
     });
-    double milliseconds = std::numeric_limits<double>::infinity();
-    double memory = 0;
-    for (int run = 0; run < 5; ++run)
-      milliseconds =
-          std::min(milliseconds, microseconds_of([&] {
-                                   memory = in_child([&] { return verify(read_xml(path)).ok(); });
-                                 }) / 1e3);
-
-    fmt::print("{:<13}{:>7}{:>10}{:>11.1f}{:>9.0f}", family.name, ranks, steps, milliseconds,
-               memory);
-    if (last_memory > 0)
-      fmt::print("{:>8.1f}x{:>8.1f}x", milliseconds / last_milliseconds, memory / last_memory);
-    fmt::print("\n");
-    last_milliseconds = milliseconds;
-    last_memory = memory;
   }
-  std::filesystem::remove(path);
+  for (int run = 0; run < 7; ++run)
+    for (Size& size : sizes) {
+      const auto verify_file = [&] {
+        size.memory = in_child([&] { return verify(read_xml(size.path)).ok(); });
+      };
+      size.milliseconds = std::min(size.milliseconds, microseconds_of(verify_file) / 1e3);
+    }
+
+  for (const Size* last = nullptr; const Size& size : sizes) {
+    fmt::print("{:<13}{:>7}{:>10}{:>11.1f}{:>9.0f}", family.name, size.ranks, size.steps,
+               size.milliseconds, size.memory);
+    if (last != nullptr)
+      fmt::print("{:>8.1f}x{:>8.1f}x", size.milliseconds / last->milliseconds,
+                 size.memory / last->memory);
+    fmt::print("\n");
+    last = &size;
+    std::filesystem::remove(size.path);
+  }
 }
 
 }  // namespace
@@ -134,7 +145,7 @@ int main(int argc, char** argv) try {
                                {"all pairs", 4, all_pairs},
                                {"split ring", 2, split_ring},
                                {"unfused ring", 4, unfused_ring}})
-    measure(family, folder / fmt::format("tutti-scaling-{}.xml", ::getpid()));
+    measure(family, folder);
   return 0;
 } catch (const std::exception& error) {
   std::ignore = std::fprintf(stderr, "%s\n", error.what());
