@@ -81,15 +81,6 @@ Schedule run_passes(const ChunkGraph& program, const Settings& settings, const P
   throw ProgramError(std::move(diagnostics));
 }
 
-void require_proportion(const Schedule& schedule, Here where) {
-  std::int64_t chunks = 0;
-  for (const Gpu& gpu : schedule.gpus)
-    for (const int size : gpu.chunks) chunks += size;
-  if (const auto excess = find_disproportion(schedule, chunks))
-    throw ProgramError(Diagnostic{
-        .place = place_of(where), .message = *excess, .help = "use fewer, larger chunks"});
-}
-
 VerifiedSchedule verify_own(Schedule schedule, const Settings& settings) {
   try {
     VerifiedSchedule verified(std::move(schedule), settings.target);
@@ -114,7 +105,11 @@ VerifiedSchedule compile(const Program& program, const Topology& topology,
     return run_passes(graph, settings, trial, {});
   });
   Schedule schedule = run_passes(graph, settings, packing, observer);
-  require_proportion(schedule, graph.where);
+  Shape shape = graph.collective.shape();
+  shape.chunks *= settings.instances;
+  if (const auto excess = find_disproportion(schedule, graph.collective.reshaped(shape)))
+    throw ProgramError(Diagnostic{
+        .place = place_of(graph.where), .message = *excess, .help = "use fewer, larger chunks"});
   return verify_own(std::move(schedule), settings);
 }
 

@@ -95,7 +95,7 @@ void Collective::expect(int rank, int part, Sources sources, Here where) {
       if (from < 0 || from >= ranks() || source.index < 0 || source.index >= parts_[from].input)
         fail(fmt::format("rank {} has no input part {}", from, source.index));
   }
-  listed_sources_ += std::ssize(sources);
+  for (const Source& source : sources) listed_sources_ += source.ranks;
   if (!expected_.emplace(std::pair(rank, part), std::move(sources)).second)
     fail(fmt::format("output part {} of rank {} is specified twice", part, rank));
 }

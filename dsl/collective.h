@@ -126,7 +126,7 @@ class Collective {
   /// The input chunks in an output chunk, or nothing where it is unspecified.
   std::optional<Sources> sources(int rank, int index) const;
 
-  /// How many have been given to `expect`.
+  /// How many input parts have been given to `expect`, counting each rank of a run.
   std::int64_t listed_sources() const { return listed_sources_; }
 
  private:

@@ -49,7 +49,7 @@ void check_placement(const Script& script, int rank, Input input, Output output,
 
 Call check_arguments(const Script& script, int rank, Input input, Output output,
                      const RunOptions& options) {
-  constexpr std::int64_t most_elements = std::int64_t{1} << 48;
+  constexpr std::int64_t most_elements = (std::int64_t{1} << count_bits) - 1;
   const int inputs = script.ranks[rank].input_chunks / script.dimensions.chunks;
   const int outputs = script.ranks[rank].output_chunks / script.dimensions.chunks;
   const Input results{output.data, output.count, output.type};

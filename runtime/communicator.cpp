@@ -103,13 +103,21 @@ Plan Communicator::load(const VerifiedSchedule& schedule, const LoadOptions& opt
 }
 
 void Communicator::run(const Plan& plan, Input input, Output output, const RunOptions& options) {
-  Plan::State& state = *plan.state_;
-  if (state.team.owner_before(team_) || team_.owner_before(state.team))
-    throw UsageError("the plan belongs to another communicator");
-  state.executor->run(rank_, check_arguments(state.script, rank_, input, output, options));
+  // Even a bad argument fails the whole group: its peers are in the call, and would meet the next.
+  team_->group.share_memory(rank_, [&] {
+    Plan::State& state = *plan.state_;
+    if (state.team.owner_before(team_) || team_.owner_before(state.team))
+      throw UsageError("the plan belongs to another communicator");
+    Call call = check_arguments(state.script, rank_, input, output, options);
+    call.number = ++calls_;
+    state.executor->run(rank_, call);
+  });
 }
 
-void Communicator::barrier() { team_->group.barrier(rank_, team_->group.timeout()); }
+void Communicator::barrier() {
+  ++calls_;
+  team_->group.barrier(rank_, team_->group.timeout());
+}
 
 Memory Communicator::allocate(std::size_t bytes) { return {team_->engine, bytes}; }
 

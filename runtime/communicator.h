@@ -107,7 +107,7 @@ struct RunOptions {
 };
 
 /// One rank's handle on a group of ranks. All ranks must make the same calls to `load`, `run` and
-/// `barrier`, in the same order. After a time-out or a lost peer, every call throws that error.
+/// `barrier`, in the same order. Once a `run` has failed on any rank, every call throws that error.
 class Communicator {
  public:
   /// Runs `body` on a thread for each rank, and throws the first exception that leaves one.
@@ -137,6 +137,7 @@ class Communicator {
   std::shared_ptr<Team> team_;
   int rank_;
   int loads_ = 0;
+  std::uint32_t calls_ = 0;
 };
 
 }  // namespace tutti

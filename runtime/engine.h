@@ -13,7 +13,8 @@ class Executor {
  public:
   virtual ~Executor() = default;
 
-  /// Each rank calls this on its own thread, with arguments that have been checked.
+  /// Each rank calls this on its own thread, with arguments that have been checked, within
+  /// `ThreadGroup::share_memory`.
   virtual void run(int rank, const Call& call) = 0;
 };
 

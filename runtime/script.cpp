@@ -158,13 +158,17 @@ Diagnostic Script::describe_wait(int command, Wait wait, int peer) const {
 
 UsageError disagreement(int rank, std::uint64_t its_signature, int peer,
                         std::uint64_t peers_signature) {
+  const std::string help = "all ranks must make the same calls, in the same order";
+  if (its_signature >> (count_bits + 8) != peers_signature >> (count_bits + 8))
+    return UsageError(fmt::format("ranks {} and {} are in different calls", rank, peer), help);
   const auto describe = [](std::uint64_t word) {
-    return fmt::format("{} of {} {} elements a part", op_names[word & 15], word >> 8,
-                       data_type_names[word >> 4 & 15]);
+    return fmt::format("{} of {} {} elements a part", op_names[word >> count_bits & 15],
+                       word & ((std::uint64_t{1} << count_bits) - 1),
+                       data_type_names[word >> (count_bits + 4) & 15]);
   };
   return UsageError(fmt::format("rank {} asks for {}, but rank {} for {}", rank,
                                 describe(its_signature), peer, describe(peers_signature)),
-                    "all ranks must make the same calls, in the same order");
+                    help);
 }
 
 }  // namespace tutti

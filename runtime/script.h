@@ -30,10 +30,13 @@ struct Script {
   Diagnostic describe_wait(int command, Wait wait, int peer) const;
 };
 
-/// What all ranks' calls must agree on, in one word.
+inline constexpr int count_bits = 44;
+
+/// What all ranks' calls must agree on, in one word. It has the low bits of the call's number.
 constexpr std::uint64_t signature(const Call& call) {
-  return static_cast<std::uint64_t>(call.part_count) << 8 | static_cast<unsigned>(call.type) << 4 |
-         static_cast<unsigned>(call.op);
+  const std::uint64_t kind =
+      call.number << 8 | static_cast<unsigned>(call.type) << 4 | static_cast<unsigned>(call.op);
+  return kind << count_bits | call.part_count;
 }
 
 UsageError disagreement(int rank, std::uint64_t its_signature, int peer,

@@ -70,6 +70,7 @@ struct Call {
   std::int64_t part_count = 0;  ///< Elements in each part.
   DataType type = DataType::f32;
   Op op = Op::sum;
+  std::uint32_t number = 0;  ///< Of its calls of `run` and `barrier`, from 1.
 };
 
 /// What a block that stands still is waiting for.

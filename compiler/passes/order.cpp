@@ -107,10 +107,10 @@ class Rounds {
 
   void start_transfers() {
     std::erase_if(busy_blocks_, [&](int block) {
-      auto& [ready, last_round] = outboxes_[block];
+      auto& ready = outboxes_[block].ready;
       for (; !ready.empty(); ready.pop()) {
         if (states_[ready.top()].started) continue;
-        if (last_round == round_) break;
+        if (outboxes_[block].last_round == round_) break;
         start(ready.top());
       }
       return ready.empty();

@@ -123,6 +123,9 @@ void XmlDocument::check_elements() const {
            "a file holds one schedule");
     if (depth > limits::xml_depth)
       fail(line_of(node), fmt::format("elements nest past the limit of {}", limits::xml_depth));
+    for (const std::string_view known : {"gpu", "tb", "step"})
+      if (node.name() != known && same_name(node.name(), known))
+        fail(line_of(node), fmt::format("<{}> must be spelt <{}>", node.name(), known));
     if (const char* name = repeated_attribute(node, names))
       fail(line_of(node), fmt::format("<{}> has the attribute {} twice", node.name(), name));
 
@@ -147,8 +150,11 @@ void XmlDocument::note_quirk(int line, std::string_view what) {
 
 std::optional<std::string_view> XmlElement::text(const char* name) const {
   const pugi::xml_attribute attribute = node_.attribute(name, next_);
-  if (attribute.empty()) return std::nullopt;
-  return attribute.value();
+  if (!attribute.empty()) return attribute.value();
+  for (const pugi::xml_attribute other : node_.attributes())
+    if (same_name(other.name(), name))
+      document_.fail(line_, fmt::format("the attribute {} must be spelt {}", other.name(), name));
+  return std::nullopt;
 }
 
 std::optional<std::int64_t> XmlElement::large_integer(const char* name) const {

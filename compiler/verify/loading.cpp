@@ -21,7 +21,7 @@ class Loader {
       refuse(quirk->line, "its parser cannot take {}", quirk->what);
     check_collective();
     check_header();
-    for (int rank = 0; rank < schedule_.ranks && !(first_only && !faults_.empty()); ++rank)
+    for (int rank = 0; rank < schedule_.ranks && (!first_only || faults_.empty()); ++rank)
       check_rank(rank);
 
     std::vector<Diagnostic> diagnostics;

@@ -103,7 +103,7 @@ class Pitfalls {
   }
 
   void find_early_signal(const Cells& cells, std::span<const int> order) {
-    if (const auto pair = find_race_with_early_signals(wiring_, cells, order))
+    if (const auto pair = find_race(wiring_, cells, order, SendSignals::early))
       warn(Kind::hazard, wiring_.step(pair->later).line,
            fmt::format(
                "an LL send signals while it still reads, so {} can overwrite what {} is sending",

@@ -4,19 +4,34 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace tutti {
 
-std::optional<std::string> find_disproportion(const Schedule& schedule,
-                                              std::int64_t buffer_chunks) {
-  std::int64_t steps = 0;
-  std::int64_t chunks = buffer_chunks;
-  for (const Gpu& gpu : schedule.gpus)
-    for (const ThreadBlock& block : gpu.blocks) {
-      steps += std::ssize(block.steps);
-      for (const Step& step : block.steps) chunks += step.count;
+namespace {
+
+std::int64_t chunks_of(const Gpu& gpu, const Collective& collective, std::int64_t& steps) {
+  std::int64_t counts = 0;
+  int scratch = 0;
+  for (const ThreadBlock& block : gpu.blocks)
+    for (const Step& step : block.steps) {
+      ++steps;
+      counts += step.count;
+      for (const Address at : {step.src, step.dst})
+        if (at.buffer == BufferKind::scratch) scratch = std::max(scratch, at.offset + step.count);
     }
-  if (const auto& own = schedule.specification)
-    chunks += own->listed_sources() * own->shape().chunks;
+  const bool has_output = collective.asks_output(gpu.id) || collective.pattern() == Pattern::custom;
+  return counts + scratch + (collective.gives_input(gpu.id) ? collective.input_chunks(gpu.id) : 0) +
+         (has_output ? collective.output_chunks(gpu.id) : 0);
+}
+
+}  // namespace
+
+std::optional<std::string> find_disproportion(const Schedule& schedule,
+                                              const Collective& collective) {
+  std::int64_t steps = 0;
+  std::int64_t chunks = collective.listed_sources() * collective.shape().chunks;
+  for (const Gpu& gpu : schedule.gpus) chunks += chunks_of(gpu, collective, steps);
 
   const std::int64_t most = limits::free_chunks + limits::chunks_a_step * steps;
   if (chunks <= most) return std::nullopt;

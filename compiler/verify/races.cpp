@@ -157,11 +157,10 @@ void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> 
   }
 }
 
-std::optional<StepPair> find_race_with_early_signals(const Wiring& wiring, const Cells& cells,
-                                                     std::span<const int> order) {
+std::optional<StepPair> find_race(const Wiring& wiring, const Cells& cells,
+                                  std::span<const int> order, SendSignals signals) {
   const Conflicts conflicts(wiring, cells, order);
-  const std::vector<int> races =
-      find_unordered(wiring, order, conflicts.pairs(), SendSignals::early);
+  const std::vector<int> races = find_unordered(wiring, order, conflicts.pairs(), signals);
   return races.empty() ? std::nullopt : std::optional(conflicts.pairs()[races[0]]);
 }
 

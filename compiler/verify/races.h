@@ -19,9 +19,8 @@ using CountFaults = std::function<std::int64_t(std::span<const int> order)>;
 void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> order,
                  const CountFaults& count_faults, Findings& findings);
 
-/// In a schedule with no race: a send and an overwrite of its source that would be one, if sends
-/// signalled before they had finished.
-std::optional<StepPair> find_race_with_early_signals(const Wiring& wiring, const Cells& cells,
-                                                     std::span<const int> order);
+/// One race, if there is any.
+std::optional<StepPair> find_race(const Wiring& wiring, const Cells& cells,
+                                  std::span<const int> order, SendSignals signals);
 
 }  // namespace tutti

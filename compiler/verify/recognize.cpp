@@ -1,3 +1,6 @@
+#include <tutti/compiler/verify/claim.h>
+#include <tutti/compiler/verify/proportion.h>
+#include <tutti/compiler/verify/races.h>
 #include <tutti/compiler/verify/recognize.h>
 #include <tutti/dsl/limits.h>
 
@@ -34,26 +37,22 @@ int inward_root(const Collective& collective, const Outcome& outcome) {
   return static_cast<int>(std::ranges::max_element(votes) - votes.begin());
 }
 
-bool same_buffers(const Collective& a, const Collective& b) {
-  const int last = a.ranks() - 1;
-  return a.input_chunks(last) == b.input_chunks(last) &&
-         a.output_chunks(last) == b.output_chunks(last) &&
-         a.input_offset(last) == b.input_offset(last) &&
-         a.output_offset(last) == b.output_offset(last);
-}
-
 /// What each output chunk holds, rank after rank.
-std::vector<Contributions> flatten_outputs(const Collective& sizes, const Outcome& outcome) {
+std::vector<Contributions> flatten_outputs(const Collective& sizes, const Outcome& outcome,
+                                           const std::string& file) {
+  constexpr int most_repeats = 1024;
   std::vector<Contributions> outputs;
   std::int64_t total = 0;
   for (int rank = 0; rank < sizes.ranks(); ++rank)
     for (int index = 0; index < sizes.output_chunks(rank); ++index) {
       outputs.push_back(outcome.values().flatten(outcome.output(rank, index)));
-      for (const Contribution& input : outputs.back()) total += input.times;
-      require(total <= limits::step_chunks,
-              fmt::format("with no specification, a schedule runs only if its outputs hold at most "
-                          "{} contributions in all",
-                          limits::step_chunks));
+      for (const Contribution& input : outputs.back())
+        if (total += input.times; input.times > most_repeats || total > limits::step_chunks)
+          throw ProgramError(Diagnostic{
+              .place = Place(file),
+              .message = fmt::format("with no specification, a schedule runs only if its outputs "
+                                     "hold at most {} contributions, and none more than {} times",
+                                     limits::step_chunks, most_repeats)});
     }
   return outputs;
 }
@@ -81,24 +80,28 @@ Collective with_best_root(const Collective& collective, const Outcome& outcome) 
   return collective.reshaped(shape);
 }
 
-std::optional<Collective> recognize(const Collective& sizes, const Outcome& outcome) {
-  for (int number = 0; number < static_cast<int>(Pattern::custom); ++number) {
-    const auto pattern = static_cast<Pattern>(number);
-    const Parts parts = standard_parts(pattern, sizes.ranks());
-    const int chunks = sizes.input_chunks(0) / parts.input;
-    if (chunks == 0 || std::int64_t{chunks} * parts.output != sizes.output_chunks(0)) continue;
-    const Collective unrooted(
-        pattern, {.ranks = sizes.ranks(), .chunks = chunks, .in_place = sizes.in_place()});
-    if (!same_buffers(unrooted, sizes)) continue;
-    Collective candidate = with_best_root(unrooted, outcome);
-    if (find_wrong_chunks(candidate, outcome.values(), outcome.outputs(), 1).count == 0)
+std::optional<Collective> recognize(const Schedule& schedule, const Wiring& wiring,
+                                    std::span<const int> order, bool in_place) {
+  for (int pattern = 0; pattern < static_cast<int>(Pattern::custom); ++pattern) {
+    Findings ignored("");
+    const auto claim = find_claim(schedule, {.pattern = static_cast<Pattern>(pattern), .root = 0},
+                                  in_place, ignored);
+    if (!claim) continue;
+    const auto cells = Cells::lay_out(wiring, claim->collective, ignored);
+    if (!cells || find_disproportion(schedule, claim->collective)) continue;
+    const Outcome outcome(wiring, *cells, claim->collective, order);
+    Collective candidate = with_best_root(claim->collective, outcome);
+    if (outcome.blind_reads().empty() &&
+        find_wrong_chunks(candidate, outcome.values(), outcome.outputs(), 1).count == 0 &&
+        !find_race(wiring, *cells, order, SendSignals::when_finished))
       return candidate;
   }
   return std::nullopt;
 }
 
-Collective describe_outcome(const Collective& sizes, const Outcome& outcome) {
-  const std::vector<Contributions> outputs = flatten_outputs(sizes, outcome);
+Collective describe_outcome(const Collective& sizes, const Outcome& outcome,
+                            const std::string& file) {
+  const std::vector<Contributions> outputs = flatten_outputs(sizes, outcome, file);
   const int common = std::gcd(sizes.input_chunks(0), sizes.output_chunks(0));
   int chunks = common;
   while (common % chunks != 0 || !falls_into_parts(outputs, chunks)) --chunks;

@@ -11,10 +11,13 @@ namespace tutti {
 /// The same collective with the root that fits, or failing that with the likeliest.
 Collective with_best_root(const Collective& collective, const Outcome& outcome);
 
-/// The standard collective that the steps compute on buffers like those of `sizes`, if any.
-std::optional<Collective> recognize(const Collective& sizes, const Outcome& outcome);
+/// The standard collective that the schedule would be right for if its header named it, if any.
+std::optional<Collective> recognize(const Schedule& schedule, const Wiring& wiring,
+                                    std::span<const int> order, bool in_place);
 
 /// A custom collective that asks for whatever the steps leave, in parts as large as they can be.
-Collective describe_outcome(const Collective& sizes, const Outcome& outcome);
+/// Throws a ProgramError, at the schedule's `file`, where that would be too large to list.
+Collective describe_outcome(const Collective& sizes, const Outcome& outcome,
+                            const std::string& file);
 
 }  // namespace tutti

@@ -30,13 +30,14 @@ class ResultChecker {
         outcome_(wiring, cells, claim.collective, order),
         collective_(settle_root(claim, outcome_)) {}
 
-  std::optional<Collective> check() {
+  std::optional<Collective> check(const Schedule& schedule) {
     report_blind_reads();
     if (findings_.failed()) return std::nullopt;
 
     const WrongChunks wrong = find_wrong_chunks(collective_, outcome_.values(), outcome_.outputs());
     std::optional<Collective> computed = collective_;
-    if (claim_.unspecified || wrong.count > 0) computed = recognize(collective_, outcome_);
+    if (claim_.unspecified || wrong.count > 0)
+      computed = recognize(schedule, wiring_, order_, collective_.in_place());
     if (wrong.count > 0) {
       report_wrong_chunks(wrong, computed);
     } else {
@@ -147,10 +148,10 @@ class ResultChecker {
 
 }  // namespace
 
-std::optional<Collective> check_results(const Wiring& wiring, const Cells& cells,
-                                        const Claim& claim, std::span<const int> order,
-                                        Findings& findings) {
-  return ResultChecker(wiring, cells, claim, order, findings).check();
+std::optional<Collective> check_results(const Schedule& schedule, const Wiring& wiring,
+                                        const Cells& cells, const Claim& claim,
+                                        std::span<const int> order, Findings& findings) {
+  return ResultChecker(wiring, cells, claim, order, findings).check(schedule);
 }
 
 std::int64_t count_result_faults(const Wiring& wiring, const Cells& cells, const Claim& claim,

@@ -14,9 +14,9 @@ namespace tutti {
 /// Reports reads of what nothing wrote, outputs that do not hold what is claimed, and the warnings
 /// about results. Returns the collective that the steps compute, if it is the claimed one or a
 /// standard one.
-std::optional<Collective> check_results(const Wiring& wiring, const Cells& cells,
-                                        const Claim& claim, std::span<const int> order,
-                                        Findings& findings);
+std::optional<Collective> check_results(const Schedule& schedule, const Wiring& wiring,
+                                        const Cells& cells, const Claim& claim,
+                                        std::span<const int> order, Findings& findings);
 
 /// The number of errors that `check_results` would find, of both kinds.
 std::int64_t count_result_faults(const Wiring& wiring, const Cells& cells, const Claim& claim,

@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include <functional>
 #include <utility>
 
 namespace tutti {
@@ -35,7 +36,7 @@ bool Verification::check_form(const VerifyOptions& options) {
     if (!claim) return false;
     std::optional<Cells> cells = Cells::lay_out(wiring_, claim->collective, findings_);
     if (!cells) return false;
-    if (auto excess = find_disproportion(schedule_, cells->size())) {
+    if (auto excess = find_disproportion(schedule_, claim->collective)) {
       findings_.error(Kind::malformed, schedule_.line, *std::move(excess),
                       "use fewer, larger chunks");
       return false;
@@ -46,7 +47,7 @@ bool Verification::check_form(const VerifyOptions& options) {
 }
 
 void Verification::check_meaning() {
-  const auto check_each = [&](const auto& check) {
+  const auto check_each = [&](const std::function<void(Placement&)>& check) {
     for (Placement& placement : placements_) {
       if (findings_.failed()) return;
       if (placements_.size() > 1)
@@ -62,8 +63,8 @@ void Verification::check_meaning() {
     check_races(wiring_, placement.cells, liveness_.order, count_faults, findings_);
   });
   check_each([&](Placement& placement) {
-    placement.computes =
-        check_results(wiring_, placement.cells, placement.claim, liveness_.order, findings_);
+    placement.computes = check_results(schedule_, wiring_, placement.cells, placement.claim,
+                                       liveness_.order, findings_);
     const auto& first = placements_.front().computes;
     const bool agrees =
         first && placement.computes && to_string(*first) == to_string(*placement.computes);

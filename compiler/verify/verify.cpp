@@ -47,10 +47,6 @@ const Verdict& VerifiedSchedule::verdict() const { return state_->verification.v
 
 const Wiring& VerifiedSchedule::wiring() const { return state_->verification.wiring(); }
 
-const Cells& VerifiedSchedule::cells(bool in_place) const {
-  return state_->verification.placement(in_place).cells;
-}
-
 Collective VerifiedSchedule::collective(bool in_place) const {
   if (!schedule().allows(in_place))
     throw UsageError(Diagnostic{.place = Place(schedule().file),
@@ -60,8 +56,12 @@ Collective VerifiedSchedule::collective(bool in_place) const {
   // What looks like a reduce or a gather may also leave results on the other ranks.
   if (computes && !(claim.unspecified && collects_at_root(computes->pattern()))) return *computes;
   const Progress progress = make_progress(wiring(), {.depth = fifo_depth(schedule().protocol)});
-  return describe_outcome(claim.collective,
-                          Outcome(wiring(), layout, claim.collective, progress.order));
+  // In place, files often declare only the input.
+  const Parts declared = claim.collective.most_parts();
+  const Collective sizes(
+      "custom", claim.collective.shape(),
+      {declared.input, in_place && declared.output == 0 ? declared.input : declared.output});
+  return describe_outcome(sizes, Outcome(wiring(), layout, sizes, progress.order), schedule().file);
 }
 
 }  // namespace tutti

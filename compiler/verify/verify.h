@@ -28,7 +28,6 @@
 
 namespace tutti {
 
-class Cells;
 struct Wiring;
 
 /// What one MSCCL runtime makes of a schedule.
@@ -74,7 +73,6 @@ class VerifiedSchedule {
   const Schedule& schedule() const;
   const Verdict& verdict() const;
   const Wiring& wiring() const;
-  const Cells& cells(bool in_place) const;
 
   /// What it computes in that placement, which it must allow. For a custom schedule with no
   /// specification, that is whatever its steps leave.

@@ -117,7 +117,7 @@ class Wirer {
       if (peer && (*peer < 0 || *peer >= schedule_.ranks || *peer == rank))
         fail(block.line, fmt::format("{} cannot have rank {} as a peer", subject(), *peer),
              fmt::format("name another of the ranks 0 to {}, or -1 for none", schedule_.ranks - 1));
-    if (block.channel < 0 || block.channel >= std::max(schedule_.channels, 1))
+    if (block.channel < 0 || block.channel >= schedule_.channels)
       fail(block.line, fmt::format("{} is on channel {}, but nchannels is {}", subject(),
                                    block.channel, schedule_.channels));
   }

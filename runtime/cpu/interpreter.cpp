@@ -33,15 +33,13 @@ void Interpreter::run(const Call& call) {
           least_streamed_bytes;
   const Mover mover{call.type, call.op};
 
-  shared_.group.share_memory(rank_, [&] {
-    for (Pass pass(script_.dimensions, entry_, call, shared_.workspace); pass.exists();
-         pass.advance()) {
-      if (pass.staged()) pass.stage_input(mover, 0, 1);
-      run_steps(pass);
-      if (pass.needs_finish()) pass.finish(mover, script_.contributions.data(), 0, 1);
-      shared_.group.throw_if_failed();
-    }
-  });
+  for (Pass pass(script_.dimensions, entry_, call, shared_.workspace); pass.exists();
+       pass.advance()) {
+    if (pass.staged()) pass.stage_input(mover, 0, 1);
+    run_steps(pass);
+    if (pass.needs_finish()) pass.finish(mover, script_.contributions.data(), 0, 1);
+    shared_.group.throw_if_failed();
+  }
 }
 
 void Interpreter::run_steps(const Pass& pass) {

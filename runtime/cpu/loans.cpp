@@ -26,7 +26,9 @@ Loans::Loans(const Script& script) : lends(script.commands.size()) {
 
   // Going backwards, each chunk knows the next command that writes it.
   const Wiring& wiring = script.source.wiring();
-  const Cells& cells = script.source.cells(script.dimensions.in_place);
+  Findings none_expected("");
+  const Cells cells = Cells::lay_out(wiring, script.collective, none_expected)
+                          .value();  // NOLINT(*-optional-access)
   std::vector<int> next_writers(cells.size(), none);
   std::vector<std::vector<int>> overwriters(script.commands.size());
   for (const int command : std::views::reverse(script.order)) {

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 #include <vector>
 
@@ -49,13 +50,14 @@ class DeviceExecutor final : public Executor {
 
   void run(int rank, const Call& call) override {
     require_on_device(rank, call);
-    group_.share_memory(rank, [&] {
-      calls_[rank] = call;
-      group_.barrier(rank, group_.timeout());
-      if (rank == 0) launch();
-      // Every wait in the kernel has its own deadline.
-      group_.barrier(rank, ThreadGroup::Seconds(std::numeric_limits<double>::infinity()));
-    });
+    calls_[rank] = call;
+    group_.barrier(rank, group_.timeout());
+    if (rank == 0) launch();
+    // Every wait in the kernel has its own deadline.
+    group_.barrier(rank, ThreadGroup::Seconds(std::numeric_limits<double>::infinity()));
+    // The barriers are the group's, so rank 0 may have met them in some other call.
+    if (launched_.load() != call.number)
+      throw disagreement(rank, signature(call), 0, ~signature(call));
   }
 
  private:
@@ -81,8 +83,10 @@ class DeviceExecutor final : public Executor {
 
   void launch() {
     for (int rank = 1; rank < length(calls_); ++rank)
-      if (signature(calls_[rank]) != signature(calls_[0]))
+      if (calls_[rank].number != calls_[0].number ||
+          signature(calls_[rank]) != signature(calls_[0]))
         throw disagreement(0, signature(calls_[0]), rank, signature(calls_[rank]));
+    launched_.store(calls_[0].number);
     if (calls_[0].part_count == 0) return;
     device_.copy(launch_.calls, calls_.data(), calls_.size() * sizeof(Call));
     device_.launch(launch_, length(script_.blocks), lanes_);
@@ -114,6 +118,7 @@ class DeviceExecutor final : public Executor {
   int lanes_;
   std::shared_ptr<Word> abort_;
   std::vector<Call> calls_;
+  std::atomic<std::uint32_t> launched_;  // the number of the last call
   std::vector<std::shared_ptr<std::byte>> memory_;
   Launch launch_;
 };

@@ -26,7 +26,12 @@ TEST_CASE("options come from the caller, then from the program") {
 TEST_CASE("a schedule that the verifier would refuse for its size is the program's fault") {
   const Program p(allreduce({.ranks = 1, .chunks = 1 << 21, .in_place = true}));
   CHECK(error_of<ProgramError>([&] { compiled(p); }) ==
-        Containing("come to 2097152 chunks, past the limit of 1048576 for 0 steps"));
+        Containing("come to 4194304 chunks, past the limit of 1048576 for 0 steps"));
+}
+
+TEST_CASE("the limit on size does not count buffers that only a root has") {
+  CHECK(compiled(direct(gather({.ranks = 256, .chunks = 32}))).verdict().ok());
+  CHECK(compiled(direct(scatter({.ranks = 256, .chunks = 32}))).verdict().ok());
 }
 
 TEST_CASE("the same program gives the same bytes") {

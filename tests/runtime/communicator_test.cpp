@@ -145,6 +145,27 @@ TEST_CASE("ranks that disagree on a call all get an error") {
   });
 }
 
+TEST_CASE("a call that one rank skips or spoils never meets its next") {
+  const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
+  Communicator::threads(2, [&](Communicator& communicator) {
+    const Plan plan = communicator.load(ring);
+    Floats data(4);
+    Floats other(4);
+    const Output first_output = communicator.rank() == 0 ? other : data;
+    for (const Output output : {first_output, Output(data)})
+      CHECK(error_of<UsageError>([&] { communicator.run(plan, data, output); }) ==
+            Containing("rank 0: the plan is in place"));
+  });
+  CHECK(error_of<UsageError>([&] {
+          Communicator::threads(2, [&](Communicator& communicator) {
+            const Plan plan = communicator.load(ring);
+            Floats data(4);
+            if (communicator.rank() == 0) communicator.run(plan, {}, {});
+            communicator.run(plan, data, data);
+          });
+        }) == Containing("are in different calls"));
+}
+
 TEST_CASE("a time-out gives every rank an error that names the rank, block and step") {
   const VerifiedSchedule ring(
       parse_xml(to_xml(built_in("allreduce_ring", "full:2").schedule()), "ring.xml"));

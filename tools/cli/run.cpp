@@ -29,6 +29,9 @@ struct Job {
 
   /// --count is the elements of one rank's input, which is this many parts.
   int input_parts() const { return std::max(collective.most_parts().input, 1); }
+  bool has_outputs() const {
+    return collective.pattern() != Pattern::custom || collective.listed_sources() > 0;
+  }
   std::int64_t count() const { return workload.part_count * input_parts(); }
 };
 
@@ -94,12 +97,13 @@ Status report(const Job& job, const RunArguments& arguments, Backend backend) {
                 {"count", job.count()},
                 {"dtype", name(job.workload.type)},
                 {"op", name(job.workload.op)},
-                {"checked", !job.inputs},
+                {"checked", !job.inputs && job.has_outputs()},
                 {"wrong", wrong.count},
                 {"time_us", microseconds}});
   } else {
-    const std::string verdict =
+    std::string verdict =
         wrong.count == 0 ? "every element is right" : counted(wrong.count, "element") + " WRONG";
+    if (!job.has_outputs()) verdict = "and it asks for no input in any output";
     print_result(fmt::format("{} on {} ({}), {} x {}, {}: {:.1f} us{}\n", to_string(job.collective),
                              counted(job.collective.ranks(), "rank"), name(backend), job.count(),
                              name(job.workload.type), name(job.workload.op), microseconds,

@@ -32,13 +32,15 @@ VerifyOptions read_options(const VerifyArguments& arguments) {
 
 /// A file that cannot be read does not stop the others from being checked.
 Report examine(const std::string& file, const VerifyOptions& options) {
+  Schedule schedule;
   try {
-    Verdict verdict = verify(read_xml(file), options);
-    const Status status = verdict.ok() ? Status::fine : Status::wrong;
-    return {std::move(verdict), status};
+    schedule = read_xml(file);
   } catch (const UsageError& error) {
     return {{.errors = {{Kind::malformed, error.diagnostics()[0]}}}, Status::usage};
   }
+  Verdict verdict = verify(schedule, options);
+  const Status status = verdict.ok() ? Status::fine : Status::wrong;
+  return {std::move(verdict), status};
 }
 
 Json to_json(const std::vector<Finding>& findings) {

@@ -96,6 +96,10 @@ TEST_CASE("what is not a schedule is refused at its line") {
         "x.xml:4: error: <step> has the attribute cnt twice");
   CHECK(refusal(replaced(plain, "type=\"r\"", "type=\"cp\"")) ==
         "x.xml:7: error: type=\"cp\" in <step> is unknown\nhelp: did you mean 'cpy'?");
+  CHECK(refusal(replaced(plain, "<step", "<Step")) ==
+        "x.xml:4: error: <Step> must be spelt <step>");
+  CHECK(refusal(replaced(plain, "inplace", "inPlace")) ==
+        "x.xml:1: error: the attribute inPlace must be spelt inplace");
   CHECK(refusal(replaced(plain, "<step", "<op")) ==
         Containing("x.xml:4: error: this is the <op> dialect of 2021"));
   CHECK(refusal(replaced(plain, "</algo>", "<tutti version='2'/></algo>")) ==

@@ -119,7 +119,7 @@ class Model {
                            taken.emplace(gpu.id, side, *peer, block.channel).second);
         };
         if (block.id < 0 || !taken.emplace(gpu.id, 0, block.id, 0).second || block.channel < 0 ||
-            block.channel >= std::max(schedule_.channels, 1) || !peer_fits(1, block.send_peer) ||
+            block.channel >= schedule_.channels || !peer_fits(1, block.send_peer) ||
             !peer_fits(2, block.recv_peer))
           return false;
       }

@@ -54,6 +54,29 @@ TEST_CASE("a custom file is told which standard collective it computes") {
   CHECK(to_string(verdict.computes.value()) == "gather to rank 1");
 }
 
+TEST_CASE("a collective is recognized whatever buffers the header implies") {
+  const auto computed = [](const VerifiedSchedule& right, Pattern label) {
+    Schedule schedule = right.schedule();
+    schedule.pattern = label;
+    const Verdict verdict = verify(schedule);
+    return verdict.computes ? to_string(*verdict.computes) : "nothing";
+  };
+  CHECK(computed(built_in("allreduce_ring", "full:4"), Pattern::custom) == "allreduce");
+  CHECK(computed(compiled(direct(reducescatter({.ranks = 3}))), Pattern::allreduce) ==
+        "reducescatter");
+  CHECK(computed(compiled(direct(allgather({.ranks = 3}))), Pattern::alltoall) == "allgather");
+}
+
+TEST_CASE("a custom file that declares only its input, in place, is run for all of it") {
+  const std::string swap =
+      "custom ngpus=2 nchunksperloop=1 inplace=1\ngpu i_chunks=1\ntb send=1 recv=1\ns i0\nr "
+      "i0\ngpu\ntb send=0 recv=0\ns i0\nr i0\n";
+  CHECK(VerifiedSchedule(sketch(swap)).collective(true).part_sources(0, 0) == Sources{{.rank = 1}});
+  const VerifiedSchedule doubling(sketch(swap + replaced("...........", ".", "re i0 i0\n")));
+  CHECK(error_of<ProgramError>([&] { doubling.collective(true); }) ==
+        Containing("x.xml: error: with no specification, a schedule runs only if"));
+}
+
 TEST_CASE("rccl's gather, whose nchunksperloop counts one part, is known by the root's buffer") {
   CHECK(first_finding("gather ngpus=2 nchunksperloop=2\ngpu\ntb send=1\ns i0 cnt=2\ngpu "
                       "o_chunks=4\ntb recv=0\nr o0 cnt=2\ncpy i0 o2 cnt=2") == "ok");

@@ -30,7 +30,7 @@ TEST_CASE("each way to be malformed is named at its line") {
       {1, "broadcast ngpus=2 nchunksperloop=2000000000",
        "1: error: 2 ranks of 2000000000 chunks each are past the limit of 16777216 chunks in all"},
       {1, "broadcast ngpus=2 nchunksperloop=8000000 inplace=1",
-       "1: error: its buffers and counts come to 16000006 chunks, past the limit of 1049600 for 2 "
+       "1: error: its buffers and counts come to 24000006 chunks, past the limit of 1049600 for 2 "
        "steps"},
       {1, "broadcast ngpus=3 nchunksperloop=3", "1: error: rank 2 is missing: ngpus is 3"},
       {1, "broadcast ngpus=2 nchunksperloop=3 root=2",
@@ -40,6 +40,8 @@ TEST_CASE("each way to be malformed is named at its line") {
       {1, "broadcast ngpus=2 nchunksperloop=2",
        "4: error: rank 0, block 0, step 0 (s input[0:3]) reaches outside the input, which has 2 "
        "chunks"},
+      {1, "broadcast ngpus=2 nchunksperloop=3 nchannels=0",
+       "3: error: block 0 of rank 0 is on channel 0, but nchannels is 0"},
       {5, "gpu id=0", "5: error: rank 0 stands twice"},
       {5, "gpu id=2", "5: error: there is no rank 2: ngpus is 2"},
       {3, "tb send=0", "3: error: block 0 of rank 0 cannot have rank 0 as a peer"},

@@ -57,6 +57,20 @@ TEST_CASE("no kernel is launched on host memory, or when ranks disagree") {
   CHECK(device->lanes_asked == 0);
 }
 
+TEST_CASE("no kernel is launched on the buffers of an earlier call") {
+  const auto device = std::make_shared<EmulatedDevice>();
+  const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
+  run_team(2, device, {}, [&](Communicator& communicator) {
+    const std::array plans{communicator.load(ring), communicator.load(ring)};
+    const RankBuffers buffers(communicator, plans[0].collective(), {.part_count = 8});
+    buffers.run(plans[0]);
+    if (communicator.rank() == 0) device->lanes_asked = 0;
+    CHECK(error_of<UsageError>([&] { buffers.run(plans[communicator.rank()]); }) ==
+          Containing("ranks 0 and 1 are in different calls"));
+  });
+  CHECK(device->lanes_asked == 0);
+}
+
 TEST_CASE("on a real GPU, every type runs with every operation") {
   try {
     make_cuda_engine();
