@@ -30,7 +30,9 @@ add_library(tutti::tutti ALIAS tutti)
 target_compile_features(tutti PUBLIC cxx_std_20)
 target_include_directories(tutti PUBLIC ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(tutti PRIVATE fmt::fmt pugixml::pugixml Threads::Threads)
-set_source_files_properties(runtime/cpu/kernels.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+# Under sanitizers some of these loops cannot be vectorized, and Clang would warn of each.
+set_source_files_properties(runtime/cpu/kernels.cpp PROPERTIES COMPILE_OPTIONS
+                            "-fopenmp-simd;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 
 if(TUTTI_CUDA)
   include(cmake/cuda.cmake)
