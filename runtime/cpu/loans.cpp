@@ -8,6 +8,13 @@
 namespace tutti::cpu {
 namespace {
 
+Cells cells_of(const Script& script) {
+  Findings ignored("");
+  std::optional<Cells> cells = Cells::lay_out(script.source.wiring(), script.collective, ignored);
+  if (!cells) throw InternalError("a verified schedule does not fit its buffers");
+  return *std::move(cells);
+}
+
 void number_commands(const Script& script, Loans& loans) {
   for (int block = 0; block < length(script.blocks); ++block)
     for (int command = script.blocks[block].first, sent = 0; command < script.blocks[block].end;
@@ -26,9 +33,7 @@ Loans::Loans(const Script& script) : lends(script.commands.size()) {
 
   // Going backwards, each chunk knows the next command that writes it.
   const Wiring& wiring = script.source.wiring();
-  Findings none_expected("");
-  const Cells cells = Cells::lay_out(wiring, script.collective, none_expected)
-                          .value();  // NOLINT(*-optional-access)
+  const Cells cells = cells_of(script);
   std::vector<int> next_writers(cells.size(), none);
   std::vector<std::vector<int>> overwriters(script.commands.size());
   for (const int command : std::views::reverse(script.order)) {

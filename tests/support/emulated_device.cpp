@@ -90,7 +90,8 @@ bool EmulatedDevice::reaches(const void* address) {
   const auto above = allocations_.upper_bound(address);
   if (above == allocations_.begin()) return false;
   const auto [start, bytes] = *std::prev(above);
-  return std::less<const void*>()(address, static_cast<const std::byte*>(start) + bytes);
+  return std::less<>()(static_cast<const std::byte*>(address),
+                       static_cast<const std::byte*>(start) + bytes);
 }
 
 void EmulatedDevice::launch(const cuda::Launch& launch, int blocks, int lanes) {

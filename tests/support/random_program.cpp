@@ -77,7 +77,8 @@ class Router {
     int count = 0;
   };
 
-  std::vector<Job> find_jobs() {
+  /// One for each part that some outputs want.
+  std::map<std::pair<int, int>, Job> find_whole_jobs() const {
     const int chunks = collective_.shape().chunks;
     std::map<std::pair<int, int>, Job> by_first_source;
     for (int rank = 0; rank < collective_.ranks(); ++rank)
@@ -89,9 +90,13 @@ class Router {
                 {source.rank + i, stashed_ ? stash : input_buffer, source.index * chunks});
           job.destinations.push_back({rank, output_buffer, part * chunks});
         }
+    return by_first_source;
+  }
 
+  std::vector<Job> find_jobs() {
+    const int chunks = collective_.shape().chunks;
     std::vector<Job> jobs;
-    for (const auto& [source, whole] : by_first_source)
+    for (const auto& [source, whole] : find_whole_jobs())
       for (int first = 0; first < chunks; first += jobs.back().count) {
         Job& job = jobs.emplace_back(whole);
         job.count = random_.one_in(2) ? 1 : random_.between(1, chunks - first);
@@ -156,63 +161,82 @@ class Router {
   std::vector<Operation> moves_;
 };
 
-/// Makes any moves that are legal, and then asks `collective` for most of what they left.
-std::vector<Operation> wander(Random& random, Collective& collective) {
-  constexpr int scratch_chunks = 6;
-  constexpr std::size_t most_contributions = 12;
-  Store<Sources> held(collective);
-  for (int rank = 0; rank < collective.ranks(); ++rank)
-    for (int index = 0; index < collective.input_chunks(rank); ++index)
-      held[{rank, input_buffer, index}] = {{.rank = rank, .index = index}};
+/// Makes any moves that are legal, and then asks a custom collective for most of what they left.
+class Wanderer {
+ public:
+  Wanderer(Random& random, Collective& collective)
+      : random_(random), collective_(collective), held_(collective) {
+    for (int rank = 0; rank < collective.ranks(); ++rank)
+      for (int index = 0; index < collective.input_chunks(rank); ++index)
+        held_[{rank, input_buffer, index}] = {{.rank = rank, .index = index}};
+  }
 
-  const auto size = [&](Location at) {
+  std::vector<Operation> wander() {
+    for (int tries = random_.between(1, 200); tries > 0; --tries)
+      if (const Operation op = any_move(); is_legal(op)) make(op);
+    for (int rank = 0; rank < collective_.ranks(); ++rank)
+      for (int index = 0; index < collective_.output_chunks(rank); ++index)
+        if (const Sources& sources = held_[{rank, output_buffer, index}];
+            !sources.empty() && !random_.one_in(8))
+          collective_.expect(rank, index, sources);
+    return std::move(moves_);
+  }
+
+ private:
+  static constexpr int scratch_chunks = 6;
+  static constexpr std::size_t most_contributions = 12;
+
+  int size(Location at) const {
     if (at.buffer >= first_scratch_buffer) return scratch_chunks;
-    return at.buffer == input_buffer ? collective.input_chunks(at.rank)
-                                     : collective.output_chunks(at.rank);
-  };
-  const auto anywhere = [&] {
-    Location at{random.below(collective.ranks()), random.below(buffers), 0};
-    return at + random.below(std::max(size(at), 1));
-  };
-  const auto is_legal = [&](const Operation& op) {
+    return at.buffer == input_buffer ? collective_.input_chunks(at.rank)
+                                     : collective_.output_chunks(at.rank);
+  }
+
+  Location anywhere() {
+    const Location at{random_.below(collective_.ranks()), random_.below(buffers), 0};
+    return at + random_.below(std::max(size(at), 1));
+  }
+
+  Operation any_move() {
+    Operation op{.from = anywhere(),
+                 .to = anywhere(),
+                 .count = random_.one_in(2) ? 1 : random_.between(1, 5),
+                 .reduces = random_.one_in(2)};
+    if (!moves_.empty() && random_.one_in(2))
+      std::tie(op.from, op.count) = std::pair(moves_.back().to, moves_.back().count);
+    if (random_.one_in(3)) op.to = {op.to.rank, op.from.buffer, op.from.index};
+    return op;
+  }
+
+  bool is_legal(const Operation& op) {
     if (op.from.index + op.count > size(op.from) || op.to.index + op.count > size(op.to))
       return false;
     for (int i = 0; i < op.count; ++i) {
-      const std::size_t sent = held[op.from + i].size();
-      const std::size_t there = held[op.to + i].size();
+      const std::size_t sent = held_[op.from + i].size();
+      const std::size_t there = held_[op.to + i].size();
       if (sent == 0 || (op.reduces && (there == 0 || sent + there > most_contributions)))
         return false;
-      if (i > 0 &&
-          (held.key(op.from + i) == held.key(op.to) || held.key(op.to + i) == held.key(op.from)))
+      if (i > 0 && (held_.key(op.from + i) == held_.key(op.to) ||
+                    held_.key(op.to + i) == held_.key(op.from)))
         return false;
     }
     return true;
-  };
+  }
 
-  std::vector<Operation> moves;
-  for (int tries = random.between(1, 200); tries > 0; --tries) {
-    Operation op{.from = anywhere(),
-                 .to = anywhere(),
-                 .count = random.one_in(2) ? 1 : random.between(1, 5),
-                 .reduces = random.one_in(2)};
-    if (!moves.empty() && random.one_in(2))
-      std::tie(op.from, op.count) = std::pair(moves.back().to, moves.back().count);
-    if (random.one_in(3)) op.to = {op.to.rank, op.from.buffer, op.from.index};
-    if (!is_legal(op)) continue;
-    moves.push_back(op);
+  void make(const Operation& op) {
+    moves_.push_back(op);
     for (int i = 0; i < op.count; ++i) {
-      Sources result = held[op.from + i];
-      if (op.reduces) std::ranges::copy(held[op.to + i], std::back_inserter(result));
-      held[op.to + i] = result;
+      Sources result = held_[op.from + i];
+      if (op.reduces) std::ranges::copy(held_[op.to + i], std::back_inserter(result));
+      held_[op.to + i] = result;
     }
   }
-  for (int rank = 0; rank < collective.ranks(); ++rank)
-    for (int index = 0; index < collective.output_chunks(rank); ++index)
-      if (const Sources& sources = held[{rank, output_buffer, index}];
-          !sources.empty() && !random.one_in(8))
-        collective.expect(rank, index, sources);
-  return moves;
-}
+
+  Random& random_;
+  Collective& collective_;
+  Store<Sources> held_;
+  std::vector<Operation> moves_;
+};
 
 /// Hints that can be met: a block's name follows from its peers and its channel.
 void add_hints(Random& random, std::vector<Operation>& moves, int ranks) {
@@ -246,7 +270,7 @@ RandomProgram::RandomProgram(std::uint64_t seed) {
     for (int rank = 1; rank < shape.ranks; ++rank)
       if (random.one_in(5)) parts[rank] = {.input = random.below(4), .output = random.below(4)};
     collective = Collective("random", shape, parts);
-    moves = wander(random, collective);
+    moves = Wanderer(random, collective).wander();
   }
   add_hints(random, moves, shape.ranks);
   options = {.instances = random.one_in(2) ? 1 : random.between(2, 4),

@@ -15,7 +15,7 @@ TEST_CASE("order has one peer receive first, where hints put a wide exchange on 
 }
 
 TEST_CASE("order streams a wide message along a chain, but not back to a rank that it has left") {
-  Program p(broadcast({.ranks = 3, .chunks = 4, .in_place = true}));
+  const Program p(broadcast({.ranks = 3, .chunks = 4, .in_place = true}));
   Chunk chunk = p.input().chunk(0, 0, {.count = 4});
   for (const int rank : {1, 2, 0})
     chunk = chunk.send({.to = rank, .send_block = 0, .recv_block = 0});

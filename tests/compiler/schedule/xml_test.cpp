@@ -61,7 +61,7 @@ TEST_CASE("any ordinary way of saving a file reads the same, with the same lines
         "<?xml version='1.0' encoding='ISO-8859-1'?><!-- " + std::string(300, '\xe9') + " -->" +
             plain,
         replaced(plain, "\n", "\r\n"), replaced(plain, "\n", "\r"), replaced(plain, " ", "\t"),
-        replaced(plain, "\"", "'"), replaced(plain, "cnt=\"1\"", "cnt = \" &#49; \" algostep='x'"),
+        replaced(plain, "\"", "'"), replaced(plain, "cnt=\"1\"", R"(cnt = " &#49; " algostep='x')"),
         replaced(plain, "</tb>", "</tb><copy><a/></copy>"),
         replaced(replaced(plain, " depid=\"-1\" deps=\"-1\"", ""), " hasdep=\"0\"", ""),
         replaced(plain, "Simple", "SIMPLE")}) {

@@ -63,6 +63,10 @@ class Model {
   bool gathers() const { return is(Pattern::allgather, Pattern::gather); }
   bool scatters() const { return is(Pattern::reducescatter, Pattern::scatter); }
 
+  int parts() const {
+    return gathers() || scatters() || schedule_.pattern == Pattern::alltoall ? n_ : 1;
+  }
+
   int largest_declared(BufferKind buffer) const {
     int largest = 0;
     for (const Gpu& gpu : schedule_.gpus) largest = std::max(largest, gpu.declared(buffer));
@@ -79,8 +83,8 @@ class Model {
     const bool input = buffer == BufferKind::input;
     if (buffer == BufferKind::scratch)
       return std::ranges::find(schedule_.gpus, rank, &Gpu::id)->declared(buffer);
-    if (schedule_.pattern != Pattern::custom)
-      return (input ? gathers() : scatters()) ? whole() / n_ : whole();
+    const bool is_one_part = input ? gathers() : scatters();
+    if (schedule_.pattern != Pattern::custom) return is_one_part ? whole() / n_ : whole();
     if (const auto& own = schedule_.specification)
       return input ? own->input_chunks(rank) : own->output_chunks(rank);
     return largest_declared(buffer);
@@ -106,8 +110,7 @@ class Model {
     if (schedule_.pattern == Pattern::custom)
       return schedule_.specification ||
              size(0, BufferKind::input) + size(0, BufferKind::output) > 0;
-    return !(gathers() || scatters() || schedule_.pattern == Pattern::alltoall) ||
-           whole() % n_ == 0;
+    return whole() % parts() == 0;
   }
 
   bool blocks_fit() const {
@@ -301,8 +304,7 @@ class Model {
     reads_undefined();
     if (schedule_.pattern == Pattern::custom)
       return schedule_.specification && !computes(*schedule_.specification);
-    const int chunks =
-        gathers() || scatters() || schedule_.pattern == Pattern::alltoall ? whole() / n_ : whole();
+    const int chunks = whole() / parts();
     for (int root = 0; root < n_; ++root)
       if ((!has_root(schedule_.pattern) || schedule_.root.value_or(root) == root) &&
           computes({schedule_.pattern, {.ranks = n_, .chunks = chunks, .root = root}}))

@@ -51,7 +51,7 @@ TEST_CASE("a custom file is told which standard collective it computes") {
       verify(sketch("custom ngpus=2 nchunksperloop=2\ngpu i_chunks=1\ntb send=1\ns i0\ngpu "
                     "o_chunks=2\ntb recv=0\nr o0\ncpy i0 o1"));
   CHECK(verdict.ok());
-  CHECK(to_string(verdict.computes.value()) == "gather to rank 1");
+  CHECK((verdict.computes ? to_string(*verdict.computes) : "nothing") == "gather to rank 1");
 }
 
 TEST_CASE("a collective is recognized whatever buffers the header implies") {
