@@ -63,7 +63,7 @@ TEST_CASE("any ordinary way of saving a file reads the same, with the same lines
         replaced(plain, "\n", "\r\n"), replaced(plain, "\n", "\r"), replaced(plain, " ", "\t"),
         replaced(plain, "\"", "'"), replaced(plain, "cnt=\"1\"", R"(cnt = " &#49; " algostep='x')"),
         replaced(plain, "</tb>", "</tb><copy><a/></copy>"),
-        replaced(replaced(plain, " depid=\"-1\" deps=\"-1\"", ""), " hasdep=\"0\"", ""),
+        replaced(replaced(plain, R"( depid="-1" deps="-1")", ""), " hasdep=\"0\"", ""),
         replaced(plain, "Simple", "SIMPLE")}) {
     const Schedule read = parse_xml(text, "x.xml");
     CHECK(to_xml(read) == to_xml(sketch(two_ranks)));
