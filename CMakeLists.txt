@@ -12,6 +12,7 @@ set(TUTTI_CONFORMANCE_DATA "" CACHE PATH "Other tools' schedules and topologies,
 include(cmake/toolchain.cmake)
 
 find_package(fmt 8 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 find_package(pugixml REQUIRED)
 find_package(Threads REQUIRED)
 
@@ -29,7 +30,8 @@ add_library(tutti SHARED ${sources})
 add_library(tutti::tutti ALIAS tutti)
 target_compile_features(tutti PUBLIC cxx_std_20)
 target_include_directories(tutti PUBLIC ${PROJECT_BINARY_DIR}/include)
-target_link_libraries(tutti PRIVATE fmt::fmt pugixml::pugixml Threads::Threads)
+target_link_libraries(tutti PRIVATE fmt::fmt nlohmann_json::nlohmann_json pugixml::pugixml
+                      Threads::Threads)
 # Under sanitizers some of these loops cannot be vectorized, and Clang would warn of each.
 set_source_files_properties(runtime/cpu/kernels.cpp PROPERTIES COMPILE_OPTIONS
                             "-fopenmp-simd;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")

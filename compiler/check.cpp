@@ -5,7 +5,7 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/topologies/routes.h>
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <ranges>
@@ -26,14 +26,10 @@ std::string in_phase(const ChunkGraph& graph, const Operation& op) {
 }
 
 Diagnostic missing_link(const ChunkGraph& graph, const Topology& topology, const Operation& op) {
-  const std::vector<int> path = shortest_path(topology, op.from.rank, op.to.rank);
   return {.place = place_of(op.where),
           .message = fmt::format("{} has no link from rank {} to rank {}{}", topology.name(),
                                  op.from.rank, op.to.rank, in_phase(graph, op)),
-          .help = path.empty()
-                      ? "no relay leads there either"
-                      : fmt::format("relay it, by way of rank {}",
-                                    fmt::join(path.begin() + 1, path.end() - 1, " and rank "))};
+          .help = suggest_relay(topology, op.from.rank, op.to.rank)};
 }
 
 std::vector<Diagnostic> check_links(const ChunkGraph& graph, const Topology& topology) {

@@ -24,40 +24,56 @@
 namespace tutti {
 namespace {
 
+/// Tells the observer of each stage.
+class Stages {
+ public:
+  explicit Stages(const CompileObserver& observer) : observer_(observer) {}
+
+  /// `graph` is what the last stage left.
+  template <class Graph>
+  void begin(std::string_view stage, const Graph& graph) {
+    if (observer_.dump) observer_.dump(last_, to_string(graph));
+    if (observer_.begin) observer_.begin(stage);
+    last_ = stage;
+  }
+
+ private:
+  const CompileObserver& observer_;
+  std::string_view last_ = "record";
+};
+
 Schedule run_passes(const ChunkGraph& program, const Settings& settings, const Packing& packing,
-                    const PassObserver& observer) {
+                    const CompileObserver& observer) {
   const TargetRules& rules = settings.rules();
-  const auto show = [&](std::string_view pass, const auto& graph) {
-    if (observer) observer(pass, to_string(graph));
-  };
-  show("record", program);
+  Stages stages(observer);
 
+  stages.begin("replicate", program);
   ChunkGraph chunks = replicate(program, settings.instances);
-  show("replicate", chunks);
+  stages.begin("forward_copies", chunks);
   forward_copies(chunks);
-  show("forward_copies", chunks);
+  stages.begin("split_counts", chunks);
   split_counts(chunks, rules.count);
-  show("split_counts", chunks);
+  stages.begin("localize_reductions", chunks);
   if (!rules.has_fused_steps) localize_reductions(chunks);
-  show("localize_reductions", chunks);
 
+  stages.begin("lower", chunks);
   InstructionGraph graph = lower(std::move(chunks));
-  show("lower", graph);
+  stages.begin("assign_channels", graph);
   assign_channels(graph);
-  show("assign_channels", graph);
+  stages.begin("spread_channels", graph);
   spread_channels(graph, rules, packing);
-  show("spread_channels", graph);
+  stages.begin("assign_blocks", graph);
   assign_blocks(graph, packing);
-  show("assign_blocks", graph);
+  stages.begin("order", graph);
   order(graph);
-  show("order", graph);
+  stages.begin("fuse", graph);
   if (rules.has_fused_steps) fuse(graph);
-  show("fuse", graph);
+  stages.begin("allocate_scratch", graph);
   allocate_scratch(graph);
-  show("allocate_scratch", graph);
+  stages.begin("place_dependencies", graph);
   place_dependencies(graph, settings.protocol);
-  show("place_dependencies", graph);
 
+  stages.begin("emit", graph);
   Schedule schedule = emit(graph, rules, settings.protocol);
   schedule.name = settings.name;
   schedule.min_bytes = settings.min_bytes;
@@ -97,14 +113,16 @@ VerifiedSchedule verify_own(Schedule schedule, const Settings& settings) {
 }  // namespace
 
 VerifiedSchedule compile(const Program& program, const Topology& topology,
-                         const CompileOptions& options, const PassObserver& observer) {
+                         const CompileOptions& options, const CompileObserver& observer) {
   const ChunkGraph& graph = program.graph();
   const Settings settings(options, graph);
+  if (observer.begin) observer.begin("check");
   check(graph, topology);
   const Packing packing = fit(settings.rules(), [&](const Packing& trial) {
-    return run_passes(graph, settings, trial, {});
+    return run_passes(graph, settings, trial, {.begin = observer.begin});
   });
   Schedule schedule = run_passes(graph, settings, packing, observer);
+  if (observer.begin) observer.begin("verify");
   Shape shape = graph.collective.shape();
   shape.chunks *= settings.instances;
   if (const auto excess = find_disproportion(schedule, graph.collective.reshaped(shape)))

@@ -11,12 +11,19 @@
 
 namespace tutti {
 
-/// Is shown the program as text after each pass.
-using PassObserver = std::function<void(std::string_view pass, const std::string& text)>;
+/// Either may be left unset.
+struct CompileObserver {
+  using Dump = std::function<void(std::string_view pass, const std::string& text)>;
+
+  /// Is told of each stage as it begins: "check", each pass, and "verify".
+  std::function<void(std::string_view stage)> begin{};
+  /// Is shown the program as text, as it was recorded and after each pass.
+  Dump dump{};
+};
 
 /// A schedule that computes the program's collective, has no race and cannot hang at any size.
 /// Throws a ProgramError where the program is wrong. The same arguments give the same schedule.
 VerifiedSchedule compile(const Program& program, const Topology& topology,
-                         const CompileOptions& options = {}, const PassObserver& observer = {});
+                         const CompileOptions& options = {}, const CompileObserver& observer = {});
 
 }  // namespace tutti

@@ -41,8 +41,11 @@ Chunk Chunk::reduce(const ReduceInto& destination, Here where) const {
 
 std::vector<Chunk> Chunk::split(int pieces, Here where) const {
   require_fresh(where);
-  require(pieces >= 1 && count_ % pieces == 0,
-          fmt::format("a count of {} does not split into {} equal pieces", count_, pieces), where);
+  if (pieces < 1 || count_ % pieces != 0)
+    throw ProgramError(Diagnostic{
+        .place = place_of(where),
+        .message =
+            fmt::format("a count of {} does not split into {} equal pieces", count_, pieces)});
   const int each = count_ / pieces;
   std::vector<Chunk> result;
   result.reserve(pieces);

@@ -25,6 +25,13 @@ inline constexpr std::int64_t chunks_a_step = 512;
 /// The size of a schedule's file, and how deeply its elements nest.
 inline constexpr std::int64_t xml_bytes = std::int64_t{1} << 31;
 inline constexpr int xml_depth = 64;
+/// A topology's switches, its links in one direction each, and the size of its file.
+inline constexpr int switches = 2 * ranks;
+inline constexpr int links = 1 << 20;
+inline constexpr std::int64_t topology_bytes = 64 << 20;
+/// Of a link, in GB/s.
+inline constexpr double least_bandwidth = 0.001;
+inline constexpr double most_bandwidth = 1e6;
 /// Faults of one kind that are shown. The rest are counted.
 inline constexpr int faults_shown = 3;
 

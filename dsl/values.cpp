@@ -14,7 +14,8 @@ namespace {
 int add_times(int a, int b) { return std::min(a + b, (1 << 30) - 1); }
 
 void sort_and_merge(Contributions& contributions) {
-  std::ranges::sort(contributions);
+  // They come in long runs, on which a merge sort is much the quicker.
+  if (!std::ranges::is_sorted(contributions)) std::ranges::stable_sort(contributions);
   std::size_t kept = 0;
   for (const Contribution& next : contributions) {
     Contribution* last = kept > 0 ? &contributions[kept - 1] : nullptr;

@@ -11,21 +11,9 @@ static Program broadcast_tree(const Topology& topology, const Params& params) {
   const int root = params.root(n);
   Program p(broadcast({.ranks = n, .in_place = params.in_place(), .root = root}));
 
-  std::vector<Chunk> holders{p.input().chunk(root, 0).send({.to = root, .buffer = p.output()})};
-  std::vector<int> waiting;
-  for (int distance = 1; distance < n; ++distance) waiting.push_back((root + distance) % n);
-
-  while (!waiting.empty()) {
-    const std::size_t senders = holders.size();
-    for (std::size_t i = 0; i < senders; ++i) {
-      const auto next = std::ranges::find_if(
-          waiting, [&](int rank) { return topology.linked(holders[i].rank(), rank); });
-      if (next == waiting.end()) continue;
-      holders.push_back(holders[i].send({.to = *next}));
-      waiting.erase(next);
-    }
-    require(holders.size() > senders, "some ranks cannot be reached from the root");
-  }
+  p.input().chunk(root, 0).send({.to = root, .buffer = p.output()});
+  for (const Hop& hop : tree_from(topology, root))
+    p.output().chunk(hop.from, 0).send({.to = hop.to});
   return p;
 }
 TUTTI_PROGRAM(broadcast_tree, "Broadcast down a binomial tree, for small buffers",

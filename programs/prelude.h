@@ -3,8 +3,10 @@
 
 #include <tutti/dsl/program.h>
 #include <tutti/programs/registry.h>
+#include <tutti/topologies/rings.h>
 #include <tutti/topologies/routes.h>
 #include <tutti/topologies/topology.h>
 
 #include <algorithm>
+#include <bit>
 #include <vector>

@@ -29,10 +29,20 @@ const ProgramEntry& find_program(std::string_view name) {
 }
 
 const ProgramEntry& default_program(Pattern pattern) {
-  if (pattern == Pattern::allreduce) return find_program("allreduce_ring");
-  if (pattern == Pattern::broadcast) return find_program("broadcast_tree");
-  throw UsageError("there is no built-in program for " + std::string(name(pattern)),
-                   "name a schedule's file");
+  // By Pattern.
+  constexpr std::array<std::string_view, pattern_names.size() - 1> programs{
+      "allreduce_ring",     "broadcast_tree",  "reduce_tree",   "allgather_ring",
+      "reducescatter_ring", "alltoall_direct", "gather_direct", "scatter_direct"};
+  if (pattern == Pattern::custom)
+    throw UsageError("there is no built-in program for a custom collective",
+                     "name a schedule's file");
+  return find_program(programs[static_cast<int>(pattern)]);
+}
+
+std::vector<ProgramEntry> programs_registered_by(const std::function<void()>& load) {
+  std::vector<ProgramEntry> others = std::exchange(registry(), {});
+  load();
+  return std::exchange(registry(), std::move(others));
 }
 
 }  // namespace tutti

@@ -5,6 +5,7 @@
 #include <tutti/programs/params.h>
 #include <tutti/topologies/topology.h>
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,10 @@ const ProgramEntry& find_program(std::string_view name);
 
 /// The program that stands for a collective where none is named, or a UsageError.
 const ProgramEntry& default_program(Pattern pattern);
+
+/// The programs that register while `load` runs, such as a plug-in's. They stay out of the
+/// registry, so they may have the names of built-in ones. `load` must not throw.
+std::vector<ProgramEntry> programs_registered_by(const std::function<void()>& load);
 
 }  // namespace tutti
 

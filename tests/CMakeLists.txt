@@ -1,11 +1,11 @@
 find_package(doctest REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
 include(${doctest_DIR}/doctest.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${sources})
 target_link_libraries(test_support PUBLIC tutti doctest::doctest fmt::fmt Threads::Threads)
-target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                           TUTTI_SOURCE="${PROJECT_SOURCE_DIR}")
 
 # One program a folder. CTest names each case folder/case.
 foreach(folder dsl topologies compiler programs runtime tools conformance)
@@ -19,10 +19,10 @@ foreach(folder dsl topologies compiler programs runtime tools conformance)
 endforeach()
 
 target_link_libraries(compiler_tests PRIVATE pugixml::pugixml)
-target_compile_definitions(compiler_tests PRIVATE TUTTI_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 target_link_libraries(tools_tests PRIVATE nlohmann_json::nlohmann_json)
-target_compile_definitions(tools_tests PRIVATE TUTTI_COMMAND="$<TARGET_FILE:tutti_command>")
+target_compile_definitions(tools_tests PRIVATE TUTTI_BUILD="${PROJECT_BINARY_DIR}"
+  TUTTI_CXX="${CMAKE_CXX_COMPILER}$<$<BOOL:${TUTTI_SANITIZE}>: -fsanitize=${TUTTI_SANITIZE}>")
 add_dependencies(tools_tests tutti_command)
 
 target_link_libraries(conformance_tests PRIVATE nlohmann_json::nlohmann_json)

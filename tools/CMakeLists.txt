@@ -1,12 +1,14 @@
 find_package(CLI11 2 REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(tutti_command ${sources})
 set_target_properties(tutti_command PROPERTIES OUTPUT_NAME tutti)
-target_link_libraries(tutti_command PRIVATE tutti CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(tutti_command PRIVATE tutti CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
+                      Threads::Threads ${CMAKE_DL_LIBS})
+
+include(${PROJECT_SOURCE_DIR}/cmake/user_programs.cmake)
 
 add_executable(verify_scaling bench/verify_scaling.cpp)
 target_link_libraries(verify_scaling PRIVATE tutti fmt::fmt)

@@ -1,30 +1,110 @@
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/topologies/topology.h>
+#include <tutti/topologies/catalog.h>
+#include <tutti/topologies/families/families.h>
+#include <tutti/topologies/readers/readers.h>
 
 #include <fmt/core.h>
 
-#include <array>
+#include <algorithm>
+#include <filesystem>
+#include <utility>
 
 namespace tutti {
+namespace {
 
-Topology find_topology(std::string_view name) {
-  if (same_name(name, "ndv2") || same_name(name, "dgx1")) return ndv2();
+struct Family {
+  std::string_view pattern;  ///< After a colon, its sizes.
+  Server (*make)(int, int);
+};
 
-  const std::string_view family = name.substr(0, name.find(':'));
-  if (same_name(family, "full")) {
-    const auto ranks =
-        family == name ? std::nullopt : parse_integer(name.substr(family.size() + 1));
-    if (!ranks || *ranks < 1 || *ranks > limits::ranks)
-      throw UsageError(
-          fmt::format("topology '{}' needs a number of ranks from 1 to {}", name, limits::ranks),
-          "write it like full:8");
-    return full(static_cast<int>(*ranks));
+constexpr std::array<Family, 14> catalog{{
+    {"full:N", [](int n, int) { return families::full(n); }},
+    {"ring:N", [](int n, int) { return families::torus(1, n); }},
+    {"line:N", [](int n, int) { return families::line(n); }},
+    {"star:N", [](int n, int) { return families::star(n); }},
+    {"switch:N", [](int n, int) { return families::switched(n); }},
+    {"torus:AxB", families::torus},
+    {"ndv2", [](int, int) { return families::ndv2(); }},
+    {"dgx1", [](int, int) { return families::ndv2(); }},
+    {"dgx2", [](int, int) { return families::dgx2(); }},
+    {"ndv4", [](int, int) { return families::ndv4(); }},
+    {"dgx_a100", [](int, int) { return families::ndv4(); }},
+    {"ndv5", [](int, int) { return families::ndv5(); }},
+    {"dgx_h100", [](int, int) { return families::ndv5(); }},
+    {"mi300x", [](int, int) { return families::mi300x(); }},
+}};
+
+std::string_view stem(std::string_view name) { return name.substr(0, name.find(':')); }
+
+Server make(const Family& family, std::string_view name) {
+  const std::string_view kind = stem(family.pattern);
+  if (kind == family.pattern) {
+    if (stem(name) == name) return family.make(0, 0);
+    throw UsageError(fmt::format("topology {} takes no size, as in '{}'", kind, name),
+                     "for several of them, use --nodes");
   }
 
-  constexpr std::array<std::string_view, 3> names{"full:N", "ndv2", "dgx1"};
-  throw UsageError(fmt::format("unknown topology '{}'", name), suggest(names, name));
+  const bool is_grid = family.pattern.ends_with("AxB");
+  const std::string_view sizes = name.substr(std::min(name.size(), kind.size() + 1));
+  const std::size_t cross = std::min(sizes.find_first_of("xX"), sizes.size());
+  const std::int64_t a = parse_integer(is_grid ? sizes.substr(0, cross) : sizes).value_or(0);
+  const std::int64_t b =
+      is_grid ? parse_integer(sizes.substr(std::min(cross + 1, sizes.size()))).value_or(0) : 1;
+  if (a < 1 || b < 1 || a > limits::ranks / b)
+    throw UsageError(
+        fmt::format("topology '{}' needs a number of ranks from 1 to {}", name, limits::ranks),
+        fmt::format("write it like {}:{}", kind, is_grid ? "4x4" : "8"));
+  Server server = family.make(static_cast<int>(a), static_cast<int>(b));
+  server.inside.name = fmt::format("{}:{}", kind, a) + (is_grid ? fmt::format("x{}", b) : "");
+  return server;
 }
+
+void refuse_nvlink_options(const std::string& name, const TopologyOptions& options) {
+  if (options.link_bandwidth || options.nvswitch)
+    throw UsageError(
+        fmt::format("--link-bandwidth and --nvswitch are for the output of nvidia-smi "
+                    "topo -m, which {} is not",
+                    name));
+}
+
+Server read(const std::string& path, const TopologyOptions& options) {
+  const std::string text = decode_text(read_file(path, limits::topology_bytes), path);
+  const bool is_json = trim(text).starts_with('{') ||
+                       same_name(std::filesystem::path(path).extension().string(), ".json");
+  if (is_json) refuse_nvlink_options(path, options);
+  return with_own_cards(is_json ? parse_topology_json(text, path)
+                                : parse_nvidia_smi(text, path, options));
+}
+
+Server find_server(const std::string& name, const TopologyOptions& options) {
+  std::vector<std::string_view> patterns;
+  for (const Family& family : catalog) {
+    patterns.push_back(family.pattern);
+    if (!same_name(stem(family.pattern), stem(name)) || name.find('.') != std::string::npos)
+      continue;
+    refuse_nvlink_options(name, options);
+    return make(family, name);
+  }
+  std::error_code unknown;
+  if (name.find_first_of("./") != std::string::npos || std::filesystem::exists(name, unknown))
+    return read(name, options);
+  throw UsageError(fmt::format("unknown topology '{}'", name), suggest(patterns, name));
+}
+
+}  // namespace
+
+Topology find_topology(const std::string& name, const TopologyOptions& options) {
+  Server server = find_server(name, options);
+  if (options.network_bandwidth && !options.nodes)
+    throw UsageError("--network-bandwidth is that of the cards that --nodes joins",
+                     "give --nodes too");
+  server.card_bandwidth = options.network_bandwidth.value_or(server.card_bandwidth);
+  return Topology(options.nodes ? cluster(server, *options.nodes) : std::move(server.inside));
+}
+
+Topology full(int ranks) { return find_topology(fmt::format("full:{}", ranks)); }
 
 }  // namespace tutti

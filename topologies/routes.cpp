@@ -1,60 +1,171 @@
+#include <tutti/dsl/error.h>
+#include <tutti/dsl/support/index.h>
 #include <tutti/topologies/routes.h>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include <optional>
+#include <algorithm>
+#include <limits>
+#include <queue>
+#include <utility>
 
 namespace tutti {
+namespace {
 
-std::vector<int> shortest_path(const Topology& topology, int from, int to) {
-  // Searching from the far end leaves each rank with its next hop.
-  std::vector<std::optional<int>> next(topology.ranks());
-  next[to] = to;
-  std::vector<int> reached{to};
-  for (std::size_t i = 0; i < reached.size() && !next[from]; ++i)
-    for (int rank = 0; rank < topology.ranks(); ++rank)
-      if (!next[rank] && topology.linked(rank, reached[i])) {
-        next[rank] = reached[i];
-        reached.push_back(rank);
-      }
-
-  std::vector<int> path;
-  for (std::optional<int> rank = from; rank && next[*rank]; rank = next[*rank]) {
-    path.push_back(*rank);
-    if (rank == to) break;
-  }
-  return path;
+/// Calls `visit` with each link out of `vertex` that a message to the rank `to` may take.
+template <class Visit>
+void for_each_way(const Topology& topology, int vertex, int to, Visit visit) {
+  if (const auto last = topology.link(vertex, to)) visit(*last);
+  const std::span<const Link> links = topology.links_from(vertex);
+  std::for_each(std::ranges::lower_bound(links, topology.ranks(), {}, &Link::to), links.end(),
+                visit);
 }
 
-std::vector<int> find_ring(const Topology& topology, Here where) {
-  constexpr int most_tries = 10'000'000;
-  const int ranks = topology.ranks();
-  std::vector<int> ring{0};
-  std::vector<bool> in_ring(ranks);
-  in_ring[0] = true;
-
-  // Depth first. Candidates go by their distance from the last rank, so 0, 1, 2... is tried first.
-  int distance = 1;
-  for (int tries = 0; tries < most_tries; ++tries) {
-    if (std::ssize(ring) == ranks && (ranks == 1 || topology.linked(ring.back(), 0))) return ring;
-    if (distance < ranks) {
-      const int candidate = (ring.back() + distance++) % ranks;
-      if (in_ring[candidate] || !topology.linked(ring.back(), candidate)) continue;
-      ring.push_back(candidate);
-      in_ring[candidate] = true;
-      distance = 1;
-    } else if (ring.size() > 1) {
-      const int dead_end = ring.back();
-      ring.pop_back();
-      in_ring[dead_end] = false;
-      distance = (dead_end - ring.back() + ranks) % ranks + 1;
-    } else {
-      break;
-    }
+double widest_bottleneck(const Topology& topology, int from, int to) {
+  std::vector<double> widths(topology.vertices());
+  std::priority_queue<std::pair<double, int>> open;
+  open.emplace(std::numeric_limits<double>::infinity(), from);
+  while (!open.empty() && open.top().first > widths[to]) {
+    const double width = open.top().first;
+    const int vertex = open.top().second;
+    open.pop();
+    for_each_way(topology, vertex, to, [&](const Link& link) {
+      if (const double through = std::min(width, link.bandwidth); through > widths[link.to])
+        open.emplace(widths[link.to] = through, link.to);
+    });
   }
-  throw ProgramError(
-      Diagnostic{.place = place_of(where),
-                 .message = fmt::format("found no ring through all ranks of {}", topology.name())});
+  return widths[to];
+}
+
+template <class Linked>
+std::vector<Hop> grow_tree(const Topology& topology, int root, Linked linked) {
+  const int ranks = topology.ranks();
+  std::vector<int> waiting;
+  for (int distance = 1; distance < ranks; ++distance) waiting.push_back((root + distance) % ranks);
+
+  std::vector<Hop> hops;
+  for (std::vector<int> senders{root}; !waiting.empty();) {
+    if (senders.empty())
+      throw ProgramError(fmt::format("{} has no path between rank {} and the root, rank {}",
+                                     topology.name(), waiting[0], root));
+    const std::size_t round = hops.size();
+    // One that finds nobody never will again.
+    std::erase_if(senders, [&](int sender) {
+      const auto next =
+          std::ranges::find_if(waiting, [&](int rank) { return linked(sender, rank); });
+      if (next == waiting.end()) return true;
+      hops.push_back({.from = sender, .to = *next});
+      waiting.erase(next);
+      return false;
+    });
+    for (const Hop& hop : std::span(hops).subspan(round)) senders.push_back(hop.to);
+  }
+  return hops;
+}
+
+/// By rank: whether a path leads there from rank 0, or from there to rank 0.
+std::vector<bool> connected_to_first(const Topology& topology, bool outward) {
+  std::vector<std::vector<int>> next(topology.vertices());
+  const auto add = [&](int from, int to) {
+    next[outward ? from : to].push_back(outward ? to : from);
+  };
+  for (const Link& link : topology.blueprint().links) add(link.from, link.to);
+  if (topology.blueprint().mesh)
+    for (const std::vector<int>& node : topology.nodes())
+      for (std::size_t i = 0; i < node.size(); ++i) add(node[i], node[(i + 1) % node.size()]);
+
+  std::vector<bool> reached(next.size());
+  for (std::vector<int> open{0}; !open.empty();) {
+    const int vertex = open.back();
+    open.pop_back();
+    if (!reached[vertex]) open.insert(open.end(), next[vertex].begin(), next[vertex].end());
+    reached[vertex] = true;
+  }
+  reached.resize(topology.ranks());
+  return reached;
+}
+
+}  // namespace
+
+std::optional<Route> find_route(const Topology& topology, int from, int to) {
+  if (!topology.linked(from, to)) return std::nullopt;
+  Route route{.bandwidth = widest_bottleneck(topology, from, to)};
+
+  std::vector<Link> arrivals(topology.vertices(), {.from = none});
+  for (std::queue<int> open({from}); arrivals[to].from == none; open.pop())
+    for_each_way(topology, open.front(), to, [&](const Link& link) {
+      if (link.bandwidth < route.bandwidth || arrivals[link.to].from != none) return;
+      arrivals[link.to] = link;
+      open.push(link.to);
+    });
+
+  std::optional<LinkKind> named;
+  for (int vertex = to; vertex != from; vertex = arrivals[vertex].from) {
+    route.links.push_back(arrivals[vertex]);
+    route.latency += arrivals[vertex].latency;
+    named = std::max(named, arrivals[vertex].kind);
+  }
+  std::ranges::reverse(route.links);
+  route.kind = named.value_or(topology.node_of(from) == topology.node_of(to) ? LinkKind::nvlink
+                                                                             : LinkKind::network);
+  return route;
+}
+
+std::vector<int> shortest_path(const Topology& topology, int from, int to) {
+  if (from == to) return {from};
+  std::vector<int> came_from(topology.ranks(), none);
+  came_from.at(from) = from;
+  for (std::queue<int> open({from}); !open.empty(); open.pop()) {
+    if (topology.linked(open.front(), to)) {
+      std::vector<int> path{to, open.front()};
+      while (path.back() != from) path.push_back(came_from[path.back()]);
+      std::ranges::reverse(path);
+      return path;
+    }
+    for (const int peer : topology.peers(open.front()))
+      if (came_from[peer] == none) {
+        came_from[peer] = open.front();
+        open.push(peer);
+      }
+  }
+  return {};
+}
+
+std::string suggest_relay(const Topology& topology, int from, int to) {
+  constexpr int most_named = 8;
+  const std::vector<int> path = shortest_path(topology, from, to);
+  if (path.empty()) return "no relay leads there either";
+  const int relays = length(path) - 2;
+  return fmt::format(
+      "relay it, by way of rank {}{}",
+      fmt::join(std::span(path).subspan(1, std::min(relays, most_named)), " and rank "),
+      relays > most_named ? fmt::format(" and {} more", relays - most_named) : "");
+}
+
+std::vector<Hop> tree_from(const Topology& topology, int root) {
+  return grow_tree(topology, root,
+                   [&](int parent, int child) { return topology.linked(parent, child); });
+}
+
+std::vector<Hop> tree_into(const Topology& topology, int root) {
+  std::vector<Hop> hops = grow_tree(
+      topology, root, [&](int parent, int child) { return topology.linked(child, parent); });
+  std::ranges::reverse(hops);
+  for (Hop& hop : hops) std::swap(hop.from, hop.to);
+  return hops;
+}
+
+std::optional<Gap> find_gap(const Topology& topology) {
+  for (const bool outward : {true, false}) {
+    const std::vector<bool> connected = connected_to_first(topology, outward);
+    std::vector<int> near;
+    std::vector<int> far;
+    for (int rank = 0; rank < topology.ranks(); ++rank)
+      (connected[rank] ? near : far).push_back(rank);
+    if (far.empty()) continue;
+    return far.size() <= near.size() ? Gap{far, near[0], outward} : Gap{near, far[0], !outward};
+  }
+  return std::nullopt;
 }
 
 }  // namespace tutti

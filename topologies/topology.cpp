@@ -1,43 +1,193 @@
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/index.h>
 #include <tutti/topologies/topology.h>
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
+#include <deque>
+#include <numeric>
 #include <utility>
 
 namespace tutti {
 namespace {
 
+constexpr int word_bits = 64;
+
 std::pair<int, int> ends(const Link& link) { return {link.from, link.to}; }
+
+std::uint64_t bit_of(int rank) { return std::uint64_t{1} << (rank % word_bits); }
+
+/// Returns whether the set grew.
+bool unite(std::span<std::uint64_t> set, std::span<const std::uint64_t> other) {
+  std::uint64_t added = 0;
+  for (std::size_t word = 0; word < set.size(); ++word) {
+    added |= other[word] & ~set[word];
+    set[word] |= other[word];
+  }
+  return added != 0;
+}
+
+Link side_by_side(const Link& a, const Link& b) {
+  return {a.from, a.to, a.bandwidth + b.bandwidth, std::max(a.latency, b.latency),
+          std::max(a.kind, b.kind)};
+}
+
+void require_at_most(const std::string& name, std::int64_t count, std::int64_t limit,
+                     std::string_view things) {
+  if (count > limit)
+    throw UsageError(
+        fmt::format("topology {} has {} {}, past the limit of {}", name, count, things, limit));
+}
 
 }  // namespace
 
-Topology::Topology(std::string name, int ranks, std::vector<Link> links)
-    : name_(std::move(name)), ranks_(ranks), links_(std::move(links)) {
-  if (ranks < 1 || ranks > limits::ranks)
-    throw UsageError(fmt::format("topology {} must have 1 to {} ranks", name_, limits::ranks));
-  for (const Link& link : links_)
-    if (std::min(link.from, link.to) < 0 || std::max(link.from, link.to) >= ranks ||
-        link.from == link.to)
-      throw UsageError(fmt::format("topology {} has ranks 0 to {}, and cannot link {} to {}", name_,
-                                   ranks - 1, link.from, link.to));
-  std::ranges::sort(links_, {}, ends);
+int Blueprint::add_switch(std::string switch_name) {
+  switches.push_back(std::move(switch_name));
+  return ranks + length(switches) - 1;
 }
 
-Topology Topology::complete(std::string name, int ranks, double bandwidth, double latency) {
-  Topology topology(std::move(name), ranks, {});
-  topology.every_link_ = {.bandwidth = bandwidth, .latency = latency};
-  return topology;
+void Blueprint::add_duplex(const Link& link) {
+  links.push_back(link);
+  links.push_back(link.reversed());
+}
+
+Topology::Topology(Blueprint blueprint) : plan_(std::move(blueprint)) {
+  if (ranks() < 1) throw UsageError(fmt::format("topology {} has no ranks", name()));
+  require_at_most(name(), ranks(), limits::ranks, "ranks");
+  require_at_most(name(), std::ssize(plan_.switches), limits::switches, "switches");
+  require_at_most(name(), std::ssize(plan_.links), limits::links, "links");
+  settle_nodes();
+  settle_links();
+  follow_switches();
+}
+
+void Topology::settle_nodes() {
+  if (plan_.nodes.empty()) {
+    std::vector<int>& all = plan_.nodes.emplace_back(ranks());
+    std::iota(all.begin(), all.end(), 0);
+  }
+  node_of_.assign(ranks(), none);
+  bool sound = true;
+  for (int node = 0; node < length(nodes()); ++node) {
+    sound = sound && !nodes()[node].empty();
+    for (const int rank : nodes()[node])
+      sound = sound && rank >= 0 && rank < ranks() && std::exchange(node_of_[rank], node) == none;
+  }
+  if (!sound || std::ranges::count(node_of_, none) > 0)
+    throw UsageError(
+        fmt::format("in topology {}, each rank must be in one node, and no node empty", name()));
+}
+
+void Topology::settle_links() {
+  std::ranges::stable_sort(plan_.links, {}, ends);
+  first_links_.assign(vertices() + 1, 0);
+  for (const Link& link : std::exchange(plan_.links, {})) {
+    if (std::min(link.from, link.to) < 0 || std::max(link.from, link.to) >= vertices() ||
+        link.from == link.to || is_in_mesh(link.from, link.to) || !(link.bandwidth > 0))
+      throw UsageError(
+          fmt::format("topology {} cannot link {} to {} at {} GB/s", name(), link.from, link.to,
+                      link.bandwidth),
+          fmt::format(
+              "a link joins two of the vertices 0 to {} that no mesh joins, at more than 0 GB/s",
+              vertices() - 1));
+    if (!plan_.links.empty() && ends(plan_.links.back()) == ends(link)) {
+      plan_.links.back() = side_by_side(plan_.links.back(), link);
+    } else {
+      plan_.links.push_back(link);
+      ++first_links_[link.from + 1];
+    }
+  }
+  std::partial_sum(first_links_.begin(), first_links_.end(), first_links_.begin());
+}
+
+void Topology::follow_switches() {
+  const int switches = length(plan_.switches);
+  reach_.assign(switches, RankSet((ranks() - 1) / word_bits + 1));
+  std::vector<std::vector<int>> feeders(switches);
+  std::deque<int> grown;
+  for (int number = 0; number < switches; ++number) {
+    grown.push_back(number);
+    for (const Link& link : links_from(ranks() + number))
+      if (link.to < ranks())
+        reach_[number][link.to / word_bits] |= bit_of(link.to);
+      else
+        feeders[link.to - ranks()].push_back(number);
+  }
+  for (std::vector<bool> queued(switches, true); !grown.empty(); grown.pop_front()) {
+    queued[grown.front()] = false;
+    for (const int feeder : feeders[grown.front()])
+      if (unite(reach_[feeder], reach_[grown.front()]) && !queued[feeder]) {
+        queued[feeder] = true;
+        grown.push_back(feeder);
+      }
+  }
+}
+
+std::span<const Link> Topology::links_from(int vertex) const {
+  return {plan_.links.begin() + first_links_.at(vertex),
+          plan_.links.begin() + first_links_.at(vertex + 1)};
+}
+
+/// Its links to switches.
+std::span<const Link> Topology::ports_of(int vertex) const {
+  const std::span<const Link> all = links_from(vertex);
+  return {std::ranges::lower_bound(all, ranks(), {}, &Link::to), all.end()};
+}
+
+bool Topology::is_in_mesh(int from, int to) const {
+  return plan_.mesh && std::max(from, to) < ranks() && node_of_[from] == node_of_[to];
 }
 
 std::optional<Link> Topology::link(int from, int to) const {
-  if (from == to || std::min(from, to) < 0 || std::max(from, to) >= ranks_) return std::nullopt;
-  if (every_link_) return Link{from, to, every_link_->bandwidth, every_link_->latency};
-  const auto found = std::ranges::lower_bound(links_, std::pair(from, to), {}, ends);
-  if (found == links_.end() || ends(*found) != std::pair(from, to)) return std::nullopt;
-  return *found;
+  if (from == to || std::min(from, to) < 0 || std::max(from, to) >= vertices()) return std::nullopt;
+  if (is_in_mesh(from, to)) return plan_.mesh.value_or(Link()).between(from, to);
+  const std::span<const Link> all = links_from(from);
+  const auto found = std::ranges::lower_bound(all, to, {}, &Link::to);
+  return found != all.end() && found->to == to ? std::optional(*found) : std::nullopt;
+}
+
+bool Topology::linked(int from, int to) const {
+  if (from == to || std::min(from, to) < 0 || std::max(from, to) >= ranks()) return false;
+  return is_in_mesh(from, to) || std::ranges::binary_search(links_from(from), to, {}, &Link::to) ||
+         std::ranges::any_of(ports_of(from), [&](const Link& port) {
+           return (reach_[port.to - ranks()][to / word_bits] & bit_of(to)) != 0;
+         });
+}
+
+std::vector<int> Topology::peers(int rank) const {
+  RankSet set((ranks() - 1) / word_bits + 1);
+  for (const int mate : plan_.mesh ? nodes()[node_of(rank)] : std::span<const int>())
+    set[mate / word_bits] |= bit_of(mate);
+  for (const Link& link : links_from(rank))
+    if (link.to < ranks())
+      set[link.to / word_bits] |= bit_of(link.to);
+    else
+      unite(set, reach_[link.to - ranks()]);
+
+  std::vector<int> result;
+  for (int word = 0; word < length(set); ++word)
+    for (std::uint64_t bits = set[word]; bits != 0; bits &= bits - 1)
+      if (const int peer = word * word_bits + std::countr_zero(bits); peer != rank)
+        result.push_back(peer);
+  return result;
+}
+
+std::vector<Link> Topology::links() const {
+  if (!plan_.mesh) return plan_.links;
+  std::int64_t count = std::ssize(plan_.links);
+  for (const std::vector<int>& node : nodes()) count += std::ssize(node) * (std::ssize(node) - 1);
+  require_at_most(name(), count, limits::links, "links to list");
+
+  Blueprint spelled_out = plan_;
+  spelled_out.mesh.reset();
+  for (const std::vector<int>& node : nodes())
+    for (const int from : node)
+      for (const int to : node)
+        if (from != to) spelled_out.links.push_back(plan_.mesh->between(from, to));
+  return Topology(std::move(spelled_out)).plan_.links;
 }
 
 }  // namespace tutti

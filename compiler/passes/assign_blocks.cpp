@@ -1,9 +1,9 @@
 #include <tutti/compiler/passes/assign_blocks.h>
+#include <tutti/dsl/support/numbering.h>
 
 #include <algorithm>
 #include <map>
 #include <tuple>
-#include <unordered_map>
 #include <utility>
 
 namespace tutti {
@@ -75,11 +75,11 @@ class BlockAssigner {
       const Operation& op = graph_.operation(task);
       if (op.is_local()) continue;
       const int channel = graph_.tasks[task].channel;
-      const auto [entry, is_new] =
-          numbers_.try_emplace(key(op.from.rank, op.to.rank, channel), length(connections_));
-      if (is_new)
+      const int number = connection_of_[task] =
+          numbers_.add(key(op.from.rank, op.to.rank, channel));
+      if (number == length(connections_))
         connections_.push_back({.from = op.from.rank, .to = op.to.rank, .channel = channel});
-      Connection& connection = connections_[connection_of_[task] = entry->second];
+      Connection& connection = connections_[number];
       connection.largest_count = std::max(connection.largest_count, op.count);
       if (op.send_block) send_from(connection, named_block(task, op.from.rank, op.send_block));
       if (op.recv_block) receive_in(connection, named_block(task, op.to.rank, op.recv_block));
@@ -102,17 +102,16 @@ class BlockAssigner {
   }
 
   void choose_relays() {
-    std::vector<std::pair<int, int>> relays;
+    Numbering pairs;
+    std::vector<std::tuple<int, int, int>> ballots;  // votes count down, so the most sort first
     for (int task = 0; task < length(graph_.tasks); ++task)
-      if (const int forwarded = graph_.tasks[task].forwards; forwarded != none)
-        relays.emplace_back(connection_of_[forwarded], connection_of_[task]);
-    std::ranges::sort(relays);
-
-    std::vector<std::tuple<std::ptrdiff_t, int, int>> ballots;  // the most votes sort first
-    for (auto first = relays.begin(), end = first; first != relays.end(); first = end) {
-      end = std::find_if(first, relays.end(), [&](const auto& relay) { return relay != *first; });
-      ballots.emplace_back(first - end, first->first, first->second);
-    }
+      if (const int forwarded = graph_.tasks[task].forwards; forwarded != none) {
+        const int in = connection_of_[forwarded];
+        const int out = connection_of_[task];
+        const int pair = pairs.add(std::uint64_t{1} * in << 32 | out);
+        if (pair == length(ballots)) ballots.emplace_back(0, in, out);
+        --std::get<0>(ballots[pair]);
+      }
     std::ranges::sort(ballots);
     for (const auto& [votes, in, out] : ballots)
       if (connections_[in].onward == none && !connections_[out].fed &&
@@ -139,9 +138,9 @@ class BlockAssigner {
   }
 
   void pair_with_return(Connection& in) {
-    const auto found = numbers_.find(key(in.to, in.from, in.channel));
-    if (found == numbers_.end()) return;
-    Connection& out = connections_[found->second];
+    const int found = numbers_.find(key(in.to, in.from, in.channel));
+    if (found == none) return;
+    Connection& out = connections_[found];
     const bool fits = std::max(in.largest_count, out.largest_count) <= buffered_chunks;
     if ((fits || packing_.few_blocks) && can_share(in, out)) share_block(in, out);
   }
@@ -210,9 +209,9 @@ class BlockAssigner {
   std::vector<std::vector<int>> rank_blocks_ =
       std::vector<std::vector<int>>(graph_.source.collective.ranks());
   std::vector<Connection> connections_;
-  std::unordered_map<std::uint64_t, int> numbers_;  // of connections, by `key`
-  std::vector<int> connection_of_;                  // by task
-  std::map<std::pair<int, int>, int> named_;        // blocks by rank and label
+  Numbering numbers_;                         // of connections, by `key`
+  std::vector<int> connection_of_;            // by task
+  std::map<std::pair<int, int>, int> named_;  // blocks by rank and label
   std::map<std::pair<int, int>, int>
       local_;  // blocks with no peers, by rank and by channel or instance
 };

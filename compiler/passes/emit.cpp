@@ -54,13 +54,16 @@ std::vector<int> add_blocks(const InstructionGraph& graph, const std::vector<boo
         awaited[number] && blocks_on[instruction.rank()] - 1 > rules.awaited_block)
       needs_small_id[instruction.block] = true;
 
-  std::vector<int> numbers(graph.blocks.size());
-  std::iota(numbers.begin(), numbers.end(), 0);
-  std::ranges::sort(numbers, {}, [&](int number) {
+  const auto sort_key = [&](int number) {
     const Block& block = graph.blocks[number];
     return std::tuple(!needs_small_id[number], block.label.value_or(INT_MAX), block.channel,
                       number);
-  });
+  };
+  std::vector<int> numbers(graph.blocks.size());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  if (!std::ranges::is_sorted(numbers, {}, sort_key)) std::ranges::sort(numbers, {}, sort_key);
+
+  for (Gpu& gpu : schedule.gpus) gpu.blocks.reserve(blocks_on[gpu.id]);
   const auto peer = [](int rank) { return rank == none ? std::nullopt : std::optional(rank); };
   std::vector<int> ids(graph.blocks.size());
   for (const int number : numbers) {
@@ -73,6 +76,19 @@ std::vector<int> add_blocks(const InstructionGraph& graph, const std::vector<boo
                       .channel = block.channel});
   }
   return ids;
+}
+
+/// Block after block, so that each rank's steps lie together in memory.
+void reserve_steps(const InstructionGraph& graph, const std::vector<int>& ids, Schedule& schedule) {
+  std::vector<std::vector<int>> counts;
+  for (const Gpu& gpu : schedule.gpus) counts.emplace_back(gpu.blocks.size());
+  for (int number = 0; number < length(graph.instructions); ++number) {
+    const Instruction& instruction = graph.instructions[number];
+    counts[instruction.rank()][ids[instruction.block]] +=
+        std::max(1, length(graph.dependencies[number]));
+  }
+  for (Gpu& gpu : schedule.gpus)
+    for (ThreadBlock& block : gpu.blocks) block.steps.reserve(counts[gpu.id][block.id]);
 }
 
 /// A copy of a spare chunk onto itself. It cannot end before the step in front of it has.
@@ -107,6 +123,7 @@ Schedule emit(const InstructionGraph& graph, const TargetRules& rules, Protocol 
     for (const int dependency : graph.dependencies[number]) awaited[dependency] = true;
   Schedule schedule = header(graph, rules, protocol);
   const std::vector<int> ids = add_blocks(graph, awaited, rules, schedule);
+  reserve_steps(graph, ids, schedule);
   const bool fences_sends = rules.ll_sends_signal_early && protocol == Protocol::ll;
 
   std::vector<int> positions(graph.instructions.size());

@@ -10,7 +10,7 @@
 
 #include <algorithm>
 #include <functional>
-#include <queue>
+#include <span>
 #include <utility>
 
 namespace tutti {
@@ -23,8 +23,14 @@ class Rounds {
         successors_(graph.predecessors.transposed()),
         states_(graph.tasks.size()),
         outboxes_(graph.blocks.size()),
+        ready_(graph.tasks.size()),
         last_stream_(graph.source.collective.ranks(), none) {
     ordered_.reserve(graph.instructions.size());
+    for (int task = 0; task < length(states_); ++task) ++outbox_of(task).size;
+    for (int first = 0; Outbox & outbox : outboxes_) {
+      outbox.first = first;
+      first += std::exchange(outbox.size, 0);
+    }
     for (int task = 0; task < length(states_); ++task) {
       states_[task].unfinished = length(graph.predecessors[task]);
       if (states_[task].unfinished == 0) make_ready(task);
@@ -54,7 +60,8 @@ class Rounds {
 
   /// A block sends on one connection, so it stands for it.
   struct Outbox {
-    std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+    int first = 0;  // its ready transfers are a heap in `ready_`, from here
+    int size = 0;
     int last_round = none;
   };
 
@@ -65,12 +72,17 @@ class Rounds {
     return graph_.instructions[graph_.tasks[task].last];
   }
   Outbox& outbox_of(int task) { return outboxes_[send_of(task).block]; }
+  std::span<int> heap_of(const Outbox& outbox) {
+    return std::span(ready_).subspan(outbox.first, outbox.size);
+  }
 
   void make_ready(int task) {
     if (states_[task].started) return;
     if (!sends(send_of(task).type)) return ready_locals_.push_back(task);
-    if (outbox_of(task).ready.empty()) busy_blocks_.push_back(send_of(task).block);
-    outbox_of(task).ready.push(task);
+    Outbox& outbox = outbox_of(task);
+    if (outbox.size == 0) busy_blocks_.push_back(send_of(task).block);
+    ready_[outbox.first + outbox.size++] = task;
+    std::ranges::push_heap(heap_of(outbox), std::greater());
   }
 
   void release_successors(int task) {
@@ -107,13 +119,15 @@ class Rounds {
 
   void start_transfers() {
     std::erase_if(busy_blocks_, [&](int block) {
-      auto& ready = outboxes_[block].ready;
-      for (; !ready.empty(); ready.pop()) {
-        if (states_[ready.top()].started) continue;
-        if (outboxes_[block].last_round == round_) break;
-        start(ready.top());
+      Outbox& outbox = outboxes_[block];
+      for (; outbox.size > 0; --outbox.size) {
+        if (const int first = ready_[outbox.first]; !states_[first].started) {
+          if (outbox.last_round == round_) break;
+          start(first);
+        }
+        std::ranges::pop_heap(heap_of(outbox), std::greater());
       }
-      return ready.empty();
+      return outbox.size == 0;
     });
   }
 
@@ -157,6 +171,7 @@ class Rounds {
   Lists successors_;
   std::vector<State> states_;
   std::vector<Outbox> outboxes_;
+  std::vector<int> ready_;
   std::vector<int> last_stream_;  // by rank: the head of the last stream that visited it
   std::vector<int> busy_blocks_;  // those with a ready transfer
   std::vector<int> ready_locals_;

@@ -13,8 +13,12 @@ namespace {
 class Ancestors {
  public:
   explicit Ancestors(const InstructionGraph& graph)
-      : graph_(graph), seen_(graph.instructions.size(), none), latest_(graph.blocks.size()) {
+      : graph_(graph),
+        seen_(graph.instructions.size(), none),
+        latest_(graph.blocks.size()),
+        last_exits_(graph.blocks.size(), none) {
     std::vector<int> last(graph.blocks.size(), none);
+    previous_.reserve(graph.instructions.size());
     for (int number = 0; number < length(graph.instructions); ++number)
       previous_.push_back(std::exchange(last[graph.instructions[number].block], number));
   }
@@ -39,7 +43,14 @@ class Ancestors {
     if (receives(receive.type)) add(graph_.tasks[receive.task].first);
   }
 
+  /// Another block can learn that this instruction has run: by a message, or by waiting for it.
+  void add_exit(int instruction) {
+    int& last = last_exits_[graph_.instructions[instruction].block];
+    last = std::max(last, instruction);
+  }
+
   bool includes(int instruction) {
+    if (last_exits_[graph_.instructions[instruction].block] < instruction) return false;
     for (; !is_known(instruction) && !open_.empty() && open_[0] > instruction && budget_ > 0;
          --budget_) {
       std::ranges::pop_heap(open_);
@@ -68,8 +79,9 @@ class Ancestors {
   const InstructionGraph& graph_;
   std::vector<int> previous_;  // in the same block
   std::vector<int> seen_;
-  std::vector<Latest> latest_;  // by block
-  std::vector<int> open_;       // a heap
+  std::vector<Latest> latest_;   // by block
+  std::vector<int> last_exits_;  // by block
+  std::vector<int> open_;        // a heap
   int start_ = none;
   int budget_ = 0;
 };
@@ -84,6 +96,7 @@ void place_dependencies(InstructionGraph& graph, Protocol protocol) {
     for (const int hazard : std::views::reverse(hazards.found()))
       if (graph.instructions[hazard].block != block && !ancestors.includes(hazard)) {
         waits.push_back(hazard);
+        ancestors.add_exit(hazard);
         ancestors.add(hazard);
       }
   };
@@ -103,6 +116,7 @@ void place_dependencies(InstructionGraph& graph, Protocol protocol) {
     wait_for_hazards(instruction.block);
     std::ranges::sort(waits);
     graph.dependencies.append(waits);
+    if (sends(instruction.type)) ancestors.add_exit(number);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <iconv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -78,6 +79,24 @@ std::string read_file(const std::string& path, std::int64_t limit) {
       .message = fmt::format("the file is larger than the limit of {}", format_size(limit))});
 }
 
+std::string decode_text(std::string bytes, const std::string& file) {
+  if (bytes.starts_with("\xef\xbb\xbf")) return bytes.substr(3);
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
+
+  iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) fail_to("decode UTF-16", file, errno);
+  std::string text(2 * bytes.size(), '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = text.size();
+  ::iconv(converter, &in, &in_left, &out, &out_left);
+  ::iconv_close(converter);
+  if (in_left > 0) throw UsageError(failure("decode UTF-16", file, EILSEQ));
+  text.resize(text.size() - out_left);
+  return text;
+}
+
 void create_folder(const std::string& path) {
   std::error_code error;
   fs::create_directories(path, error);
@@ -86,6 +105,14 @@ void create_folder(const std::string& path) {
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (path_.empty()) throw UsageError("the name of the output file is empty");
+  open();
+  // That was a trial. Work that is interrupted before it writes must leave nothing behind.
+  if (!temporary_.empty()) discard();
+}
+
+OutputFile::~OutputFile() { discard(); }
+
+void OutputFile::open() {
   struct stat status{};
   const bool exists = ::stat(path_.c_str(), &status) == 0;
   if (exists && !S_ISREG(status.st_mode)) {
@@ -103,14 +130,17 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     if (descriptor_ >= 0 && exists) ::fchmod(descriptor_, status.st_mode & ACCESSPERMS);
   }
   if (descriptor_ < 0) fail_to("write", path_, errno);
+  opened_ = true;
 }
 
-OutputFile::~OutputFile() {
-  if (descriptor_ >= 0) ::close(descriptor_);
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+void OutputFile::discard() {
+  if (descriptor_ >= 0) ::close(std::exchange(descriptor_, -1));
+  if (!temporary_.empty()) ::unlink(std::exchange(temporary_, {}).c_str());
+  opened_ = false;
 }
 
 void OutputFile::write(std::string_view bytes) {
+  if (!opened_) open();
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) fail_to("write", path_, errno);
@@ -119,6 +149,7 @@ void OutputFile::write(std::string_view bytes) {
 }
 
 void OutputFile::close() {
+  if (!opened_) open();
   if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0)
     fail_to("write", path_, errno);
 }

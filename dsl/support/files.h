@@ -10,6 +10,9 @@ namespace tutti {
 /// The file's bytes. Throws a UsageError if it cannot be read or is larger than `limit`.
 std::string read_file(const std::string& path, std::int64_t limit);
 
+/// The text of `file` as UTF-8 with no byte order mark. PowerShell saves UTF-16, with one.
+std::string decode_text(std::string bytes, const std::string& file);
+
 /// Makes a folder and its parents, unless they are there.
 void create_folder(const std::string& path);
 
@@ -31,10 +34,14 @@ class OutputFile {
   void commit();
 
  private:
+  void open();
+  void discard();
+
   std::string path_;
   std::string target_;     // `path_` with its links followed
   std::string temporary_;  // empty when there is nothing to rename or remove
   int descriptor_ = -1;
+  bool opened_ = false;
 };
 
 }  // namespace tutti

@@ -54,12 +54,20 @@ std::optional<int> find_name(std::span<const std::string_view> names, std::strin
   return std::nullopt;
 }
 
-std::string suggest(std::span<const std::string_view> names, std::string_view text) {
-  if (names.empty()) return "there is none to choose from";
+std::optional<std::string_view> nearest_name(std::span<const std::string_view> names,
+                                             std::string_view text) {
+  constexpr std::size_t longest_name = 256;  // comparing costs the product of the lengths
+  if (names.empty() || text.size() > longest_name) return std::nullopt;
   const std::string_view nearest = *std::ranges::min_element(
       names, {}, [&](std::string_view name) { return edit_distance(name, text); });
-  if (2 * edit_distance(nearest, text) <= std::max(nearest.size(), text.size()))
-    return fmt::format("did you mean '{}'?", nearest);
+  if (2 * edit_distance(nearest, text) > std::max(nearest.size(), text.size())) return std::nullopt;
+  return nearest;
+}
+
+std::string suggest(std::span<const std::string_view> names, std::string_view text) {
+  if (names.empty()) return "there is none to choose from";
+  if (const auto nearest = nearest_name(names, text))
+    return fmt::format("did you mean '{}'?", *nearest);
   return fmt::format("choose from {}", fmt::join(names, ", "));
 }
 
@@ -112,6 +120,22 @@ std::string format_size(std::int64_t bytes) {
 
 std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string format_runs(std::vector<int> numbers, std::size_t most_runs) {
+  std::ranges::sort(numbers);
+  std::string text;
+  for (std::size_t first = 0, last = 0, runs = 0; first < numbers.size(); first = ++last) {
+    if (runs++ == most_runs) return text + fmt::format(" and {} more", numbers.size() - first);
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    text += fmt::format("{}{}", first > 0 ? ", " : "", numbers[first]);
+    if (last > first) text += fmt::format("-{}", numbers[last]);
+  }
+  return text;
+}
+
+std::string format_ranks(const std::vector<int>& ranks) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") + format_runs(ranks);
 }
 
 std::string format_range(std::string_view buffer, std::int64_t index, std::int64_t count) {

@@ -6,12 +6,17 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tutti {
 
 bool same_name(std::string_view a, std::string_view b);  ///< Ignores letter case.
 
 std::optional<int> find_name(std::span<const std::string_view> names, std::string_view text);
+
+/// The one of `names` that `text` may be a slip for.
+std::optional<std::string_view> nearest_name(std::span<const std::string_view> names,
+                                             std::string_view text);
 
 /// "did you mean 'x'?" where one of `names` is near to `text`, and otherwise the whole choice.
 std::string suggest(std::span<const std::string_view> names, std::string_view text);
@@ -35,6 +40,12 @@ std::string format_size(std::int64_t bytes);
 
 /// "1 rank", "2 ranks".
 std::string counted(std::int64_t count, std::string_view noun);
+
+/// "0-7, 12". After `most_runs`, the rest are counted.
+std::string format_runs(std::vector<int> numbers, std::size_t most_runs = 8);
+
+/// "rank 3", "ranks 0-7, 12".
+std::string format_ranks(const std::vector<int>& ranks);
 
 /// "input[3]", "input[2:4]".
 std::string format_range(std::string_view buffer, std::int64_t index, std::int64_t count = 1);

@@ -1,5 +1,6 @@
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
+#include <tutti/topologies/catalog.h>
 
 namespace tutti::test {
 namespace {
@@ -64,7 +65,7 @@ TEST_CASE("a missing link is blamed on the send, with a relay") {
   const int first = __LINE__;
   for (int rank = 1; rank < 6; ++rank) p.input().chunk(0, 0).send({.to = rank});
   p.input().chunk(5, 0).send({.to = 6}).send({.to = 7});
-  CHECK(relative(error_of<ProgramError>([&] { compile(p, ndv2()); }), first) ==
+  CHECK(relative(error_of<ProgramError>([&] { compile(p, find_topology("ndv2")); }), first) ==
         "+1: error: ndv2 has no link from rank 0 to rank 5\n"
         "help: relay it, by way of rank 1");
   CHECK(error_of<ProgramError>([&] { compile(p, full(4)); }) ==

@@ -3,7 +3,8 @@
 #include <tutti/dsl/support/files.h>
 #include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/testing.h>
-#include <tutti/topologies/topology.h>
+#include <tutti/topologies/bounds.h>
+#include <tutti/topologies/catalog.h>
 
 #include <nlohmann/json.hpp>
 
@@ -24,18 +25,54 @@ bool skipped() {
   return true;
 }
 
-TEST_CASE("ndv2 has the links of the published machine") {
+TEST_CASE("the built-in machines have the links of the published ones") {
   if (skipped()) return;
-  const Json file = read_json("topologies/ndv2.json");
-  std::vector<Link> links;
-  for (const Json& link : file.at("links")) {
-    links.push_back({link.at("from"), link.at("to"), link.at("bandwidth"), link.at("latency")});
-    if (link.value("duplex", false))
-      links.push_back({link.at("to"), link.at("from"), link.at("bandwidth"), link.at("latency")});
+  for (const auto& [family, nodes] : std::vector<std::pair<std::string, int>>{{"ndv2", 1},
+                                                                              {"ndv2", 2},
+                                                                              {"ndv4", 1},
+                                                                              {"ndv4", 2},
+                                                                              {"ndv4", 4},
+                                                                              {"ndv5", 2},
+                                                                              {"mi300x", 1}}) {
+    const Topology ours = find_topology(family, {.nodes = nodes});
+    INFO(ours.name());
+    const Topology published = find_topology(path_of("topologies/" + ours.name() + ".json"));
+    CHECK(ours.nodes() == published.nodes());
+    CHECK(ours.blueprint().switches == published.blueprint().switches);
+    std::vector<Link> links = ours.links();
+    for (Link& link : links) link.kind.reset();  // the files name none
+    CHECK(links == published.links());
   }
-  const Topology published("ndv2", file.at("ranks"), links);
-  for (int from = 0; from < 8; ++from)
-    for (int to = 0; to < 8; ++to) CHECK(ndv2().link(from, to) == published.link(from, to));
+}
+
+TEST_CASE("topologies get the published bounds") {
+  if (skipped()) return;
+  const Json answers = read_json("bounds.json");
+  for (const auto& item : answers.items()) {
+    INFO(item.key());
+    const Topology topology = find_topology(path_of("topologies/" + item.key() + ".json"));
+    for (const auto& [key, bound] : {std::pair{"allgather_algbw", allgather_bound(topology)},
+                                     {"broadcast_algbw", broadcast_bound(topology)}})
+      CHECK(bound.value_or(Bound()).algbw == doctest::Approx(item.value().at(key).get<double>()));
+  }
+}
+
+TEST_CASE("pastes of nvidia-smi get the expected readings") {
+  if (skipped()) return;
+  const Json answers = read_json("nvidia-smi/expected.json");
+  for (const auto& item : answers.items()) {
+    INFO(item.key());
+    const Topology topology = find_topology(path_of("nvidia-smi/" + item.key()));
+    const bool switched = topology.blueprint().switches == std::vector<std::string>{"nvswitch0"};
+    CHECK(switched == item.value().at("switched").get<bool>());
+    REQUIRE(topology.ranks() == item.value().at("ranks").get<int>());
+    for (int a = 0; a < topology.ranks(); ++a)
+      for (int b = 0; b < topology.ranks(); ++b) {
+        const auto link = topology.link(a, switched && a != b ? topology.ranks() : b);
+        CHECK(link.value_or(Link()).bandwidth ==
+              25 * item.value().at("nvlinks").at(a).at(b).get<int>());
+      }
+  }
 }
 
 TEST_CASE("other tools' schedules get the expected verdicts") {

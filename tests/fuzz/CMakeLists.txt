@@ -1,4 +1,4 @@
-foreach(reader xml npy)
+foreach(reader xml npy topology)
   if(TUTTI_FUZZ)
     add_executable(${reader}_fuzzer ${reader}_fuzzer.cpp)
     target_link_options(${reader}_fuzzer PRIVATE -fsanitize=fuzzer)

@@ -1,6 +1,8 @@
+#include <tutti/dsl/chunk_graph.h>
 #include <tutti/programs/registry.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
+#include <tutti/topologies/catalog.h>
 
 namespace tutti::test {
 namespace {
@@ -41,6 +43,80 @@ TEST_CASE("broadcast_tree takes any root, and its root sends log2(n) times") {
       CHECK(verified.schedule().root == root);
       CHECK(std::ssize(verified.schedule().gpus[root].blocks) == sends);
     }
+}
+
+std::size_t steps_of(const VerifiedSchedule& verified) {
+  std::size_t steps = 0;
+  for (const Gpu& gpu : verified.schedule().gpus)
+    for (const ThreadBlock& block : gpu.blocks) steps += block.steps.size();
+  return steps;
+}
+
+TEST_CASE("the benchmark's programs take no more steps than msccl-tools emits for them") {
+  const auto steps = [](const char* program, const char* name, int nodes) {
+    const Topology topology = find_topology(name, {.nodes = nodes});
+    return steps_of(compile(find_program(program).record(topology), topology));
+  };
+  CHECK(steps("allreduce_ring", "full:128", 1) <= 32'640);
+  CHECK(steps("allreduce_hierarchical", "full:8", 8) <= 9'088);
+  CHECK(steps("alltoall_two_step", "full:8", 32) <= 194'304);
+  CHECK(steps("alltoall_direct", "full:256", 1) <= 130'816);
+}
+
+/// By rank: the messages that it sends, and the chunks in them.
+struct Traffic {
+  int messages = 0;
+  int chunks = 0;
+};
+
+std::vector<Traffic> traffic_of(const char* program, const Topology& topology, bool between_nodes) {
+  std::vector<Traffic> sent(topology.ranks());
+  const Program recorded = find_program(program).record(topology);
+  for (const Operation& op : recorded.graph().operations)
+    if (between_nodes ? topology.node_of(op.from.rank) != topology.node_of(op.to.rank)
+                      : !op.is_local()) {
+      ++sent[op.from.rank].messages;
+      sent[op.from.rank].chunks += op.count;
+    }
+  return sent;
+}
+
+TEST_CASE("the programs for several nodes send over the network what they say") {
+  const Topology cluster = find_topology("full:4", {.nodes = 3});
+  for (const auto& [program, messages, chunks] : {std::tuple{"alltoall_two_step", 2, 8},
+                                                  {"allreduce_hierarchical", 4, 4},
+                                                  {"allgather_hierarchical", 2, 2}})
+    for (const Traffic& sent : traffic_of(program, cluster, /*between_nodes=*/true)) {
+      CHECK(sent.messages == messages);
+      CHECK(sent.chunks == chunks);
+    }
+}
+
+TEST_CASE(
+    "in allreduce_tree no rank is inside both trees, and so none sends over twice the buffer") {
+  for (int ranks = 1; ranks <= 40; ++ranks)
+    for (const Traffic& sent : traffic_of("allreduce_tree", full(ranks), /*between_nodes=*/false))
+      CHECK(sent.chunks <= 4);
+}
+
+TEST_CASE("only in place does an alltoall need scratch, and a ring never does") {
+  const auto scratch = [](const char* program, const char* placement) {
+    return built_in(program, "full:5", {placement})
+        .schedule()
+        .gpus[0]
+        .declared(BufferKind::scratch);
+  };
+  CHECK(scratch("alltoall_direct", "in_place=false") == 0);
+  CHECK(scratch("alltoall_direct", "in_place=true") == 5);
+  CHECK(scratch("reducescatter_ring", "in_place=false") == 0);
+  CHECK(scratch("reducescatter_ring", "in_place=true") == 0);
+}
+
+TEST_CASE("every standard collective has a default program") {
+  for (int number = 0; number < static_cast<int>(Pattern::custom); ++number) {
+    const auto pattern = static_cast<Pattern>(number);
+    CHECK(default_program(pattern).record(full(2)).collective().pattern() == pattern);
+  }
 }
 
 TEST_CASE("parameters are checked against their declarations") {

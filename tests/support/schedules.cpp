@@ -2,6 +2,7 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/programs/registry.h>
 #include <tutti/tests/support/schedules.h>
+#include <tutti/topologies/catalog.h>
 
 #include <fmt/core.h>
 
@@ -88,7 +89,7 @@ Schedule sketch(std::string_view text) { return parse_xml(sketch_xml(text), "x.x
 
 VerifiedSchedule built_in(std::string_view name, std::string_view topology,
                           const std::vector<std::string>& settings, const CompileOptions& options) {
-  const Topology machine = find_topology(topology);
+  const Topology machine = find_topology(std::string(topology));
   return compile(find_program(name).record(machine, settings), machine, options);
 }
 

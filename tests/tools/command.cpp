@@ -7,10 +7,25 @@
 
 namespace tutti::test {
 
-Exit Shell::tutti(std::vector<std::string> arguments, const std::string& output) const {
-  arguments.insert(arguments.begin(), TUTTI_COMMAND);
+Exit Shell::tutti(std::vector<std::string> arguments, const std::string& output,
+                  const std::string& errors) const {
+  arguments.insert(arguments.begin(), TUTTI_BUILD "/tutti");
+  return run(std::move(arguments), output, errors);
+}
+
+Exit Shell::script(const std::string& line) const {
+  // What links to a sanitized library must be sanitized too.
+  const std::string setting = R"(exec 2>&1; TUTTI=$0; PATH=$TUTTI:$PATH
+                                 g++() { command )" TUTTI_CXX R"( "$@"; }; )";
+  return run({"bash", "-c", setting + line, TUTTI_BUILD}, "", "");
+}
+
+Exit Shell::run(std::vector<std::string> command, const std::string& output,
+                const std::string& errors) const {
+  command.insert(command.begin(), variables.begin(), variables.end());
+  command.insert(command.begin(), {"/usr/bin/env", "XDG_CACHE_HOME=" + cache_.path()});
   std::vector<char*> argv;
-  for (std::string& argument : arguments) argv.push_back(argument.data());
+  for (std::string& argument : command) argv.push_back(argument.data());
   argv.push_back(nullptr);
 
   const TemporaryFolder streams;
@@ -21,7 +36,8 @@ Exit Shell::tutti(std::vector<std::string> arguments, const std::string& output)
   ::posix_spawn_file_actions_addchdir_np(&actions, path().c_str());
   ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO,
                                      (output.empty() ? out : output).c_str(), O_WRONLY, 0);
-  ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), O_WRONLY, 0);
+  ::posix_spawn_file_actions_addopen(
+      &actions, STDERR_FILENO, (errors.empty() ? err : errors).c_str(), O_WRONLY | O_NOCTTY, 0);
   pid_t child = 0;
   const int error = ::posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
   ::posix_spawn_file_actions_destroy(&actions);

@@ -9,6 +9,7 @@
 #include <tutti/dsl/support/files.h>
 #include <tutti/programs/registry.h>
 #include <tutti/runtime/data/timing.h>
+#include <tutti/topologies/catalog.h>
 
 #include <fmt/core.h>
 #include <sys/resource.h>

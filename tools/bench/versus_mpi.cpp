@@ -11,6 +11,7 @@
 #include <tutti/programs/registry.h>
 #include <tutti/runtime/data/timing.h>
 #include <tutti/runtime/engine.h>
+#include <tutti/topologies/catalog.h>
 
 #include <fmt/core.h>
 #include <malloc.h>

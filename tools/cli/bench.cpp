@@ -31,7 +31,7 @@ struct Row {
 VerifiedSchedule find_schedule(const BenchArguments& arguments, std::optional<bool> in_place) {
   const std::optional<Pattern> pattern = find_pattern(arguments.subject);
   if (!pattern) return VerifiedSchedule::load(arguments.subject);
-  const Topology topology = find_topology(arguments.topology);
+  const Topology topology = topology_of(arguments.topology);
   std::vector<std::string> settings;
   if (in_place) settings.push_back(fmt::format("in_place={}", *in_place));
   return compile(default_program(*pattern).record(topology, settings), topology);

@@ -23,10 +23,26 @@ struct ListArguments {
   bool json = false;
 };
 
+/// What the commands that take a topology share.
+struct TopologyArguments {
+  std::string name = "full:8";
+  Flag nodes;
+  Flag network_bandwidth;
+  Flag link_bandwidth;
+  Flag nvswitch;
+};
+
+struct TopologyCommandArguments {
+  TopologyArguments topology;
+  Flag root;
+  bool json = false;
+};
+
 struct CompileArguments {
   std::string program;
   std::vector<std::string> settings;
-  std::string topology = "full:8";
+  Flag entry;
+  TopologyArguments topology;
   Flag output;
   Flag target;
   Flag instances;
@@ -65,13 +81,14 @@ struct RunArguments {
 struct BenchArguments {
   std::string subject;
   RuntimeArguments runtime;
-  std::string topology = "full:8";
+  TopologyArguments topology;
   std::string min_bytes = "8";
   std::string max_bytes = "128M";
   std::string factor = "2";
 };
 
 Status list_command(const ListArguments& arguments);
+Status topology_command(const TopologyCommandArguments& arguments);
 Status compile_command(const CompileArguments& arguments);
 Status verify_command(const VerifyArguments& arguments);
 Status run_command(const RunArguments& arguments);

@@ -30,4 +30,26 @@ void print_findings(const std::vector<Finding>& findings) {
     print_message(to_string(diagnostic));
 }
 
+Status report_errors(const std::function<Status()>& work) {
+  const auto report = [](std::string_view message, Status status) {
+    print_message(message);
+    return status;
+  };
+  try {
+    return work();
+  } catch (const ProgramError& error) {
+    return report(error.what(), Status::wrong);
+  } catch (const UsageError& error) {
+    return report(error.what(), Status::usage);
+  } catch (const EnvironmentError& error) {
+    return report(error.what(), Status::environment);
+  } catch (const InternalError& error) {
+    return report(error.what(), Status::bug);
+  } catch (const std::bad_alloc&) {
+    return report("error: out of memory", Status::environment);
+  } catch (const std::exception& error) {
+    return report(std::string("error: a bug in tutti: ") + error.what(), Status::bug);
+  }
+}
+
 }  // namespace tutti::cli

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <tutti/compiler/verify/findings.h>
+#include <tutti/tools/cli/commands.h>
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -22,5 +24,8 @@ void print_json(const Json& object);
 void print_message(std::string_view text);
 
 void print_findings(const std::vector<Finding>& findings);
+
+/// Prints what `work` throws, and gives the exit status for that kind of error.
+Status report_errors(const std::function<Status()>& work);
 
 }  // namespace tutti::cli

@@ -1,5 +1,7 @@
+#include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/flags.h>
+#include <tutti/topologies/catalog.h>
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -34,6 +36,23 @@ double positive_flag(std::string_view name, std::string_view text) {
   if (error != std::errc() || end != text.end() || !std::isfinite(number) || number <= 0)
     throw UsageError(fmt::format("{}: '{}' is not a number above 0", name, text));
   return number;
+}
+
+Topology topology_of(const TopologyArguments& arguments) {
+  const auto bandwidth = [](std::string_view name, const Flag& text) -> std::optional<double> {
+    if (!text) return std::nullopt;
+    const double number = positive_flag(name, *text);
+    if (number < limits::least_bandwidth || number > limits::most_bandwidth)
+      throw UsageError(fmt::format("{}: {} is not from {} to {} GB/s", name, *text,
+                                   limits::least_bandwidth, limits::most_bandwidth));
+    return number;
+  };
+  TopologyOptions options{
+      .nodes = integer_flag("--nodes", arguments.nodes),
+      .network_bandwidth = bandwidth("--network-bandwidth", arguments.network_bandwidth),
+      .link_bandwidth = bandwidth("--link-bandwidth", arguments.link_bandwidth)};
+  if (arguments.nvswitch) options.nvswitch = parse_truth("--nvswitch", *arguments.nvswitch);
+  return find_topology(arguments.name, options);
 }
 
 RuntimeSettings::RuntimeSettings(const RuntimeArguments& arguments)

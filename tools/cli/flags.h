@@ -3,6 +3,7 @@
 
 #include <tutti/runtime/data/rank_buffers.h>
 #include <tutti/tools/cli/commands.h>
+#include <tutti/topologies/topology.h>
 
 #include <optional>
 #include <string_view>
@@ -13,6 +14,8 @@ std::optional<int> integer_flag(std::string_view name, const Flag& text);
 std::optional<std::int64_t> size_flag(std::string_view name, const Flag& text);
 std::optional<Target> target_flag(const Flag& text);
 double positive_flag(std::string_view name, std::string_view text);
+
+Topology topology_of(const TopologyArguments& arguments);
 
 struct RuntimeSettings {
   explicit RuntimeSettings(const RuntimeArguments& arguments);

@@ -1,4 +1,4 @@
-// The command line's grammar, and the exit status of each kind of error.
+// The command line's grammar.
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/commands.h>
@@ -13,6 +13,10 @@
 namespace tutti::cli {
 namespace {
 
+constexpr const char* topology_help =
+    "full:N, ring:N, line:N, star:N, switch:N, torus:AxB, ndv2, dgx2, ndv4, ndv5, mi300x, or a "
+    "file: JSON, or the output of nvidia-smi topo -m";
+
 /// Holds each command's arguments, and learns which command was chosen.
 class CommandLine {
  public:
@@ -23,6 +27,7 @@ class CommandLine {
     add_verify();
     add_run();
     add_bench();
+    add_topology();
   }
 
   Status run(int argc, char** argv) {
@@ -74,6 +79,26 @@ class CommandLine {
     app.add_flag("--json", arguments.json, "Print one JSON object");
   }
 
+  static void add_machine(CLI::App& app, TopologyArguments& arguments) {
+    option(app, "--nodes", "M", arguments.nodes, "Join M such machines by their network cards");
+    option(app, "--network-bandwidth", "GB/S", arguments.network_bandwidth,
+           "Of each of those cards");
+    option(app, "--link-bandwidth", "GB/S", arguments.link_bandwidth,
+           "For nvidia-smi's table: of one NVLink; 25 by default");
+    option(app, "--nvswitch", "BOOL", arguments.nvswitch,
+           "For nvidia-smi's table: whether the NVLinks go to a switch");
+  }
+
+  void add_topology() {
+    auto [app, arguments] =
+        add("topology", "Show a topology's links, its bandwidth bounds and their cuts",
+            topology_command);
+    app.add_option("topology", arguments.topology.name, topology_help)->type_name("")->required();
+    add_machine(app, arguments.topology);
+    option(app, "--root", "RANK", arguments.root, "Of the broadcast; 0 by default");
+    app.add_flag("--json", arguments.json, "Print a topology file, with the bounds");
+  }
+
   void add_list() {
     auto [app, arguments] =
         add("list", "Show the built-in programs and their parameters", list_command);
@@ -83,11 +108,13 @@ class CommandLine {
   void add_compile() {
     auto [app, arguments] =
         add("compile", "Compile a program to a verified MSCCL XML schedule", compile_command);
-    app.add_option("program", arguments.program, "Its name in `tutti list`")
+    app.add_option("program", arguments.program, "A name in `tutti list`, or a C++ file")
         ->type_name("")
         ->required();
     app.add_option("parameters", arguments.settings, "NAME=VALUE")->type_name("");
-    option(app, "--topology", "NAME", arguments.topology, "full:N or ndv2");
+    option(app, "--entry", "NAME", arguments.entry, "Which program, if the file has several");
+    option(app, "--topology", "NAME", arguments.topology.name, topology_help);
+    add_machine(app, arguments.topology);
     option(app, "-o,--output", "FILE", arguments.output,
            "Where to write the XML, in place of standard output");
     option(app, "--target", "NAME", arguments.target,
@@ -133,7 +160,8 @@ class CommandLine {
     option(app, "-b,--min-bytes", "SIZE", arguments.min_bytes, "The first size");
     option(app, "-e,--max-bytes", "SIZE", arguments.max_bytes, "The last");
     option(app, "-f,--factor", "F", arguments.factor, "From each size to the next");
-    option(app, "--topology", "NAME", arguments.topology, "For a collective's name");
+    option(app, "--topology", "NAME", arguments.topology.name, "For a collective's name");
+    add_machine(app, arguments.topology);
     add_runtime(app, arguments.runtime);
   }
 
@@ -167,34 +195,14 @@ class CommandLine {
   std::function<Status()> chosen_;
 };
 
-Status report(std::string_view message, Status status) {
-  print_message(message);
-  return status;
-}
-
-Status run_and_report(int argc, char** argv) {
-  try {
-    return CommandLine().run(argc, argv);
-  } catch (const ProgramError& error) {
-    return report(error.what(), Status::wrong);
-  } catch (const UsageError& error) {
-    return report(error.what(), Status::usage);
-  } catch (const EnvironmentError& error) {
-    return report(error.what(), Status::environment);
-  } catch (const InternalError& error) {
-    return report(error.what(), Status::bug);
-  } catch (const std::bad_alloc&) {
-    return report("error: out of memory", Status::environment);
-  } catch (const std::exception& error) {
-    return report(std::string("error: a bug in tutti: ") + error.what(), Status::bug);
-  }
-}
-
 }  // namespace
 }  // namespace tutti::cli
 
 int main(int argc, char** argv) {
   // So that a write past `ulimit -f` fails like any other, and leaves no part of a file.
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
-  return static_cast<int>(tutti::cli::run_and_report(argc, argv));
+  // A parent that ignores this would leave no way to learn how a child ended.
+  std::ignore = std::signal(SIGCHLD, SIG_DFL);
+  using namespace tutti::cli;
+  return static_cast<int>(report_errors([&] { return CommandLine().run(argc, argv); }));
 }

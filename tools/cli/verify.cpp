@@ -4,6 +4,7 @@
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/loadings.h>
+#include <tutti/tools/cli/progress_line.h>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -32,12 +33,14 @@ VerifyOptions read_options(const VerifyArguments& arguments) {
 
 /// A file that cannot be read does not stop the others from being checked.
 Report examine(const std::string& file, const VerifyOptions& options) {
+  ProgressLine progress("reading " + file);
   Schedule schedule;
   try {
     schedule = read_xml(file);
   } catch (const UsageError& error) {
     return {{.errors = {{Kind::malformed, error.diagnostics()[0]}}}, Status::usage};
   }
+  progress.show("verifying " + file);
   Verdict verdict = verify(schedule, options);
   const Status status = verdict.ok() ? Status::fine : Status::wrong;
   return {std::move(verdict), status};

@@ -9,7 +9,7 @@ namespace tutti::test {
 namespace {
 
 TEST_CASE("each example in the verifier's manual gets the diagnostic that stands under it") {
-  const std::string page = read_file(TUTTI_DOCS "/verifier.md", 1 << 20);
+  const std::string page = read_file(TUTTI_SOURCE "/docs/verifier.md", 1 << 20);
   std::size_t at = 0;
   const auto next_block = [&](std::string_view fence) {
     const std::size_t start = page.find(fence, at) + fence.size();

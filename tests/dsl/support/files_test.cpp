@@ -39,5 +39,22 @@ TEST_CASE("a bad path is the user's fault, and a full disk the machine's") {
         Containing("No space left"));
 }
 
+TEST_CASE("an output file leaves no trace until it is written") {
+  const TemporaryFolder folder;
+  OutputFile file(folder / "empty");
+  CHECK(folder.list().empty());
+  file.commit();
+  CHECK(folder.list() == "empty ");
+}
+
+TEST_CASE("text is decoded by its byte order mark") {
+  using namespace std::string_literals;
+  for (const std::string& bytes :
+       {"\xc3\xa9!"s, "\xef\xbb\xbf\xc3\xa9!"s, "\xff\xfe\xe9\0!\0"s, "\xfe\xff\0\xe9\0!"s})
+    CHECK(decode_text(bytes, "x") == "\xc3\xa9!");
+  CHECK(error_of<UsageError>([] { decode_text("\xff\xfe!", "x"); }) ==
+        Containing("x: error: cannot decode UTF-16"));
+}
+
 }  // namespace
 }  // namespace tutti::test

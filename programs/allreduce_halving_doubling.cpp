@@ -1,0 +1,39 @@
+// Partners swap halves of what they are summing, and each goes on with the half that it got. Once
+// each holds one finished chunk, the same pairs swap back. That takes a power of two, m; each rank
+// past it hands its buffer to one of those first, and is given the result last.
+//
+// 2 log2(m) hops, and 2 more unless n = m. A rank sends 2(m-1)/m times the buffer, and once more
+// if it stands in for another.
+#include <tutti/programs/prelude.h>
+
+using namespace tutti;
+
+static Program allreduce_halving_doubling(const Topology& topology, const Params& params) {
+  const int n = topology.ranks();
+  const int m = static_cast<int>(std::bit_floor<unsigned>(n));
+  Program p(allreduce({.ranks = n, .chunks = m, .in_place = params.in_place()}));
+  const Buffer data = p.output();
+
+  for (int rank = 0; rank < n; ++rank)
+    p.input().chunk(rank, 0, {.count = m}).send({.to = rank, .buffer = data});
+  for (int extra = m; extra < n; ++extra)
+    data.chunk(extra, 0, {.count = m}).reduce({.into = extra - m});
+
+  p.phase("halving");
+  for (int size = m / 2; size >= 1; size /= 2)
+    for (int rank = 0; rank < m; ++rank) {
+      const int partner = rank ^ size;
+      data.chunk(rank, partner / size * size, {.count = size}).reduce({.into = partner});
+    }
+
+  p.phase("doubling");
+  for (int size = 1; size < m; size *= 2)
+    for (int rank = 0; rank < m; ++rank)
+      data.chunk(rank, rank / size * size, {.count = size}).send({.to = rank ^ size});
+
+  for (int extra = m; extra < n; ++extra)
+    data.chunk(extra - m, 0, {.count = m}).send({.to = extra});
+  return p;
+}
+TUTTI_PROGRAM(allreduce_halving_doubling, "Allreduce by recursive halving and doubling",
+              in_place_parameter(true));

@@ -1,0 +1,26 @@
+// Each rank sends its whole buffer to every other, and sums what it gets. All sum in the order of
+// the ranks, so that they get the same bits.
+//
+// 1 hop. A rank sends n-1 times the buffer.
+#include <tutti/programs/prelude.h>
+
+using namespace tutti;
+
+static Program allreduce_oneshot(const Topology& topology, const Params& params) {
+  const int n = topology.ranks();
+  Program p(allreduce({.ranks = n, .in_place = params.in_place()}));
+  const Buffer inbox = p.scratch("inbox");
+
+  for (int from = 0; from < n; ++from)
+    for (int to = 0; to < n; ++to)
+      p.input().chunk(from, 0).send({.to = to, .buffer = inbox, .index = from});
+
+  for (int rank = 0; rank < n; ++rank) {
+    inbox.chunk(rank, 0).send({.to = rank, .buffer = p.output()});
+    for (int from = 1; from < n; ++from)
+      inbox.chunk(rank, from).reduce({.into = rank, .buffer = p.output(), .index = 0});
+  }
+  return p;
+}
+TUTTI_PROGRAM(allreduce_oneshot, "Allreduce in one hop, for tiny buffers",
+              in_place_parameter(true));

@@ -1,0 +1,23 @@
+// The buffer is passed along a chain in chunks, so that all of its links are busy at once.
+//
+// n-1 hops, and one chunk's time for each further chunk. A rank sends the buffer once.
+#include <tutti/programs/prelude.h>
+
+using namespace tutti;
+
+static Program broadcast_chain(const Topology& topology, const Params& params) {
+  const int n = topology.ranks();
+  const int root = params.root(n);
+  const int chunks = params.integer("chunks");
+  const std::vector<int> chain = find_chain(topology, root);
+  Program p(broadcast({.ranks = n, .chunks = chunks, .in_place = params.in_place(), .root = root}));
+
+  for (int index = 0; index < chunks; ++index) {
+    Chunk chunk = p.input().chunk(root, index);
+    for (const int rank : chain) chunk = chunk.send({.to = rank, .buffer = p.output()});
+  }
+  return p;
+}
+TUTTI_PROGRAM(broadcast_chain, "Broadcast along a pipelined chain, for large buffers",
+              in_place_parameter(true), root_parameter(),
+              {"chunks", 8, "How many pieces follow each other down the chain"});

@@ -1,0 +1,31 @@
+// The root deals one chunk to each rank, by relays where it has no link. Each chunk then goes round
+// the ring, and skips the ranks that have had it.
+//
+// n hops where all are linked. The root sends less than twice the buffer, and the others less than
+// once.
+#include <tutti/programs/prelude.h>
+
+using namespace tutti;
+
+static Program broadcast_scatter_allgather(const Topology& topology, const Params& params) {
+  const int n = topology.ranks();
+  const int root = params.root(n);
+  const std::vector<int> ring = find_ring(topology);
+  Program p(broadcast({.ranks = n, .chunks = n, .in_place = params.in_place(), .root = root}));
+  p.input().chunk(root, 0, {.count = n}).send({.to = root, .buffer = p.output()});
+
+  for (int start = 0; start < n; ++start) {
+    const std::vector<int> way = shortest_path(topology, root, ring[start]);
+    Chunk chunk = p.output().chunk(root, start);
+    for (const int rank : way) chunk = chunk.send({.to = rank});
+
+    for (int hop = 1; hop < n; ++hop) {
+      const int next = ring[(start + hop) % n];
+      chunk = std::ranges::count(way, next) > 0 ? p.output().chunk(next, start)
+                                                : chunk.send({.to = next});
+    }
+  }
+  return p;
+}
+TUTTI_PROGRAM(broadcast_scatter_allgather, "Broadcast as a scatter and a ring allgather",
+              in_place_parameter(true), root_parameter());

@@ -1,0 +1,22 @@
+// A broadcast tree run backwards: each rank adds up what its children send, and passes the sum on.
+// The sums are made in scratch, so only the root's buffers change.
+//
+// Where all ranks are linked, log2(n) hops. A rank sends the buffer once.
+#include <tutti/programs/prelude.h>
+
+using namespace tutti;
+
+static Program reduce_tree(const Topology& topology, const Params& params) {
+  const int n = topology.ranks();
+  const int root = params.root(n);
+  Program p(reduce({.ranks = n, .in_place = params.in_place(), .root = root}));
+  const auto sum_on = [&](int rank) { return rank == root ? p.output() : p.scratch("sum"); };
+
+  for (int rank = 0; rank < n; ++rank)
+    p.input().chunk(rank, 0).send({.to = rank, .buffer = sum_on(rank)});
+  for (const Hop& hop : tree_into(topology, root))
+    sum_on(hop.from).chunk(hop.from, 0).reduce({.into = hop.to, .buffer = sum_on(hop.to)});
+  return p;
+}
+TUTTI_PROGRAM(reduce_tree, "Reduce up a binomial tree", in_place_parameter(false),
+              root_parameter());

@@ -1,0 +1,17 @@
+// The root sends each rank its part.
+//
+// 1 hop. The root sends (n-1)/n times the input.
+#include <tutti/programs/prelude.h>
+
+using namespace tutti;
+
+static Program scatter_direct(const Topology& topology, const Params& params) {
+  const int n = topology.ranks();
+  const int root = params.root(n);
+  Program p(scatter({.ranks = n, .in_place = params.in_place(), .root = root}));
+
+  for (int rank = 0; rank < n; ++rank)
+    p.input().chunk(root, rank).send({.to = rank, .buffer = p.output(), .index = 0});
+  return p;
+}
+TUTTI_PROGRAM(scatter_direct, "Scatter in one hop", in_place_parameter(false), root_parameter());

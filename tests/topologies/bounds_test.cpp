@@ -1,0 +1,60 @@
+#include <tutti/tests/topologies/random_topology.h>
+#include <tutti/topologies/bounds.h>
+#include <tutti/topologies/catalog.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace tutti::test {
+namespace {
+
+double leaving(const std::vector<Link>& links, unsigned set) {
+  double sum = 0;
+  for (const Link& link : links)
+    if ((set >> link.from & 1) == 1 && (set >> link.to & 1) == 0) sum += link.bandwidth;
+  return sum;
+}
+
+TEST_CASE("the bounds are the least that any cut allows, and their cuts allow just that") {
+  for (int seed = 0; seed < trials(400); ++seed) {
+    INFO(seed);
+    Random random(seed);
+    const Topology topology = random_topology(random, 8, 3);
+    const std::vector<Link> links = topology.links();
+    const int ranks = topology.ranks();
+    const int root = random.below(ranks);
+    const auto allows = [&](unsigned set, bool broadcast) {
+      const int inside = std::popcount(set % (1U << ranks));
+      if (inside == 0 || inside == ranks || (broadcast && (set >> root & 1) == 0)) return 1e9;
+      return leaving(links, set) * (broadcast ? 1 : ranks / static_cast<double>(inside));
+    };
+    for (const bool broadcast : {false, true}) {
+      double least = 1e9;
+      for (unsigned set = 0; set < 1U << topology.vertices(); ++set)
+        least = std::min(least, allows(set, broadcast));
+      const Bound bound = (broadcast ? broadcast_bound(topology, root) : allgather_bound(topology))
+                              .value_or(Bound());
+      unsigned inside = 0;
+      for (const int vertex : bound.inside) inside |= 1U << vertex;
+      CHECK(bound.algbw == doctest::Approx(least).epsilon(1e-12));
+      CHECK(allows(inside, broadcast) == doctest::Approx(least).epsilon(1e-12));
+    }
+  }
+}
+
+TEST_CASE("the slowest and the fastest links can stand in one topology") {
+  Blueprint plan = find_topology("ring:64").blueprint();
+  for (Link& link : plan.links) link.bandwidth = link.to == 9 ? 0.001 : 1e6;
+  CHECK(allgather_bound(Topology(plan)).value_or(Bound()).algbw ==
+        doctest::Approx(0.002 * 64 / 63));
+}
+
+TEST_CASE("nothing bounds one rank") {
+  CHECK(!allgather_bound(full(1)));
+  CHECK(!broadcast_bound(full(1)));
+  CHECK(error_of<UsageError>([] { broadcast_bound(full(2), 2); }) ==
+        "error: root 2 is not one of the ranks 0 to 1");
+}
+
+}  // namespace
+}  // namespace tutti::test

@@ -1,0 +1,79 @@
+#include <tutti/tests/topologies/random_topology.h>
+#include <tutti/topologies/catalog.h>
+#include <tutti/topologies/routes.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti::test {
+namespace {
+
+/// The width, and minus the hops, of the best of all paths through switches.
+std::pair<double, int> best_of_all_paths(const Topology& topology, int from, int to) {
+  std::pair best{0.0, 0};
+  for (std::vector<std::pair<std::vector<int>, double>> open{{{from}, 1e9}}; !open.empty();) {
+    const auto [path, width] = open.back();
+    open.pop_back();
+    for (const Link& link : topology.links()) {
+      if (link.from != path.back() || std::ranges::count(path, link.to) > 0) continue;
+      const double through = std::min(width, link.bandwidth);
+      if (link.to == to) best = std::max(best, {through, -static_cast<int>(path.size())});
+      if (link.to >= topology.ranks()) open.emplace_back(path, through).first.push_back(link.to);
+    }
+  }
+  return best;
+}
+
+TEST_CASE("a route is the widest of all paths through switches, and then the shortest") {
+  for (int seed = 0; seed < trials(100); ++seed) {
+    INFO(seed);
+    Random random(seed);
+    const Topology topology = random_topology(random, 5, 4);
+    std::vector<int> peers;
+    for (int to = 1; to < topology.ranks(); ++to) {
+      const Route route = find_route(topology, 0, to).value_or(Route());
+      const auto [width, hops] = best_of_all_paths(topology, 0, to);
+      CHECK(route.bandwidth == width);
+      CHECK(std::ssize(route.links) == -hops);
+      if (width > 0) peers.push_back(to);
+    }
+    CHECK(topology.peers(0) == peers);
+  }
+}
+
+TEST_CASE("a route has the kind of its links, or else that of its ends") {
+  const Topology cluster = find_topology("line:3", {.nodes = 2});
+  const auto route = [](const Topology& topology, int to) {
+    return find_route(topology, 0, to).value_or(Route());
+  };
+  CHECK(route(cluster, 1).kind == LinkKind::nvlink);
+  CHECK(route(cluster, 2).kind == LinkKind::network);
+  CHECK(route(cluster, 4).latency == doctest::Approx(2.6));
+  CHECK(route(Topology({.ranks = 2, .nodes = {{0}, {1}}, .links = {{0, 1, 5}}}), 1).kind ==
+        LinkKind::network);
+}
+
+TEST_CASE("relays follow the links") {
+  CHECK(shortest_path(find_topology("ndv2", {.nodes = 2}), 7, 15) ==
+        std::vector{7, 3, 0, 8, 11, 15});
+  const Topology one_way({.ranks = 3, .links = {{0, 1, 25}, {1, 2, 25}}});
+  CHECK(shortest_path(one_way, 0, 2) == std::vector{0, 1, 2});
+  CHECK(suggest_relay(one_way, 2, 0) == "no relay leads there either");
+  CHECK(suggest_relay(find_topology("line:100"), 0, 99) ==
+        Containing("rank 7 and rank 8 and 90 more"));
+}
+
+TEST_CASE("trees follow the links in their own direction") {
+  const Topology one_way(
+      {.name = "cycle", .ranks = 3, .links = {{0, 1, 25}, {1, 2, 25}, {2, 0, 25}}});
+  for (const std::vector<Hop>& tree : {tree_from(one_way, 1), tree_into(one_way, 1)}) {
+    REQUIRE(tree.size() == 2);
+    CHECK(tree[0].to == tree[1].from);
+    for (const Hop& hop : tree) CHECK(one_way.linked(hop.from, hop.to));
+  }
+  CHECK(error_of<ProgramError>([] { tree_from(Topology({.ranks = 2}), 0); }) ==
+        Containing("has no path between rank 1 and the root"));
+}
+
+}  // namespace
+}  // namespace tutti::test

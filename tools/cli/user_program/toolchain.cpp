@@ -1,0 +1,112 @@
+#include <tutti/dsl/error.h>
+#include <tutti/programs/registry.h>
+#include <tutti/tools/cli/user_program/process.h>
+#include <tutti/tools/cli/user_program/toolchain.h>
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <iomanip>
+#include <sstream>
+
+namespace tutti::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// "ccache g++" is two words. Double quotes keep one together.
+std::vector<std::string> words_of(const std::string& text) {
+  std::istringstream stream(text);
+  std::vector<std::string> words;
+  for (std::string word; stream >> std::quoted(word);) words.push_back(word);
+  return words;
+}
+
+fs::path running_library() {
+  Dl_info info{};
+  if (::dladdr(reinterpret_cast<const void*>(&register_program), &info) == 0)
+    throw EnvironmentError("cannot find tutti's own library");
+  return fs::absolute(info.dli_fname).lexically_normal();
+}
+
+/// The folder that has `include`: the library's in a build, and the one above that when installed.
+fs::path prefix_of(const fs::path& library) {
+  std::error_code unknown;
+  for (const fs::path& prefix : {library.parent_path(), library.parent_path().parent_path()})
+    if (fs::exists(prefix / "include/tutti/programs/prelude.h", unknown)) return prefix;
+  throw EnvironmentError(fmt::format("tutti's headers are not beside {}", library.string()),
+                         "keep the include folder with the library");
+}
+
+/// Changes when the file is replaced.
+std::string stamp(const std::string& path) {
+  struct stat status{};
+  ::stat(path.c_str(), &status);
+  return fmt::format("{} {} {}.{}\n", path, status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec);
+}
+
+}  // namespace
+
+Toolchain::Toolchain() : flags_(words_of(environment("CXXFLAGS"))) {
+  const std::string named = environment("CXX");
+  compiler_ = find_executable(named) ? std::vector{named} : words_of(named);
+  if (compiler_.empty()) compiler_ = {"c++"};
+
+  const fs::path library = running_library();
+  const fs::path prefix = prefix_of(library);
+  std::ranges::copy(words_of(TUTTI_USER_FLAGS), std::back_inserter(flags_));
+  flags_.insert(flags_.end(), {"-I", prefix / "precompiled", "-I", prefix / "include", "-shared",
+                               "-Wl,--no-undefined", library});
+}
+
+std::string Toolchain::identity() const {
+  std::string text = fmt::format("{}\n{}\n", fmt::join(compiler_, "\n"), fmt::join(flags_, "\n"));
+  for (const std::string& word : compiler_)
+    if (const auto path = find_executable(word)) text += stamp(*path);
+  // The library stands for its headers: a rule does not name those that were precompiled.
+  text += stamp(running_library());
+  for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"}) text += environment(variable) + "\n";
+  return text;
+}
+
+void Toolchain::build(const std::string& source, const std::string& plugin,
+                      const std::string& rule) const {
+  const bool reads_as_option = source.starts_with('-') || source.starts_with('@');
+  std::vector<std::string> command = compiler_;
+  command.insert(command.end(),
+                 {"-x", "c++", reads_as_option ? "./" + source : source, "-x", "none"});
+  command.insert(command.end(), flags_.begin(), flags_.end());
+  command.insert(command.end(), {"-MD", "-MT", "plugin", "-MF", rule, "-o", plugin});
+
+  const Ending ending = run_process(command, STDERR_FILENO,
+                                    "install a C++20 compiler, such as g++ 12, or name one in CXX");
+  if (ending.signal != 0)
+    throw EnvironmentError(
+        fmt::format("'{}' was ended by {}", command[0], describe_signal(ending.signal)));
+  if (ending.status != 0)
+    throw ProgramError(
+        Diagnostic{.place = Place(source),
+                   .message = fmt::format("{} could not build it", fmt::join(compiler_, " "))});
+}
+
+std::vector<std::string> prerequisites(std::string_view rule) {
+  std::vector<std::string> files{""};
+  for (std::size_t i = rule.find(':') + 1; i < rule.size(); ++i) {
+    const std::string_view pair = rule.substr(i, 2);
+    if (pair == "\\ " || pair == "\\\t" || pair == "\\#" || pair == "\\:" || pair == "$$")
+      files.back() += rule[++i];
+    else if (pair == "\\\n" || rule[i] == ' ' || rule[i] == '\n')
+      files.emplace_back();
+    else
+      files.back() += rule[i];
+  }
+  std::erase(files, "");
+  return files;
+}
+
+}  // namespace tutti::cli

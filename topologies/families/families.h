@@ -1,0 +1,26 @@
+// The built-in machines. Bandwidths are line rates in one direction, and latencies are rough.
+#pragma once
+
+#include <tutti/topologies/server.h>
+
+namespace tutti::families {
+
+/// One NVLink of a V100, an A100 or an H100, between two GPUs.
+inline constexpr Link nvlink{.bandwidth = 25, .latency = 0.7};
+
+/// The same between a GPU and an NVSwitch, which is half of the way.
+inline constexpr double nvswitch_latency = nvlink.latency / 2;
+
+Server full(int ranks);
+Server line(int ranks);
+Server star(int ranks);
+Server switched(int ranks);
+Server torus(int rows, int columns);
+
+Server ndv2();
+Server dgx2();
+Server ndv4();
+Server ndv5();
+Server mi300x();
+
+}  // namespace tutti::families
