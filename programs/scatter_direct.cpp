@@ -10,8 +10,8 @@ static Program scatter_direct(const Topology& topology, const Params& params) {
   const int root = params.root(n);
   Program p(scatter({.ranks = n, .in_place = params.in_place(), .root = root}));
 
-  for (int rank = 0; rank < n; ++rank)
-    p.input().chunk(root, rank).send({.to = rank, .buffer = p.output(), .index = 0});
+  for (int peer = 0; peer < n; ++peer)
+    p.input().chunk(root, peer).send({.to = peer, .buffer = p.output(), .index = 0});
   return p;
 }
 TUTTI_PROGRAM(scatter_direct, "Scatter in one hop", in_place_parameter(false), root_parameter());

@@ -21,8 +21,11 @@ endforeach()
 target_link_libraries(compiler_tests PRIVATE pugixml::pugixml)
 
 target_link_libraries(tools_tests PRIVATE nlohmann_json::nlohmann_json)
+if(TUTTI_SANITIZE)
+  set(sanitize " -fsanitize=${TUTTI_SANITIZE}")
+endif()
 target_compile_definitions(tools_tests PRIVATE TUTTI_BUILD="${PROJECT_BINARY_DIR}"
-  TUTTI_CXX="${CMAKE_CXX_COMPILER}$<$<BOOL:${TUTTI_SANITIZE}>: -fsanitize=${TUTTI_SANITIZE}>")
+  TUTTI_CXX="${CMAKE_CXX_COMPILER}${sanitize}")
 add_dependencies(tools_tests tutti_command)
 
 target_link_libraries(conformance_tests PRIVATE nlohmann_json::nlohmann_json)
