@@ -1,3 +1,4 @@
+#include <tutti/compiler/schedule/standard_form.h>
 #include <tutti/compiler/settings.h>
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
@@ -15,7 +16,14 @@ T pick(std::optional<T> CompileOptions::* option, const CompileOptions& given,
   return (given.*option).value_or((program.defaults.*option).value_or(fallback));
 }
 
-void require_collective(Target target, Pattern pattern) {
+void require_collective(Target target, const Collective& collective) {
+  if (target == Target::tutti) return;
+  const Pattern pattern = header_pattern(collective);
+  if (collective.boxes() != nullptr && pattern == Pattern::custom)
+    throw ProgramError(fmt::format("this does not fit {}: a reshard loads there only where it is a "
+                                   "standard collective on equal ranges",
+                                   name(target)),
+                       "use --target tutti");
   if (!rules_of(target).spelling(pattern).empty()) return;
   std::vector<std::string_view> others;
   for (const TargetRules& rules : target_rules)
@@ -46,7 +54,7 @@ Settings::Settings(const CompileOptions& options, const ChunkGraph& program)
     throw ProgramError(
         fmt::format("this does not fit {}: there a maxBytes of 0 means never", tutti::name(target)),
         "give --max-bytes the largest size that it should run for");
-  require_collective(target, program.collective.pattern());
+  require_collective(target, program.collective);
 
   if (rules().counts_one_part_of(program.collective.pattern())) {
     const int ranks = program.collective.ranks();

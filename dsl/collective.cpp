@@ -1,6 +1,8 @@
 #include <tutti/dsl/collective.h>
 #include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/index.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/dsl/tensor/box_table.h>
 
 #include <fmt/core.h>
 
@@ -62,6 +64,17 @@ Collective::Collective(std::string name, const Shape& shape, std::vector<Parts> 
   settle_sizes(where);
 }
 
+Collective::Collective(std::shared_ptr<const BoxTable> table, int chunks, Here where)
+    : name_("reshard"),
+      pattern_(Pattern::custom),
+      shape_{.ranks = length(table->ranks), .chunks = chunks},
+      boxes_(std::move(table)) {
+  parts_.reserve(checked_ranks(shape_, where));
+  for (const BoxTable::Rank& rank : boxes_->ranks)
+    parts_.push_back({.input = length(rank.inputs), .output = length(rank.outputs)});
+  settle_sizes(where);
+}
+
 void Collective::settle_sizes(Here where) {
   require(shape_.chunks >= 1, fmt::format("a part has at least 1 chunk, not {}", shape_.chunks),
           where);
@@ -75,7 +88,8 @@ void Collective::settle_sizes(Here where) {
   }
   const std::int64_t largest =
       std::int64_t{std::max(most_parts_.input, most_parts_.output)} * shape_.chunks;
-  require(largest > 0, "the collective has no chunks", where);
+  require(largest > 0 || boxes_ != nullptr, "the collective has no chunks", where);
+  require(!shape_.in_place || boxes_ == nullptr, "a reshard cannot run in place", where);
   require(largest <= limits::chunks / ranks(),
           fmt::format("{} of {} each are past the limit of {} chunks in all",
                       counted(ranks(), "rank"), counted(largest, "chunk"), limits::chunks),
@@ -163,6 +177,8 @@ std::optional<Sources> Collective::sources(int rank, int index) const {
 }
 
 std::string to_string(const Collective& collective) {
+  if (const BoxTable* table = collective.boxes())
+    return "a reshard of " + to_string(table->reshard);
   const Pattern pattern = collective.pattern();
   if (!has_root(pattern)) return collective.name();
   return fmt::format("{} {} rank {}", collective.name(), spreads_from_root(pattern) ? "from" : "to",

@@ -3,6 +3,7 @@
 // A buffer is a row of equal parts, and a part is a row of equal chunks. The collective says where
 // parts go: an allgather's input is one part, and its output has one for each rank. Chunks are how
 // finely a program may handle a part; chunk k of an output part comes from chunk k of input parts.
+// Only a reshard's parts differ in size: tensor/box_table.h says where they lie.
 #pragma once
 
 #include <tutti/dsl/error.h>
@@ -10,6 +11,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +19,8 @@
 #include <vector>
 
 namespace tutti {
+
+struct BoxTable;
 
 enum class Pattern : std::uint8_t {
   allreduce,
@@ -96,6 +100,10 @@ class Collective {
   Collective(std::string name, const Shape& shape, std::vector<Parts> parts_by_rank,
              Here where = Here::current());
 
+  /// A reshard, out of place, with a part for each box of the table.
+  explicit Collective(std::shared_ptr<const BoxTable> table, int chunks = 1,
+                      Here where = Here::current());
+
   /// Output part `part` of `rank` must hold the reduction of the input parts in `sources`.
   void expect(int rank, int part, Sources sources, Here where = Here::current());
 
@@ -107,6 +115,9 @@ class Collective {
   const Shape& shape() const { return shape_; }
   int ranks() const { return shape_.ranks; }
   bool in_place() const { return shape_.in_place; }
+
+  /// Null, unless it is a reshard.
+  const BoxTable* boxes() const { return boxes_.get(); }
 
   Parts parts(int rank) const { return parts_[rank]; }
   Parts most_parts() const { return most_parts_; }  ///< The largest buffers on any rank.
@@ -139,6 +150,7 @@ class Collective {
   Parts most_parts_;
   std::map<std::pair<int, int>, Sources> expected_;  // a custom one's, by rank and part
   std::int64_t listed_sources_ = 0;
+  std::shared_ptr<const BoxTable> boxes_;
 };
 
 /// "allreduce", "broadcast from rank 2".

@@ -32,6 +32,14 @@ inline constexpr std::int64_t topology_bytes = 64 << 20;
 /// Of a link, in GB/s.
 inline constexpr double least_bandwidth = 0.001;
 inline constexpr double most_bandwidth = 1e6;
+/// A tensor's elements, and its dimensions; likewise a mesh's dimensions.
+inline constexpr std::int64_t elements = std::int64_t{1} << 60;
+inline constexpr int dimensions = 64;
+/// The ranges that a layout cuts one dimension into.
+inline constexpr std::int64_t ranges = 1 << 20;
+/// The cells that a reshard cuts its tensor into, and the boxes of all ranks' outputs together.
+inline constexpr std::int64_t cells = 1 << 20;
+inline constexpr std::int64_t boxes = 1 << 22;
 /// Faults of one kind that are shown. The rest are counted.
 inline constexpr int faults_shown = 3;
 

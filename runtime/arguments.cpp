@@ -1,9 +1,12 @@
+#include <tutti/dsl/tensor/box_table.h>
 #include <tutti/runtime/arguments.h>
 
 #include <fmt/core.h>
 
 namespace tutti {
 namespace {
+
+constexpr std::int64_t most_elements = (std::int64_t{1} << count_bits) - 1;
 
 template <class... Args>
 [[noreturn]] [[gnu::cold]] void refuse(int rank, fmt::format_string<Args...> format,
@@ -14,10 +17,10 @@ template <class... Args>
 
 std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-void check_buffer(int rank, std::string_view what, Input buffer, int parts, const Call& call) {
-  if (parts == 0) return;
-  if (buffer.count != call.part_count * parts)
-    refuse(rank, "the {} needs {} elements, not {}", what, call.part_count * parts, buffer.count);
+void check_buffer(int rank, std::string_view what, Input buffer, std::int64_t count,
+                  const Call& call) {
+  if (buffer.count != count)
+    refuse(rank, "the {} needs {} elements, not {}", what, count, buffer.count);
   if (buffer.count == 0) return;
   if (buffer.type != call.type)
     refuse(rank, "the input is {}, but the output is {}", name(call.type), name(buffer.type));
@@ -45,11 +48,39 @@ void check_placement(const Script& script, int rank, Input input, Output output,
          apart > 0 ? "output" : "input", std::abs(apart), apart > 0 ? "input" : "output");
 }
 
+/// The layouts give the counts, and the operation if there is one.
+Call check_reshard_arguments(const Script& script, const Reshard& reshard, int rank, Input input,
+                             Output output, const RunOptions& options) {
+  const Op op = reshard.op().value_or(Op::sum);
+  if (reshard.op() && options.op.value_or(op) != op)
+    refuse(rank, "the reshard's operation is {}, not {}", name(op), name(options.op.value_or(op)));
+  const Call call{.input = static_cast<std::byte*>(const_cast<void*>(input.data)),
+                  .output = static_cast<std::byte*>(output.data),
+                  .part_count = script.largest_chunk * script.dimensions.chunks,
+                  .type = input.count == 0 && output.count > 0 ? output.type : input.type,
+                  .op = op};
+  const auto [inputs, outputs] = script.passed_elements(rank, call.part_count);
+  if (const std::int64_t most = std::max({inputs, outputs, call.part_count}); most > most_elements)
+    refuse(rank, "a local tensor cannot have {} elements", most);
+  const auto check = [&](std::string_view what, Input buffer, std::int64_t count,
+                         const Layout& end) {
+    if (buffer.count != count && end.mesh().contains(rank))
+      refuse(rank, "the {} has shape {}, so it needs {} elements, not {}", what,
+             format_sizes(end.local_shape(rank)), count, buffer.count);
+    check_buffer(rank, what, buffer, count, call);
+  };
+  check("input", input, inputs, reshard.from());
+  check("output", {output.data, output.count, output.type}, outputs, reshard.to());
+  if (inputs > 0 && outputs > 0) check_placement(script, rank, input, output, call);
+  return call;
+}
+
 }  // namespace
 
 Call check_arguments(const Script& script, int rank, Input input, Output output,
                      const RunOptions& options) {
-  constexpr std::int64_t most_elements = (std::int64_t{1} << count_bits) - 1;
+  if (const BoxTable* table = script.collective.boxes())
+    return check_reshard_arguments(script, table->reshard, rank, input, output, options);
   const int inputs = script.ranks[rank].input_chunks / script.dimensions.chunks;
   const int outputs = script.ranks[rank].output_chunks / script.dimensions.chunks;
   const Input results{output.data, output.count, output.type};
@@ -68,11 +99,11 @@ Call check_arguments(const Script& script, int rank, Input input, Output output,
                   .output = static_cast<std::byte*>(output.data),
                   .part_count = options.part_count ? *options.part_count : leader.count / parts,
                   .type = leader.type,
-                  .op = options.op};
+                  .op = options.op.value_or(Op::sum)};
   if (call.part_count < 0 || call.part_count > most_elements / std::max({inputs, outputs, 1}))
     refuse(rank, "a part cannot have {} elements", call.part_count);
-  check_buffer(rank, "input", input, inputs, call);
-  check_buffer(rank, "output", results, outputs, call);
+  if (inputs > 0) check_buffer(rank, "input", input, call.part_count * inputs, call);
+  if (outputs > 0) check_buffer(rank, "output", results, call.part_count * outputs, call);
   if (inputs > 0 && outputs > 0 && call.part_count > 0)
     check_placement(script, rank, input, output, call);
   return call;

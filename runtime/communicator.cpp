@@ -1,11 +1,15 @@
+#include <tutti/compiler/compile.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/programs/reshard/reshard.h>
 #include <tutti/runtime/arguments.h>
 #include <tutti/runtime/communicator.h>
 #include <tutti/runtime/team.h>
+#include <tutti/topologies/catalog.h>
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace tutti {
@@ -25,9 +29,19 @@ struct Plan::State {
 
 namespace {
 
+VerifiedSchedule find_schedule(const Team::Load& load, int ranks) {
+  if (const auto* path = std::get_if<std::string>(&load.what)) return VerifiedSchedule::load(*path);
+  const auto* reshard = std::get_if<Reshard>(&load.what);
+  if (reshard == nullptr) return std::get<VerifiedSchedule>(load.what);
+  if (reshard->end_rank() > ranks)
+    throw UsageError(fmt::format("a mesh names rank {}, but the communicator has {}",
+                                 reshard->end_rank() - 1, counted(ranks, "rank")));
+  const Topology topology = full(ranks);
+  return compile(reshard_program(*reshard, topology), topology);
+}
+
 std::shared_ptr<Plan::State> make_plan(Team& team, const Team::Load& load) {
-  const VerifiedSchedule verified =
-      load.schedule ? *load.schedule : VerifiedSchedule::load(load.path);
+  const VerifiedSchedule verified = find_schedule(load, team.group.ranks());
   const Schedule& schedule = verified.schedule();
   if (schedule.ranks != team.group.ranks())
     throw UsageError(
@@ -38,10 +52,16 @@ std::shared_ptr<Plan::State> make_plan(Team& team, const Team::Load& load) {
 }
 
 bool same_request(const Team::Load& a, const Team::Load& b) {
-  if (a.path != b.path || a.in_place != b.in_place) return false;
-  if (!a.schedule || !b.schedule) return !a.schedule && !b.schedule;
-  return &a.schedule->schedule() == &b.schedule->schedule() ||
-         to_xml(a.schedule->schedule()) == to_xml(b.schedule->schedule());
+  const auto is_same = [&]<class What>(const What& ours) {
+    const What& theirs = std::get<What>(b.what);
+    if constexpr (std::is_same_v<What, VerifiedSchedule>)
+      return &ours.schedule() == &theirs.schedule() ||
+             to_xml(ours.schedule()) == to_xml(theirs.schedule());
+    else
+      return ours == theirs;
+  };
+  return a.in_place == b.in_place && a.what.index() == b.what.index() &&
+         std::visit(is_same, a.what);
 }
 
 std::shared_ptr<Plan::State> take_plan(Team& team, int rank, int number,
@@ -95,11 +115,39 @@ void Communicator::threads(int ranks, const std::function<void(Communicator&)>& 
 int Communicator::ranks() const { return team_->group.ranks(); }
 
 Plan Communicator::load(const std::string& path, const LoadOptions& options) {
-  return Plan(take_plan(*team_, rank_, loads_++, {path, std::nullopt, options.in_place}));
+  return Plan(take_plan(*team_, rank_, loads_++, {path, options.in_place}));
 }
 
 Plan Communicator::load(const VerifiedSchedule& schedule, const LoadOptions& options) {
-  return Plan(take_plan(*team_, rank_, loads_++, {"", schedule, options.in_place}));
+  return Plan(take_plan(*team_, rank_, loads_++, {schedule, options.in_place}));
+}
+
+template <class Test>
+const Plan* Communicator::find_reshard(Test test) {
+  const auto found = std::ranges::find_if(reshards_, test, &std::pair<Reshard, Plan>::first);
+  if (found == reshards_.end()) return nullptr;
+  std::rotate(reshards_.begin(), found, found + 1);
+  return &reshards_.front().second;
+}
+
+Plan Communicator::load(const Reshard& reshard) {
+  constexpr std::size_t most_kept = 64;
+  if (const Plan* plan = find_reshard([&](const Reshard& kept) { return kept == reshard; }))
+    return *plan;
+  Plan plan(take_plan(*team_, rank_, loads_++, {reshard}));
+  if (reshards_.size() == most_kept) reshards_.pop_back();
+  reshards_.emplace(reshards_.begin(), reshard, plan);
+  return plan;
+}
+
+void Communicator::reshard(const Layout& from, const Layout& to, Input input, Output output) {
+  // Making a Reshard allocates, so a plan that is kept is found without one.
+  const Plan* plan = find_reshard([&](const Reshard& kept) {
+    return kept.from() == from && kept.to() == to && from.shape() == to.shape() &&
+           kept.slice().keeps_all();
+  });
+  if (plan != nullptr) return run(*plan, input, output);
+  run(load(Reshard(from, to)), input, output);
 }
 
 void Communicator::run(const Plan& plan, Input input, Output output, const RunOptions& options) {

@@ -3,6 +3,7 @@
 
 #include <tutti/compiler/verify/verify.h>
 #include <tutti/dsl/op.h>
+#include <tutti/dsl/tensor/reshard.h>
 #include <tutti/runtime/data_type.h>
 
 #include <array>
@@ -16,6 +17,8 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace tutti {
 
@@ -100,14 +103,16 @@ struct LoadOptions {
 };
 
 struct RunOptions {
-  Op op = Op::sum;
+  /// Unset, it is sum; or for a reshard, that of its layouts.
+  std::optional<Op> op{};
   /// Elements in each part. Only a rank with neither input nor output must give it; its `input`
   /// then gives the type.
   std::optional<std::int64_t> part_count{};
 };
 
-/// One rank's handle on a group of ranks. All ranks must make the same calls to `load`, `run` and
-/// `barrier`, in the same order. Once a `run` has failed on any rank, every call throws that error.
+/// One rank's handle on a group of ranks. All ranks must make the same calls to `load`, `run`,
+/// `reshard` and `barrier`, in the same order. Once a `run` has failed on any rank, every call
+/// throws that error.
 class Communicator {
  public:
   /// Runs `body` on a thread for each rank, and throws the first exception that leaves one.
@@ -125,18 +130,28 @@ class Communicator {
   Plan load(const std::string& path, const LoadOptions& options = {});
   Plan load(const VerifiedSchedule& schedule, const LoadOptions& options = {});
 
+  /// Plans it, with every rank linked to every other. The plans that were used last are kept.
+  Plan load(const Reshard& reshard);
+
   /// Returns when this rank's output is complete, and its buffers are its own again. In place, all
   /// of the buffer is working space.
   void run(const Plan& plan, Input input, Output output, const RunOptions& options = {});
+
+  /// Loads and runs. The buffers are this rank's local tensors, in row-major order.
+  void reshard(const Layout& from, const Layout& to, Input input, Output output);
 
   void barrier();
 
   Memory allocate(std::size_t bytes);
 
  private:
+  template <class Test>
+  const Plan* find_reshard(Test test);
+
   std::shared_ptr<Team> team_;
   int rank_;
   int loads_ = 0;
+  std::vector<std::pair<Reshard, Plan>> reshards_;  // the last used first
   std::uint32_t calls_ = 0;
 };
 

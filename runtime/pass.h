@@ -2,10 +2,13 @@
 //
 // A call is a row of passes over the whole step list, each on a slice of every chunk. What is left
 // of a part once it is divided into equal chunks is one more pass, padded, on the stage.
+//
+// In a reshard, a slice is the next bytes of a box. A chunk that has been used up moves none.
 #pragma once
 
 #include <tutti/runtime/element.h>
 #include <tutti/runtime/tables.h>
+#include <tutti/runtime/transfer.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -27,9 +30,12 @@ struct Range {
   std::int64_t gap = 0;  ///< After each part: its remainder.
   int chunks_per_part = 1;
   int first = 0;
+  int first_box = none;  ///< If its chunks are boxes of the tensor at `base`.
+
+  constexpr bool operator==(const Range&) const = default;
 
   constexpr Range operator+(int chunks) const {
-    return {base, stride, gap, chunks_per_part, first + chunks};
+    return {base, stride, gap, chunks_per_part, first + chunks, first_box};
   }
 
   constexpr std::byte* operator[](int chunk) const {
@@ -42,9 +48,10 @@ struct Range {
 class Pass {
  public:
   /// The first pass of a call.
-  constexpr Pass(const Dimensions& dimensions, const RankEntry& rank, const Call& call,
-                 std::byte* workspace)
+  constexpr Pass(const Dimensions& dimensions, const BoxTables& boxes, const RankEntry& rank,
+                 const Call& call, std::byte* workspace)
       : dimensions_(dimensions),
+        boxes_(boxes),
         rank_(rank),
         call_(call),
         workspace_(workspace),
@@ -56,10 +63,15 @@ class Pass {
   }
   constexpr void advance() { offset_ += bytes(); }
 
-  /// Of each chunk.
+  /// Of the largest chunk.
   constexpr std::int64_t bytes() const {
     return padded() ? size_of(call_.type)
                     : std::min(dimensions_.slice_bytes, chunk_bytes_ - offset_);
+  }
+
+  /// Of each chunk of that step.
+  constexpr std::int64_t bytes(const Command& command) const {
+    return has_boxes() ? bytes_of(command.elements) : bytes();
   }
 
   /// Chunks side by side, at `offset` in the workspace.
@@ -72,6 +84,10 @@ class Pass {
     const bool is_input = address.buffer == BufferKind::input;
     const int index = (is_input ? rank_.input_start : rank_.output_start) + address.offset;
     if (staged()) return workspace(rank_.stage_at) + index;
+    if (has_boxes())
+      return {.base = is_input ? call_.input : call_.output,
+              .first = index,
+              .first_box = rank_.first_box};
     // In place, the larger of what the caller passes holds all that is touched.
     const bool in_input =
         dimensions_.in_place ? rank_.input_chunks >= rank_.output_chunks : is_input;
@@ -84,12 +100,31 @@ class Pass {
     return staged() || rank_.needs_identity || call_.op == Op::avg;
   }
 
+  /// Cuts `bytes` of each of `count` chunks into transfers. An absent range is `{}`.
+  template <class Visit>
+  TUTTI_DEVICE void for_each_transfer(const Operands<Range>& ranges, int count, std::int64_t bytes,
+                                      Visit visit) const {
+    // One call of `visit`, since a GPU inlines all of it.
+    for (int chunk = 0; chunk < count; ++chunk)
+      for (std::int64_t done = 0; done < bytes;) {
+        const Transfer transfer = has_boxes() ? next_transfer(ranges, done, bytes - done)
+                                              : Transfer{{{ranges.from[chunk]},
+                                                          {ranges.operand[chunk]},
+                                                          {ranges.to[chunk]},
+                                                          {ranges.also_to[chunk]}},
+                                                         bytes};
+        visit(transfer);
+        done += transfer.rows * transfer.width;
+      }
+  }
+
   /// Before the steps of a staged pass. Does every `step`-th chunk, from `first` on.
   template <class Mover>
   TUTTI_DEVICE void stage_input(const Mover& mover, int first, int step) const {
     const Range stage = (*this)[{BufferKind::input, 0}];
     for (int chunk = first; chunk < rank_.input_chunks; chunk += step)
-      if (!is_padding(chunk)) mover.copy(stage[chunk], callers(call_.input)[chunk], bytes());
+      if (!is_padding(chunk))
+        mover.copy({{.from = {callers(call_.input)[chunk]}, .to = {stage[chunk]}}, bytes()});
   }
 
   /// After the steps, likewise: takes the output off the stage, and does what no step does.
@@ -99,19 +134,81 @@ class Pass {
                            int step) const {
     for (int chunk = first; chunk < rank_.output_chunks; chunk += step) {
       const int count = contributions[rank_.first_part + chunk / dimensions_.chunks];
-      if (count == none || is_padding(chunk)) continue;
-      std::byte* output = callers(call_.output)[chunk];
-      const std::byte* result = (*this)[{BufferKind::output, 0}][chunk];
-      if (count == 0)
-        mover.fill_identity(output, bytes());
-      else if (count > 1 && call_.op == Op::avg)
-        mover.divide(output, result, count, bytes());
-      else if (staged())
-        mover.copy(output, result, bytes());
+      const bool divides = count > 1 && call_.op == Op::avg;
+      if (count == none || is_padding(chunk) || (count > 0 && !divides && !staged())) continue;
+      const Range result = (*this)[{BufferKind::output, chunk}];
+      const Range output = staged() ? callers(call_.output) + chunk : result;
+      const auto settle = [&](const Transfer& transfer) {
+        if (count == 0) return mover.fill_identity(transfer);
+        divides ? mover.divide(transfer, count) : mover.copy(transfer);
+      };
+      for_each_transfer({.from = result, .to = output}, 1,
+                        has_boxes() ? bytes_of(box_of(result).elements) : bytes(), settle);
     }
   }
 
  private:
+  /// A place in a chunk, and how its bytes go on from there.
+  struct Spot {
+    std::byte* address = nullptr;
+    std::int64_t left = INT64_MAX;  // in this row
+    std::int64_t rows = 1;          // that are `left` wide and `pitch` apart
+    std::int64_t pitch = 0;
+
+    /// Lowers `most` to the rows of that width that it has.
+    constexpr Rows take(std::int64_t width, std::int64_t& most) const {
+      most = std::min(most, left == width ? rows : left / width);
+      return {address, left == width || address == nullptr ? pitch : width};
+    }
+  };
+
+  constexpr bool has_boxes() const { return boxes_.chunks != nullptr; }
+
+  constexpr const BoxEntry& box_of(const Range& range) const {
+    return boxes_.chunks[range.first_box + range.first];
+  }
+
+  constexpr std::int64_t bytes_of(std::int64_t elements) const {
+    return std::clamp<std::int64_t>(elements * size_of(call_.type) - offset_, 0, bytes());
+  }
+
+  constexpr Spot locate(const Range& range, std::int64_t done) const {
+    if (range.base == nullptr) return {};
+    if (range.first_box == none) return {.address = range[0] + done};
+    const BoxEntry& box = box_of(range);
+    const int size = size_of(call_.type);
+    const std::int64_t element = box.first + (offset_ + done) / size;
+    const std::int64_t column = element % box.width;
+    Spot spot{.address = range.base + (box.offset + column) * size,
+              .left = (box.width - column) * size};
+    std::int64_t row = element / box.width;
+    for (int number = box.first_axis; number < box.end_axis; ++number) {
+      const Axis axis = boxes_.axes[number];
+      if (number == box.first_axis && column == 0) {
+        spot.rows = axis.count - row % axis.count;
+        spot.pitch = axis.stride * size;
+      }
+      spot.address += row % axis.count * axis.stride * size;
+      row /= axis.count;
+    }
+    return spot;
+  }
+
+  /// The most rows that are evenly spaced in every range.
+  constexpr Transfer next_transfer(const Operands<Range>& ranges, std::int64_t done,
+                                   std::int64_t rest) const {
+    const Spot from = locate(ranges.from, done);
+    const Spot operand = locate(ranges.operand, done);
+    const Spot to = locate(ranges.to, done);
+    const Spot also_to = locate(ranges.also_to, done);
+    const std::int64_t width = std::min({rest, from.left, operand.left, to.left, also_to.left});
+    std::int64_t rows = rest / width;
+    return {{from.take(width, rows), operand.take(width, rows), to.take(width, rows),
+             also_to.take(width, rows)},
+            width,
+            rows};
+  }
+
   constexpr bool padded() const { return offset_ >= chunk_bytes_; }
 
   constexpr bool is_padding(int chunk) const {
@@ -126,6 +223,7 @@ class Pass {
   }
 
   const Dimensions& dimensions_;
+  BoxTables boxes_;
   const RankEntry& rank_;
   const Call& call_;
   std::byte* workspace_;

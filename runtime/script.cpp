@@ -1,5 +1,6 @@
 #include <tutti/compiler/verify/progress.h>
 #include <tutti/compiler/verify/wiring.h>
+#include <tutti/dsl/tensor/box_table.h>
 #include <tutti/runtime/pass.h>
 #include <tutti/runtime/script.h>
 
@@ -37,6 +38,37 @@ void add_rank(Script& script, Needs& needs, int rank) {
   script.ranks.push_back(entry);
   needs.stage.push_back(std::max(entry.input_start + inputs, entry.output_start + outputs));
   needs.scratch.push_back(0);
+}
+
+void add_box(Script& script, const Box& box) {
+  std::vector<Axis> axes = box.merged().axes;
+  BoxEntry entry{.offset = box.offset, .first_axis = length(script.axes)};
+  if (!axes.empty() && axes.back().stride == 1) {
+    entry.width = axes.back().count;
+    axes.pop_back();
+  }
+  script.axes.insert(script.axes.end(), axes.rbegin(), axes.rend());
+  entry.end_axis = length(script.axes);
+  for (int chunk = 0; chunk < script.dimensions.chunks; ++chunk) {
+    const Interval share = even_share(box.elements(), script.dimensions.chunks, chunk);
+    entry.first = share.start;
+    entry.elements = share.size();
+    script.boxes.push_back(entry);
+    script.largest_chunk = std::max(script.largest_chunk, entry.elements);
+  }
+}
+
+void add_boxes(Script& script, const BoxTable& table) {
+  for (int rank = 0; rank < length(script.ranks); ++rank) {
+    RankEntry& entry = script.ranks[rank];
+    entry.first_box = length(script.boxes);
+    entry.input_elements = table.reshard.from().local_elements(rank);
+    entry.output_elements = table.reshard.to().local_elements(rank);
+    for (const BoxTable::Entry& input : table.ranks[rank].inputs) add_box(script, input.box);
+    for (const BoxTable::Entry& output : table.ranks[rank].outputs) add_box(script, output.box);
+  }
+  for (int command = 0; command < length(script.commands); ++command)
+    script.commands[command].elements = script.source.loads()[command];
 }
 
 /// Whether a step may touch that range in the caller's own memory.
@@ -139,12 +171,24 @@ Script::Script(VerifiedSchedule verified, bool in_place, std::int64_t slice_byte
   Needs needs;
   for (int rank = 0; rank < collective.ranks(); ++rank) add_rank(*this, needs, rank);
   add_blocks(*this, needs);
+  if (const BoxTable* table = collective.boxes()) {
+    constexpr std::int64_t widest_element = 8;
+    add_boxes(*this, *table);
+    slice_bytes = std::min(
+        slice_bytes, widest_element * std::clamp<std::int64_t>(largest_chunk, 1, slice_bytes));
+  }
 
   constexpr std::int64_t workspace_budget = 512 << 20;
   do {
     lay_out_workspace(*this, needs, round_up(slice_bytes, chunk_alignment));
     slice_bytes /= 2;
   } while (workspace_bytes > workspace_budget && slice_bytes >= chunk_alignment);
+}
+
+bool Script::is_idle(int rank) const {
+  const RankEntry& entry = ranks[rank];
+  return collective.boxes() != nullptr && entry.output_chunks == 0 &&
+         blocks[entry.first_block].first == blocks[entry.end_block - 1].end;
 }
 
 Diagnostic Script::describe_wait(int command, Wait wait, int peer) const {

@@ -5,6 +5,7 @@
 #include <tutti/compiler/schedule/step_type.h>
 #include <tutti/dsl/op.h>
 #include <tutti/dsl/support/index.h>
+#include <tutti/dsl/tensor/box.h>
 #include <tutti/runtime/data_type.h>
 
 #include <cstddef>
@@ -21,6 +22,7 @@ struct Command {
   int count = 0;
   int after = none;  ///< The command that it waits for, and the block of that.
   int after_block = none;
+  std::int64_t elements = 0;  ///< That it moves, in a reshard.
 };
 
 struct BlockEntry {
@@ -53,6 +55,27 @@ struct RankEntry {
   bool needs_identity = false;  ///< Some output is the reduction of nothing.
   std::int64_t stage_at = 0;
   std::int64_t scratch_at = 0;
+  /// In a reshard: where its input's and then its output's chunks stand among the boxes, and the
+  /// sizes of its local tensors.
+  int first_box = 0;
+  std::int64_t input_elements = 0;
+  std::int64_t output_elements = 0;
+};
+
+/// A chunk of a reshard: a stretch of the elements of a box, which is made of contiguous rows.
+struct BoxEntry {
+  std::int64_t first = 0;
+  std::int64_t elements = 0;
+  std::int64_t offset = 0;  ///< Of the box.
+  std::int64_t width = 1;
+  int first_axis = 0;  ///< Those that repeat a row, the innermost first.
+  int end_axis = 0;
+};
+
+/// Both are null where all chunks are equal ranges.
+struct BoxTables {
+  const BoxEntry* chunks = nullptr;
+  const Axis* axes = nullptr;
 };
 
 /// What holds for all ranks.
@@ -67,7 +90,8 @@ struct Dimensions {
 struct Call {
   std::byte* input = nullptr;  ///< Written only in place.
   std::byte* output = nullptr;
-  std::int64_t part_count = 0;  ///< Elements in each part.
+  std::int64_t part_count =
+      0;  ///< Elements in each part; in a reshard, as if all were the largest.
   DataType type = DataType::f32;
   Op op = Op::sum;
   std::uint32_t number = 0;  ///< Of its calls of `run` and `barrier`, from 1.

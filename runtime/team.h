@@ -8,15 +8,15 @@
 #include <exception>
 #include <map>
 #include <mutex>
+#include <variant>
 
 namespace tutti {
 
 struct Team : std::enable_shared_from_this<Team> {
   /// One call of `load`. The first rank to make it does the work for all.
   struct Load {
-    std::string path;
-    std::optional<VerifiedSchedule> schedule;
-    std::optional<bool> in_place;
+    std::variant<std::string, VerifiedSchedule, Reshard> what;  ///< A string is a path.
+    std::optional<bool> in_place{};
     std::shared_ptr<Plan::State> plan{};
     std::exception_ptr error{};
     int takers = 0;

@@ -10,8 +10,10 @@ target_link_libraries(tutti_command PRIVATE tutti CLI11::CLI11 fmt::fmt nlohmann
 
 include(${PROJECT_SOURCE_DIR}/cmake/user_programs.cmake)
 
-add_executable(verify_scaling bench/verify_scaling.cpp)
-target_link_libraries(verify_scaling PRIVATE tutti fmt::fmt)
+foreach(benchmark reshard_versus_copy verify_scaling)
+  add_executable(${benchmark} bench/${benchmark}.cpp)
+  target_link_libraries(${benchmark} PRIVATE tutti fmt::fmt)
+endforeach()
 
 if(TUTTI_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)

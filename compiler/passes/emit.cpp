@@ -1,4 +1,5 @@
 #include <tutti/compiler/passes/emit.h>
+#include <tutti/compiler/schedule/standard_form.h>
 
 #include <algorithm>
 #include <numeric>
@@ -8,13 +9,13 @@ namespace tutti {
 namespace {
 
 Gpu declare_buffers(const InstructionGraph& graph, int rank, const TargetRules& rules,
-                    int chunks_per_loop) {
+                    const Schedule& schedule) {
   const auto chunks = [&](int buffer) {
     const int size = graph.source.buffers[buffer].chunks[rank];
     // The specification has the true sizes.
     const bool must_match = rules.has_first_header && buffer != first_scratch_buffer &&
-                            graph.source.collective.pattern() == Pattern::custom;
-    return must_match && size > 0 ? chunks_per_loop : size;
+                            schedule.pattern == Pattern::custom;
+    return must_match && size > 0 ? schedule.chunks_per_loop : size;
   };
   return {.id = rank,
           .chunks = {chunks(input_buffer), chunks(output_buffer), chunks(first_scratch_buffer)}};
@@ -22,7 +23,7 @@ Gpu declare_buffers(const InstructionGraph& graph, int rank, const TargetRules& 
 
 Schedule header(const InstructionGraph& graph, const TargetRules& rules, Protocol protocol) {
   const Collective& collective = graph.source.collective;
-  const Pattern pattern = collective.pattern();
+  const Pattern pattern = header_pattern(collective);
   const int parts = rules.counts_one_part_of(pattern)
                         ? 1
                         : std::max(collective.most_parts().input, collective.most_parts().output);
@@ -36,9 +37,9 @@ Schedule header(const InstructionGraph& graph, const TargetRules& rules, Protoco
   for (const Block& block : graph.blocks)
     schedule.channels = std::max(schedule.channels, block.channel + 1);
   if (has_root(pattern)) schedule.root = collective.shape().root;
-  if (pattern == Pattern::custom) schedule.specification = collective;
+  if (collective.pattern() == Pattern::custom) schedule.specification = collective;
   for (int rank = 0; rank < collective.ranks(); ++rank)
-    schedule.gpus.push_back(declare_buffers(graph, rank, rules, schedule.chunks_per_loop));
+    schedule.gpus.push_back(declare_buffers(graph, rank, rules, schedule));
   return schedule;
 }
 

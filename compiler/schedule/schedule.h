@@ -73,11 +73,14 @@ struct Schedule {
   std::optional<std::int64_t> min_bytes{};
   std::optional<std::int64_t> max_bytes{};
   std::optional<int> threads{};               ///< `nthreads`, which only msccl heeds.
-  std::optional<Collective> specification{};  ///< A custom collective's.
+  std::optional<Collective> specification{};  ///< A custom collective's, or a reshard's.
   std::vector<Gpu> gpus{};
   std::optional<Quirk> quirk{};  ///< The first in the file.
   std::string file{};
   int line = 0;
+
+  /// Null, unless it is a reshard.
+  const BoxTable* boxes() const { return specification ? specification->boxes() : nullptr; }
 
   std::string_view coll() const { return spelling.empty() ? tutti::name(pattern) : spelling; }
 

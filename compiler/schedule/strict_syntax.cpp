@@ -6,7 +6,6 @@
 namespace tutti {
 namespace {
 
-constexpr std::size_t longest_value = 255;
 constexpr int attributes_kept = 16;
 
 bool is_read_by_runtimes(std::string_view key) {

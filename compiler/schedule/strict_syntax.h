@@ -6,6 +6,9 @@
 
 namespace tutti {
 
+/// In bytes. A longer attribute overruns those parsers.
+inline constexpr std::size_t longest_value = 255;
+
 struct SyntaxQuirk {
   std::size_t offset = 0;
   std::string_view what;  ///< "a tab".

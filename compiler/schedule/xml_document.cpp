@@ -107,7 +107,9 @@ void XmlDocument::find_lines(pugi::xml_encoding encoding) {
 
 int XmlDocument::line_at(std::ptrdiff_t offset) const {
   // Elements are mostly read in order, so walk on from the last answer.
-  if (line_starts_[last_line_] > offset) last_line_ = 0;
+  if (line_starts_[last_line_] > offset)
+    last_line_ = std::ranges::upper_bound(line_starts_, std::max<std::ptrdiff_t>(offset, 0)) -
+                 line_starts_.begin() - 1;
   while (last_line_ + 1 < line_starts_.size() && line_starts_[last_line_ + 1] <= offset)
     ++last_line_;
   return static_cast<int>(last_line_) + 1;

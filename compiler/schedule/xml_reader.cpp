@@ -1,5 +1,6 @@
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/schedule/xml_document.h>
+#include <tutti/compiler/schedule/xml_specification.h>
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
@@ -79,50 +80,6 @@ Gpu read_gpu(XmlDocument& document, pugi::xml_node node) {
   for (const pugi::xml_node block : node.children("tb"))
     gpu.blocks.push_back(read_block(document, block));
   return gpu;
-}
-
-Collective read_specification(XmlDocument& document, pugi::xml_node node,
-                              const Schedule& schedule) {
-  const XmlElement element(document, node);
-  if (element.integer("version", required) != extras_version)
-    element.fail("version", fmt::format("is not {}, which this tutti reads", extras_version),
-                 "use a later release");
-  std::vector<Parts> parts;
-  for (const pugi::xml_node child : node.children("rank")) {
-    const XmlElement rank(document, child);
-    if (rank.integer("id", required) != std::ssize(parts))
-      rank.fail("id", fmt::format("stands where rank {} should", parts.size()));
-    parts.push_back(
-        {.input = rank.integer("inputs", required), .output = rank.integer("outputs", required)});
-  }
-
-  int line = element.line();
-  try {
-    Collective collective(std::string(element.text("collective").value_or("custom")),
-                          {.ranks = schedule.ranks,
-                           .chunks = element.integer("chunks", required),
-                           .in_place = schedule.in_place},
-                          std::move(parts));
-    int rank = 0;
-    for (const pugi::xml_node rank_node : node.children("rank")) {
-      for (const pugi::xml_node output_node : rank_node.children("output")) {
-        const XmlElement output(document, output_node);
-        Sources sources;
-        for (const pugi::xml_node source_node : output_node.children("source")) {
-          const XmlElement source(document, source_node);
-          sources.push_back({.rank = source.integer("rank", required),
-                             .index = source.integer("part", required),
-                             .ranks = source.integer("ranks").value_or(1)});
-        }
-        line = output.line();
-        collective.expect(rank, output.integer("part", required), std::move(sources));
-      }
-      ++rank;
-    }
-    return collective;
-  } catch (const ProgramError& error) {
-    document.fail(line, error.diagnostics()[0].message);
-  }
 }
 
 Pattern read_pattern(const XmlElement& algo) {

@@ -1,15 +1,18 @@
+#include <tutti/compiler/schedule/strict_syntax.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/index.h>
+#include <tutti/dsl/tensor/box_table.h>
 
 #include <fmt/compile.h>
 #include <fmt/format.h>
+
+#include <ranges>
 
 namespace tutti {
 namespace {
 
 /// The only way that anyone's text reaches the file.
 std::string escape(std::string_view text) {
-  constexpr std::size_t longest_value = 255;  // a longer one overruns the runtimes' parsers
   std::string escaped;
   for (const char c : text) {
     if (std::string_view("&<>\"'\t\n\r").find(c) != std::string_view::npos)
@@ -24,6 +27,13 @@ std::string escape(std::string_view text) {
     throw UsageError(fmt::format("the name '{}' takes {} bytes in XML, past the limit of {}", text,
                                  escaped.size(), longest_value));
   return escaped;
+}
+
+std::string attributes(const Box& box) {
+  if (box.axes.empty()) return fmt::format(R"( offset="{}" counts="1" strides="1")", box.offset);
+  return fmt::format(R"( offset="{}" counts="{}" strides="{}")", box.offset,
+                     fmt::join(box.axes | std::views::transform(&Axis::count), ","),
+                     fmt::join(box.axes | std::views::transform(&Axis::stride), ","));
 }
 
 class Writer {
@@ -73,21 +83,39 @@ class Writer {
   void write_specification(const Collective& collective) {
     print("  <tutti version=\"{}\" collective=\"{}\" chunks=\"{}\">\n", extras_version,
           escape(collective.name()), collective.shape().chunks);
+    const BoxTable* table = collective.boxes();
+    if (table != nullptr) write_reshard(table->reshard);
     for (int rank = 0; rank < collective.ranks(); ++rank) {
       const Parts parts = collective.parts(rank);
       print("    <rank id=\"{}\" inputs=\"{}\" outputs=\"{}\">\n", rank, parts.input, parts.output);
+      for (int part = 0; table != nullptr && part < parts.input; ++part)
+        print("      <input part=\"{}\"{}/>\n", part,
+              attributes(table->ranks[rank].inputs[part].box));
       for (int part = 0; part < parts.output; ++part) {
         const auto sources = collective.part_sources(rank, part);
         if (!sources) continue;
-        print("      <output part=\"{}\">\n", part);
+        print("      <output part=\"{}\"{}>\n", part,
+              table == nullptr ? "" : attributes(table->ranks[rank].outputs[part].box));
         for (const Source& source : *sources)
           print("        <source rank=\"{}\" ranks=\"{}\" part=\"{}\"/>\n", source.rank,
                 source.ranks, source.index);
         print("      </output>\n");
       }
       print("    </rank>\n");
+      if (text_.size() >= piece_bytes) flush();
     }
     print("  </tutti>\n");
+  }
+
+  /// The notation has no character that XML would need escaped.
+  void write_reshard(const Reshard& reshard) {
+    const auto write_layout = [&](std::string_view end, const Layout& layout) {
+      print("    <{} shape=\"{}\" mesh=\"{}\" placements=\"{}\"/>\n", end,
+            format_sizes(layout.shape()), to_string(layout.mesh()), to_string(layout.placements()));
+    };
+    write_layout("from", reshard.from());
+    if (!reshard.slice().keeps_all()) print("    <slice of=\"{}\"/>\n", to_string(reshard.slice()));
+    write_layout("to", reshard.to());
   }
 
   void write_block(const ThreadBlock& block) {

@@ -52,7 +52,9 @@ std::optional<Claim> find_claim(const Schedule& schedule, const VerifyOptions& o
     throw UsageError(Diagnostic{.place = findings.at(0),
                                 .message = fmt::format("root {} is not one of its ranks, 0 to {}",
                                                        *options.root, schedule.ranks - 1)});
-  const Pattern pattern = options.pattern.value_or(schedule.pattern);
+  // A reshard is held against its layouts, whatever its header calls it.
+  const Pattern pattern =
+      options.pattern.value_or(schedule.boxes() == nullptr ? schedule.pattern : Pattern::custom);
   const Shape shape{.ranks = schedule.ranks, .in_place = in_place};
   try {
     if (pattern == Pattern::custom) return custom_claim(schedule, shape);

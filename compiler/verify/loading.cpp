@@ -56,7 +56,9 @@ class Loader {
     const int line = schedule_.line;
     const Pattern pattern = schedule_.pattern;
     const std::string_view written = schedule_.coll();
-    if (rules_.spelling(pattern).empty())
+    if (schedule_.boxes() != nullptr && pattern == Pattern::custom)
+      refuse(line, "it knows no boxes, and would take a reshard's chunks for equal ranges");
+    else if (rules_.spelling(pattern).empty())
       refuse(line, "it has no {} collective", name(pattern));
     else if (written != rules_.spelling(pattern))
       refuse(line, R"(it needs coll="{}", not "{}")", rules_.spelling(pattern), written);

@@ -1,7 +1,10 @@
+#include <tutti/compiler/schedule/standard_form.h>
 #include <tutti/compiler/verify/loading.h>
 #include <tutti/compiler/verify/pitfalls.h>
 #include <tutti/compiler/verify/proportion.h>
 #include <tutti/compiler/verify/races.h>
+#include <tutti/compiler/verify/reshard/boxes.h>
+#include <tutti/compiler/verify/reshard/loads.h>
 #include <tutti/compiler/verify/results.h>
 #include <tutti/compiler/verify/verification.h>
 
@@ -41,9 +44,31 @@ bool Verification::check_form(const VerifyOptions& options) {
                       "use fewer, larger chunks");
       return false;
     }
+    if (!check_reshard(claim->collective)) return false;
     placements_.push_back({.claim = *std::move(claim), .cells = *std::move(cells)});
   }
   return true;
+}
+
+bool Verification::check_reshard(const Collective& claimed) {
+  if (claimed.boxes() == nullptr) return true;
+  check_boxes(claimed, *claimed.boxes(), schedule_.line, findings_);
+  if (findings_.failed()) return false;
+
+  const Parts parts = claimed.most_parts();
+  if (const int chunks = std::max(parts.input, parts.output) * claimed.shape().chunks;
+      schedule_.chunks_per_loop != chunks)
+    findings_.error(Kind::malformed, schedule_.line,
+                    fmt::format("nchunksperloop is {}, but the largest buffer's boxes make {}",
+                                schedule_.chunks_per_loop, chunks));
+  if (schedule_.pattern != Pattern::custom) {
+    standard_ = standard_form(claimed);
+    if (!standard_ || standard_->pattern() != schedule_.pattern)
+      findings_.error(Kind::malformed, schedule_.line,
+                      fmt::format("coll is {}, which this reshard is not", schedule_.coll()),
+                      R"(write coll="custom")");
+  }
+  return !findings_.failed();
 }
 
 void Verification::check_meaning() {
@@ -70,10 +95,16 @@ void Verification::check_meaning() {
         first && placement.computes && to_string(*first) == to_string(*placement.computes);
     verdict_.computes = agrees ? first : std::nullopt;
   });
+  check_each([&](const Placement& placement) {
+    if (placement.claim.collective.boxes() == nullptr) return;
+    loads_ = find_loads(wiring_, placement.cells, placement.claim.collective, liveness_.order,
+                        findings_);
+    if (standard_) verdict_.computes = standard_;
+  });
 }
 
 void Verification::check_runtimes(Target target) {
-  const Collective& claimed = placements_[0].claim.collective;
+  const Collective& claimed = standard_ ? *standard_ : placements_[0].claim.collective;
   verdict_.count_multiple = count_multiple(schedule_, claimed);
   const bool right = verdict_.ok();
   for (const Target runtime : runtimes) {

@@ -24,14 +24,16 @@ class Verification {
 
   const Verdict& verdict() const { return verdict_; }
 
-  /// These two are for a schedule that has passed.
+  /// These are for a schedule that has passed.
   const Wiring& wiring() const { return wiring_; }
+  const std::vector<std::int64_t>& loads() const { return loads_; }
   const Placement& placement(bool in_place) const {
     return in_place ? placements_.back() : placements_.front();
   }
 
  private:
   bool check_form(const VerifyOptions& options);
+  bool check_reshard(const Collective& claimed);
   void check_meaning();
   void check_runtimes(Target target);
 
@@ -39,6 +41,8 @@ class Verification {
   Findings findings_;
   Wiring wiring_;
   std::vector<Placement> placements_;
+  std::optional<Collective> standard_;  // what a reshard is to the other runtimes
+  std::vector<std::int64_t> loads_;
   Liveness liveness_;
   Verdict verdict_;
 };

@@ -47,6 +47,10 @@ const Verdict& VerifiedSchedule::verdict() const { return state_->verification.v
 
 const Wiring& VerifiedSchedule::wiring() const { return state_->verification.wiring(); }
 
+const std::vector<std::int64_t>& VerifiedSchedule::loads() const {
+  return state_->verification.loads();
+}
+
 Collective VerifiedSchedule::collective(bool in_place) const {
   if (!schedule().allows(in_place))
     throw UsageError(Diagnostic{.place = Place(schedule().file),

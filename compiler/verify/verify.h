@@ -14,6 +14,8 @@
 //                  Not so: an rrs where the sum was also needed on that rank.
 //   target         The runtime that was named loads it, and reads it as it is meant.
 //                  Not so: an rrcs, for rccl.
+//
+// A reshard's boxes are held against its layouts first: reshard/boxes.h has those rules.
 #pragma once
 
 #include <tutti/compiler/schedule/schedule.h>
@@ -73,6 +75,9 @@ class VerifiedSchedule {
   const Schedule& schedule() const;
   const Verdict& verdict() const;
   const Wiring& wiring() const;
+
+  /// For a reshard: the elements that each step moves, as the wiring numbers them.
+  const std::vector<std::int64_t>& loads() const;
 
   /// What it computes in that placement, which it must allow. For a custom schedule with no
   /// specification, that is whatever its steps leave.

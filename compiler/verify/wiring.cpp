@@ -52,7 +52,7 @@ class Wirer {
     if (schedule_.ranks < 1 || schedule_.ranks > limits::ranks)
       fail(schedule_.line, fmt::format("ngpus is {}, but a schedule has 1 to {} ranks",
                                        schedule_.ranks, limits::ranks));
-    if (schedule_.chunks_per_loop < 1)
+    if (schedule_.chunks_per_loop < (schedule_.boxes() == nullptr ? 1 : 0))
       fail(schedule_.line, fmt::format("nchunksperloop is {}, so the schedule has no chunks",
                                        schedule_.chunks_per_loop));
     if (std::min(schedule_.min_bytes.value_or(0), schedule_.max_bytes.value_or(0)) < 0)

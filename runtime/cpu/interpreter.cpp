@@ -12,7 +12,9 @@ constexpr std::int64_t least_loan_bytes = 1 << 10;
 /// A larger output does not stay in the caches anyway.
 constexpr std::int64_t least_streamed_bytes = 16 << 20;
 
-bool fits_envelope(const Pass& pass, int count) { return count * pass.bytes() <= Envelope::room; }
+bool fits_envelope(const Pass& pass, const Command& command) {
+  return command.count * pass.bytes(command) <= Envelope::room;
+}
 
 }  // namespace
 
@@ -26,18 +28,16 @@ Interpreter::Interpreter(Shared& shared, int rank)
 
 void Interpreter::run(const Call& call) {
   signature_ = signature(call);
-  combine_ = find_combine(call.type, call.op, shared_.instruction_set);
-  streams_ =
-      call.op != Op::avg && !entry_.always_staged &&
-      call.part_count * size_of(call.type) * (entry_.output_chunks / script_.dimensions.chunks) >=
-          least_streamed_bytes;
-  const Mover mover{call.type, call.op};
+  mover_ = Mover(call.type, call.op, shared_.instruction_set);
+  streams_ = call.op != Op::avg && !entry_.always_staged &&
+             script_.passed_elements(rank_, call.part_count).output * size_of(call.type) >=
+                 least_streamed_bytes;
 
-  for (Pass pass(script_.dimensions, entry_, call, shared_.workspace); pass.exists();
-       pass.advance()) {
-    if (pass.staged()) pass.stage_input(mover, 0, 1);
+  for (Pass pass(script_.dimensions, script_.box_tables(), entry_, call, shared_.workspace);
+       pass.exists(); pass.advance()) {
+    if (pass.staged()) pass.stage_input(mover_, 0, 1);
     run_steps(pass);
-    if (pass.needs_finish()) pass.finish(mover, script_.contributions.data(), 0, 1);
+    if (pass.needs_finish()) pass.finish(mover_, script_.contributions.data(), 0, 1);
     shared_.group.throw_if_failed();
   }
 }
@@ -111,22 +111,21 @@ void Interpreter::execute(Cursor& cursor, const Pass& pass) {
   const StepType type = command.type;
   if (type == StepType::nop) return;
 
-  const std::int64_t bytes = pass.bytes();
   const Range src = reads_src(type) ? pass[command.src] : Range{};
   const Range dst = writes_dst(type) ? pass[command.dst] : Range{};
-  const Range in = receives(type) ? open_message(cursor, pass, command.count) : src;
+  const Range in = receives(type) ? open_message(cursor, pass) : src;
   const Range out = sends(type) ? address_message(cursor, pass, writes_dst(type) ? dst : src) : dst;
   const Range operand = receives(type) ? src : dst;
   const Range result = writes_dst(type) ? dst : out;
   const bool streams =
       streams_ && !sends(type) && !command.signals && command.dst.buffer != BufferKind::scratch;
-  for (int i = 0; i < command.count; ++i) {
-    if (reduces(type))
-      combine_(result[i], in[i], operand[i], bytes);
-    else if (result[i] != in[i])
-      (streams ? stream_copy : Mover::copy)(result[i], in[i], bytes);
-    if (out[i] != result[i]) Mover::copy(out[i], result[i], bytes);
-  }
+  if (reduces(type) || result != in)
+    pass.for_each_transfer({.from = in,
+                            .operand = reduces(type) ? operand : Range{},
+                            .to = result,
+                            .also_to = out == result ? Range{} : out},
+                           command.count, pass.bytes(command),
+                           [&](const Transfer& transfer) { mover_.move(transfer, streams); });
 
   // These stores publish all of the above.
   if (sends(type)) {
@@ -140,29 +139,31 @@ void Interpreter::execute(Cursor& cursor, const Pass& pass) {
   }
 }
 
-Range Interpreter::open_message(const Cursor& cursor, const Pass& pass, int count) const {
+Range Interpreter::open_message(const Cursor& cursor, const Pass& pass) const {
+  const Command& command = script_.commands[cursor.next];
   Envelope& envelope = shared_.fifos[cursor.block.incoming].envelope(cursor.received + 1);
   if (envelope.signature != signature_)
     throw disagreement(rank_, signature_, script_.connections[cursor.block.incoming].from,
                        envelope.signature);
-  Range range{.base = envelope.contents.data(), .stride = pass.bytes()};
-  if (!fits_envelope(pass, count)) std::memcpy(&range, envelope.contents.data(), sizeof range);
+  Range range{.base = envelope.contents.data(), .stride = pass.bytes(command)};
+  if (!fits_envelope(pass, command)) std::memcpy(&range, envelope.contents.data(), sizeof range);
   return range;
 }
 
 /// Where the next message's data goes: into the envelope, into a slot, or nowhere but `own`.
 Range Interpreter::address_message(Cursor& cursor, const Pass& pass, const Range& own) const {
-  const int count = script_.commands[cursor.next].count;
+  const Command& command = script_.commands[cursor.next];
   const std::uint64_t message = cursor.sent + 1;
   Envelope& envelope = shared_.fifos[cursor.block.outgoing].envelope(message);
   envelope.signature = signature_;
-  if (fits_envelope(pass, count)) return {.base = envelope.contents.data(), .stride = pass.bytes()};
+  if (fits_envelope(pass, command))
+    return {.base = envelope.contents.data(), .stride = pass.bytes(command)};
 
   const ConnectionEntry& connection = script_.connections[cursor.block.outgoing];
   Range range = pass.workspace(connection.slots_at +
                                static_cast<int>(message % script_.dimensions.fifo_depth) *
                                    connection.slot_bytes);
-  if (shared_.loans.lends[cursor.next] && count * pass.bytes() >= least_loan_bytes) {
+  if (shared_.loans.lends[cursor.next] && command.count * pass.bytes(command) >= least_loan_bytes) {
     range = own;
     cursor.last_loan = message;
     cursor.last_lender = cursor.next;

@@ -54,7 +54,7 @@ class alignas(64) Interpreter {
   Obstacle find_obstacle(Cursor& cursor);
   bool is_taken(Cursor& sender, std::uint64_t message) const;
   void execute(Cursor& cursor, const Pass& pass);
-  Range open_message(const Cursor& cursor, const Pass& pass, int count) const;
+  Range open_message(const Cursor& cursor, const Pass& pass) const;
   Range address_message(Cursor& cursor, const Pass& pass, const Range& own) const;
   std::optional<Diagnostic> explain(const std::function<bool(int)>& blames);
 
@@ -69,7 +69,7 @@ class alignas(64) Interpreter {
 
   // Of the call at hand.
   std::uint64_t signature_ = 0;
-  Combine combine_ = nullptr;
+  Mover mover_{DataType::f32, Op::sum, InstructionSet::portable};
   bool streams_ = false;
 };
 

@@ -79,6 +79,45 @@ Combine choose([[maybe_unused]] InstructionSet set) {
   return combine_portable<T, op>;
 }
 
+/// A copy whose size the compiler knows is one load and one store.
+template <class Width>
+void copy_rows(const Transfer& transfer, Width width) {
+  const Rows from = transfer.from;
+  const Rows to = transfer.to;
+  for (std::int64_t row = 0, rows = transfer.rows; row < rows; ++row)
+    std::memcpy(to[row], from[row], width);
+}
+
+template <std::int64_t... widths>
+bool copy_narrow_rows(const Transfer& transfer) {
+  return ((transfer.width == widths &&
+           (copy_rows(transfer, std::integral_constant<std::int64_t, widths>()), true)) ||
+          ...);
+}
+
+void stream_rows(const Transfer& transfer) {
+#ifdef __x86_64__
+  constexpr std::int64_t line = 64;
+  const std::int64_t bytes = transfer.width;
+  // In a shorter row, too many lines are only partly written.
+  if (bytes < 16 * line) return Mover::copy(transfer);
+  for (std::int64_t row = 0; row < transfer.rows; ++row) {
+    std::byte* to = transfer.to[row];
+    const std::byte* from = transfer.from[row];
+    std::int64_t at = -reinterpret_cast<std::intptr_t>(to) & (line - 1);
+    std::memcpy(to, from, at);
+    for (; at + line <= bytes; at += line)
+      for (std::size_t i = 0; i < line / sizeof(__m128i); ++i)
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to + at) + i,
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at) + i));
+    std::memcpy(to + at, from + at, bytes - at);
+  }
+  _mm_sfence();  // a release store does not order these
+#else
+  Mover::copy(transfer);
+#endif
+}
+
 }  // namespace
 
 InstructionSet best_instruction_set() {
@@ -99,38 +138,38 @@ Combine find_combine(DataType type, Op op, InstructionSet set) {
   });
 }
 
-void stream_copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
-  std::int64_t at = 0;
-#ifdef __x86_64__
-  constexpr std::int64_t line = 64;
-  at = std::min<std::int64_t>(bytes, -reinterpret_cast<std::intptr_t>(to) & (line - 1));
-  std::memcpy(to, from, at);
-  for (; at + line <= bytes; at += line)
-    for (std::size_t i = 0; i < line / sizeof(__m128i); ++i)
-      _mm_stream_si128(reinterpret_cast<__m128i*>(to + at) + i,
-                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at) + i));
-  _mm_sfence();  // a release store does not order these
-#endif
-  std::memcpy(to + at, from + at, bytes - at);
+void Mover::move(const Transfer& transfer, bool streams) const {
+  if (transfer.operand.exist())
+    for (std::int64_t row = 0; row < transfer.rows; ++row)
+      combine_(transfer.to[row], transfer.from[row], transfer.operand[row], transfer.width);
+  else if (transfer.to.first != transfer.from.first)
+    (streams ? stream_rows : copy)(transfer);
+  if (transfer.also_to.exist())
+    copy({{.from = transfer.to, .to = transfer.also_to}, transfer.width, transfer.rows});
 }
 
-void Mover::copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
-  std::memcpy(to, from, bytes);
+void Mover::copy(const Transfer& transfer) {
+  if (transfer.rows == 1 || !copy_narrow_rows<1, 2, 4, 8, 16, 32>(transfer))
+    copy_rows(transfer, transfer.width);
 }
 
-void Mover::fill_identity(std::byte* to, std::int64_t bytes) const {
-  with_element(type, [&]<class T>(T) {
-    std::fill_n(reinterpret_cast<T*>(to), bytes / sizeof(T), identity<T>(op));
+void Mover::fill_identity(const Transfer& transfer) const {
+  with_element(type_, [&]<class T>(T) {
+    for (std::int64_t row = 0; row < transfer.rows; ++row)
+      std::fill_n(reinterpret_cast<T*>(transfer.to[row]), transfer.width / sizeof(T),
+                  identity<T>(op_));
   });
 }
 
-void Mover::divide(std::byte* to, const std::byte* from, int count, std::int64_t bytes) const {
-  with_element(type, [&]<class T>(T) {
-    const T* sums = reinterpret_cast<const T*>(from);
-    T* means = reinterpret_cast<T*>(to);
-    const std::size_t elements = bytes / sizeof(T);
+void Mover::divide(const Transfer& transfer, int count) const {
+  with_element(type_, [&]<class T>(T) {
+    const std::size_t elements = transfer.width / sizeof(T);
+    for (std::int64_t row = 0; row < transfer.rows; ++row) {
+      const T* sums = reinterpret_cast<const T*>(transfer.from[row]);
+      T* means = reinterpret_cast<T*>(transfer.to[row]);
 #pragma omp simd
-    for (std::size_t i = 0; i < elements; ++i) means[i] = tutti::divide(sums[i], count);
+      for (std::size_t i = 0; i < elements; ++i) means[i] = tutti::divide(sums[i], count);
+    }
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <tutti/dsl/op.h>
 #include <tutti/runtime/data_type.h>
+#include <tutti/runtime/transfer.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -19,17 +20,24 @@ using Combine = void (*)(std::byte* to, const std::byte* a, const std::byte* b, 
 
 Combine find_combine(DataType type, Op op, InstructionSet set);
 
-/// A copy that goes round the caches, for data that will not be read again soon.
-void stream_copy(std::byte* to, const std::byte* from, std::int64_t bytes);
+/// The loops for one call.
+class Mover {
+ public:
+  Mover(DataType type, Op op, InstructionSet set)
+      : type_(type), op_(op), combine_(find_combine(type, op, set)) {}
 
-/// What a Pass needs before and after the steps.
-struct Mover {
-  DataType type;
-  Op op;
+  /// A copy that `streams` goes round the caches, for data that will not be read again soon.
+  void move(const Transfer& transfer, bool streams) const;
 
-  static void copy(std::byte* to, const std::byte* from, std::int64_t bytes);
-  void fill_identity(std::byte* to, std::int64_t bytes) const;
-  void divide(std::byte* to, const std::byte* from, int count, std::int64_t bytes) const;
+  /// These know no operand, and no second destination.
+  static void copy(const Transfer& transfer);
+  void fill_identity(const Transfer& transfer) const;
+  void divide(const Transfer& transfer, int count) const;
+
+ private:
+  DataType type_;
+  Op op_;
+  Combine combine_;
 };
 
 }  // namespace tutti::cpu

@@ -39,6 +39,8 @@ class DeviceExecutor final : public Executor {
                .connections = upload(script.connections),
                .ranks = upload(script.ranks),
                .contributions = upload(script.contributions),
+               .boxes = script.boxes.empty() ? BoxTables{}
+                                             : BoxTables{upload(script.boxes), upload(script.axes)},
                .calls = upload(calls_),
                .fifos = upload(std::vector<FifoState>(script.connections.size())),
                .states = upload(std::vector<BlockState>(script.blocks.size())),
@@ -74,18 +76,23 @@ class DeviceExecutor final : public Executor {
 
   /// A fault in the kernel would ruin the whole context.
   void require_on_device(int rank, const Call& call) const {
-    const RankEntry& entry = script_.ranks[rank];
-    if (call.part_count > 0 && ((entry.input_chunks > 0 && !device_.reaches(call.input)) ||
-                                (entry.output_chunks > 0 && !device_.reaches(call.output))))
+    const auto [inputs, outputs] = script_.passed_elements(rank, call.part_count);
+    if ((inputs > 0 && !device_.reaches(call.input)) ||
+        (outputs > 0 && !device_.reaches(call.output)))
       throw UsageError(fmt::format("rank {}: a buffer is not in the GPU's memory", rank),
                        "take it from Communicator::allocate, or from cudaMalloc");
   }
 
   void launch() {
-    for (int rank = 1; rank < length(calls_); ++rank)
-      if (calls_[rank].number != calls_[0].number ||
-          signature(calls_[rank]) != signature(calls_[0]))
-        throw disagreement(0, signature(calls_[0]), rank, signature(calls_[rank]));
+    // A rank that has no part in a reshard need not know its type.
+    int leader = 0;
+    while (leader + 1 < length(calls_) && script_.is_idle(leader)) ++leader;
+    for (int rank = 0; rank < length(calls_); ++rank) {
+      if (script_.is_idle(rank)) calls_[rank].type = calls_[leader].type;
+      if (calls_[rank].number != calls_[leader].number ||
+          signature(calls_[rank]) != signature(calls_[leader]))
+        throw disagreement(leader, signature(calls_[leader]), rank, signature(calls_[rank]));
+    }
     launched_.store(calls_[0].number);
     if (calls_[0].part_count == 0) return;
     device_.copy(launch_.calls, calls_.data(), calls_.size() * sizeof(Call));

@@ -39,8 +39,8 @@ class Interpreter {
   TUTTI_DEVICE void run() {
     const int share = block_.index() - rank_.first_block;
     const int shares = rank_.end_block - rank_.first_block;
-    for (Pass pass(launch_.dimensions, rank_, call_, launch_.workspace); pass.exists();
-         pass.advance()) {
+    for (Pass pass(launch_.dimensions, launch_.boxes, rank_, call_, launch_.workspace);
+         pass.exists(); pass.advance()) {
       if (pass.staged()) {
         pass.stage_input(mover_, share, shares);
         if (!meet_rank()) return;
@@ -72,12 +72,13 @@ class Interpreter {
     const Range dst = writes_dst(type) ? pass[command.dst] : Range{};
     const Range in = receives(type) ? slot(pass, entry_.incoming, taken_++) : src;
     const Range out = sends(type) ? slot(pass, entry_.outgoing, sent_++) : Range{};
-    for (int i = 0; i < command.count; ++i)
-      mover_.move({.from = in[i],
-                   .operand = !reduces(type) ? nullptr : (receives(type) ? src : dst)[i],
-                   .to = (writes_dst(type) ? dst : out)[i],
-                   .also_to = writes_dst(type) && sends(type) ? out[i] : nullptr},
-                  pass.bytes());
+    const Range operand = receives(type) ? src : dst;
+    pass.for_each_transfer({.from = in,
+                            .operand = reduces(type) ? operand : Range{},
+                            .to = writes_dst(type) ? dst : out,
+                            .also_to = writes_dst(type) ? out : Range{}},
+                           command.count, pass.bytes(command),
+                           [&](const Transfer& transfer) { mover_.move(transfer); });
 
     block_.barrier();
     if (block_.lane() != 0) return true;

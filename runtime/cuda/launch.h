@@ -38,6 +38,7 @@ struct Launch {
   const ConnectionEntry* connections = nullptr;
   const RankEntry* ranks = nullptr;
   const int* contributions = nullptr;
+  BoxTables boxes{};
   Call* calls = nullptr;  ///< By rank.
   FifoState* fifos = nullptr;
   BlockState* states = nullptr;

@@ -1,3 +1,4 @@
+#include <tutti/dsl/tensor/box_table.h>
 #include <tutti/runtime/data/rank_buffers.h>
 #include <tutti/runtime/pass.h>
 
@@ -6,18 +7,18 @@
 namespace tutti {
 namespace {
 
-Parts passed_parts(const Collective& collective, int rank) {
-  return {.input = collective.gives_input(rank) ? collective.parts(rank).input : 0,
-          .output = collective.asks_output(rank) ? collective.parts(rank).output : 0};
+RankBuffers::Extent local_tensor(const Layout& layout, int rank) {
+  return {layout.mesh().contains(rank) ? 1 : 0, layout.local_elements(rank)};
 }
 
-/// Where one buffer starts in the other, if the rank has both.
-std::int64_t inner_start(const Collective& collective, int rank, int offset,
-                         const Workload& workload) {
-  const Parts parts = passed_parts(collective, rank);
-  return std::min(parts.input, parts.output) == 0
-             ? 0
-             : offset / collective.shape().chunks * workload.part_bytes();
+RankBuffers::Extent input_of(const Collective& collective, int rank, const Workload& workload) {
+  if (const BoxTable* table = collective.boxes()) return local_tensor(table->reshard.from(), rank);
+  return {collective.gives_input(rank) ? collective.parts(rank).input : 0, workload.part_count};
+}
+
+RankBuffers::Extent output_of(const Collective& collective, int rank, const Workload& workload) {
+  if (const BoxTable* table = collective.boxes()) return local_tensor(table->reshard.to(), rank);
+  return {collective.asks_output(rank) ? collective.parts(rank).output : 0, workload.part_count};
 }
 
 }  // namespace
@@ -26,25 +27,34 @@ RankBuffers::RankBuffers(Communicator& communicator, const Collective& collectiv
                          const Workload& workload)
     : communicator_(communicator),
       workload_(workload),
-      input_parts_(passed_parts(collective, communicator.rank()).input),
-      output_parts_(passed_parts(collective, communicator.rank()).output),
-      input_at_(inner_start(collective, communicator.rank(),
-                            collective.input_offset(communicator.rank()), workload)),
+      input_(input_of(collective, communicator.rank(), workload)),
+      output_(output_of(collective, communicator.rank(), workload)),
+      input_at_(inner_start(collective, collective.input_offset(communicator.rank()))),
       output_at_(collective.in_place()
-                     ? inner_start(collective, communicator.rank(),
-                                   collective.output_offset(communicator.rank()), workload)
-                     : round_up(input_parts_ * workload.part_bytes(), 256)),
-      memory_(communicator.allocate(std::max(input_at_ + input_parts_ * workload.part_bytes(),
-                                             output_at_ + output_parts_ * workload.part_bytes()))) {
+                     ? inner_start(collective, collective.output_offset(communicator.rank()))
+                     : round_up(input_.count() * size_of(workload.type), 256)),
+      memory_(
+          communicator.allocate(std::max(input_at_ + input_.count() * size_of(workload.type),
+                                         output_at_ + output_.count() * size_of(workload.type)))) {}
+
+/// Where one buffer starts in the other, if the rank has both.
+std::size_t RankBuffers::inner_start(const Collective& collective, int offset) const {
+  return std::min(input_.parts, output_.parts) == 0
+             ? 0
+             : offset / collective.shape().chunks * workload_.part_bytes();
 }
 
 double RankBuffers::total_bytes(const Collective& collective, const Workload& workload) {
-  double parts = 0;
+  const auto count = [](Extent extent) {
+    return extent.parts * static_cast<double>(extent.part_count);
+  };
+  double elements = 0;
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    const auto [input, output] = passed_parts(collective, rank);
-    parts += collective.in_place() ? std::max(input, output) : input + output;
+    const double input = count(input_of(collective, rank, workload));
+    const double output = count(output_of(collective, rank, workload));
+    elements += collective.in_place() ? std::max(input, output) : input + output;
   }
-  return parts * static_cast<double>(workload.part_bytes());
+  return elements * size_of(workload.type);
 }
 
 void RankBuffers::write_input(std::size_t offset, std::span<const std::byte> bytes) const {
@@ -61,8 +71,8 @@ void RankBuffers::read_output(std::size_t offset, std::span<std::byte> bytes) co
 
 void RankBuffers::run(const Plan& plan) const {
   const auto [type, op, count] = workload_;
-  communicator_.run(plan, {memory_.address() + input_at_, input_parts_ * count, type},
-                    {memory_.address() + output_at_, output_parts_ * count, type},
+  communicator_.run(plan, {memory_.address() + input_at_, input_.count(), type},
+                    {memory_.address() + output_at_, output_.count(), type},
                     {.op = op, .part_count = count});
 }
 

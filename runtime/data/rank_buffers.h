@@ -11,7 +11,7 @@ namespace tutti {
 struct Workload {
   DataType type = DataType::f32;
   Op op = Op::sum;
-  std::int64_t part_count = 0;
+  std::int64_t part_count = 0;  ///< A reshard has its own counts.
 
   std::int64_t part_bytes() const { return part_count * size_of(type); }
 };
@@ -24,9 +24,16 @@ class RankBuffers {
   /// What all ranks' buffers take together.
   static double total_bytes(const Collective& collective, const Workload& workload);
 
-  /// None where the collective gives or asks this rank nothing.
-  int input_parts() const { return input_parts_; }
-  int output_parts() const { return output_parts_; }
+  /// A buffer of equal parts. A reshard's local tensor is one.
+  struct Extent {
+    int parts = 0;  ///< None where the collective gives or asks this rank nothing.
+    std::int64_t part_count = 0;
+
+    std::int64_t count() const { return parts * part_count; }
+  };
+
+  const Extent& input() const { return input_; }
+  const Extent& output() const { return output_; }
 
   void write_input(std::size_t offset, std::span<const std::byte> bytes) const;
   void write_output(std::size_t offset, std::span<const std::byte> bytes) const;
@@ -35,10 +42,12 @@ class RankBuffers {
   void run(const Plan& plan) const;
 
  private:
+  std::size_t inner_start(const Collective& collective, int offset) const;
+
   Communicator& communicator_;
   Workload workload_;
-  int input_parts_;
-  int output_parts_;
+  Extent input_;
+  Extent output_;
   std::size_t input_at_;
   std::size_t output_at_;
   Memory memory_;

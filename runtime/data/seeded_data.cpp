@@ -1,6 +1,8 @@
 #include <tutti/dsl/support/hash.h>
+#include <tutti/dsl/tensor/box_table.h>
 #include <tutti/dsl/values.h>
 #include <tutti/runtime/data/seeded_data.h>
+#include <tutti/runtime/data/seeded_tensor.h>
 
 #include <fmt/core.h>
 
@@ -8,6 +10,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <limits>
 
 namespace tutti {
@@ -91,10 +94,13 @@ SeededData::SeededData(const Collective& collective, int rank, const Workload& w
       rank_(rank),
       workload_(workload),
       seed_(scramble(seed)),
-      period_(choose_period(workload.part_count / collective.shape().chunks)),
+      period_(choose_period(
+          collective.boxes() == nullptr ? workload.part_count / collective.shape().chunks : 1)),
       inputs_(collective.ranks()) {
+  const BoxTable* table = collective.boxes();
+  if (table != nullptr) workload_.part_count = period_;
   int repeats = 1;  // of one input in one result
-  if (collective.pattern() == Pattern::custom && is_floating(workload.type)) {
+  if (collective.pattern() == Pattern::custom && table == nullptr && is_floating(workload.type)) {
     inputs_ *= collective.most_parts().input;
     for (int other = 0; other < collective.ranks(); ++other)
       for (int part = 0; part < collective.parts(other).output; ++part)
@@ -111,8 +117,12 @@ SeededData::SeededData(const Collective& collective, int rank, const Workload& w
                                  name(workload.type), repeats),
                      "check it with an integer type");
 
-  for (int part = 0; collective.gives_input(rank) && part < collective.parts(rank).input; ++part)
-    input_tiles_.push_back(reduce({{.rank = rank, .index = part}}));
+  if (table == nullptr)
+    for (int part = 0; collective.gives_input(rank) && part < collective.parts(rank).input; ++part)
+      input_tiles_.push_back(reduce({{.rank = rank, .index = part}}));
+  else if (table->reshard.from().mesh().contains(rank))
+    input_tiles_.push_back(seeded_local_input(collective, rank, size_of(workload.type),
+                                              std::bind_front(&SeededData::reduce, this)));
 }
 
 std::uint64_t SeededData::random_bits(int rank, int part, std::int64_t element) const {
@@ -187,8 +197,16 @@ SeededData::Tile SeededData::reduce(const Sources& sources) const {
   return tile;
 }
 
+std::optional<SeededData::Tile> SeededData::reference(int part) const {
+  if (collective_.boxes() != nullptr)
+    return seeded_local_output(collective_, rank_, size_of(workload_.type),
+                               std::bind_front(&SeededData::reduce, this));
+  const auto sources = collective_.part_sources(rank_, part);
+  return sources ? std::optional(reduce(*sources)) : std::nullopt;
+}
+
 void SeededData::prepare(const RankBuffers& buffers) const {
-  const std::int64_t output_bytes = buffers.output_parts() * workload_.part_bytes();
+  const std::int64_t output_bytes = buffers.output().count() * size_of(workload_.type);
   const Tile litter(std::min(output_bytes, tile_bytes), std::byte{0xa5});
   for_each_piece(output_bytes, tile_bytes, [&](std::int64_t at, std::size_t bytes) {
     buffers.write_output(at, {litter.data(), bytes});
@@ -197,34 +215,34 @@ void SeededData::prepare(const RankBuffers& buffers) const {
 }
 
 void SeededData::write_input(const RankBuffers& buffers) const {
-  for (int part = 0; part < buffers.input_parts(); ++part) {
+  const std::int64_t part_bytes = buffers.input().part_count * size_of(workload_.type);
+  for (int part = 0; part < buffers.input().parts; ++part) {
     const Tile& tile = input_tiles_[part];
-    for_each_piece(workload_.part_bytes(), std::ssize(tile),
-                   [&](std::int64_t at, std::size_t bytes) {
-                     buffers.write_input(part * workload_.part_bytes() + at, {tile.data(), bytes});
-                   });
+    for_each_piece(part_bytes, std::ssize(tile), [&](std::int64_t at, std::size_t bytes) {
+      buffers.write_input(part * part_bytes + at, {tile.data(), bytes});
+    });
   }
 }
 
 WrongElements SeededData::check(const RankBuffers& buffers) const {
   const std::size_t size = size_of(workload_.type);
+  const std::int64_t part_bytes = buffers.output().part_count * size_of(workload_.type);
   WrongElements wrong;
-  for (int part = 0; part < buffers.output_parts(); ++part) {
-    const auto sources = collective_.part_sources(rank_, part);
-    if (!sources) continue;
-    const Tile wanted = reduce(*sources);
+  for (int part = 0; part < buffers.output().parts; ++part) {
+    const std::optional<Tile> tile = reference(part);
+    if (!tile) continue;
+    const Tile& wanted = *tile;
     Tile found(wanted.size());
-    for_each_piece(
-        workload_.part_bytes(), std::ssize(wanted), [&](std::int64_t at, std::size_t bytes) {
-          const std::size_t start = part * workload_.part_bytes() + at;
-          buffers.read_output(start, {found.data(), bytes});
-          if (std::memcmp(found.data(), wanted.data(), bytes) == 0) return;
-          for (std::size_t i = 0; i < bytes; i += size)
-            if (std::memcmp(&found[i], &wanted[i], size) != 0 && wrong.count++ == 0)
-              wrong.first = fmt::format("element {} of rank {}'s output is {}, not {}",
-                                        (start + i) / size, rank_, show(&found[i], workload_.type),
-                                        show(&wanted[i], workload_.type));
-        });
+    for_each_piece(part_bytes, std::ssize(wanted), [&](std::int64_t at, std::size_t bytes) {
+      const std::size_t start = part * part_bytes + at;
+      buffers.read_output(start, {found.data(), bytes});
+      if (std::memcmp(found.data(), wanted.data(), bytes) == 0) return;
+      for (std::size_t i = 0; i < bytes; i += size)
+        if (std::memcmp(&found[i], &wanted[i], size) != 0 && wrong.count++ == 0)
+          wrong.first =
+              fmt::format("element {} of rank {}'s output is {}, not {}", (start + i) / size, rank_,
+                          show(&found[i], workload_.type), show(&wanted[i], workload_.type));
+    });
   }
   return wrong;
 }

@@ -6,6 +6,7 @@
 #include <tutti/runtime/data/rank_buffers.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,7 @@ class SeededData {
   std::uint64_t floating_result(const Sources& sources, std::int64_t element) const;
   std::uint64_t integer_result(const Sources& sources, std::int64_t element) const;
   Tile reduce(const Sources& sources) const;
+  std::optional<Tile> reference(int part) const;  // nothing, where it is unspecified
 
   const Collective& collective_;
   int rank_;

@@ -1,7 +1,10 @@
 // Against files from other tools, in the folder that TUTTI_CONFORMANCE_DATA names.
 #include <tutti/compiler/schedule/xml.h>
+#include <tutti/compiler/traffic.h>
+#include <tutti/compiler/verify/reshard/view.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 #include <tutti/topologies/bounds.h>
 #include <tutti/topologies/catalog.h>
@@ -54,6 +57,38 @@ TEST_CASE("topologies get the published bounds") {
     for (const auto& [key, bound] : {std::pair{"allgather_algbw", allgather_bound(topology)},
                                      {"broadcast_algbw", broadcast_bound(topology)}})
       CHECK(bound.value_or(Bound()).algbw == doctest::Approx(item.value().at(key).get<double>()));
+  }
+}
+
+Layout layout_in(const Json& sample, const char* placements) {
+  return Layout::parse(sample.at("shape").dump(), sample.at("mesh").dump(),
+                       sample.at(placements).get<std::string>());
+}
+
+TEST_CASE("ranks hold the elements that PyTorch gives them") {
+  if (skipped()) return;
+  for (const Json& sample : read_json("layouts.json")) {
+    const Layout layout = layout_in(sample, "placements");
+    INFO(to_string(layout));
+    for (const int rank : layout.mesh().ranks()) {
+      const View view(layout, rank);
+      std::vector<std::int64_t> elements(layout.local_elements(rank));
+      for (int local = 0; local < length(elements); ++local) elements[local] = view[local];
+      CHECK(sample.at("locals").at(std::to_string(rank)) ==
+            Json{{"shape", layout.local_shape(rank)}, {"elements", elements}});
+    }
+  }
+}
+
+TEST_CASE("reshards receive the minimum, and where none is known no more than DTensor") {
+  if (skipped()) return;
+  for (const Json& sample : read_json("traffic.json")) {
+    const Reshard reshard(layout_in(sample, "from"), layout_in(sample, "to"));
+    INFO(to_string(reshard));
+    const std::int64_t received = count_traffic(resharded(reshard)).received;
+    CHECK(received <= sample.at("dtensor_recv_elements").get<std::int64_t>());
+    if (const Json& least = sample.at("minimum_recv_elements"); !least.is_null())
+      CHECK(received == least.get<std::int64_t>());
   }
 }
 

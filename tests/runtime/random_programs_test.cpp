@@ -23,7 +23,7 @@ Data run(const Machine& machine, const VerifiedSchedule& schedule, const Data& i
                               {DataType::u32, Op::sum, part_count});
     buffers.write_input(0, std::as_bytes(std::span(inputs[rank])));
     buffers.run(plan);
-    outputs[rank].resize(std::size_t{1} * buffers.output_parts() * part_count);
+    outputs[rank].resize(std::size_t{1} * buffers.output().parts * part_count);
     buffers.read_output(0, std::as_writable_bytes(std::span(outputs[rank])));
   });
   return outputs;

@@ -1,6 +1,7 @@
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/programs/registry.h>
+#include <tutti/programs/reshard/reshard.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/topologies/catalog.h>
 
@@ -95,6 +96,19 @@ VerifiedSchedule built_in(std::string_view name, std::string_view topology,
 
 VerifiedSchedule compiled(const Program& program, const CompileOptions& options) {
   return compile(program, full(program.collective().ranks()), options);
+}
+
+Layout layout_of(std::string_view text) {
+  const std::size_t first = text.find('|');
+  const std::size_t second = text.rfind('|');
+  return Layout::parse(text.substr(0, first), text.substr(first + 1, second - first - 1),
+                       text.substr(second + 1));
+}
+
+VerifiedSchedule resharded(const Reshard& reshard, const std::string& topology,
+                           const CompileOptions& options) {
+  const Topology machine = topology.empty() ? full(reshard.end_rank()) : find_topology(topology);
+  return compile(reshard_program(reshard, machine), machine, options);
 }
 
 Program direct(const Collective& collective) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/compiler/compile.h>
+#include <tutti/dsl/tensor/reshard.h>
 
 #include <string>
 #include <string_view>
@@ -24,6 +25,13 @@ VerifiedSchedule built_in(std::string_view name, std::string_view topology,
 
 /// For `full:N`.
 VerifiedSchedule compiled(const Program& program, const CompileOptions& options = {});
+
+/// "4x4 | 2x2 | S(0),R": a shape, a mesh and placements.
+Layout layout_of(std::string_view text);
+
+/// For `full:N` with the ranks of both meshes, unless a topology is named.
+VerifiedSchedule resharded(const Reshard& reshard, const std::string& topology = "",
+                           const CompileOptions& options = {});
 
 /// Any collective, with each output part straight from its sources.
 Program direct(const Collective& collective);

@@ -1,6 +1,6 @@
-#include <tutti/runtime/data/npy.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/tools/command.h>
+#include <tutti/tests/tools/npy_file.h>
 
 #include <nlohmann/json.hpp>
 
@@ -8,15 +8,6 @@
 
 namespace tutti::test {
 namespace {
-
-std::string npy(const std::vector<int>& numbers, std::vector<std::int64_t> shape,
-                DataType type = DataType::i32) {
-  Tensor tensor{.type = type,
-                .shape = std::move(shape),
-                .bytes = std::string(numbers.size() * sizeof(int), 0)};
-  std::memcpy(tensor.bytes.data(), numbers.data(), tensor.bytes.size());
-  return npy_header(tensor) + tensor.bytes;
-}
 
 TEST_CASE("run checks seeded data") {
   const Shell shell;

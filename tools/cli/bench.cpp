@@ -1,5 +1,6 @@
 #include <tutti/compiler/compile.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/registry.h>
 #include <tutti/runtime/data/seeded_data.h>
 #include <tutti/runtime/data/timing.h>
@@ -47,6 +48,12 @@ std::vector<Row> plan_rows(const BenchArguments& arguments, const Collective& co
     throw UsageError(
         fmt::format("-b is {}, which is above -e, {}", format_size(least), format_size(most)));
   if (factor < 1.01) throw UsageError(fmt::format("-f must be at least 1.01, not {}", factor));
+
+  if (const BoxTable* table = collective.boxes()) {  // it has one size
+    workload.part_count = std::max(table->reshard.from().most_local_elements(),
+                                   table->reshard.to().most_local_elements());
+    return {{.workload = workload, .bytes = workload.part_bytes()}};
+  }
 
   const std::int64_t parts =
       std::max(collective.most_parts().input, collective.most_parts().output);
@@ -159,8 +166,8 @@ Status bench_command(const BenchArguments& arguments) {
   const VerifiedSchedule schedule = find_schedule(arguments, settings.in_place);
   const Collective collective =
       schedule.collective(settings.in_place.value_or(schedule.schedule().in_place));
-  std::vector<Row> rows =
-      plan_rows(arguments, collective, {settings.type.value_or(DataType::f32), settings.op});
+  std::vector<Row> rows = plan_rows(
+      arguments, collective, {settings.type.value_or(DataType::f32), settings.op_for(collective)});
   require_memory(collective, rows.back().workload, backend);
 
   Stopwatch stopwatch(collective.ranks());

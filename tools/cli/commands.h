@@ -26,10 +26,10 @@ struct ListArguments {
 /// What the commands that take a topology share.
 struct TopologyArguments {
   std::string name = "full:8";
-  Flag nodes;
-  Flag network_bandwidth;
-  Flag link_bandwidth;
-  Flag nvswitch;
+  Flag nodes{};
+  Flag network_bandwidth{};
+  Flag link_bandwidth{};
+  Flag nvswitch{};
 };
 
 struct TopologyCommandArguments {
@@ -38,18 +38,40 @@ struct TopologyCommandArguments {
   bool json = false;
 };
 
-struct CompileArguments {
-  std::string program;
-  std::vector<std::string> settings;
-  Flag entry;
-  TopologyArguments topology;
-  Flag output;
+/// What the commands that make a schedule share.
+struct OutputArguments {
+  Flag file;
   Flag target;
   Flag instances;
   Flag protocol;
   Flag min_bytes;
   Flag max_bytes;
+};
+
+struct CompileArguments {
+  std::string program;
+  std::vector<std::string> settings;
+  Flag entry;
+  TopologyArguments topology;
+  OutputArguments output;
   Flag dump_folder;
+};
+
+struct LayoutArguments {
+  std::string shape;
+  std::string mesh;
+  std::string placements;
+  bool json = false;
+};
+
+struct ReshardArguments {
+  LayoutArguments from;
+  Flag to;
+  Flag to_mesh;
+  Flag slice;
+  Flag reshape;
+  TopologyArguments topology{.name = ""};
+  OutputArguments output;
 };
 
 struct VerifyArguments {
@@ -64,7 +86,7 @@ struct VerifyArguments {
 struct RuntimeArguments {
   std::string backend = "cpu";
   Flag type;
-  std::string op = "sum";
+  Flag op;
   Flag in_place;
   Flag timeout;
   bool json = false;
@@ -90,6 +112,8 @@ struct BenchArguments {
 Status list_command(const ListArguments& arguments);
 Status topology_command(const TopologyCommandArguments& arguments);
 Status compile_command(const CompileArguments& arguments);
+Status layout_command(const LayoutArguments& arguments);
+Status reshard_command(const ReshardArguments& arguments);
 Status verify_command(const VerifyArguments& arguments);
 Status run_command(const RunArguments& arguments);
 Status bench_command(const BenchArguments& arguments);

@@ -7,6 +7,7 @@
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/heap.h>
 #include <tutti/tools/cli/loadings.h>
+#include <tutti/tools/cli/output.h>
 #include <tutti/tools/cli/progress_line.h>
 #include <tutti/tools/cli/user_program/user_program.h>
 
@@ -16,17 +17,6 @@
 
 namespace tutti::cli {
 namespace {
-
-CompileOptions read_options(const CompileArguments& arguments) {
-  CompileOptions options{.instances = integer_flag("--instances", arguments.instances),
-                         .target = target_flag(arguments.target),
-                         .min_bytes = size_flag("--min-bytes", arguments.min_bytes),
-                         .max_bytes = size_flag("--max-bytes", arguments.max_bytes)};
-  if (arguments.protocol)
-    options.protocol =
-        static_cast<Protocol>(choose("protocol", protocol_names, *arguments.protocol));
-  return options;
-}
 
 CompileObserver::Dump dump_into(const Flag& folder) {
   if (!folder) return {};
@@ -40,17 +30,9 @@ CompileObserver::Dump dump_into(const Flag& folder) {
 
 std::string summarize(const VerifiedSchedule& verified) {
   const Schedule& schedule = verified.schedule();
-  std::int64_t blocks = 0;
-  std::int64_t steps = 0;
-  for (const Gpu& gpu : schedule.gpus)
-    for (const ThreadBlock& block : gpu.blocks) {
-      ++blocks;
-      steps += std::ssize(block.steps);
-    }
-  return fmt::format(
-      "{} on {}, {}: {} in {}, verified", to_string(verified.collective(schedule.in_place)),
-      counted(schedule.ranks, "rank"), schedule.in_place ? "in place" : "out of place",
-      counted(steps, "step"), counted(blocks, "thread block"));
+  return fmt::format("{} on {}, {}: {}", to_string(verified.collective(schedule.in_place)),
+                     counted(schedule.ranks, "rank"),
+                     schedule.in_place ? "in place" : "out of place", describe_size(verified));
 }
 
 /// All that can be refused is refused on construction, before the long work.
@@ -59,9 +41,7 @@ class Job {
   explicit Job(const CompileArguments& arguments)
       : arguments_(arguments),
         topology_(topology_of(arguments.topology)),
-        options_(read_options(arguments)) {
-    if (arguments.output) file_.emplace(*arguments.output);
-  }
+        output_(arguments.output) {}
 
   Program record(const ProgramEntry& entry) {
     keep_heap_on_huge_pages();
@@ -72,36 +52,18 @@ class Job {
   }
 
   void finish(const Program& program) {
-    const VerifiedSchedule verified = compile_showing_progress(program);
-    print_findings(verified.verdict().warnings);
-    write(verified.schedule());
-    print_message(fmt::format("{}: {}", arguments_.output.value_or(name_), summarize(verified)));
+    const VerifiedSchedule verified =
+        output_.compile(program, topology_, name_, dump_into(arguments_.dump_folder));
+    if (!output_.write(verified.schedule())) write_xml(verified.schedule(), print_result);
+    print_message(
+        fmt::format("{}: {}", arguments_.output.file.value_or(name_), summarize(verified)));
     print_message(describe_loadings(verified.verdict()));
   }
 
  private:
-  VerifiedSchedule compile_showing_progress(const Program& program) {
-    options_.name = program.defaults().name.value_or(name_);
-    ProgressLine progress("compiling " + name_);
-    const auto show = [&](std::string_view stage) {
-      progress.show(fmt::format("compiling {}: {}", name_, stage));
-    };
-    return compile(program, topology_, options_,
-                   {.begin = show, .dump = dump_into(arguments_.dump_folder)});
-  }
-
-  void write(const Schedule& schedule) {
-    // The line would stand in the way of XML that goes to the terminal too.
-    if (!file_) return write_xml(schedule, print_result);
-    const ProgressLine progress("writing " + arguments_.output.value_or(""));
-    write_xml(schedule, [&file = *file_](std::string_view piece) { file.write(piece); });
-    file_->commit();
-  }
-
   const CompileArguments& arguments_;
   Topology topology_;
-  CompileOptions options_;
-  std::optional<OutputFile> file_;
+  ScheduleOutput output_;
   std::string name_;
 };
 

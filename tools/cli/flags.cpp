@@ -1,5 +1,6 @@
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/dsl/tensor/box_table.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/topologies/catalog.h>
 
@@ -57,14 +58,22 @@ Topology topology_of(const TopologyArguments& arguments) {
 
 RuntimeSettings::RuntimeSettings(const RuntimeArguments& arguments)
     : communicator{.backend =
-                       static_cast<Backend>(choose("back end", backend_names, arguments.backend))},
-      op(static_cast<Op>(choose("operation", op_names, arguments.op))) {
+                       static_cast<Backend>(choose("back end", backend_names, arguments.backend))} {
+  if (arguments.op) op = static_cast<Op>(choose("operation", op_names, *arguments.op));
   if (arguments.timeout)
     communicator.timeout =
         std::chrono::duration<double>(positive_flag("--timeout", *arguments.timeout));
   if (arguments.type)
     type = static_cast<DataType>(choose("data type", data_type_names, *arguments.type));
   if (arguments.in_place) in_place = parse_truth("--in-place", *arguments.in_place);
+}
+
+Op RuntimeSettings::op_for(const Collective& collective) const {
+  const std::optional<Op> own =
+      collective.boxes() == nullptr ? op : collective.boxes()->reshard.op();
+  if (own && op && own != op)
+    throw UsageError(fmt::format("--op is {}, but the reshard's is {}", name(*op), name(*own)));
+  return own.value_or(Op::sum);
 }
 
 void require_memory(const Collective& collective, const Workload& workload, Backend backend) {

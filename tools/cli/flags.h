@@ -22,8 +22,11 @@ struct RuntimeSettings {
 
   CommunicatorOptions communicator;
   std::optional<DataType> type;
-  Op op;
+  std::optional<Op> op;
   std::optional<bool> in_place;
+
+  /// A reshard has an operation of its own, which the flag must not contradict.
+  Op op_for(const Collective& collective) const;
 };
 
 /// Throws an EnvironmentError where the buffers alone would not fit this machine's memory.

@@ -28,6 +28,8 @@ class CommandLine {
     add_run();
     add_bench();
     add_topology();
+    add_layout();
+    add_reshard();
   }
 
   Status run(int argc, char** argv) {
@@ -71,7 +73,7 @@ class CommandLine {
     option(app, "--backend", "NAME", arguments.backend, "cpu or cuda");
     option(app, "--dtype", "TYPE", arguments.type,
            "f16, bf16, f32 (the default), f64, i8, u8, i32, u32, i64 or u64");
-    option(app, "--op", "OP", arguments.op, "sum, prod, min, max or avg");
+    option(app, "--op", "OP", arguments.op, "sum (the default), prod, min, max or avg");
     option(app, "--in-place", "BOOL", arguments.in_place,
            "For a schedule that allows both; true by default");
     option(app, "--timeout", "SECONDS", arguments.timeout,
@@ -87,6 +89,52 @@ class CommandLine {
            "For nvidia-smi's table: of one NVLink; 25 by default");
     option(app, "--nvswitch", "BOOL", arguments.nvswitch,
            "For nvidia-smi's table: whether the NVLinks go to a switch");
+  }
+
+  static void add_output(CLI::App& app, OutputArguments& arguments, const char* file_help) {
+    option(app, "-o,--output", "FILE", arguments.file, file_help);
+    option(app, "--target", "NAME", arguments.target,
+           "Fit it to msccl, azure or rccl; tutti, the default, has no limits");
+    option(app, "--instances", "K", arguments.instances,
+           "Copies that run side by side, each on 1/K of every chunk");
+    option(app, "--protocol", "NAME", arguments.protocol, "Simple (the default), LL or LL128");
+    option(app, "--min-bytes", "SIZE", arguments.min_bytes,
+           "The least size to select it for; 0 by default");
+    option(app, "--max-bytes", "SIZE", arguments.max_bytes, "The largest; 1G by default");
+  }
+
+  static void add_tensor(CLI::App& app, LayoutArguments& arguments, const char* placements) {
+    app.add_option("--shape", arguments.shape, "Of the whole tensor: 8x2048, or [] for a scalar")
+        ->type_name("SIZES")
+        ->required();
+    app.add_option("--mesh", arguments.mesh, "2x4, or the ranks as a nested list: [[0,2],[1,3]]")
+        ->type_name("MESH")
+        ->required();
+    app.add_option(placements, arguments.placements,
+                   "For each mesh dimension: R, S(d), S(d:sizes), SS(d,k) or P(op)")
+        ->type_name("PLACEMENTS")
+        ->required();
+    app.add_flag("--json", arguments.json, "Print one JSON object");
+  }
+
+  void add_layout() {
+    auto [app, arguments] = add("layout", "Show which rank holds what of a tensor", layout_command);
+    add_tensor(app, arguments, "--placements");
+  }
+
+  void add_reshard() {
+    auto [app, arguments] =
+        add("reshard", "Plan a tensor's move from one layout to another", reshard_command);
+    add_tensor(app, arguments.from, "--from");
+    option(app, "--to", "PLACEMENTS", arguments.to, "By default, what is sharded stays sharded");
+    option(app, "--to-mesh", "MESH", arguments.to_mesh, "By default the same mesh");
+    option(app, "--slice", "SLICE", arguments.slice, "In Python's notation: ...,:4");
+    option(app, "--reshape", "SIZES", arguments.reshape,
+           "After the slice; -1 is what is left over, and 0 the size that it had there");
+    option(app, "--topology", "NAME", arguments.topology.name,
+           "As for compile; by default full:N, with the ranks of both meshes");
+    add_machine(app, arguments.topology);
+    add_output(app, arguments.output, "Where to write the XML");
   }
 
   void add_topology() {
@@ -115,16 +163,7 @@ class CommandLine {
     option(app, "--entry", "NAME", arguments.entry, "Which program, if the file has several");
     option(app, "--topology", "NAME", arguments.topology.name, topology_help);
     add_machine(app, arguments.topology);
-    option(app, "-o,--output", "FILE", arguments.output,
-           "Where to write the XML, in place of standard output");
-    option(app, "--target", "NAME", arguments.target,
-           "Fit it to msccl, azure or rccl; tutti, the default, has no limits");
-    option(app, "--instances", "K", arguments.instances,
-           "Copies that run side by side, each on 1/K of every chunk");
-    option(app, "--protocol", "NAME", arguments.protocol, "Simple (the default), LL or LL128");
-    option(app, "--min-bytes", "SIZE", arguments.min_bytes,
-           "The least size to select it for; 0 by default");
-    option(app, "--max-bytes", "SIZE", arguments.max_bytes, "The largest; 1G by default");
+    add_output(app, arguments.output, "Where to write the XML, in place of standard output");
     option(app, "--dump-ir", "DIR", arguments.dump_folder,
            "Write the program there after each pass");
   }

@@ -1,5 +1,6 @@
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/dsl/tensor/box_table.h>
 #include <tutti/tools/cli/rank_files.h>
 
 #include <fmt/core.h>
@@ -16,32 +17,61 @@ std::string path_of(const std::string& folder, std::size_t rank) {
   return std::filesystem::path(folder) / fmt::format("rank{}.npy", rank);
 }
 
+[[noreturn]] void fail(const std::string& path, std::string message) {
+  throw UsageError(Diagnostic{.place = Place(path), .message = std::move(message)});
+}
+
+void require_type(const Tensor& tensor, const std::string& path, const RankInputs& inputs) {
+  if (tensor.type != inputs.type)
+    fail(path, fmt::format("its type is {}, but that of {} is {}", name(tensor.type),
+                           inputs.first_file, name(inputs.type)));
+}
+
+/// The type of an empty shard counts only if all are empty.
+void read_shards(const std::string& folder, const Layout& layout, RankInputs& inputs) {
+  for (int rank = 0; rank < layout.mesh().end_rank(); ++rank) {
+    if (!layout.mesh().contains(rank)) continue;
+    const std::string path = path_of(folder, rank);
+    const Tensor& tensor = inputs.tensors[rank].emplace(read_npy(path));
+    if (const Sizes shape = layout.local_shape(rank); tensor.shape != shape)
+      fail(path,
+           fmt::format("its shape is {}, but rank {} holds {} of {}", format_sizes(tensor.shape),
+                       rank, format_sizes(shape), to_string(layout)));
+    if (tensor.count() == 0 && layout.elements() > 0) continue;
+    if (inputs.first_file.empty()) {
+      inputs.type = tensor.type;
+      inputs.first_file = path;
+    }
+    require_type(tensor, path, inputs);
+  }
+}
+
 }  // namespace
 
 RankInputs read_inputs(const std::string& folder, const Collective& collective) {
   RankInputs inputs{.tensors = std::vector<std::optional<Tensor>>(collective.ranks())};
+  if (const BoxTable* table = collective.boxes()) {
+    read_shards(folder, table->reshard.from(), inputs);
+    return inputs;
+  }
   for (int rank = 0; rank < collective.ranks(); ++rank) {
     if (!collective.gives_input(rank)) continue;
     const std::string path = path_of(folder, rank);
     const Tensor& tensor = inputs.tensors[rank].emplace(read_npy(path));
     const int parts = collective.parts(rank).input;
-    const auto fail = [&](std::string message) {
-      throw UsageError(Diagnostic{.place = Place(path), .message = std::move(message)});
-    };
     if (inputs.first_file.empty()) {
       if (tensor.count() % parts != 0)
-        fail(fmt::format("it has {}, but {} needs a multiple of {}",
-                         counted(tensor.count(), "element"), collective.name(), parts));
+        fail(path, fmt::format("it has {}, but {} needs a multiple of {}",
+                               counted(tensor.count(), "element"), collective.name(), parts));
       inputs.type = tensor.type;
       inputs.part_count = tensor.count() / parts;
       inputs.first_file = path;
       inputs.first_shape = tensor.shape;
     }
-    if (tensor.type != inputs.type)
-      fail(fmt::format("its type is {}, but that of {} is {}", name(tensor.type), inputs.first_file,
-                       name(inputs.type)));
+    require_type(tensor, path, inputs);
     if (tensor.count() != inputs.part_count * parts)
-      fail(fmt::format("it has {}, but needs {} to go with {}", counted(tensor.count(), "element"),
+      fail(path,
+           fmt::format("it has {}, but needs {} to go with {}", counted(tensor.count(), "element"),
                        inputs.part_count * parts, inputs.first_file));
   }
   return inputs;

@@ -18,7 +18,8 @@ struct RankInputs {
   std::vector<std::int64_t> first_shape{};
 };
 
-/// Throws a UsageError for a file that is missing, or whose type or size differs from the others'.
+/// Throws a UsageError for a file that is missing, or whose type or size differs from the others';
+/// or in a reshard, whose shape is not its rank's.
 RankInputs read_inputs(const std::string& folder, const Collective& collective);
 
 /// The input's shape, with its first dimension scaled to hold `count`; flat where that cannot be.

@@ -1,5 +1,7 @@
+#include <tutti/compiler/schedule/standard_form.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/dsl/tensor/box_table.h>
 #include <tutti/runtime/data/seeded_data.h>
 #include <tutti/runtime/data/timing.h>
 #include <tutti/tools/cli/console.h>
@@ -30,28 +32,43 @@ struct Job {
   /// --count is the elements of one rank's input, which is this many parts.
   int input_parts() const { return std::max(collective.most_parts().input, 1); }
   bool has_outputs() const {
-    return collective.pattern() != Pattern::custom || collective.listed_sources() > 0;
+    return collective.pattern() != Pattern::custom || collective.boxes() != nullptr ||
+           collective.listed_sources() > 0;
   }
-  std::int64_t count() const { return workload.part_count * input_parts(); }
+  /// In a reshard, it is the largest.
+  std::int64_t count() const {
+    if (const BoxTable* table = collective.boxes())
+      return table->reshard.from().most_local_elements();
+    return workload.part_count * input_parts();
+  }
+
+  Sizes shape_of_output(int rank, std::int64_t elements) const {
+    if (const BoxTable* table = collective.boxes()) return table->reshard.to().local_shape(rank);
+    if (!inputs) return {elements};
+    const std::optional<Tensor>& input = inputs->tensors[rank];
+    return output_shape(input ? input->shape : inputs->first_shape, elements);
+  }
 };
 
 void settle_workload(Job& job, const RuntimeSettings& settings, std::optional<std::int64_t> count) {
   constexpr std::int64_t default_count = 1 << 16;
   const int parts = job.input_parts();
-  if (!job.inputs) {
+  job.workload = {settings.type.value_or(DataType::f32), settings.op_for(job.collective)};
+  if (job.inputs) {
+    if (settings.type && *settings.type != job.inputs->type)
+      throw UsageError(fmt::format("--dtype is {}, but {} holds {}", name(*settings.type),
+                                   job.inputs->first_file, name(job.inputs->type)));
+    job.workload.type = job.inputs->type;
+    job.workload.part_count = job.inputs->part_count;
+  } else if (job.collective.boxes() == nullptr) {
     if (count && *count % parts != 0)
       throw UsageError(fmt::format("--count must be a multiple of {} for this {}, not {}", parts,
                                    job.collective.name(), *count));
-    job.workload = {settings.type.value_or(DataType::f32), settings.op,
-                    (count.value_or(default_count) + parts - 1) / parts};
-    return;
+    job.workload.part_count = (count.value_or(default_count) + parts - 1) / parts;
   }
-  job.workload = {job.inputs->type, settings.op, job.inputs->part_count};
-  if (settings.type && *settings.type != job.workload.type)
-    throw UsageError(fmt::format("--dtype is {}, but {} holds {}", name(*settings.type),
-                                 job.inputs->first_file, name(job.workload.type)));
   if (count && *count != job.count())
-    throw UsageError(fmt::format("--count is {}, but the files hold {}", *count,
+    throw UsageError(fmt::format("--count is {}, but the {} {}", *count,
+                                 job.inputs ? "files hold" : "reshard's largest input has",
                                  counted(job.count(), "element")));
 }
 
@@ -59,14 +76,14 @@ void run_rank(Job& job, Communicator& communicator) {
   const int rank = communicator.rank();
   const Plan plan = communicator.load(job.schedule, {.in_place = job.collective.in_place()});
   const RankBuffers buffers(communicator, job.collective, job.workload);
-  const std::int64_t output_count = buffers.output_parts() * job.workload.part_count;
-  Tensor output{.type = job.workload.type, .shape = {output_count}};
-  if (job.keeps_outputs) output.bytes.resize(buffers.output_parts() * job.workload.part_bytes());
+  const std::int64_t output_count = buffers.output().count();
+  Tensor output{.type = job.workload.type};
+  if (job.keeps_outputs) output.bytes.resize(output_count * size_of(output.type));
 
   std::optional<SeededData> seeded;
   if (job.inputs) {
     const std::optional<Tensor>& input = job.inputs->tensors[rank];
-    output.shape = output_shape(input ? input->shape : job.inputs->first_shape, output_count);
+
     buffers.write_output(0, std::as_bytes(std::span(output.bytes)));  // zeros, where unspecified
     if (input) buffers.write_input(0, std::as_bytes(std::span(input->bytes)));
   } else {
@@ -76,7 +93,8 @@ void run_rank(Job& job, Communicator& communicator) {
   job.microseconds[rank] = time_call(communicator, [&] { buffers.run(plan); });
 
   if (seeded) job.wrong[rank] = seeded->check(buffers);
-  if (job.keeps_outputs && buffers.output_parts() > 0) {
+  if (job.keeps_outputs && buffers.output().parts > 0) {
+    output.shape = job.shape_of_output(rank, output_count);
     buffers.read_output(0, std::as_writable_bytes(std::span(output.bytes)));
     job.outputs[rank] = std::move(output);
   }
@@ -90,7 +108,7 @@ Status report(const Job& job, const RunArguments& arguments, Backend backend) {
 
   if (arguments.runtime.json) {
     print_json({{"ok", wrong.count == 0},
-                {"collective", name(job.collective.pattern())},
+                {"collective", name(header_pattern(job.collective))},
                 {"ranks", job.collective.ranks()},
                 {"in_place", job.collective.in_place()},
                 {"backend", name(backend)},

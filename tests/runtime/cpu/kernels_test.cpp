@@ -61,16 +61,21 @@ TEST_CASE("every instruction set gives the bits that the plain arithmetic does")
         }
 }
 
-TEST_CASE("a streaming copy takes any alignment and any size") {
-  std::vector<std::byte> from(400);
+TEST_CASE("a copy of rows takes any alignment and any width, round the caches or not") {
+  constexpr std::int64_t rows = 3;
+  constexpr std::int64_t pitch = 1501;
+  std::vector<std::byte> from(rows * pitch);
   for (Random random(1); std::byte & byte : from)
     byte = static_cast<std::byte>(random.between(1, 255));
+  const cpu::Mover mover(DataType::u8, Op::sum, cpu::best_instruction_set());
   for (int start = 0; start < 64; start += 7)
-    for (const int bytes : {0, 1, 63, 64, 300}) {
-      std::vector<std::byte> to(400);
-      std::vector<std::byte> wanted(400);
-      std::copy_n(&from[3], bytes, &wanted[start]);
-      cpu::stream_copy(&to[start], &from[3], bytes);
+    for (const int width : {0, 1, 2, 4, 8, 16, 32, 63, 64, 1024, 1300}) {
+      std::vector<std::byte> to(from.size());
+      std::vector<std::byte> wanted(from.size());
+      for (int row = 0; row < rows; ++row)
+        std::copy_n(&from[3 + row * 1400], width, &wanted[start + row * pitch]);
+      mover.move({{.from = {&from[3], 1400}, .to = {&to[start], pitch}}, width, rows},
+                 start % 2 == 0);
       CHECK(to == wanted);
     }
 }

@@ -82,6 +82,9 @@ TEST_CASE("on a real GPU, every type runs with every operation") {
   for (const int instances : {1, 3})
     CHECK(run_seeded(built_in("allreduce_ndv2", "ndv2", {}, {.instances = instances}),
                      every_type_and_op(1'000'003), real_cuda) == "");
+  const Reshard reshard(layout_of("1021x2050 | 2x2 | P,S(0)"),
+                        layout_of("1021x2050 | 2x2 | S(1),R"));
+  CHECK(run_seeded(resharded(reshard), {{DataType::bf16}, {DataType::f32}}, real_cuda) == "");
 }
 
 }  // namespace

@@ -1,0 +1,87 @@
+#include <tutti/dsl/error.h>
+#include <tutti/dsl/support/scanner.h>
+#include <tutti/dsl/support/text.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace tutti {
+namespace {
+
+/// The start of a long text, in whole characters.
+std::string quote(std::string_view text, std::size_t most) {
+  if (text.size() <= most) return fmt::format("'{}'", text);
+  while (most > 0 && (text[most] & 0xc0) == 0x80) --most;
+  return fmt::format("'{}...'", text.substr(0, most));
+}
+
+}  // namespace
+
+std::string_view Scanner::rest() { return rest_ = trim(rest_); }
+
+bool Scanner::at_end() { return rest().empty(); }
+
+bool Scanner::sees(std::string_view token) {
+  return same_name(rest().substr(0, token.size()), token);
+}
+
+bool Scanner::take(std::string_view token) {
+  const bool found = sees(token);
+  if (found) rest_.remove_prefix(token.size());
+  return found;
+}
+
+void Scanner::expect(std::string_view token) {
+  if (!take(token)) fail_expecting(fmt::format("'{}'", token));
+}
+
+std::string_view Scanner::take_opening() {
+  if (take("(")) return ")";
+  return take("[") ? "]" : "";
+}
+
+std::string_view Scanner::take_word() {
+  const std::string_view text = rest();
+  const auto is_in_word = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '.';
+  };
+  const std::size_t size = std::ranges::find_if_not(text, is_in_word) - text.begin();
+  rest_.remove_prefix(size);
+  return text.substr(0, size);
+}
+
+std::optional<std::int64_t> Scanner::take_integer() {
+  const std::string_view text = rest();
+  std::int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error == std::errc::invalid_argument) return std::nullopt;
+  // Every number that is left can be negated.
+  if (error != std::errc() || number == INT64_MIN)
+    fail(fmt::format("{} overflows 64 bits", quote({text.begin(), end}, 30)));
+  rest_.remove_prefix(end - text.begin());
+  return number;
+}
+
+std::int64_t Scanner::expect_integer(std::string_view wanted) {
+  if (const auto number = take_integer()) return *number;
+  fail_expecting(wanted);
+}
+
+void Scanner::finish(std::string_view closing) {
+  expect(closing);
+  if (!at_end()) fail_expecting("the end");
+}
+
+void Scanner::fail(std::string_view fault, std::string help) const {
+  throw UsageError(fmt::format("{} {}: {}", what_, quote(text_, 80), fault), std::move(help));
+}
+
+void Scanner::fail_expecting(std::string_view wanted, std::string help) {
+  fail(at_end() ? fmt::format("it ends where {} should be", wanted)
+                : fmt::format("{} stands where {} should be", quote(rest(), 12), wanted),
+       std::move(help));
+}
+
+}  // namespace tutti

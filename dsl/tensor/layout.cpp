@@ -1,0 +1,177 @@
+#include <tutti/dsl/error.h>
+#include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/index.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/dsl/tensor/index_list.h>
+#include <tutti/dsl/tensor/layout.h>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+/// Piece `number` of `pieces`. All are as large as the first, until the places run out.
+Interval piece(Interval places, std::int64_t pieces, std::int64_t number) {
+  const std::int64_t each = places.size() == 0 ? 0 : (places.size() - 1) / pieces + 1;
+  return {std::min(places.stop, places.start + number * each),
+          std::min(places.stop, places.start + (number + 1) * each)};
+}
+
+void require_sizes_fit(const Shard& shard, int ranks, std::int64_t indices, bool is_whole) {
+  const auto refuse = [&](const std::string& fault) {
+    return UsageError(fmt::format("{} {}", to_string(shard), fault));
+  };
+  if (shard.split_factor != 1) throw refuse("cannot have a split factor too");
+  if (length(shard.sizes) != ranks)
+    throw refuse(fmt::format("gives {}, but its mesh dimension has {}",
+                             counted(length(shard.sizes), "size"), counted(ranks, "rank")));
+  std::int64_t total = 0;
+  for (const std::int64_t size : shard.sizes) {
+    if (size < 0) throw refuse("gives a negative size");
+    if (__builtin_add_overflow(total, size, &total))
+      throw refuse("gives sizes whose sum overflows");
+  }
+  if (total != indices)
+    throw refuse(fmt::format("gives sizes that add up to {}, but {}dimension {} has {}", total,
+                             is_whole ? "" : "an earlier shard of ", shard.dim, indices));
+}
+
+/// Each list, cut into one for each of `ranks`.
+std::vector<IndexList> cut(const std::vector<IndexList>& lists, const Shard& shard, int ranks) {
+  std::vector<IndexList> result;
+  std::int64_t ranges = 0;
+  for (const IndexList& list : lists) {
+    result.resize(result.size() + ranks);
+    const std::span<IndexList> pieces = std::span(result).last(ranks);
+    if (!shard.sizes.empty()) {
+      require_sizes_fit(shard, ranks, list.size(), lists.size() == 1);
+      for (std::int64_t i = 0, start = 0; i < ranks; start += shard.sizes[i++])
+        pieces[i].append(list, {start, start + shard.sizes[i]});
+      continue;
+    }
+    for (std::int64_t split = 0; split < shard.split_factor; ++split) {
+      const Interval places = piece({0, list.size()}, shard.split_factor, split);
+      if (places.size() == 0) break;
+      const std::int64_t takers = std::min<std::int64_t>(ranks, places.size());
+      if (ranges += takers; ranges > limits::ranges)
+        throw UsageError(fmt::format("{} cuts dimension {} past the limit of {} ranges",
+                                     to_string(shard), shard.dim, limits::ranges));
+      for (int i = 0; i < takers; ++i) pieces[i].append(list, piece(places, ranks, i));
+    }
+  }
+  return result;
+}
+
+void settle(Shard& shard, const Sizes& shape) {
+  if (shard.dim < -length(shape) || shard.dim >= length(shape))
+    throw UsageError(fmt::format("{}: dimension {} is out of range, since shape {} has {}",
+                                 to_string(shard), shard.dim, format_sizes(shape),
+                                 counted(length(shape), "dimension")));
+  if (shard.split_factor < 1)
+    throw UsageError(fmt::format("{}: a split factor is at least 1", to_string(shard)));
+  if (shard.dim < 0) shard.dim += length(shape);
+}
+
+}  // namespace
+
+struct Layout::State {
+  Sizes shape;
+  std::int64_t elements;
+  Mesh mesh;
+  std::vector<Placement> placements;
+  std::optional<Op> op{};
+  /// By dimension, and then by a rank's coordinates along the mesh dimensions that shard it.
+  std::vector<std::vector<IndexList>> lists{};
+
+  const IndexList& list(int rank, int dim) const {
+    const int position = mesh.position(rank);
+    int number = 0;
+    for (int along = 0; along < length(placements); ++along)
+      if (const auto* shard = std::get_if<Shard>(&placements[along]);
+          shard != nullptr && shard->dim == dim)
+        number = number * mesh.shape()[along] + position / mesh.stride(along) % mesh.shape()[along];
+    return lists.at(dim)[number];
+  }
+};
+
+Layout::Layout(Sizes shape, Mesh mesh, std::vector<Placement> placements) {
+  if (placements.size() != mesh.shape().size())
+    throw UsageError(fmt::format("{} is {}, but the mesh has {}", to_string(placements),
+                                 counted(length(placements), "placement"),
+                                 counted(length(mesh.shape()), "dimension")),
+                     "give one placement for each dimension of the mesh");
+  const std::int64_t elements = count_elements(shape);
+  State state{std::move(shape), elements, std::move(mesh), std::move(placements)};
+  for (const std::int64_t size : state.shape) state.lists.push_back({IndexList(size)});
+
+  for (int along = 0; along < length(state.placements); ++along)
+    if (auto* shard = std::get_if<Shard>(&state.placements[along])) {
+      settle(*shard, state.shape);
+      state.lists[shard->dim] = cut(state.lists[shard->dim], *shard, state.mesh.shape()[along]);
+    } else if (const auto* partial = std::get_if<Partial>(&state.placements[along])) {
+      if (state.op.value_or(partial->op) != partial->op)
+        throw UsageError(fmt::format("{} mixes operations, but a layout has only one",
+                                     to_string(state.placements)));
+      state.op = partial->op;
+    }
+  state_ = std::make_shared<const State>(std::move(state));
+}
+
+Layout Layout::parse(std::string_view shape, std::string_view mesh, std::string_view placements) {
+  return {parse_sizes(shape), Mesh::parse(mesh), parse_placements(placements)};
+}
+
+const Sizes& Layout::shape() const { return state_->shape; }
+
+std::int64_t Layout::elements() const { return state_->elements; }
+
+const Mesh& Layout::mesh() const { return state_->mesh; }
+
+const std::vector<Placement>& Layout::placements() const { return state_->placements; }
+
+std::optional<Op> Layout::op() const { return state_->op; }
+
+std::span<const Interval> Layout::ranges(int rank, int dim) const {
+  return state_->list(rank, dim).ranges();
+}
+
+Sizes Layout::local_shape(int rank) const {
+  mesh().position(rank);  // a scalar has no list that would refuse the rank
+  Sizes sizes;
+  for (int dim = 0; dim < length(shape()); ++dim) sizes.push_back(state_->list(rank, dim).size());
+  return sizes;
+}
+
+std::int64_t Layout::local_elements(int rank) const {
+  return mesh().contains(rank) ? count_elements(local_shape(rank)) : 0;
+}
+
+std::int64_t Layout::most_local_elements() const {
+  std::int64_t most = 1;
+  for (const std::vector<IndexList>& lists : state_->lists)
+    most *= std::ranges::max_element(lists, {}, &IndexList::size)->size();
+  return most;
+}
+
+std::int64_t Layout::global_index(int rank, int dim, std::int64_t local) const {
+  const IndexList& list = state_->list(rank, dim);
+  if (local < 0 || local >= list.size())
+    throw UsageError(fmt::format("rank {} has no index {} in dimension {}, where its size is {}",
+                                 rank, local, dim, list.size()));
+  return list[local];
+}
+
+bool Layout::operator==(const Layout& other) const {
+  return state_ == other.state_ ||
+         (shape() == other.shape() && placements() == other.placements() && mesh() == other.mesh());
+}
+
+std::string to_string(const Layout& layout) {
+  return fmt::format("{} on mesh {} as {}", format_sizes(layout.shape()), to_string(layout.mesh()),
+                     to_string(layout.placements()));
+}
+
+}  // namespace tutti

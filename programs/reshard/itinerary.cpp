@@ -1,0 +1,312 @@
+#include <tutti/dsl/error.h>
+#include <tutti/dsl/limits.h>
+#include <tutti/programs/reshard/cut.h>
+#include <tutti/programs/reshard/itinerary.h>
+#include <tutti/programs/reshard/roles.h>
+#include <tutti/programs/reshard/rota.h>
+#include <tutti/programs/reshard/router.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+void require_within(std::int64_t count, std::int64_t limit, std::string_view what) {
+  if (count > limit)
+    throw UsageError(fmt::format("the reshard needs more than the limit of {} {}", limit, what),
+                     "go by way of a layout that is sharded along its first dimension, or use "
+                     "fewer ranks");
+}
+
+/// A hop whose sender may be left to a rota of replicas.
+struct Delivery {
+  Hop hop{};
+  const Rota* senders = nullptr;
+  std::int64_t booked_at = 0;
+};
+
+/// One cell, in one lane.
+struct Job {
+  int group = 0;  ///< Of the ranks that hold it.
+  std::vector<int> takers{};
+  std::vector<int> blanks{};
+  Rota owners{};                       ///< If it is reduced.
+  std::vector<Delivery> deliveries{};  ///< If not.
+};
+
+class Planner {
+ public:
+  Planner(const Reshard& reshard, const Topology& topology, Itineraries& result)
+      : topology_(topology),
+        from_(reshard.from(), reshard.slice()),
+        to_(reshard.to(), Slice(reshard.to().shape())),
+        holders_(reshard, reshard.from()),
+        needers_(reshard, reshard.to()),
+        all_take_(reshard.op() == Op::avg),
+        inward_(topology, Router::Flow::to_roots),
+        outward_(topology, Router::Flow::from_roots),
+        turns_(topology.nodes().size()),
+        result_(result) {}
+
+  void plan() {
+    // Counting stores nothing, so a refusal comes at once.
+    const std::int64_t boxes_a_cell =
+        std::ssize(holders_.lanes()) *
+        (length(holders_.copies()) + length(needers_.copies()) * length(needers_.replicas()));
+    for_each_cell(from_, to_, [&, cells = std::int64_t{0}](const Cell&) mutable {
+      require_within(++cells, limits::cells, "cells");
+      require_within(cells * boxes_a_cell, limits::boxes, "boxes");
+      return true;
+    });
+
+    std::vector<Job> jobs;
+    for_each_cell(from_, to_, [&](const Cell& cell) {
+      for (const int lane : holders_.lanes()) jobs.push_back(make_job(cell, lane));
+      boxes_ += boxes_a_cell * std::max(1, length(jobs.back().owners.ranks));
+      require_within(boxes_, limits::boxes, "boxes");
+      return true;
+    });
+
+    boxes_ = 0;
+    for_each_cell(from_, to_, [&, rest = std::span<const Job>(jobs)](const Cell& cell) mutable {
+      add_pieces(cell.places, rest.first(holders_.lanes().size()));
+      rest = rest.subspan(holders_.lanes().size());
+      return true;
+    });
+  }
+
+ private:
+  static constexpr int anywhere = none;  // as a node
+
+  bool reduces() const { return holders_.copies().size() > 1; }
+  bool holds(const Job& job, int rank) const { return holders_.group_of(rank) == job.group; }
+
+  Job make_job(const Cell& cell, int lane) {
+    Job job{.group = cell.from_shard + lane};
+    add_needers(job, cell.to_shard + lane);
+    std::vector<int> lacking;
+    for (const int rank : job.takers)
+      (holds(job, rank) ? job.owners.ranks : lacking).push_back(rank);
+    const std::int64_t elements = cell.places.elements();
+    if (!reduces()) {
+      job.owners = {};
+      add_deliveries(job, std::move(lacking), elements);
+      return job;
+    }
+    // Reducing where it is needed moves no more than reducing where it is held, with no scratch.
+    if (job.owners.ranks.empty()) {
+      lacking.resize(
+          std::min(lacking.size(), holders_.copies().size() * holders_.replicas().size()));
+      job.owners.ranks = std::move(lacking);
+    }
+    job.owners.book(elements);
+    return job;
+  }
+
+  /// Of a Partial target, the copy whose ranks hold the most takes the value. Equals take turns.
+  void add_needers(Job& job, int group) {
+    const std::vector<int>& copies = needers_.copies();
+    const auto holders_in = [&](int copy) {
+      return std::ranges::count_if(needers_.replicas(), [&](int replica) {
+        return holds(job, needers_.rank_at(group + copy + replica));
+      });
+    };
+    int best = copies[copy_turns_[group]++ % copies.size()];
+    for (auto most = holders_in(best); const int copy : copies)
+      if (const auto count = holders_in(copy); count > most)
+        std::tie(best, most) = std::pair(copy, count);
+    for (const int copy : copies)
+      for (const int replica : needers_.replicas())
+        (all_take_ || copy == best ? job.takers : job.blanks)
+            .push_back(needers_.rank_at(group + copy + replica));
+  }
+
+  template <class Visit>
+  void for_each_node(std::vector<int> ranks, Visit visit) const {
+    const auto node_of = [&](int rank) { return topology_.node_of(rank); };
+    std::ranges::sort(ranks, {}, [&](int rank) { return std::pair(node_of(rank), rank); });
+    for (auto first = ranks.begin(); first != ranks.end();) {
+      const auto end = std::ranges::upper_bound(first, ranks.end(), node_of(*first), {}, node_of);
+      visit(node_of(*first), std::span<const int>(first, end));
+      first = end;
+    }
+  }
+
+  /// The one of a node's ranks by which a piece enters or leaves it.
+  int choose_gate(int node, std::span<const int> ranks) {
+    return ranks[turns_[node]++ % ranks.size()];
+  }
+
+  /// The replicas that hold a group's cells, by node.
+  std::map<int, Rota>& rotas_of(int group) {
+    std::map<int, Rota>& rotas = rotas_[group];
+    if (rotas.empty())
+      for (const int replica : holders_.replicas()) {
+        const int rank = holders_.rank_at(group + replica);
+        for (const int node : {topology_.node_of(rank), anywhere})
+          rotas[node].ranks.push_back(rank);
+      }
+    return rotas;
+  }
+
+  void add_deliveries(Job& job, std::vector<int> lacking, std::int64_t elements) {
+    std::map<int, Rota>& rotas = rotas_of(job.group);
+    const auto book = [&](int node, int rank) {
+      job.deliveries.push_back({{none, rank}, &rotas[node], rotas[node].book(elements)});
+    };
+    for_each_node(std::move(lacking), [&](int node, std::span<const int> ranks) {
+      const int gate = rotas.contains(node) ? none : choose_gate(node, ranks);
+      if (gate != none) book(anywhere, gate);
+      for (const int rank : ranks)
+        if (gate == none)
+          book(node, rank);
+        else if (rank != gate)
+          job.deliveries.push_back({.hop = {gate, rank}});
+    });
+  }
+
+  /// All lanes are cut alike, so that the copies of a Partial target have the same boxes.
+  void add_pieces(const Box& places, std::span<const Job> jobs) {
+    const std::int64_t elements = places.elements();
+    std::vector<std::int64_t> cuts{elements};
+    for (const Job& job : jobs) {
+      if (reduces()) job.owners.add_handovers({0, elements}, cuts);
+      for (const auto& [hop, senders, at] : job.deliveries)
+        if (senders != nullptr) senders->add_handovers({at, at + elements}, cuts);
+    }
+    std::ranges::sort(cuts);
+    cuts.erase(std::ranges::unique(cuts).begin(), cuts.end());
+    // Each cut costs every taker a box. With many of both, nearly even must do.
+    constexpr int many = 16;
+    if (!reduces() && length(cuts) > many && length(jobs[0].takers) > many) {
+      cuts.resize(many);
+      for (int cut = 0; cut < many; ++cut) cuts[cut] = even_share(elements, many, cut).stop;
+    }
+
+    for (std::int64_t start = 0; const std::int64_t stop : cuts)
+      for (const Box& piece : carve(places, {start, stop})) {
+        const Interval within{start, start + piece.elements()};
+        for (const Job& job : jobs) add_itinerary(job, piece, within);
+        start = within.stop;
+      }
+  }
+
+  void add_itinerary(const Job& job, const Box& piece, Interval within) {
+    Itinerary& way = result_.pieces.emplace_back(Itinerary{.elements = within.size()});
+    const std::int64_t middle = within.start + within.size() / 2;
+    const std::vector<int> givers = reduces()
+                                        ? route_reduction(job, job.owners.rank_at(middle), way)
+                                        : route_copy(job, middle, way);
+    require_within(boxes_ += length(givers) + length(job.takers) + length(job.blanks),
+                   limits::boxes, "boxes");
+    require_within(hops_ += length(way.reductions) + length(way.sends), limits::operations / 2,
+                   "messages");
+
+    const auto enter = [&](const std::vector<int>& ranks, auto buffer, const Box& box) {
+      std::vector<RankPart> parts;
+      for (const int rank : ranks) {
+        std::vector<BoxTable::Entry>& entries = result_.table.ranks[rank].*buffer;
+        parts.push_back({rank, length(entries)});
+        entries.push_back({box});
+      }
+      return parts;
+    };
+    const Box output = to_.localize(piece);
+    way.givers = enter(givers, &BoxTable::Rank::inputs, from_.localize(piece));
+    way.takers = enter(job.takers, &BoxTable::Rank::outputs, output);
+    way.blanks = enter(job.blanks, &BoxTable::Rank::outputs, output);
+  }
+
+  /// This and the next give the givers, ascending.
+  std::vector<int> route_copy(const Job& job, std::int64_t middle, Itinerary& way) {
+    std::vector<Hop> wishes;
+    for (const auto& [hop, senders, at] : job.deliveries)
+      wishes.push_back({senders == nullptr ? hop.from : senders->rank_at(at + middle), hop.to});
+    way.sends =
+        outward_.route(rotas_of(job.group)[anywhere].ranks, std::move(wishes), way.elements);
+
+    std::vector<int> givers = job.takers;
+    for (const Hop hop : way.sends) givers.push_back(hop.from);
+    std::erase_if(givers, [&](int rank) { return !holds(job, rank); });
+    std::ranges::sort(givers);
+    givers.erase(std::ranges::unique(givers).begin(), givers.end());
+    return givers;
+  }
+
+  std::vector<int> route_reduction(const Job& job, int owner, Itinerary& way) {
+    const std::vector<int>& replicas = holders_.replicas();
+    const int usual = holds(job, owner) ? holders_.replica_of(owner)
+                                        : replicas[replica_turns_[job.group]++ % replicas.size()];
+    const auto is_near = [&](int rank) {
+      return topology_.node_of(rank) == topology_.node_of(owner);
+    };
+    std::vector<int> givers;
+    for (const int copy : holders_.copies()) {
+      int giver = holders_.rank_at(job.group + copy + usual);
+      for (std::size_t i = 0; i < replicas.size() && !is_near(giver); ++i)
+        if (const int other = holders_.rank_at(job.group + copy + replicas[i]); is_near(other))
+          giver = other;
+      givers.push_back(giver);
+    }
+    std::ranges::sort(givers);
+
+    way.reductions = inward_.route({&owner, 1}, fan_out(owner, givers), way.elements);
+    std::ranges::reverse(way.reductions);
+    for (Hop& hop : way.reductions) std::swap(hop.from, hop.to);
+    way.sends = outward_.route({&owner, 1}, fan_out(owner, job.takers), way.elements);
+    return givers;
+  }
+
+  /// A tree that crosses once to each other node.
+  std::vector<Hop> fan_out(int root, const std::vector<int>& ranks) {
+    std::vector<Hop> hops;
+    for_each_node(ranks, [&](int node, std::span<const int> members) {
+      const int gate = node == topology_.node_of(root) ? root : choose_gate(node, members);
+      if (gate != root) hops.push_back({root, gate});
+      // Each gate starts after itself, so that they do not all start at one rank.
+      const std::size_t first = std::ranges::upper_bound(members, gate) - members.begin();
+      for (std::size_t i = 0; i < members.size(); ++i)
+        if (const int rank = members[(first + i) % members.size()]; rank != gate)
+          hops.push_back({gate, rank});
+    });
+    return hops;
+  }
+
+  const Topology& topology_;
+  Side from_;
+  Side to_;
+  Roles holders_;
+  Roles needers_;
+  bool all_take_;
+  Router inward_;
+  Router outward_;
+  std::vector<std::size_t> turns_;  // by node
+  // These three are by group.
+  std::unordered_map<int, std::map<int, Rota>> rotas_;
+  std::unordered_map<int, std::size_t> copy_turns_;
+  std::unordered_map<int, std::size_t> replica_turns_;
+  std::int64_t boxes_ = 0;
+  std::int64_t hops_ = 0;
+  Itineraries& result_;
+};
+
+}  // namespace
+
+Itineraries plan_itineraries(const Reshard& reshard, const Topology& topology) {
+  if (reshard.end_rank() > topology.ranks())
+    throw UsageError(fmt::format("a mesh names rank {}, but {} has only ranks 0 to {}",
+                                 reshard.end_rank() - 1, topology.name(), topology.ranks() - 1));
+  if (reshard.to().elements() > limits::elements / topology.ranks())
+    throw UsageError(fmt::format("{} elements times {} ranks are past the limit of {}",
+                                 reshard.to().elements(), topology.ranks(), limits::elements));
+  Itineraries result{.table = {reshard, std::vector<BoxTable::Rank>(topology.ranks())}};
+  if (reshard.to().elements() > 0) Planner(reshard, topology, result).plan();
+  return result;
+}
+
+}  // namespace tutti

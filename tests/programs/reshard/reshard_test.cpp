@@ -1,0 +1,184 @@
+#include <tutti/compiler/schedule/xml.h>
+#include <tutti/compiler/traffic.h>
+#include <tutti/compiler/verify/wiring.h>
+#include <tutti/dsl/tensor/box_table.h>
+#include <tutti/programs/reshard/reshard.h>
+#include <tutti/tests/support/plain_tensor.h>
+#include <tutti/tests/support/schedules.h>
+#include <tutti/topologies/catalog.h>
+
+#include <algorithm>
+#include <set>
+
+namespace tutti::test {
+namespace {
+
+Reshard between(std::string_view from, std::string_view to) {
+  return {layout_of(from), Slice(layout_of(from).shape()), layout_of(to)};
+}
+
+Traffic traffic_of(std::string_view from, std::string_view to, const std::string& topology = "") {
+  return count_traffic(resharded(between(from, to), topology));
+}
+
+std::int64_t count_boxes(const VerifiedSchedule& schedule) {
+  std::int64_t boxes = 0;
+  for (const BoxTable::Rank& rank : schedule.schedule().boxes()->ranks)
+    boxes += std::ssize(rank.outputs);
+  return boxes;
+}
+
+/// The elements that those ranks need and none of them holds.
+std::int64_t lacked_by(const std::vector<int>& ranks, const RandomReshard& sample) {
+  std::set<std::int64_t> lacked;
+  for (const int rank : ranks)
+    for (const std::int64_t place : plain_local(sample.reshard.to(), rank))
+      lacked.insert(sample.taken[place]);
+  for (const int rank : ranks)
+    for (const std::int64_t number : plain_local(sample.reshard.from(), rank)) lacked.erase(number);
+  return std::ssize(lacked);
+}
+
+/// By rank: what it receives from the ranks that pass the test.
+template <class Test>
+std::vector<std::int64_t> received(const VerifiedSchedule& schedule, Test counts) {
+  const Wiring& wiring = schedule.wiring();
+  std::vector<std::int64_t> elements(wiring.gpus.size());
+  for (int node = 0; node < length(wiring.nodes); ++node)
+    if (const int sender = wiring.nodes[node].sender; sender != none)
+      if (const int rank = wiring.block_of(node).rank; counts(wiring.block_of(sender).rank, rank))
+        elements[rank] += schedule.loads()[node];
+  return elements;
+}
+
+void check_least_traffic(const RandomReshard& sample, const Topology& topology, bool relays) {
+  const VerifiedSchedule schedule = compile(reshard_program(sample.reshard, topology), topology);
+  const std::int64_t scratch = count_traffic(schedule).most_scratch;
+  CHECK(scratch <= std::max(sample.reshard.from().most_local_elements(),
+                            sample.reshard.to().most_local_elements()));
+  if (sample.reshard.op()) return;
+
+  const auto crossed = received(
+      schedule, [&](int from, int to) { return topology.node_of(from) != topology.node_of(to); });
+  for (const std::vector<int>& node : topology.nodes()) {
+    std::int64_t entered = 0;
+    for (const int rank : node) entered += crossed[rank];
+    CHECK(entered == lacked_by(node, sample));
+  }
+  if (relays) return;
+  CHECK(scratch == 0);
+  const auto all = received(schedule, [](int, int) { return true; });
+  for (int rank = 0; rank < topology.ranks(); ++rank) CHECK(all[rank] == lacked_by({rank}, sample));
+}
+
+TEST_CASE("a rank receives what it lacks, an element enters a node once, and scratch is bounded") {
+  const std::array direct{full(12), find_topology("full:4", {.nodes = 3})};
+  const std::array sparse{find_topology("line:12"), find_topology("ndv2", {.nodes = 2}),
+                          find_topology("ring:6", {.nodes = 2}), find_topology("star:12")};
+  for (int trial = 0; trial < trials(400); ++trial) {
+    Random random(trial);
+    const RandomReshard sample = random_reshard(random, 12);
+    INFO(trial, ": ", to_string(sample.reshard));
+    check_least_traffic(sample, direct[trial % 2], /*relays=*/false);
+    check_least_traffic(sample, sparse[trial % 4], /*relays=*/true);
+  }
+}
+
+TEST_CASE("replicas share the sending evenly") {
+  CHECK(traffic_of("1200|4|R", "1200|[4]|R").most_sent == 300);
+  CHECK(traffic_of("40x30|2|R", "40x30|[2,3,4]|R").most_sent == 1800);
+  CHECK(traffic_of("7x11|3|R", "7x11|[3,4]|S(1)").most_sent == 26);
+  CHECK(traffic_of("64x64|2x4|R,S(0)", "64x64|[8,9,10]|S(1)").most_sent == 64 * 64 / 8);
+}
+
+TEST_CASE("relays are ranks that need the data, where there are such") {
+  const Traffic ring = traffic_of("64|8|S(0)", "64|8|R", "ring:8");
+  CHECK(ring.received == 7 * 64);
+  CHECK(ring.most_scratch == 0);
+  CHECK(traffic_of("64|[0]|R", "64|[3]|R", "line:4").received == 3 * 64);
+  CHECK(traffic_of("64|[0,4]|R", "64|[3]|R", "line:5").received == 64);
+}
+
+TEST_CASE("each element of a Partial tensor is reduced once") {
+  CHECK(traffic_of("5x3|4|P", "5x3|4|S(0)").received == 3 * 15);
+  CHECK(traffic_of("5x3|4|P", "5x3|4|R").received == 6 * 15);
+  CHECK(traffic_of("8x8|2x2|P,P", "8x8|2x2|R,R").most_sent == 6 * 64 / 4);
+  CHECK(traffic_of("64|4|P", "64|[4,5]|R").received == 5 * 64);
+  CHECK(traffic_of("64|4|P", "64|[4,5]|R").most_scratch == 0);
+}
+
+TEST_CASE("nothing moves where a Partial target can keep what is there") {
+  CHECK(traffic_of("8x8|4|P", "8x8|4|P").received == 0);
+  CHECK(traffic_of("8x8|4|S(1)", "8x8|4|P(min)").received == 0);
+  CHECK(traffic_of("8x8|4|R", "8x8|4|P(avg)").received == 0);
+  CHECK(traffic_of("8x8|2x2|P,S(0)", "8x8|2x2|P,S(1)").received == 64);
+}
+
+TEST_CASE("a standard collective is written as one, and loads in the other runtimes") {
+  const auto pattern_of = [](std::string_view from, std::string_view to) {
+    return resharded(between(from, to)).schedule().pattern;
+  };
+  CHECK(pattern_of("8x3|4|S(0)", "8x3|4|R") == Pattern::allgather);
+  CHECK(pattern_of("6x2|4|P", "6x2|4|R") == Pattern::allreduce);
+  CHECK(pattern_of("8x3|2x2|P,P", "8x3|2x2|S(0),S(0)") == Pattern::reducescatter);
+  CHECK(pattern_of("32|4|SS(0,4)", "32|4|S(0)") == Pattern::alltoall);
+  CHECK(pattern_of("7x3|4|S(0)", "7x3|4|R") == Pattern::custom);
+  CHECK(pattern_of("8x4|4|S(1)", "8x4|4|R") == Pattern::custom);
+  CHECK(pattern_of("8|[3,2,1,0]|S(0)", "8|4|R") == Pattern::custom);
+
+  for (const Target target : {Target::msccl, Target::azure, Target::rccl}) {
+    for (const auto& [from, to] : {std::pair{"S(0)", "R"}, {"P", "R"}, {"P", "S(0)"}}) {
+      const Reshard reshard(Layout::parse("64x4", "8", from), Layout::parse("64x4", "8", to));
+      const Schedule schedule = parse_xml(
+          to_xml(resharded(reshard, "ndv2", {.instances = 2, .target = target}).schedule()),
+          "x.xml");
+      CHECK(verify(schedule, {.target = target}).ok());
+      CHECK(schedule.boxes()->reshard == reshard);
+    }
+    CHECK(error_of<ProgramError>([&] {
+            resharded(between("4x4|2|S(0)", "4x4|2|S(1)"), "", {.target = target});
+          }) == Containing("only where it is a standard collective"));
+  }
+  CHECK(resharded(between("4x4|2|S(0)", "4x4|2|S(1)")).verdict().loads_in().empty());
+}
+
+TEST_CASE("planning goes by the cell") {
+  const auto boxes = [](std::string_view from, const ReshardChanges& changes) {
+    return count_boxes(resharded(make_reshard(layout_of(from), changes)));
+  };
+  CHECK(boxes("1048576x1048576|32x32|S(0),S(1)", {parse_placements("S(1),S(0)")}) == 1024);
+  CHECK(boxes("1048576x1048576|4096|R", {parse_placements("S(1)")}) == 4096);
+  CHECK(boxes("1048576x1048576|2x2|S(0),S(1)", {.slice = "::2,::-4"}) == 4);
+  CHECK(boxes("1048576x1048576|8|S(1)", {.reshape = Sizes{-1}}) == 64);
+  CHECK(boxes("1048576x1536|4|S(1)",
+              {.placements = parse_placements("S(1)"), .reshape = Sizes{-1, 1024}}) <= 20);
+  CHECK(count_boxes(resharded(between("65536|256|R", "65536|512|R"))) <= 16 * 512);
+  CHECK(error_of<UsageError>([] {
+          resharded(between("1000003x999983|4|S(1)", "999983x1000003|4|S(1)"));
+        }) == Containing("more than the limit of 1048576 cells"));
+  CHECK(error_of<UsageError>([] { resharded(between("16384|16384|P", "16384|16384|R")); }) ==
+        Containing("more than the limit of 4194304 boxes"));
+}
+
+TEST_CASE("with no placements given, what is sharded stays sharded") {
+  const auto result = [](std::string_view from, const ReshardChanges& changes) {
+    return to_string(make_reshard(layout_of(from), changes).to());
+  };
+  CHECK(result("8|4|S(0)", {.slice = ":4"}) == "4 on mesh 4 as S(0)");
+  CHECK(result("3x8x8|2x2|S(2),P", {.slice = "1,None,None"}) ==
+        "1x1x8x8 on mesh 2x2 as S(3),P(sum)");
+  CHECK(result("4x8|4|S(0)", {.slice = "2"}) == "8 on mesh 4 as S(0)");
+  CHECK(result("4|4|S(0)", {.slice = "2"}) == "[] on mesh 4 as R");
+  CHECK(result("10x4|2|S(0:3,7)", {.slice = ":,:2"}) == "10x2 on mesh 2 as S(0:3,7)");
+  CHECK(result("10x4|2|S(0:3,7)", {.slice = ":8"}) == "8x4 on mesh 2 as S(0)");
+  CHECK(result("6x2|4|S(0)", {.reshape = Sizes{12}}) == "12 on mesh 4 as S(0)");
+  CHECK(result("2x16x64|2x4|S(0),S(2)", {.reshape = Sizes{0, 0, 8, -1}}) ==
+        "2x16x8x8 on mesh 2x4 as S(0),S(2)");
+  CHECK(result("8|4|S(0)", {.reshape = Sizes{1, 8}}) == "1x8 on mesh 4 as S(1)");
+  CHECK(result("8|4|S(0)", {.mesh = Mesh({2}, {4, 5})}) == "8 on mesh [4,5] as S(0)");
+  CHECK(error_of<UsageError>([&] { result("8|4|S(0)", {.mesh = Mesh({2, 2})}); }) ==
+        Containing("the new mesh has 2 dimensions"));
+}
+
+}  // namespace
+}  // namespace tutti::test

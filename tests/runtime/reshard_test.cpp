@@ -1,0 +1,158 @@
+#include <tutti/compiler/schedule/xml.h>
+#include <tutti/dsl/support/index.h>
+#include <tutti/tests/support/plain_tensor.h>
+#include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/schedules.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace tutti::test {
+namespace {
+
+/// Every mean of means of these is whole.
+std::int64_t value_of(std::int64_t number, int copy) {
+  return 840 * (1 + (number * 7 + copy * 31) % 1009);
+}
+
+std::int64_t reduce_all(const Numbers& values, Op op) {
+  std::uint64_t product = 1;
+  for (const std::int64_t value : values) product *= value;
+  const std::int64_t sum = std::reduce(values.begin(), values.end());
+  return std::array{sum, static_cast<std::int64_t>(product), std::ranges::min(values),
+                    std::ranges::max(values), sum / std::ssize(values)}[static_cast<int>(op)];
+}
+
+/// By rank.
+std::vector<Numbers> run_on(const Machine& machine, const VerifiedSchedule& schedule,
+                            const Reshard& reshard) {
+  std::vector<Numbers> outputs(schedule.schedule().ranks);
+  machine.threads(length(outputs), [&](Communicator& communicator) {
+    const int rank = communicator.rank();
+    Numbers input = plain_local(reshard.from(), rank);
+    if (!input.empty()) {
+      const std::vector<int> copies = partial_copies(reshard.from(), rank);
+      const auto copy = static_cast<int>(std::ranges::find(copies, rank) - copies.begin());
+      for (std::int64_t& number : input) number = value_of(number, copy);
+    }
+    const Plan plan = communicator.load(schedule);
+    const RankBuffers buffers(communicator, plan.collective(),
+                              {DataType::i64, reshard.op().value_or(Op::sum)});
+    outputs[rank].assign(buffers.output().count(), -1);
+    buffers.write_input(0, std::as_bytes(std::span(input)));
+    buffers.write_output(0, std::as_bytes(std::span(outputs[rank])));
+    buffers.run(plan);
+    buffers.read_output(0, std::as_writable_bytes(std::span(outputs[rank])));
+  });
+  return outputs;
+}
+
+void check_outputs(const RandomReshard& sample, const std::vector<Numbers>& outputs) {
+  const Layout& from = sample.reshard.from();
+  const Layout& to = sample.reshard.to();
+  const Op op = sample.reshard.op().value_or(Op::sum);
+  const int copies = length(partial_copies(from, from.mesh().ranks()[0]));
+  for (const int rank : to.mesh().ranks()) {
+    Numbers wanted;
+    Numbers found;
+    for (const std::int64_t place : plain_local(to, rank)) {
+      Numbers values;
+      for (int copy = 0; copy < copies; ++copy)
+        values.push_back(value_of(sample.taken[place], copy));
+      wanted.push_back(reduce_all(values, op));
+      values.clear();
+      for (const int other : partial_copies(to, rank))
+        values.push_back(outputs[other].at(found.size()));
+      found.push_back(reduce_all(values, op));
+    }
+    REQUIRE(found == wanted);
+  }
+}
+
+TEST_CASE("random reshards give what slicing the whole tensor gives") {
+  const std::array<std::string, 5> topologies{"full:8", "full:8", "ring:8", "ndv2", "line:8"};
+  for (int trial = 0; trial < trials(400); ++trial) {
+    Random random(trial);
+    const RandomReshard sample = random_reshard(random, 8);
+    INFO(trial, ": ", to_string(sample.reshard));
+    const CompileOptions options{.instances = random.one_in(4) ? 3 : 1};
+    const VerifiedSchedule schedule(parse_xml(
+        to_xml(resharded(sample.reshard, topologies[trial % 5], options).schedule()), "x.xml"));
+    const Machine& machine = trial % 16 == 0 ? emulated_cuda : machines[trial % 3];
+    check_outputs(sample, run_on(machine, schedule, sample.reshard));
+  }
+}
+
+TEST_CASE("reshards of many passes are right on every back end, in every width of element") {
+  for (const auto& [from, slice, to] : std::vector<std::array<const char*, 3>>{
+           {"67x96|3|S(0)", "...", "67x96|3|S(1)"},
+           {"50x131|2|S(1)", "::-1,1::2", "65x50|[2,1]|S(1)"},
+           {"6x40x22|2x2|P(avg),S(1)", "...", "6x40x22|2x2|S(2),R"},
+           {"97x35|2|S(1)", "...", "97x35|2|P(max)"}}) {
+    const Reshard reshard(layout_of(from), Slice(layout_of(from).shape(), slice), layout_of(to));
+    INFO(to_string(reshard));
+    std::vector<Workload> workloads;
+    for (const DataType type : {DataType::u8, DataType::bf16, DataType::f32, DataType::f64})
+      workloads.push_back({type, reshard.op().value_or(Op::sum)});
+    for (const Machine& machine : machines)
+      CHECK(run_seeded(resharded(reshard, "line:4"), workloads, machine) == "");
+  }
+}
+
+TEST_CASE("a reshard is planned once, and runs on the caller's buffers") {
+  const Layout rows = layout_of("2x3|3|S(0)");
+  std::array<std::vector<int>, 4> outputs;
+  std::array<bool, 4> was_kept{};
+  Communicator::threads(4, [&](Communicator& communicator) {
+    const int rank = communicator.rank();
+    const Layout columns = layout_of("2x3|3|S(1)");
+    const Plan plan = communicator.load(Reshard(rows, columns));
+    std::vector<int> input(rows.local_elements(rank));  // rank 2's is unallocated, and 3 is idle
+    outputs[rank].resize(columns.local_elements(rank));
+    for (int round = 0; round < 3; ++round) {
+      std::iota(input.begin(), input.end(), 10 * round + 3 * rank);
+      communicator.reshard(rows, columns, input.empty() ? Input{} : input,
+                           outputs[rank].empty() ? Output{} : outputs[rank]);
+    }
+    was_kept[rank] = &communicator.load(Reshard(rows, layout_of("2x3|3|S(-1)"))).collective() ==
+                     &plan.collective();
+  });
+  CHECK(outputs == std::array<std::vector<int>, 4>{{{20, 23}, {21, 24}, {22, 25}, {}}});
+  CHECK(was_kept == std::array{true, true, true, true});
+}
+
+TEST_CASE("an empty tensor and an idle rank need no buffers") {
+  for (const Machine& machine : machines) {
+    CHECK_NOTHROW(machine.threads(4, [](Communicator& communicator) {
+      for (const char* from : {"0x4|4|P", "0x4|4|S(0)"})
+        communicator.reshard(layout_of(from), layout_of("0x4|4|S(1)"), {}, {});
+      const Memory memory = communicator.allocate(16);
+      memory.write(0, std::array<std::byte, 16>{});
+      const int rank = communicator.rank();
+      communicator.reshard(layout_of("4|[1]|R"), layout_of("4|[2]|R"),
+                           rank == 1 ? Input{memory.address(), 4, DataType::i8} : Input{},
+                           rank == 2 ? Output{memory.address(), 4, DataType::i8} : Output{});
+    }));
+  }
+}
+
+TEST_CASE("a reshard refuses buffers and operations that are not its own") {
+  const auto refusal = [](int inputs, const RunOptions& options, const char* mesh = "2") {
+    return error_of<UsageError>([&] {
+      Communicator::threads(2, [&](Communicator& communicator) {
+        const Plan plan = communicator.load(
+            Reshard(layout_of("2x3|2|P(max)"), Layout::parse("2x3", mesh, "S(0)")));
+        const std::vector<float> input(communicator.rank() == 1 ? inputs : 6);
+        std::vector<float> output(3);
+        communicator.run(plan, input, output, options);
+      });
+    });
+  };
+  CHECK(refusal(6, {}) == "nothing was thrown");
+  CHECK(refusal(5, {}) == "error: rank 1: the input has shape 2x3, so it needs 6 elements, not 5");
+  CHECK(refusal(6, {.op = Op::sum}) == Containing("the reshard's operation is max, not sum"));
+  CHECK(refusal(6, {}, "[0,2]") == "error: a mesh names rank 2, but the communicator has 2 ranks");
+}
+
+}  // namespace
+}  // namespace tutti::test

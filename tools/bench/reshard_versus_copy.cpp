@@ -1,0 +1,74 @@
+// Reshards of a 4096x4096 f32 tensor on 2 ranks, beside memcpy on the same threads. Each rank
+// copies as many bytes as it must read or write, whichever is more. The two take turns, the input
+// is written anew before each, and the result is checked.
+#include <tutti/runtime/data/seeded_data.h>
+#include <tutti/runtime/data/timing.h>
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cstring>
+
+using namespace tutti;
+
+namespace {
+
+constexpr int ranks = 2;
+constexpr int turns = 21;
+
+struct Times {
+  std::vector<double> reshard;
+  std::vector<double> copy;
+};
+
+Times measure(Communicator& communicator, const Reshard& reshard) {
+  const int rank = communicator.rank();
+  const Plan plan = communicator.load(reshard);
+  const RankBuffers buffers(communicator, plan.collective(), {});
+  const SeededData data(plan.collective(), rank, {});
+  data.prepare(buffers);
+
+  const std::size_t bytes =
+      sizeof(float) * std::max(buffers.input().count(), buffers.output().count());
+  const Memory from = communicator.allocate(bytes);
+  const Memory to = communicator.allocate(bytes);
+  Times times;
+  for (int turn = 0; turn < turns; ++turn) {
+    data.write_input(buffers);
+    times.reshard.push_back(time_call(communicator, [&] { buffers.run(plan); }));
+    std::memset(from.address(), turn, bytes);
+    times.copy.push_back(
+        time_call(communicator, [&] { std::memcpy(to.address(), from.address(), bytes); }));
+  }
+  if (const WrongElements wrong = data.check(buffers); wrong.count > 0)
+    throw ProgramError(wrong.first);
+  return times;
+}
+
+/// The median turn, where a turn's time is its slower rank's.
+double milliseconds(std::vector<double> first, const std::vector<double>& second) {
+  std::ranges::transform(first, second, first.begin(), std::ranges::max);
+  return median(first) / 1e3;
+}
+
+}  // namespace
+
+int main() try {
+  fmt::print("{:<14}{:>14}{:>14}{:>8}\n", "", "reshard (ms)", "memcpy (ms)", "ratio");
+  for (const auto& [from, to] :
+       {std::pair{"S(0)", "S(1)"}, {"S(0)", "R"}, {"P", "S(0)"}, {"P", "R"}}) {
+    const Reshard reshard(Layout::parse("4096x4096", "2", from),
+                          Layout::parse("4096x4096", "2", to));
+    std::array<Times, ranks> times;
+    Communicator::threads(ranks, [&](Communicator& communicator) {
+      times[communicator.rank()] = measure(communicator, reshard);
+    });
+    const double ours = milliseconds(times[0].reshard, times[1].reshard);
+    const double copy = milliseconds(times[0].copy, times[1].copy);
+    fmt::print("{:<14}{:>14.2f}{:>14.2f}{:>8.2f}\n", fmt::format("{} to {}", from, to), ours, copy,
+               ours / copy);
+  }
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
+}

@@ -1,0 +1,90 @@
+#include <tutti/compiler/traffic.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/dsl/tensor/partition.h>
+#include <tutti/programs/reshard/reshard.h>
+#include <tutti/tools/cli/console.h>
+#include <tutti/tools/cli/flags.h>
+#include <tutti/tools/cli/heap.h>
+#include <tutti/tools/cli/loadings.h>
+#include <tutti/tools/cli/output.h>
+#include <tutti/tools/cli/progress_line.h>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace tutti::cli {
+namespace {
+
+Reshard read_reshard(const ReshardArguments& arguments) {
+  const LayoutArguments& from = arguments.from;
+  const Layout layout = Layout::parse(from.shape, from.mesh, from.placements);
+  ReshardChanges changes{.slice = arguments.slice};
+  if (arguments.to) changes.placements = parse_placements(*arguments.to);
+  if (arguments.to_mesh) changes.mesh = Mesh::parse(*arguments.to_mesh);
+  if (arguments.reshape) changes.reshape = parse_sizes(*arguments.reshape, "reshape");
+  return make_reshard(layout, changes);
+}
+
+/// With --nodes alone, the nodes share the ranks.
+Topology topology_for(const Reshard& reshard, TopologyArguments arguments) {
+  const int nodes = std::max(integer_flag("--nodes", arguments.nodes).value_or(1), 1);
+  if (arguments.name.empty())
+    arguments.name = fmt::format("full:{}", (reshard.end_rank() - 1) / nodes + 1);
+  return topology_of(arguments);
+}
+
+Program plan(const Reshard& reshard, const Topology& topology) {
+  keep_heap_on_huge_pages();
+  const ProgressLine progress("planning the reshard");
+  return reshard_program(reshard, topology);
+}
+
+std::string show(std::string_view end, const Layout& layout) {
+  constexpr int most_drawn = 256;
+  const std::string header = fmt::format("{} {}", end, to_string(layout));
+  return drawn_ranks(layout) > most_drawn ? header + '\n' : draw(layout, {.header = header});
+}
+
+void print_text(const Reshard& reshard, const Traffic& traffic) {
+  const Slice& slice = reshard.slice();
+  print_result(
+      fmt::format("{}\n{}{}\nReceived:  {} in all\nSent:      at most {} a rank\nScratch:   at "
+                  "most {} a rank\n",
+                  show("From", reshard.from()),
+                  slice.keeps_all() ? "" : fmt::format("Sliced [{}]\n\n", to_string(slice)),
+                  show("To", reshard.to()), counted(traffic.received, "element"), traffic.most_sent,
+                  traffic.most_scratch));
+}
+
+}  // namespace
+
+Status reshard_command(const ReshardArguments& arguments) {
+  const Reshard reshard = read_reshard(arguments);
+  const Topology topology = topology_for(reshard, arguments.topology);
+  ScheduleOutput output(arguments.output);
+  const VerifiedSchedule verified = output.compile(plan(reshard, topology), topology, "reshard");
+  const Traffic traffic = count_traffic(verified);
+  const bool is_written = output.write(verified.schedule());
+
+  const Pattern pattern = verified.schedule().pattern;
+  if (arguments.from.json)
+    print_json({{"shape", reshard.to().shape()},
+                {"mesh", to_string(reshard.to().mesh())},
+                {"to", to_string(reshard.to().placements())},
+                {"collective", name(pattern)},
+                {"received_elements", traffic.received},
+                {"max_sent_elements", traffic.most_sent},
+                {"scratch_elements", traffic.most_scratch}});
+  else
+    print_text(reshard, traffic);
+  if (!is_written) return Status::fine;
+  print_message(fmt::format("{}: {} on {}: {}", arguments.output.file.value_or(""),
+                            pattern == Pattern::custom ? "reshard" : name(pattern),
+                            counted(topology.ranks(), "rank"), describe_size(verified)));
+  if (pattern != Pattern::custom) print_message(describe_loadings(verified.verdict()));
+  return Status::fine;
+}
+
+}  // namespace tutti::cli
