@@ -102,17 +102,17 @@ class Pass {
 
   /// Cuts `bytes` of each of `count` chunks into transfers. An absent range is `{}`.
   template <class Visit>
-  TUTTI_DEVICE void for_each_transfer(const Operands<Range>& ranges, int count, std::int64_t bytes,
+  TUTTI_DEVICE void for_each_transfer(const Range& from, const Range& operand, const Range& to,
+                                      const Range& also_to, int count, std::int64_t bytes,
                                       Visit visit) const {
     // One call of `visit`, since a GPU inlines all of it.
     for (int chunk = 0; chunk < count; ++chunk)
       for (std::int64_t done = 0; done < bytes;) {
-        const Transfer transfer = has_boxes() ? next_transfer(ranges, done, bytes - done)
-                                              : Transfer{{{ranges.from[chunk]},
-                                                          {ranges.operand[chunk]},
-                                                          {ranges.to[chunk]},
-                                                          {ranges.also_to[chunk]}},
-                                                         bytes};
+        const Transfer transfer =
+            has_boxes()
+                ? widest_transfer(locate(from, done), locate(operand, done), locate(to, done),
+                                  locate(also_to, done), bytes - done)
+                : Transfer{{from[chunk]}, {operand[chunk]}, {to[chunk]}, {also_to[chunk]}, bytes};
         visit(transfer);
         done += transfer.rows * transfer.width;
       }
@@ -124,7 +124,7 @@ class Pass {
     const Range stage = (*this)[{BufferKind::input, 0}];
     for (int chunk = first; chunk < rank_.input_chunks; chunk += step)
       if (!is_padding(chunk))
-        mover.copy({{.from = {callers(call_.input)[chunk]}, .to = {stage[chunk]}}, bytes()});
+        mover.copy({.from = {callers(call_.input)[chunk]}, .to = {stage[chunk]}, .width = bytes()});
   }
 
   /// After the steps, likewise: takes the output off the stage, and does what no step does.
@@ -142,7 +142,7 @@ class Pass {
         if (count == 0) return mover.fill_identity(transfer);
         divides ? mover.divide(transfer, count) : mover.copy(transfer);
       };
-      for_each_transfer({.from = result, .to = output}, 1,
+      for_each_transfer(result, {}, output, {}, 1,
                         has_boxes() ? bytes_of(box_of(result).elements) : bytes(), settle);
     }
   }
@@ -195,16 +195,14 @@ class Pass {
   }
 
   /// The most rows that are evenly spaced in every range.
-  constexpr Transfer next_transfer(const Operands<Range>& ranges, std::int64_t done,
-                                   std::int64_t rest) const {
-    const Spot from = locate(ranges.from, done);
-    const Spot operand = locate(ranges.operand, done);
-    const Spot to = locate(ranges.to, done);
-    const Spot also_to = locate(ranges.also_to, done);
+  static constexpr Transfer widest_transfer(const Spot& from, const Spot& operand, const Spot& to,
+                                            const Spot& also_to, std::int64_t rest) {
     const std::int64_t width = std::min({rest, from.left, operand.left, to.left, also_to.left});
     std::int64_t rows = rest / width;
-    return {{from.take(width, rows), operand.take(width, rows), to.take(width, rows),
-             also_to.take(width, rows)},
+    return {from.take(width, rows),
+            operand.take(width, rows),
+            to.take(width, rows),
+            also_to.take(width, rows),
             width,
             rows};
   }

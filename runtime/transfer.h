@@ -6,16 +6,6 @@
 
 namespace tutti {
 
-/// `to = from op operand`, or `to = from` where there is no operand; and the same in `also_to`, if
-/// there is one. `to` may be `from` or `operand`.
-template <class Place>
-struct Operands {
-  Place from{};
-  Place operand{};
-  Place to{};
-  Place also_to{};
-};
-
 struct Rows {
   std::byte* first = nullptr;
   std::int64_t pitch = 0;
@@ -24,7 +14,13 @@ struct Rows {
   constexpr bool exist() const { return first != nullptr; }
 };
 
-struct Transfer : Operands<Rows> {
+/// `to = from op operand`, or `to = from` where there is no operand; and the same in `also_to`, if
+/// there is one. `to` may be `from` or `operand`.
+struct Transfer {
+  Rows from{};
+  Rows operand{};
+  Rows to{};
+  Rows also_to{};
   std::int64_t width = 0;  ///< In bytes.
   std::int64_t rows = 1;
 };

@@ -213,6 +213,8 @@ class Planner {
         std::vector<BoxTable::Entry>& entries = result_.table.ranks[rank].*buffer;
         parts.push_back({rank, length(entries)});
         entries.push_back({box});
+        require_within(std::ssize(entries), limits::chunks / topology_.ranks(),
+                       "boxes in one buffer");
       }
       return parts;
     };

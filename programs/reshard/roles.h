@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/dsl/support/index.h>
 #include <tutti/dsl/tensor/reshard.h>
 
 #include <vector>
@@ -22,7 +23,7 @@ class Roles {
   int rank_at(int position) const { return ranks_[position]; }
 
   /// Its shard plus its lane, or `none` outside the mesh.
-  int group_of(int rank) const { return seats_[rank].group; }
+  int group_of(int rank) const { return rank < length(seats_) ? seats_[rank].group : none; }
 
   int replica_of(int rank) const { return seats_[rank].replica; }
 

@@ -111,20 +111,21 @@ void Interpreter::execute(Cursor& cursor, const Pass& pass) {
   const StepType type = command.type;
   if (type == StepType::nop) return;
 
+  // References, since copying a Range that was just made stalls the processor.
+  static constexpr Range absent;
   const Range src = reads_src(type) ? pass[command.src] : Range{};
   const Range dst = writes_dst(type) ? pass[command.dst] : Range{};
-  const Range in = receives(type) ? open_message(cursor, pass) : src;
-  const Range out = sends(type) ? address_message(cursor, pass, writes_dst(type) ? dst : src) : dst;
-  const Range operand = receives(type) ? src : dst;
-  const Range result = writes_dst(type) ? dst : out;
+  const Range& own = writes_dst(type) ? dst : src;
+  const Range received = receives(type) ? open_message(cursor, pass) : Range{};
+  const Range sent = sends(type) ? address_message(cursor, pass, own) : Range{};
+  const Range& in = receives(type) ? received : src;
+  const Range& operand = receives(type) ? src : dst;
+  const Range& result = writes_dst(type) ? dst : sent;
   const bool streams =
       streams_ && !sends(type) && !command.signals && command.dst.buffer != BufferKind::scratch;
   if (reduces(type) || result != in)
-    pass.for_each_transfer({.from = in,
-                            .operand = reduces(type) ? operand : Range{},
-                            .to = result,
-                            .also_to = out == result ? Range{} : out},
-                           command.count, pass.bytes(command),
+    pass.for_each_transfer(in, reduces(type) ? operand : absent, result,
+                           sent == result ? absent : sent, command.count, pass.bytes(command),
                            [&](const Transfer& transfer) { mover_.move(transfer, streams); });
 
   // These stores publish all of the above.

@@ -145,7 +145,10 @@ void Mover::move(const Transfer& transfer, bool streams) const {
   else if (transfer.to.first != transfer.from.first)
     (streams ? stream_rows : copy)(transfer);
   if (transfer.also_to.exist())
-    copy({{.from = transfer.to, .to = transfer.also_to}, transfer.width, transfer.rows});
+    copy({.from = transfer.to,
+          .to = transfer.also_to,
+          .width = transfer.width,
+          .rows = transfer.rows});
 }
 
 void Mover::copy(const Transfer& transfer) {

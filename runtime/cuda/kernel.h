@@ -73,11 +73,8 @@ class Interpreter {
     const Range in = receives(type) ? slot(pass, entry_.incoming, taken_++) : src;
     const Range out = sends(type) ? slot(pass, entry_.outgoing, sent_++) : Range{};
     const Range operand = receives(type) ? src : dst;
-    pass.for_each_transfer({.from = in,
-                            .operand = reduces(type) ? operand : Range{},
-                            .to = writes_dst(type) ? dst : out,
-                            .also_to = writes_dst(type) ? out : Range{}},
-                           command.count, pass.bytes(command),
+    pass.for_each_transfer(in, reduces(type) ? operand : Range{}, writes_dst(type) ? dst : out,
+                           writes_dst(type) ? out : Range{}, command.count, pass.bytes(command),
                            [&](const Transfer& transfer) { mover_.move(transfer); });
 
     block_.barrier();

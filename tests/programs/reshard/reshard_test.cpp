@@ -96,6 +96,7 @@ TEST_CASE("relays are ranks that need the data, where there are such") {
   CHECK(ring.received == 7 * 64);
   CHECK(ring.most_scratch == 0);
   CHECK(traffic_of("64|[0]|R", "64|[3]|R", "line:4").received == 3 * 64);
+  CHECK(traffic_of("64|[0]|R", "64|[5]|R", "ring:7").received == 2 * 64);  // past both meshes
   CHECK(traffic_of("64|[0,4]|R", "64|[3]|R", "line:5").received == 64);
 }
 
@@ -158,6 +159,8 @@ TEST_CASE("planning goes by the cell") {
         }) == Containing("more than the limit of 1048576 cells"));
   CHECK(error_of<UsageError>([] { resharded(between("16384|16384|P", "16384|16384|R")); }) ==
         Containing("more than the limit of 4194304 boxes"));
+  CHECK(error_of<UsageError>([] { resharded(between("8192|8192|S(0)", "8192|[0]|R")); }) ==
+        Containing("more than the limit of 2048 boxes in one buffer"));
 }
 
 TEST_CASE("with no placements given, what is sharded stays sharded") {

@@ -74,8 +74,9 @@ TEST_CASE("a copy of rows takes any alignment and any width, round the caches or
       std::vector<std::byte> wanted(from.size());
       for (int row = 0; row < rows; ++row)
         std::copy_n(&from[3 + row * 1400], width, &wanted[start + row * pitch]);
-      mover.move({{.from = {&from[3], 1400}, .to = {&to[start], pitch}}, width, rows},
-                 start % 2 == 0);
+      mover.move(
+          {.from = {&from[3], 1400}, .to = {&to[start], pitch}, .width = width, .rows = rows},
+          start % 2 == 0);
       CHECK(to == wanted);
     }
 }
