@@ -21,7 +21,7 @@ void require_collective(Target target, const Collective& collective) {
   const Pattern pattern = header_pattern(collective);
   if (collective.boxes() != nullptr && pattern == Pattern::custom)
     throw ProgramError(fmt::format("this does not fit {}: a reshard loads there only where it is a "
-                                   "standard collective on equal ranges",
+                                   "standard collective on equal ranges, with no idle rank",
                                    name(target)),
                        "use --target tutti");
   if (!rules_of(target).spelling(pattern).empty()) return;

@@ -54,9 +54,9 @@ Server make(const Family& family, std::string_view name) {
   const std::int64_t b =
       is_grid ? parse_integer(sizes.substr(std::min(cross + 1, sizes.size()))).value_or(0) : 1;
   if (a < 1 || b < 1 || a > limits::ranks / b)
-    throw UsageError(
-        fmt::format("topology '{}' needs a number of ranks from 1 to {}", name, limits::ranks),
-        fmt::format("write it like {}:{}", kind, is_grid ? "4x4" : "8"));
+    throw UsageError(fmt::format("topology '{}' needs a number of ranks from 1 to {}{}", name,
+                                 limits::ranks, is_grid ? ", in two dimensions" : ""),
+                     fmt::format("write it like {}:{}", kind, is_grid ? "4x4" : "8"));
   Server server = family.make(static_cast<int>(a), static_cast<int>(b));
   server.inside.name = fmt::format("{}:{}", kind, a) + (is_grid ? fmt::format("x{}", b) : "");
   return server;

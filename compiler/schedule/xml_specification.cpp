@@ -28,6 +28,27 @@ std::string_view needed_text(XmlDocument& document, pugi::xml_node node, const c
   document.fail(element.line(), fmt::format("<{}> needs the attribute {}", node.name(), name));
 }
 
+/// A layout or a slice that was passed over would change what the file means.
+void check_names(const XmlDocument& document, pugi::xml_node extras) {
+  for (const pugi::xml_node node : extras.children())
+    for (const char* name : {"from", "slice", "to"})
+      if (same_name(node.name(), name) && node != extras.child(name))
+        document.fail(document.line_of(node),
+                      node.name() == std::string_view(name)
+                          ? fmt::format("<{}> stands twice", name)
+                          : fmt::format("<{}> must be spelt <{}>", node.name(), name));
+}
+
+/// Any trace will do, since boxes must never be taken for equal ranges.
+bool is_reshard(pugi::xml_node extras) {
+  const auto is_trace = [](pugi::xml_node node) {
+    const std::string_view name = node.name();
+    return name == "from" || name == "slice" || name == "to" || name == "input" ||
+           (name == "output" && !node.attribute("strides").empty());
+  };
+  return !extras.find_node(is_trace).empty();
+}
+
 Layout read_layout(XmlDocument& document, pugi::xml_node extras, const char* end) {
   const pugi::xml_node node = extras.child(end);
   if (node.empty())
@@ -101,8 +122,8 @@ Collective read_specification(XmlDocument& document, pugi::xml_node node,
     element.fail("version", fmt::format("is not {}, which this tutti reads", extras_version),
                  "use a later release");
   std::shared_ptr<BoxTable> table;
-  if (!node.child("from").empty() || !node.child("to").empty())
-    table = std::make_shared<BoxTable>(BoxTable{read_reshard(document, node)});
+  check_names(document, node);
+  if (is_reshard(node)) table = std::make_shared<BoxTable>(BoxTable{read_reshard(document, node)});
 
   std::vector<Parts> parts;
   for (const pugi::xml_node child : node.children("rank")) {

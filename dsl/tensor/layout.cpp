@@ -99,10 +99,11 @@ struct Layout::State {
 
 Layout::Layout(Sizes shape, Mesh mesh, std::vector<Placement> placements) {
   if (placements.size() != mesh.shape().size())
-    throw UsageError(fmt::format("{} is {}, but the mesh has {}", to_string(placements),
-                                 counted(length(placements), "placement"),
-                                 counted(length(mesh.shape()), "dimension")),
-                     "give one placement for each dimension of the mesh");
+    throw UsageError(
+        fmt::format("{} is {}, but the mesh has {}", to_string(placements),
+                    counted(length(placements), "placement"),
+                    counted(length(mesh.shape()), "dimension")),
+        "give one placement for each dimension of the mesh; [2,4] is two ranks, and 2x4 a grid");
   const std::int64_t elements = count_elements(shape);
   State state{std::move(shape), elements, std::move(mesh), std::move(placements)};
   for (const std::int64_t size : state.shape) state.lists.push_back({IndexList(size)});

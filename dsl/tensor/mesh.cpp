@@ -56,7 +56,6 @@ Mesh parse_nested(Scanner& scanner) {
             fmt::format("it is ragged: a list of {} follows a list of {}", counts.back(), others));
     }
   }
-  scanner.finish();
   return Mesh(std::move(shape), std::move(ranks));
 }
 
@@ -82,7 +81,12 @@ Mesh::Mesh(std::vector<int> shape, std::vector<int> ranks)
 }
 
 Mesh Mesh::parse(std::string_view text) {
-  if (Scanner scanner("mesh", text); scanner.sees("[")) return parse_nested(scanner);
+  Scanner scanner("mesh", text);
+  if (const bool from_torch = scanner.take("tensor("); scanner.sees("[")) {
+    Mesh mesh = parse_nested(scanner);
+    scanner.finish(from_torch ? ")" : "");
+    return mesh;
+  }
   const Sizes shape = parse_sizes(text, "mesh");
   count_ranks(shape);
   return Mesh({shape.begin(), shape.end()});

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -74,12 +75,19 @@ Placement read_placement(Scanner& scanner) {
 
 std::vector<Placement> parse_placements(std::string_view text) {
   Scanner scanner("placements", text);
+  if (scanner.take("placements")) scanner.expect("=");
   const std::string_view closing = scanner.take_opening();
   const auto is_done = [&] { return closing.empty() ? scanner.at_end() : scanner.sees(closing); };
   std::vector<Placement> placements;
   do {
+    // PyTorch's short form has no commas: "RS(0)R".
+    while (std::ranges::any_of(std::array{"RR", "RS", "RP", "R_"},
+                               [&](const char* two) { return scanner.sees(two); })) {
+      scanner.take("R");
+      placements.emplace_back(Replicate{});
+    }
     placements.push_back(read_placement(scanner));
-    scanner.take(",");  // PyTorch's short form has none
+    scanner.take(",");
   } while (!is_done());
   scanner.finish(closing);
   return placements;

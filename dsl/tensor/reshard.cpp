@@ -10,7 +10,7 @@
 namespace tutti {
 namespace {
 
-const Layout& with_shape_of(const Layout& from, const Layout& to) {
+Layout with_shape_of(const Layout& from, const Layout& to) {
   if (from.shape() != to.shape())
     throw UsageError(fmt::format("a reshard cannot turn shape {} into {}",
                                  format_sizes(from.shape()), format_sizes(to.shape())),

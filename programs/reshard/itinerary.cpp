@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <unordered_map>
 #include <utility>
@@ -16,18 +17,19 @@
 namespace tutti {
 namespace {
 
-void require_within(std::int64_t count, std::int64_t limit, std::string_view what) {
+void require_within(std::int64_t count, std::int64_t limit, std::string_view what,
+                    std::string_view help = "use fewer ranks, or fewer ranges") {
   if (count > limit)
     throw UsageError(fmt::format("the reshard needs more than the limit of {} {}", limit, what),
-                     "go by way of a layout that is sharded along its first dimension, or use "
-                     "fewer ranks");
+                     std::string(help));
 }
 
-/// A hop whose sender may be left to a rota of replicas.
+/// One message from a rota of replicas: to a rank of their own node, or into another node, for all
+/// that need it there.
 struct Delivery {
-  Hop hop{};
-  const Rota* senders = nullptr;
-  std::int64_t booked_at = 0;
+  std::vector<int> takers;
+  const Rota& senders;
+  std::int64_t booked_at;
 };
 
 /// One cell, in one lane.
@@ -50,7 +52,8 @@ class Planner {
         all_take_(reshard.op() == Op::avg),
         inward_(topology, Router::Flow::to_roots),
         outward_(topology, Router::Flow::from_roots),
-        turns_(topology.nodes().size()),
+        entries_(topology.nodes().size()),
+        exits_(topology.nodes().size()),
         result_(result) {}
 
   void plan() {
@@ -59,7 +62,9 @@ class Planner {
         std::ssize(holders_.lanes()) *
         (length(holders_.copies()) + length(needers_.copies()) * length(needers_.replicas()));
     for_each_cell(from_, to_, [&, cells = std::int64_t{0}](const Cell&) mutable {
-      require_within(++cells, limits::cells, "cells");
+      require_within(
+          ++cells, limits::cells, "cells",
+          "use fewer ranks; or reshape between layouts that shard only their first dimension");
       require_within(cells * boxes_a_cell, limits::boxes, "boxes");
       return true;
     });
@@ -137,11 +142,6 @@ class Planner {
     }
   }
 
-  /// The one of a node's ranks by which a piece enters or leaves it.
-  int choose_gate(int node, std::span<const int> ranks) {
-    return ranks[turns_[node]++ % ranks.size()];
-  }
-
   /// The replicas that hold a group's cells, by node.
   std::map<int, Rota>& rotas_of(int group) {
     std::map<int, Rota>& rotas = rotas_[group];
@@ -156,17 +156,12 @@ class Planner {
 
   void add_deliveries(Job& job, std::vector<int> lacking, std::int64_t elements) {
     std::map<int, Rota>& rotas = rotas_of(job.group);
-    const auto book = [&](int node, int rank) {
-      job.deliveries.push_back({{none, rank}, &rotas[node], rotas[node].book(elements)});
-    };
     for_each_node(std::move(lacking), [&](int node, std::span<const int> ranks) {
-      const int gate = rotas.contains(node) ? none : choose_gate(node, ranks);
-      if (gate != none) book(anywhere, gate);
-      for (const int rank : ranks)
-        if (gate == none)
-          book(node, rank);
-        else if (rank != gate)
-          job.deliveries.push_back({.hop = {gate, rank}});
+      const bool is_held_there = rotas.contains(node);
+      Rota& senders = rotas[is_held_there ? node : anywhere];
+      const std::size_t each = is_held_there ? 1 : ranks.size();
+      for (auto first = ranks.begin(); first != ranks.end(); first += each)
+        job.deliveries.push_back({{first, first + each}, senders, senders.book(elements)});
     });
   }
 
@@ -176,8 +171,8 @@ class Planner {
     std::vector<std::int64_t> cuts{elements};
     for (const Job& job : jobs) {
       if (reduces()) job.owners.add_handovers({0, elements}, cuts);
-      for (const auto& [hop, senders, at] : job.deliveries)
-        if (senders != nullptr) senders->add_handovers({at, at + elements}, cuts);
+      for (const auto& [takers, senders, at] : job.deliveries)
+        senders.add_handovers({at, at + elements}, cuts);
     }
     std::ranges::sort(cuts);
     cuts.erase(std::ranges::unique(cuts).begin(), cuts.end());
@@ -205,7 +200,7 @@ class Planner {
     require_within(boxes_ += length(givers) + length(job.takers) + length(job.blanks),
                    limits::boxes, "boxes");
     require_within(hops_ += length(way.reductions) + length(way.sends), limits::operations / 2,
-                   "messages");
+                   "messages", "use fewer ranks, or a topology that needs fewer relays");
 
     const auto enter = [&](const std::vector<int>& ranks, auto buffer, const Box& box) {
       std::vector<RankPart> parts;
@@ -227,8 +222,9 @@ class Planner {
   /// This and the next give the givers, ascending.
   std::vector<int> route_copy(const Job& job, std::int64_t middle, Itinerary& way) {
     std::vector<Hop> wishes;
-    for (const auto& [hop, senders, at] : job.deliveries)
-      wishes.push_back({senders == nullptr ? hop.from : senders->rank_at(at + middle), hop.to});
+    for (const auto& [takers, senders, at] : job.deliveries)
+      std::ranges::copy(fan_out(senders.rank_at(at + middle), takers, entries_),
+                        std::back_inserter(wishes));
     way.sends =
         outward_.route(rotas_of(job.group)[anywhere].ranks, std::move(wishes), way.elements);
 
@@ -257,18 +253,20 @@ class Planner {
     }
     std::ranges::sort(givers);
 
-    way.reductions = inward_.route({&owner, 1}, fan_out(owner, givers), way.elements);
+    way.reductions = inward_.route({&owner, 1}, fan_out(owner, givers, exits_), way.elements);
     std::ranges::reverse(way.reductions);
     for (Hop& hop : way.reductions) std::swap(hop.from, hop.to);
-    way.sends = outward_.route({&owner, 1}, fan_out(owner, job.takers), way.elements);
+    way.sends = outward_.route({&owner, 1}, fan_out(owner, job.takers, entries_), way.elements);
     return givers;
   }
 
-  /// A tree that crosses once to each other node.
-  std::vector<Hop> fan_out(int root, const std::vector<int>& ranks) {
+  /// A tree that crosses once to each other node, whose ranks take turns as its gate.
+  std::vector<Hop> fan_out(int root, const std::vector<int>& ranks,
+                           std::vector<std::size_t>& turns) const {
     std::vector<Hop> hops;
     for_each_node(ranks, [&](int node, std::span<const int> members) {
-      const int gate = node == topology_.node_of(root) ? root : choose_gate(node, members);
+      const int gate =
+          node == topology_.node_of(root) ? root : members[turns[node]++ % members.size()];
       if (gate != root) hops.push_back({root, gate});
       // Each gate starts after itself, so that they do not all start at one rank.
       const std::size_t first = std::ranges::upper_bound(members, gate) - members.begin();
@@ -287,7 +285,8 @@ class Planner {
   bool all_take_;
   Router inward_;
   Router outward_;
-  std::vector<std::size_t> turns_;  // by node
+  std::vector<std::size_t> entries_;  // these two count the turns of each node
+  std::vector<std::size_t> exits_;
   // These three are by group.
   std::unordered_map<int, std::map<int, Rota>> rotas_;
   std::unordered_map<int, std::size_t> copy_turns_;

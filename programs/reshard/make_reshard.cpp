@@ -35,30 +35,74 @@ double count_moved(const Reshard& reshard, double most) {
   return for_each_cell(Side(reshard.from(), reshard.slice()), to, count) ? moved : unaffordable;
 }
 
-/// Tries every dimension of the tensor for each of the `open` shards. Of those that move least it
-/// takes the most even, and of those the first.
-Reshard choose_dimensions(const Layout& from, const Slice& slice, const Sizes& shape,
-                          const Mesh& mesh, std::vector<Placement> placements,
-                          const std::vector<int>& open) {
+/// The shard of `shape` that takes what `shard` took of dimension `dim`, before a reshape from
+/// `old`.
+std::optional<Shard> follow_reshape(Shard shard, const Sizes& old, int dim, const Sizes& shape) {
+  constexpr std::int64_t most_splits = 1024;  // each is a cell
+  if (count_elements(shape) == 0) return std::nullopt;
+  std::int64_t before = count_elements(std::span(old).first(dim));
+  for (shard.dim = 0; shard.dim < length(shape) && before >= shape[shard.dim]; ++shard.dim) {
+    if (before % shape[shard.dim] != 0) return std::nullopt;
+    before /= shape[shard.dim];
+  }
+  if (shard.dim == length(shape) || before > most_splits / shard.split_factor) return std::nullopt;
+  shard.split_factor *= before;
+  for (std::int64_t& size : shard.sizes) size *= shape[shard.dim] / old[dim];
+  return shard;
+}
+
+/// What a placement may become. The plainest come first.
+std::vector<Placement> candidates_for(const Placement& placement, int ranks, const Slice& slice,
+                                      const Sizes& shape) {
+  if (!std::holds_alternative<Shard>(placement)) return {placement};
+  if (shape.empty()) return {Replicate{}};
+  Shard shard = std::get<Shard>(placement);
+  const std::optional<int> dim = slice.picks()[shard.dim].result_dim;
+  if (!slice.keeps(shard.dim) || length(shard.sizes) != ranks) shard.sizes.clear();
+  if (dim && shape == slice.shape()) {
+    shard.dim = *dim;
+    // A shard whose own dimension is gone may come to cut this one first.
+    const bool drops = !std::ranges::all_of(
+        slice.picks(), [](const Slice::Pick& pick) { return pick.result_dim.has_value(); });
+    if (shard.sizes.empty() || !drops) return {shard};
+    return {shard, Shard{*dim}};
+  }
+
+  std::vector<Placement> candidates;
+  for (int other = 0; other < length(shape); ++other) candidates.emplace_back(Shard{other});
+  if (const auto followed = dim ? follow_reshape(shard, slice.shape(), *dim, shape) : std::nullopt;
+      followed && *followed != Shard{followed->dim})
+    candidates.emplace_back(*followed);
+  return candidates;
+}
+
+/// Of the choices that move least it takes the most even, and of those the first.
+Reshard choose_least(const Layout& from, const Slice& slice, const Sizes& shape, const Mesh& mesh,
+                     const std::vector<std::vector<Placement>>& candidates) {
   constexpr int most_choices = 4096;
-  const double choices = std::pow(length(shape), length(open));
-  if (choices > most_choices)
-    throw UsageError(
-        fmt::format("there are more than the limit of {} ways to shard the result", most_choices),
-        "give its placements");
+  int choices = 1;
+  for (const std::vector<Placement>& some : candidates)
+    if (choices *= length(some); choices > most_choices)
+      throw UsageError(
+          fmt::format("there are more than the limit of {} ways to shard the result", most_choices),
+          "give its placements");
   const auto reshard_for = [&](int choice) {
-    for (auto along = open.rbegin(); along != open.rend(); ++along, choice /= length(shape))
-      placements[*along] = Shard{.dim = choice % length(shape)};
+    std::vector<Placement> placements(candidates.size());
+    for (int along = length(candidates) - 1; along >= 0; choice /= length(candidates[along--]))
+      placements[along] = candidates[along][choice % length(candidates[along])];
     return Reshard(from, slice, Layout(shape, mesh, placements));
   };
-  int best = 0;
+
+  std::optional<int> best;
   std::pair<double, std::int64_t> least{unaffordable, 0};
-  for (int choice = 0; choice < choices && choices > 1; ++choice) {
-    const Reshard reshard = reshard_for(choice);
-    const std::pair cost{count_moved(reshard, least.first), reshard.to().most_local_elements()};
-    if (cost < least) std::tie(best, least) = std::pair(choice, cost);
-  }
-  return reshard_for(best);
+  for (int choice = 0; choice < choices && choices > 1; ++choice) try {
+      const Reshard reshard = reshard_for(choice);
+      const std::pair cost{count_moved(reshard, least.first), reshard.to().most_local_elements()};
+      if (!best || cost < least) std::tie(best, least) = std::pair(choice, cost);
+    } catch (const UsageError&) {
+      continue;  // its sizes do not add up
+    }
+  return reshard_for(best.value_or(0));
 }
 
 }  // namespace
@@ -75,26 +119,11 @@ Reshard make_reshard(const Layout& from, const ReshardChanges& changes) {
                     counted(length(mesh.shape()), "dimension"), to_string(from.placements())),
         "give the new placements too");
 
-  std::vector<Placement> placements = from.placements();
-  std::vector<int> open;
-  for (int along = 0; along < length(placements); ++along) {
-    auto* shard = std::get_if<Shard>(&placements[along]);
-    if (shard == nullptr) continue;
-    const std::optional<int> kept = slice.picks()[shard->dim].result_dim;
-    if (shape.empty()) {
-      placements[along] = Replicate{};
-    } else if (!kept || shape != slice.shape()) {
-      open.push_back(along);
-    } else {
-      if (!slice.keeps(shard->dim) || mesh.shape() != from.mesh().shape()) shard->sizes.clear();
-      shard->dim = *kept;
-    }
-  }
-  // Given sizes hold only while no other shard comes to cut their dimension.
-  for (Placement& placement : placements)
-    if (auto* shard = std::get_if<Shard>(&placement); shard != nullptr && !open.empty())
-      shard->sizes.clear();
-  return choose_dimensions(from, slice, shape, mesh, std::move(placements), open);
+  std::vector<std::vector<Placement>> candidates;
+  for (int along = 0; along < length(mesh.shape()); ++along)
+    candidates.push_back(
+        candidates_for(from.placements()[along], mesh.shape()[along], slice, shape));
+  return choose_least(from, slice, shape, mesh, candidates);
 }
 
 }  // namespace tutti

@@ -1,7 +1,10 @@
 // Writes the itineraries as sends and reductions.
+#include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/programs/reshard/itinerary.h>
 #include <tutti/programs/reshard/reshard.h>
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <memory>
@@ -22,6 +25,14 @@ Sources sum_of(const std::vector<RankPart>& givers) {
 }
 
 Collective specify(BoxTable table, const std::vector<Itinerary>& pieces) {
+  std::int64_t listed = 0;
+  for (const Itinerary& way : pieces)
+    if (!way.reductions.empty()) listed += std::ssize(way.takers) * std::ssize(sum_of(way.givers));
+  if (listed > limits::step_chunks)
+    throw UsageError(fmt::format("the reshard's sums list {} sources, past the limit of {}", listed,
+                                 limits::step_chunks),
+                     "reduce to a sharded layout first, and replicate that");
+
   Collective collective(std::make_shared<const BoxTable>(std::move(table)));
   std::vector<Source> origins(collective.ranks());
   for (const Itinerary& way : pieces) {

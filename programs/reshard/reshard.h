@@ -14,7 +14,7 @@ namespace tutti {
 /// What is to be different about a tensor. The slice comes before the reshape.
 struct ReshardChanges {
   /// Unset, each mesh dimension that shards goes on sharding: the same dimension of the tensor
-  /// where that is still there, and otherwise the one that moves least.
+  /// where that is still there, and otherwise in the way that moves least.
   std::optional<std::vector<Placement>> placements{};
   std::optional<Mesh> mesh{};
   std::optional<std::string> slice{};  ///< In Python's notation.

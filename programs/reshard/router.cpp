@@ -70,7 +70,7 @@ std::vector<Hop> Router::search(std::span<const int> roots, const std::vector<Ho
       std::vector<Hop> path;
       for (int rank = goal; !vertex(rank).in_tree; rank = vertex(rank).parent)
         path.push_back({vertex(rank).parent, rank});
-      std::for_each(path.rbegin(), path.rend(), join);
+      for (; !path.empty(); path.pop_back()) join(path.back());
     }
   return hops;
 }

@@ -87,11 +87,11 @@ class DeviceExecutor final : public Executor {
     // A rank that has no part in a reshard need not know its type.
     int leader = 0;
     while (leader + 1 < length(calls_) && script_.is_idle(leader)) ++leader;
-    for (int rank = 0; rank < length(calls_); ++rank) {
-      if (script_.is_idle(rank)) calls_[rank].type = calls_[leader].type;
-      if (calls_[rank].number != calls_[leader].number ||
-          signature(calls_[rank]) != signature(calls_[leader]))
-        throw disagreement(leader, signature(calls_[leader]), rank, signature(calls_[rank]));
+    for (int peer = 0; peer < length(calls_); ++peer) {
+      if (script_.is_idle(peer)) calls_[peer].type = calls_[leader].type;
+      if (calls_[peer].number != calls_[leader].number ||
+          signature(calls_[peer]) != signature(calls_[leader]))
+        throw disagreement(leader, signature(calls_[leader]), peer, signature(calls_[peer]));
     }
     launched_.store(calls_[0].number);
     if (calls_[0].part_count == 0) return;

@@ -30,8 +30,12 @@ Reshard read_reshard(const ReshardArguments& arguments) {
 /// With --nodes alone, the nodes share the ranks.
 Topology topology_for(const Reshard& reshard, TopologyArguments arguments) {
   const int nodes = std::max(integer_flag("--nodes", arguments.nodes).value_or(1), 1);
-  if (arguments.name.empty())
-    arguments.name = fmt::format("full:{}", (reshard.end_rank() - 1) / nodes + 1);
+  if (!arguments.name.empty()) return topology_of(arguments);
+  if (reshard.end_rank() % nodes != 0)
+    throw UsageError(
+        fmt::format("{} do not divide among {} nodes", counted(reshard.end_rank(), "rank"), nodes),
+        "name each node's machine with --topology");
+  arguments.name = fmt::format("full:{}", reshard.end_rank() / nodes);
   return topology_of(arguments);
 }
 

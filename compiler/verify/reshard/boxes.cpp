@@ -63,11 +63,21 @@ class BoxChecker {
     for (const auto& [number, shard] : shards) check_outputs(shard);
     if (findings_.failed()) return;
     for (const auto& [number, shard] : shards) check_sources(shard);
+    for (int rank = 0; rank < collective_.ranks() && !findings_.failed(); ++rank)
+      for (int part = 0; part < length(inputs_[rank]); ++part)
+        if (!inputs_[rank][part].is_needed)
+          fail(table_.ranks[rank].inputs[part].line,
+               fmt::format("input box {} of rank {} is the source of no output", part, rank));
   }
 
  private:
   /// The ranks with one shard of the target: by Partial copy, its replicas.
   using Holders = std::vector<std::vector<int>>;
+
+  struct Input {
+    Box lifted;
+    bool is_needed = false;
+  };
 
   void fail(int line, std::string message) {
     findings_.error(Kind::malformed, line, std::move(message));
@@ -97,7 +107,7 @@ class BoxChecker {
     copies_[rank] = number_among<Partial>(from_, rank);
     const View view(from_, rank);
     for (const BoxTable::Entry& entry : table_.ranks[rank].inputs)
-      inputs_[rank].push_back(lift(entry, {&view}));
+      inputs_[rank].push_back({lift(entry, {&view})});
   }
 
   void check_outputs(const Holders& shard) {
@@ -133,10 +143,13 @@ class BoxChecker {
       std::vector<std::vector<int>> taken;
       for (const std::vector<int>& replicas : shard)
         taken.push_back(copies_in(replicas, part, wanted));
-      if (!make_the_value(taken))
-        blame(first, part,
-              shard.size() > 1 ? "and the other Partial copies do not come to the whole value"
-                               : "does not take each Partial copy of the source once");
+      if (make_the_value(taken)) continue;
+      if (shard.size() > 1)
+        blame(first, part, "and the other Partial copies do not come to the whole value");
+      else if (from_.op())
+        blame(first, part, "does not take each Partial copy of the source once");
+      else
+        blame(first, part, fmt::format("must have 1 source, not {}", taken[0].size()));
     }
   }
 
@@ -151,7 +164,8 @@ class BoxChecker {
       for (const Source& source : sources)
         for (int giver = source.rank; giver < source.rank + source.ranks; ++giver) {
           copies.push_back(copies_[giver]);
-          if (const Box& given = inputs_[giver][source.index]; given != wanted)
+          inputs_[giver][source.index].is_needed = true;
+          if (const Box& given = inputs_[giver][source.index].lifted; given != wanted)
             blame(rank, part,
                   fmt::format("is the tensor's elements {}, but its source is {}",
                               to_string(wanted), to_string(given)),
@@ -192,8 +206,8 @@ class BoxChecker {
   View slice_{table_.reshard.slice()};
   int line_;
   Findings& findings_;
-  std::vector<std::vector<Box>> inputs_;  // by rank and part, lifted
-  std::vector<int> copies_;               // by rank: which Partial copy of the source it has
+  std::vector<std::vector<Input>> inputs_;  // by rank and part
+  std::vector<int> copies_;                 // by rank: which Partial copy of the source it has
 };
 
 }  // namespace

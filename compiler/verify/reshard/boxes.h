@@ -2,7 +2,7 @@
 // takes any table that is right.
 //
 //   malformed     Each box lies within its local tensor, and in one range of each dimension.
-//                 The boxes of an output cover it exactly once.
+//                 The boxes of an output cover it exactly once. Each box of an input is needed.
 //                 Ranks with the same shard of the target have the same boxes.
 //   wrong-result  Each source of an output box holds the same elements of the tensor.
 //                 Replicas take the same Partial copies.

@@ -54,8 +54,8 @@ Cover check_cover(std::span<const BoxTable::Entry> entries, std::int64_t element
     for (const Axis axis : box.axes)
       if (axis.stride == 0 || !strides.insert(axis.stride).second)
         return {Cover::Kind::overlap, box.offset + axis.stride};
-    if (strides.size() > most_axes || (made += std::size_t{1} << strides.size()) > most_terms)
-      return {Cover::Kind::too_intricate};
+    made += std::size_t{1} << std::min(strides.size(), most_axes);
+    if (strides.size() > most_axes || made > most_terms) return {Cover::Kind::too_intricate};
     all_strides.insert(strides.begin(), strides.end());
     Polynomial& terms = families[strides];
     const std::size_t first = terms.size();
@@ -68,7 +68,8 @@ Cover check_cover(std::span<const BoxTable::Entry> entries, std::int64_t element
     for (const std::int64_t stride : all_strides) {
       if (strides.contains(stride)) continue;
       collect(terms);
-      if ((made += terms.size() + 1) > most_terms) return {Cover::Kind::too_intricate};
+      made += terms.size() + 1;
+      if (made > most_terms) return {Cover::Kind::too_intricate};
       multiply(terms, stride);
     }
     difference.insert(difference.end(), terms.begin(), terms.end());

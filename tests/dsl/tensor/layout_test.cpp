@@ -48,6 +48,8 @@ TEST_CASE("every notation of a layout reads alike") {
         "(8, 6,) | 2 x 1 x 2 x 2 | [dist.Shard(0), Replicate(), Partial(reduce_op='sum'), "
         "_StridedShard(split_factor=3, dim=1),]"})
     CHECK(layout_of(text) == plain);
+  CHECK(layout_of("4 | tensor([[[0, 1]]]) | placements=RRS(0)") ==
+        layout_of("4 | 1x1x2 | R,R,S(0)"));
   CHECK(to_string(layout_of("[] | [5] | Partial(product)")) == "[] on mesh [5] as P(prod)");
   CHECK(to_string(layout_of("0x10 | [[0,2],[1,3]] | S(1:3,7),R")) ==
         "0x10 on mesh [[0,2],[1,3]] as S(1:3,7),R");

@@ -91,6 +91,15 @@ TEST_CASE("replicas share the sending evenly") {
   CHECK(traffic_of("64x64|2x4|R,S(0)", "64x64|[8,9,10]|S(1)").most_sent == 64 * 64 / 8);
 }
 
+TEST_CASE("the ranks of a node take turns to cross to another") {
+  const Topology topology = find_topology("full:4", {.nodes = 2});
+  const auto most_sent = [&](std::string_view from, std::string_view to) {
+    return count_traffic(compile(reshard_program(between(from, to), topology), topology)).most_sent;
+  };
+  CHECK(most_sent("1024|4|R", "1024|[4,5,6,7]|R") == 3 * 256);
+  CHECK(most_sent("1024|8|P", "1024|8|R") == 14 * 128);
+}
+
 TEST_CASE("relays are ranks that need the data, where there are such") {
   const Traffic ring = traffic_of("64|8|S(0)", "64|8|R", "ring:8");
   CHECK(ring.received == 7 * 64);
@@ -177,6 +186,13 @@ TEST_CASE("with no placements given, what is sharded stays sharded") {
   CHECK(result("6x2|4|S(0)", {.reshape = Sizes{12}}) == "12 on mesh 4 as S(0)");
   CHECK(result("2x16x64|2x4|S(0),S(2)", {.reshape = Sizes{0, 0, 8, -1}}) ==
         "2x16x8x8 on mesh 2x4 as S(0),S(2)");
+  CHECK(result("16x16|2x2|SS(0,2),S(0)", {.reshape = Sizes{16, 4, 4}}) ==
+        "16x4x4 on mesh 2x2 as SS(0,2),S(0)");
+  CHECK(result("10x4|4|S(0:1,2,3,4)", {.reshape = Sizes{20, 2}}) ==
+        "20x2 on mesh 4 as S(0:2,4,6,8)");
+  CHECK(result("10x4|4|S(0:1,2,3,4)", {.reshape = Sizes{5, 8}}) == "5x8 on mesh 4 as S(1)");
+  CHECK(result("10|4|S(0:1,2,3,4)", {.mesh = Mesh({2})}) == "10 on mesh 2 as S(0)");
+  CHECK(result("4x8x6|2|S(1)", {.reshape = Sizes{32, 6}}) == "32x6 on mesh 2 as SS(0,4)");
   CHECK(result("8|4|S(0)", {.reshape = Sizes{1, 8}}) == "1x8 on mesh 4 as S(1)");
   CHECK(result("8|4|S(0)", {.mesh = Mesh({2}, {4, 5})}) == "8 on mesh [4,5] as S(0)");
   CHECK(error_of<UsageError>([&] { result("8|4|S(0)", {.mesh = Mesh({2, 2})}); }) ==

@@ -53,6 +53,11 @@ TEST_CASE("the table is held against both layouts") {
         Containing("a mesh names rank 2, but ngpus is 2"));
   CHECK(after("5|2|R", "5|2|S(0)", {{R"("R")", R"("P")"}}) ==
         Containing("does not take each Partial copy of the source once"));
+  CHECK(after_transpose({{"<source ", "<other "}}) == Containing("must have 1 source, not 0"));
+  CHECK(after_transpose(
+            {{R"(inputs="2")", R"(inputs="3")"},
+             {"<output ", R"(<input part="2" offset="0" counts="8" strides="0"/><output )"}}) ==
+        Containing("input box 2 of rank 0 is the source of no output"));
   CHECK(after("5|2|P", "5|2|S(0)", {{"P(sum)", "R"}}) == Containing("[wrong-result]"));
   CHECK(after("5|2|S(0)", "5|2|R", {{R"("R")", R"("P")"}}) ==
         Containing("and the other Partial copies do not come to the whole value"));
@@ -92,6 +97,11 @@ TEST_CASE("a reshard's header and steps must fit its boxes") {
 TEST_CASE("faulty extras are named by their line") {
   CHECK(after_transpose({{"S(0)", "S(7)"}}) ==
         Containing("x.xml:3: error: S(7): dimension 7 is out of range"));
+  CHECK(after_transpose({{"<from ", "<other "}, {"<to ", "<other "}}) ==
+        "x.xml:2: error: a reshard needs <from>");
+  CHECK(after_transpose({{"<to ", R"(<Slice of="::-1"/><to )"}}) ==
+        "x.xml:4: error: <Slice> must be spelt <slice>");
+  CHECK(after_transpose({{"<to ", "<from/><to "}}) == "x.xml:4: error: <from> stands twice");
   CHECK(after_transpose({{"<to ", "<other "}}) == "x.xml:2: error: a reshard needs <to>");
   CHECK(after_transpose({{R"( counts="2,2")", ""}}) ==
         "x.xml:6: error: <input> needs the attribute counts");
