@@ -3,7 +3,7 @@ project(tutti VERSION 0.1.0 LANGUAGES CXX)
 
 option(TUTTI_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TUTTI_CUDA "Build the CUDA back end, if the toolkit is found" ON)
-option(TUTTI_MPI "Build the benchmark beside MPI, if MPI is found" ON)
+option(TUTTI_MPI "Let the command use MPI, if it is found" ON)
 option(TUTTI_FUZZ "Build the libFuzzer targets; needs Clang" OFF)
 option(TUTTI_WERROR "Treat compiler warnings as errors" OFF)
 set(TUTTI_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")

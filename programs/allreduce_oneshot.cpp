@@ -13,12 +13,16 @@ static Program allreduce_oneshot(const Topology& topology, const Params& params)
 
   for (int from = 0; from < n; ++from)
     for (int to = 0; to < n; ++to)
-      p.input().chunk(from, 0).send({.to = to, .buffer = inbox, .index = from});
+      if (from != to || to >= 2)
+        p.input().chunk(from, 0).send({.to = to, .buffer = inbox, .index = from});
 
   for (int rank = 0; rank < n; ++rank) {
-    inbox.chunk(rank, 0).send({.to = rank, .buffer = p.output()});
-    for (int from = 1; from < n; ++from)
-      inbox.chunk(rank, from).reduce({.into = rank, .buffer = p.output(), .index = 0});
+    // The first two commute, so ranks 0 and 1 can each start from their own.
+    const int first = rank < 2 ? rank : 0;
+    (rank < 2 ? p.input() : inbox).chunk(rank, 0).send({.to = rank, .buffer = p.output()});
+    for (int from = 0; from < n; ++from)
+      if (from != first)
+        inbox.chunk(rank, from).reduce({.into = rank, .buffer = p.output(), .index = 0});
   }
   return p;
 }

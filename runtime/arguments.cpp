@@ -1,12 +1,13 @@
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/runtime/arguments.h>
+#include <tutti/runtime/pass.h>
 
 #include <fmt/core.h>
 
 namespace tutti {
 namespace {
 
-constexpr std::int64_t most_elements = (std::int64_t{1} << count_bits) - 1;
+constexpr std::int64_t most_elements = std::int64_t{1} << 56;
 
 template <class... Args>
 [[noreturn]] [[gnu::cold]] void refuse(int rank, fmt::format_string<Args...> format,
@@ -17,8 +18,8 @@ template <class... Args>
 
 std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-void check_buffer(int rank, std::string_view what, Input buffer, std::int64_t count,
-                  const Call& call) {
+inline void check_buffer(int rank, std::string_view what, const Input& buffer, std::int64_t count,
+                         const Call& call) {
   if (buffer.count != count)
     refuse(rank, "the {} needs {} elements, not {}", what, count, buffer.count);
   if (buffer.count == 0) return;
@@ -29,7 +30,8 @@ void check_buffer(int rank, std::string_view what, Input buffer, std::int64_t co
     refuse(rank, "the {} is not aligned for {}", what, name(call.type));
 }
 
-void check_placement(const Script& script, int rank, Input input, Output output, const Call& call) {
+inline void check_placement(const Script& script, int rank, const Input& input,
+                            const Output& output, const Call& call) {
   const std::uintptr_t in = address_of(input.data);
   const std::uintptr_t out = address_of(output.data);
   const int size = size_of(call.type);
@@ -40,7 +42,7 @@ void check_placement(const Script& script, int rank, Input input, Output output,
   }
   const RankEntry& entry = script.ranks[rank];
   const std::int64_t apart =
-      (entry.output_start - entry.input_start) / script.dimensions.chunks * call.part_count;
+      quotient(entry.output_start - entry.input_start, script.dimensions.chunks) * call.part_count;
   if (in + apart * size == out) return;
   if (apart == 0)
     refuse(rank, "the plan is in place, so the output must start where the input does");
@@ -49,8 +51,8 @@ void check_placement(const Script& script, int rank, Input input, Output output,
 }
 
 /// The layouts give the counts, and the operation if there is one.
-Call check_reshard_arguments(const Script& script, const Reshard& reshard, int rank, Input input,
-                             Output output, const RunOptions& options) {
+Call check_reshard_arguments(const Script& script, const Reshard& reshard, int rank,
+                             const Input& input, const Output& output, const RunOptions& options) {
   const Op op = reshard.op().value_or(Op::sum);
   if (reshard.op() && options.op.value_or(op) != op)
     refuse(rank, "the reshard's operation is {}, not {}", name(op), name(options.op.value_or(op)));
@@ -62,7 +64,7 @@ Call check_reshard_arguments(const Script& script, const Reshard& reshard, int r
   const auto [inputs, outputs] = script.passed_elements(rank, call.part_count);
   if (const std::int64_t most = std::max({inputs, outputs, call.part_count}); most > most_elements)
     refuse(rank, "a local tensor cannot have {} elements", most);
-  const auto check = [&](std::string_view what, Input buffer, std::int64_t count,
+  const auto check = [&](std::string_view what, const Input& buffer, std::int64_t count,
                          const Layout& end) {
     if (buffer.count != count && end.mesh().contains(rank))
       refuse(rank, "the {} has shape {}, so it needs {} elements, not {}", what,
@@ -77,12 +79,12 @@ Call check_reshard_arguments(const Script& script, const Reshard& reshard, int r
 
 }  // namespace
 
-Call check_arguments(const Script& script, int rank, Input input, Output output,
+Call check_arguments(const Script& script, int rank, const Input& input, const Output& output,
                      const RunOptions& options) {
   if (const BoxTable* table = script.collective.boxes())
     return check_reshard_arguments(script, table->reshard, rank, input, output, options);
-  const int inputs = script.ranks[rank].input_chunks / script.dimensions.chunks;
-  const int outputs = script.ranks[rank].output_chunks / script.dimensions.chunks;
+  const int inputs = script.ranks[rank].input_parts;
+  const int outputs = script.ranks[rank].output_parts;
   const Input results{output.data, output.count, output.type};
 
   // The first buffer that this rank has gives the count and the type.
@@ -91,16 +93,19 @@ Call check_arguments(const Script& script, int rank, Input input, Output output,
   const int parts = by_output ? outputs : inputs;
   if (parts == 0 && !options.part_count)
     refuse(rank, "it has neither input nor output, so it needs RunOptions::part_count");
-  if (parts > 0 && leader.count % parts != 0)
+  const std::int64_t part_count = quotient(leader.count, std::max(parts, 1));
+  if (parts > 0 && part_count * parts != leader.count)
     refuse(rank, "{} needs the {}'s count to be a multiple of {}, not {}", script.collective.name(),
            by_output ? "output" : "input", parts, leader.count);
 
   const Call call{.input = static_cast<std::byte*>(const_cast<void*>(input.data)),
                   .output = static_cast<std::byte*>(output.data),
-                  .part_count = options.part_count ? *options.part_count : leader.count / parts,
+                  .part_count = options.part_count.value_or(part_count),
                   .type = leader.type,
                   .op = options.op.value_or(Op::sum)};
-  if (call.part_count < 0 || call.part_count > most_elements / std::max({inputs, outputs, 1}))
+  if (call.part_count < 0 || call.part_count > most_elements ||
+      (call.part_count > INT32_MAX &&
+       call.part_count > most_elements / std::max({inputs, outputs, 1})))
     refuse(rank, "a part cannot have {} elements", call.part_count);
   if (inputs > 0) check_buffer(rank, "input", input, call.part_count * inputs, call);
   if (outputs > 0) check_buffer(rank, "output", results, call.part_count * outputs, call);

@@ -6,7 +6,7 @@
 namespace tutti {
 
 /// Throws a UsageError unless the buffers have the sizes and the placement that the script needs.
-Call check_arguments(const Script& script, int rank, Input input, Output output,
+Call check_arguments(const Script& script, int rank, const Input& input, const Output& output,
                      const RunOptions& options);
 
 }  // namespace tutti

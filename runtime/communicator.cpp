@@ -1,172 +1,179 @@
-#include <tutti/compiler/compile.h>
-#include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/programs/reshard/reshard.h>
 #include <tutti/runtime/arguments.h>
-#include <tutti/runtime/communicator.h>
-#include <tutti/runtime/team.h>
-#include <tutti/topologies/catalog.h>
+#include <tutti/runtime/member.h>
+#include <tutti/runtime/team/packed_error.h>
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <utility>
+#include <filesystem>
+#include <limits>
 
 namespace tutti {
 
-struct Plan::State {
-  State(Team& owner, const VerifiedSchedule& schedule, bool in_place)
-      : team(owner.weak_from_this()),
-        engine(owner.engine),
-        script(schedule, in_place, owner.slice_bytes),
-        executor(engine->prepare(script, owner.group)) {}
-
-  std::weak_ptr<Team> team;  // only to tell whose it is
-  std::shared_ptr<Engine> engine;
-  Script script;
-  std::unique_ptr<Executor> executor;
-};
-
-namespace {
-
-VerifiedSchedule find_schedule(const Team::Load& load, int ranks) {
-  if (const auto* path = std::get_if<std::string>(&load.what)) return VerifiedSchedule::load(*path);
-  const auto* reshard = std::get_if<Reshard>(&load.what);
-  if (reshard == nullptr) return std::get<VerifiedSchedule>(load.what);
-  if (reshard->end_rank() > ranks)
-    throw UsageError(fmt::format("a mesh names rank {}, but the communicator has {}",
-                                 reshard->end_rank() - 1, counted(ranks, "rank")));
-  const Topology topology = full(ranks);
-  return compile(reshard_program(*reshard, topology), topology);
+void Communicator::Member::run(Plan::State& plan, const Input& input, const Output& output,
+                               const RunOptions& options) {
+  Call call = check_arguments(plan.script, rank, input, output, options);
+  const bool is_idle = plan.script.collective.boxes() != nullptr && plan.script.is_idle(rank);
+  perform({.kind = plan.kind,
+           .type = is_idle ? CallRecord::idle : static_cast<std::uint64_t>(call.type),
+           .op = static_cast<std::uint64_t>(call.op),
+           .count = call.part_count,
+           .plan = plan.number},
+          [&] {
+            call.history = history_;
+            plan.executor->run(rank, call);
+          });
 }
 
-std::shared_ptr<Plan::State> make_plan(Team& team, const Team::Load& load) {
-  const VerifiedSchedule verified = find_schedule(load, team.group.ranks());
-  const Schedule& schedule = verified.schedule();
-  if (schedule.ranks != team.group.ranks())
-    throw UsageError(
-        Diagnostic{.place = Place(schedule.file),
-                   .message = fmt::format("the schedule is for {}, but the communicator has {}",
-                                          counted(schedule.ranks, "rank"), team.group.ranks())});
-  return std::make_shared<Plan::State>(team, verified, load.in_place.value_or(schedule.in_place));
-}
+std::shared_ptr<Plan::State> Communicator::Member::load(const PlanRequest& request) {
+  ++loads_;
+  if (PlanPool* pool = team->pool()) return pool->take(team, rank, loads_, request);
 
-bool same_request(const Team::Load& a, const Team::Load& b) {
-  const auto is_same = [&]<class What>(const What& ours) {
-    const What& theirs = std::get<What>(b.what);
-    if constexpr (std::is_same_v<What, VerifiedSchedule>)
-      return &ours.schedule() == &theirs.schedule() ||
-             to_xml(ours.schedule()) == to_xml(theirs.schedule());
-    else
-      return ours == theirs;
+  // Each process makes its own script. A fault in that leaves the communicator whole.
+  struct Outcome {
+    std::uint64_t fingerprint = 0;
+    PackedError error{};
   };
-  return a.in_place == b.in_place && a.what.index() == b.what.index() &&
-         std::visit(is_same, a.what);
-}
+  std::optional<Script> script;
+  std::vector<Outcome> outcomes;
+  const CallRecord call{.kind = CallRecord::pack({Verb::load}), .plan = loads_};
+  guard([&] {
+    perform(call, [&] {
+      team->barrier(rank);
+      const PackedError error = attempt([&] { script = make_script(request, *team); });
+      // All have come, and compiling takes as long as it takes.
+      outcomes = team->collect(rank, Outcome{script ? fingerprint(*script) : 0, error},
+                               Seconds(std::numeric_limits<double>::infinity()));
+    });
+  });
+  for (const Outcome& outcome : outcomes) outcome.error.raise();
+  for (int peer = 0; peer < team->ranks(); ++peer)
+    if (outcomes[peer].fingerprint != outcomes[0].fingerprint) throw different_loads(peer);
+  if (!script) return nullptr;
 
-std::shared_ptr<Plan::State> take_plan(Team& team, int rank, int number,
-                                       const Team::Load& request) {
-  const std::scoped_lock lock(team.mutex);
-  Team::Load& load = team.loads.try_emplace(number, request).first->second;
-  if (load.takers == 0) {
-    try {
-      load.plan = make_plan(team, load);
-    } catch (...) {
-      load.error = std::current_exception();
-    }
-  }
-  ++load.takers;
-  if (!same_request(load, request))
-    throw UsageError(
-        fmt::format("rank {} loads another schedule, or another placement, than its peers", rank));
-  if (load.error) std::rethrow_exception(load.error);
-  std::shared_ptr<Plan::State> plan = load.plan;
-  if (load.takers == team.group.ranks()) team.loads.erase(number);
+  std::shared_ptr<Plan::State> plan;
+  const auto prepare = [&, &own = *script] {
+    plan = std::make_shared<Plan::State>(team, std::move(own), loads_);
+  };
+  guard([&] { perform(call, prepare); });
   return plan;
 }
 
-}  // namespace
+Communicator::Communicator(std::shared_ptr<Team> team, int rank)
+    : member_(std::make_unique<Member>(std::move(team), rank)) {}
 
-Memory::Memory(std::shared_ptr<Engine> engine, std::size_t size)
-    : engine_(std::move(engine)), bytes_(engine_->allocate(size)), size_(size) {}
+Communicator::Communicator(Communicator&&) noexcept = default;
 
-void Memory::write(std::size_t offset, std::span<const std::byte> from) const {
-  if (!from.empty()) engine_->copy(checked(offset, from.size()), from.data(), from.size());
+Communicator& Communicator::operator=(Communicator&&) noexcept = default;
+
+Communicator::~Communicator() = default;
+
+int Communicator::rank() const { return member_->rank; }
+
+int Communicator::ranks() const { return member_->team->ranks(); }
+
+Backend Communicator::backend() const { return member_->team->options().backend; }
+
+Memory Communicator::allocate(std::size_t bytes) { return {member_->team->engine(), bytes}; }
+
+Communicator Communicator::split(int colour, int key) {
+  Team& team = *member_->team;
+  std::vector<int> members;
+  std::shared_ptr<Team> part;
+  member_->guard([&] {
+    member_->perform({.kind = CallRecord::pack({Verb::split})}, [&] {
+      const auto wishes = team.collect(rank(), std::array{colour, key}, team.options().timeout);
+      for (int other = 0; other < ranks(); ++other)
+        if (wishes[other][0] == colour) members.push_back(other);
+      std::ranges::sort(members, {}, [&](int other) { return std::pair(wishes[other][1], other); });
+      part = team.split(rank(), members);
+    });
+  });
+  return {std::move(part), static_cast<int>(std::ranges::find(members, rank()) - members.begin())};
 }
 
-void Memory::read(std::size_t offset, std::span<std::byte> to) const {
-  if (!to.empty()) engine_->copy(to.data(), checked(offset, to.size()), to.size());
+void Communicator::barrier() {
+  Member& member = *member_;
+  member.guard([&] { member.perform({}, [&] { member.team->barrier(member.rank); }); });
 }
 
-std::byte* Memory::checked(std::size_t offset, std::size_t bytes) const {
-  if (offset > size_ || bytes > size_ - offset)
-    throw UsageError(fmt::format("{} bytes at offset {} do not fit in {}", bytes, offset, size_));
-  return address() + offset;
+void Communicator::exchange(std::span<const std::byte> own, std::span<std::byte> all) {
+  Team& team = *member_->team;
+  member_->guard([&] {
+    if (all.size() != own.size() * ranks())
+      throw UsageError(fmt::format("rank {}: an exchange of {} bytes needs room for {}, not {}",
+                                   rank(), own.size(), own.size() * ranks(), all.size()));
+    member_->perform({.kind = CallRecord::pack({Verb::exchange}), .count = std::ssize(own)},
+                     [&] { team.allgather(rank(), own, all, team.options().timeout); });
+  });
 }
-
-const Collective& Plan::collective() const { return state_->script.collective; }
-
-void Communicator::threads(int ranks, const std::function<void(Communicator&)>& body,
-                           const CommunicatorOptions& options) {
-  run_team(ranks, options.backend == Backend::cuda ? make_cuda_engine() : make_cpu_engine(),
-           options, body);
-}
-
-int Communicator::ranks() const { return team_->group.ranks(); }
 
 Plan Communicator::load(const std::string& path, const LoadOptions& options) {
-  return Plan(take_plan(*team_, rank_, loads_++, {path, options.in_place}));
+  Plan plan(member_->load({PlanRequest::File{path}, options.in_place}));
+  member_->repertoire.add(plan.state_);
+  return plan;
 }
 
 Plan Communicator::load(const VerifiedSchedule& schedule, const LoadOptions& options) {
-  return Plan(take_plan(*team_, rank_, loads_++, {schedule, options.in_place}));
+  Plan plan(member_->load({schedule, options.in_place}));
+  member_->repertoire.add(plan.state_);
+  return plan;
 }
 
-template <class Test>
-const Plan* Communicator::find_reshard(Test test) {
-  const auto found = std::ranges::find_if(reshards_, test, &std::pair<Reshard, Plan>::first);
-  if (found == reshards_.end()) return nullptr;
-  std::rotate(reshards_.begin(), found, found + 1);
-  return &reshards_.front().second;
+std::vector<Plan> Communicator::load_folder(const std::string& path) {
+  const auto refuse = [&](std::string message) {
+    return UsageError(Diagnostic{.place = Place(path), .message = std::move(message)});
+  };
+  std::error_code error;
+  std::vector<std::string> files;
+  for (const auto& entry : std::filesystem::directory_iterator(path, error))
+    if (same_name(entry.path().extension().string(), ".xml") &&
+        !entry.path().filename().string().starts_with('.'))
+      files.push_back(entry.path());
+  if (error) throw refuse("cannot read the folder: " + error.message());
+  std::ranges::sort(files);
+
+  std::vector<Plan> plans;
+  for (const std::string& file : files)
+    if (const auto plan = member_->load({PlanRequest::File{file, /*may_be_for_others=*/true}}))
+      plans.push_back(Plan(plan));
+  if (plans.empty()) throw refuse("it has no .xml schedule for " + counted(ranks(), "rank"));
+  for (const Plan& plan : plans) member_->repertoire.add(plan.state_);
+  return plans;
 }
 
 Plan Communicator::load(const Reshard& reshard) {
   constexpr std::size_t most_kept = 64;
-  if (const Plan* plan = find_reshard([&](const Reshard& kept) { return kept == reshard; }))
+  if (const Plan* plan =
+          member_->find_reshard([&](const Reshard& kept) { return kept == reshard; }))
     return *plan;
-  Plan plan(take_plan(*team_, rank_, loads_++, {reshard}));
-  if (reshards_.size() == most_kept) reshards_.pop_back();
-  reshards_.emplace(reshards_.begin(), reshard, plan);
+  Plan plan(member_->load({reshard}));
+  auto& reshards = member_->reshards;
+  if (reshards.size() == most_kept) reshards.pop_back();
+  reshards.emplace(reshards.begin(), reshard, plan);
   return plan;
 }
 
-void Communicator::reshard(const Layout& from, const Layout& to, Input input, Output output) {
+void Communicator::reshard(const Layout& from, const Layout& to, const Input& input,
+                           const Output& output) {
   // Making a Reshard allocates, so a plan that is kept is found without one.
-  const Plan* plan = find_reshard([&](const Reshard& kept) {
+  const Plan* plan = member_->find_reshard([&](const Reshard& kept) {
     return kept.from() == from && kept.to() == to && from.shape() == to.shape() &&
            kept.slice().keeps_all();
   });
   if (plan != nullptr) return run(*plan, input, output);
-  run(load(Reshard(from, to)), input, output);
+  member_->guard([&] { run(load(Reshard(from, to)), input, output); });
 }
 
-void Communicator::run(const Plan& plan, Input input, Output output, const RunOptions& options) {
-  // Even a bad argument fails the whole group: its peers are in the call, and would meet the next.
-  team_->group.share_memory(rank_, [&] {
+void Communicator::run(const Plan& plan, const Input& input, const Output& output,
+                       const RunOptions& options) {
+  Member& member = *member_;
+  member.guard([&] {
     Plan::State& state = *plan.state_;
-    if (state.team.owner_before(team_) || team_.owner_before(state.team))
+    if (state.team.owner_before(member.team) || member.team.owner_before(state.team))
       throw UsageError("the plan belongs to another communicator");
-    Call call = check_arguments(state.script, rank_, input, output, options);
-    call.number = ++calls_;
-    state.executor->run(rank_, call);
+    member.run(state, input, output, options);
   });
 }
-
-void Communicator::barrier() {
-  ++calls_;
-  team_->group.barrier(rank_, team_->group.timeout());
-}
-
-Memory Communicator::allocate(std::size_t bytes) { return {team_->engine, bytes}; }
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-// Runs verified schedules on real data. docs/runtime.md has the rules.
+// Runs verified schedules on real data. docs/communicator.md has the rules.
 #pragma once
 
 #include <tutti/compiler/verify/verify.h>
@@ -17,17 +17,19 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 namespace tutti {
 
 class Engine;
-struct Team;
+class Team;
+class Transport;
 
-enum class Backend : std::uint8_t { cpu, cuda };
+enum class Backend : std::uint8_t { cpu, cuda, mpi };
 
-inline constexpr std::array<std::string_view, 2> backend_names{"cpu", "cuda"};
+inline constexpr std::array<std::string_view, 3> backend_names{"cpu", "cuda", "mpi"};
 
 constexpr std::string_view name(Backend backend) {
   return backend_names[static_cast<int>(backend)];
@@ -47,6 +49,13 @@ struct Elements {
       : Elements(std::data(numbers), std::ssize(numbers),
                  data_type_of<std::remove_cvref_t<decltype(*std::data(numbers))>>()) {}
 
+  /// An output will do as an input.
+  operator Elements<const void>() const  // NOLINT(*-explicit-*)
+    requires(!std::is_const_v<Void>)
+  {
+    return {data, count, type};
+  }
+
   Void* data = nullptr;
   std::int64_t count = 0;
   DataType type = DataType::f32;
@@ -58,6 +67,15 @@ using Output = Elements<void>;
 /// Bytes where the back end works: in the host's memory, or in the GPU's. Copies share them.
 class Memory {
  public:
+  /// Ordinary memory of the host.
+  explicit Memory(std::size_t size);
+
+  /// For the host's memory.
+  template <class Number>
+  std::span<Number> as() const {
+    return {reinterpret_cast<Number*>(address()), size_ / sizeof(Number)};
+  }
+
   std::byte* address() const { return bytes_.get(); }
   std::size_t size() const { return size_; }
 
@@ -95,6 +113,9 @@ struct CommunicatorOptions {
   std::chrono::duration<double> timeout = std::chrono::seconds(60);
   /// The most of each chunk that moves at once, which sizes the FIFOs. Unset, it is tuned.
   std::optional<std::int64_t> slice_bytes{};
+  /// For processes: the most memory that each can share, for `allocate` and for plans. Unset, it is
+  /// all that the machine has.
+  std::optional<std::int64_t> shared_bytes{};
 };
 
 struct LoadOptions {
@@ -110,49 +131,128 @@ struct RunOptions {
   std::optional<std::int64_t> part_count{};
 };
 
-/// One rank's handle on a group of ranks. All ranks must make the same calls to `load`, `run`,
-/// `reshard` and `barrier`, in the same order. Once a `run` has failed on any rank, every call
-/// throws that error.
+struct CallOptions {
+  Op op = Op::sum;
+  int root = 0;
+  /// Unset, a broadcast is in place; reduce, gather and scatter are not, since only the root could
+  /// tell; and the others are if their buffers overlap.
+  std::optional<bool> in_place{};
+};
+
+/// The schedule that a collective call runs.
+struct Choice {
+  std::string schedule;  ///< Its file, or else its name.
+  bool is_built_in = false;
+  std::string reason;
+};
+
+/// One rank's handle on a group of ranks, for one thread at a time. All ranks must make the same
+/// calls in the same order, but for `allocate` and `choice`. Once a call other than a `load` has
+/// failed on any rank, every call throws that error.
 class Communicator {
  public:
+  /// Puts the bytes of every rank, which are equally many, into `all`, in the order of the ranks.
+  using Allgather = std::function<void(std::span<const std::byte> own, std::span<std::byte> all)>;
+
   /// Runs `body` on a thread for each rank, and throws the first exception that leaves one.
   static void threads(int ranks, const std::function<void(Communicator&)>& body,
                       const CommunicatorOptions& options = {});
 
-  Communicator(std::shared_ptr<Team> team, int rank) : team_(std::move(team)), rank_(rank) {}
-  Communicator(Communicator&&) = default;
-  Communicator& operator=(Communicator&&) = default;
+  /// The same in a forked process for each. Call it before this process has other threads.
+  static void processes(int ranks, const std::function<void(Communicator&)>& body,
+                        const CommunicatorOptions& options = {});
 
-  int rank() const { return rank_; }
+  /// For processes of one host, from any launcher. `allgather` is used only during this call.
+  static Communicator from_allgather(int rank, int ranks, const Allgather& allgather,
+                                     const CommunicatorOptions& options = {});
+
+  /// Ranks on one host share memory, and otherwise they use MPI. It needs <tutti/runtime/mpi.h>.
+  template <class MpiComm>
+  static Communicator from_mpi(MpiComm comm, const CommunicatorOptions& options = {});
+
+  /// The same, with some other way to send messages.
+  static Communicator from_transport(std::unique_ptr<Transport> transport,
+                                     const CommunicatorOptions& options = {});
+
+  Communicator(std::shared_ptr<Team> team, int rank);
+  Communicator(Communicator&&) noexcept;
+  Communicator& operator=(Communicator&&) noexcept;
+  ~Communicator();
+
+  int rank() const;
   int ranks() const;
+  Backend backend() const;
 
-  /// Reads and verifies the file.
+  /// A communicator of the ranks that pass this colour, in the order of their keys and then ranks.
+  Communicator split(int colour, int key = 0);
+
+  /// Peers read it directly, where they would need a copy of ordinary memory.
+  Memory allocate(std::size_t bytes);
+
+  /// A call returns when this rank's output is complete, and its buffers are its own again. In
+  /// place, all of the buffer is working space.
+  void allreduce(const Input& input, const Output& output, Op op = Op::sum) {
+    call(Pattern::allreduce, input, output, {.op = op});
+  }
+  void broadcast(const Output& data, int root) {
+    call(Pattern::broadcast, data, data, {.root = root});
+  }
+  void reduce(const Input& input, const Output& output, int root, Op op = Op::sum) {
+    call(Pattern::reduce, input, output, {.op = op, .root = root});
+  }
+  void allgather(const Input& input, const Output& output) {
+    call(Pattern::allgather, input, output);
+  }
+  void reducescatter(const Input& input, const Output& output, Op op = Op::sum) {
+    call(Pattern::reducescatter, input, output, {.op = op});
+  }
+  void alltoall(const Input& input, const Output& output) {
+    call(Pattern::alltoall, input, output);
+  }
+  void gather(const Input& input, const Output& output, int root) {
+    call(Pattern::gather, input, output, {.root = root});
+  }
+  void scatter(const Input& input, const Output& output, int root) {
+    call(Pattern::scatter, input, output, {.root = root});
+  }
+  void call(Pattern pattern, const Input& input, const Output& output,
+            const CallOptions& options = {});
+
+  /// What `call` would run for these arguments, and why.
+  Choice choice(Pattern pattern, const Input& input, const Output& output,
+                const CallOptions& options = {}) const;
+
+  /// The buffers are this rank's local tensors, in row-major order.
+  void reshard(const Layout& from, const Layout& to, const Input& input, const Output& output);
+
+  void barrier();
+
+  /// Every rank's plain value, from the host's memory on any back end. It is for set-up, not speed.
+  template <class Value>
+    requires std::is_trivially_copyable_v<Value>
+  std::vector<Value> exchange(const Value& own) {
+    std::vector<Value> all(ranks());
+    exchange(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)));
+    return all;
+  }
+  void exchange(std::span<const std::byte> own, std::span<std::byte> all);
+
+  /// Reads and verifies the file. From now on, the calls above choose it where it fits.
   Plan load(const std::string& path, const LoadOptions& options = {});
   Plan load(const VerifiedSchedule& schedule, const LoadOptions& options = {});
+
+  /// Loads each .xml file there that is for this many ranks, in the order of their names.
+  std::vector<Plan> load_folder(const std::string& path);
 
   /// Plans it, with every rank linked to every other. The plans that were used last are kept.
   Plan load(const Reshard& reshard);
 
-  /// Returns when this rank's output is complete, and its buffers are its own again. In place, all
-  /// of the buffer is working space.
-  void run(const Plan& plan, Input input, Output output, const RunOptions& options = {});
-
-  /// Loads and runs. The buffers are this rank's local tensors, in row-major order.
-  void reshard(const Layout& from, const Layout& to, Input input, Output output);
-
-  void barrier();
-
-  Memory allocate(std::size_t bytes);
+  void run(const Plan& plan, const Input& input, const Output& output,
+           const RunOptions& options = {});
 
  private:
-  template <class Test>
-  const Plan* find_reshard(Test test);
-
-  std::shared_ptr<Team> team_;
-  int rank_;
-  int loads_ = 0;
-  std::vector<std::pair<Reshard, Plan>> reshards_;  // the last used first
-  std::uint32_t calls_ = 0;
+  class Member;
+  std::unique_ptr<Member> member_;
 };
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-// What a back end provides. All ranks of a communicator share one Engine.
+// What a back end provides. The ranks of a communicator in one process share one Engine.
 #pragma once
 
 #include <tutti/runtime/script.h>
@@ -13,12 +13,13 @@ class Executor {
  public:
   virtual ~Executor() = default;
 
-  /// Each rank calls this on its own thread, with arguments that have been checked, within
-  /// `ThreadGroup::share_memory`.
+  /// Each rank calls this on its own thread, with arguments that have been checked, after
+  /// `Team::begin`.
   virtual void run(int rank, const Call& call) = 0;
 };
 
-class ThreadGroup;
+class Group;
+class Segment;
 
 class Engine {
  public:
@@ -32,10 +33,11 @@ class Engine {
   virtual std::int64_t best_slice_bytes() const = 0;
 
   /// The engine, the script and the group must outlive the result.
-  virtual std::unique_ptr<Executor> prepare(const Script& script, ThreadGroup& group) = 0;
+  virtual std::unique_ptr<Executor> prepare(const Script& script, Group& group) = 0;
 };
 
-std::unique_ptr<Engine> make_cpu_engine();
+/// With a segment, that is where it allocates.
+std::unique_ptr<Engine> make_cpu_engine(std::shared_ptr<Segment> segment = nullptr);
 
 /// Throws an EnvironmentError where there is no GPU, or the build has no CUDA.
 std::unique_ptr<Engine> make_cuda_engine();

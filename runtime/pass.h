@@ -23,6 +23,14 @@ constexpr std::int64_t round_up(std::int64_t bytes, std::int64_t unit) {
   return (bytes + unit - 1) / unit * unit;
 }
 
+/// A division takes as long as a small step does, and most are by a power of two.
+constexpr std::int64_t quotient(std::int64_t dividend, int divisor) {
+#ifndef __CUDA_ARCH__
+  if ((divisor & (divisor - 1)) == 0) return dividend >> __builtin_ctz(divisor);
+#endif
+  return dividend / divisor;
+}
+
 /// The slices of a row of chunks.
 struct Range {
   std::byte* base = nullptr;
@@ -55,8 +63,8 @@ class Pass {
         rank_(rank),
         call_(call),
         workspace_(workspace),
-        chunk_bytes_(call.part_count / dimensions.chunks * size_of(call.type)),
-        remainder_bytes_(call.part_count % dimensions.chunks * size_of(call.type)) {}
+        chunk_bytes_(quotient(call.part_count, dimensions.chunks) * size_of(call.type)),
+        remainder_bytes_(call.part_count * size_of(call.type) - dimensions.chunks * chunk_bytes_) {}
 
   constexpr bool exists() const {
     return offset_ < chunk_bytes_ || (offset_ == chunk_bytes_ && remainder_bytes_ > 0);
@@ -116,6 +124,19 @@ class Pass {
         visit(transfer);
         done += transfer.rows * transfer.width;
       }
+  }
+
+  /// The transfers of a step whose messages are copied, from `received` and into `sent`.
+  template <class Visit>
+  TUTTI_DEVICE void for_each_transfer(const Command& command, const Range& received,
+                                      const Range& sent, Visit visit) const {
+    const StepType type = command.type;
+    const Range src = reads_src(type) ? (*this)[command.src] : Range{};
+    const Range dst = writes_dst(type) ? (*this)[command.dst] : Range{};
+    const Range operand = receives(type) ? src : dst;
+    for_each_transfer(receives(type) ? received : src, reduces(type) ? operand : Range{},
+                      writes_dst(type) ? dst : sent, writes_dst(type) ? sent : Range{},
+                      command.count, bytes(command), visit);
   }
 
   /// Before the steps of a staged pass. Does every `step`-th chunk, from `first` on.

@@ -28,7 +28,9 @@ void add_rank(Script& script, Needs& needs, int rank) {
                   .input_start = collective.input_offset(rank),
                   .output_start = collective.in_place() ? collective.output_offset(rank) : inputs,
                   .first_part = length(script.contributions)};
-  for (int part = 0; part < entry.output_chunks / script.dimensions.chunks; ++part) {
+  entry.input_parts = entry.input_chunks / script.dimensions.chunks;
+  entry.output_parts = entry.output_chunks / script.dimensions.chunks;
+  for (int part = 0; part < entry.output_parts; ++part) {
     const auto sources = collective.part_sources(rank, part);
     int count = sources ? 0 : none;
     for (const Source& source : sources.value_or(Sources{})) count += source.ranks;
@@ -198,21 +200,6 @@ Diagnostic Script::describe_wait(int command, Wait wait, int peer) const {
   if (wait == Wait::dependency) awaited = wiring.describe(commands[command].after);
   return {.place = Place(source.schedule().file, wiring.step(command).line),
           .message = wiring.describe(command) + " waits for " + awaited};
-}
-
-UsageError disagreement(int rank, std::uint64_t its_signature, int peer,
-                        std::uint64_t peers_signature) {
-  const std::string help = "all ranks must make the same calls, in the same order";
-  if (its_signature >> (count_bits + 8) != peers_signature >> (count_bits + 8))
-    return UsageError(fmt::format("ranks {} and {} are in different calls", rank, peer), help);
-  const auto describe = [](std::uint64_t word) {
-    return fmt::format("{} of {} {} elements a part", op_names[word >> count_bits & 15],
-                       word & ((std::uint64_t{1} << count_bits) - 1),
-                       data_type_names[word >> (count_bits + 4) & 15]);
-  };
-  return UsageError(fmt::format("rank {} asks for {}, but rank {} for {}", rank,
-                                describe(its_signature), peer, describe(peers_signature)),
-                    help);
 }
 
 }  // namespace tutti

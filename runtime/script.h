@@ -42,8 +42,7 @@ struct Script {
   Counts passed_elements(int rank, std::int64_t part_count) const {
     const RankEntry& entry = ranks[rank];
     if (collective.boxes() != nullptr) return {entry.input_elements, entry.output_elements};
-    return {entry.input_chunks / dimensions.chunks * part_count,
-            entry.output_chunks / dimensions.chunks * part_count};
+    return {entry.input_parts * part_count, entry.output_parts * part_count};
   }
 
   /// Whether a rank has neither a step nor an output in a reshard.
@@ -52,17 +51,5 @@ struct Script {
   /// "rank 0, block 1, step 3 (r -> output[2]) waits for a message from rank 2", at its line.
   Diagnostic describe_wait(int command, Wait wait, int peer) const;
 };
-
-inline constexpr int count_bits = 44;
-
-/// What all ranks' calls must agree on, in one word. It has the low bits of the call's number.
-constexpr std::uint64_t signature(const Call& call) {
-  const std::uint64_t kind =
-      call.number << 8 | static_cast<unsigned>(call.type) << 4 | static_cast<unsigned>(call.op);
-  return kind << count_bits | call.part_count;
-}
-
-UsageError disagreement(int rank, std::uint64_t its_signature, int peer,
-                        std::uint64_t peers_signature);
 
 }  // namespace tutti

@@ -48,6 +48,8 @@ struct RankEntry {
   int end_block = 0;
   int input_chunks = 0;  ///< That the caller passes: none where the collective gives or asks none.
   int output_chunks = 0;
+  int input_parts = 0;  ///< The same in parts.
+  int output_parts = 0;
   int input_start = 0;  ///< In the stage, which in place is laid out like the larger buffer.
   int output_start = 0;
   int first_part = 0;           ///< Of its output, in the table of contributions.
@@ -94,7 +96,7 @@ struct Call {
       0;  ///< Elements in each part; in a reshard, as if all were the largest.
   DataType type = DataType::f32;
   Op op = Op::sum;
-  std::uint32_t number = 0;  ///< Of its calls of `run` and `barrier`, from 1.
+  std::uint64_t history = 0;  ///< Of its CallRecord.
 };
 
 /// What a block that stands still is waiting for.

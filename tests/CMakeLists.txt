@@ -26,7 +26,7 @@ if(TUTTI_SANITIZE)
 endif()
 target_compile_definitions(tools_tests PRIVATE TUTTI_BUILD="${PROJECT_BINARY_DIR}"
   TUTTI_CXX="${CMAKE_CXX_COMPILER}${sanitize}")
-add_dependencies(tools_tests tutti_command)
+add_dependencies(tools_tests tutti_command soak tensor_parallel_mlp)
 
 target_link_libraries(conformance_tests PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(conformance_tests PRIVATE TUTTI_CONFORMANCE_DATA="${TUTTI_CONFORMANCE_DATA}")

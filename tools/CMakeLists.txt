@@ -10,16 +10,23 @@ target_link_libraries(tutti_command PRIVATE tutti CLI11::CLI11 fmt::fmt nlohmann
 
 include(${PROJECT_SOURCE_DIR}/cmake/user_programs.cmake)
 
-foreach(benchmark reshard_versus_copy verify_scaling)
+foreach(benchmark reshard_versus_copy soak verify_scaling)
   add_executable(${benchmark} bench/${benchmark}.cpp)
   target_link_libraries(${benchmark} PRIVATE tutti fmt::fmt)
 endforeach()
+
+add_executable(tensor_parallel_mlp examples/tensor_parallel_mlp.cpp)
+target_link_libraries(tensor_parallel_mlp PRIVATE tutti)
 
 if(TUTTI_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI QUIET COMPONENTS CXX)
 endif()
 if(TUTTI_MPI AND MPI_FOUND)
-  add_executable(versus_mpi bench/versus_mpi.cpp)
-  target_link_libraries(versus_mpi PRIVATE tutti fmt::fmt MPI::MPI_CXX)
+  add_library(tutti_mpi MODULE mpi_module/mpi_world.cpp)
+  set_target_properties(tutti_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_link_libraries(tutti_mpi PRIVATE tutti MPI::MPI_CXX)
+  add_dependencies(tutti_command tutti_mpi)
+  target_link_libraries(tensor_parallel_mlp PRIVATE MPI::MPI_CXX)
+  target_compile_definitions(tensor_parallel_mlp PRIVATE TUTTI_HAS_MPI)
 endif()

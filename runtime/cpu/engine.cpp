@@ -1,56 +1,50 @@
-#include <tutti/dsl/support/text.h>
+#include <tutti/runtime/cpu/heap.h>
 #include <tutti/runtime/cpu/interpreter.h>
 #include <tutti/runtime/engine.h>
 
-#include <fmt/core.h>
-#include <sys/mman.h>
-
-#include <cstdlib>
 #include <cstring>
 
 namespace tutti {
 namespace cpu {
 namespace {
 
-std::shared_ptr<std::byte> allocate_aligned(std::size_t bytes, std::size_t alignment) {
-  void* memory = nullptr;
-  if (::posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0)
-    throw EnvironmentError(fmt::format("cannot allocate {} bytes of memory", bytes));
-  return {static_cast<std::byte*>(memory), std::free};
-}
-
 class CpuExecutor final : public Executor {
  public:
-  // Most of the workspace is never touched, so it has small pages.
-  CpuExecutor(const Script& script, ThreadGroup& group)
-      : workspace_(allocate_aligned(script.workspace_bytes, alignof(Envelope))),
+  CpuExecutor(const Script& script, Group& group)
+      : memory_(group.allocate_common(fifo_bytes(script) + script.workspace_bytes)),
         shared_{.script = script,
                 .group = group,
                 .loans = Loans(script),
-                .fifos = std::vector<Fifo>(script.connections.size()),
-                .workspace = workspace_.get(),
+                .fifos = reinterpret_cast<Fifo*>(memory_.get()),
+                .workspace = memory_.get() + fifo_bytes(script),
                 .instruction_set = best_instruction_set()} {
-    interpreters_.reserve(script.ranks.size());
-    for (int rank = 0; rank < length(script.ranks); ++rank)
-      interpreters_.emplace_back(shared_, rank);
+    const auto& processes = group.processes();
+    first_rank_ = processes ? processes->rank : 0;
+    const int ranks = processes ? 1 : group.ranks();
+    interpreters_.reserve(ranks);
+    while (length(interpreters_) < ranks)
+      interpreters_.emplace_back(shared_, first_rank_ + length(interpreters_));
   }
 
-  void run(int rank, const Call& call) override { interpreters_[rank].run(call); }
+  void run(int rank, const Call& call) override { interpreters_[rank - first_rank_].run(call); }
 
  private:
-  std::shared_ptr<std::byte> workspace_;
+  static std::size_t fifo_bytes(const Script& script) {
+    return script.connections.size() * sizeof(Fifo);
+  }
+
+  std::shared_ptr<std::byte> memory_;
   Shared shared_;
+  int first_rank_ = 0;  // of those in this process
   std::vector<Interpreter> interpreters_;
 };
 
 class CpuEngine final : public Engine {
  public:
+  explicit CpuEngine(std::shared_ptr<Segment> segment) : segment_(std::move(segment)) {}
+
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
-    constexpr std::size_t huge_page = 2 << 20;
-    if (bytes < huge_page) return allocate_aligned(bytes, alignof(Envelope));
-    std::shared_ptr<std::byte> memory = allocate_aligned(bytes, huge_page);
-    ::madvise(memory.get(), bytes, MADV_HUGEPAGE);  // a hint: it may fail
-    return memory;
+    return segment_ ? segment_->allocate(bytes) : allocate_buffer(bytes);
   }
 
   void copy(void* to, const void* from, std::size_t bytes) override {
@@ -59,14 +53,19 @@ class CpuEngine final : public Engine {
 
   std::int64_t best_slice_bytes() const override { return 256 << 10; }
 
-  std::unique_ptr<Executor> prepare(const Script& script, ThreadGroup& group) override {
+  std::unique_ptr<Executor> prepare(const Script& script, Group& group) override {
     return std::make_unique<CpuExecutor>(script, group);
   }
+
+ private:
+  std::shared_ptr<Segment> segment_;
 };
 
 }  // namespace
 }  // namespace cpu
 
-std::unique_ptr<Engine> make_cpu_engine() { return std::make_unique<cpu::CpuEngine>(); }
+std::unique_ptr<Engine> make_cpu_engine(std::shared_ptr<Segment> segment) {
+  return std::make_unique<cpu::CpuEngine>(std::move(segment));
+}
 
 }  // namespace tutti

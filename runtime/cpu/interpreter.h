@@ -5,7 +5,7 @@
 #include <tutti/runtime/cpu/loans.h>
 #include <tutti/runtime/pass.h>
 #include <tutti/runtime/script.h>
-#include <tutti/runtime/thread_group.h>
+#include <tutti/runtime/team/group.h>
 
 #include <span>
 #include <vector>
@@ -15,9 +15,9 @@ namespace tutti::cpu {
 /// What the interpreters of one plan share.
 struct Shared {
   const Script& script;
-  ThreadGroup& group;
+  Group& group;
   Loans loans;
-  std::vector<Fifo> fifos;  ///< By connection.
+  Fifo* fifos;  ///< By connection.
   std::byte* workspace;
   InstructionSet instruction_set;
 };
@@ -54,8 +54,11 @@ class alignas(64) Interpreter {
   Obstacle find_obstacle(Cursor& cursor);
   bool is_taken(Cursor& sender, std::uint64_t message) const;
   void execute(Cursor& cursor, const Pass& pass);
-  Range open_message(const Cursor& cursor, const Pass& pass) const;
-  Range address_message(Cursor& cursor, const Pass& pass, const Range& own) const;
+  void move_small(const Cursor& cursor, const Command& command, const Pass& pass) const;
+  void move(Cursor& cursor, const Command& command, const Pass& pass);
+  Parcel open_message(const Cursor& cursor, const Pass& pass) const;
+  Parcel address_message(Cursor& cursor, const Pass& pass, const Range& own,
+                         const Parcel& received) const;
   std::optional<Diagnostic> explain(const std::function<bool(int)>& blames);
 
   Cursor& cursor_of(int block) { return cursors_[block - entry_.first_block]; }
@@ -64,6 +67,7 @@ class alignas(64) Interpreter {
   const Script& script_;
   const RankEntry& entry_;
   int rank_;
+  int largest_count_ = 1;  // of its steps
   std::vector<Cursor> cursors_;
   std::vector<Cursor*> unfinished_;
 
@@ -71,6 +75,7 @@ class alignas(64) Interpreter {
   std::uint64_t signature_ = 0;
   Mover mover_{DataType::f32, Op::sum, InstructionSet::portable};
   bool streams_ = false;
+  bool fits_envelopes_ = false;  // every message of the pass at hand
 };
 
 }  // namespace tutti::cpu

@@ -139,16 +139,24 @@ Combine find_combine(DataType type, Op op, InstructionSet set) {
 }
 
 void Mover::move(const Transfer& transfer, bool streams) const {
-  if (transfer.operand.exist())
-    for (std::int64_t row = 0; row < transfer.rows; ++row)
-      combine_(transfer.to[row], transfer.from[row], transfer.operand[row], transfer.width);
-  else if (transfer.to.first != transfer.from.first)
-    (streams ? stream_rows : copy)(transfer);
-  if (transfer.also_to.exist())
-    copy({.from = transfer.to,
-          .to = transfer.also_to,
-          .width = transfer.width,
-          .rows = transfer.rows});
+  if (!transfer.operand.exist()) {
+    if (transfer.to.first != transfer.from.first) (streams ? stream_rows : copy)(transfer);
+    if (transfer.also_to.exist() && transfer.also_to.first != transfer.from.first)
+      copy({.from = transfer.to,
+            .to = transfer.also_to,
+            .width = transfer.width,
+            .rows = transfer.rows});
+    return;
+  }
+  // A second copy follows closely, while the result is in the nearest cache.
+  const std::int64_t piece = transfer.also_to.exist() ? 2048 : transfer.width;
+  for (std::int64_t row = 0; row < transfer.rows; ++row)
+    for (std::int64_t at = 0; at < transfer.width; at += piece) {
+      const std::int64_t bytes = std::min(piece, transfer.width - at);
+      combine_(transfer.to[row] + at, transfer.from[row] + at, transfer.operand[row] + at, bytes);
+      if (transfer.also_to.exist())
+        std::memcpy(transfer.also_to[row] + at, transfer.to[row] + at, bytes);
+    }
 }
 
 void Mover::copy(const Transfer& transfer) {

@@ -29,6 +29,10 @@ class Mover {
   /// A copy that `streams` goes round the caches, for data that will not be read again soon.
   void move(const Transfer& transfer, bool streams) const;
 
+  void combine(std::byte* to, const std::byte* a, const std::byte* b, std::int64_t bytes) const {
+    combine_(to, a, b, bytes);
+  }
+
   /// These know no operand, and no second destination.
   static void copy(const Transfer& transfer);
   void fill_identity(const Transfer& transfer) const;

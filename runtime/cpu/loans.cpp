@@ -24,9 +24,37 @@ void number_commands(const Script& script, Loans& loans) {
     }
 }
 
+/// An answer comes early, so nothing but the lender may have read those chunks since their last
+/// write.
+void find_answers(const Script& script, const Cells& cells, Loans& loans) {
+  constexpr int several = -2;
+  const Wiring& wiring = script.source.wiring();
+  std::vector<int> readers(cells.size(), none);
+  for (const int command : script.order) {
+    const StepType type = script.commands[command].type;
+    const auto [read, write, count] = cells.touched_by(wiring, command);
+    for (int i = 0; read != none && i < count; ++i)
+      readers[read + i] = readers[read + i] == none ? command : several;
+    if (write == none) continue;
+
+    const int answerer = wiring.nodes[command].sender;
+    const int lender = answerer == none ? none : wiring.nodes[answerer].sender;
+    const std::span written = std::span(readers).subspan(write, count);
+    if (lender != none && !reduces(type) && std::ranges::count(written, lender) == count) {
+      const Touch lent = cells.touched_by(wiring, lender);
+      loans.answers[answerer] = write == (lent.write == none ? lent.read : lent.write) &&
+                                script.commands[lender].type != StepType::rrs;
+      loans.is_answered[lender] = loans.answers[answerer];
+    }
+    // What it passes on, it may lend.
+    std::ranges::fill(written, sends(type) ? command : none);
+  }
+}
+
 }  // namespace
 
-Loans::Loans(const Script& script) : lends(script.commands.size()) {
+Loans::Loans(const Script& script)
+    : lends(script.commands.size()), answers(lends), is_answered(lends) {
   number_commands(script, *this);
   std::vector<int> times(script.order.size());
   for (int time = 0; time < length(times); ++time) times[script.order[time]] = time;
@@ -54,6 +82,8 @@ Loans::Loans(const Script& script) : lends(script.commands.size()) {
     }
     if (touch.write != none) std::fill_n(next_writers.begin() + touch.write, touch.count, command);
   }
+
+  find_answers(script, cells, *this);
 
   Lists by_lender;
   for (const std::vector<int>& list : overwriters) by_lender.append(list);

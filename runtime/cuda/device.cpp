@@ -1,10 +1,9 @@
 #include <tutti/runtime/cuda/device.h>
-#include <tutti/runtime/thread_group.h>
+#include <tutti/runtime/team/group.h>
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
 #include <limits>
 #include <vector>
 
@@ -24,7 +23,7 @@ int choose_lanes(Device& device, int blocks) {
 /// The ranks meet on the host, and one launch runs them all.
 class DeviceExecutor final : public Executor {
  public:
-  DeviceExecutor(Device& device, const Script& script, ThreadGroup& group)
+  DeviceExecutor(Device& device, const Script& script, Group& group)
       : device_(device),
         script_(script),
         group_(group),
@@ -56,10 +55,7 @@ class DeviceExecutor final : public Executor {
     group_.barrier(rank, group_.timeout());
     if (rank == 0) launch();
     // Every wait in the kernel has its own deadline.
-    group_.barrier(rank, ThreadGroup::Seconds(std::numeric_limits<double>::infinity()));
-    // The barriers are the group's, so rank 0 may have met them in some other call.
-    if (launched_.load() != call.number)
-      throw disagreement(rank, signature(call), 0, ~signature(call));
+    group_.barrier(rank, Seconds(std::numeric_limits<double>::infinity()));
   }
 
  private:
@@ -89,11 +85,8 @@ class DeviceExecutor final : public Executor {
     while (leader + 1 < length(calls_) && script_.is_idle(leader)) ++leader;
     for (int peer = 0; peer < length(calls_); ++peer) {
       if (script_.is_idle(peer)) calls_[peer].type = calls_[leader].type;
-      if (calls_[peer].number != calls_[leader].number ||
-          signature(calls_[peer]) != signature(calls_[leader]))
-        throw disagreement(leader, signature(calls_[leader]), peer, signature(calls_[peer]));
+      if (calls_[peer].type != calls_[leader].type) throw group_.blame_calls(leader, peer);
     }
-    launched_.store(calls_[0].number);
     if (calls_[0].part_count == 0) return;
     device_.copy(launch_.calls, calls_.data(), calls_.size() * sizeof(Call));
     device_.launch(launch_, length(script_.blocks), lanes_);
@@ -121,18 +114,18 @@ class DeviceExecutor final : public Executor {
 
   Device& device_;
   const Script& script_;
-  ThreadGroup& group_;
+  Group& group_;
   int lanes_;
   std::shared_ptr<Word> abort_;
   std::vector<Call> calls_;
-  std::atomic<std::uint32_t> launched_;  // the number of the last call
+
   std::vector<std::shared_ptr<std::byte>> memory_;
   Launch launch_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executor> Device::prepare(const Script& script, ThreadGroup& group) {
+std::unique_ptr<Executor> Device::prepare(const Script& script, Group& group) {
   return std::make_unique<DeviceExecutor>(*this, script, group);
 }
 

@@ -10,7 +10,7 @@ namespace tutti::cuda {
 class Device : public Engine {
  public:
   std::int64_t best_slice_bytes() const final { return 512 << 10; }
-  std::unique_ptr<Executor> prepare(const Script& script, ThreadGroup& group) final;
+  std::unique_ptr<Executor> prepare(const Script& script, Group& group) final;
 
   /// A word of the host's memory that the kernel reaches at the same address.
   virtual std::shared_ptr<Word> allocate_mapped_word() = 0;

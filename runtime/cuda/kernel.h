@@ -68,13 +68,9 @@ class Interpreter {
     if (!block_.all(block_.lane() != 0 || await_turn(command, number))) return false;
     if (type == StepType::nop) return true;
 
-    const Range src = reads_src(type) ? pass[command.src] : Range{};
-    const Range dst = writes_dst(type) ? pass[command.dst] : Range{};
-    const Range in = receives(type) ? slot(pass, entry_.incoming, taken_++) : src;
-    const Range out = sends(type) ? slot(pass, entry_.outgoing, sent_++) : Range{};
-    const Range operand = receives(type) ? src : dst;
-    pass.for_each_transfer(in, reduces(type) ? operand : Range{}, writes_dst(type) ? dst : out,
-                           writes_dst(type) ? out : Range{}, command.count, pass.bytes(command),
+    const Range received = receives(type) ? slot(pass, entry_.incoming, taken_++) : Range{};
+    const Range sent = sends(type) ? slot(pass, entry_.outgoing, sent_++) : Range{};
+    pass.for_each_transfer(command, received, sent,
                            [&](const Transfer& transfer) { mover_.move(transfer); });
 
     block_.barrier();

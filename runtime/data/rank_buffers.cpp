@@ -24,7 +24,7 @@ RankBuffers::Extent output_of(const Collective& collective, int rank, const Work
 }  // namespace
 
 RankBuffers::RankBuffers(Communicator& communicator, const Collective& collective,
-                         const Workload& workload)
+                         const Workload& workload, bool is_ordinary)
     : communicator_(communicator),
       workload_(workload),
       input_(input_of(collective, communicator.rank(), workload)),
@@ -33,9 +33,13 @@ RankBuffers::RankBuffers(Communicator& communicator, const Collective& collectiv
       output_at_(collective.in_place()
                      ? inner_start(collective, collective.output_offset(communicator.rank()))
                      : round_up(input_.count() * size_of(workload.type), 256)),
-      memory_(
-          communicator.allocate(std::max(input_at_ + input_.count() * size_of(workload.type),
-                                         output_at_ + output_.count() * size_of(workload.type)))) {}
+      memory_(allocate(is_ordinary)) {}
+
+Memory RankBuffers::allocate(bool is_ordinary) const {
+  const std::size_t bytes = std::max(input_at_ + input_.count() * size_of(workload_.type),
+                                     output_at_ + output_.count() * size_of(workload_.type));
+  return is_ordinary ? Memory(bytes) : communicator_.allocate(bytes);
+}
 
 /// Where one buffer starts in the other, if the rank has both.
 std::size_t RankBuffers::inner_start(const Collective& collective, int offset) const {
@@ -70,10 +74,13 @@ void RankBuffers::read_output(std::size_t offset, std::span<std::byte> bytes) co
 }
 
 void RankBuffers::run(const Plan& plan) const {
-  const auto [type, op, count] = workload_;
-  communicator_.run(plan, {memory_.address() + input_at_, input_.count(), type},
-                    {memory_.address() + output_at_, output_.count(), type},
-                    {.op = op, .part_count = count});
+  communicator_.run(plan, input_elements(), output_elements(),
+                    {workload_.op, workload_.part_count});
+}
+
+void RankBuffers::call(const Collective& collective) const {
+  communicator_.call(collective.pattern(), input_elements(), output_elements(),
+                     call_options(collective));
 }
 
 }  // namespace tutti

@@ -19,7 +19,9 @@ struct Workload {
 /// One rank's input and output in the communicator's memory, sized and placed for a collective.
 class RankBuffers {
  public:
-  RankBuffers(Communicator& communicator, const Collective& collective, const Workload& workload);
+  /// `is_ordinary` takes the memory from the heap instead.
+  RankBuffers(Communicator& communicator, const Collective& collective, const Workload& workload,
+              bool is_ordinary = false);
 
   /// What all ranks' buffers take together.
   static double total_bytes(const Collective& collective, const Workload& workload);
@@ -39,9 +41,23 @@ class RankBuffers {
   void write_output(std::size_t offset, std::span<const std::byte> bytes) const;
   void read_output(std::size_t offset, std::span<std::byte> bytes) const;
 
+  Input input_elements() const {
+    return {memory_.address() + input_at_, input_.count(), workload_.type};
+  }
+  Output output_elements() const {
+    return {memory_.address() + output_at_, output_.count(), workload_.type};
+  }
+
   void run(const Plan& plan) const;
 
+  /// Leaves the choice of a schedule to the communicator.
+  void call(const Collective& collective) const;
+  CallOptions call_options(const Collective& collective) const {
+    return {workload_.op, collective.shape().root, collective.in_place()};
+  }
+
  private:
+  Memory allocate(bool is_ordinary) const;
   std::size_t inner_start(const Collective& collective, int offset) const;
 
   Communicator& communicator_;

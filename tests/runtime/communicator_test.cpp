@@ -163,7 +163,8 @@ TEST_CASE("a call that one rank skips or spoils never meets its next") {
             if (communicator.rank() == 0) communicator.run(plan, {}, {});
             communicator.run(plan, data, data);
           });
-        }) == Containing("are in different calls"));
+        }) == Containing("rank 0 calls allreduce (sum of 0 f32 elements a part, in place), but "
+                         "rank 1 calls allreduce (sum of 4"));
 }
 
 TEST_CASE("a time-out gives every rank an error that names the rank, block and step") {

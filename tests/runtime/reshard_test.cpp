@@ -78,7 +78,9 @@ TEST_CASE("random reshards give what slicing the whole tensor gives") {
     const CompileOptions options{.instances = random.one_in(4) ? 3 : 1};
     const VerifiedSchedule schedule(parse_xml(
         to_xml(resharded(sample.reshard, topologies[trial % 5], options).schedule()), "x.xml"));
-    const Machine& machine = trial % 16 == 0 ? emulated_cuda : machines[trial % 3];
+    const Machine machine = trial % 16 == 0
+                                ? emulated_cuda
+                                : std::array{plain_cpu, in_rounds, cpu_tiny_fifos}[trial % 3];
     check_outputs(sample, run_on(machine, schedule, sample.reshard));
   }
 }

@@ -1,6 +1,7 @@
 #include <tutti/runtime/data/seeded_data.h>
-#include <tutti/runtime/team.h>
+#include <tutti/runtime/team/shared_team.h>
 #include <tutti/tests/support/emulated_device.h>
+#include <tutti/tests/support/local_transport.h>
 #include <tutti/tests/support/runs.h>
 
 #include <fmt/core.h>
@@ -12,7 +13,9 @@ namespace tutti::test {
 void Machine::threads(int ranks, const std::function<void(Communicator&)>& body) const {
   const CommunicatorOptions options{.backend = backend, .slice_bytes = slice_bytes};
   if (emulated)
-    run_team(ranks, std::make_shared<EmulatedDevice>(), options, body);
+    run_threads(ranks, std::make_shared<EmulatedDevice>(), options, body);
+  else if (backend == Backend::mpi)
+    run_on_messages(ranks, options, body);
   else
     Communicator::threads(ranks, body, options);
 }

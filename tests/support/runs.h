@@ -26,10 +26,12 @@ inline constexpr Machine cpu_in_slices{.name = "cpu, in slices", .slice_bytes = 
 inline constexpr Machine cpu_tiny_fifos{.name = "cpu, tiny FIFOs", .slice_bytes = 64};
 inline constexpr Machine emulated_cuda{
     .name = "emulated cuda", .backend = Backend::cuda, .slice_bytes = 2048, .emulated = true};
+inline constexpr Machine in_rounds{.name = "rounds", .backend = Backend::mpi, .slice_bytes = 2048};
 inline constexpr Machine real_cuda{.name = "cuda", .backend = Backend::cuda};
 
 /// Those that need no hardware.
-inline constexpr std::array machines{plain_cpu, cpu_in_slices, cpu_tiny_fifos, emulated_cuda};
+inline constexpr std::array machines{plain_cpu, cpu_in_slices, cpu_tiny_fifos, emulated_cuda,
+                                     in_rounds};
 
 std::vector<Workload> every_type_and_op(std::int64_t count);
 

@@ -51,6 +51,10 @@ TEST_CASE("the page on topologies works as it is written") { CHECK(follow("topol
 
 TEST_CASE("the page on resharding works as it is written") { CHECK(follow("reshard.md") >= 6); }
 
+TEST_CASE("the page on the communicator works as it is written") {
+  CHECK(follow("communicator.md") >= 2);
+}
+
 TEST_CASE("the page on MSCCLang works as it is written") { CHECK(follow("from-mscclang.md") >= 1); }
 
 }  // namespace

@@ -84,6 +84,12 @@ TEST_CASE("the cuda back end runs, or exits 3 with a plain message") {
     CHECK(exit.out.ends_with("every element is right\n"));
 }
 
+TEST_CASE("a short soak gets every result right") {
+  const Exit exit = Shell().script("soak 2000");
+  CHECK(exit.status == 0);
+  CHECK(exit.out == Containing("2000 calls right"));
+}
+
 TEST_CASE("bench has a row for each size") {
   const Shell shell;
   const auto rows = nlohmann::json::parse(shell

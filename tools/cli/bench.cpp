@@ -2,12 +2,13 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/registry.h>
-#include <tutti/runtime/data/seeded_data.h>
-#include <tutti/runtime/data/timing.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
+#include <tutti/tools/cli/launch.h>
+#include <tutti/tools/cli/stopwatch.h>
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -16,26 +17,42 @@
 namespace tutti::cli {
 namespace {
 
-constexpr double budget_microseconds = 200'000;  // a size; set-up and checking come on top
-constexpr int most_calls = 2000;
-
 struct Row {
   Workload workload;
   std::int64_t bytes = 0;  ///< Of the larger buffer.
-  double microseconds = 0;
-  WrongElements wrong{};
+  std::string schedule{};
+  Timing own{};
+  std::optional<Timing> peer{};
 
-  double algbw() const { return static_cast<double>(bytes) / microseconds / 1e3; }
+  double algbw() const { return static_cast<double>(bytes) / own.microseconds / 1e3; }
 };
 
-/// A collective's name stands for its built-in program; anything else is a file.
-VerifiedSchedule find_schedule(const BenchArguments& arguments, std::optional<bool> in_place) {
+/// With no schedule, the communicator chooses one for each size.
+struct Subject {
+  Collective collective;
+  std::optional<VerifiedSchedule> schedule{};
+};
+
+/// Anything but a collective's name is a file.
+Subject find_subject(const BenchArguments& arguments, std::optional<bool> in_place,
+                     const Launch& launch) {
   const std::optional<Pattern> pattern = find_pattern(arguments.subject);
-  if (!pattern) return VerifiedSchedule::load(arguments.subject);
-  const Topology topology = topology_of(arguments.topology);
+  if (!pattern) {
+    const VerifiedSchedule schedule = VerifiedSchedule::load(arguments.subject);
+    return {schedule.collective(in_place.value_or(schedule.schedule().in_place)), schedule};
+  }
+  TopologyArguments machine = arguments.topology;
+  if (machine.name.empty())
+    machine.name = fmt::format("full:{}", launch.world() == nullptr ? 8 : launch.world()->ranks());
+  const Topology topology = topology_of(machine);
   std::vector<std::string> settings;
   if (in_place) settings.push_back(fmt::format("in_place={}", *in_place));
-  return compile(default_program(*pattern).record(topology, settings), topology);
+  const Program program = default_program(*pattern).record(topology, settings);
+  if (!topology.blueprint().mesh || topology.nodes().size() > 1)
+    return {program.collective(), compile(program, topology)};
+  Shape shape = program.collective().shape();
+  shape.chunks = 1;
+  return {program.collective().reshaped(shape)};
 }
 
 /// The rows' sizes, in whole elements a part, with none twice.
@@ -78,77 +95,74 @@ double bus_factor(const Collective& collective) {
              : others;
 }
 
-/// Times one row after another. All ranks call `measure` together.
-class Stopwatch {
- public:
-  explicit Stopwatch(int ranks) : times_(ranks), wrong_(ranks) {}
+void measure(Communicator& communicator, const Collective& collective,
+             const std::optional<Plan>& plan, MpiWorld* peer, bool is_ordinary, Row& row) {
+  const RankBuffers buffers(communicator, collective, row.workload, is_ordinary);
+  const Input input = buffers.input_elements();
+  const Output output = buffers.output_elements();
+  const Pattern pattern = collective.pattern();
+  const CallOptions options = buffers.call_options(collective);
+  std::vector<std::function<void()>> contenders;
+  if (plan)
+    contenders.emplace_back([&, &loaded = *plan] { buffers.run(loaded); });
+  else
+    contenders.emplace_back([&] { communicator.call(pattern, input, output, options); });
+  if (peer != nullptr)
+    contenders.emplace_back([&] { peer->call(pattern, input, output, options); });
 
-  /// The median call, where a call's time is its slowest rank's. Rank 0 fills in the row.
-  void measure(Communicator& communicator, const Plan& plan, Row& row) {
-    const int rank = communicator.rank();
-    const auto start = std::chrono::steady_clock::now();
-    const RankBuffers buffers(communicator, plan.collective(), row.workload);
-    const SeededData data(plan.collective(), rank, row.workload);
-    data.prepare(buffers);
+  const SeededData data(collective, communicator.rank(), row.workload);
+  const std::vector<Timing> timings = time_turns(communicator, buffers, data, contenders);
+  if (communicator.rank() != 0) return;
+  if (!plan) row.schedule = communicator.choice(pattern, input, output, options).schedule;
+  row.own = timings[0];
+  if (peer != nullptr) row.peer = timings[1];
+}
 
-    std::vector<double> times;
-    for (bool more = true; more; more = goes_on_) {
-      if (!times.empty()) data.write_input(buffers);
-      times.push_back(time_call(communicator, [&] { buffers.run(plan); }));
-      if (rank == 0) {
-        const std::chrono::duration<double, std::micro> spent =
-            std::chrono::steady_clock::now() - start;
-        goes_on_ = times.size() < most_calls && spent.count() + times.back() < budget_microseconds;
-      }
-      communicator.barrier();
-    }
-    times_[rank] = std::move(times);
-    wrong_[rank] = data.check(buffers);
-    communicator.barrier();
-    if (rank == 0) summarize(row);
-  }
-
- private:
-  void summarize(Row& row) const {
-    std::vector<double> slowest = times_[0];
-    for (const std::vector<double>& times : times_)
-      std::ranges::transform(slowest, times, slowest.begin(), std::ranges::max);
-    if (slowest.size() > 1) slowest.erase(slowest.begin());  // it warmed the FIFOs
-    row.microseconds = median(slowest);
-    for (const WrongElements& wrong : wrong_) row.wrong += wrong;
-  }
-
-  std::vector<std::vector<double>> times_;  // by rank
-  std::vector<WrongElements> wrong_;
-  bool goes_on_ = false;
-};
-
-void print_header(const Collective& collective, Backend backend) {
-  print_result(fmt::format("# {} on {} ({}), {}\n", to_string(collective),
-                           counted(collective.ranks(), "rank"), name(backend),
-                           collective.in_place() ? "in place" : "out of place"));
-  print_result(
-      "#       size         count    type   redop    root        time    algbw    busbw  #wrong\n"
-      "#        (B)    (elements)                                (us)   (GB/s)   (GB/s)\n");
+void print_header(const Collective& collective, Backend backend, bool has_peer) {
+  print_result(fmt::format(
+      "# {} on {} ({}), {}\n"
+      "#       size         count    type   redop    root        time    algbw    busbw  #wrong{}\n"
+      "#        (B)    (elements)                                (us)   (GB/s)   (GB/s){}\n",
+      to_string(collective), counted(collective.ranks(), "rank"), name(backend),
+      collective.in_place() ? "in place" : "out of place", has_peer ? "    MPI time   times" : "",
+      has_peer ? "                (us) as fast" : ""));
 }
 
 void print_row(const Row& row, const Collective& collective) {
-  print_result(fmt::format("{:>12}{:>14}{:>8}{:>8}{:>8}{:>12.2f}{:>9.2f}{:>9.2f}{:>8}\n", row.bytes,
-                           row.workload.part_count, name(row.workload.type), name(row.workload.op),
-                           has_root(collective.pattern()) ? collective.shape().root : -1,
-                           row.microseconds, row.algbw(), row.algbw() * bus_factor(collective),
-                           row.wrong.count));
+  print_result(fmt::format(
+      "{:>12}{:>14}{:>8}{:>8}{:>8}{:>12.2f}{:>9.2f}{:>9.2f}{:>8}{}\n", row.bytes,
+      row.workload.part_count, name(row.workload.type), name(row.workload.op),
+      has_root(collective.pattern()) ? collective.shape().root : -1, row.own.microseconds,
+      row.algbw(), row.algbw() * bus_factor(collective), row.own.wrong.count,
+      row.peer ? fmt::format("{:>12.2f}{:>8.2f}", row.peer->microseconds,
+                             row.peer->microseconds / row.own.microseconds)
+               : ""));
+}
+
+void print_ratios(const std::vector<Row>& rows) {
+  double logs = 0;
+  double least = HUGE_VAL;
+  for (const Row& row : rows) {
+    const double ratio = row.peer.value_or(Timing{}).microseconds / row.own.microseconds;
+    logs += std::log(ratio);
+    least = std::min(least, ratio);
+  }
+  print_result(fmt::format("# {:.2f} times as fast in the geometric mean, and {:.2f} at worst\n",
+                           std::exp(logs / static_cast<double>(rows.size())), least));
 }
 
 Json to_json(const std::vector<Row>& rows, const Collective& collective, Backend backend) {
   Json list = Json::array();
-  for (const Row& row : rows)
-    list.push_back({{"bytes", row.bytes},
-                    {"count", row.workload.part_count},
-                    {"time_us", row.microseconds},
-                    {"algbw", row.algbw()},
-                    {"busbw", row.algbw() * bus_factor(collective)},
-                    {"wrong", row.wrong.count}});
+  for (const Row& row : rows) {
+    Json& object = list.emplace_back(Json{{"bytes", row.bytes},
+                                          {"count", row.workload.part_count},
+                                          {"time_us", row.own.microseconds},
+                                          {"algbw", row.algbw()},
+                                          {"busbw", row.algbw() * bus_factor(collective)},
+                                          {"wrong", row.own.wrong.count}});
+    if (!row.schedule.empty()) object["schedule"] = row.schedule;
+    if (row.peer) object["peer_time_us"] = row.peer->microseconds;
+  }
   return {{"collective", name(collective.pattern())},
           {"ranks", collective.ranks()},
           {"in_place", collective.in_place()},
@@ -158,34 +172,61 @@ Json to_json(const std::vector<Row>& rows, const Collective& collective, Backend
           {"rows", list}};
 }
 
+void require_right(const std::vector<Row>& rows) {
+  for (const Row& row : rows) {
+    if (row.own.wrong.count > 0)
+      throw ProgramError(fmt::format("at {}, {}", format_size(row.bytes), row.own.wrong.first));
+    if (row.peer && row.peer->wrong.count > 0)
+      throw ProgramError(fmt::format("at {}, after MPI's call, {}", format_size(row.bytes),
+                                     row.peer->wrong.first));
+  }
+}
+
+/// MPI allocates in its large calls, and is twice as fast where that maps no new pages.
+void keep_freed_memory() {
+  ::mallopt(M_MMAP_MAX, 0);         // NOLINT(concurrency-mt-unsafe)
+  ::mallopt(M_TRIM_THRESHOLD, -1);  // NOLINT(concurrency-mt-unsafe)
+}
+
 }  // namespace
 
 Status bench_command(const BenchArguments& arguments) {
   const RuntimeSettings settings(arguments.runtime);
-  const Backend backend = settings.communicator.backend;
-  const VerifiedSchedule schedule = find_schedule(arguments, settings.in_place);
-  const Collective collective =
-      schedule.collective(settings.in_place.value_or(schedule.schedule().in_place));
+  if (arguments.against) {
+    choose("peer", std::array<std::string_view, 1>{"mpi"}, *arguments.against);
+    keep_freed_memory();
+  }
+  const Launch launch(settings.communicator, /*needs_mpi=*/arguments.against.has_value());
+  MpiWorld* peer = arguments.against ? launch.world() : nullptr;
+  if (peer != nullptr && peer->ranks() == 1)
+    throw UsageError("--against mpi needs a process for each rank",
+                     "start it with mpirun -np 2, or more");
+  const Subject subject = find_subject(arguments, settings.in_place, launch);
+  const Collective& collective = subject.collective;
   std::vector<Row> rows = plan_rows(
       arguments, collective, {settings.type.value_or(DataType::f32), settings.op_for(collective)});
-  require_memory(collective, rows.back().workload, backend);
+  launch.require_memory(collective, rows.back().workload);
 
-  Stopwatch stopwatch(collective.ranks());
-  const auto measure_rows = [&](Communicator& communicator) {
-    const Plan plan = communicator.load(schedule, {.in_place = collective.in_place()});
+  Backend backend = Backend::cpu;
+  launch.run(collective.ranks(), [&](Communicator& communicator) {
+    std::optional<Plan> plan;
+    if (subject.schedule)
+      plan = communicator.load(*subject.schedule, {.in_place = collective.in_place()});
     const bool prints = communicator.rank() == 0 && !arguments.runtime.json;
-    if (prints) print_header(collective, backend);
+    if (communicator.rank() == 0) backend = communicator.backend();
+    if (prints) print_header(collective, backend, peer != nullptr);
     for (Row& row : rows) {
-      stopwatch.measure(communicator, plan, row);
+      measure(communicator, collective, plan, peer, arguments.ordinary_buffers, row);
       if (prints) print_row(row, collective);
     }
-  };
-  Communicator::threads(collective.ranks(), measure_rows, settings.communicator);
-  if (arguments.runtime.json) print_json(to_json(rows, collective, backend));
-
-  const auto wrong = std::ranges::find_if(rows, [](const Row& row) { return row.wrong.count > 0; });
-  if (wrong == rows.end()) return Status::fine;
-  throw ProgramError(fmt::format("at {}, {}", format_size(wrong->bytes), wrong->wrong.first));
+  });
+  if (!launch.speaks()) return Status::fine;
+  if (arguments.runtime.json)
+    print_json(to_json(rows, collective, backend));
+  else if (peer != nullptr)
+    print_ratios(rows);
+  require_right(rows);
+  return Status::fine;
 }
 
 }  // namespace tutti::cli

@@ -103,7 +103,9 @@ struct RunArguments {
 struct BenchArguments {
   std::string subject;
   RuntimeArguments runtime;
-  TopologyArguments topology;
+  TopologyArguments topology{.name = ""};
+  Flag against;
+  bool ordinary_buffers = false;
   std::string min_bytes = "8";
   std::string max_bytes = "128M";
   std::string factor = "2";

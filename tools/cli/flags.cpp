@@ -5,7 +5,6 @@
 #include <tutti/topologies/catalog.h>
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <charconv>
 #include <cmath>
@@ -74,17 +73,6 @@ Op RuntimeSettings::op_for(const Collective& collective) const {
   if (own && op && own != op)
     throw UsageError(fmt::format("--op is {}, but the reshard's is {}", name(*op), name(*own)));
   return own.value_or(Op::sum);
-}
-
-void require_memory(const Collective& collective, const Workload& workload, Backend backend) {
-  constexpr double gibibyte = 1 << 30;
-  const double needed = RankBuffers::total_bytes(collective, workload);
-  const auto present = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-  if (backend == Backend::cpu && needed > present)
-    throw EnvironmentError(
-        fmt::format("the buffers of all {} ranks need {:.1f} GiB, but this machine has {:.1f}",
-                    collective.ranks(), needed / gibibyte, present / gibibyte),
-        "use a smaller size");
 }
 
 }  // namespace tutti::cli

@@ -29,7 +29,4 @@ struct RuntimeSettings {
   Op op_for(const Collective& collective) const;
 };
 
-/// Throws an EnvironmentError where the buffers alone would not fit this machine's memory.
-void require_memory(const Collective& collective, const Workload& workload, Backend backend);
-
 }  // namespace tutti::cli

@@ -70,7 +70,7 @@ class CommandLine {
   }
 
   static void add_runtime(CLI::App& app, RuntimeArguments& arguments) {
-    option(app, "--backend", "NAME", arguments.backend, "cpu or cuda");
+    option(app, "--backend", "NAME", arguments.backend, "cpu, cuda or mpi");
     option(app, "--dtype", "TYPE", arguments.type,
            "f16, bf16, f32 (the default), f64, i8, u8, i32, u32, i64 or u64");
     option(app, "--op", "OP", arguments.op, "sum (the default), prod, min, max or avg");
@@ -199,7 +199,12 @@ class CommandLine {
     option(app, "-b,--min-bytes", "SIZE", arguments.min_bytes, "The first size");
     option(app, "-e,--max-bytes", "SIZE", arguments.max_bytes, "The last");
     option(app, "-f,--factor", "F", arguments.factor, "From each size to the next");
-    option(app, "--topology", "NAME", arguments.topology.name, "For a collective's name");
+    option(app, "--topology", "NAME", arguments.topology.name,
+           "For a collective's name; full:8 by default, and under mpirun all processes");
+    option(app, "--against", "PEER", arguments.against,
+           "mpi: time its collective too, under mpirun");
+    app.add_flag("--ordinary-buffers", arguments.ordinary_buffers,
+                 "Take them from the heap, not from the communicator");
     add_machine(app, arguments.topology);
     add_runtime(app, arguments.runtime);
   }

@@ -6,6 +6,7 @@
 #include <tutti/runtime/data/timing.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
+#include <tutti/tools/cli/launch.h>
 #include <tutti/tools/cli/rank_files.h>
 
 #include <fmt/core.h>
@@ -16,6 +17,13 @@
 namespace tutti::cli {
 namespace {
 
+/// Of all ranks together.
+struct Result {
+  Backend backend = Backend::cpu;
+  double microseconds = 0;
+  WrongElements wrong{};
+};
+
 /// Everything that the ranks read, and what each of them leaves.
 struct Job {
   VerifiedSchedule schedule;
@@ -24,8 +32,6 @@ struct Job {
   Workload workload{};
   bool keeps_outputs = false;
 
-  std::vector<double> microseconds = std::vector<double>(collective.ranks());
-  std::vector<WrongElements> wrong = std::vector<WrongElements>(collective.ranks());
   std::vector<std::optional<Tensor>> outputs =
       std::vector<std::optional<Tensor>>(collective.ranks());
 
@@ -72,7 +78,7 @@ void settle_workload(Job& job, const RuntimeSettings& settings, std::optional<st
                                  counted(job.count(), "element")));
 }
 
-void run_rank(Job& job, Communicator& communicator) {
+Result run_rank(Job& job, Communicator& communicator) {
   const int rank = communicator.rank();
   const Plan plan = communicator.load(job.schedule, {.in_place = job.collective.in_place()});
   const RankBuffers buffers(communicator, job.collective, job.workload);
@@ -90,20 +96,21 @@ void run_rank(Job& job, Communicator& communicator) {
     seeded.emplace(job.collective, rank, job.workload).prepare(buffers);
   }
 
-  job.microseconds[rank] = time_call(communicator, [&] { buffers.run(plan); });
+  const double microseconds =
+      std::ranges::max(communicator.exchange(time_call(communicator, [&] { buffers.run(plan); })));
 
-  if (seeded) job.wrong[rank] = seeded->check(buffers);
+  const WrongElements wrong =
+      add_up(communicator, seeded ? seeded->check(buffers) : WrongElements{});
   if (job.keeps_outputs && buffers.output().parts > 0) {
     output.shape = job.shape_of_output(rank, output_count);
     buffers.read_output(0, std::as_writable_bytes(std::span(output.bytes)));
     job.outputs[rank] = std::move(output);
   }
+  return {communicator.backend(), microseconds, wrong};
 }
 
-Status report(const Job& job, const RunArguments& arguments, Backend backend) {
-  WrongElements wrong;
-  for (const WrongElements& rank : job.wrong) wrong += rank;
-  const double microseconds = std::ranges::max(job.microseconds);
+Status report(const Job& job, const Result& result, const RunArguments& arguments) {
+  const auto& [backend, microseconds, wrong] = result;
   if (wrong.count > 0) print_message("error: " + wrong.first);
 
   if (arguments.runtime.json) {
@@ -136,9 +143,10 @@ Status run_command(const RunArguments& arguments) {
   const RuntimeSettings settings(arguments.runtime);
   const auto count = size_flag("--count", arguments.count);
   const VerifiedSchedule schedule = VerifiedSchedule::load(arguments.file);
+  const Launch launch(settings.communicator);
   // The other warnings are about the MSCCL runtimes.
   for (const Finding& warning : schedule.verdict().warnings)
-    if (warning.kind == Kind::reduction_order) print_findings({warning});
+    if (warning.kind == Kind::reduction_order && launch.speaks()) print_findings({warning});
 
   Job job{
       .schedule = schedule,
@@ -146,14 +154,16 @@ Status run_command(const RunArguments& arguments) {
       .keeps_outputs = arguments.output_folder.has_value()};
   if (arguments.input_folder) job.inputs = read_inputs(*arguments.input_folder, job.collective);
   settle_workload(job, settings, count);
-  require_memory(job.collective, job.workload, settings.communicator.backend);
+  launch.require_memory(job.collective, job.workload);
   if (arguments.output_folder) create_folder(*arguments.output_folder);
 
-  Communicator::threads(
-      job.collective.ranks(), [&](Communicator& communicator) { run_rank(job, communicator); },
-      settings.communicator);
+  Result result;
+  launch.run(job.collective.ranks(), [&](Communicator& communicator) {
+    const Result own = run_rank(job, communicator);
+    if (communicator.rank() == 0) result = own;
+  });
   if (arguments.output_folder) write_outputs(*arguments.output_folder, job.outputs);
-  return report(job, arguments, settings.communicator.backend);
+  return launch.speaks() ? report(job, result, arguments) : Status::fine;
 }
 
 }  // namespace tutti::cli

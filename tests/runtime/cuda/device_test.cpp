@@ -1,4 +1,4 @@
-#include <tutti/runtime/team.h>
+#include <tutti/runtime/team/shared_team.h>
 #include <tutti/tests/support/emulated_device.h>
 #include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/schedules.h>
@@ -13,7 +13,7 @@ void run_ring(const std::shared_ptr<EmulatedDevice>& device,
               std::array<std::int64_t, 2> counts = {8, 8},
               const CommunicatorOptions& options = {}) {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2", {}, {.instances = 2});
-  run_team(2, device, options, [&](Communicator& communicator) {
+  run_threads(2, device, options, [&](Communicator& communicator) {
     const Plan plan = communicator.load(ring);
     RankBuffers(communicator, plan.collective(), {.part_count = counts[communicator.rank()]})
         .run(plan);
@@ -44,12 +44,13 @@ TEST_CASE("a kernel that cannot finish times out, and names the step") {
 
 TEST_CASE("no kernel is launched on host memory, or when ranks disagree") {
   const auto device = std::make_shared<EmulatedDevice>();
-  CHECK(error_of<UsageError>([&] { run_ring(device, {8, 9}); }) ==
-        Containing("rank 0 asks for sum of 8 f32 elements a part, but rank 1 for sum of 9"));
+  CHECK(
+      error_of<UsageError>([&] { run_ring(device, {8, 9}); }) ==
+      Containing("(sum of 8 f32 elements a part, in place), but rank 1 calls allreduce (sum of 9"));
 
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:1");
   CHECK(error_of<UsageError>([&] {
-          run_team(1, device, {}, [&](Communicator& communicator) {
+          run_threads(1, device, {}, [&](Communicator& communicator) {
             std::vector<float> data(8);
             communicator.run(communicator.load(ring), data, data);
           });
@@ -60,13 +61,13 @@ TEST_CASE("no kernel is launched on host memory, or when ranks disagree") {
 TEST_CASE("no kernel is launched on the buffers of an earlier call") {
   const auto device = std::make_shared<EmulatedDevice>();
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
-  run_team(2, device, {}, [&](Communicator& communicator) {
+  run_threads(2, device, {}, [&](Communicator& communicator) {
     const std::array plans{communicator.load(ring), communicator.load(ring)};
     const RankBuffers buffers(communicator, plans[0].collective(), {.part_count = 8});
     buffers.run(plans[0]);
     if (communicator.rank() == 0) device->lanes_asked = 0;
     CHECK(error_of<UsageError>([&] { buffers.run(plans[communicator.rank()]); }) ==
-          Containing("ranks 0 and 1 are in different calls"));
+          Containing("with different plans"));
   });
   CHECK(device->lanes_asked == 0);
 }

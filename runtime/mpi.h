@@ -1,0 +1,96 @@
+// Communicator::from_mpi. All of it is in this header, so it is built against the caller's own MPI,
+// and the library needs none.
+#pragma once
+
+#include <tutti/runtime/communicator.h>
+#include <tutti/runtime/transport.h>
+
+#include <mpi.h>
+
+#include <string>
+#include <vector>
+
+namespace tutti {
+
+class MpiTransport final : public Transport {
+ public:
+  /// Works on a communicator of its own, so its messages never meet the caller's.
+  MpiTransport(MPI_Comm parent, int colour, int key) {
+    check(MPI_Comm_split(parent, colour, key, &comm_));
+    MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(comm_, &rank_);
+    MPI_Comm_size(comm_, &ranks_);
+  }
+  MpiTransport(const MpiTransport&) = delete;
+  MpiTransport& operator=(const MpiTransport&) = delete;
+
+  ~MpiTransport() override {
+    int is_over = 0;
+    MPI_Finalized(&is_over);
+    // MPI cannot take a send back, so what was under way in a failure is never freed.
+    if (done_ < requests_.size())
+      static_cast<void>(memory_.release());  // NOLINT(bugprone-unused-return-value)
+    else if (is_over == 0)
+      MPI_Comm_free(&comm_);
+  }
+
+  int rank() const override { return rank_; }
+  int ranks() const override { return ranks_; }
+
+  void start(std::span<const Message> sends, std::span<const Message> receives,
+             const std::shared_ptr<void>& memory) override {
+    *memory_ = memory;
+    requests_.clear();
+    done_ = 0;
+    for (const auto& [peer, bytes] : receives)
+      check(MPI_Irecv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, 0, comm_,
+                      &requests_.emplace_back(Request{peer}).handle));
+    for (const auto& [peer, bytes] : sends)
+      check(MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, 0, comm_,
+                      &requests_.emplace_back(Request{peer}).handle));
+  }
+
+  std::optional<int> poll() override {
+    for (; done_ < requests_.size(); ++done_) {
+      int is_done = 0;
+      check(MPI_Test(&requests_[done_].handle, &is_done, MPI_STATUS_IGNORE));
+      if (is_done == 0) return requests_[done_].peer;
+    }
+    return std::nullopt;
+  }
+
+  std::unique_ptr<Transport> split(int colour, int new_rank) override {
+    return std::make_unique<MpiTransport>(comm_, colour, new_rank);
+  }
+
+ private:
+  struct Request {
+    int peer;
+    MPI_Request handle = MPI_REQUEST_NULL;
+  };
+
+  static void check(int status) {
+    if (status == MPI_SUCCESS) return;
+    std::string text(MPI_MAX_ERROR_STRING, '\0');
+    int size = 0;
+    MPI_Error_string(status, text.data(), &size);
+    throw EnvironmentError("MPI failed: " + text.substr(0, size));
+  }
+
+  MPI_Comm comm_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  int ranks_ = 0;
+  std::vector<Request> requests_;
+  std::size_t done_ = 0;
+  std::unique_ptr<std::shared_ptr<void>> memory_ = std::make_unique<std::shared_ptr<void>>();
+};
+
+template <class MpiComm>
+Communicator Communicator::from_mpi(MpiComm comm, const CommunicatorOptions& options) {
+  int has_begun = 0;
+  MPI_Initialized(&has_begun);
+  if (has_begun == 0) throw UsageError("MPI_Init must come before Communicator::from_mpi");
+  return from_transport(std::make_unique<MpiTransport>(comm, 0, 0), options);
+}
+
+}  // namespace tutti

@@ -1,0 +1,56 @@
+// The schedules that a collective call chooses among: those loaded, the last first, and then the
+// built-in programs.
+#pragma once
+
+#include <tutti/runtime/plan.h>
+
+#include <array>
+#include <vector>
+
+namespace tutti {
+
+class Repertoire {
+ public:
+  struct Need {
+    Pattern pattern = Pattern::allreduce;
+    int root = 0;
+    bool in_place = false;
+    std::int64_t bytes = 0;  ///< Of the larger buffer.
+  };
+
+  struct Entry {
+    int root = 0;
+    bool in_place = false;
+    std::int64_t least_bytes = 0;
+    std::int64_t most_bytes = INT64_MAX;
+    PlanRequest request;
+    std::shared_ptr<Plan::State> plan{};  ///< Null until it is first needed.
+
+    bool meets(const Need& need) const {
+      return root == need.root && in_place == need.in_place && least_bytes <= need.bytes &&
+             need.bytes <= most_bytes;
+    }
+  };
+
+  explicit Repertoire(int ranks) : ranks_(ranks) {}
+
+  /// Passes over all but the standard collectives.
+  void add(const std::shared_ptr<Plan::State>& plan);
+
+  Entry& find(const Need& need) {
+    std::vector<Entry>& entries = entries_[static_cast<int>(need.pattern)];
+    for (Entry& entry : entries)
+      if (entry.meets(need)) return entry;
+    return entries.emplace_back(built_in(need));
+  }
+
+  Choice explain(const Need& need) const;
+
+ private:
+  Entry built_in(const Need& need) const;
+
+  int ranks_;
+  std::array<std::vector<Entry>, pattern_names.size()> entries_;
+};
+
+}  // namespace tutti

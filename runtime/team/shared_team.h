@@ -1,0 +1,60 @@
+// Ranks that share memory: the threads of one process, or the processes of one host.
+#pragma once
+
+#include <tutti/runtime/plan.h>
+#include <tutti/runtime/team/group.h>
+#include <tutti/runtime/team/team.h>
+
+namespace tutti {
+
+class SharedTeam final : public Team {
+ public:
+  SharedTeam(int threads, std::shared_ptr<Engine> engine, const CommunicatorOptions& options,
+             bool has_core_each);
+  SharedTeam(Group::Processes processes, std::shared_ptr<std::byte> board,
+             const CommunicatorOptions& options, bool has_core_each);
+
+  PlanPool* pool() override { return group_.processes() ? nullptr : &pool_; }
+  void begin(int rank, const CallRecord& call) override { group_.begin(rank, call); }
+  void end(int rank) override { group_.end(rank); }
+  [[noreturn]] void abandon(int rank, const std::exception_ptr& error) override {
+    group_.abandon(rank, error);
+  }
+  void barrier(int rank) override { group_.barrier(rank, group_.timeout()); }
+  void allgather(int rank, std::span<const std::byte> own, std::span<std::byte> all,
+                 Seconds timeout) override {
+    group_.allgather(rank, own, all, timeout);
+  }
+  std::shared_ptr<Team> split(int rank, const std::vector<int>& members) override;
+  std::unique_ptr<Executor> prepare(const Script& script) override {
+    return engine()->prepare(script, group_);
+  }
+  void leave(int rank) override { group_.leave(rank); }
+
+ private:
+  std::shared_ptr<Team> split_threads(int rank, const std::vector<int>& members);
+
+  Group group_;
+  PlanPool pool_;
+  std::vector<std::shared_ptr<Team>> offers_;  // by rank, while threads split
+};
+
+/// `Communicator::threads`, on any engine.
+void run_threads(int ranks, std::shared_ptr<Engine> engine, const CommunicatorOptions& options,
+                 const std::function<void(Communicator&)>& body);
+
+/// Makes this process that rank of a segment.
+std::shared_ptr<Team> join_segment(const std::shared_ptr<Segment>& segment, int rank,
+                                   const CommunicatorOptions& options, bool has_core_each);
+
+/// Sets up shared memory by way of the caller's allgather. Null if the ranks are on several hosts.
+std::shared_ptr<Team> join_host(int rank, int ranks, const Communicator::Allgather& allgather,
+                                const CommunicatorOptions& options);
+
+/// Throws a UsageError unless the options suit ranks that are processes of one host.
+void require_cpu(const CommunicatorOptions& options);
+
+/// That this thread may run on.
+int usable_cores();
+
+}  // namespace tutti

@@ -1,0 +1,72 @@
+// The ranks of one communicator that live in this process, and their way to the others.
+#pragma once
+
+#include <tutti/runtime/communicator.h>
+#include <tutti/runtime/engine.h>
+#include <tutti/runtime/team/call_record.h>
+
+#include <exception>
+#include <span>
+#include <vector>
+
+namespace tutti {
+
+using Seconds = std::chrono::duration<double>;
+
+class PlanPool;
+
+class Team {
+ public:
+  /// Throws a UsageError for an option that cannot be.
+  Team(int ranks, std::shared_ptr<Engine> engine, const CommunicatorOptions& options);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  virtual ~Team() = default;
+
+  int ranks() const { return ranks_; }
+  const std::shared_ptr<Engine>& engine() const { return engine_; }
+  const CommunicatorOptions& options() const { return options_; }
+  std::int64_t slice_bytes() const {
+    return options_.slice_bytes.value_or(engine_->best_slice_bytes());
+  }
+
+  /// Null, unless all ranks are in this process.
+  virtual PlanPool* pool() { return nullptr; }
+
+  /// A call is `begin`, any of the functions below, and `end`. Where any of that throws, or the
+  /// call cannot even begin, the rank must `abandon` it. That fails the communicator on every rank.
+  virtual void begin(int rank, const CallRecord& call) = 0;
+  virtual void end(int rank) = 0;
+  [[noreturn]] virtual void abandon(int rank, const std::exception_ptr& error) = 0;
+
+  virtual void barrier(int rank) = 0;
+  virtual void allgather(int rank, std::span<const std::byte> own, std::span<std::byte> all,
+                         Seconds timeout) = 0;
+
+  /// `members` are the ranks of this rank's new team, in their new order.
+  virtual std::shared_ptr<Team> split(int rank, const std::vector<int>& members) = 0;
+
+  /// Once for all the ranks of a process. The script must outlive the result.
+  virtual std::unique_ptr<Executor> prepare(const Script& script) = 0;
+
+  /// Outside any call: the rank will make no more.
+  virtual void leave(int rank) = 0;
+
+  template <class T>
+  std::vector<T> collect(int rank, const T& own, Seconds timeout) {
+    std::vector<T> all(ranks_);
+    allgather(rank, std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)),
+              timeout);
+    return all;
+  }
+
+ private:
+  int ranks_;
+  std::shared_ptr<Engine> engine_;
+  CommunicatorOptions options_;
+};
+
+/// Throws a UsageError.
+void check_options(int ranks, const CommunicatorOptions& options);
+
+}  // namespace tutti

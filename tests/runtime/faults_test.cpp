@@ -1,0 +1,242 @@
+// What the survivors of each fault are told.
+#include <tutti/tests/runtime/launchers.h>
+#include <tutti/tests/support/schedules.h>
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+namespace tutti::test {
+namespace {
+
+using Floats = std::vector<float>;
+using namespace std::chrono_literals;
+
+/// One that forked ranks share with the test.
+std::shared_ptr<std::atomic<int>> make_counter() {
+  void* page = ::mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  return {new (page) std::atomic<int>, [](void* memory) { ::munmap(memory, 1); }};
+}
+
+/// Every rank must get that error, in the call or in its next, long before the deadline.
+void check_all_are_told(const Body& call, const std::string& cause) {
+  const auto body = [&](Communicator& comm) {
+    require_in(error_of<UsageError>([&] {
+                 call(comm);
+                 comm.barrier();
+               }),
+               cause);
+    require_in(error_of<UsageError>([&] { comm.barrier(); }), cause);
+  };
+  for (const Launcher& launcher : launchers) {
+    INFO(launcher.name, ": ", cause);
+    CHECK_NOTHROW(launcher.run(2, body, {.timeout = 1h, .shared_bytes = 1 << 30}));
+  }
+}
+
+TEST_CASE("ranks that disagree on a call are told how") {
+  for (const bool has_plans : {false, true}) {
+    const auto check = [&](const std::function<void(Communicator&, int, Floats&)>& call,
+                           const char* cause) {
+      const auto body = [&](Communicator& comm) {
+        Floats data(2000);
+        for (int like = 0; has_plans && like < 2; ++like) call(comm, like, data);
+        call(comm, comm.rank(), data);
+      };
+      check_all_are_told(body, cause);
+    };
+    check([](Communicator& comm, int rank,
+             Floats& data) { rank == 0 ? comm.allreduce(data, data) : comm.broadcast(data, 0); },
+          "rank 0 calls allreduce (sum of 2000 f32 elements a part, in place), but rank 1 calls "
+          "broadcast with root 0");
+    check([](Communicator& comm, int rank,
+             Floats& data) { rank == 0 ? comm.barrier() : comm.allreduce(data, data); },
+          "rank 0 calls barrier, but rank 1 calls allreduce");
+    check([](Communicator& comm, int rank,
+             Floats& data) { comm.broadcast({data.data(), 2000 - rank, DataType::f32}, 0); },
+          "but rank 1 calls broadcast with root 0 (sum of 1999 f32");
+    check(
+        [](Communicator& comm, int rank, Floats& data) {
+          comm.broadcast({data.data(), 8, rank == 0 ? DataType::f32 : DataType::i32}, 0);
+        },
+        "(sum of 8 i32");
+    check([](Communicator& comm, int rank,
+             Floats& data) { comm.allreduce(data, data, rank == 0 ? Op::sum : Op::max); },
+          "but rank 1 calls allreduce (max of");
+    // Both only send.
+    check([](Communicator& comm, int rank,
+             Floats& data) { comm.broadcast(std::span(data).first(2), rank); },
+          "but rank 1 calls broadcast with root 1");
+  }
+}
+
+TEST_CASE("ranks that disagree on a schedule are told so") {
+  const std::array schedules{built_in("allreduce_ring", "full:2"),
+                             built_in("allreduce_tree", "full:2")};
+  check_all_are_told(
+      [&](Communicator& comm) {
+        const std::array plans{comm.load(schedules[0]), comm.load(schedules[1])};
+        Floats data(8);
+        comm.run(plans[comm.rank()], data, data);
+      },
+      "with different plans");
+  for (const Launcher& launcher : launchers)
+    CHECK(error_of<UsageError>([&] {
+            launcher.run(2, [&](Communicator& comm) { comm.load(schedules[comm.rank()]); }, modest);
+          }) == Containing("loads another schedule"));
+}
+
+TEST_CASE("a bad argument on one rank is an error on all") {
+  check_all_are_told(
+      [](Communicator& comm) {
+        Floats data(8);
+        comm.broadcast(data, comm.rank() == 1 ? 2 : 0);
+      },
+      "rank 1: root 2 is not one of the ranks 0 to 1");
+}
+
+TEST_CASE("a file that one process cannot load is an error on all, and does no lasting harm") {
+  const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
+  const auto body = [&](Communicator& comm) {
+    require_in(
+        error_of<UsageError>([&] { comm.rank() == 0 ? comm.load(ring) : comm.load("absent.xml"); }),
+        "absent.xml: error: ");
+    comm.barrier();
+  };
+  for (const Launcher& launcher : {as_processes, by_messages})
+    CHECK_NOTHROW(launcher.run(2, body, modest));
+}
+
+TEST_CASE("a rank that never calls is named when the time is up") {
+  for (const Launcher& launcher : launchers) {
+    const auto told = make_counter();
+    const auto body = [&](Communicator& comm) {
+      Floats data(8);
+      comm.allreduce(data, data);
+      while (comm.rank() == 1 && *told == 0) std::this_thread::sleep_for(1ms);
+      if (comm.rank() == 1) return;
+      const std::string error = error_of<EnvironmentError>([&] { comm.allreduce(data, data); });
+      ++*told;
+      require_in(error, "timed out after 1 s: rank 0");
+      require_in(error, "rank 1");
+    };
+    CHECK_NOTHROW(launcher.run(2, body, {.timeout = 1s, .shared_bytes = 1 << 30}));
+  }
+}
+
+TEST_CASE("a rank that is killed in mid-call is named at once, and no result is wrong") {
+  const auto told = make_counter();
+  const auto body = [&](Communicator& comm) {
+    const Memory memory = comm.allocate(1 << 20);
+    const std::span data = memory.as<int>();
+    const std::string error = error_of<EnvironmentError>([&] {
+      for (int call = 0;; ++call) {
+        std::ranges::fill(data, call);
+        if (call == 3 && comm.rank() == 2) {
+          // It dies as soon as its steps come to the second half.
+          std::signal(SIGSEGV, [](int) { std::raise(SIGKILL); });
+          ::mprotect(memory.address() + (1 << 19), 1 << 19, PROT_NONE);
+        }
+        comm.allreduce(data, data);
+        require(std::ranges::count(data, 3 * call) == std::ssize(data), "a result is wrong");
+      }
+    });
+    require_in(error, "a peer is lost: ");
+    require_in(error, "rank 2");
+    ++*told;
+  };
+  for (const Launcher& launcher : {as_processes, by_allgather})
+    CHECK(error_of<EnvironmentError>([&] {
+            launcher.run(3, body, {.timeout = 1h, .shared_bytes = 1 << 30});
+          }) == "error: rank 2 was killed by signal 9");
+  CHECK(*told == 4);
+}
+
+TEST_CASE("shared memory that is too small is an error that says so") {
+  const auto body = [](Communicator& comm) {
+    // What is freed is used again, whatever the order.
+    for (int round = 0; round < 8; ++round) {
+      const std::array parts{comm.allocate(20'000), comm.allocate(20'000), comm.allocate(20'000)};
+      comm.split(0).barrier();
+    }
+    comm.barrier();
+    comm.allocate(120'000);
+    require_in(error_of<EnvironmentError>([&] { comm.allocate(SIZE_MAX); }),
+               "shared memory is too small: rank ");
+    Floats data(100'000);
+    require_in(error_of<EnvironmentError>([&] { comm.allreduce(data, data); }),
+               "shared memory is too small: rank 0 needs");
+  };
+  CHECK_NOTHROW(by_allgather.run(2, body, {.shared_bytes = 160 << 10}));
+
+  const auto limited = [](Communicator& first) {
+    const rlimit limit{1000, 1000};
+    ::setrlimit(RLIMIT_FSIZE, &limit);
+    const auto allgather = [&](auto own, auto all) { first.exchange(own, all); };
+    require_in(error_of<EnvironmentError>(
+                   [&] { Communicator::from_allgather(first.rank(), 2, allgather); }),
+               "shared memory is too small: 2 ranks can share only 1000 bytes");
+  };
+  CHECK_NOTHROW(as_processes.run(2, limited, modest));
+}
+
+TEST_CASE("shared memory has no name, and only its owner may open it") {
+  const auto count_segments = [] {
+    int segments = 0;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+      std::error_code closed;
+      if (!std::filesystem::read_symlink(entry, closed).string().starts_with("/memfd:tutti"))
+        continue;
+      struct stat status{};
+      ::stat(entry.path().c_str(), &status);
+      require(status.st_nlink == 0 && (status.st_mode & 0777) == 0600, "it is within reach");
+      ++segments;
+    }
+    return segments;
+  };
+  CHECK_NOTHROW(by_allgather.run(
+      2, [&](Communicator&) { require(count_segments() == 2, "segments"); }, modest));
+  CHECK(count_segments() == 0);
+}
+
+/// From now on, those system calls have that verdict, and all others the other.
+void filter(std::initializer_list<unsigned> calls, unsigned verdict, unsigned others) {
+  std::vector<sock_filter> code{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+  for (const unsigned call : calls)
+    code.insert(code.end(), {BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+                             BPF_STMT(BPF_RET | BPF_K, verdict)});
+  code.push_back(BPF_STMT(BPF_RET | BPF_K, others));
+  const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
+  require(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+              ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
+          "there is no seccomp");
+}
+
+TEST_CASE("ordinary buffers need no process_vm_readv") {
+  if (::prctl(PR_GET_SECCOMP) < 0) {
+    MESSAGE("SKIPPED: there is no seccomp");
+    return;
+  }
+  const auto body = [](Communicator& comm) {
+    filter({SYS_process_vm_readv, SYS_process_vm_writev}, SECCOMP_RET_ERRNO | EPERM,
+           SECCOMP_RET_ALLOW);
+    Floats data(1 << 20, 1);
+    comm.allreduce(data, data);
+    require(data == Floats(1 << 20, 2), "the sum");
+  };
+  CHECK_NOTHROW(by_allgather.run(2, body, modest));
+}
+
+}  // namespace
+}  // namespace tutti::test

@@ -1,0 +1,101 @@
+#include <tutti/dsl/support/index.h>
+#include <tutti/runtime/transport.h>
+#include <tutti/tests/support/local_transport.h>
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <thread>
+
+namespace tutti::test {
+namespace {
+
+struct Pending {
+  Transport::Message message;
+  std::shared_ptr<void> memory;
+  bool is_done = false;
+};
+
+struct Network {
+  explicit Network(int size) : ranks(size) {}
+
+  int ranks;
+  std::mutex mutex;
+  /// The sends, and then the receives, that have no partner yet; by sender and receiver.
+  std::map<std::pair<int, int>, std::array<std::deque<std::shared_ptr<Pending>>, 2>> queues;
+  std::map<int, std::vector<int>> colours;  // by the number of the split
+  std::map<std::pair<int, int>, std::shared_ptr<Network>> parts;
+};
+
+class LocalTransport final : public Transport {
+ public:
+  LocalTransport(std::shared_ptr<Network> network, int rank)
+      : network_(std::move(network)), rank_(rank) {}
+
+  int rank() const override { return rank_; }
+  int ranks() const override { return network_->ranks; }
+
+  void start(std::span<const Message> sends, std::span<const Message> receives,
+             const std::shared_ptr<void>& memory) override {
+    const std::scoped_lock lock(network_->mutex);
+    pending_.clear();
+    for (const Message& receive : receives) post({receive.peer, rank_}, 1, {receive, memory});
+    for (const Message& send : sends) post({rank_, send.peer}, 0, {send, memory});
+  }
+
+  std::optional<int> poll() override {
+    std::this_thread::yield();
+    const std::scoped_lock lock(network_->mutex);
+    for (const auto& pending : pending_)
+      if (!pending->is_done) return pending->message.peer;
+    return std::nullopt;
+  }
+
+  std::unique_ptr<Transport> split(int colour, int new_rank) override {
+    std::unique_lock lock(network_->mutex);
+    std::vector<int>& colours = network_->colours[++splits_];
+    for (colours.push_back(colour); length(colours) < ranks(); lock.lock()) {
+      lock.unlock();
+      std::this_thread::yield();
+    }
+    std::shared_ptr<Network>& part = network_->parts[{splits_, colour}];
+    if (!part)
+      part = std::make_shared<Network>(static_cast<int>(std::ranges::count(colours, colour)));
+    return std::make_unique<LocalTransport>(part, new_rank);
+  }
+
+ private:
+  void post(std::pair<int, int> pair, int end, const Pending& pending) {
+    auto& [sends, receives] = network_->queues[pair];
+    (end == 0 ? sends : receives)
+        .push_back(pending_.emplace_back(std::make_shared<Pending>(pending)));
+    if (sends.empty() || receives.empty()) return;
+    if (sends[0]->message.bytes.size() != receives[0]->message.bytes.size())
+      throw InternalError("a send and its receive differ in size");
+    std::ranges::copy(sends[0]->message.bytes, receives[0]->message.bytes.begin());
+    sends[0]->is_done = receives[0]->is_done = true;
+    sends.pop_front();
+    receives.pop_front();
+  }
+
+  std::shared_ptr<Network> network_;
+  int rank_;
+  int splits_ = 0;
+  std::vector<std::shared_ptr<Pending>> pending_;
+};
+
+}  // namespace
+
+void run_on_messages(int ranks, CommunicatorOptions options,
+                     const std::function<void(Communicator&)>& body) {
+  options.backend = Backend::mpi;
+  const auto network = std::make_shared<Network>(ranks);
+  Communicator::threads(ranks, [&](Communicator& thread) {
+    Communicator communicator = Communicator::from_transport(
+        std::make_unique<LocalTransport>(network, thread.rank()), options);
+    body(communicator);
+  });
+}
+
+}  // namespace tutti::test
