@@ -25,37 +25,53 @@ void Communicator::Member::run(Plan::State& plan, const Input& input, const Outp
           });
 }
 
-std::shared_ptr<Plan::State> Communicator::Member::load(const PlanRequest& request) {
-  ++loads_;
-  if (PlanPool* pool = team->pool()) return pool->take(team, rank, loads_, request);
-
-  // Each process makes its own script. A fault in that leaves the communicator whole.
+void Communicator::Member::attempt_together(const std::function<std::uint64_t()>& work) {
   struct Outcome {
     std::uint64_t fingerprint = 0;
-    PackedError error{};
+    std::uint64_t has_failed = 0;
   };
-  std::optional<Script> script;
+  std::exception_ptr error;
   std::vector<Outcome> outcomes;
-  const CallRecord call{.kind = CallRecord::pack({Verb::load}), .plan = loads_};
+  std::vector<PackedError> errors;
   guard([&] {
-    perform(call, [&] {
+    perform({.kind = CallRecord::pack({Verb::load})}, [&] {
       team->barrier(rank);
-      const PackedError error = attempt([&] { script = make_script(request, *team); });
+      Outcome own;
+      try {
+        own.fingerprint = work();
+      } catch (...) {
+        error = std::current_exception();
+        own.has_failed = 1;
+      }
       // All have come, and compiling takes as long as it takes.
-      outcomes = team->collect(rank, Outcome{script ? fingerprint(*script) : 0, error},
-                               Seconds(std::numeric_limits<double>::infinity()));
+      outcomes = team->collect(rank, own, Seconds(std::numeric_limits<double>::infinity()));
+      if (std::ranges::count(outcomes, 1U, &Outcome::has_failed) > 0)
+        errors = team->collect(rank, error ? PackedError(error) : PackedError(),
+                               team->options().timeout);
     });
   });
-  for (const Outcome& outcome : outcomes) outcome.error.raise();
+  if (error) std::rethrow_exception(error);
+  for (const PackedError& theirs : errors) theirs.raise();
   for (int peer = 0; peer < team->ranks(); ++peer)
     if (outcomes[peer].fingerprint != outcomes[0].fingerprint) throw different_loads(peer);
-  if (!script) return nullptr;
+}
 
+std::shared_ptr<Plan::State> Communicator::Member::load(const PlanRequest& request) {
+  ++loads_;
   std::shared_ptr<Plan::State> plan;
+  std::optional<Script> script;  // each process makes its own
+  attempt_together([&]() -> std::uint64_t {
+    if (PlanPool* pool = team->pool())
+      plan = pool->take(team, rank, loads_, request);
+    else
+      script = make_script(request, *team);
+    return script ? fingerprint(*script) : 0;
+  });
+  if (!script) return plan;
   const auto prepare = [&, &own = *script] {
     plan = std::make_shared<Plan::State>(team, std::move(own), loads_);
   };
-  guard([&] { perform(call, prepare); });
+  guard([&] { perform({.kind = CallRecord::pack({Verb::load})}, prepare); });
   return plan;
 }
 
@@ -124,14 +140,17 @@ std::vector<Plan> Communicator::load_folder(const std::string& path) {
   const auto refuse = [&](std::string message) {
     return UsageError(Diagnostic{.place = Place(path), .message = std::move(message)});
   };
-  std::error_code error;
   std::vector<std::string> files;
-  for (const auto& entry : std::filesystem::directory_iterator(path, error))
-    if (same_name(entry.path().extension().string(), ".xml") &&
-        !entry.path().filename().string().starts_with('.'))
-      files.push_back(entry.path());
-  if (error) throw refuse("cannot read the folder: " + error.message());
-  std::ranges::sort(files);
+  member_->attempt_together([&] {
+    std::error_code error;
+    for (const auto& entry : std::filesystem::directory_iterator(path, error))
+      if (same_name(entry.path().extension().string(), ".xml") &&
+          !entry.path().filename().string().starts_with('.'))
+        files.push_back(entry.path());
+    if (error) throw refuse("cannot read the folder: " + error.message());
+    std::ranges::sort(files);
+    return files.size();
+  });
 
   std::vector<Plan> plans;
   for (const std::string& file : files)

@@ -147,8 +147,8 @@ struct Choice {
 };
 
 /// One rank's handle on a group of ranks, for one thread at a time. All ranks must make the same
-/// calls in the same order, but for `allocate` and `choice`. Once a call other than a `load` has
-/// failed on any rank, every call throws that error.
+/// calls in the same order, but for `allocate` and `choice`. Once a call has failed on any rank,
+/// other than over a schedule that does not load, every call throws that error.
 class Communicator {
  public:
   /// Puts the bytes of every rank, which are equally many, into `all`, in the order of the ranks.

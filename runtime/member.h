@@ -40,6 +40,10 @@ class Communicator::Member {
   /// Within `guard`.
   void run(Plan::State& plan, const Input& input, const Output& output, const RunOptions& options);
 
+  /// One call, in which every rank does `work`. If that throws on any, or they do not all give the
+  /// same fingerprint, all throw, and the team stays whole.
+  void attempt_together(const std::function<std::uint64_t()>& work);
+
   /// Null for a file that is for others.
   std::shared_ptr<Plan::State> load(const PlanRequest& request);
 

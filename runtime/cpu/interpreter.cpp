@@ -40,8 +40,10 @@ Interpreter::Interpreter(Shared& shared, int rank)
   for (int block = entry_.first_block; block < entry_.end_block; ++block)
     cursors_.push_back({.block = script_.blocks[block]});
   for (const Cursor& cursor : cursors_)
-    for (int command = cursor.block.first; command < cursor.block.end; ++command)
+    for (int command = cursor.block.first; command < cursor.block.end; ++command) {
       largest_count_ = std::max(largest_count_, script_.commands[command].count);
+      only_sends_ &= !receives(script_.commands[command].type);
+    }
   // Far more than it needs, so that no two ranks write to one cache line.
   unfinished_.reserve(cursors_.size() + 16);
 }
@@ -52,6 +54,10 @@ void Interpreter::run(const Call& call) {
   streams_ = call.op != Op::avg && !entry_.always_staged &&
              script_.passed_elements(rank_, call.part_count).output * size_of(call.type) >=
                  least_streamed_bytes;
+
+  // It hears from nobody, so it learns of a fault by staying at most one call ahead.
+  if (only_sends_)
+    for (Cursor& cursor : cursors_) cursor.last_loan = cursor.sent;
 
   for (Pass pass(script_.dimensions, script_.box_tables(), entry_, call, shared_.workspace);
        pass.exists(); pass.advance()) {
@@ -83,7 +89,7 @@ void Interpreter::run_steps(const Pass& pass) {
   if (cursor.next == cursor.block.end)
     return is_taken(cursor, cursor.last_loan)
                ? Obstacle{}
-               : Obstacle{Wait::loan, receiver_of(cursor), cursor.last_lender};
+               : Obstacle{Wait::loan, receiver_of(cursor), cursor.last_send};
 
   const Command& command = script_.commands[cursor.next];
   if (command.after != none && cursor_of(command.after_block).next <= command.after)
@@ -137,15 +143,15 @@ inline void Interpreter::move_small(const Cursor& cursor, const Command& command
   const auto contents = [&](int connection, std::uint64_t message) {
     return shared_.fifos[connection].envelope(message).contents(bytes);
   };
-  const std::byte* src = reads_src(type) ? pass[command.src][0] : nullptr;
-  const std::byte* in = receives(type) ? contents(cursor.block.incoming, cursor.received + 1) : src;
-  std::byte* out = sends(type) ? contents(cursor.block.outgoing, cursor.sent + 1) : nullptr;
-  std::byte* result = writes_dst(type) ? pass[command.dst][0] : out;
+  const auto outgoing = [&] { return contents(cursor.block.outgoing, cursor.sent + 1); };
+  const std::byte* in =
+      receives(type) ? contents(cursor.block.incoming, cursor.received + 1) : pass[command.src][0];
+  std::byte* result = writes_dst(type) ? pass[command.dst][0] : outgoing();
   if (reduces(type))
-    mover_.combine(result, in, receives(type) ? src : result, bytes);
+    mover_.combine(result, in, receives(type) ? pass[command.src][0] : result, bytes);
   else
     std::memmove(result, in, bytes);  // a copy may be onto itself
-  if (sends(type) && writes_dst(type)) std::memcpy(out, result, bytes);
+  if (sends(type) && writes_dst(type)) std::memcpy(outgoing(), result, bytes);
 }
 
 void Interpreter::move(Cursor& cursor, const Command& command, const Pass& pass) {
@@ -192,6 +198,7 @@ void Interpreter::execute(Cursor& cursor, const Pass& pass) {
   if (sends(type)) {
     Fifo& fifo = shared_.fifos[cursor.block.outgoing];
     Envelope& envelope = fifo.envelope(++cursor.sent);
+    cursor.last_send = cursor.next;
     envelope.signature = signature_;
     envelope.number.store(cursor.sent, std::memory_order_release);
     shared_.group.ring(script_.connections[cursor.block.outgoing].to);
@@ -229,7 +236,7 @@ Parcel Interpreter::address_message(Cursor& cursor, const Pass& pass, const Rang
                     command.count * pass.bytes(command) >= least_loan_bytes;
   if (shared_.loans.lends[cursor.next] && pays && shared_.group.shares(own.base)) {
     cursor.last_loan = message;
-    cursor.last_lender = cursor.next;
+
     return {own, /*is_loan=*/true};
   }
   const ConnectionEntry& connection = script_.connections[cursor.block.outgoing];

@@ -38,8 +38,8 @@ class alignas(64) Interpreter {
     std::uint64_t received = 0;
     std::uint64_t sent = 0;
     std::uint64_t sent_before_pass = 0;
-    std::uint64_t last_loan = 0;
-    int last_lender = none;
+    std::uint64_t last_loan = 0;  // or another message that must be taken before the pass ends
+    int last_send = none;
     std::uint64_t known_taken = 0;  // saves reading the receiver's cache line
   };
 
@@ -68,6 +68,7 @@ class alignas(64) Interpreter {
   const RankEntry& entry_;
   int rank_;
   int largest_count_ = 1;  // of its steps
+  bool only_sends_ = true;
   std::vector<Cursor> cursors_;
   std::vector<Cursor*> unfinished_;
 

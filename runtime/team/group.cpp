@@ -15,6 +15,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr const char* lost_peer = "a peer is lost";
+
 }  // namespace
 
 Group::Group(std::shared_ptr<std::byte> board, int ranks, const Settings& settings)
@@ -70,6 +72,10 @@ void Group::wait_asleep(int rank, const std::function<bool()>& poll, const Expla
   const auto give_up = [&](Diagnostic wait, const std::string& cause) {
     require_same_calls(rank);  // that would be the deeper cause
     wait.message = cause + ": " + wait.message;
+    // The awaited rank may itself be waiting.
+    for (int peer = ranks() - 1; peer >= 0; --peer)
+      if (seats_[peer].calls.last() < seats_[rank].calls.last() && cause != lost_peer)
+        wait.help = fmt::format("rank {} has not come to this call", peer);
     throw EnvironmentError(wait);
   };
   constexpr Seconds first_nap(0.001);
@@ -83,7 +89,7 @@ void Group::wait_asleep(int rank, const std::function<bool()>& poll, const Expla
     const auto lost = explain([&](int peer) { return is_lost(peer, is_late); });
     if (poll()) return asleep.store(0, std::memory_order_relaxed);
     throw_if_failed();
-    if (lost) give_up(*lost, "a peer is lost");
+    if (lost) give_up(*lost, lost_peer);
     if (is_late) require_same_calls(rank);
     if (waited >= timeout)
       if (const auto late = explain([](int) { return true; }))
@@ -98,7 +104,7 @@ void Group::wait_asleep(int rank, const std::function<bool()>& poll, const Expla
 void Group::barrier(int rank, Seconds timeout) {
   throw_if_failed();
   Seat& seat = seats_[rank];
-  const std::int64_t number = ++seat.barriers;
+  const std::int64_t number = seat.barriers.load() + 1;
   const std::uint64_t history = seat.calls.find(seat.calls.last()).value_or(CallRecord{}).history;
   std::atomic<std::uint64_t>& sum = board_.histories[number % 2];
   sum += history;
@@ -110,7 +116,10 @@ void Group::barrier(int rank, Seconds timeout) {
             .message = fmt::format("rank {} waits for rank {} to make the same call", rank, peer)};
     return std::nullopt;
   };
-  if (++board_.arrivals == number * ranks())
+  // In this order, a rank that is killed between the two is either counted or blamed.
+  const bool is_last = ++board_.arrivals == number * ranks();
+  seat.barriers.store(number);
+  if (is_last)
     wake_all();
   else
     wait(rank, timeout, passed, explain);
@@ -177,7 +186,7 @@ std::exception_ptr Group::first_error(const std::exception_ptr& own) {
     std::this_thread::yield();
   return error_ = board_.health.load() == failed
                       ? board_.error.unpack()
-                      : std::make_exception_ptr(EnvironmentError("a peer is lost"));
+                      : std::make_exception_ptr(EnvironmentError(lost_peer));
 }
 
 void Group::abandon(int rank, const std::exception_ptr& error) {
@@ -195,6 +204,7 @@ void Group::abandon(int rank, const std::exception_ptr& error) {
 }
 
 void Group::leave(int rank) {
+  if (processes_ && !processes_->segment->is_claimed_here()) return;
   seats_[rank].left.store(true);
   wake_all();
 }

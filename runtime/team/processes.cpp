@@ -14,10 +14,11 @@
 namespace tutti {
 namespace {
 
-/// The first exception to leave a rank. It follows the board.
+/// How the ranks have ended. It follows the board.
 struct Obituary {
+  std::atomic<int> finished;
   std::atomic<bool> is_claimed;
-  PackedError error;
+  PackedError error;  // the first to leave a rank
 };
 
 [[noreturn]] void be_rank(const std::shared_ptr<Segment>& segment, int rank, Obituary& obituary,
@@ -31,6 +32,7 @@ struct Obituary {
     if (!obituary.is_claimed.exchange(true)) obituary.error = PackedError(std::current_exception());
   }
   communicator.reset();
+  ++obituary.finished;
   std::fflush(nullptr);
   // All else that would run at an exit is the parent's.
   ::_exit(0);
@@ -75,6 +77,8 @@ void Communicator::processes(int ranks, const std::function<void(Communicator&)>
   for (int rank = 0; rank < length(children); ++rank)
     if (const std::string end = await(children[rank]); !end.empty() && fault.empty())
       fault = fmt::format("rank {} {}", rank, end);
+  // Where SIGCHLD is ignored, there is no status to tell of it.
+  if (fault.empty() && obituary.finished < ranks) fault = "a rank ended before it was done";
   if (!fault.empty()) throw EnvironmentError(fault);
   obituary.error.raise();
 }

@@ -114,6 +114,10 @@ void Segment::claim(int rank) {
   word_at(base_ + rank * sizeof(int)).store(::getpid());
 }
 
+bool Segment::is_claimed_here() const {
+  return word_at(base_ + rank_ * sizeof(int)).load() == ::getpid();
+}
+
 bool Segment::has_died(int rank) const {
   const auto process_of = [&](int other) { return word_at(base_ + other * sizeof(int)).load(); };
   const int process = process_of(rank);
@@ -163,6 +167,7 @@ std::shared_ptr<std::byte> Segment::allocate(std::size_t bytes) {
   const Block block = take(bytes);
   lock.unlock();
   return {base_ + block.offset, [self = shared_from_this(), block](std::byte*) {
+            if (!self->is_claimed_here()) return;
             const std::scoped_lock held(self->mutex_);
             self->give_back(block);
           }};
@@ -177,8 +182,9 @@ std::int64_t Segment::offer(std::size_t bytes, int users) {
 }
 
 std::shared_ptr<std::byte> Segment::accept(std::int64_t offset) {
-  return {base_ + offset,
-          [self = shared_from_this()](std::byte* memory) { --word_at(memory - line); }};
+  return {base_ + offset, [self = shared_from_this()](std::byte* memory) {
+            if (self->is_claimed_here()) --word_at(memory - line);
+          }};
 }
 
 }  // namespace tutti

@@ -45,6 +45,9 @@ class Segment : public std::enable_shared_from_this<Segment> {
   void claim(int rank);
   bool has_died(int rank) const;
 
+  /// Not so in a child that the rank has forked, whose destructors must leave the segment alone.
+  bool is_claimed_here() const;
+
   /// Zeros, from this rank's arena.
   std::shared_ptr<std::byte> allocate(std::size_t bytes);
 

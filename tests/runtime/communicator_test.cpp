@@ -177,7 +177,7 @@ TEST_CASE("a time-out gives every rank an error that names the rank, block and s
     if (communicator.rank() == 1) timed_out.wait();
     CHECK(error_of<EnvironmentError>([&] { communicator.run(plan, data, data); }) ==
           "ring.xml:5: error: timed out after 0.05 s: rank 0, block 0, step 1 (rrcs input[1] -> "
-          "input[1]) waits for a message from rank 1");
+          "input[1]) waits for a message from rank 1\nhelp: rank 1 has not come to this call");
     if (communicator.rank() == 0) timed_out.count_down();
   };
   Communicator::threads(2, body, {.timeout = std::chrono::milliseconds(50)});

@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -106,16 +107,23 @@ TEST_CASE("a bad argument on one rank is an error on all") {
       "rank 1: root 2 is not one of the ranks 0 to 1");
 }
 
-TEST_CASE("a file that one process cannot load is an error on all, and does no lasting harm") {
+TEST_CASE("a file that one rank cannot load is an error on all, and does no lasting harm") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
+  std::string cause;
   const auto body = [&](Communicator& comm) {
     require_in(
         error_of<UsageError>([&] { comm.rank() == 0 ? comm.load(ring) : comm.load("absent.xml"); }),
-        "absent.xml: error: ");
-    comm.barrier();
+        cause);
+    require_in(error_of<UsageError>([&] { comm.load_folder(comm.rank() == 0 ? "." : "absent"); }),
+               "absent: error: cannot read the folder");
+    Floats data(8);
+    comm.allreduce(data, data);
   };
-  for (const Launcher& launcher : {as_processes, by_messages})
+  for (const Launcher& launcher : launchers) {
+    // Threads read only the file of the first to come.
+    cause = launcher.run == as_threads.run ? "error: " : "absent.xml: error: ";
     CHECK_NOTHROW(launcher.run(2, body, modest));
+  }
 }
 
 TEST_CASE("a rank that never calls is named when the time is up") {
@@ -163,6 +171,42 @@ TEST_CASE("a rank that is killed in mid-call is named at once, and no result is 
   CHECK(*told == 4);
 }
 
+TEST_CASE("a rank that is killed at any moment of a barrier is named") {
+  for (int trial = 0; trial < trials(30); ++trial) {
+    const auto told = make_counter();
+    const auto body = [&](Communicator& comm) {
+      std::signal(SIGALRM, SIG_DFL);
+      comm.barrier();
+      if (comm.rank() == 1) ::ualarm(200 + 37 * trial % 1000, 0);
+      require_in(error_of<EnvironmentError>([&] {
+                   for (;;) comm.barrier();
+                 }),
+                 "a peer is lost");
+      ++*told;
+    };
+    CHECK(error_of<EnvironmentError>([&] { as_processes.run(2, body, modest); }) ==
+          "error: rank 1 was killed by signal 14");
+    CHECK(*told == 1);
+  }
+}
+
+TEST_CASE("a rank that only sends gets the error in its next call") {
+  for (const Launcher& launcher : {as_threads, as_processes})
+    for (const bool leaves : {false, true})
+      CHECK_NOTHROW(launcher.run(
+          2,
+          [&](Communicator& comm) {
+            Floats data(2);
+            for (int root = 0; root < 2; ++root) comm.broadcast(data, root);
+            if (leaves && comm.rank() == 1) return;
+            require_in(error_of<Error>([&] {
+                         for (int call = 0; call < 2; ++call) comm.broadcast(data, comm.rank());
+                       }),
+                       leaves ? "a peer is lost" : "but rank 1 calls broadcast with root 1");
+          },
+          modest));
+}
+
 TEST_CASE("shared memory that is too small is an error that says so") {
   const auto body = [](Communicator& comm) {
     // What is freed is used again, whatever the order.
@@ -189,6 +233,26 @@ TEST_CASE("shared memory that is too small is an error that says so") {
                "shared memory is too small: 2 ranks can share only 1000 bytes");
   };
   CHECK_NOTHROW(as_processes.run(2, limited, modest));
+}
+
+TEST_CASE("a child that a rank forks may let go of all that it inherits") {
+  const auto body = [](Communicator& first) {
+    std::optional<Communicator> comm = first.split(0);
+    std::optional<Memory> memory = comm->allocate(1 << 16);
+    const std::span data = memory->as<int>();
+    std::ranges::fill(data, 1);
+    const pid_t child = ::fork();
+    if (child == 0) {
+      memory.reset();
+      comm.reset();
+      ::_exit(0);
+    }
+    ::waitpid(child, nullptr, 0);
+    std::this_thread::sleep_for(comm->rank() * 20ms);
+    comm->allreduce(data, data);
+    require(std::ranges::count(data, 2) == std::ssize(data), "the sum");
+  };
+  CHECK_NOTHROW(as_processes.run(2, body, modest));
 }
 
 TEST_CASE("shared memory has no name, and only its owner may open it") {

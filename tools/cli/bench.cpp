@@ -177,8 +177,9 @@ void require_right(const std::vector<Row>& rows) {
     if (row.own.wrong.count > 0)
       throw ProgramError(fmt::format("at {}, {}", format_size(row.bytes), row.own.wrong.first));
     if (row.peer && row.peer->wrong.count > 0)
-      throw ProgramError(fmt::format("at {}, after MPI's call, {}", format_size(row.bytes),
-                                     row.peer->wrong.first));
+      throw ProgramError(
+          fmt::format("at {}, after MPI's call, {}", format_size(row.bytes), row.peer->wrong.first),
+          "Open MPI's vector sums of small integers saturate; mpirun --mca op ^avx turns them off");
   }
 }
 

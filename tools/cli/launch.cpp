@@ -20,6 +20,11 @@ bool is_one_of_several() {
   });
 }
 
+int ranks_on_this_host() {
+  const char* size = std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+  return static_cast<int>(parse_integer(size == nullptr ? "" : size).value_or(1));
+}
+
 MpiWorld* open_world() {
   // MPI loads modules of its own, which need its symbols.
   void* module = ::dlopen("libtutti_mpi.so", RTLD_NOW | RTLD_GLOBAL);
@@ -39,12 +44,13 @@ Launch::Launch(const CommunicatorOptions& options, bool needs_mpi) : options_(op
 
 void Launch::require_memory(const Collective& collective, const Workload& workload) const {
   constexpr double gibibyte = 1 << 30;
-  const double needed = RankBuffers::total_bytes(collective, workload);
+  const int ranks = world_ == nullptr ? collective.ranks() : ranks_on_this_host();
+  const double needed = RankBuffers::total_bytes(collective, workload) / collective.ranks() * ranks;
   const auto present = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-  if (options_.backend == Backend::cpu && world_ == nullptr && needed > present)
+  if (options_.backend != Backend::cuda && needed > present)
     throw EnvironmentError(
         fmt::format("the buffers of all {} ranks need {:.1f} GiB, but this machine has {:.1f}",
-                    collective.ranks(), needed / gibibyte, present / gibibyte),
+                    ranks, needed / gibibyte, present / gibibyte),
         "use a smaller size");
 }
 

@@ -18,7 +18,7 @@ class Launch {
   /// Whether this process has rank 0, which alone prints.
   bool speaks() const { return world_ == nullptr || world_->rank() == 0; }
 
-  /// Throws an EnvironmentError where the buffers of threads would not fit this machine's memory.
+  /// Throws an EnvironmentError where the buffers alone would not fit this machine's memory.
   void require_memory(const Collective& collective, const Workload& workload) const;
 
   /// Once. Under mpirun, there must be a process for each rank.
