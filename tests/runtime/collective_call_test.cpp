@@ -111,9 +111,9 @@ TEST_CASE("a call picks among loaded schedules by collective, root, placement an
   const auto body = [&](Communicator& comm) {
     require(comm.load_folder(folder.path()).size() == 3, "loads");
     const auto choose = [&](Pattern pattern, int count, const CallOptions& options) {
-      Ints data(count, 1);
-      Ints other(count);
-      Ints& output = options.in_place == false ? other : data;
+      std::array buffers{Ints(count, 1), Ints(count)};
+      const Ints& data = buffers[0];
+      Ints& output = buffers[options.in_place == false ? 1 : 0];
       comm.call(pattern, data, output, options);
       require(output == Ints(count, pattern == Pattern::allreduce ? 3 : 1), "result");
       const Choice choice = comm.choice(pattern, data, output, options);

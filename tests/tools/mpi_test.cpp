@@ -2,6 +2,7 @@
 #include <tutti/tests/tools/command.h>
 #include <tutti/tests/tools/npy_file.h>
 
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <filesystem>
@@ -35,9 +36,9 @@ TEST_CASE("under mpirun each process is a rank, on shared memory or on MPI") {
         mpirun(shell, 8, "tutti run x.xml --count 1000003 --json --backend " + backend).out);
     CHECK(result.at("ok") == true);
     CHECK(result.at("backend") == backend);
-    CHECK(
-        mpirun(shell, 2, "tutti run y.xml --input in --output " + backend + " --backend " + backend)
-            .status == 0);
+    CHECK(mpirun(shell, 2,
+                 fmt::format("tutti run y.xml --input in --output {0} --backend {0}", backend))
+              .status == 0);
     CHECK(shell.read(backend + "/rank0.npy") == npy({0, 2}, {2, 1}));
     CHECK(shell.read(backend + "/rank1.npy") == npy({1, 3}, {2, 1}));
   }
