@@ -15,7 +15,7 @@ using namespace tutti;
 
 namespace {
 
-constexpr std::int64_t most_count = 1 << 17;  // a part
+constexpr int most_count = 1 << 17;  // a part
 
 using Numbers = std::span<std::uint32_t>;
 
