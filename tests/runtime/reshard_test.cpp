@@ -16,9 +16,14 @@ std::int64_t value_of(std::int64_t number, int copy) {
 }
 
 std::int64_t reduce_all(const Numbers& values, Op op) {
+  // These wrap, as they must where the values are another operation's identity.
+  std::uint64_t total = 0;
   std::uint64_t product = 1;
-  for (const std::int64_t value : values) product *= value;
-  const std::int64_t sum = std::reduce(values.begin(), values.end());
+  for (const std::int64_t value : values) {
+    total += value;
+    product *= value;
+  }
+  const auto sum = static_cast<std::int64_t>(total);
   return std::array{sum, static_cast<std::int64_t>(product), std::ranges::min(values),
                     std::ranges::max(values), sum / std::ssize(values)}[static_cast<int>(op)];
 }
