@@ -85,6 +85,7 @@ struct VerifyArguments {
 /// What `run` and `bench` share.
 struct RuntimeArguments {
   std::string backend = "cpu";
+  Flag gpus;
   Flag type;
   Flag op;
   Flag in_place;

@@ -70,7 +70,9 @@ class CommandLine {
   }
 
   static void add_runtime(CLI::App& app, RuntimeArguments& arguments) {
-    option(app, "--backend", "NAME", arguments.backend, "cpu, cuda or mpi");
+    option(app, "--backend", "NAME", arguments.backend, "cpu, cuda, mpi or nccl");
+    option(app, "--gpus", "LIST", arguments.gpus,
+           "Those that the ranks are spread over, as 0,1; all by default");
     option(app, "--dtype", "TYPE", arguments.type,
            "f16, bf16, f32 (the default), f64, i8, u8, i32, u32, i64 or u64");
     option(app, "--op", "OP", arguments.op, "sum (the default), prod, min, max or avg");
@@ -202,7 +204,7 @@ class CommandLine {
     option(app, "--topology", "NAME", arguments.topology.name,
            "For a collective's name; full:8 by default, and under mpirun all processes");
     option(app, "--against", "PEER", arguments.against,
-           "mpi: time its collective too, under mpirun");
+           "Time that too: mpi under mpirun, nccl, or copy for a GPU's own copy");
     app.add_flag("--ordinary-buffers", arguments.ordinary_buffers,
                  "Take them from the heap, not from the communicator");
     add_machine(app, arguments.topology);
