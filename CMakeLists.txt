@@ -23,22 +23,39 @@ foreach(folder dsl topologies compiler programs runtime tools tests)
        SYMBOLIC)
 endforeach()
 
-# Shared, since a static library would drop the programs that register themselves.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
      dsl/*.cpp topologies/*.cpp compiler/*.cpp programs/*.cpp runtime/*.cpp)
-add_library(tutti SHARED ${sources})
-add_library(tutti::tutti ALIAS tutti)
-target_compile_features(tutti PUBLIC cxx_std_20)
-target_include_directories(tutti PUBLIC ${PROJECT_BINARY_DIR}/include)
-target_link_libraries(tutti PRIVATE fmt::fmt nlohmann_json::nlohmann_json pugixml::pugixml
-                      Threads::Threads)
-# Under sanitizers some of these loops cannot be vectorized, and Clang would warn of each.
-set_source_files_properties(runtime/cpu/kernels.cpp PROPERTIES COMPILE_OPTIONS
-                            "-fopenmp-simd;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
-
 if(TUTTI_CUDA)
   include(cmake/cuda.cmake)
 endif()
+if(TARGET tutti_kernel)
+  list(FILTER sources EXCLUDE REGEX "/runtime/cuda/absent.cpp$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/runtime/(cuda|rounds/nccl)/[^/]*$")
+  list(APPEND sources runtime/cuda/absent.cpp)
+endif()
+
+# The tests link these a second time, with a stand-in for CUDA.
+add_library(tutti_objects OBJECT ${sources})
+set_target_properties(tutti_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(tutti_objects PRIVATE ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(tutti_objects PRIVATE fmt::fmt nlohmann_json::nlohmann_json pugixml::pugixml
+                      Threads::Threads ${CMAKE_DL_LIBS})
+
+# Shared, since a static library would drop the programs that register themselves.
+add_library(tutti SHARED)
+add_library(tutti::tutti ALIAS tutti)
+target_compile_features(tutti PUBLIC cxx_std_20)
+target_include_directories(tutti PUBLIC ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(tutti PRIVATE tutti_objects)
+if(TARGET tutti_kernel)
+  target_include_directories(tutti_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  # Static, so that the command starts on a machine with no CUDA.
+  target_link_libraries(tutti PRIVATE tutti_kernel CUDA::cudart_static)
+endif()
+# Under sanitizers some of these loops cannot be vectorized, and Clang would warn of each.
+set_source_files_properties(runtime/cpu/kernels.cpp PROPERTIES COMPILE_OPTIONS
+                            "-fopenmp-simd;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 
 add_subdirectory(tools)
 

@@ -1,12 +1,17 @@
-# Adds the CUDA back end to the library, if there is a toolkit that takes C++20.
+# Adds the target tutti_kernel, if there is a toolkit that takes C++20.
 
 include(CheckLanguage)
 check_language(CUDA)
 if(NOT CMAKE_CUDA_COMPILER)
   return()
 endif()
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  # The NDv2's V100, which CUDA 13 has dropped.
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
+  if(known MATCHES "sm_70")
+    list(PREPEND CMAKE_CUDA_ARCHITECTURES 70-real)
+  endif()
 endif()
 enable_language(CUDA)
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.4)
@@ -15,13 +20,17 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.4)
 endif()
 find_package(CUDAToolkit REQUIRED)
 
-# A target of its own, since CMake 3.25 refuses C++20 as a standard for CUDA.
+# The same in every build type, since an unoptimized kernel would not keep to its registers.
+foreach(type DEBUG RELEASE RELWITHDEBINFO MINSIZEREL)
+  set(CMAKE_CUDA_FLAGS_${type} "-O3 -DNDEBUG")
+endforeach()
+# CMake 3.25 refuses C++20 as a standard for CUDA, so the kernel has a target of its own.
 add_library(tutti_kernel OBJECT runtime/cuda/kernel.cu)
 set_target_properties(tutti_kernel PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(tutti_kernel PRIVATE ${PROJECT_BINARY_DIR}/include)
-target_compile_options(tutti_kernel PRIVATE -std=c++20 --expt-relaxed-constexpr
-                       $<$<BOOL:${TUTTI_WERROR}>:-Werror=all-warnings>)
-
-# Static, so that the command starts on a machine with no CUDA.
-target_link_libraries(tutti PRIVATE tutti_kernel CUDA::cudart_static)
-set_source_files_properties(runtime/cuda/engine.cpp PROPERTIES COMPILE_DEFINITIONS TUTTI_HAS_CUDA)
+# Uncompressed, so that the tests can read the PTX in the library.
+target_compile_options(tutti_kernel PRIVATE -std=c++20 --expt-relaxed-constexpr --no-compress
+  -Wno-deprecated-gpu-targets -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
+if(TUTTI_WERROR)
+  target_compile_options(tutti_kernel PRIVATE -Werror=all-warnings -Xptxas=--warning-as-error)
+endif()

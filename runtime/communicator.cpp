@@ -90,7 +90,17 @@ int Communicator::ranks() const { return member_->team->ranks(); }
 
 Backend Communicator::backend() const { return member_->team->options().backend; }
 
-Memory Communicator::allocate(std::size_t bytes) { return {member_->team->engine(), bytes}; }
+Memory Communicator::allocate(std::size_t bytes) {
+  return {member_->team->allocator(rank()), bytes};
+}
+
+void Communicator::use_stream(Stream stream) {
+  member_->guard([&] { member_->team->use_stream(rank(), stream); });
+}
+
+void Communicator::synchronize() {
+  member_->guard([&] { member_->team->synchronize(rank()); });
+}
 
 Communicator Communicator::split(int colour, int key) {
   Team& team = *member_->team;

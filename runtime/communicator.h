@@ -21,19 +21,25 @@
 #include <utility>
 #include <vector>
 
+// What cudaStream_t and ncclComm_t point to.
+struct CUstream_st;  // NOLINT(readability-identifier-naming)
+struct ncclComm;     // NOLINT(readability-identifier-naming)
+
 namespace tutti {
 
-class Engine;
+class Allocator;
 class Team;
 class Transport;
 
-enum class Backend : std::uint8_t { cpu, cuda, mpi };
+enum class Backend : std::uint8_t { cpu, cuda, mpi, nccl };
 
-inline constexpr std::array<std::string_view, 3> backend_names{"cpu", "cuda", "mpi"};
+inline constexpr std::array<std::string_view, 4> backend_names{"cpu", "cuda", "mpi", "nccl"};
 
 constexpr std::string_view name(Backend backend) {
   return backend_names[static_cast<int>(backend)];
 }
+
+using Stream = CUstream_st*;
 
 /// Elements that the caller owns. `{}` is for a buffer that this rank does not have.
 template <class Void>
@@ -79,16 +85,17 @@ class Memory {
   std::byte* address() const { return bytes_.get(); }
   std::size_t size() const { return size_; }
 
+  /// On a GPU, these two first wait for all that it has been given to do.
   void write(std::size_t offset, std::span<const std::byte> from) const;
   void read(std::size_t offset, std::span<std::byte> to) const;
 
  private:
   friend class Communicator;
-  Memory(std::shared_ptr<Engine> engine, std::size_t size);
+  Memory(std::shared_ptr<Allocator> allocator, std::size_t size);
 
   std::byte* checked(std::size_t offset, std::size_t bytes) const;
 
-  std::shared_ptr<Engine> engine_;
+  std::shared_ptr<Allocator> allocator_;
   std::shared_ptr<std::byte> bytes_;
   std::size_t size_;
 };
@@ -116,6 +123,9 @@ struct CommunicatorOptions {
   /// For processes: the most memory that each can share, for `allocate` and for plans. Unset, it is
   /// all that the machine has.
   std::optional<std::int64_t> shared_bytes{};
+  /// For cuda and nccl: rank r has `gpus[r % size]`, which becomes its thread's current GPU. Empty,
+  /// it is all of them for `threads` and `processes`, and otherwise the current one.
+  std::vector<int> gpus{};
 };
 
 struct LoadOptions {
@@ -147,8 +157,9 @@ struct Choice {
 };
 
 /// One rank's handle on a group of ranks, for one thread at a time. All ranks must make the same
-/// calls in the same order, but for `allocate` and `choice`. Once a call has failed on any rank,
-/// other than over a schedule that does not load, every call throws that error.
+/// calls in the same order, but for `allocate`, `choice`, `use_stream` and `synchronize`. Once a
+/// call has failed on any rank, other than over a schedule that does not load, every call throws
+/// that error.
 class Communicator {
  public:
   /// Puts the bytes of every rank, which are equally many, into `all`, in the order of the ranks.
@@ -162,7 +173,8 @@ class Communicator {
   static void processes(int ranks, const std::function<void(Communicator&)>& body,
                         const CommunicatorOptions& options = {});
 
-  /// For processes of one host, from any launcher. `allgather` is used only during this call.
+  /// For processes from any launcher, which must be on one host unless they use GPUs. `allgather`
+  /// is used only during this call.
   static Communicator from_allgather(int rank, int ranks, const Allgather& allgather,
                                      const CommunicatorOptions& options = {});
 
@@ -173,6 +185,9 @@ class Communicator {
   /// The same, with some other way to send messages.
   static Communicator from_transport(std::unique_ptr<Transport> transport,
                                      const CommunicatorOptions& options = {});
+
+  /// The nccl back end on the ranks and GPUs of `comm`, which is used only during this call.
+  static Communicator from_nccl(ncclComm* comm, const CommunicatorOptions& options = {});
 
   Communicator(std::shared_ptr<Team> team, int rank);
   Communicator(Communicator&&) noexcept;
@@ -189,8 +204,14 @@ class Communicator {
   /// Peers read it directly, where they would need a copy of ordinary memory.
   Memory allocate(std::size_t bytes);
 
-  /// A call returns when this rank's output is complete, and its buffers are its own again. In
-  /// place, all of the buffer is working space.
+  /// On a GPU, later calls are queued on this stream. At first it is the default stream.
+  void use_stream(Stream stream);
+
+  /// Waits for that stream, and throws what went wrong there. On the host it does nothing.
+  void synchronize();
+
+  /// On the host, a call returns when this rank's output is complete, and its buffers are its own
+  /// again. On a GPU it returns once it is queued. In place, all of the buffer is working space.
   void allreduce(const Input& input, const Output& output, Op op = Op::sum) {
     call(Pattern::allreduce, input, output, {.op = op});
   }

@@ -1,4 +1,5 @@
-// The arithmetic on one element. The CPU and the GPU share it, so they give the same bits.
+// The arithmetic on one element. The CPU and the GPU share it, so they give the same bits,
+// but for those of a NaN.
 #pragma once
 
 #include <tutti/dsl/op.h>
@@ -10,9 +11,10 @@
 #include <type_traits>
 
 #ifdef __CUDACC__
-#define TUTTI_DEVICE __device__
+// A call would put its arguments on the stack, which a GPU has in slow memory.
+#define TUTTI_DEVICE __device__ __forceinline__
 #else
-#define TUTTI_DEVICE
+#define TUTTI_DEVICE inline
 #endif
 
 namespace tutti {
@@ -22,15 +24,26 @@ struct Half {
   std::uint16_t bits;
 
   constexpr float widen() const {
+#ifdef __CUDA_ARCH__
+    float exact = 0;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(exact) : "h"(bits));
+    return exact;
+#else
     const std::uint32_t magnitude = bits & 0x7fffU;
     const std::uint32_t exponent_shift = magnitude >= 0x7c00 ? 255 - 31 : 127 - 15;
     const std::uint32_t wide =
         magnitude < 0x400 ? std::bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F)
                           : (magnitude << 13) + (exponent_shift << 23);
     return std::bit_cast<float>(wide | (bits & 0x8000U) << 16);
+#endif
   }
 
   static constexpr Half narrow(float value) {
+#ifdef __CUDA_ARCH__
+    Half nearest{};
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(nearest.bits) : "f"(value));
+    return nearest;
+#else
     const auto wide = std::bit_cast<std::uint32_t>(value);
     const std::uint32_t magnitude = wide & 0x7fffffff;
     std::uint32_t rounded = (magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
@@ -39,6 +52,7 @@ struct Half {
       rounded = std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) & 0x7ff;
     if (magnitude >= 0x47800000) rounded = magnitude > 0x7f800000 ? 0x7e00 : 0x7c00;
     return {static_cast<std::uint16_t>(rounded | (wide >> 16 & 0x8000))};
+#endif
   }
 };
 

@@ -11,7 +11,9 @@ namespace tutti {
 class Communicator::Member {
  public:
   Member(std::shared_ptr<Team> own_team, int own_rank)
-      : team(std::move(own_team)), rank(own_rank), repertoire(team->ranks()) {}
+      : team(std::move(own_team)),
+        rank(own_rank),
+        repertoire(team->ranks(), team->options().backend) {}
   Member(const Member&) = delete;
   Member& operator=(const Member&) = delete;
   ~Member() { team->leave(rank); }

@@ -52,24 +52,38 @@ struct Range {
   }
 };
 
+/// What a step moves in one pass, in the terms of a Transfer.
+struct Route {
+  Range from{};
+  Range operand{};
+  Range to{};
+  Range also_to{};
+  int count = 0;
+  std::int64_t bytes = 0;  ///< Of each chunk.
+};
+
 /// One rank's view of one pass.
 class Pass {
  public:
-  /// The first pass of a call.
+  /// The first pass of a call, or the one that starts so far into each chunk.
   constexpr Pass(const Dimensions& dimensions, const BoxTables& boxes, const RankEntry& rank,
-                 const Call& call, std::byte* workspace)
+                 const Call& call, std::byte* workspace, std::int64_t offset = 0)
       : dimensions_(dimensions),
         boxes_(boxes),
         rank_(rank),
         call_(call),
         workspace_(workspace),
         chunk_bytes_(quotient(call.part_count, dimensions.chunks) * size_of(call.type)),
-        remainder_bytes_(call.part_count * size_of(call.type) - dimensions.chunks * chunk_bytes_) {}
+        remainder_bytes_(call.part_count * size_of(call.type) - dimensions.chunks * chunk_bytes_),
+        offset_(offset) {}
 
   constexpr bool exists() const {
     return offset_ < chunk_bytes_ || (offset_ == chunk_bytes_ && remainder_bytes_ > 0);
   }
-  constexpr void advance() { offset_ += bytes(); }
+  constexpr void advance(int passes = 1) {
+    for (; passes > 0; --passes) offset_ += bytes();
+  }
+  constexpr std::int64_t offset() const { return offset_; }
 
   /// Of the largest chunk.
   constexpr std::int64_t bytes() const {
@@ -82,10 +96,10 @@ class Pass {
     return has_boxes() ? bytes_of(command.elements) : bytes();
   }
 
-  /// Chunks side by side, at `offset` in the workspace.
-  constexpr Range workspace(std::int64_t offset) const {
-    return {.base = workspace_ + offset, .stride = round_up(bytes(), chunk_alignment)};
+  constexpr Range side_by_side(std::byte* first) const {
+    return {.base = first, .stride = round_up(bytes(), chunk_alignment)};
   }
+  constexpr Range workspace(std::int64_t offset) const { return side_by_side(workspace_ + offset); }
 
   constexpr Range operator[](Address address) const {
     if (address.buffer == BufferKind::scratch) return workspace(rank_.scratch_at) + address.offset;
@@ -103,6 +117,7 @@ class Pass {
                     : callers(call_.output) + (index - rank_.output_start);
   }
 
+  constexpr bool padded() const { return offset_ >= chunk_bytes_; }
   constexpr bool staged() const { return rank_.always_staged || padded(); }
   constexpr bool needs_finish() const {
     return staged() || rank_.needs_identity || call_.op == Op::avg;
@@ -126,17 +141,25 @@ class Pass {
       }
   }
 
-  /// The transfers of a step whose messages are copied, from `received` and into `sent`.
-  template <class Visit>
-  TUTTI_DEVICE void for_each_transfer(const Command& command, const Range& received,
-                                      const Range& sent, Visit visit) const {
+  /// For a step whose messages are copied, from `received` and into `sent`.
+  constexpr Route route(const Command& command, const Range& received, const Range& sent) const {
     const StepType type = command.type;
-    const Range src = reads_src(type) ? (*this)[command.src] : Range{};
-    const Range dst = writes_dst(type) ? (*this)[command.dst] : Range{};
-    const Range operand = receives(type) ? src : dst;
-    for_each_transfer(receives(type) ? received : src, reduces(type) ? operand : Range{},
-                      writes_dst(type) ? dst : sent, writes_dst(type) ? sent : Range{},
-                      command.count, bytes(command), visit);
+    // Assignments, since a choice between references would put them all on a GPU's stack.
+    Route route{.count = command.count, .bytes = bytes(command)};
+    if (reads_src(type)) route.from = (*this)[command.src];
+    if (writes_dst(type)) route.to = (*this)[command.dst];
+    if (reduces(type)) route.operand = route.to;
+    if (reduces(type) && receives(type)) route.operand = route.from;
+    if (receives(type)) route.from = received;
+    if (sends(type) && writes_dst(type)) route.also_to = sent;
+    if (sends(type) && !writes_dst(type)) route.to = sent;
+    return route;
+  }
+
+  template <class Visit>
+  TUTTI_DEVICE void for_each_transfer(const Route& route, Visit visit) const {
+    for_each_transfer(route.from, route.operand, route.to, route.also_to, route.count, route.bytes,
+                      visit);
   }
 
   /// Before the steps of a staged pass. Does every `step`-th chunk, from `first` on.
@@ -168,7 +191,6 @@ class Pass {
     }
   }
 
- private:
   /// A place in a chunk, and how its bytes go on from there.
   struct Spot {
     std::byte* address = nullptr;
@@ -183,16 +205,7 @@ class Pass {
     }
   };
 
-  constexpr bool has_boxes() const { return boxes_.chunks != nullptr; }
-
-  constexpr const BoxEntry& box_of(const Range& range) const {
-    return boxes_.chunks[range.first_box + range.first];
-  }
-
-  constexpr std::int64_t bytes_of(std::int64_t elements) const {
-    return std::clamp<std::int64_t>(elements * size_of(call_.type) - offset_, 0, bytes());
-  }
-
+  /// So far into the slice of the first chunk.
   constexpr Spot locate(const Range& range, std::int64_t done) const {
     if (range.base == nullptr) return {};
     if (range.first_box == none) return {.address = range[0] + done};
@@ -215,6 +228,17 @@ class Pass {
     return spot;
   }
 
+ private:
+  constexpr bool has_boxes() const { return boxes_.chunks != nullptr; }
+
+  constexpr const BoxEntry& box_of(const Range& range) const {
+    return boxes_.chunks[range.first_box + range.first];
+  }
+
+  constexpr std::int64_t bytes_of(std::int64_t elements) const {
+    return std::clamp<std::int64_t>(elements * size_of(call_.type) - offset_, 0, bytes());
+  }
+
   /// The most rows that are evenly spaced in every range.
   static constexpr Transfer widest_transfer(const Spot& from, const Spot& operand, const Spot& to,
                                             const Spot& also_to, std::int64_t rest) {
@@ -227,8 +251,6 @@ class Pass {
             width,
             rows};
   }
-
-  constexpr bool padded() const { return offset_ >= chunk_bytes_; }
 
   constexpr bool is_padding(int chunk) const {
     return padded() && chunk % dimensions_.chunks * bytes() >= remainder_bytes_;
@@ -248,7 +270,7 @@ class Pass {
   std::byte* workspace_;
   std::int64_t chunk_bytes_;
   std::int64_t remainder_bytes_;
-  std::int64_t offset_ = 0;  // into each chunk
+  std::int64_t offset_;  // into each chunk
 };
 
 }  // namespace tutti

@@ -23,7 +23,7 @@ VerifiedSchedule find_schedule(const PlanRequest& request, int ranks) {
     std::vector settings{fmt::format("in_place={}", request.in_place.value_or(false))};
     if (built_in->root) settings.push_back(fmt::format("root={}", *built_in->root));
     return compile(find_program(built_in->program).record(topology, settings), topology,
-                   {.name = std::string(built_in->program)});
+                   {.name = std::string(built_in->program), .protocol = built_in->protocol});
   }
   const auto& reshard = std::get<Reshard>(request.what);
   if (reshard.end_rank() > ranks)
@@ -49,7 +49,7 @@ bool same_request(const PlanRequest& a, const PlanRequest& b) {
 
 Plan::State::State(const std::shared_ptr<Team>& owner, Script laid_out, std::int64_t load_number)
     : team(owner),
-      engine(owner->engine()),
+
       script(std::move(laid_out)),
       kind(
           CallRecord::pack({script.collective.boxes() == nullptr ? Verb::collective : Verb::reshard,

@@ -20,6 +20,7 @@ struct PlanRequest {
   struct BuiltIn {
     std::string_view program;
     std::optional<int> root;
+    Protocol protocol = Protocol::simple;
 
     bool operator==(const BuiltIn&) const = default;
   };
@@ -32,7 +33,7 @@ struct Plan::State {
   State(const std::shared_ptr<Team>& owner, Script laid_out, std::int64_t load_number);
 
   std::weak_ptr<Team> team;  // only to tell whose it is
-  std::shared_ptr<Engine> engine;
+
   Script script;
   std::uint64_t kind;  ///< These two are for its CallRecords.
   std::int64_t number;

@@ -11,6 +11,7 @@ namespace {
 struct Candidate {
   std::string_view name;
   std::int64_t most_bytes = INT64_MAX;
+  Protocol protocol = Protocol::simple;
 };
 
 /// For ever larger calls. Where all pairs talk, a plan grows with the square of the ranks, and a
@@ -41,6 +42,18 @@ std::vector<Candidate> programs_for(Pattern pattern, int ranks) {
   throw UsageError("a custom collective has no call of its own", "load its schedule, and run that");
 }
 
+/// The same programs, under LL for small calls.
+std::vector<Candidate> with_low_latency(const std::vector<Candidate>& programs) {
+  constexpr std::int64_t most_bytes = 64 << 10;
+  std::vector<Candidate> candidates;
+  for (const Candidate& program : programs) {
+    if (candidates.empty() || candidates.back().most_bytes < most_bytes)
+      candidates.push_back({program.name, std::min(program.most_bytes, most_bytes), Protocol::ll});
+    if (program.most_bytes > most_bytes) candidates.push_back(program);
+  }
+  return candidates;
+}
+
 std::string sizes_of(const Repertoire::Entry& entry) {
   if (entry.most_bytes == INT64_MAX)
     return entry.least_bytes == 0 ? "every size"
@@ -65,11 +78,16 @@ std::string why_not(const Repertoire::Entry& entry, const Repertoire::Need& need
 
 Repertoire::Entry Repertoire::built_in(const Need& need) const {
   std::int64_t least = 0;
-  for (const auto& [name, most] : programs_for(need.pattern, ranks_)) {
+  std::vector<Candidate> candidates = programs_for(need.pattern, ranks_);
+  if (backend_ == Backend::cuda) candidates = with_low_latency(candidates);
+  for (const auto& [name, most, protocol] : candidates) {
     if (need.bytes <= most) {
       const auto root = has_root(need.pattern) ? std::optional(need.root) : std::nullopt;
-      return {
-          need.root, need.in_place, least, most, {PlanRequest::BuiltIn{name, root}, need.in_place}};
+      return {need.root,
+              need.in_place,
+              least,
+              most,
+              {PlanRequest::BuiltIn{name, root, protocol}, need.in_place}};
     }
     least = most + 1;
   }

@@ -32,7 +32,7 @@ class Repertoire {
     }
   };
 
-  explicit Repertoire(int ranks) : ranks_(ranks) {}
+  Repertoire(int ranks, Backend backend) : ranks_(ranks), backend_(backend) {}
 
   /// Passes over all but the standard collectives.
   void add(const std::shared_ptr<Plan::State>& plan);
@@ -50,6 +50,7 @@ class Repertoire {
   Entry built_in(const Need& need) const;
 
   int ranks_;
+  Backend backend_;
   std::array<std::vector<Entry>, pattern_names.size()> entries_;
 };
 

@@ -1,7 +1,9 @@
+#include <tutti/compiler/verify/cells.h>
 #include <tutti/compiler/verify/progress.h>
 #include <tutti/compiler/verify/wiring.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/runtime/pass.h>
+#include <tutti/runtime/ruler.h>
 #include <tutti/runtime/script.h>
 
 #include <fmt/core.h>
@@ -12,14 +14,7 @@
 namespace tutti {
 namespace {
 
-/// What a rank or a connection needs of the workspace, in chunks.
-struct Needs {
-  std::vector<int> stage;
-  std::vector<int> scratch;
-  std::vector<int> slot;
-};
-
-void add_rank(Script& script, Needs& needs, int rank) {
+void add_rank(Script& script, int rank) {
   const Collective& collective = script.collective;
   const int inputs = collective.input_chunks(rank);
   const int outputs = collective.output_chunks(rank);
@@ -37,9 +32,8 @@ void add_rank(Script& script, Needs& needs, int rank) {
     script.contributions.push_back(count);
     entry.needs_identity |= count == 0;
   }
+  entry.stage_chunks = std::max(entry.input_start + inputs, entry.output_start + outputs);
   script.ranks.push_back(entry);
-  needs.stage.push_back(std::max(entry.input_start + inputs, entry.output_start + outputs));
-  needs.scratch.push_back(0);
 }
 
 void add_box(Script& script, const Box& box) {
@@ -84,7 +78,7 @@ bool is_callers(const RankEntry& rank, bool in_place, Address at, int count, boo
          (within(rank.input_start, rank.input_chunks) && (in_place || !writes));
 }
 
-void add_command(Script& script, Needs& needs, const BlockEntry& block, const Step& step) {
+void add_command(Script& script, const BlockEntry& block, const Step& step) {
   script.commands.push_back({.type = step.type,
                              .signals = step.signals,
                              .src = step.src,
@@ -93,17 +87,18 @@ void add_command(Script& script, Needs& needs, const BlockEntry& block, const St
   RankEntry& rank = script.ranks[block.rank];
   const auto touch = [&](Address at, bool writes) {
     if (at.buffer == BufferKind::scratch)
-      needs.scratch[block.rank] = std::max(needs.scratch[block.rank], at.offset + step.count);
+      rank.scratch_chunks = std::max(rank.scratch_chunks, at.offset + step.count);
     else if (!is_callers(rank, script.dimensions.in_place, at, step.count, writes))
       rank.always_staged = true;
   };
   if (reads_src(step.type)) touch(step.src, false);
   if (writes_dst(step.type)) touch(step.dst, true);
-  if (sends(step.type))
-    needs.slot[block.outgoing] = std::max(needs.slot[block.outgoing], step.count);
+  if (!sends(step.type)) return;
+  int& slot_chunks = script.connections[block.outgoing].slot_chunks;
+  slot_chunks = std::max(slot_chunks, step.count);
 }
 
-void add_blocks(Script& script, Needs& needs) {
+void add_blocks(Script& script) {
   const Wiring& wiring = script.source.wiring();
   std::vector<int> outgoing(wiring.blocks.size(), none);
   for (int number = 0; number < length(wiring.blocks); ++number)
@@ -111,7 +106,6 @@ void add_blocks(Script& script, Needs& needs) {
       outgoing[number] = length(script.connections);
       script.connections.push_back({.from = block.rank, .to = wiring.blocks[block.consumer].rank});
     }
-  needs.slot.resize(script.connections.size());
 
   for (int rank = 0; rank < length(script.ranks); ++rank) {
     const int first = wiring.first_blocks[rank];
@@ -125,7 +119,7 @@ void add_blocks(Script& script, Needs& needs) {
            .outgoing = outgoing[number],
            .incoming = block.producer == none ? none : outgoing[block.producer]});
       for (int node = block.first; node < block.end; ++node) {
-        add_command(script, needs, script.blocks.back(), wiring.step(node));
+        add_command(script, script.blocks.back(), wiring.step(node));
         if (const int after = wiring.nodes[node].after; after != none) {
           script.commands.back().after = after;
           script.commands.back().after_block = first_block + wiring.nodes[after].block - first;
@@ -137,25 +131,15 @@ void add_blocks(Script& script, Needs& needs) {
   }
 }
 
-void lay_out_workspace(Script& script, const Needs& needs, std::int64_t slice_bytes) {
-  constexpr std::int64_t cache_line = 64;
+void lay_out_workspace(Script& script, std::int64_t slice_bytes) {
   script.dimensions.slice_bytes = slice_bytes;
-  script.workspace_bytes = 0;
-  const auto take = [&](std::int64_t bytes) {
-    return std::exchange(script.workspace_bytes,
-                         script.workspace_bytes + round_up(bytes, cache_line));
-  };
-  for (int number = 0; number < length(script.ranks); ++number) {
-    RankEntry& rank = script.ranks[number];
-    rank.stage_at =
-        take(needs.stage[number] * (rank.always_staged ? slice_bytes : chunk_alignment));
-    rank.scratch_at = take(needs.scratch[number] * slice_bytes);
+  Ruler ruler;
+  for (RankEntry& rank : script.ranks) ruler.place(rank, slice_bytes);
+  for (ConnectionEntry& connection : script.connections) {
+    connection.slot_bytes = round_up(connection.slot_chunks * slice_bytes, Ruler::alignment);
+    connection.slots_at = ruler.take(script.dimensions.fifo_depth * connection.slot_bytes);
   }
-  for (int number = 0; number < length(script.connections); ++number) {
-    ConnectionEntry& connection = script.connections[number];
-    connection.slot_bytes = round_up(needs.slot[number] * slice_bytes, cache_line);
-    connection.slots_at = take(script.dimensions.fifo_depth * connection.slot_bytes);
-  }
+  script.workspace_bytes = ruler.bytes();
 }
 
 }  // namespace
@@ -170,9 +154,8 @@ Script::Script(VerifiedSchedule verified, bool in_place, std::int64_t slice_byte
   if (progress.hangs()) throw InternalError("a verified schedule hangs with the runtime's FIFOs");
   order = std::move(progress.order);
 
-  Needs needs;
-  for (int rank = 0; rank < collective.ranks(); ++rank) add_rank(*this, needs, rank);
-  add_blocks(*this, needs);
+  for (int rank = 0; rank < collective.ranks(); ++rank) add_rank(*this, rank);
+  add_blocks(*this);
   if (const BoxTable* table = collective.boxes()) {
     constexpr std::int64_t widest_element = 8;
     add_boxes(*this, *table);
@@ -182,9 +165,16 @@ Script::Script(VerifiedSchedule verified, bool in_place, std::int64_t slice_byte
 
   constexpr std::int64_t workspace_budget = 512 << 20;
   do {
-    lay_out_workspace(*this, needs, round_up(slice_bytes, chunk_alignment));
+    lay_out_workspace(*this, round_up(slice_bytes, chunk_alignment));
     slice_bytes /= 2;
   } while (workspace_bytes > workspace_budget && slice_bytes >= chunk_alignment);
+}
+
+Cells Script::cells() const {
+  Findings ignored("");
+  std::optional<Cells> cells = Cells::lay_out(source.wiring(), collective, ignored);
+  if (!cells) throw InternalError("a verified schedule does not fit its buffers");
+  return *std::move(cells);
 }
 
 bool Script::is_idle(int rank) const {
@@ -197,7 +187,8 @@ Diagnostic Script::describe_wait(int command, Wait wait, int peer) const {
   const Wiring& wiring = source.wiring();
   std::string awaited = fmt::format("rank {} to take a message", peer);
   if (wait == Wait::message) awaited = fmt::format("a message from rank {}", peer);
-  if (wait == Wait::dependency) awaited = wiring.describe(commands[command].after);
+  if (const int after = commands[command].after; wait == Wait::dependency)
+    awaited = after == none ? "another block" : wiring.describe(after);
   return {.place = Place(source.schedule().file, wiring.step(command).line),
           .message = wiring.describe(command) + " waits for " + awaited};
 }

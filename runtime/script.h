@@ -9,6 +9,8 @@
 
 namespace tutti {
 
+class Cells;
+
 struct Counts {
   std::int64_t input = 0;
   std::int64_t output = 0;
@@ -44,6 +46,8 @@ struct Script {
     if (collective.boxes() != nullptr) return {entry.input_elements, entry.output_elements};
     return {entry.input_parts * part_count, entry.output_parts * part_count};
   }
+
+  Cells cells() const;
 
   /// Whether a rank has neither a step nor an output in a reshard.
   bool is_idle(int rank) const;

@@ -38,6 +38,7 @@ struct BlockEntry {
 struct ConnectionEntry {
   int from = 0;  ///< Ranks.
   int to = 0;
+  int slot_chunks = 0;
   std::int64_t slots_at = 0;  ///< Offsets are bytes into the Plan's workspace.
   std::int64_t slot_bytes = 0;
 };
@@ -55,6 +56,8 @@ struct RankEntry {
   int first_part = 0;           ///< Of its output, in the table of contributions.
   bool always_staged = false;   ///< It touches what the caller does not pass, or must get back.
   bool needs_identity = false;  ///< Some output is the reduction of nothing.
+  int stage_chunks = 0;
+  int scratch_chunks = 0;
   std::int64_t stage_at = 0;
   std::int64_t scratch_at = 0;
   /// In a reshard: where its input's and then its output's chunks stand among the boxes, and the
@@ -97,6 +100,20 @@ struct Call {
   DataType type = DataType::f32;
   Op op = Op::sum;
   std::uint64_t history = 0;  ///< Of its CallRecord.
+};
+
+/// Where a message lies in a rank's staging: behind so many others, which have so many chunks.
+struct Berth {
+  int messages = 0;
+  std::int64_t chunks = 0;
+};
+
+/// A step of a rank that runs in rounds.
+struct RoundStep {
+  Command command{};
+  int number = 0;
+  Berth received{};
+  Berth sent{};
 };
 
 /// What a block that stands still is waiting for.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tutti/dsl/error.h>
+
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -30,7 +32,9 @@ class Transport {
   virtual std::optional<int> poll() = 0;
 
   /// All ranks call it. Those with one colour get a transport of their own, with those new ranks.
-  virtual std::unique_ptr<Transport> split(int colour, int new_rank) = 0;
+  virtual std::unique_ptr<Transport> split(int /*colour*/, int /*new_rank*/) {
+    throw UsageError("this communicator's transport cannot be split");
+  }
 };
 
 }  // namespace tutti

@@ -15,6 +15,16 @@ foreach(benchmark reshard_versus_copy soak verify_scaling)
   target_link_libraries(${benchmark} PRIVATE tutti fmt::fmt)
 endforeach()
 
+if(TARGET tutti_kernel)
+  # The tests link its object a second time, with a stand-in for CUDA.
+  add_library(graph_latency_main OBJECT bench/graph_latency.cpp)
+  target_include_directories(graph_latency_main PRIVATE ${PROJECT_BINARY_DIR}/include)
+  target_include_directories(graph_latency_main SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(graph_latency_main PRIVATE fmt::fmt)
+  add_executable(graph_latency)
+  target_link_libraries(graph_latency PRIVATE graph_latency_main tutti CUDA::cudart_static)
+endif()
+
 add_executable(tensor_parallel_mlp examples/tensor_parallel_mlp.cpp)
 target_link_libraries(tensor_parallel_mlp PRIVATE tutti)
 

@@ -8,13 +8,6 @@
 namespace tutti::cpu {
 namespace {
 
-Cells cells_of(const Script& script) {
-  Findings ignored("");
-  std::optional<Cells> cells = Cells::lay_out(script.source.wiring(), script.collective, ignored);
-  if (!cells) throw InternalError("a verified schedule does not fit its buffers");
-  return *std::move(cells);
-}
-
 void number_commands(const Script& script, Loans& loans) {
   for (int block = 0; block < length(script.blocks); ++block)
     for (int command = script.blocks[block].first, sent = 0; command < script.blocks[block].end;
@@ -61,7 +54,7 @@ Loans::Loans(const Script& script)
 
   // Going backwards, each chunk knows the next command that writes it.
   const Wiring& wiring = script.source.wiring();
-  const Cells cells = cells_of(script);
+  const Cells cells = script.cells();
   std::vector<int> next_writers(cells.size(), none);
   std::vector<std::vector<int>> overwriters(script.commands.size());
   for (const int command : std::views::reverse(script.order)) {

@@ -1,150 +1,142 @@
-// The interpreter on a GPU: one thread block for each block of the schedule, for all ranks.
-//
-// It is written against a Block policy, so that the tests can run this same source with a thread
-// for each lane, under ThreadSanitizer. A Block has:
-//
-//   int index(), lane(), lanes()
-//   void barrier()                    All its lanes meet, and see each other's writes.
-//   bool all(bool)                    The same, and tells whether every lane passed true.
-//   Word load_acquire(Word&)
-//   void store_release(Word&, Word)
-//   bool aborted(Word&), void abort(Word&)   On a word that the host sees too.
-//   std::uint64_t nanoseconds()
-//   void relax()                      Called in every spin.
-//
-// Publishing is: data stores, barrier, one lane's release. Consuming is: one lane's acquire,
-// barrier, data loads. Credits go likewise. Each word has one writer.
+// The interpreter on a GPU: a thread block for each block of the schedule and each stripe, for all
+// the ranks that the GPU has. block.h has the policy that it is written against.
 #pragma once
 
-#include <tutti/runtime/cuda/launch.h>
-#include <tutti/runtime/cuda/mover.h>
-#include <tutti/runtime/pass.h>
+#include <tutti/runtime/cuda/low_latency.h>
+#include <tutti/runtime/cuda/simple.h>
 
 namespace tutti::cuda {
 
-template <class Block>
+template <BlockPolicy Block, class Protocol>
 class Interpreter {
  public:
   TUTTI_DEVICE Interpreter(const Launch& launch, Block& block)
       : launch_(launch),
         block_(block),
-        entry_(launch.blocks[block.index()]),
-        rank_(launch.ranks[entry_.rank]),
-        call_(launch.calls[entry_.rank]),
-        mover_(block, call_.type, call_.op),
-        epoch_(state().progress >> position_bits),
-        sent_(entry_.outgoing == none ? 0 : launch.fifos[entry_.outgoing].sent),
-        taken_(entry_.incoming == none ? 0 : launch.fifos[entry_.incoming].taken) {}
+        station_(fetch_station(launch, block)),
+        protocol_(launch, station_, block),
+        mover_(block.lane(), block.lanes(), launch.job.call.type, launch.job.call.op),
+        epoch_(tally().epoch) {}
 
   TUTTI_DEVICE void run() {
-    const int share = block_.index() - rank_.first_block;
-    const int shares = rank_.end_block - rank_.first_block;
-    for (Pass pass(launch_.dimensions, launch_.boxes, rank_, call_, launch_.workspace);
-         pass.exists(); pass.advance()) {
-      if (pass.staged()) {
-        pass.stage_input(mover_, share, shares);
-        if (!meet_rank()) return;
-      }
-      for (int command = entry_.first; command < entry_.end; ++command)
-        if (!execute(pass, command)) return;
-      // The next pass has the same scratch, and the same stage.
-      if (!meet_rank()) return;
-      if (pass.needs_finish()) pass.finish(mover_, launch_.contributions, share, shares);
-      if (pass.staged() && !meet_rank()) return;
+    const Job& job = launch_.job;
+    const Call call = launch_.call_of(station_.seat);
+    Pass pass(job.dimensions, job.boxes, station_.rank, call, station_.workspace);
+    // The blocks of a rank meet only over its workspace. Otherwise each goes on at its own pace.
+    bool is_workspace_busy = false;
+    for (pass.advance(station_.stripe); pass.exists(); pass.advance(job.stripes)) {
+      if (is_workspace_busy && !meet_siblings()) return;
+      if (!run(pass)) return;
+      is_workspace_busy = pass.staged() || station_.rank.scratch_chunks > 0;
     }
+    // Every lane has read the tally by now.
+    if (!block_.all(true) || block_.lane() != 0) return;
+    protocol_.save(tally());
+    tally().epoch = epoch_;
+    ++tally().launches;
   }
 
  private:
   static constexpr int position_bits = 25;  // holds the most steps that a block can have
 
-  TUTTI_DEVICE BlockState& state() const { return launch_.states[block_.index()]; }
-
-  TUTTI_DEVICE Word progress(int steps_done) const { return epoch_ << position_bits | steps_done; }
-
-  /// False, on every lane, if it gave up waiting.
-  TUTTI_DEVICE bool execute(const Pass& pass, int number) {
-    const Command command = launch_.commands[number];
-    const StepType type = command.type;
-    if (!block_.all(block_.lane() != 0 || await_turn(command, number))) return false;
-    if (type == StepType::nop) return true;
-
-    const Range received = receives(type) ? slot(pass, entry_.incoming, taken_++) : Range{};
-    const Range sent = sends(type) ? slot(pass, entry_.outgoing, sent_++) : Range{};
-    pass.for_each_transfer(command, received, sent,
-                           [&](const Transfer& transfer) { mover_.move(transfer); });
-
-    block_.barrier();
-    if (block_.lane() != 0) return true;
-    if (sends(type)) block_.store_release(launch_.fifos[entry_.outgoing].sent, sent_);
-    if (receives(type)) block_.store_release(launch_.fifos[entry_.incoming].taken, taken_);
-    if (command.signals)
-      block_.store_release(state().progress, progress(number - entry_.first + 1));
-    return true;
+  TUTTI_DEVICE static const Station& fetch_station(const Launch& launch, Block& block) {
+    const auto* from = reinterpret_cast<const std::byte*>(launch.stations + block.index());
+    auto* to = reinterpret_cast<std::byte*>(&block.desk().station);
+    for (unsigned at = block.lane(); at < sizeof(Station); at += block.lanes()) to[at] = from[at];
+    block.all(true);
+    return block.desk().station;
   }
 
-  TUTTI_DEVICE Range slot(const Pass& pass, int connection, Word message) const {
-    const ConnectionEntry& entry = launch_.connections[connection];
-    const auto place = static_cast<int>(message & (launch_.dimensions.fifo_depth - 1));
-    return pass.workspace(entry.slots_at + place * entry.slot_bytes);
-  }
+  TUTTI_DEVICE Tally& tally() const { return station_.tallies[station_.sibling]; }
 
-  TUTTI_DEVICE bool await_turn(const Command& command, int number) {
-    if (command.after != none) {
-      const int steps_done = command.after - launch_.blocks[command.after_block].first + 1;
-      if (!await(launch_.states[command.after_block].progress, progress(steps_done),
-                 Wait::dependency, number))
-        return false;
-    }
-    if (receives(command.type) &&
-        !await(launch_.fifos[entry_.incoming].sent, taken_ + 1, Wait::message, number))
-      return false;
-    const Word depth = launch_.dimensions.fifo_depth;
-    return !sends(command.type) || sent_ < depth ||
-           await(launch_.fifos[entry_.outgoing].taken, sent_ + 1 - depth, Wait::slot, number);
-  }
+  TUTTI_DEVICE Word progress(int steps) const { return epoch_ << position_bits | steps; }
 
-  /// A barrier for all blocks of the rank. It starts a new epoch.
-  TUTTI_DEVICE bool meet_rank() {
+  /// This and what follows is false, on every lane, if any gave up waiting.
+  TUTTI_DEVICE bool run(const Pass& pass) {
     ++epoch_;
-    block_.barrier();
-    if (block_.lane() == 0) block_.store_release(state().progress, progress(0));
-    bool met = true;
-    for (int other = rank_.first_block + block_.lane(); met && other < rank_.end_block;
-         other += block_.lanes())
-      met = await(launch_.states[other].progress, progress(0), Wait::other_blocks, none);
-    return block_.all(met);
-  }
-
-  TUTTI_DEVICE bool await(Word& word, Word goal, Wait wait, int command) {
-    constexpr unsigned spins_per_check = 1024;  // the abort word is across the bus
-    std::uint64_t deadline = 0;
-    for (unsigned spins = 1; block_.load_acquire(word) < goal; ++spins) {
-      block_.relax();
-      if (spins % spins_per_check != 0) continue;
-      if (deadline == 0) deadline = block_.nanoseconds() + launch_.timeout_nanoseconds;
-      if (block_.nanoseconds() > deadline) block_.abort(*launch_.abort);
-      if (!block_.aborted(*launch_.abort)) continue;
-      if (command != none) state().stall = {.wait = wait, .command = command};
-      return false;
+    if (pass.staged()) {
+      pass.stage_input(mover_, station_.sibling, station_.siblings);
+      if (!meet_siblings()) return false;
     }
+    for (int step = station_.first_step; step < station_.end_step; ++step)
+      if (!execute(pass, launch_.steps[step], step - station_.first_step)) return false;
+    if (!pass.needs_finish()) return true;
+    if (!meet_siblings()) return false;
+    pass.finish(mover_, launch_.job.contributions, station_.sibling, station_.siblings);
     return true;
   }
+
+  TUTTI_DEVICE bool execute(const Pass& pass, const Step step, int position) {
+    // The last lane seldom has anything to wait for.
+    if (block_.lane() == block_.lanes() - 1) protocol_.prepare(pass, step);
+    if (!block_.all(await_turn(step))) return false;
+    const StepType type = step.command.type;
+    const bool has_moved = type == StepType::nop || protocol_.move(pass, step, mover_);
+    if (!block_.all(has_moved)) return false;
+    if (block_.lane() == 0) {
+      protocol_.publish(type);
+      if (step.command.signals)
+        block_.store_release(tally().progress, progress(position + 1), Scope::gpu);
+    }
+    protocol_.count(type);
+    return true;
+  }
+
+  /// The lanes share the waits of a step, and poll them side by side.
+  TUTTI_DEVICE bool await_turn(const Step& step) const {
+    bool is_ready = true;
+    for (int wait = block_.lane(); is_ready && wait < 2 + step.prerequisites;
+         wait += block_.lanes()) {
+      if (wait == 0) {
+        is_ready = !receives(step.command.type) || protocol_.await_message(step);
+      } else if (wait == 1) {
+        is_ready = !sends(step.command.type) || protocol_.await_room(step);
+      } else {
+        const Prerequisite due = launch_.prerequisites[step.first_prerequisite + wait - 2];
+        is_ready = Waiter(launch_, block_).until(Wait::dependency, step.number, none, [&] {
+          return block_.load_acquire(progress_of(due.sibling), Scope::gpu) >= progress(due.steps);
+        });
+      }
+    }
+    return is_ready;
+  }
+
+  /// A barrier for the blocks of the rank in this stripe.
+  TUTTI_DEVICE bool meet_siblings() {
+    ++epoch_;
+    bool has_met = block_.all(true);
+    if (station_.siblings == 1) return has_met;
+    if (block_.lane() == 0) block_.store_release(tally().progress, progress(0), Scope::gpu);
+    for (int other = block_.lane(); has_met && other < station_.siblings; other += block_.lanes())
+      has_met = Waiter(launch_, block_).until(Wait::other_blocks, none, none, [&] {
+        return block_.load_acquire(progress_of(other), Scope::gpu) >= progress(0);
+      });
+    return block_.all(has_met);
+  }
+
+  TUTTI_DEVICE Word& progress_of(int sibling) const { return station_.tallies[sibling].progress; }
 
   const Launch& launch_;
   Block& block_;
-  const BlockEntry entry_;
-  const RankEntry& rank_;
-  const Call& call_;
-  const Mover<Block> mover_;
-  // These live in device memory between launches, so that a launch needs no argument that changes.
-  Word epoch_;
-  Word sent_;
-  Word taken_;
+  const Station& station_;
+  Protocol protocol_;
+  const Mover mover_;
+  Word epoch_;  // each pass and each meeting starts one
 };
 
-template <class Block>
+template <template <class> class Protocol, BlockPolicy Block>
 TUTTI_DEVICE void interpret(const Launch& launch, Block& block) {
-  Interpreter<Block>(launch, block).run();
+  Interpreter<Block, Protocol<Block>>(launch, block).run();
+}
+
+/// Writes to the far end of each connection, for the host to look at. Peer access can be granted
+/// and still not work, as behind some IOMMUs.
+template <BlockPolicy Block>
+TUTTI_DEVICE void probe(const Launch& launch, Block& block) {
+  const Station& station = launch.stations[block.index()];
+  if (block.lane() != 0) return;
+  if (station.out.peer != none) block.store_relaxed(station.out.inbox->probe, 1);
+  if (station.in.peer != none) block.store_relaxed(station.in.credit->probe, 1);
 }
 
 }  // namespace tutti::cuda

@@ -1,105 +1,137 @@
-// The kernel's loops over data. All lanes of a block call each of them together.
+// The kernels' loops over data. All lanes of a block call each of them together.
 #pragma once
 
-#include <tutti/runtime/element.h>
+#include <tutti/runtime/cuda/pack.h>
 #include <tutti/runtime/transfer.h>
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
+#include <algorithm>
 
 namespace tutti::cuda {
 
 /// Nothing here is `__restrict__`: operands may be the same, and other blocks write them between
-/// steps.
-template <class Block>
+/// steps. A transfer is at most one slice, whose size fits 32 bits.
 class Mover {
  public:
-  TUTTI_DEVICE Mover(const Block& block, DataType type, Op op)
-      : lane_(block.lane()), lanes_(block.lanes()), type_(type), op_(op) {}
+  TUTTI_DEVICE Mover(int lane, int lanes, DataType type, Op op)
+      : lane_(lane), lanes_(lanes), type_(type), op_(op) {}
 
-  TUTTI_DEVICE void move(const Transfer& transfer) const {
-    if (!transfer.operand.exist()) return copy(transfer);
-    with_element(type_, [&]<class T>(T) {
-      with_op(op_, [&](auto op) {
-        map<T>(transfer, [](T a, T b) { return combine<decltype(op)::value>(a, b); });
-      });
+  TUTTI_DEVICE void move(Transfer transfer) const {
+    if (!transfer.operand.exist() && transfer.from.first == transfer.to.first) {
+      transfer.to = transfer.also_to;
+      transfer.also_to = {};
+    }
+    if (!transfer.to.exist()) return;
+    map(transfer, [&](const Pack& value, const Pack& operand) {
+      return transfer.operand.exist() ? combine(type_, op_, value, operand) : value;
     });
   }
 
+  /// These know no operand, and no second destination.
   TUTTI_DEVICE void copy(const Transfer& transfer) const {
-    if (transfer.from.first == transfer.to.first) return;
-    with_element(type_, [&]<class T>(T) { map<T>(transfer, [](T value, T) { return value; }); });
+    map({.from = transfer.from, .to = transfer.to, .width = transfer.width, .rows = transfer.rows},
+        [](const Pack& value, const Pack&) { return value; });
   }
 
   TUTTI_DEVICE void fill_identity(const Transfer& transfer) const {
-    with_element(type_, [&]<class T>(T) {
-      for_each_pack(transfer.rows, 0, transfer.width / sizeof(T),
-                    [&](std::int64_t row, std::int64_t i) {
-                      reinterpret_cast<T*>(transfer.to[row])[i] = identity<T>(op_);
-                    });
+    const Pack pack = with_element(
+        type_, [&]<class T>(T) { return zip<T>({}, {}, [&](T, T) { return identity<T>(op_); }); });
+    for_each_scrap(transfer, 0, 0, [&](unsigned row, unsigned at, unsigned bytes) {
+      store(transfer.to[row] + at, pack, bytes);
     });
   }
 
   TUTTI_DEVICE void divide(const Transfer& transfer, int count) const {
-    with_element(type_, [&]<class T>(T) {
-      map<T>(transfer, [count](T sum, T) { return tutti::divide(sum, count); });
+    for_each_scrap(transfer, 0, 0, [&](unsigned row, unsigned at, unsigned bytes) {
+      const Pack sums = load(transfer.from[row] + at, bytes);
+      store(transfer.to[row] + at, quotients(sums, count), bytes);
     });
   }
 
  private:
-  static constexpr std::size_t vector_bytes = 16;
+  /// Loads that each lane has in flight, from each source.
+  static constexpr int unroll = 4;
 
-  template <class T, std::size_t bytes>
-  struct alignas(bytes) Pack {
-    std::array<T, bytes / sizeof(T)> elements;
-  };
-
-  /// In vectors as far as all the addresses allow, and the rest element by element.
-  template <class T, class Function>
-  TUTTI_DEVICE void map(const Transfer& transfer, Function function) const {
-    const auto bits = [&](Rows rows) {
-      return reinterpret_cast<std::uintptr_t>(rows.first) | (transfer.rows > 1 ? rows.pitch : 0);
-    };
-    const bool aligned = (bits(transfer.from) | bits(transfer.operand) | bits(transfer.to) |
-                          bits(transfer.also_to)) %
-                             vector_bytes ==
-                         0;
-    const std::size_t vectors = aligned ? transfer.width / vector_bytes : 0;
-    map_packs<Pack<T, vector_bytes>>(transfer, 0, vectors, function);
-    map_packs<Pack<T, sizeof(T)>>(transfer, vectors * vector_bytes / sizeof(T),
-                                  transfer.width / sizeof(T), function);
-  }
-
-  template <class P, class Function>
-  TUTTI_DEVICE void map_packs(const Transfer& transfer, std::size_t first, std::size_t end,
-                              Function function) const {
-    for_each_pack(transfer.rows, first, end, [&](std::int64_t row, std::int64_t i) {
-      const auto at = [&](Rows rows) { return reinterpret_cast<P*>(rows[row]) + i; };
-      P pack = *at(transfer.from);
-      const P operand = transfer.operand.exist() ? *at(transfer.operand) : pack;
-      for (std::size_t k = 0; k < pack.elements.size(); ++k)
-        pack.elements[k] = function(pack.elements[k], operand.elements[k]);
-      *at(transfer.to) = pack;
-      if (transfer.also_to.exist()) *at(transfer.also_to) = pack;
+  TUTTI_DEVICE Pack quotients(const Pack& sums, int count) const {
+    return with_element(type_, [&]<class T>(T) {
+      return zip<T>(sums, sums, [count](T sum, T) { return tutti::divide(sum, count); });
     });
   }
 
-  /// The lanes share the packs from `first` to `end` of all rows, so narrow rows keep them all
-  /// busy. A transfer is at most one slice, whose size fits 32 bits.
-  template <class Visit>
-  TUTTI_DEVICE void for_each_pack(std::int64_t rows, std::size_t first, std::size_t end,
-                                  Visit visit) const {
-    const auto width = static_cast<unsigned>(end - first);
-    const auto packs = static_cast<unsigned>(rows * width);
-    for (unsigned pack = lane_; pack < packs; pack += lanes_) {
-      const unsigned row = rows == 1 ? 0 : pack / width;
-      visit(row, first + (pack - row * width));
+  /// Each row is a head, up to where the farther destination is aligned; whole vectors, if the
+  /// other addresses are then aligned too; and a tail.
+  template <class Function>
+  TUTTI_DEVICE void map(const Transfer& transfer, Function function) const {
+    const auto width = static_cast<unsigned>(transfer.width);
+    const std::byte* farther =
+        transfer.also_to.exist() ? transfer.also_to.first : transfer.to.first;
+    const unsigned head = std::min(width, (0 - low_bits(farther)) % pack_bytes);
+    const auto skew = [&](Rows rows) {
+      const auto pitch = static_cast<unsigned>(transfer.rows > 1 ? rows.pitch : 0);
+      return rows.exist() ? (low_bits(rows.first) + head) | pitch : 0;
+    };
+    const unsigned skews =
+        skew(transfer.from) | skew(transfer.operand) | skew(transfer.to) | skew(transfer.also_to);
+    const unsigned vectors = skews % pack_bytes == 0 ? (width - head) / pack_bytes : 0;
+    map_vectors(transfer, head, vectors, function);
+
+    const unsigned tail = head + vectors * pack_bytes;
+    for_each_scrap(transfer, head, tail, [&](unsigned row, unsigned at, unsigned bytes) {
+      const Pack value = load(transfer.from[row] + at, bytes);
+      const Pack result = function(
+          value, transfer.operand.exist() ? load(transfer.operand[row] + at, bytes) : value);
+      store(transfer.to[row] + at, result, bytes);
+      if (transfer.also_to.exist()) store(transfer.also_to[row] + at, result, bytes);
+    });
+  }
+
+  template <class Function>
+  TUTTI_DEVICE void map_vectors(const Transfer& transfer, unsigned head, unsigned vectors,
+                                Function function) const {
+    const auto end = static_cast<unsigned>(transfer.rows * vectors);
+    for (unsigned first = lane_; first < end; first += unroll * lanes_) {
+      std::array<unsigned, unroll> rows{};
+      std::array<Pack, unroll> values{};
+      std::array<Pack, unroll> operands{};
+      const auto vector = [&](int i) { return first + i * lanes_; };
+      const auto at = [&](Rows buffer, int i) -> Pack& {
+        return reinterpret_cast<Pack*>(buffer[rows[i]] + head)[vector(i) - rows[i] * vectors];
+      };
+      TUTTI_UNROLL
+      for (int i = 0; i < unroll; ++i) {
+        if (vector(i) >= end) break;
+        if (transfer.rows > 1) rows[i] = vector(i) / vectors;
+        values[i] = at(transfer.from, i);
+        if (transfer.operand.exist()) operands[i] = at(transfer.operand, i);
+      }
+      TUTTI_UNROLL
+      for (int i = 0; i < unroll; ++i) {
+        if (vector(i) >= end) break;
+        const Pack result = function(values[i], operands[i]);
+        if (transfer.also_to.exist()) at(transfer.also_to, i) = result;
+        at(transfer.to, i) = result;
+      }
     }
   }
 
-  int lane_;
-  int lanes_;
+  /// Each row's bytes before `head`, as one pack, and those from `tail` on. The lanes share the
+  /// packs of all rows, so narrow rows keep them all busy.
+  template <class Visit>
+  TUTTI_DEVICE void for_each_scrap(const Transfer& transfer, unsigned head, unsigned tail,
+                                   Visit visit) const {
+    const auto width = static_cast<unsigned>(transfer.width);
+    const unsigned tails = (width - tail + pack_bytes - 1) / pack_bytes;
+    const unsigned per_row = tails + (head > 0 ? 1 : 0);
+    const auto scraps = static_cast<unsigned>(transfer.rows * per_row);
+    for (unsigned scrap = lane_; scrap < scraps; scrap += lanes_) {
+      const unsigned row = transfer.rows == 1 ? 0 : scrap / per_row;
+      const unsigned place = scrap - row * per_row;
+      const unsigned at = place < tails ? tail + place * pack_bytes : 0;
+      visit(row, at, place < tails ? std::min(width - at, unsigned{pack_bytes}) : head);
+    }
+  }
+
+  unsigned lane_;
+  unsigned lanes_;
   DataType type_;
   Op op_;
 };

@@ -48,6 +48,7 @@ class RankBuffers {
     return {memory_.address() + output_at_, output_.count(), workload_.type};
   }
 
+  /// These two only queue the call on a GPU.
   void run(const Plan& plan) const;
 
   /// Leaves the choice of a schedule to the communicator.

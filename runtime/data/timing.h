@@ -21,7 +21,10 @@ double microseconds_of(Work work) {
 template <class Call>
 double time_call(Communicator& communicator, Call call) {
   communicator.barrier();
-  const double microseconds = microseconds_of(call);
+  const double microseconds = microseconds_of([&] {
+    call();
+    communicator.synchronize();
+  });
   communicator.barrier();
   return microseconds;
 }

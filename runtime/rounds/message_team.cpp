@@ -14,6 +14,7 @@ namespace {
 
 CommunicatorOptions on_messages(CommunicatorOptions options) {
   options.backend = Backend::mpi;
+  options.gpus.clear();
   return options;
 }
 
@@ -25,7 +26,7 @@ std::span<std::byte> bytes_of(T& value) {
 }  // namespace
 
 MessageTeam::MessageTeam(std::unique_ptr<Transport> transport, const CommunicatorOptions& wishes)
-    : Team(transport->ranks(), make_cpu_engine(), on_messages(wishes)),
+    : Team(transport->ranks(), on_messages(wishes)),
       transport_(std::move(transport)),
       wishes_(wishes),
       digests_(std::make_shared<std::array<Digest, 2>>()) {}

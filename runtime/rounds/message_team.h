@@ -23,6 +23,7 @@ class MessageTeam final : public Team {
                                             std::span<const Transport::Message> receives,
                                             const std::shared_ptr<void>& memory, Seconds timeout);
 
+  std::shared_ptr<Allocator> allocator(int) const override { return make_host_allocator(); }
   void begin(int rank, const CallRecord& call) override;
   void end(int) override { has_begun_ = false; }
   [[noreturn]] void abandon(int rank, const std::exception_ptr& error) override;
@@ -31,6 +32,10 @@ class MessageTeam final : public Team {
                  Seconds timeout) override;
   std::shared_ptr<Team> split(int rank, const std::vector<int>& members) override;
   std::unique_ptr<Executor> prepare(const Script& script) override;
+  std::optional<int> look_around(int) override {
+    if (error_) std::rethrow_exception(error_);
+    return std::nullopt;
+  }
   void leave(int) override {}
 
  private:

@@ -203,6 +203,27 @@ void Group::abandon(int rank, const std::exception_ptr& error) {
   std::rethrow_exception(first);
 }
 
+std::optional<int> Group::look_around(int rank) {
+  throw_if_failed();
+  require_same_calls(rank);
+  for (int peer = 0; peer < ranks(); ++peer)
+    if (is_lost(peer, /*probes=*/true) &&
+        (!seats_[peer].left.load() || seats_[peer].calls.last() < seats_[rank].calls.last()))
+      return peer;
+  return std::nullopt;
+}
+
+bool Group::await_leaving() const {
+  if (processes_ && !processes_->segment->is_claimed_here()) return false;
+  const Clock::time_point start = Clock::now();
+  for (int peer = 0; peer < ranks(); ++peer)
+    while (!is_lost(peer, /*probes=*/true)) {
+      if (Clock::now() - start > timeout()) return false;
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  return true;
+}
+
 void Group::leave(int rank) {
   if (processes_ && !processes_->segment->is_claimed_here()) return;
   seats_[rank].left.store(true);

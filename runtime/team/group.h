@@ -93,8 +93,14 @@ class Group {
   /// For two ranks that are known to have made different calls.
   UsageError blame_calls(int rank, int peer) const;
 
+  /// As `Team::look_around`.
+  std::optional<int> look_around(int rank);
+
   /// The rank will make no more calls.
   void leave(int rank);
+
+  /// Whether all have left or died, before the time ran out.
+  bool await_leaving() const;
 
  private:
   static void relax() {

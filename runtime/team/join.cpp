@@ -1,5 +1,6 @@
 // Joins ranks that some other launcher has started.
 #include <tutti/runtime/rounds/message_team.h>
+#include <tutti/runtime/team/gpus.h>
 #include <tutti/runtime/team/shared_team.h>
 
 #include <fmt/core.h>
@@ -28,6 +29,7 @@ std::uint64_t identify_host() {
 
 struct Card {
   int rank = 0;
+  Backend backend = Backend::cpu;
   std::uint64_t host = 0;
   cpu_set_t cores{};
   Segment::Ticket ticket{};  // rank 0's
@@ -46,11 +48,11 @@ std::vector<T> collect(const Communicator::Allgather& allgather, int ranks, cons
 std::shared_ptr<Team> join_host(int rank, int ranks, const Communicator::Allgather& allgather,
                                 const CommunicatorOptions& options) {
   std::shared_ptr<Segment> segment;
-  Card own{.rank = rank, .host = identify_host()};
+  Card own{.rank = rank, .backend = options.backend, .host = identify_host()};
   ::sched_getaffinity(0, sizeof own.cores, &own.cores);
   own.error = attempt([&] {
     check_options(ranks, options);
-    require_cpu(options);
+    require_no_mpi(options);
     if (rank != 0) return;
     segment = std::make_shared<Segment>(ranks, Board::bytes_for(ranks), options.shared_bytes);
     own.ticket = segment->ticket();
@@ -63,6 +65,7 @@ std::shared_ptr<Team> join_host(int rank, int ranks, const Communicator::Allgath
     card.error.raise();
     if (card.rank != place++)
       throw UsageError(fmt::format("the allgather puts rank {} in place {}", card.rank, place - 1));
+    if (card.backend != options.backend) throw UsageError("the ranks ask for different back ends");
     CPU_OR(&cores, &cores, &card.cores);
   }
   if (std::ranges::count(cards, own.host, &Card::host) < ranks) return nullptr;
@@ -81,17 +84,17 @@ Communicator Communicator::from_allgather(int rank, int ranks, const Allgather& 
   check_options(ranks, {});
   if (rank < 0 || rank >= ranks)
     throw UsageError(fmt::format("rank {} is not one of the ranks 0 to {}", rank, ranks - 1));
-  std::shared_ptr<Team> team = join_host(rank, ranks, allgather, options);
-  if (!team)
-    throw EnvironmentError("the ranks are on several hosts, so they cannot share memory",
-                           "use Communicator::from_mpi");
-  return {std::move(team), rank};
+  if (const std::shared_ptr<Team> host = join_host(rank, ranks, allgather, options))
+    return {with_backend(host, rank, options), rank};
+  if (uses_gpus(options.backend)) return {join_nccl(rank, ranks, allgather, options), rank};
+  throw EnvironmentError("the ranks are on several hosts, so they cannot share memory",
+                         "use Communicator::from_mpi");
 }
 
 Communicator Communicator::from_transport(std::unique_ptr<Transport> transport,
                                           const CommunicatorOptions& options) {
   const int rank = transport->rank();
-  return {join_transport(std::move(transport), options), rank};
+  return {with_backend(join_transport(std::move(transport), options), rank, options), rank};
 }
 
 }  // namespace tutti

@@ -1,5 +1,6 @@
 // Starts ranks as forked processes.
 #include <tutti/dsl/support/index.h>
+#include <tutti/runtime/team/gpus.h>
 #include <tutti/runtime/team/shared_team.h>
 
 #include <fmt/core.h>
@@ -26,8 +27,10 @@ struct Obituary {
                           const std::function<void(Communicator&)>& body) {
   std::optional<Communicator> communicator;
   try {
-    body(communicator.emplace(
-        join_segment(segment, rank, options, segment->ticket().ranks <= usable_cores()), rank));
+    const std::shared_ptr<Team> host =
+        join_segment(segment, rank, options, segment->ticket().ranks <= usable_cores());
+    // Only now, since CUDA does not survive a fork.
+    body(communicator.emplace(with_backend(host, rank, spread_over_gpus(options)), rank));
   } catch (...) {
     if (!obituary.is_claimed.exchange(true)) obituary.error = PackedError(std::current_exception());
   }
@@ -51,7 +54,7 @@ std::string await(pid_t child) {
 void Communicator::processes(int ranks, const std::function<void(Communicator&)>& body,
                              const CommunicatorOptions& options) {
   check_options(ranks, options);
-  require_cpu(options);
+  require_no_mpi(options);
   const auto segment = std::make_shared<Segment>(ranks, Board::bytes_for(ranks) + sizeof(Obituary),
                                                  options.shared_bytes);
   auto& obituary = *reinterpret_cast<Obituary*>(segment->board().get() + Board::bytes_for(ranks));

@@ -1,4 +1,5 @@
 #include <tutti/dsl/support/index.h>
+#include <tutti/runtime/cpu/executor.h>
 #include <tutti/runtime/team/shared_team.h>
 
 #include <algorithm>
@@ -7,23 +8,22 @@
 
 namespace tutti {
 
-SharedTeam::SharedTeam(int threads, std::shared_ptr<Engine> engine,
-                       const CommunicatorOptions& options, bool has_core_each)
-    : Team(threads, std::move(engine), options),
+SharedTeam::SharedTeam(int threads, const CommunicatorOptions& options, bool has_core_each)
+    : Team(threads, options),
+      allocator_(make_host_allocator()),
       group_(threads, {options.timeout, has_core_each}),
       offers_(threads) {}
 
 SharedTeam::SharedTeam(Group::Processes processes, std::shared_ptr<std::byte> board,
                        const CommunicatorOptions& options, bool has_core_each)
-    : Team(length(processes.segment_ranks), make_cpu_engine(processes.segment), options),
+    : Team(length(processes.segment_ranks), options),
+      allocator_(make_host_allocator(processes.segment)),
       group_(std::move(processes), std::move(board), {options.timeout, has_core_each}) {}
 
-std::shared_ptr<Team> SharedTeam::split_threads(int rank, const std::vector<int>& members) {
-  if (rank == members[0])
-    offers_[rank] = std::make_shared<SharedTeam>(length(members), engine(), options(),
-                                                 group_.settings().has_core_each);
+std::shared_ptr<Team> SharedTeam::share(int rank, int giver, std::shared_ptr<Team> offer) {
+  offers_[rank] = std::move(offer);
   barrier(rank);
-  std::shared_ptr<Team> team = offers_[members[0]];
+  std::shared_ptr<Team> team = offers_[giver];
   barrier(rank);
   offers_[rank].reset();
   return team;
@@ -32,7 +32,11 @@ std::shared_ptr<Team> SharedTeam::split_threads(int rank, const std::vector<int>
 // The new team stays in the segment, so its ranks can read what the old one allocated.
 std::shared_ptr<Team> SharedTeam::split(int rank, const std::vector<int>& members) {
   const std::optional<Group::Processes>& parent = group_.processes();
-  if (!parent) return split_threads(rank, members);
+  if (!parent)
+    return share(rank, members[0],
+                 rank == members[0] ? std::make_shared<SharedTeam>(length(members), options(),
+                                                                   group_.settings().has_core_each)
+                                    : nullptr);
 
   Segment& segment = *parent->segment;
   std::int64_t offset =
@@ -45,6 +49,10 @@ std::shared_ptr<Team> SharedTeam::split(int rank, const std::vector<int>& member
                                       group_.settings().has_core_each);
 }
 
+std::unique_ptr<Executor> SharedTeam::prepare(const Script& script) {
+  return cpu::make_executor(script, group_);
+}
+
 std::shared_ptr<Team> join_segment(const std::shared_ptr<Segment>& segment, int rank,
                                    const CommunicatorOptions& options, bool has_core_each) {
   segment->claim(rank);
@@ -54,9 +62,7 @@ std::shared_ptr<Team> join_segment(const std::shared_ptr<Segment>& segment, int 
                                       segment->board(), options, has_core_each);
 }
 
-void require_cpu(const CommunicatorOptions& options) {
-  if (options.backend == Backend::cuda)
-    throw UsageError("the cuda back end runs only ranks that are threads of one process");
+void require_no_mpi(const CommunicatorOptions& options) {
   if (options.backend == Backend::mpi)
     throw UsageError("the mpi back end needs an MPI communicator", "use Communicator::from_mpi");
 }

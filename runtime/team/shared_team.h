@@ -9,11 +9,16 @@ namespace tutti {
 
 class SharedTeam final : public Team {
  public:
-  SharedTeam(int threads, std::shared_ptr<Engine> engine, const CommunicatorOptions& options,
-             bool has_core_each);
+  SharedTeam(int threads, const CommunicatorOptions& options, bool has_core_each);
   SharedTeam(Group::Processes processes, std::shared_ptr<std::byte> board,
              const CommunicatorOptions& options, bool has_core_each);
 
+  Group& group() { return group_; }
+
+  /// Among threads, which all call it: gives what the rank `giver` offers.
+  std::shared_ptr<Team> share(int rank, int giver, std::shared_ptr<Team> offer);
+
+  std::shared_ptr<Allocator> allocator(int) const override { return allocator_; }
   PlanPool* pool() override { return group_.processes() ? nullptr : &pool_; }
   void begin(int rank, const CallRecord& call) override { group_.begin(rank, call); }
   void end(int rank) override { group_.end(rank); }
@@ -26,22 +31,16 @@ class SharedTeam final : public Team {
     group_.allgather(rank, own, all, timeout);
   }
   std::shared_ptr<Team> split(int rank, const std::vector<int>& members) override;
-  std::unique_ptr<Executor> prepare(const Script& script) override {
-    return engine()->prepare(script, group_);
-  }
+  std::unique_ptr<Executor> prepare(const Script& script) override;
+  std::optional<int> look_around(int rank) override { return group_.look_around(rank); }
   void leave(int rank) override { group_.leave(rank); }
 
  private:
-  std::shared_ptr<Team> split_threads(int rank, const std::vector<int>& members);
-
+  std::shared_ptr<Allocator> allocator_;
   Group group_;
   PlanPool pool_;
-  std::vector<std::shared_ptr<Team>> offers_;  // by rank, while threads split
+  std::vector<std::shared_ptr<Team>> offers_;  // by rank
 };
-
-/// `Communicator::threads`, on any engine.
-void run_threads(int ranks, std::shared_ptr<Engine> engine, const CommunicatorOptions& options,
-                 const std::function<void(Communicator&)>& body);
 
 /// Makes this process that rank of a segment.
 std::shared_ptr<Team> join_segment(const std::shared_ptr<Segment>& segment, int rank,
@@ -51,8 +50,8 @@ std::shared_ptr<Team> join_segment(const std::shared_ptr<Segment>& segment, int 
 std::shared_ptr<Team> join_host(int rank, int ranks, const Communicator::Allgather& allgather,
                                 const CommunicatorOptions& options);
 
-/// Throws a UsageError unless the options suit ranks that are processes of one host.
-void require_cpu(const CommunicatorOptions& options);
+/// Throws a UsageError unless the options suit ranks that have no transport.
+void require_no_mpi(const CommunicatorOptions& options);
 
 /// That this thread may run on.
 int usable_cores();

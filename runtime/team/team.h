@@ -1,8 +1,9 @@
 // The ranks of one communicator that live in this process, and their way to the others.
 #pragma once
 
+#include <tutti/runtime/allocator.h>
 #include <tutti/runtime/communicator.h>
-#include <tutti/runtime/engine.h>
+#include <tutti/runtime/executor.h>
 #include <tutti/runtime/team/call_record.h>
 
 #include <exception>
@@ -18,17 +19,16 @@ class PlanPool;
 class Team {
  public:
   /// Throws a UsageError for an option that cannot be.
-  Team(int ranks, std::shared_ptr<Engine> engine, const CommunicatorOptions& options);
+  Team(int ranks, const CommunicatorOptions& options);
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   virtual ~Team() = default;
 
   int ranks() const { return ranks_; }
-  const std::shared_ptr<Engine>& engine() const { return engine_; }
   const CommunicatorOptions& options() const { return options_; }
-  std::int64_t slice_bytes() const {
-    return options_.slice_bytes.value_or(engine_->best_slice_bytes());
-  }
+  std::int64_t slice_bytes() const { return options_.slice_bytes.value_or(256 << 10); }
+
+  virtual std::shared_ptr<Allocator> allocator(int rank) const = 0;
 
   /// Null, unless all ranks are in this process.
   virtual PlanPool* pool() { return nullptr; }
@@ -49,6 +49,15 @@ class Team {
   /// Once for all the ranks of a process. The script must outlive the result.
   virtual std::unique_ptr<Executor> prepare(const Script& script) = 0;
 
+  /// These two are no calls, but a rank must `abandon` what they throw. On the host there is no
+  /// stream, and nothing is left to wait for.
+  virtual void use_stream(int rank, Stream stream);
+  virtual void synchronize(int /*rank*/) {}
+
+  /// For a rank that waits for something other than this team. Throws if the team has failed or its
+  /// ranks disagree, and gives a peer that is gone and has left that rank's calls undone.
+  virtual std::optional<int> look_around(int /*rank*/) { return std::nullopt; }
+
   /// Outside any call: the rank will make no more.
   virtual void leave(int rank) = 0;
 
@@ -62,7 +71,7 @@ class Team {
 
  private:
   int ranks_;
-  std::shared_ptr<Engine> engine_;
+
   CommunicatorOptions options_;
 };
 

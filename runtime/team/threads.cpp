@@ -1,5 +1,6 @@
 // Starts ranks as threads.
 #include <tutti/dsl/support/index.h>
+#include <tutti/runtime/team/gpus.h>
 #include <tutti/runtime/team/shared_team.h>
 
 #include <fmt/core.h>
@@ -17,10 +18,12 @@ int usable_cores() {
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
-void run_threads(int ranks, std::shared_ptr<Engine> engine, const CommunicatorOptions& options,
-                 const std::function<void(Communicator&)>& body) {
-  const auto team =
-      std::make_shared<SharedTeam>(ranks, std::move(engine), options, ranks <= usable_cores());
+void Communicator::threads(int ranks, const std::function<void(Communicator&)>& body,
+                           const CommunicatorOptions& wishes) {
+  check_options(ranks, wishes);
+  require_no_mpi(wishes);
+  const CommunicatorOptions options = spread_over_gpus(wishes);
+  const auto team = std::make_shared<SharedTeam>(ranks, options, ranks <= usable_cores());
 
   // It is kept before the rank leaves, so the cause comes before the lost peers that it causes.
   std::mutex mutex;
@@ -30,9 +33,9 @@ void run_threads(int ranks, std::shared_ptr<Engine> engine, const CommunicatorOp
     if (!first_error) first_error = error;
   };
   const auto be = [&](int rank) {
-    Communicator communicator(team, rank);
+    std::optional<Communicator> communicator;
     try {
-      body(communicator);
+      body(communicator.emplace(with_backend(team, rank, options), rank));
     } catch (...) {
       keep(std::current_exception());
     }
@@ -49,14 +52,6 @@ void run_threads(int ranks, std::shared_ptr<Engine> engine, const CommunicatorOp
   }
   threads.clear();
   if (first_error) std::rethrow_exception(first_error);
-}
-
-void Communicator::threads(int ranks, const std::function<void(Communicator&)>& body,
-                           const CommunicatorOptions& options) {
-  if (options.backend == Backend::cuda)
-    return run_threads(ranks, make_cuda_engine(), options, body);
-  require_cpu(options);
-  run_threads(ranks, make_cpu_engine(), options, body);
 }
 
 }  // namespace tutti

@@ -137,7 +137,7 @@ TEST_CASE("other tools' right schedules give the right numbers") {
     for (const bool in_place : {false, true})
       if (schedule.schedule().allows(in_place))
         CHECK(run_seeded(schedule, {{DataType::f32, Op::sum, 5}, {DataType::i64, Op::avg, 100'003}},
-                         plain_cpu, {.in_place = in_place}) == "");
+                         {}, {.in_place = in_place}) == "");
   }
 }
 

@@ -1,15 +1,14 @@
 #pragma once
 
 #include <tutti/tests/support/local_transport.h>
+#include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/testing.h>
 
 #include <array>
 
 namespace tutti::test {
 
-using Body = std::function<void(Communicator&)>;
-
-inline constexpr CommunicatorOptions modest{.shared_bytes = 1 << 30};
+inline const CommunicatorOptions modest{.shared_bytes = 1 << 30};
 
 /// Each way to start ranks. A forked rank cannot CHECK, so a body reports by `require`.
 struct Launcher {

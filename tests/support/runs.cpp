@@ -1,23 +1,53 @@
 #include <tutti/runtime/data/seeded_data.h>
-#include <tutti/runtime/team/shared_team.h>
-#include <tutti/tests/support/emulated_device.h>
+#include <tutti/runtime/team/gpus.h>
 #include <tutti/tests/support/local_transport.h>
 #include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/testing.h>
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <cstdlib>
 
 namespace tutti::test {
 
-void Machine::threads(int ranks, const std::function<void(Communicator&)>& body) const {
-  const CommunicatorOptions options{.backend = backend, .slice_bytes = slice_bytes};
-  if (emulated)
-    run_threads(ranks, std::make_shared<EmulatedDevice>(), options, body);
-  else if (backend == Backend::mpi)
-    run_on_messages(ranks, options, body);
-  else
-    Communicator::threads(ranks, body, options);
+VerifiedSchedule Machine::adapt(const VerifiedSchedule& schedule) const {
+  if (!runs_as_ll) return schedule;
+  Schedule changed = schedule.schedule();
+  changed.protocol = Protocol::ll;
+  return VerifiedSchedule(std::move(changed));
+}
+
+std::vector<Machine> cpu_machines() {
+  return {{},
+          {"cpu-in-slices", {.slice_bytes = 4096}},  // still large enough to be lent
+          {"cpu-tiny-fifos", {.slice_bytes = 64}}};
+}
+
+Machine in_rounds() {
+  return {"rounds", {.slice_bytes = 2048}, [](int ranks, const Body& body, const auto& options) {
+            run_on_messages(ranks, options, body);
+          }};
+}
+
+std::vector<Machine> machines(int ranks) {
+  std::vector<Machine> all = cpu_machines();
+  all.push_back(in_rounds());
+  for (const Machine& machine : gpu_machines()) all.push_back(machine);
+  const char* chosen = std::getenv("TUTTI_MACHINE");  // NOLINT(concurrency-mt-unsafe)
+  if (chosen != nullptr) {
+    std::erase_if(all, [&](const Machine& machine) { return machine.name != chosen; });
+    REQUIRE_MESSAGE(!all.empty(), "TUTTI_MACHINE names none");
+  }
+  std::erase_if(all, [&](const Machine& machine) { return machine.most_ranks < ranks; });
+  return all;
+}
+
+std::vector<Machine> threads_on_gpus(int ranks) {
+  std::vector<Machine> some = machines(ranks);
+  std::erase_if(some, [](const Machine& machine) {
+    return machine.forks || !uses_gpus(machine.options.backend);
+  });
+  return some;
 }
 
 std::vector<Workload> every_type_and_op(std::int64_t count) {
@@ -30,21 +60,34 @@ std::vector<Workload> every_type_and_op(std::int64_t count) {
 
 std::string run_seeded(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
                        const Machine& machine, const LoadOptions& options) {
-  std::vector<std::string> faults(schedule.schedule().ranks);
-  machine.threads(length(faults), [&](Communicator& communicator) {
-    const Plan plan = communicator.load(schedule, options);
-    std::string& fault = faults[communicator.rank()];
+  const VerifiedSchedule adapted = machine.adapt(schedule);
+  const auto body = [&](Communicator& communicator) {
+    const Plan plan = communicator.load(adapted, options);
     for (std::uint64_t seed = 0; const Workload& workload : workloads) {
       const RankBuffers buffers(communicator, plan.collective(), workload);
       const SeededData data(plan.collective(), communicator.rank(), workload, ++seed);
       data.prepare(buffers);
       buffers.run(plan);
-      if (const WrongElements wrong = data.check(buffers); wrong.count > 0 && fault.empty())
-        fault = fmt::format("on {}, {} of {} x {}: {}", machine.name, name(workload.op),
-                            workload.part_count, name(workload.type), wrong.first);
+      communicator.synchronize();
+      if (const WrongElements wrong = data.check(buffers); wrong.count > 0)
+        throw ProgramError(fmt::format("on {}, {} of {} x {}: {}", machine.name, name(workload.op),
+                                       workload.part_count, name(workload.type), wrong.first));
     }
-  });
-  return std::ranges::max(faults);
+  };
+  try {
+    machine.run(schedule.schedule().ranks, body);
+  } catch (const ProgramError& error) {
+    return error.what();
+  }
+  return "";
+}
+
+void sweep(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
+           const LoadOptions& options) {
+  for (const Machine& machine : machines(schedule.schedule().ranks)) {
+    INFO(machine.name);
+    CHECK(run_seeded(schedule, workloads, machine, options) == "");
+  }
 }
 
 }  // namespace tutti::test

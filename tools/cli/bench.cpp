@@ -2,13 +2,14 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/registry.h>
+#include <tutti/runtime/team/gpus.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/launch.h>
+#include <tutti/tools/cli/peer.h>
 #include <tutti/tools/cli/stopwatch.h>
 
 #include <fmt/core.h>
-#include <malloc.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -96,7 +97,7 @@ double bus_factor(const Collective& collective) {
 }
 
 void measure(Communicator& communicator, const Collective& collective,
-             const std::optional<Plan>& plan, MpiWorld* peer, bool is_ordinary, Row& row) {
+             const std::optional<Plan>& plan, const Rival& rival, bool is_ordinary, Row& row) {
   const RankBuffers buffers(communicator, collective, row.workload, is_ordinary);
   const Input input = buffers.input_elements();
   const Output output = buffers.output_elements();
@@ -107,25 +108,25 @@ void measure(Communicator& communicator, const Collective& collective,
     contenders.emplace_back([&, &loaded = *plan] { buffers.run(loaded); });
   else
     contenders.emplace_back([&] { communicator.call(pattern, input, output, options); });
-  if (peer != nullptr)
-    contenders.emplace_back([&] { peer->call(pattern, input, output, options); });
+  if (rival) contenders.emplace_back([&] { rival(pattern, input, output, options); });
 
   const SeededData data(collective, communicator.rank(), row.workload);
   const std::vector<Timing> timings = time_turns(communicator, buffers, data, contenders);
   if (communicator.rank() != 0) return;
   if (!plan) row.schedule = communicator.choice(pattern, input, output, options).schedule;
   row.own = timings[0];
-  if (peer != nullptr) row.peer = timings[1];
+  if (rival) row.peer = timings[1];
 }
 
-void print_header(const Collective& collective, Backend backend, bool has_peer) {
+void print_header(const Collective& collective, Backend backend, std::optional<Peer> peer) {
   print_result(fmt::format(
       "# {} on {} ({}), {}\n"
       "#       size         count    type   redop    root        time    algbw    busbw  #wrong{}\n"
       "#        (B)    (elements)                                (us)   (GB/s)   (GB/s){}\n",
       to_string(collective), counted(collective.ranks(), "rank"), name(backend),
-      collective.in_place() ? "in place" : "out of place", has_peer ? "    MPI time   times" : "",
-      has_peer ? "                (us) as fast" : ""));
+      collective.in_place() ? "in place" : "out of place",
+      peer ? fmt::format("{:>7} time   times", name(*peer)) : "",
+      peer ? "                (us) as fast" : ""));
 }
 
 void print_row(const Row& row, const Collective& collective) {
@@ -172,36 +173,28 @@ Json to_json(const std::vector<Row>& rows, const Collective& collective, Backend
           {"rows", list}};
 }
 
-void require_right(const std::vector<Row>& rows) {
+void require_right(const std::vector<Row>& rows, std::optional<Peer> peer) {
   for (const Row& row : rows) {
     if (row.own.wrong.count > 0)
       throw ProgramError(fmt::format("at {}, {}", format_size(row.bytes), row.own.wrong.first));
-    if (row.peer && row.peer->wrong.count > 0)
-      throw ProgramError(
-          fmt::format("at {}, after MPI's call, {}", format_size(row.bytes), row.peer->wrong.first),
-          "Open MPI's vector sums of small integers saturate; mpirun --mca op ^avx turns them off");
+    if (peer && peer != Peer::copy && row.peer && row.peer->wrong.count > 0)
+      throw ProgramError(fmt::format("at {}, after {}'s call, {}", format_size(row.bytes),
+                                     name(*peer), row.peer->wrong.first),
+                         peer == Peer::mpi ? "Open MPI's vector sums of small integers saturate; "
+                                             "mpirun --mca op ^avx turns them off"
+                                           : "");
   }
-}
-
-/// MPI allocates in its large calls, and is twice as fast where that maps no new pages.
-void keep_freed_memory() {
-  ::mallopt(M_MMAP_MAX, 0);         // NOLINT(concurrency-mt-unsafe)
-  ::mallopt(M_TRIM_THRESHOLD, -1);  // NOLINT(concurrency-mt-unsafe)
 }
 
 }  // namespace
 
 Status bench_command(const BenchArguments& arguments) {
-  const RuntimeSettings settings(arguments.runtime);
-  if (arguments.against) {
-    choose("peer", std::array<std::string_view, 1>{"mpi"}, *arguments.against);
-    keep_freed_memory();
-  }
-  const Launch launch(settings.communicator, /*needs_mpi=*/arguments.against.has_value());
-  MpiWorld* peer = arguments.against ? launch.world() : nullptr;
-  if (peer != nullptr && peer->ranks() == 1)
-    throw UsageError("--against mpi needs a process for each rank",
-                     "start it with mpirun -np 2, or more");
+  const std::optional<Peer> peer = peer_flag(arguments.against);
+  const RuntimeSettings settings(arguments.runtime, /*prefers_gpus=*/peer && peer != Peer::mpi);
+  if (arguments.ordinary_buffers && uses_gpus(settings.communicator.backend))
+    throw UsageError("--ordinary-buffers are in the host's memory, which a GPU cannot use");
+  const Launch launch(settings.communicator, /*needs_mpi=*/peer == Peer::mpi);
+  if (peer) require_possible(*peer, launch, settings.communicator.backend);
   const Subject subject = find_subject(arguments, settings.in_place, launch);
   const Collective& collective = subject.collective;
   std::vector<Row> rows = plan_rows(
@@ -213,20 +206,21 @@ Status bench_command(const BenchArguments& arguments) {
     std::optional<Plan> plan;
     if (subject.schedule)
       plan = communicator.load(*subject.schedule, {.in_place = collective.in_place()});
+    const Rival rival = peer ? make_rival(*peer, launch, communicator, rows.back().bytes) : Rival();
     const bool prints = communicator.rank() == 0 && !arguments.runtime.json;
     if (communicator.rank() == 0) backend = communicator.backend();
-    if (prints) print_header(collective, backend, peer != nullptr);
+    if (prints) print_header(collective, backend, peer);
     for (Row& row : rows) {
-      measure(communicator, collective, plan, peer, arguments.ordinary_buffers, row);
+      measure(communicator, collective, plan, rival, arguments.ordinary_buffers, row);
       if (prints) print_row(row, collective);
     }
   });
   if (!launch.speaks()) return Status::fine;
   if (arguments.runtime.json)
     print_json(to_json(rows, collective, backend));
-  else if (peer != nullptr)
+  else if (peer)
     print_ratios(rows);
-  require_right(rows);
+  require_right(rows, peer);
   return Status::fine;
 }
 

@@ -84,7 +84,7 @@ struct VerifyArguments {
 
 /// What `run` and `bench` share.
 struct RuntimeArguments {
-  std::string backend = "cpu";
+  Flag backend;
   Flag gpus;
   Flag type;
   Flag op;

@@ -1,6 +1,7 @@
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
+#include <tutti/runtime/team/gpus.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/topologies/catalog.h>
 
@@ -11,6 +12,22 @@
 #include <utility>
 
 namespace tutti::cli {
+namespace {
+
+std::vector<int> parse_gpus(std::string_view list) {
+  std::vector<int> gpus;
+  for (std::size_t start = 0; start <= list.size();) {
+    const std::size_t end = std::min(list.find(',', start), list.size());
+    const auto number = parse_integer(trim(list.substr(start, end - start)));
+    if (!number || *number < 0 || !std::in_range<int>(*number))
+      throw UsageError(fmt::format("--gpus: '{}' is not a list of GPUs, such as 0,1", list));
+    gpus.push_back(static_cast<int>(*number));
+    start = end + 1;
+  }
+  return gpus;
+}
+
+}  // namespace
 
 std::optional<int> integer_flag(std::string_view name, const Flag& text) {
   if (!text) return std::nullopt;
@@ -55,9 +72,13 @@ Topology topology_of(const TopologyArguments& arguments) {
   return find_topology(arguments.name, options);
 }
 
-RuntimeSettings::RuntimeSettings(const RuntimeArguments& arguments)
-    : communicator{.backend =
-                       static_cast<Backend>(choose("back end", backend_names, arguments.backend))} {
+RuntimeSettings::RuntimeSettings(const RuntimeArguments& arguments, bool prefers_gpus) {
+  const std::string backend =
+      arguments.backend.value_or(prefers_gpus || arguments.gpus ? "cuda" : "cpu");
+  communicator.backend = static_cast<Backend>(choose("back end", backend_names, backend));
+  if (arguments.gpus && !uses_gpus(communicator.backend))
+    throw UsageError(fmt::format("--gpus needs --backend cuda or nccl, not {}", backend));
+  if (arguments.gpus) communicator.gpus = parse_gpus(*arguments.gpus);
   if (arguments.op) op = static_cast<Op>(choose("operation", op_names, *arguments.op));
   if (arguments.timeout)
     communicator.timeout =

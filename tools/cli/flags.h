@@ -18,7 +18,7 @@ double positive_flag(std::string_view name, std::string_view text);
 Topology topology_of(const TopologyArguments& arguments);
 
 struct RuntimeSettings {
-  explicit RuntimeSettings(const RuntimeArguments& arguments);
+  explicit RuntimeSettings(const RuntimeArguments& arguments, bool prefers_gpus = false);
 
   CommunicatorOptions communicator;
   std::optional<DataType> type;

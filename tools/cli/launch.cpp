@@ -1,4 +1,5 @@
 #include <tutti/dsl/support/text.h>
+#include <tutti/runtime/team/gpus.h>
 #include <tutti/tools/cli/launch.h>
 
 #include <dlfcn.h>
@@ -47,7 +48,7 @@ void Launch::require_memory(const Collective& collective, const Workload& worklo
   const int ranks = world_ == nullptr ? collective.ranks() : ranks_on_this_host();
   const double needed = RankBuffers::total_bytes(collective, workload) / collective.ranks() * ranks;
   const auto present = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-  if (options_.backend != Backend::cuda && needed > present)
+  if (!uses_gpus(options_.backend) && needed > present)
     throw EnvironmentError(
         fmt::format("the buffers of all {} ranks need {:.1f} GiB, but this machine has {:.1f}",
                     ranks, needed / gibibyte, present / gibibyte),
@@ -61,7 +62,7 @@ void Launch::run(int ranks, const std::function<void(Communicator&)>& body) cons
                                  world_->ranks()),
                      fmt::format("start it with mpirun -np {}", ranks));
   {
-    Communicator communicator = world_->connect(options_);
+    Communicator communicator = world_->connect(spread_over_gpus(options_));
     body(communicator);
     communicator.barrier();
   }

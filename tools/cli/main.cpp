@@ -70,7 +70,8 @@ class CommandLine {
   }
 
   static void add_runtime(CLI::App& app, RuntimeArguments& arguments) {
-    option(app, "--backend", "NAME", arguments.backend, "cpu, cuda, mpi or nccl");
+    option(app, "--backend", "NAME", arguments.backend,
+           "cpu, cuda, mpi or nccl; cpu by default, unless another flag needs GPUs");
     option(app, "--gpus", "LIST", arguments.gpus,
            "Those that the ranks are spread over, as 0,1; all by default");
     option(app, "--dtype", "TYPE", arguments.type,

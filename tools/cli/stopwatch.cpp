@@ -1,4 +1,5 @@
 #include <tutti/runtime/data/timing.h>
+#include <tutti/runtime/team/gpus.h>
 #include <tutti/tools/cli/launch.h>
 #include <tutti/tools/cli/stopwatch.h>
 
@@ -16,6 +17,14 @@ double median_of_slowest(Communicator& communicator, std::vector<double> times) 
   return median(std::move(times));
 }
 
+/// A GPU gets several calls in a row, as in nccl-tests, so that one wait for it serves them all.
+int calls_in_a_row(Communicator& communicator, const RankBuffers& buffers) {
+  if (!uses_gpus(communicator.backend())) return 1;
+  const std::int64_t elements = std::ranges::max(
+      communicator.exchange(std::max(buffers.input().count(), buffers.output().count())));
+  return static_cast<int>(std::clamp<std::int64_t>((64 << 20) / (elements + 1), 1, 20));
+}
+
 }  // namespace
 
 std::vector<Timing> time_turns(Communicator& communicator, const RankBuffers& buffers,
@@ -24,10 +33,20 @@ std::vector<Timing> time_turns(Communicator& communicator, const RankBuffers& bu
   constexpr double budget_microseconds = 200'000;  // set-up and checking come on top
   constexpr int most_turns = 2000;
   std::vector<std::vector<double>> times(contenders.size());
+  const bool is_on_host = !uses_gpus(communicator.backend());
+  const int calls = calls_in_a_row(communicator, buffers);
+  if (!is_on_host) {
+    data.write_input(buffers);
+    // The plan is made here, which may take the whole budget.
+    for (const auto& contender : contenders) time_call(communicator, std::cref(contender));
+  }
   const auto take_turn = [&] {
     for (std::size_t i = 0; i < contenders.size(); ++i) {
-      data.write_input(buffers);
-      times[i].push_back(time_call(communicator, std::cref(contenders[i])));
+      if (is_on_host) data.write_input(buffers);
+      const double microseconds = time_call(communicator, [&] {
+        for (int call = 0; call < calls; ++call) contenders[i]();
+      });
+      times[i].push_back(microseconds / calls);
     }
   };
   // Batches grow, so that agreeing on whether to go on disturbs few of the calls.
@@ -45,7 +64,8 @@ std::vector<Timing> time_turns(Communicator& communicator, const RankBuffers& bu
   std::vector<Timing> timings;
   for (std::size_t i = 0; i < contenders.size(); ++i) {
     data.prepare(buffers);
-    times[i].push_back(time_call(communicator, std::cref(contenders[i])));
+    const double checked = time_call(communicator, std::cref(contenders[i]));
+    if (is_on_host) times[i].push_back(checked);
     timings.push_back(
         {median_of_slowest(communicator, times[i]), add_up(communicator, data.check(buffers))});
   }

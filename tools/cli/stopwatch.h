@@ -12,8 +12,8 @@ struct Timing {
   WrongElements wrong{};    ///< On all ranks, in the last call.
 };
 
-/// Lets the contenders take turns on the same buffers, for about 0.2 s. The input is written anew
-/// before every call. All ranks call this together.
+/// Lets the contenders take turns on the same buffers, for about 0.2 s. On the host, the input is
+/// written anew before every call. All ranks call this together.
 std::vector<Timing> time_turns(Communicator& communicator, const RankBuffers& buffers,
                                const SeededData& data,
                                const std::vector<std::function<void()>>& contenders);

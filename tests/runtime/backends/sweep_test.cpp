@@ -1,7 +1,9 @@
 // One body for every back end, over the awkward sizes.
+#include <tutti/programs/registry.h>
 #include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
+#include <tutti/topologies/catalog.h>
 
 #include <algorithm>
 #include <numeric>
@@ -15,12 +17,6 @@ std::vector<Workload> sums_of(std::initializer_list<std::int64_t> counts) {
   return workloads;
 }
 
-void sweep(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
-           const LoadOptions& options = {}) {
-  for (const Machine& machine : machines)
-    CHECK(run_seeded(schedule, workloads, machine, options) == "");
-}
-
 TEST_CASE("allreduce_ndv2 sums 5, 8 and 10007 elements with 1, 2 and 3 instances") {
   for (const int instances : {1, 2, 3})
     sweep(built_in("allreduce_ndv2", "ndv2", {}, {.instances = instances}),
@@ -32,6 +28,47 @@ TEST_CASE("a ring runs on any ranks and any count") {
     for (const char* placement : {"in_place=true", "in_place=false"})
       sweep(built_in("allreduce_ring", topology, {placement}),
             sums_of({0, 1, 2, 13, 24, 4099, 0, 12'288}));
+}
+
+TEST_CASE("every built-in program runs") {
+  for (const ProgramEntry& program : all_programs()) {
+    INFO(program.name);
+    const bool is_hierarchical =
+        program.name.ends_with("hierarchical") || program.name.ends_with("two_step");
+    const Topology topology = program.name.ends_with("ndv2") ? find_topology("ndv2")
+                              : is_hierarchical              ? find_topology("full:2", {.nodes = 2})
+                                                             : find_topology("full:4");
+    sweep(compile(program.record(topology, {}), topology), {{DataType::f16, Op::sum, 1283}});
+  }
+}
+
+TEST_CASE("buffers may start at any element") {
+  const VerifiedSchedule ring = built_in("allreduce_ring", "full:3", {"in_place=false"});
+  for (const Machine& machine : machines(3)) {
+    INFO(machine.name);
+    const VerifiedSchedule adapted = machine.adapt(ring);
+    CHECK_NOTHROW(machine.run(3, [&](Communicator& communicator) {
+      constexpr int room = 256;
+      const Plan plan = communicator.load(adapted);
+      const Memory memory = communicator.allocate(2 * room);
+      for (int skew = 0; skew < 8; ++skew) {
+        // The two buffers are out of step on some ranks, and in step on others.
+        const int in = skew * 3 % 16;
+        const int out = room + (in + skew * communicator.rank()) % 16;
+        const int count = 3 * 48 + skew * 9;
+        std::vector<std::uint8_t> bytes(2 * room, 7);
+        std::iota(bytes.begin() + in, bytes.begin() + in + count, 0);
+        memory.write(0, std::as_bytes(std::span(bytes)));
+        communicator.run(plan, {memory.address() + in, count, DataType::u8},
+                         {memory.address() + out, count, DataType::u8});
+        communicator.synchronize();
+        std::vector<std::uint8_t> found(2 * room);
+        memory.read(0, std::as_writable_bytes(std::span(found)));
+        for (int i = 0; i < count; ++i) bytes[out + i] = static_cast<std::uint8_t>(3 * i);
+        require(found == bytes, "the output is wrong, or something beside it has changed");
+      }
+    }));
+  }
 }
 
 TEST_CASE("every collective runs in both placements, with any root") {

@@ -32,7 +32,8 @@ std::int64_t reduce_all(const Numbers& values, Op op) {
 std::vector<Numbers> run_on(const Machine& machine, const VerifiedSchedule& schedule,
                             const Reshard& reshard) {
   std::vector<Numbers> outputs(schedule.schedule().ranks);
-  machine.threads(length(outputs), [&](Communicator& communicator) {
+  const VerifiedSchedule adapted = machine.adapt(schedule);
+  machine.run(length(outputs), [&](Communicator& communicator) {
     const int rank = communicator.rank();
     Numbers input = plain_local(reshard.from(), rank);
     if (!input.empty()) {
@@ -40,13 +41,14 @@ std::vector<Numbers> run_on(const Machine& machine, const VerifiedSchedule& sche
       const auto copy = static_cast<int>(std::ranges::find(copies, rank) - copies.begin());
       for (std::int64_t& number : input) number = value_of(number, copy);
     }
-    const Plan plan = communicator.load(schedule);
+    const Plan plan = communicator.load(adapted);
     const RankBuffers buffers(communicator, plan.collective(),
                               {DataType::i64, reshard.op().value_or(Op::sum)});
     outputs[rank].assign(buffers.output().count(), -1);
     buffers.write_input(0, std::as_bytes(std::span(input)));
     buffers.write_output(0, std::as_bytes(std::span(outputs[rank])));
     buffers.run(plan);
+    communicator.synchronize();
     buffers.read_output(0, std::as_writable_bytes(std::span(outputs[rank])));
   });
   return outputs;
@@ -76,6 +78,8 @@ void check_outputs(const RandomReshard& sample, const std::vector<Numbers>& outp
 
 TEST_CASE("random reshards give what slicing the whole tensor gives") {
   const std::array<std::string, 5> topologies{"full:8", "full:8", "ring:8", "ndv2", "line:8"};
+  const std::vector<Machine> hosts{{}, in_rounds(), cpu_machines().back()};
+  const std::vector<Machine> gpus = threads_on_gpus(8);
   for (int trial = 0; trial < trials(400); ++trial) {
     Random random(trial);
     const RandomReshard sample = random_reshard(random, 8);
@@ -83,9 +87,9 @@ TEST_CASE("random reshards give what slicing the whole tensor gives") {
     const CompileOptions options{.instances = random.one_in(4) ? 3 : 1};
     const VerifiedSchedule schedule(parse_xml(
         to_xml(resharded(sample.reshard, topologies[trial % 5], options).schedule()), "x.xml"));
-    const Machine machine = trial % 16 == 0
-                                ? emulated_cuda
-                                : std::array{plain_cpu, in_rounds, cpu_tiny_fifos}[trial % 3];
+    const std::vector<Machine>& some = trial % 11 == 0 && !gpus.empty() ? gpus : hosts;
+    const Machine& machine = some[trial / 5 % some.size()];
+    INFO(machine.name);
     check_outputs(sample, run_on(machine, schedule, sample.reshard));
   }
 }
@@ -101,8 +105,7 @@ TEST_CASE("reshards of many passes are right on every back end, in every width o
     std::vector<Workload> workloads;
     for (const DataType type : {DataType::u8, DataType::bf16, DataType::f32, DataType::f64})
       workloads.push_back({type, reshard.op().value_or(Op::sum)});
-    for (const Machine& machine : machines)
-      CHECK(run_seeded(resharded(reshard, "line:4"), workloads, machine) == "");
+    sweep(resharded(reshard, "line:4"), workloads);
   }
 }
 
@@ -129,8 +132,8 @@ TEST_CASE("a reshard is planned once, and runs on the caller's buffers") {
 }
 
 TEST_CASE("an empty tensor and an idle rank need no buffers") {
-  for (const Machine& machine : machines) {
-    CHECK_NOTHROW(machine.threads(4, [](Communicator& communicator) {
+  for (const Machine& machine : machines(4)) {
+    CHECK_NOTHROW(machine.run(4, [](Communicator& communicator) {
       for (const char* from : {"0x4|4|P", "0x4|4|S(0)"})
         communicator.reshard(layout_of(from), layout_of("0x4|4|S(1)"), {}, {});
       const Memory memory = communicator.allocate(16);
@@ -139,6 +142,7 @@ TEST_CASE("an empty tensor and an idle rank need no buffers") {
       communicator.reshard(layout_of("4|[1]|R"), layout_of("4|[2]|R"),
                            rank == 1 ? Input{memory.address(), 4, DataType::i8} : Input{},
                            rank == 2 ? Output{memory.address(), 4, DataType::i8} : Output{});
+      communicator.synchronize();
     }));
   }
 }

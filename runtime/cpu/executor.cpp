@@ -1,11 +1,7 @@
-#include <tutti/runtime/cpu/heap.h>
+#include <tutti/runtime/cpu/executor.h>
 #include <tutti/runtime/cpu/interpreter.h>
-#include <tutti/runtime/engine.h>
 
-#include <cstring>
-
-namespace tutti {
-namespace cpu {
+namespace tutti::cpu {
 namespace {
 
 class CpuExecutor final : public Executor {
@@ -39,33 +35,10 @@ class CpuExecutor final : public Executor {
   std::vector<Interpreter> interpreters_;
 };
 
-class CpuEngine final : public Engine {
- public:
-  explicit CpuEngine(std::shared_ptr<Segment> segment) : segment_(std::move(segment)) {}
-
-  std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
-    return segment_ ? segment_->allocate(bytes) : allocate_buffer(bytes);
-  }
-
-  void copy(void* to, const void* from, std::size_t bytes) override {
-    std::memcpy(to, from, bytes);
-  }
-
-  std::int64_t best_slice_bytes() const override { return 256 << 10; }
-
-  std::unique_ptr<Executor> prepare(const Script& script, Group& group) override {
-    return std::make_unique<CpuExecutor>(script, group);
-  }
-
- private:
-  std::shared_ptr<Segment> segment_;
-};
-
 }  // namespace
-}  // namespace cpu
 
-std::unique_ptr<Engine> make_cpu_engine(std::shared_ptr<Segment> segment) {
-  return std::make_unique<cpu::CpuEngine>(std::move(segment));
+std::unique_ptr<Executor> make_executor(const Script& script, Group& group) {
+  return std::make_unique<CpuExecutor>(script, group);
 }
 
-}  // namespace tutti
+}  // namespace tutti::cpu

@@ -16,13 +16,15 @@ using Data = RandomProgram::Data;
 Data run(const Machine& machine, const VerifiedSchedule& schedule, const Data& inputs,
          int part_count) {
   Data outputs(inputs.size());
-  machine.threads(length(inputs), [&](Communicator& communicator) {
+  const VerifiedSchedule adapted = machine.adapt(schedule);
+  machine.run(length(inputs), [&](Communicator& communicator) {
     const int rank = communicator.rank();
-    const Plan plan = communicator.load(schedule);
+    const Plan plan = communicator.load(adapted);
     const RankBuffers buffers(communicator, plan.collective(),
                               {DataType::u32, Op::sum, part_count});
     buffers.write_input(0, std::as_bytes(std::span(inputs[rank])));
     buffers.run(plan);
+    communicator.synchronize();
     outputs[rank].resize(std::size_t{1} * buffers.output().parts * part_count);
     buffers.read_output(0, std::as_writable_bytes(std::span(outputs[rank])));
   });
@@ -33,7 +35,7 @@ Data run(const Machine& machine, const VerifiedSchedule& schedule, const Data& i
 void check_program(int seed, const Machine& machine, int most_elements, std::set<StepType>& seen,
                    Target target = Target::tutti) {
   CAPTURE(seed);
-  CAPTURE(std::string(machine.name));
+  CAPTURE(machine.name);
   RandomProgram program(seed);
   program.options.target = target;
   const Collective& collective = program.collective;
@@ -66,7 +68,7 @@ void check_program(int seed, const Machine& machine, int most_elements, std::set
 TEST_CASE("random programs compute on the cpu what a direct evaluation gives") {
   std::set<StepType> seen;
   for (int seed = 0; seed < trials(400); ++seed)
-    check_program(seed, machines[seed % 3], seed % 3 == 2 ? 500 : 9000, seen);
+    check_program(seed, cpu_machines()[seed % 3], seed % 3 == 2 ? 500 : 9000, seen);
   CHECK(seen.size() == step_type_names.size());
 }
 
@@ -75,14 +77,20 @@ TEST_CASE("random programs compute the same when they are fitted to a runtime") 
   for (int seed = 0; seed < trials(400); ++seed) {
     const Target target = runtimes[seed % runtimes.size()];
     if (!rules_of(target).spelling(RandomProgram(seed).collective.pattern()).empty())
-      check_program(seed, plain_cpu, 500, seen, target);
+      check_program(seed, {}, 500, seen, target);
   }
   CHECK(seen.size() == step_type_names.size());
 }
 
-TEST_CASE("random programs compute in the emulated kernel what a direct evaluation gives") {
+TEST_CASE("random programs compute on GPUs what a direct evaluation gives") {
+  const std::vector<Machine> gpus = threads_on_gpus(8);
+  if (gpus.empty()) {
+    MESSAGE("SKIPPED: there are no GPUs for 8 threads");
+    return;
+  }
   std::set<StepType> seen;
-  for (int seed = 0; seed < trials(400) / 8; ++seed) check_program(seed, emulated_cuda, 1500, seen);
+  for (int seed = 0; seed < trials(400) / 4; ++seed)
+    check_program(seed, gpus[seed % gpus.size()], 1500, seen);
   CHECK(seen.size() == step_type_names.size());
 }
 

@@ -1,0 +1,44 @@
+# The GPU back ends are tested twice over: on a stand-in for CUDA and NCCL, and on real GPUs.
+
+# libtutti.so once more, from the same objects. Any program runs on the stand-in if this folder is in
+# its LD_LIBRARY_PATH.
+file(GLOB sources CONFIGURE_DEPENDS stand_in/*.cpp)
+add_library(tutti_on_stand_in SHARED ${sources})
+set_target_properties(tutti_on_stand_in PROPERTIES OUTPUT_NAME tutti
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
+target_include_directories(tutti_on_stand_in PUBLIC ${PROJECT_BINARY_DIR}/include)
+target_include_directories(tutti_on_stand_in SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(tutti_on_stand_in PRIVATE tutti_objects)
+target_compile_options(tutti_on_stand_in PRIVATE ${quick_build})
+
+file(GLOB sources CONFIGURE_DEPENDS runtime/cuda/*.cpp)
+target_sources(runtime_tests PRIVATE ${sources})
+target_link_libraries(runtime_tests PRIVATE tutti_on_stand_in)
+target_include_directories(backend_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
+add_library(device_main OBJECT device/main.cpp)
+target_link_libraries(device_main PRIVATE test_support)
+target_compile_options(device_main PRIVATE ${quick_build})
+add_executable(device_tests)
+target_link_libraries(device_tests PRIVATE device_main backend_tests test_support tutti
+                      CUDA::cudart_static)
+set_target_properties(device_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_test(NAME "device/every back end's tests pass on a real GPU" COMMAND device_tests)
+set_tests_properties("device/every back end's tests pass on a real GPU" PROPERTIES SKIP_RETURN_CODE 3)
+
+# These two call CUDA themselves. With them that folder is a build that tools/gpu-check can run on.
+function(link_to_stand_in name)
+  add_executable(${name}_on_stand_in)
+  target_link_libraries(${name}_on_stand_in PRIVATE ${ARGN} tutti_on_stand_in)
+  set_target_properties(${name}_on_stand_in PROPERTIES OUTPUT_NAME ${name}
+                        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
+  add_dependencies(tools_tests ${name} ${name}_on_stand_in)
+endfunction()
+link_to_stand_in(device_tests device_main backend_tests test_support)
+link_to_stand_in(graph_latency graph_latency_main)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
+file(CREATE_LINK ../../tutti ${CMAKE_CURRENT_BINARY_DIR}/stand_in/tutti SYMBOLIC)
+
+file(GLOB sources CONFIGURE_DEPENDS tools/cuda/*.cpp)
+target_sources(tools_tests PRIVATE ${sources})
+target_compile_definitions(tools_tests PRIVATE TUTTI_PTXAS="${CUDAToolkit_BIN_DIR}/ptxas")

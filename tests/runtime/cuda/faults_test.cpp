@@ -1,0 +1,173 @@
+// What the ranks on GPUs are told of each fault.
+#include <tutti/tests/runtime/cuda/stand_in_machines.h>
+#include <tutti/tests/runtime/gpu_floats.h>
+#include <tutti/tests/support/schedules.h>
+
+#include <cuda_runtime_api.h>
+
+#include <csignal>
+#include <thread>
+
+namespace tutti::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+const Machine threads{"threads", {.backend = Backend::cuda, .timeout = 1h}};
+const Machine processes{
+    "processes", {.backend = Backend::cuda, .timeout = 1h}, Communicator::processes};
+const Machine by_nccl{"nccl", {.backend = Backend::nccl, .timeout = 1h}};
+
+template <class E>
+std::string error_on(
+    const Machine& machine, const stand_in::Settings& settings,
+    const Body& body = [](Communicator& comm) { sum_ones(comm); }) {
+  return error_of<E>([&] { on_stand_in(machine, settings).run(2, body); });
+}
+
+TEST_CASE("a machine with no driver or no GPU is told from one that lacks the GPU asked for") {
+  for (Machine machine : {threads, processes, by_nccl}) {
+    INFO(machine.name);
+    CHECK(error_on<EnvironmentError>(machine, {.has_driver = false}) ==
+          Containing("no CUDA driver"));
+    CHECK(error_on<EnvironmentError>(machine, {.gpus = 0}) ==
+          Containing("there is no GPU to run on"));
+    machine.options.gpus = {0, 2};
+    CHECK(error_on<UsageError>(machine, {.gpus = 2}) ==
+          Containing("there is no GPU 2: this process sees 2 GPUs"));
+  }
+}
+
+TEST_CASE("a buffer on the host or on another GPU is refused before any launch") {
+  for (const Machine& machine : {threads, processes, by_nccl})
+    for (const bool is_on_host : {true, false}) {
+      INFO(machine.name);
+      const auto body = [&](Communicator& comm) {
+        sum_ones(comm, 8);
+        const GpuFloats own(comm, 8, 1);
+        std::vector<float> host(8);
+        void* foreign = nullptr;
+        cudaSetDevice(7);
+        cudaMalloc(&foreign, 32);
+        const std::shared_ptr<void> owner(foreign, cudaFree);
+        const Output stray{is_on_host ? host.data() : foreign, 8, DataType::f32};
+        const Output data = comm.rank() == 1 ? stray : own.all();
+        comm.allreduce(data, data);
+        comm.synchronize();
+      };
+      CHECK(error_on<UsageError>(machine, {}, body) ==
+            Containing("rank 1: a buffer is not in the memory of GPU 1"));
+    }
+}
+
+TEST_CASE("GPUs that cannot write to each other are found out at the load") {
+  const stand_in::Settings apart{.has_peer_access = [](int, int) { return false; }};
+  CHECK(error_on<EnvironmentError>(threads, apart) ==
+        Containing("the schedule joins GPUs 0 and 1, which have no peer access"));
+  CHECK(error_on<EnvironmentError>(processes, apart) == Containing("use --backend nccl"));
+  CHECK_NOTHROW(on_stand_in(by_nccl, apart).run(2, [](Communicator& comm) { sum_ones(comm); }));
+  for (const Machine& machine : {threads, processes})
+    CHECK(error_on<EnvironmentError>(machine, {.drops_peer_writes = true}) ==
+          Containing("does not arrive"));
+}
+
+TEST_CASE("only the GPUs that a schedule joins need peer access") {
+  const stand_in::Settings ring{.has_peer_access = [](int a, int b) { return (a + b) % 2 == 1; }};
+  for (const Machine& machine : {threads, processes})
+    CHECK(run_seeded(built_in("allreduce_ring", "ring:4"), {{.part_count = 99}},
+                     on_stand_in(machine, ring)) == "");
+}
+
+TEST_CASE("a kernel that waits in vain ends at its deadline, and names its step") {
+  for (const Protocol protocol : {Protocol::simple, Protocol::ll})
+    for (Machine machine : {threads, processes}) {
+      INFO(machine.name);
+      machine.options.timeout = 1s;
+      const VerifiedSchedule ring =
+          built_in("allreduce_ring", "full:2", {}, {.protocol = protocol});
+      const std::string error =
+          error_on<EnvironmentError>(machine, {.dead_block = 0}, [&](Communicator& comm) {
+            comm.load(ring);
+            const GpuFloats data(comm, 8, 1);
+            comm.allreduce(data.all(), data.all());
+            comm.synchronize();
+            if (comm.rank() == 0) std::this_thread::sleep_for(1200ms);
+          });
+      CHECK(error == Containing("timed out after 1 s: rank 1, block 0, step 1 ("));
+      CHECK(error == Containing("waits for a message from rank 0"));
+    }
+}
+
+TEST_CASE("ranks on GPUs that disagree on a call are told so") {
+  for (const Machine& machine : {threads, processes, by_nccl})
+    for (const int count : {8, 20'000}) {
+      INFO(machine.name, " ", count);
+      const auto differ = [&](const std::function<void(Communicator&, Output)>& call) {
+        return error_on<UsageError>(machine, {}, [&](Communicator& comm) {
+          sum_ones(comm, count);
+          const GpuFloats data(comm, count, 1);
+          call(comm, data.all());
+          comm.synchronize();
+        });
+      };
+      CHECK(differ([](Communicator& comm, Output data) {
+              comm.allreduce(data, data, comm.rank() == 0 ? Op::sum : Op::max);
+            }) == Containing("but rank 1 calls allreduce (max of"));
+      CHECK(differ([](Communicator& comm, Output data) {
+              data.count -= 2 * comm.rank();
+              comm.allreduce(data, data);
+            }) == Containing("but rank 1 calls allreduce (sum of " + std::to_string(count - 2)));
+      CHECK(differ([](Communicator& comm, Output data) {
+              if (comm.rank() == 1) data.type = DataType::i32;
+              comm.allreduce(data, data);
+            }) == Containing(" i32 "));
+    }
+}
+
+TEST_CASE("the kernel of a rank whose peer is killed ends long before its deadline") {
+  const stand_in::StandIn gpus;
+  const TemporaryFolder folder;
+  const auto body = [&](Communicator& comm) {
+    sum_ones(comm);
+    comm.barrier();
+    if (comm.rank() == 1) std::raise(SIGKILL);
+    folder.write("error", error_of<EnvironmentError>([&] { sum_ones(comm); }));
+  };
+  CHECK(error_of<EnvironmentError>([&] { processes.run(2, body); }) == Containing("rank 1"));
+  CHECK(folder.read("error") == Containing("a peer is lost: rank 0, block 0"));
+}
+
+TEST_CASE("a process that has used CUDA is told that it cannot fork ranks") {
+  const stand_in::StandIn gpus;
+  const auto body = [](Communicator& comm) { sum_ones(comm); };
+  threads.run(2, body);
+  CHECK(error_of<EnvironmentError>([&] { processes.run(2, body); }) ==
+        Containing("a process that has used CUDA cannot fork"));
+}
+
+TEST_CASE("streams that cannot work are refused") {
+  const auto per_thread = [](Communicator& comm) {
+    comm.use_stream(cudaStreamPerThread);
+    sum_ones(comm);
+  };
+  CHECK(error_on<UsageError>(threads, {.gpus = 1}, per_thread) == Containing("shares GPU 0"));
+  CHECK(error_on<UsageError>(by_nccl, {}, per_thread) == Containing("a thread of its own"));
+  CHECK(error_on<UsageError>(threads, {}, per_thread) == "nothing was thrown");
+  CHECK(error_on<UsageError>({}, {}, per_thread) == Containing("stream"));
+  CHECK(error_on<EnvironmentError>(threads, {}, [](Communicator& comm) {
+          cudaStream_t stream = nullptr;
+          cudaSetDevice(7);
+          cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+          const std::shared_ptr<CUstream_st> owner(stream, cudaStreamDestroy);
+          comm.use_stream(stream);
+          sum_ones(comm);
+        }) == Containing("cannot launch the kernel: invalid resource handle"));
+}
+
+TEST_CASE("too many ranks in one process are refused") {
+  CHECK(error_of<UsageError>([] { on_stand_in(threads).run(129, [](Communicator&) {}); }) ==
+        Containing("at most 128 ranks in one process, not 129"));
+}
+
+}  // namespace
+}  // namespace tutti::test

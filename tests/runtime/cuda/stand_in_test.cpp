@@ -1,0 +1,84 @@
+// The stand-in rejects what the documents forbid, or the tests on it would show nothing.
+#include <tutti/runtime/cuda/gpu.h>
+#include <tutti/runtime/rounds/nccl/comm.h>
+#include <tutti/tests/stand_in/stand_in.h>
+#include <tutti/tests/support/testing.h>
+
+#include <cuda_runtime_api.h>
+
+namespace tutti::test {
+namespace {
+
+using cuda::Gpu;
+using cuda::Kernel;
+
+std::string complaint_over(const std::function<void()>& work) {
+  const stand_in::StandIn gpus;
+  work();
+  return stand_in::complaints();
+}
+
+cudaError_t launch(int blocks, cuda::Launch argument, cudaStream_t stream = nullptr) {
+  void* address = &argument;
+  return cudaLaunchCooperativeKernel(kernel_address(Kernel::simple), dim3(blocks),
+                                     dim3(cuda::most_lanes), &address, 0, stream);
+}
+
+TEST_CASE("the stand-in refuses a grid that is not resident, and a stream of another GPU") {
+  const stand_in::StandIn gpus;
+  const auto stream = Gpu::open(1).make_stream();
+  const int capacity = Gpu::open(0).capacity(Kernel::simple, cuda::most_lanes);
+  CHECK(launch(capacity + 1, {}) == cudaErrorCooperativeLaunchTooLarge);
+  CHECK(launch(1, {}, stream.get()) == cudaErrorInvalidResourceHandle);
+}
+
+TEST_CASE("the stand-in complains of a kernel's pointer to another GPU or process") {
+  for (const bool is_mapped_here : {true, false})
+    CHECK(complaint_over([&] {
+            const cuda::Owned other = Gpu::open(1).allocate_zeros(sizeof(cuda::Station));
+            const cuda::Station unmapped;
+            const Gpu gpu = Gpu::open(0);
+            launch(1, {.stations = is_mapped_here ? reinterpret_cast<cuda::Station*>(other.get())
+                                                  : &unmapped});
+            gpu.finish();
+          }) == Containing("a pointer of another GPU or process"));
+}
+
+TEST_CASE("the stand-in spoils a capture in which memory is allocated") {
+  const stand_in::StandIn gpus;
+  const auto stream = Gpu::open(0).make_stream();
+  cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal);
+  void* memory = nullptr;
+  CHECK(cudaMalloc(&memory, 8) == cudaErrorStreamCaptureUnsupported);
+  cudaGraph_t graph = nullptr;
+  CHECK(cudaStreamEndCapture(stream.get(), &graph) == cudaErrorStreamCaptureInvalidated);
+}
+
+TEST_CASE("the stand-in complains of what is left, and of what is freed twice") {
+  const stand_in::StandIn gpus;
+  void* memory = nullptr;
+  cudaMalloc(&memory, 8);
+  CHECK(stand_in::complaints() == "1 allocations are left");
+  cudaFree(memory);
+  CHECK(stand_in::complaints() == "");
+  cudaFree(memory);
+  CHECK(stand_in::complaints() == Containing("that was not allocated"));
+}
+
+TEST_CASE("the stand-in complains of a send that has no receive of its size") {
+  const auto exchange = [](std::size_t received) {
+    const auto alone = [](auto own, auto all) { std::ranges::copy(own, all.begin()); };
+    const cuda::Owned memory = Gpu::open(0).allocate(16);
+    const auto comm = nccl::Comm::connect(0, 1, alone, {});
+    comm->group([&](nccl::Handle handle) {
+      nccl::send(handle, {memory.get(), 8}, 0, nullptr);
+      if (received > 0) nccl::receive(handle, {memory.get() + 8, received}, 0, nullptr);
+    });
+  };
+  CHECK(complaint_over([&] { exchange(8); }) == "");
+  CHECK(complaint_over([&] { exchange(4); }) == "a send and its receive differ in size");
+  CHECK(complaint_over([&] { exchange(0); }) == "a send or a receive has no match");
+}
+
+}  // namespace
+}  // namespace tutti::test

@@ -1,0 +1,87 @@
+// A strict stand-in for the CUDA runtime and NCCL, which the tests link to tutti's own objects. It
+// runs the kernels' source with a thread for each lane. It is no back end.
+//
+// What NVIDIA's documents answer with an error gets that error. What they leave undefined, or what
+// could hang, is a complaint.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+namespace tutti::stand_in {
+
+/// A line of a kernel that orders memory.
+struct Site {
+  enum class Kind : std::uint8_t { barrier, acquire, release, line };
+
+  Kind kind = Kind::barrier;
+  std::string file;
+  int line = 0;
+
+  bool operator==(const Site&) const = default;
+  bool operator<(const Site& other) const {
+    return std::pair(file, line) < std::pair(other.file, other.line);
+  }
+};
+
+enum class Bug : std::uint8_t {
+  unordered,    ///< A barrier is left out; an acquire or a release is relaxed.
+  never_waits,  ///< An acquire sees the largest number.
+  first_flag,   ///< This flag of an LL line goes unchecked.
+  second_flag,
+};
+
+struct Settings {
+  int gpus = 8;
+  bool has_driver = true;
+  /// Of each GPU's two multiprocessors. By default few blocks are large, which keeps stripes few.
+  std::function<int(int lanes)> resident_blocks = [](int size) { return size < 512 ? 512 : 3; };
+  std::function<bool(int gpu, int peer)> has_peer_access = [](int, int) { return true; };
+  bool drops_peer_writes = false;
+
+  int lanes = 3;                    ///< That a block really has, whatever the launch asks.
+  std::optional<int> dead_block{};  ///< Never runs, on GPU 0.
+  /// ThreadSanitizer sees that an LL slot is reused too soon only if lines order a plain word
+  /// beside them. It sees that LL leans on that order only if they do not.
+  bool orders_lines = false;
+  bool tears_lines = false;  ///< The two words of a line arrive far apart.
+  std::optional<std::pair<Site, Bug>> planted{};
+
+  /// That call of that function fails, counted from 1 over all threads and processes.
+  std::optional<std::pair<std::string, int>> failure{};
+  bool nccl_tells_of_aborts = true;  ///< It does over a network, and not over NVLink.
+};
+
+/// A new machine, for as long as it lives. Without one, there is a default machine, on which a
+/// complaint ends the process.
+class StandIn {
+ public:
+  explicit StandIn(const Settings& settings = {});
+  StandIn(const StandIn&) = delete;
+  StandIn& operator=(const StandIn&) = delete;
+  ~StandIn();
+};
+
+/// These three are of all processes. The first complaint, or else what has not been freed, or "".
+std::string complaints();
+std::map<std::string, int> calls();
+int allocations();
+
+struct Grid {
+  int blocks = 0;
+  int lanes = 0;
+  bool is_low_latency = false;
+  int direct_steps = 0;  ///< That write to the receiver's buffer.
+};
+
+/// Of the last launch of the interpreter.
+Grid last_grid();
+
+/// Those that the kernels pass while `work` runs.
+std::set<Site> survey(const std::function<void()>& work);
+
+}  // namespace tutti::stand_in

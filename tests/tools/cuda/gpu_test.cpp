@@ -1,0 +1,102 @@
+// The command and tools/gpu-check, on the stand-in for CUDA and NCCL.
+#include <tutti/tests/tools/command.h>
+
+#include <nlohmann/json.hpp>
+
+namespace tutti::test {
+namespace {
+
+struct ShellWithGpus : Shell {
+  ShellWithGpus() { variables.emplace_back("LD_LIBRARY_PATH=" TUTTI_BUILD "/tests/stand_in"); }
+};
+
+TEST_CASE("run takes each GPU back end, and a list of GPUs") {
+  const ShellWithGpus shell;
+  shell.tutti({"compile", "allreduce_ring", "--topology", "full:3", "-o", "x.xml"});
+  const auto run = [&](const std::string& flags) {
+    return shell.script("tutti run x.xml --count 1001 " + flags);
+  };
+  CHECK(run("--backend cuda").out == Containing("3 ranks (cuda), 1001 x f32"));
+  CHECK(run("--gpus '5, 2'").out == Containing("(cuda)"));
+  CHECK(run("--backend NCCL --dtype bf16").out == Containing("every element is right"));
+  CHECK(run("--gpus 0,8").out == Containing("there is no GPU 8: this process sees 8 GPUs"));
+  CHECK(run("--gpus 0,").out == Containing("--gpus: '0,' is not a list of GPUs"));
+  CHECK(run("--gpus 0 --backend cpu").out == Containing("--gpus needs --backend cuda or nccl"));
+  CHECK(run("--gpus 0 --backend nccl").status == 3);
+}
+
+TEST_CASE("bench times every collective beside NCCL's, and checks both") {
+  const ShellWithGpus shell;
+  for (const char* collective : {"allreduce", "broadcast", "reduce", "allgather", "reducescatter",
+                                 "alltoall", "gather", "scatter"}) {
+    const Exit exit = shell.tutti({"bench", collective, "--topology", "full:2", "--against", "nccl",
+                                   "-b", "64", "-e", "64", "--json"});
+    REQUIRE_MESSAGE(exit.status == 0, exit.err);
+    const auto result = nlohmann::json::parse(exit.out);
+    CHECK(result["backend"] == "cuda");
+    CHECK(result["rows"][0]["wrong"] == 0);
+    CHECK(result["rows"][0]["peer_time_us"] > 0);
+  }
+}
+
+TEST_CASE("bench refuses a peer or buffers that do not go with the back end") {
+  const ShellWithGpus shell;
+  const auto refusal = [&](const std::string& flags) {
+    const Exit exit = shell.script("tutti bench allreduce " + flags);
+    CHECK(exit.status == 2);
+    return exit.out;
+  };
+  CHECK(refusal("--against nccl --backend cpu") ==
+        Containing("needs --backend cuda or nccl, not cpu"));
+  CHECK(refusal("--ordinary-buffers --backend cuda") == Containing("a GPU cannot use"));
+}
+
+TEST_CASE("the command is linked to neither CUDA nor NCCL") {
+  const Exit exit = Shell().script("ldd " TUTTI_BUILD "/tutti");
+  REQUIRE(exit.out == Containing("libtutti.so"));
+  for (const char* library : {"libcuda", "libnccl"}) CHECK(exit.out != Containing(library));
+}
+
+TEST_CASE("gpu-check writes one report of its tests and benchmarks") {
+  const Shell shell;
+  const Exit exit =
+      shell.script(TUTTI_SOURCE "/tools/gpu-check --quick --build " TUTTI_BUILD "/tests/stand_in");
+  const std::string report = shell.read("gpu-check.txt");
+  CHECK_MESSAGE(exit.status == 0, report);
+  CHECK(shell.list() == "gpu-check.txt ");
+  for (const char* part :
+       {"all passed", "passed    tests on gpus-ll", "passed    tests on processes",
+        "passed    tests on nccl", "% of the copy bandwidth", "the fastest is allreduce_",
+        "times as fast in the geometric mean", "NCCL time"})
+    CHECK(report == Containing(part));
+}
+
+TEST_CASE("gpu-check goes on after a step that fails, and exits 1") {
+  const Shell shell;
+  shell.write("build/libtutti.so", "");
+  shell.write("build/device_tests", "#!/bin/sh\necho 1\ntest \"$TUTTI_MACHINE\" != one-gpu\n");
+  for (const char* program : {"build/tutti", "build/graph_latency"})
+    shell.write(program, "#!/bin/sh\n");
+  CHECK(
+      shell
+          .script("chmod +x build/*; " TUTTI_SOURCE "/tools/gpu-check --quick --build build -o out")
+          .status == 1);
+  for (const char* part :
+       {"NOT ALL PASSED", "FAILED    tests on one-gpu (", "passed    tests on one-gpu-ll"})
+    CHECK(shell.read("out") == Containing(part));
+}
+
+TEST_CASE("gpu-check packs what it needs, and without a GPU says so and exits 3") {
+  const Shell shell;
+  CHECK(
+      shell.script(TUTTI_SOURCE "/tools/gpu-check --build " TUTTI_BUILD " --pack 'a kit'").status ==
+      0);
+  CHECK(shell.list("a kit") == Containing("libpugixml"));
+  const Exit exit = shell.script("CUDA_VISIBLE_DEVICES= 'a kit/gpu-check'");
+  CHECK(exit.status == 3);
+  CHECK(exit.out == Containing("found no GPU, so nothing was checked"));
+  CHECK(shell.list() == "a kit ");
+}
+
+}  // namespace
+}  // namespace tutti::test

@@ -1,0 +1,24 @@
+// What `bench --against` times beside tutti.
+#pragma once
+
+#include <tutti/runtime/data/rival.h>
+#include <tutti/tools/cli/commands.h>
+#include <tutti/tools/cli/launch.h>
+
+namespace tutti::cli {
+
+enum class Peer : std::uint8_t { mpi, nccl, copy };
+
+std::optional<Peer> peer_flag(const Flag& text);
+
+/// As a table's heading has it.
+std::string_view name(Peer peer);
+
+/// Throws a UsageError where it could not work on those ranks' buffers.
+void require_possible(Peer peer, const Launch& launch, Backend backend);
+
+/// All ranks call this together.
+Rival make_rival(Peer peer, const Launch& launch, Communicator& communicator,
+                 std::size_t most_bytes);
+
+}  // namespace tutti::cli
