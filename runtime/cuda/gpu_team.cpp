@@ -241,6 +241,7 @@ void GpuTeam::abandon(int rank, const std::exception_ptr& error) {
     if (!error_) error_ = error;
     first = error_;
   }
+  host_->announce(first);
   stop(rank);
   host_->abandon(rank, first);
   std::rethrow_exception(first);
@@ -252,7 +253,7 @@ void GpuTeam::leave(int rank) {
     try {
       drain(rank);
     } catch (...) {
-      stop(rank);
+      abandon(rank, std::current_exception());
     }
   });
   if (pool() == nullptr) {

@@ -18,7 +18,9 @@ TUTTI_DEVICE void sign(const RoundLaunch& launch, const RoundStep& step, Block& 
   Word& is_spoilt = launch.tallies[block.index()].is_spoilt;
   if (receives(step.command.type) && header(step.received) != job.signature() && is_spoilt == 0) {
     is_spoilt = 1;
-    block.store_relaxed(job.alarm->mismatch, Stall{job.plan, step.number, Wait::message}.pack());
+    // After an abort, it is only a message that never came.
+    if (block.load_relaxed(job.alarm->abort) == 0)
+      block.store_relaxed(job.alarm->mismatch, Stall{job.plan, step.number, Wait::message}.pack());
     block.store_relaxed(job.alarm->abort, 1);
   }
   if (sends(step.command.type)) header(step.sent) = is_spoilt << 32 | job.signature();

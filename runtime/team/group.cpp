@@ -189,9 +189,14 @@ std::exception_ptr Group::first_error(const std::exception_ptr& own) {
                       : std::make_exception_ptr(EnvironmentError(lost_peer));
 }
 
-void Group::abandon(int rank, const std::exception_ptr& error) {
-  const std::exception_ptr first = first_error(error);
+std::exception_ptr Group::announce(const std::exception_ptr& error) {
+  std::exception_ptr first = first_error(error);
   wake_all();
+  return first;
+}
+
+void Group::abandon(int rank, const std::exception_ptr& error) {
+  const std::exception_ptr first = announce(error);
   seats_[rank].sharing.store(false);
   // Each peer sees the failure at its next wait or pass. Only a process can be stopped before that,
   // and what it may still touch is in the segment, which stays mapped.

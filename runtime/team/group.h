@@ -67,6 +67,9 @@ class Group {
   /// passed here. It throws only once no peer can touch the rank's buffers any more.
   [[noreturn]] void abandon(int rank, const std::exception_ptr& error);
 
+  /// The first half of that: it fails the group, and gives its first error.
+  std::exception_ptr announce(const std::exception_ptr& error);
+
   void throw_if_failed() {
     if (board_.health.load() != Board::Health::fine) std::rethrow_exception(first_error(nullptr));
   }

@@ -25,6 +25,7 @@ class SharedTeam final : public Team {
   [[noreturn]] void abandon(int rank, const std::exception_ptr& error) override {
     group_.abandon(rank, error);
   }
+  void announce(const std::exception_ptr& error) override { group_.announce(error); }
   void barrier(int rank) override { group_.barrier(rank, group_.timeout()); }
   void allgather(int rank, std::span<const std::byte> own, std::span<std::byte> all,
                  Seconds timeout) override {

@@ -39,6 +39,9 @@ class Team {
   virtual void end(int rank) = 0;
   [[noreturn]] virtual void abandon(int rank, const std::exception_ptr& error) = 0;
 
+  /// Before `abandon`, so that peers hear of the cause before they feel an abort.
+  virtual void announce(const std::exception_ptr& /*error*/) {}
+
   virtual void barrier(int rank) = 0;
   virtual void allgather(int rank, std::span<const std::byte> own, std::span<std::byte> all,
                          Seconds timeout) = 0;

@@ -87,13 +87,18 @@ class LocalTransport final : public Transport {
 
 }  // namespace
 
+void run_on_transports(int ranks, const std::function<void(std::unique_ptr<Transport>)>& body) {
+  const auto network = std::make_shared<Network>(ranks);
+  Communicator::threads(ranks, [&](Communicator& thread) {
+    body(std::make_unique<LocalTransport>(network, thread.rank()));
+  });
+}
+
 void run_on_messages(int ranks, CommunicatorOptions options,
                      const std::function<void(Communicator&)>& body) {
   options.backend = Backend::mpi;
-  const auto network = std::make_shared<Network>(ranks);
-  Communicator::threads(ranks, [&](Communicator& thread) {
-    Communicator communicator = Communicator::from_transport(
-        std::make_unique<LocalTransport>(network, thread.rank()), options);
+  run_on_transports(ranks, [&](std::unique_ptr<Transport> transport) {
+    Communicator communicator = Communicator::from_transport(std::move(transport), options);
     body(communicator);
   });
 }

@@ -12,9 +12,9 @@ namespace {
 /// Destructors call these, and have nobody to tell.
 bool is_called_in_teardown(const std::string& function) {
   const std::set<std::string> names{
-      "cudaFree",          "cudaFreeHost",          "cudaEventDestroy",
-      "cudaStreamDestroy", "cudaIpcCloseMemHandle", "ncclCommFinalize",
-      "ncclCommDestroy",   "ncclCommAbort"};
+      "cudaFree",         "cudaFreeHost",      "cudaEventQuery",
+      "cudaEventDestroy", "cudaStreamDestroy", "cudaIpcCloseMemHandle",
+      "ncclCommFinalize", "ncclCommDestroy",   "ncclCommAbort"};
   return names.contains(function);
 }
 

@@ -136,7 +136,9 @@ TEST_CASE("LL's flags wrap, with long messages among short ones") {
       built_in("broadcast_tree", "full:2", {}, {.protocol = Protocol::ll});
   std::vector<Workload> workloads(200, {.part_count = 1});
   for (const int call : {20, 84, 148}) workloads[call].part_count = 16;
-  CHECK(run_seeded(chain, workloads, on_stand_in(threads, {.tears_lines = true})) == "");
+  CHECK(run_seeded(chain, workloads,
+                   on_stand_in({.options = {.backend = Backend::cuda, .slice_bytes = 64}},
+                               {.tears_lines = true})) == "");
 }
 
 }  // namespace

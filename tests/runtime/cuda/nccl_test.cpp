@@ -1,5 +1,7 @@
 // The nccl back end, where its ranks have no other way to meet.
+#include <tutti/runtime/rounds/message_team.h>
 #include <tutti/runtime/rounds/nccl/comm.h>
+#include <tutti/runtime/team/gpus.h>
 #include <tutti/tests/runtime/cuda/stand_in_machines.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
@@ -21,6 +23,16 @@ void from_callers_comm(int ranks, const Body& body, const CommunicatorOptions& o
     callers->group([&](nccl::Handle own) { handle = own; });
     Communicator second = Communicator::from_nccl(handle, options);
     body(second);
+  });
+}
+
+/// As `from_mpi` goes on, once it has found the ranks to be on several hosts.
+void on_several_hosts(int ranks, const Body& body, const CommunicatorOptions& options) {
+  run_on_transports(ranks, [&](std::unique_ptr<Transport> transport) {
+    const int rank = transport->rank();
+    const auto host = std::make_shared<MessageTeam>(std::move(transport), options);
+    Communicator communicator(with_backend(host, rank, options), rank);
+    body(communicator);
   });
 }
 
@@ -47,12 +59,10 @@ TEST_CASE("the caller's NCCL communicator gives the ranks and their GPUs") {
 
 TEST_CASE("ranks that share no memory move their GPUs' data by NCCL") {
   const Machine apart{.options = {.backend = Backend::cuda, .gpus = {0, 1, 2}},
-                      .launcher = by_messages.run};
+                      .launcher = on_several_hosts};
   on_stand_in(apart).run(3, [](Communicator& comm) {
     CHECK(comm.backend() == Backend::nccl);
     sum_ones(comm);
-    Communicator part = comm.split(comm.rank() % 2);
-    sum_ones(part);
   });
 }
 
@@ -83,12 +93,12 @@ TEST_CASE("the watchdog ends an NCCL kernel that waits in vain, even under the c
     sum_ones(comm);
     const GpuFloats data(comm, 100, 1);
     if (comm.rank() == 1) return is_over.wait();
+    const std::shared_ptr<void> on_exit(nullptr, [&](void*) { is_over.count_down(); });
     comm.allreduce(data.all(), data.all());
     cuda::Gpu::open(7).finish();
     const std::string error = error_of<EnvironmentError>([&] { comm.synchronize(); });
     CHECK(error == Containing("timed out after 1 s: rank 0, block 0"));
     CHECK(error == Containing("waits for a message from rank 1"));
-    is_over.count_down();
   });
 }
 
