@@ -40,6 +40,8 @@ inline constexpr std::int64_t ranges = 1 << 20;
 /// The cells that a reshard cuts its tensor into, and the boxes of all ranks' outputs together.
 inline constexpr std::int64_t cells = 1 << 20;
 inline constexpr std::int64_t boxes = 1 << 22;
+/// The ranks of a topology that is given to synthesis or tuning.
+inline constexpr int synthesized_ranks = 512;
 /// Faults of one kind that are shown. The rest are counted.
 inline constexpr int faults_shown = 3;
 

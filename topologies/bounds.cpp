@@ -1,6 +1,7 @@
 #include <tutti/dsl/error.h>
 #include <tutti/topologies/bounds.h>
 #include <tutti/topologies/min_cut.h>
+#include <tutti/topologies/sparsest_cut.h>
 
 #include <fmt/core.h>
 
@@ -60,9 +61,14 @@ class Capacities {
   int exponent_ = 0;
 };
 
-}  // namespace
+void require_root(const Topology& topology, int root) {
+  if (root < 0 || root >= topology.ranks())
+    throw UsageError(
+        fmt::format("root {} is not one of the ranks 0 to {}", root, topology.ranks() - 1));
+}
 
-std::optional<Bound> allgather_bound(const Topology& topology) {
+/// Where each rank's shard must reach the ranks from `first` to before `end`.
+std::optional<Bound> gathering_bound(const Topology& topology, int first, int end) {
   const int ranks = topology.ranks();
   if (ranks == 1) return std::nullopt;
   const Capacities capacities(topology);
@@ -71,26 +77,85 @@ std::optional<Bound> allgather_bound(const Topology& topology) {
   // Newton's method on x = out / shards. A source feeds x to each rank; if some rank then cannot
   // draw N x, the cut that stops it has a lower ratio.
   Side side(topology.vertices(), true);
-  side[0] = false;
+  side[first] = false;
   for (;;) {
     const std::int64_t out = capacities.leaving(side);
     const std::int64_t shards = std::count(side.begin(), side.begin() + ranks, true);
     FlowNetwork network = capacities.network(shards);
     for (int rank = 0; rank < ranks; ++rank) network.add(source, rank, out);
-    std::optional<Side> tighter = std::move(network).least_cut(source, ranks, ranks * out);
+    std::optional<Side> tighter = std::move(network).least_cut(source, {first, end}, ranks * out);
     if (!tighter) return capacities.bound(side, shards, ranks);
     side = *std::move(tighter);
   }
 }
 
+Topology reversed(const Topology& topology) {
+  Blueprint plan = topology.blueprint();
+  for (Link& link : plan.links) link = link.reversed();
+  return Topology(std::move(plan));
+}
+
+/// A bound of the reversed topology, as one of the topology itself.
+std::optional<Bound> turned_back(std::optional<Bound> bound, const Topology& topology) {
+  if (!bound) return bound;
+  for (Link& link : bound->cut) link = link.reversed();
+  std::vector<int> others;
+  for (int vertex = 0; vertex < topology.vertices(); ++vertex)
+    if (!std::ranges::binary_search(bound->inside, vertex)) others.push_back(vertex);
+  bound->inside = std::move(others);
+  return bound;
+}
+
+std::optional<Bound> reduce_bound(const Topology& topology, int root) {
+  return turned_back(broadcast_bound(reversed(topology), root), topology);
+}
+
+}  // namespace
+
+std::optional<Bound> allgather_bound(const Topology& topology) {
+  return gathering_bound(topology, 0, topology.ranks());
+}
+
 std::optional<Bound> broadcast_bound(const Topology& topology, int root) {
-  if (root < 0 || root >= topology.ranks())
-    throw UsageError(
-        fmt::format("root {} is not one of the ranks 0 to {}", root, topology.ranks() - 1));
+  require_root(topology, root);
   const Capacities capacities(topology);
   const std::optional<Side> side = capacities.network(1).least_cut(
-      root, topology.ranks(), std::numeric_limits<std::int64_t>::max());
+      root, {0, topology.ranks()}, std::numeric_limits<std::int64_t>::max());
   return side ? std::optional(capacities.bound(*side, 1, 1)) : std::nullopt;
+}
+
+std::optional<Bound> alltoall_bound(const Topology& topology) {
+  const int ranks = topology.ranks();
+  if (ranks == 1) return std::nullopt;
+  const Side side = find_sparsest_cut(topology);
+  const std::int64_t inside = std::count(side.begin(), side.begin() + ranks, true);
+  return Capacities(topology).bound(side, inside * (ranks - inside), ranks);
+}
+
+std::optional<Bound> find_bound(const Topology& topology, Pattern pattern, int root) {
+  require_root(topology, root);
+  switch (pattern) {
+    case Pattern::allreduce:
+      return std::ranges::min({broadcast_bound(topology), reduce_bound(topology, 0)}, {},
+                              [](const auto& bound) { return bound ? bound->algbw : 0; });
+    case Pattern::broadcast:
+      return broadcast_bound(topology, root);
+    case Pattern::reduce:
+      return reduce_bound(topology, root);
+    case Pattern::allgather:
+      return allgather_bound(topology);
+    case Pattern::reducescatter:
+      return turned_back(allgather_bound(reversed(topology)), topology);
+    case Pattern::alltoall:
+      return alltoall_bound(topology);
+    case Pattern::gather:
+      return gathering_bound(topology, root, root + 1);
+    case Pattern::scatter:
+      return turned_back(gathering_bound(reversed(topology), root, root + 1), topology);
+    case Pattern::custom:
+      break;
+  }
+  return std::nullopt;
 }
 
 }  // namespace tutti

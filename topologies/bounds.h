@@ -1,6 +1,7 @@
 // The most bandwidth that any schedule can reach on a topology, and the cut that holds it there.
 #pragma once
 
+#include <tutti/dsl/collective.h>
 #include <tutti/topologies/topology.h>
 
 #include <optional>
@@ -22,5 +23,14 @@ std::optional<Bound> allgather_bound(const Topology& topology);
 
 /// The least maximum flow from the root to a rank.
 std::optional<Bound> broadcast_bound(const Topology& topology, int root = 0);
+
+/// With r ranks inside a cut, r (N - r) of the N^2 parts must leave. To find the sparsest cut is
+/// NP-hard, so beyond 20 vertices this is the best that a search finds. No schedule need reach it.
+std::optional<Bound> alltoall_bound(const Topology& topology);
+
+/// For any standard collective. One that runs another backwards has that one's bound, with the
+/// links reversed. An allreduce's is the least cut between ranks, which the whole buffer must
+/// cross; no schedule need reach that either.
+std::optional<Bound> find_bound(const Topology& topology, Pattern pattern, int root = 0);
 
 }  // namespace tutti

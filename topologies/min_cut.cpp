@@ -11,7 +11,7 @@ void FlowNetwork::add(int from, int to, std::int64_t capacity) {
   arcs_[from].push_back({.from = to, .twin = length(arcs_[to]) - 1, .room = 0});
 }
 
-std::optional<std::vector<bool>> FlowNetwork::least_cut(int source, int sinks,
+std::optional<std::vector<bool>> FlowNetwork::least_cut(int source, Sinks sinks,
                                                         std::int64_t limit) && {
   is_source_.assign(arcs_.size(), 0);
   is_source_[source] = 1;
@@ -19,7 +19,7 @@ std::optional<std::vector<bool>> FlowNetwork::least_cut(int source, int sinks,
   tried_.assign(arcs_.size(), 0);
 
   std::optional<std::vector<bool>> least;
-  for (int sink = 0; sink < sinks; is_source_[sink++] = 1) {
+  for (int sink = sinks.first; sink < sinks.end; is_source_[sink++] = 1) {
     if (sink == source) continue;
     if (const std::int64_t flow = draw(sink, limit); flow < limit) {
       limit = flow;

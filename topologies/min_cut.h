@@ -8,16 +8,21 @@ namespace tutti {
 
 class FlowNetwork {
  public:
+  struct Sinks {
+    int first;
+    int end;
+  };
+
   explicit FlowNetwork(int vertices) : arcs_(vertices) {}
 
   void add(int from, int to, std::int64_t capacity);
 
-  /// The least cut that parts `source` from some vertex below `sinks`, if that is less than
+  /// The least cut that parts `source` from one of the `sinks`, if that is less than
   /// `limit`: by vertex, whether it is on the source's side.
   ///
   /// The sinks take turns. One that has had its turn joins the source and the flow stays, as in the
   /// method of Hao and Orlin, so the next finds most of what it needs close by.
-  std::optional<std::vector<bool>> least_cut(int source, int sinks, std::int64_t limit) &&;
+  std::optional<std::vector<bool>> least_cut(int source, Sinks sinks, std::int64_t limit) &&;
 
  private:
   struct Arc {

@@ -25,6 +25,7 @@ struct TargetRules {
   int channel_blocks = 32;      ///< That send on one channel of a rank; likewise that receive.
   int elements = 4095;          ///< The `algo`, every `gpu`, and one rank's blocks and steps.
   int chained_reductions = 15;  ///< Neighbouring `re` steps that the loader fuses.
+  int schedules = 1024;         ///< That a job loads.
 
   /// `coll`, by Pattern. Empty where it has no such collective.
   std::array<std::string_view, pattern_names.size()> spellings = pattern_names;
@@ -43,10 +44,22 @@ struct TargetRules {
     return spellings[static_cast<int>(pattern)];
   }
 
+  constexpr std::int64_t message_bytes_of(Protocol protocol, Pattern pattern) const {
+    const bool has_small_steps = protocol == Protocol::simple &&
+                                 (pattern == Pattern::broadcast || pattern == Pattern::reduce);
+    return has_small_steps ? 512 << 10 : message_bytes[static_cast<int>(protocol)];
+  }
+
   constexpr bool counts_one_part_of(Pattern pattern) const {
     return counts_one_part && (pattern == Pattern::gather || pattern == Pattern::scatter);
   }
 };
+
+/// However small the chunks are, a message has no more.
+inline constexpr int most_message_chunks = 71;
+
+/// The thread blocks that an A100 runs at once, with one on each multiprocessor.
+inline constexpr int resident_blocks = 108;
 
 /// Where the first header has no maxBytes.
 inline constexpr std::int64_t first_header_max_bytes = 128 << 20;
@@ -66,6 +79,7 @@ inline constexpr std::array<TargetRules, target_names.size()> target_rules{{
      .steps = 256,
      .blocks = 216,
      .channels = 32,
+     .schedules = 4,
      .spellings = {"allreduce", "broadcast", "reduce", "allgather", "reduce_scatter", "alltoall",
                    "", "", "custom"},
      .has_first_header = true},

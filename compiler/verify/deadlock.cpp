@@ -11,8 +11,6 @@
 namespace tutti {
 namespace {
 
-constexpr int most_message_chunks = 71;
-
 /// Who waits for whom, once a schedule has stopped.
 class WaitGraph {
  public:
@@ -84,9 +82,8 @@ class WaitGraph {
 };
 
 Diagnostic describe_cycle(const Wiring& wiring, const std::vector<Stall>& stalls,
-                          const Findings& findings) {
+                          const std::vector<int>& cycle, const Findings& findings) {
   constexpr int most_shown = 32;
-  const std::vector<int> cycle = WaitGraph(wiring, stalls).shortest_cycle();
   Diagnostic diagnostic{.place = findings.at(wiring.step(stalls[cycle[0]].node).line),
                         .message = cycle.size() == 1
                                        ? "a step waits for its own block"
@@ -122,11 +119,8 @@ std::optional<std::int64_t> safe_bytes(const Schedule& schedule, Pattern pattern
                                        const TargetRules& rules, const Liveness& liveness) {
   if (liveness.hangs_with == 0) return std::nullopt;
   if (liveness.hangs_with == most_message_chunks) return 0;
-  const bool has_small_steps = schedule.protocol == Protocol::simple &&
-                               (pattern == Pattern::broadcast || pattern == Pattern::reduce);
-  const std::int64_t message_bytes =
-      has_small_steps ? 512 << 10 : rules.message_bytes[static_cast<int>(schedule.protocol)];
-  return message_bytes * schedule.chunks_per_loop / (liveness.hangs_with + 1);
+  return rules.message_bytes_of(schedule.protocol, pattern) * schedule.chunks_per_loop /
+         (liveness.hangs_with + 1);
 }
 
 Liveness check_deadlock(const Schedule& schedule, const Wiring& wiring, Pattern pattern,
@@ -152,7 +146,8 @@ Liveness check_deadlock(const Schedule& schedule, const Wiring& wiring, Pattern 
     }
   }
 
-  Diagnostic diagnostic = describe_cycle(wiring, hung.stalls, findings);
+  std::vector<int> cycle = WaitGraph(wiring, hung.stalls).shortest_cycle();
+  Diagnostic diagnostic = describe_cycle(wiring, hung.stalls, cycle, findings);
   if (hangs_with == most_message_chunks) {
     diagnostic.message = "it hangs at every size: " + diagnostic.message;
   } else {
@@ -168,7 +163,8 @@ Liveness check_deadlock(const Schedule& schedule, const Wiring& wiring, Pattern 
     else if (safe > schedule.min_bytes.value_or(0))
       diagnostic.help += fmt::format(", or set maxBytes=\"{}\"", safe);
   }
-  findings.add(Kind::deadlock, std::move(diagnostic));
+  for (int& member : cycle) member = hung.stalls[member].node;
+  findings.add(Kind::deadlock, std::move(diagnostic), std::move(cycle));
   return liveness;
 }
 

@@ -12,21 +12,23 @@ namespace tutti {
 
 std::vector<Diagnostic> diagnostics_of(const std::vector<Finding>& findings) {
   std::vector<Diagnostic> diagnostics;
-  for (const auto& [kind, diagnostic] : findings)
-    diagnostics.emplace_back(diagnostic).message += fmt::format(" [{}]", name(kind));
+  for (const Finding& finding : findings)
+    diagnostics.emplace_back(finding.diagnostic).message +=
+        fmt::format(" [{}]", name(finding.kind));
   return diagnostics;
 }
 
-void Findings::add(Kind kind, Diagnostic diagnostic) {
+void Findings::add(Kind kind, Diagnostic diagnostic, std::vector<int> steps) {
   if (diagnostic.severity == Severity::warning) {
     // Both placements of one file may give the same warning.
     const auto same = [&](const Finding& old) {
       return old.diagnostic.message == diagnostic.message;
     };
-    if (std::ranges::none_of(warnings_, same)) warnings_.push_back({kind, std::move(diagnostic)});
+    if (std::ranges::none_of(warnings_, same))
+      warnings_.push_back({kind, std::move(diagnostic), std::move(steps)});
   } else if (std::ranges::count(errors_, kind, &Finding::kind) < limits::faults_shown) {
     diagnostic.message.insert(0, introduction_);
-    errors_.push_back({kind, std::move(diagnostic)});
+    errors_.push_back({kind, std::move(diagnostic), std::move(steps)});
   } else {
     add_unshown(kind, 1);
   }

@@ -35,6 +35,8 @@ constexpr std::string_view name(Kind kind) { return kind_names[static_cast<int>(
 struct Finding {
   Kind kind = Kind::malformed;
   Diagnostic diagnostic{};
+  /// Those to blame, as the wiring numbers them. In a deadlock each waits for the next.
+  std::vector<int> steps{};
 };
 
 /// With the kind in brackets after each message.
@@ -50,7 +52,7 @@ class Findings {
   /// Puts this in front of each further error.
   void introduce_errors(std::string_view words) { introduction_ = words; }
 
-  void add(Kind kind, Diagnostic diagnostic);
+  void add(Kind kind, Diagnostic diagnostic, std::vector<int> steps = {});
   void error(Kind kind, int line, std::string message, std::string help = {});
   void warn(Kind kind, int line, std::string message, std::string help = {});
 

@@ -71,14 +71,13 @@ class Pitfalls {
   }
 
   void find_in_blocks() {
-    constexpr int multiprocessors = 108;
     const Gpu& largest =
         *std::ranges::max(wiring_.gpus, {}, [](const Gpu* gpu) { return gpu->blocks.size(); });
-    if (length(largest.blocks) > multiprocessors)
+    if (length(largest.blocks) > resident_blocks)
       warn(Kind::hazard, largest.line,
            fmt::format(
                "rank {} hangs on a GPU that cannot hold its {} blocks at once; an A100 holds {}",
-               largest.id, largest.blocks.size(), multiprocessors),
+               largest.id, largest.blocks.size(), resident_blocks),
            "use fewer instances");
 
     for (const Wiring::Block& block : wiring_.blocks) {

@@ -153,7 +153,8 @@ void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> 
                     access(pair.earlier) + (streams ? ", and one message streams through both"
                                                     : ", and nothing orders the two")}},
          .help = streams ? "give the two the same range, or ranges that do not overlap"
-                         : suggest_dependency(wiring, pair)});
+                         : suggest_dependency(wiring, pair)},
+        {pair.earlier, pair.later});
   }
 }
 

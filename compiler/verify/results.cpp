@@ -50,10 +50,13 @@ class ResultChecker {
  private:
   void report_blind_reads() {
     for (const auto& [node, chunk] : outcome_.blind_reads())
-      findings_.error(Kind::uninitialized, wiring_.step(node).line,
-                      fmt::format("{} reads {}, which nothing has written", wiring_.describe(node),
+      findings_.add(
+          Kind::uninitialized,
+          {.place = findings_.at(wiring_.step(node).line),
+           .message = fmt::format("{} reads {}, which nothing has written", wiring_.describe(node),
                                   format_range(name(chunk.buffer), chunk.offset)),
-                      "scratch, and output that is not input, start undefined: write it first");
+           .help = "scratch, and output that is not input, start undefined: write it first"},
+          {node});
   }
 
   void report_wrong_chunks(const WrongChunks& wrong, const std::optional<Collective>& computed) {
@@ -64,13 +67,15 @@ class ResultChecker {
       Diagnostic diagnostic{.place = findings_.at(line_of(chunk)),
                             .message = std::move(mismatch.message),
                             .help = std::move(mismatch.help)};
+      std::vector<int> blamed;
       if (writer != none && writer != mismatch.culprit)
-        diagnostic.notes.push_back(note(writer, "this writes it last"));
-      if (mismatch.culprit) diagnostic.notes.push_back(note(*mismatch.culprit, mismatch.deed));
+        diagnostic.notes.push_back(note(blamed.emplace_back(writer), "this writes it last"));
+      if (mismatch.culprit)
+        diagnostic.notes.push_back(note(blamed.emplace_back(*mismatch.culprit), mismatch.deed));
       if (computed)
         diagnostic.help = fmt::format("the steps compute {}, not {}", to_string(*computed),
                                       to_string(collective_));
-      findings_.add(Kind::wrong_result, std::move(diagnostic));
+      findings_.add(Kind::wrong_result, std::move(diagnostic), std::move(blamed));
     }
     findings_.add_unshown(Kind::wrong_result, wrong.count - length(wrong.first));
   }

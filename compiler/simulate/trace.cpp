@@ -1,0 +1,97 @@
+// All text in it is tutti's own, so nothing needs escaping.
+#include <tutti/compiler/simulate/trace.h>
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <iterator>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+class TraceWriter {
+ public:
+  TraceWriter(const Wiring& wiring, const Sink& sink) : wiring_(wiring), sink_(sink) {}
+
+  void write(const Prediction& prediction) {
+    text_ = R"({"displayTimeUnit":"ns","traceEvents":[)";
+    add(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":"critical path"}}}})",
+        path_process);
+    name_tracks();
+    for (const Span& span : prediction.path.spans)
+      slice(span, wiring_.describe(span.step), {path_process, path_process});
+    for (const Span& span : prediction.spans) {
+      const Wiring::Node& node = wiring_.nodes[span.step];
+      slice(span, to_string(*node.step), track_of(node.block));
+      if (node.sender != none) arrow(R"("ph":"f","bp":"e")", span, span.step);
+      if (node.receiver != none) arrow(R"("ph":"s")", span, node.receiver);
+    }
+    sink_(text_ + "\n]}\n");
+  }
+
+ private:
+  struct Track {
+    int process;
+    int thread;
+  };
+
+  static constexpr int path_process = 1;
+
+  /// Perfetto wants no two threads to share a number, and takes 0 for the kernel.
+  Track track_of(int block) const {
+    const int first = path_process + 1;
+    return {first + wiring_.blocks[block].rank, first + length(wiring_.gpus) + block};
+  }
+
+  /// To whole nanoseconds, so that neighbours meet and never overlap.
+  static double rounded(double time) { return std::round(time * 1e3) / 1e3; }
+
+  template <class... Values>
+  void add(fmt::format_string<Values...> format, Values&&... values) {
+    constexpr std::size_t piece = 1 << 16;
+    text_ += std::exchange(separator_, ",\n");
+    fmt::format_to(std::back_inserter(text_), format, std::forward<Values>(values)...);
+    if (text_.size() >= piece) sink_(std::exchange(text_, {}));
+  }
+
+  void name_tracks() {
+    for (int number = 0; number < length(wiring_.blocks); ++number) {
+      const Wiring::Block& block = wiring_.blocks[number];
+      const Track track = track_of(number);
+      if (number == wiring_.first_blocks[block.rank])
+        add(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":"rank {}"}}}})",
+            track.process, block.rank);
+      add(R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":"block {}"}}}})",
+          track.process, track.thread, block.source->id);
+    }
+  }
+
+  void slice(const Span& span, const std::string& label, Track track) {
+    add(R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},)"
+        R"("args":{{"pass":{},"line":{}}}}})",
+        label, track.process, track.thread, rounded(span.start),
+        rounded(span.end) - rounded(span.start), span.pass, wiring_.step(span.step).line);
+  }
+
+  /// One end of the arrow to the step `receiver`.
+  void arrow(std::string_view end, const Span& span, int receiver) {
+    const Track track = track_of(wiring_.nodes[span.step].block);
+    add(R"({{{},"name":"message","cat":"message","id":{},"pid":{},"tid":{},"ts":{:.3f}}})", end,
+        std::ssize(wiring_.nodes) * span.pass + receiver, track.process, track.thread,
+        rounded(span.start));
+  }
+
+  const Wiring& wiring_;
+  const Sink& sink_;
+  std::string text_;
+  const char* separator_ = "\n";
+};
+
+}  // namespace
+
+void write_trace(const Wiring& wiring, const Prediction& prediction, const Sink& sink) {
+  TraceWriter(wiring, sink).write(prediction);
+}
+
+}  // namespace tutti
