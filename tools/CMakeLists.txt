@@ -9,6 +9,7 @@ target_link_libraries(tutti_command PRIVATE tutti CLI11::CLI11 fmt::fmt nlohmann
                       Threads::Threads ${CMAKE_DL_LIBS})
 
 include(${PROJECT_SOURCE_DIR}/cmake/user_programs.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/viewer.cmake)
 
 foreach(benchmark reshard_versus_copy soak verify_scaling)
   add_executable(${benchmark} bench/${benchmark}.cpp)

@@ -1,5 +1,6 @@
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/support/index.h>
+#include <tutti/dsl/support/text.h>
 #include <tutti/topologies/routes.h>
 
 #include <fmt/format.h>
@@ -142,6 +143,11 @@ std::string suggest_relay(const Topology& topology, int from, int to) {
       relays > most_named ? fmt::format(" and {} more", relays - most_named) : "");
 }
 
+std::string vertex_name(const Topology& topology, int vertex) {
+  return vertex < topology.ranks() ? std::to_string(vertex)
+                                   : topology.blueprint().switches[vertex - topology.ranks()];
+}
+
 std::vector<Hop> tree_from(const Topology& topology, int root) {
   return grow_tree(topology, root,
                    [&](int parent, int child) { return topology.linked(parent, child); });
@@ -153,6 +159,11 @@ std::vector<Hop> tree_into(const Topology& topology, int root) {
   std::ranges::reverse(hops);
   for (Hop& hop : hops) std::swap(hop.from, hop.to);
   return hops;
+}
+
+std::string to_string(const Gap& gap) {
+  return fmt::format("cut off {}: no path leads {} rank {}", format_ranks(gap.ranks),
+                     gap.inward ? "there from" : "from there to", gap.other);
 }
 
 std::optional<Gap> find_gap(const Topology& topology) {

@@ -28,6 +28,9 @@ std::vector<int> shortest_path(const Topology& topology, int from, int to);
 /// The help for a send that has no link: "relay it, by way of rank 1".
 std::string suggest_relay(const Topology& topology, int from, int to);
 
+/// A rank's number, or a switch's name.
+std::string vertex_name(const Topology& topology, int vertex);
+
 struct Hop {
   int from = 0;
   int to = 0;
@@ -46,6 +49,9 @@ struct Gap {
   int other = 0;
   bool inward = true;
 };
+
+/// "cut off ranks 2-3: no path leads there from rank 0".
+std::string to_string(const Gap& gap);
 
 /// Nothing if every rank can reach every other, with relays. It gives the smaller side.
 std::optional<Gap> find_gap(const Topology& topology);

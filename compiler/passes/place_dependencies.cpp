@@ -25,7 +25,8 @@ class Ancestors {
 
   void restart(int instruction) {
     start_ = instruction;
-    budget_ = most_visits;
+    credit_ += wasted_visits_each;
+    budget_ = credit_ > 0 ? most_visits : wasted_visits_each;
     open_.clear();
     add(previous_[instruction]);
   }
@@ -51,6 +52,7 @@ class Ancestors {
 
   bool includes(int instruction) {
     if (last_exits_[graph_.instructions[instruction].block] < instruction) return false;
+    const int budget = budget_;
     for (; !is_known(instruction) && !open_.empty() && open_[0] > instruction && budget_ > 0;
          --budget_) {
       std::ranges::pop_heap(open_);
@@ -60,11 +62,14 @@ class Ancestors {
       add_sender_of(ancestor);
       for (const int dependency : graph_.dependencies[ancestor]) add(dependency);
     }
+    if (!is_known(instruction)) credit_ -= budget - budget_;
     return is_known(instruction);
   }
 
  private:
   static constexpr int most_visits = 512;
+  /// In a large forest nearly every search is in vain, so those that fail share an allowance.
+  static constexpr int wasted_visits_each = 8;
 
   struct Latest {
     int start = none;
@@ -84,6 +89,7 @@ class Ancestors {
   std::vector<int> open_;        // a heap
   int start_ = none;
   int budget_ = 0;
+  std::int64_t credit_ = 1 << 20;
 };
 
 }  // namespace

@@ -17,10 +17,9 @@ double hop_latency(const Route& route, Protocol protocol) {
   return std::max(costs_of(protocol).hop[static_cast<int>(route.kind)], route.latency);
 }
 
-double usable_bandwidth(const Link& link, const Route& route) {
+double usable_bandwidth(const Link& link, LinkKind route) {
   constexpr double nvlink_efficiency = 0.8;
-  return link.bandwidth *
-         (link.kind.value_or(route.kind) == LinkKind::nvlink ? nvlink_efficiency : 1);
+  return link.bandwidth * (link.kind.value_or(route) == LinkKind::nvlink ? nvlink_efficiency : 1);
 }
 
 }  // namespace tutti

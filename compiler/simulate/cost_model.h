@@ -36,8 +36,8 @@ struct CostModel {
 /// From the end of a send to the start of its receive, in microseconds.
 double hop_latency(const Route& route, Protocol protocol);
 
-/// What a link of that route carries in practice, in GB/s.
-double usable_bandwidth(const Link& link, const Route& route);
+/// What a link on a route of that kind carries in practice, in GB/s.
+double usable_bandwidth(const Link& link, LinkKind route);
 
 /// How long `bytes` take at `bandwidth` GB/s.
 constexpr double microseconds(double bytes, double bandwidth) { return bytes / bandwidth / 1e3; }

@@ -60,7 +60,7 @@ class Router {
       const int id = links_.add(key(link.from, link.to));
       if (id == length(course_.links)) course_.links.push_back({.link = link});
       block.route.push_back(
-          {id, usable_bandwidth(link, route) * costs_of(course_.protocol).payload});
+          {id, usable_bandwidth(link, route.kind) * costs_of(course_.protocol).payload});
     }
   }
 

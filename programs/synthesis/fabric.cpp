@@ -35,7 +35,7 @@ std::vector<Hop> pairs_in_turns(const Topology& topology) {
 Fabric::Fabric(const Topology& topology) : Fabric(topology.ranks(), topology.vertices()) {
   for (const auto& [from, to] : pairs_in_turns(topology)) {
     const Route route = find_route(topology, from, to).value_or(Route());
-    add({from, to, {}, route.bandwidth, hop_latency(route, Protocol::ll)}, route.links);
+    add({from, to, {}, route.bandwidth, hop_latency(route, Protocol::ll), route.kind}, route.links);
   }
 }
 

@@ -18,6 +18,7 @@ class Fabric {
     std::vector<int> links{};
     double bandwidth = 0;  ///< Of the narrowest.
     double latency = 0;    ///< Of a hop, under LL.
+    LinkKind kind = LinkKind::nvlink;
 
     bool is_direct() const { return links.size() == 1; }
   };

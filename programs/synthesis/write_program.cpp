@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 #include <utility>
 
 namespace tutti::synthesis {
@@ -54,7 +55,7 @@ class Writer {
     for (int tree = 0; tree < length(design_.up); ++tree) plan_reductions(tree);
     for (int tree = 0; tree < length(design_.down); ++tree)
       pattern_ == Pattern::alltoall ? plan_path(tree) : plan_sends(tree);
-    std::ranges::sort(transfers_);
+    sort_transfers();
     if (dealing_.merges) merge();
     record_transfers();
     if (gathers_inputs())
@@ -144,6 +145,16 @@ class Writer {
       plan({edge.wave, edge.from, edge.to, false, spot, next});
       spot = next;
     }
+  }
+
+  /// Reductions into one chunk take turns. So each rank, and each slice, starts with another
+  /// sender.
+  void sort_transfers() {
+    const int ranks = shape_.ranks;
+    std::ranges::sort(transfers_, {}, [&](const Transfer& transfer) {
+      const int turn = (transfer.from - transfer.to + transfer.wave) % ranks;
+      return std::tuple(transfer.wave, transfer.reduces ? (turn + ranks) % ranks : 0, transfer);
+    });
   }
 
   void merge() {

@@ -112,6 +112,43 @@ struct BenchArguments {
   std::string factor = "2";
 };
 
+/// What the commands that ask the simulator share.
+struct ModelArguments {
+  TopologyArguments topology{};
+  Flag block_bandwidth{};
+};
+
+struct SimulateArguments {
+  std::string file;
+  ModelArguments model{.topology = {.name = ""}};
+  std::string bytes;
+  Flag target;
+  Flag trace;
+  bool json = false;
+};
+
+/// What `synthesize` and `tune` share.
+struct GoalArguments {
+  std::string collective;
+  std::vector<std::string> settings;
+  ModelArguments model;
+  OutputArguments output;
+  bool json = false;
+};
+
+struct SynthesizeArguments {
+  GoalArguments goal;
+  Flag bytes;
+};
+
+struct ViewArguments {
+  std::string file;
+  ModelArguments model{.topology = {.name = ""}};
+  Flag bytes;
+  Flag target;
+  std::string page;
+};
+
 Status list_command(const ListArguments& arguments);
 Status topology_command(const TopologyCommandArguments& arguments);
 Status compile_command(const CompileArguments& arguments);
@@ -120,5 +157,9 @@ Status reshard_command(const ReshardArguments& arguments);
 Status verify_command(const VerifyArguments& arguments);
 Status run_command(const RunArguments& arguments);
 Status bench_command(const BenchArguments& arguments);
+Status simulate_command(const SimulateArguments& arguments);
+Status synthesize_command(const SynthesizeArguments& arguments);
+Status tune_command(const GoalArguments& arguments);
+Status view_command(const ViewArguments& arguments);
 
 }  // namespace tutti::cli

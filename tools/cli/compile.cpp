@@ -28,13 +28,6 @@ CompileObserver::Dump dump_into(const Flag& folder) {
   };
 }
 
-std::string summarize(const VerifiedSchedule& verified) {
-  const Schedule& schedule = verified.schedule();
-  return fmt::format("{} on {}, {}: {}", to_string(verified.collective(schedule.in_place)),
-                     counted(schedule.ranks, "rank"),
-                     schedule.in_place ? "in place" : "out of place", describe_size(verified));
-}
-
 /// All that can be refused is refused on construction, before the long work.
 class Job {
  public:

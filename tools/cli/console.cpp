@@ -30,6 +30,18 @@ void print_findings(const std::vector<Finding>& findings) {
     print_message(to_string(diagnostic));
 }
 
+Json to_json(const Finding& finding) {
+  const Diagnostic& diagnostic = finding.diagnostic;
+  Json notes = Json::array();
+  for (const Note& note : diagnostic.notes)
+    notes.push_back({{"message", note.message}, {"line", note.place.line}});
+  return {{"kind", name(finding.kind)},
+          {"message", diagnostic.message},
+          {"line", diagnostic.place.line},
+          {"notes", notes},
+          {"help", diagnostic.help}};
+}
+
 Status report_errors(const std::function<Status()>& work) {
   const auto report = [](std::string_view message, Status status) {
     print_message(message);

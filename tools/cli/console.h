@@ -25,6 +25,8 @@ void print_message(std::string_view text);
 
 void print_findings(const std::vector<Finding>& findings);
 
+Json to_json(const Finding& finding);
+
 /// Prints what `work` throws, and gives the exit status for that kind of error.
 Status report_errors(const std::function<Status()>& work);
 

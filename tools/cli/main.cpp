@@ -30,6 +30,10 @@ class CommandLine {
     add_topology();
     add_layout();
     add_reshard();
+    add_simulate();
+    add_synthesize();
+    add_tune();
+    add_view();
   }
 
   Status run(int argc, char** argv) {
@@ -118,6 +122,74 @@ class CommandLine {
         ->type_name("PLACEMENTS")
         ->required();
     app.add_flag("--json", arguments.json, "Print one JSON object");
+  }
+
+  static void add_model(CLI::App& app, ModelArguments& arguments) {
+    option(app, "--topology", "NAME", arguments.topology.name,
+           arguments.topology.name.empty() ? "As for compile; by default full:N, with its ranks"
+                                           : topology_help);
+    add_machine(app, arguments.topology);
+    option(app, "--block-bandwidth", "GB/S", arguments.block_bandwidth,
+           "Of one thread block; 20 by default, and 37 on an H100's links");
+  }
+
+  static void add_goal(CLI::App& app, GoalArguments& arguments, const char* collectives) {
+    app.add_option("collective", arguments.collective, collectives)->type_name("")->required();
+    app.add_option("parameters", arguments.settings, "root=R, in_place=BOOL")->type_name("");
+    add_model(app, arguments.model);
+    app.add_flag("--json", arguments.json, "Print one JSON object");
+  }
+
+  void add_simulate() {
+    auto [app, arguments] =
+        add("simulate", "Predict a schedule's time on a topology, and what holds it back",
+            simulate_command);
+    app.add_option("file", arguments.file, "MSCCL XML")->type_name("")->required();
+    app.add_option("--bytes", arguments.bytes, "Of the larger buffer")
+        ->type_name("SIZE")
+        ->required();
+    add_model(app, arguments.model);
+    option(app, "--target", "NAME", arguments.target, "The runtime whose sizes of message count");
+    option(app, "--trace", "FILE", arguments.trace, "Write a trace there, which Perfetto opens");
+    app.add_flag("--json", arguments.json, "Print one JSON object");
+  }
+
+  void add_synthesize() {
+    auto [app, arguments] =
+        add("synthesize", "Make a verified schedule that suits a topology", synthesize_command);
+    add_goal(app, arguments.goal,
+             "allgather, reducescatter, allreduce, broadcast, reduce or alltoall");
+    option(app, "--bytes", "SIZE", arguments.bytes,
+           "Of the larger buffer; by default it aims at the most bandwidth");
+    add_output(app, arguments.goal.output, "Where to write the XML, in place of standard output");
+    app.get_option("--protocol")
+        ->description("Simple, LL or LL128; with --bytes, the fastest by default");
+  }
+
+  void add_tune() {
+    auto [app, arguments] = add(
+        "tune", "Write a folder with the fastest predicted schedule for each size", tune_command);
+    add_goal(app, arguments, "Any standard collective");
+    add_output(app, arguments.output, "The folder for the schedules");
+    app.get_option("--output")->type_name("DIR")->required();
+    app.get_option("--instances")->description("Try only so many");
+    app.get_option("--protocol")->description("Try only Simple, LL or LL128");
+    app.get_option("--min-bytes")->description("Where the first range starts; 0 by default");
+    app.get_option("--max-bytes")
+        ->description("Where the last ends; by default nowhere, or at 1G for msccl");
+  }
+
+  void add_view() {
+    auto [app, arguments] = add(
+        "view", "Write a page that shows a schedule's loads, timeline and faults", view_command);
+    app.add_option("file", arguments.file, "MSCCL XML, right or wrong")->type_name("")->required();
+    app.add_option("-o,--output", arguments.page, "Where to write the HTML")
+        ->type_name("FILE")
+        ->required();
+    option(app, "--bytes", "SIZE", arguments.bytes,
+           "Of the larger buffer; by default 1M, or a size at which it hangs");
+    add_model(app, arguments.model);
+    option(app, "--target", "NAME", arguments.target, "The runtime that must load it");
   }
 
   void add_layout() {

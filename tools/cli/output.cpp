@@ -9,15 +9,19 @@
 
 namespace tutti::cli {
 
-ScheduleOutput::ScheduleOutput(const OutputArguments& arguments)
-    : options_{.instances = integer_flag("--instances", arguments.instances),
-               .target = target_flag(arguments.target),
-               .min_bytes = size_flag("--min-bytes", arguments.min_bytes),
-               .max_bytes = size_flag("--max-bytes", arguments.max_bytes)},
-      path_(arguments.file) {
+CompileOptions options_of(const OutputArguments& arguments) {
+  CompileOptions options{.instances = integer_flag("--instances", arguments.instances),
+                         .target = target_flag(arguments.target),
+                         .min_bytes = size_flag("--min-bytes", arguments.min_bytes),
+                         .max_bytes = size_flag("--max-bytes", arguments.max_bytes)};
   if (arguments.protocol)
-    options_.protocol =
+    options.protocol =
         static_cast<Protocol>(choose("protocol", protocol_names, *arguments.protocol));
+  return options;
+}
+
+ScheduleOutput::ScheduleOutput(const OutputArguments& arguments)
+    : options_(options_of(arguments)), path_(arguments.file) {
   if (path_) file_.emplace(*path_);
 }
 
@@ -42,6 +46,13 @@ bool ScheduleOutput::write(const Schedule& schedule) {
   write_xml(schedule, [&file = *file_](std::string_view piece) { file.write(piece); });
   file_->commit();
   return true;
+}
+
+std::string summarize(const VerifiedSchedule& verified) {
+  const Schedule& schedule = verified.schedule();
+  return fmt::format("{} on {}, {}: {}", to_string(verified.collective(schedule.in_place)),
+                     counted(schedule.ranks, "rank"),
+                     schedule.in_place ? "in place" : "out of place", describe_size(verified));
 }
 
 std::string describe_size(const VerifiedSchedule& verified) {

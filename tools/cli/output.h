@@ -10,6 +10,8 @@
 
 namespace tutti::cli {
 
+CompileOptions options_of(const OutputArguments& arguments);
+
 class ScheduleOutput {
  public:
   /// All that can be refused is refused here, before the long work.
@@ -27,6 +29,9 @@ class ScheduleOutput {
   Flag path_;
   std::optional<OutputFile> file_;
 };
+
+/// "allreduce on 8 ranks, in place: ", and its size.
+std::string summarize(const VerifiedSchedule& verified);
 
 /// "96 steps in 16 thread blocks, verified".
 std::string describe_size(const VerifiedSchedule& verified);

@@ -3,6 +3,7 @@
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/progress_line.h>
 #include <tutti/topologies/bounds.h>
+#include <tutti/topologies/routes.h>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -17,6 +18,7 @@ struct Survey {
   int root = 0;
   std::optional<Bound> allgather{};
   std::optional<Bound> broadcast{};
+  std::optional<Bound> alltoall{};
 
   const std::vector<std::string>& switches() const { return topology.blueprint().switches; }
 
@@ -24,10 +26,7 @@ struct Survey {
     return vertex < topology.ranks() ? Json(vertex) : Json(switches()[vertex - topology.ranks()]);
   }
 
-  std::string label(int vertex) const {
-    return vertex < topology.ranks() ? std::to_string(vertex)
-                                     : switches()[vertex - topology.ranks()];
-  }
+  std::string label(int vertex) const { return vertex_name(topology, vertex); }
 
   /// Calls `visit` with each link, and whether it stands for the same link backwards too.
   template <class Visit>
@@ -45,6 +44,7 @@ Survey survey(const TopologyCommandArguments& arguments) {
                 .root = integer_flag("--root", arguments.root).value_or(0)};
   result.broadcast = broadcast_bound(result.topology, result.root);
   result.allgather = allgather_bound(result.topology);
+  result.alltoall = alltoall_bound(result.topology);
   return result;
 }
 
@@ -73,6 +73,7 @@ Json to_json(const Survey& survey) {
               {"switches", survey.switches()}};
   add_bound(object, "allgather", survey, survey.allgather);
   add_bound(object, "broadcast", survey, survey.broadcast);
+  add_bound(object, "alltoall", survey, survey.alltoall);
   object["links"] = std::move(links);  // last, since the object copies its values as it grows
   return object;
 }
@@ -144,11 +145,12 @@ std::string to_text(const Survey& survey) {
     for (int node = 0; const std::vector<int>& ranks : topology.nodes())
       text += fmt::format("  node {}: {}\n", node++, format_ranks(ranks));
   text += describe_links(survey);
-  if (!survey.allgather || !survey.broadcast)
+  if (!survey.allgather || !survey.broadcast || !survey.alltoall)
     return text + "one rank sends nothing, so no link bounds it\n";
   return text + describe_bound("allgather", survey, *survey.allgather) +
          describe_bound(fmt::format("broadcast from rank {}", survey.root), survey,
-                        *survey.broadcast);
+                        *survey.broadcast) +
+         describe_bound("alltoall", survey, *survey.alltoall);
 }
 
 }  // namespace

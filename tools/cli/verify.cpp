@@ -48,16 +48,7 @@ Report examine(const std::string& file, const VerifyOptions& options) {
 
 Json to_json(const std::vector<Finding>& findings) {
   Json list = Json::array();
-  for (const auto& [kind, diagnostic, steps] : findings) {
-    Json notes = Json::array();
-    for (const Note& note : diagnostic.notes)
-      notes.push_back({{"message", note.message}, {"line", note.place.line}});
-    list.push_back({{"kind", name(kind)},
-                    {"message", diagnostic.message},
-                    {"line", diagnostic.place.line},
-                    {"notes", notes},
-                    {"help", diagnostic.help}});
-  }
+  for (const Finding& finding : findings) list.push_back(cli::to_json(finding));
   return list;
 }
 

@@ -48,8 +48,7 @@ class Reader {
     for (const Node& entry : links.elements()) read_link(entry);
 
     if (const auto gap = find_gap(Topology(plan_)))
-      links.fail(fmt::format("cut off {}: no path leads {} rank {}", format_ranks(gap->ranks),
-                             gap->inward ? "there from" : "from there to", gap->other),
+      links.fail(to_string(*gap),
                  R"(add a link, or "duplex": true where one is meant to go both ways)");
     return std::move(plan_);
   }

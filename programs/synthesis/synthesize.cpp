@@ -1,0 +1,90 @@
+#include <tutti/programs/synthesis/designer.h>
+#include <tutti/programs/synthesis/search.h>
+#include <tutti/programs/synthesis/synthesize.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti {
+namespace {
+
+using namespace synthesis;
+
+const Topology& checked(const Topology& topology, const Goal& goal) {
+  if (!can_synthesize(goal.pattern))
+    throw UsageError(
+        fmt::format("there is no synthesis for {}", name(goal.pattern)),
+        "it makes allgather, reducescatter, allreduce, broadcast, reduce and alltoall");
+  goal.check(topology);
+  return topology;
+}
+
+/// Takes away what a design that did not fit has too much of. Says whether there was any.
+bool tighten(Restraint& restraint, const Design& design, const Burden& burden, const Goal& goal) {
+  const TargetRules& rules = rules_of(goal.target());
+  const int instances = goal.options.instances.value_or(1);
+  const int chunks = std::min(restraint.chunks, design.chunks);
+  if (burden.most_peers * instances <= std::min(rules.blocks, resident_blocks) && chunks > 1) {
+    // At best, half of a rank's transfers fuse with the other half.
+    const double fitting = 2.0 * rules.elements / instances / std::max(burden.most_transfers, 1);
+    restraint.chunks = std::max(static_cast<int>(chunks * std::min(fitting, 0.8)), 1);
+    return true;
+  }
+  const int peers = std::min(restraint.peers, burden.most_peers);
+  restraint.peers = peers - std::max(peers / 8, 1);
+  return restraint.peers > 0;
+}
+
+/// The least restrained one whose best design fits the target.
+Designer fitting_designer(const Topology& topology, const Fabric& fabric, const Goal& goal,
+                          Restraint restraint) {
+  for (;;) {
+    Designer designer(fabric, goal.pattern, goal.root, restraint);
+    if (goal.target() == Target::tutti) return designer;
+    Search trial(topology, fabric, goal, 0);
+    const Design& design = designer.for_large_messages().front();
+    if (trial.fits(design) || !tighten(restraint, design, Burden(design, fabric), goal))
+      return designer;
+  }
+}
+
+}  // namespace
+
+struct Synthesizer::State {
+  const Topology& topology;
+  Goal goal;
+  Restraint restraint;
+  Fabric fabric{topology};
+  Designer designer = fitting_designer(topology, fabric, goal, restraint);
+};
+
+Synthesizer::Synthesizer(const Topology& topology, const Goal& goal, Chunks chunks)
+    : state_(std::make_unique<const State>(State{
+          checked(topology, goal), goal, {.powers_of_two = chunks == Chunks::powers_of_two}})) {}
+
+Synthesizer::~Synthesizer() = default;
+
+Candidate Synthesizer::best_for(std::optional<std::int64_t> bytes) const {
+  const auto& [topology, goal, restraint, fabric, designer] = *state_;
+  Search search(topology, fabric, goal, bytes.value_or(large_message_bytes));
+  std::vector protocols{goal.options.protocol.value_or(Protocol::simple)};
+  if (bytes && !goal.options.protocol) {
+    protocols = {Protocol::simple, Protocol::ll128, Protocol::ll};
+    // An early winner spares the others their compilation.
+    if (*bytes < 1 << 20) std::ranges::reverse(protocols);
+  }
+
+  const std::vector<Design> others = bytes ? designer.for_size(*bytes) : std::vector<Design>();
+  for (const Protocol protocol : protocols)
+    for (const std::vector<Design>* designs : {&designer.for_large_messages(), &others})
+      for (const Design& design : *designs) search.enter(design, protocol);
+  if (bytes)
+    search.refine(/*entries=*/3, /*slack=*/1.02);
+  else
+    search.refine(/*entries=*/1, /*slack=*/1.08);
+  return std::move(search).winner();
+}
+
+}  // namespace tutti

@@ -1,0 +1,104 @@
+#include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/programs/params.h>
+#include <tutti/tools/cli/flags.h>
+#include <tutti/tools/cli/forecast.h>
+#include <tutti/tools/cli/output.h>
+#include <tutti/topologies/bounds.h>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+namespace tutti::cli {
+namespace {
+
+Json or_null(std::optional<double> number) { return number ? Json(*number) : Json(); }
+
+std::string with_share(double algbw, std::optional<double> bound) {
+  return format_bandwidth(algbw) +
+         (bound ? fmt::format(", {:.1f}% of the bound", 100 * algbw / *bound) : "");
+}
+
+}  // namespace
+
+Topology topology_for(const Schedule& schedule, TopologyArguments arguments) {
+  if (!arguments.name.empty()) return topology_of(arguments);
+  const int nodes = std::max(integer_flag("--nodes", arguments.nodes).value_or(1), 1);
+  arguments.name = fmt::format("full:{}", std::clamp(schedule.ranks / nodes, 1, limits::ranks));
+  return topology_of(arguments);
+}
+
+CostModel model_of(const ModelArguments& arguments, const Flag& target) {
+  CostModel model{.target = target_flag(target).value_or(Target::tutti)};
+  if (const Flag& text = arguments.block_bandwidth) {
+    const double bandwidth = positive_flag("--block-bandwidth", *text);
+    if (bandwidth != std::clamp(bandwidth, limits::least_bandwidth, limits::most_bandwidth))
+      throw UsageError(fmt::format("--block-bandwidth is from {} to {} GB/s, not {}",
+                                   limits::least_bandwidth, limits::most_bandwidth, *text));
+    model.block_bandwidth = bandwidth;
+  }
+  return model;
+}
+
+Goal goal_of(const GoalArguments& arguments, const Topology& topology) {
+  const auto pattern = find_pattern(arguments.collective);
+  if (!pattern)
+    throw UsageError(
+        fmt::format("unknown collective '{}'", arguments.collective),
+        suggest(std::span(pattern_names).first(pattern_names.size() - 1), arguments.collective));
+  std::vector parameters{
+      in_place_parameter(pattern == Pattern::allreduce || pattern == Pattern::broadcast)};
+  if (has_root(*pattern)) parameters.push_back(root_parameter());
+  const Params params(parameters, arguments.settings);
+  return {.pattern = *pattern,
+          .root = has_root(*pattern) ? params.root(topology.ranks()) : 0,
+          .in_place = params.in_place(),
+          .options = options_of(arguments.output),
+          .block_bandwidth = model_of(arguments.model, {}).block_bandwidth};
+}
+
+std::optional<double> bound_algbw(const Topology& topology,
+                                  const std::optional<Collective>& collective) {
+  if (!collective || !is_listable(topology)) return std::nullopt;
+  const auto bound = find_bound(topology, collective->pattern(),
+                                has_root(collective->pattern()) ? collective->shape().root : 0);
+  return bound ? std::optional(bound->algbw) : std::nullopt;
+}
+
+bool is_listable(const Topology& topology) {
+  std::int64_t links = std::ssize(topology.blueprint().links);
+  if (topology.blueprint().mesh)
+    for (const std::vector<int>& node : topology.nodes())
+      links += std::ssize(node) * (std::ssize(node) - 1);
+  return links <= limits::links;
+}
+
+std::string describe(const Forecast& forecast) {
+  const auto& [bytes, time, link_algbw, bound] = forecast;
+  std::string text = fmt::format("  predicted   {} at {}: algbw {}", format_time(time),
+                                 format_size(bytes), with_share(algbw(bytes, time), bound));
+  if (link_algbw) text += "\n  link loads  allow " + with_share(*link_algbw, bound);
+  if (bound) text += "\n  bound       " + format_bandwidth(*bound);
+  return text;
+}
+
+Json to_json(const Forecast& forecast) {
+  return {{"bytes", forecast.bytes},
+          {"time_us", forecast.time},
+          {"algbw", algbw(forecast.bytes, forecast.time)},
+          {"link_algbw", or_null(forecast.link_algbw)},
+          {"bound_algbw", or_null(forecast.bound)}};
+}
+
+std::string format_time(double microseconds) {
+  if (microseconds < 1e3) return fmt::format("{:.1f} us", microseconds);
+  if (microseconds < 1e6) return fmt::format("{:.2f} ms", microseconds / 1e3);
+  return fmt::format("{:.2f} s", microseconds / 1e6);
+}
+
+std::string format_bandwidth(double bandwidth) {
+  return bandwidth < 1e3 ? fmt::format("{:.4g} GB/s", bandwidth)
+                         : fmt::format("{:.0f} GB/s", bandwidth);
+}
+
+}  // namespace tutti::cli

@@ -1,0 +1,167 @@
+#include <tutti/compiler/simulate/trace.h>
+#include <tutti/dsl/support/files.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/tools/cli/forecast.h>
+#include <tutti/tools/cli/progress_line.h>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+
+namespace tutti::cli {
+namespace {
+
+struct Simulation {
+  VerifiedSchedule verified;
+  Topology topology;
+  Prediction prediction{};
+  Forecast forecast{};
+  std::vector<LinkLoad> loads{};
+
+  double bytes_on(const LinkLoad& load) const {
+    return load.share * static_cast<double>(forecast.bytes);
+  }
+
+  /// The share of the time for which the link would be busy at its line rate.
+  double use_of(const LinkLoad& load) const {
+    return microseconds(bytes_on(load), load.link.bandwidth) / forecast.time;
+  }
+};
+
+Simulation simulate(const SimulateArguments& arguments, std::int64_t bytes) {
+  const CostModel model = model_of(arguments.model, arguments.target);
+  ProgressLine progress("reading " + arguments.file);
+  const VerifiedSchedule verified = VerifiedSchedule::load(arguments.file);
+  Simulation result{verified, topology_for(verified.schedule(), arguments.model.topology)};
+
+  progress.show("simulating " + arguments.file);
+  const Simulator simulator(verified, result.topology, model);
+  result.prediction = simulator.predict(bytes);
+  if (result.prediction.hangs)
+    throw ProgramError(
+        Diagnostic{.place = Place(arguments.file),
+                   .message = fmt::format("it hangs at {}", format_size(bytes)),
+                   .help = "`tutti verify` shows the steps that wait for each other"});
+  result.forecast = {bytes, result.prediction.time, simulator.link_algbw(),
+                     bound_algbw(result.topology, verified.verdict().computes)};
+  result.loads = simulator.loads();
+  return result;
+}
+
+std::string describe_links(const Simulation& simulation) {
+  constexpr int most_shown = 5;
+  const auto& loads = simulation.loads;
+  if (loads.empty()) return "";
+  std::string text = fmt::format("\nbusiest links, of {} in use:\n", loads.size());
+  for (const LinkLoad& load : std::span(loads).first(std::min(length(loads), most_shown)))
+    text +=
+        fmt::format("  {:>9} -> {:<9} {:>6g} GB/s  carries {:.4g} of the buffer, busy {:.0f}%\n",
+                    vertex_name(simulation.topology, load.link.from),
+                    vertex_name(simulation.topology, load.link.to), load.link.bandwidth, load.share,
+                    100 * simulation.use_of(load));
+  return text;
+}
+
+std::string describe_path(const Simulation& simulation) {
+  const Prediction& prediction = simulation.prediction;
+  const CriticalPath& path = prediction.path;
+  std::string text = fmt::format("\ncritical path, of {}:\n", counted(length(path.spans), "step"));
+  const std::array<std::pair<double, std::string>, 5> parts{{
+      {path.launch, "the launch"},
+      {path.hops, "the latency of hops"},
+      {path.links, "messages that a link holds back"},
+      {path.blocks, "messages at a thread block's rate"},
+      {path.later_passes,
+       fmt::format("{} more passes like the {} that were played",
+                   prediction.passes - prediction.played_passes, prediction.played_passes)},
+  }};
+  for (const auto& [time, cause] : parts)
+    if (time > 0)
+      text += fmt::format("  {:>9} {:>3.0f}%  {}\n", format_time(time),
+                          100 * time / prediction.time, cause);
+
+  constexpr int shown_at_each_end = 3;
+  const int hidden = length(path.spans) - 2 * shown_at_each_end;
+  for (int i = 0; i < length(path.spans); ++i) {
+    if (i == 0) text += "\n";
+    if (i == shown_at_each_end && hidden > 1) {
+      text += fmt::format("  {:>9}  {} more\n", "", hidden);
+      i += hidden;
+    }
+    const Span& span = path.spans[i];
+    text += fmt::format("  {:>9}  {}{}\n", format_time(span.start),
+                        simulation.verified.wiring().describe(span.step),
+                        prediction.passes > 1 ? fmt::format(", pass {}", span.pass) : "");
+  }
+  return text;
+}
+
+std::string to_text(const Simulation& simulation) {
+  const Schedule& schedule = simulation.verified.schedule();
+  const auto& computes = simulation.verified.verdict().computes;
+  return fmt::format("{}: {} on {}, under {}\n{}\n{}{}", schedule.file,
+                     computes ? to_string(*computes) : "a custom collective",
+                     simulation.topology.name(), name(schedule.protocol),
+                     describe(simulation.forecast), describe_links(simulation),
+                     describe_path(simulation));
+}
+
+Json to_json(const Simulation& simulation) {
+  const Topology& topology = simulation.topology;
+  const auto end = [&](int vertex) {
+    return vertex < topology.ranks() ? Json(vertex) : Json(vertex_name(topology, vertex));
+  };
+  Json links = Json::array();
+  for (const LinkLoad& load : simulation.loads)
+    links.push_back({{"from", end(load.link.from)},
+                     {"to", end(load.link.to)},
+                     {"bandwidth", load.link.bandwidth},
+                     {"bytes", simulation.bytes_on(load)},
+                     {"busy", simulation.use_of(load)}});
+
+  const Wiring& wiring = simulation.verified.wiring();
+  const CriticalPath& path = simulation.prediction.path;
+  Json steps = Json::array();
+  for (const Span& span : path.spans)
+    steps.push_back({{"rank", wiring.block_of(span.step).rank},
+                     {"block", wiring.block_of(span.step).source->id},
+                     {"step", wiring.position(span.step)},
+                     {"pass", span.pass},
+                     {"start_us", span.start},
+                     {"end_us", span.end}});
+
+  Json object = to_json(simulation.forecast);
+  object["passes"] = simulation.prediction.passes;
+  object["played_passes"] = simulation.prediction.played_passes;
+  object["critical_path"] = {{"launch_us", path.launch},
+                             {"hops_us", path.hops},
+                             {"links_us", path.links},
+                             {"blocks_us", path.blocks},
+                             {"later_passes_us", path.later_passes},
+                             {"steps", std::move(steps)}};
+  object["links"] = std::move(links);
+  return object;
+}
+
+}  // namespace
+
+Status simulate_command(const SimulateArguments& arguments) {
+  const std::int64_t bytes = parse_size("--bytes", arguments.bytes);
+  std::optional<OutputFile> trace;
+  if (arguments.trace) trace.emplace(*arguments.trace);
+  const Simulation simulation = simulate(arguments, bytes);
+  if (trace) {
+    write_trace(simulation.verified.wiring(), simulation.prediction,
+                [&file = *trace](std::string_view piece) { file.write(piece); });
+    trace->commit();
+  }
+  if (arguments.json)
+    print_json(to_json(simulation));
+  else
+    print_result(to_text(simulation));
+  return Status::fine;
+}
+
+}  // namespace tutti::cli

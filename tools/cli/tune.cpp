@@ -1,0 +1,181 @@
+#include <tutti/compiler/schedule/xml.h>
+#include <tutti/dsl/support/files.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/programs/synthesis/tune.h>
+#include <tutti/tools/cli/flags.h>
+#include <tutti/tools/cli/forecast.h>
+#include <tutti/tools/cli/heap.h>
+#include <tutti/tools/cli/progress_line.h>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <filesystem>
+#include <list>
+#include <set>
+
+namespace tutti::cli {
+namespace {
+
+/// The files of one tuning. Others may share their folder: for other collectives, ranks, roots and
+/// placements. It holds nothing else, since azure and rccl read every file there as a schedule.
+class Folder {
+ public:
+  Folder(std::string path, const Goal& goal, int ranks)
+      : path_(std::move(path)),
+        stem_(fmt::format("{}{}-{}ranks-{}-", name(goal.pattern),
+                          has_root(goal.pattern) ? fmt::format("-root{}", goal.root) : "", ranks,
+                          goal.in_place ? "inplace" : "outofplace")) {
+    create_folder(path_);
+    const OutputFile can_be_written(path_of(0));
+  }
+
+  std::string name_of(int range) const { return fmt::format("{}{:02}.xml", stem_, range); }
+  std::string path_of(int range) const { return std::filesystem::path(path_) / name_of(range); }
+
+  /// What an earlier tuning left beyond these ranges would overlap them, so it goes.
+  void write(const Tuning& tuning) const {
+    std::list<OutputFile> files;
+    for (const Tuning::Range& range : tuning.ranges) {
+      OutputFile& file = files.emplace_back(path_of(length(files)));
+      write_xml(range.candidate.verified.schedule(),
+                [&](std::string_view text) { file.write(text); });
+      file.close();
+    }
+    for (OutputFile& file : files) file.commit();
+
+    constexpr int most_ranges = 100;
+    for (int range = length(files); range < most_ranges; ++range) {
+      std::error_code error;
+      if (!std::filesystem::remove(path_of(range), error) && error)
+        throw EnvironmentError(fmt::format("cannot remove {}, which an earlier tuning left: {}",
+                                           path_of(range), error.message()));
+    }
+  }
+
+ private:
+  std::string path_;
+  std::string stem_;
+};
+
+/// "allreduce_ring x4, LL".
+std::string describe(const Recipe& recipe) {
+  const int instances = recipe.options.instances.value_or(1);
+  return fmt::format("{}{}, {}", recipe.method, instances > 1 ? fmt::format(" x{}", instances) : "",
+                     name(recipe.options.protocol.value_or(Protocol::simple)));
+}
+
+std::string describe_files(const Tuning& tuning, const Folder& folder) {
+  const std::size_t width = folder.name_of(0).size();
+  std::string text = fmt::format("{:<{}}  {:>10}  {:>10}  {:>6}  {}\n", "file", width, "from",
+                                 "below", "chunks", "schedule");
+  for (int number = 0; const auto& [first, last, candidate] : tuning.ranges)
+    text += fmt::format("{}  {:>10}  {:>10}  {:>6}  {}\n", folder.name_of(number++),
+                        format_size(first), last ? format_size(*last + 1) : "",
+                        candidate.verified.verdict().count_multiple, describe(candidate.recipe));
+  return text;
+}
+
+std::string describe_rows(const Tuning& tuning) {
+  std::string text = fmt::format("{:>8}  {:>4}  {:>9}  {:>13}  {:>7}  {}\n", "size", "file",
+                                 "predicted", "algbw", "speedup", "over the library's best");
+  for (const Tuning::Row& row : tuning.rows) {
+    if (!std::has_single_bit(static_cast<std::uint64_t>(row.bytes)) && &row != &tuning.rows.back())
+      continue;
+    text += fmt::format("{:>8}    {:02}  {:>9}  {:>13}  ", format_size(row.bytes), row.range,
+                        format_time(row.time), format_bandwidth(algbw(row.bytes, row.time)));
+    text += row.library ? fmt::format("{:>6.2f}x  {}\n", row.library_time / row.time,
+                                      describe(*row.library))
+                        : fmt::format("{:>7}  none runs on these links\n", "");
+  }
+  return text;
+}
+
+std::string describe_loading(const Tuning& tuning, const Folder& folder, const Goal& goal,
+                             const std::string& path) {
+  if (goal.target() == Target::tutti) return "give Communicator::load_folder " + path;
+  if (goal.target() != Target::msccl)
+    return fmt::format("set MSCCL_ALGO_DIR to {}{}", path,
+                       goal.target() == Target::rccl ? ", and RCCL_MSCCL_FORCE_ENABLE to 1" : "");
+  std::vector<std::string> paths;
+  for (int range = 0; range < length(tuning.ranges); ++range)
+    paths.push_back(folder.path_of(range));
+  const Tuning::Row& worst = *std::ranges::max_element(
+      tuning.rows, {}, [](const Tuning::Row& row) { return row.time / row.least_time; });
+  return fmt::format(
+      "msccl loads only {} files, which costs at most {:.0f}% in time, at {}\n"
+      "set NCCL_ALGO to MSCCL,RING,TREE, and MSCCL_XML_FILES to {}",
+      rules_of(Target::msccl).schedules, 100 * (worst.time / worst.least_time - 1),
+      format_size(worst.bytes), fmt::join(paths, ":"));
+}
+
+Json to_json(const Recipe& recipe) {
+  return {{"method", recipe.method},
+          {"instances", recipe.options.instances.value_or(1)},
+          {"protocol", name(recipe.options.protocol.value_or(Protocol::simple))}};
+}
+
+Json to_json(const Tuning& tuning, const Folder& folder) {
+  Json files = Json::array();
+  for (const auto& [first, last, candidate] : tuning.ranges) {
+    Json file = to_json(candidate.recipe);
+    file["file"] = folder.name_of(length(files));
+    file["first_bytes"] = first;
+    file["last_bytes"] = last ? Json(*last) : Json();
+    file["count_multiple"] = candidate.verified.verdict().count_multiple;
+    files.push_back(std::move(file));
+  }
+  Json rows = Json::array();
+  for (const Tuning::Row& row : tuning.rows) {
+    Json library = row.library ? to_json(*row.library) : Json();
+    if (row.library) library["time_us"] = row.library_time;
+    rows.push_back({{"bytes", row.bytes},
+                    {"file", folder.name_of(row.range)},
+                    {"time_us", row.time},
+                    {"algbw", algbw(row.bytes, row.time)},
+                    {"library", std::move(library)}});
+  }
+  return {{"files", std::move(files)}, {"rows", std::move(rows)}};
+}
+
+/// Each once, since the files are alike in most.
+void print_warnings(const Tuning& tuning) {
+  std::set<std::string> seen;
+  for (const Tuning::Range& range : tuning.ranges)
+    for (const Finding& warning : range.candidate.verified.verdict().warnings)
+      if (seen.insert(warning.diagnostic.message).second) print_findings({warning});
+}
+
+Tuning tune_aloud(const Topology& topology, const Goal& goal) {
+  ProgressLine progress("tuning");
+  return tune(topology, goal, [&](std::string_view activity) {
+    progress.show(fmt::format("tuning: {}", activity));
+  });
+}
+
+}  // namespace
+
+Status tune_command(const GoalArguments& arguments) {
+  const Topology topology = topology_of(arguments.model.topology);
+  const Goal goal = goal_of(arguments, topology);
+  goal.check(topology);
+  const std::string path = arguments.output.file.value_or("");
+  const Folder folder(path, goal, topology.ranks());
+  keep_heap_on_huge_pages();
+
+  const Tuning tuning = tune_aloud(topology, goal);
+  folder.write(tuning);
+  if (goal.target() != Target::tutti) print_warnings(tuning);
+  if (arguments.json)
+    print_json(to_json(tuning, folder));
+  else
+    print_result(describe_files(tuning, folder) + "\n" + describe_rows(tuning));
+  print_message(fmt::format("{}: {}, verified, of {} that were tried\n{}", path,
+                            counted(length(tuning.ranges), "schedule"), tuning.tried,
+                            describe_loading(tuning, folder, goal, path)));
+  return Status::fine;
+}
+
+}  // namespace tutti::cli

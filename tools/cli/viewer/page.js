@@ -1,0 +1,178 @@
+// Fills the page, and keeps its parts on one subject. Whatever comes from the file goes in as text.
+// The address holds the subject: #path, #chunk=RANK,INDEX or #finding=NUMBER.
+
+const $ = (id) => document.getElementById(id);
+
+function add(parent, tag, text = "", properties = {}) {
+  return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text }, properties));
+}
+
+// Each row is its cells, and perhaps a span to go to.
+function showList(title, headings, rows) {
+  const mostRows = 300;
+  $("list-title").textContent = title + (rows.length > mostRows ? ` (the first ${mostRows})` : "");
+  $("list").replaceChildren();
+  if (rows.length === 0) return;
+  const table = add($("list"), "table");
+  const head = add(table, "tr");
+  for (const heading of headings) add(head, "th", heading);
+  for (const { cells, span } of rows.slice(0, mostRows)) {
+    const row = add(table, "tr", "", span === undefined ? {} : { className: "link", onclick: () => pick(span) });
+    for (const cell of cells) add(row, "td", cell);
+  }
+}
+
+function pick(span) {
+  timeline.picked = span;
+  if (span < 0) return timeline.draw();
+  timeline.reveal(span);
+  const step = spans.step[span];
+  const block = steps.block[step];
+  const type = typeOf(step);
+  $("step").textContent = [
+    `${stepName(step)}: ${stepText(step)}`,
+    type.receives && `from rank ${blocks.from[block]}`,
+    type.sends && `to rank ${blocks.to[block]}`,
+    `channel ${blocks.channel[block]}`,
+    steps.after[step] >= 0 && `after ${stepName(steps.after[step])}`,
+    `line ${steps.line[step]}`,
+    runs(span) ? `${formatTime(spans.start[span])} to ${formatTime(spans.end[span])}` : "never runs",
+    spans.pass[span] > 0 && `pass ${spans.pass[span]}`,
+  ].filter(Boolean).join(" · ");
+  const origin = originOf(step);
+  if (origin) add($("step"), "button", "Follow this chunk", { onclick: () => go(`chunk=${origin}`) });
+}
+
+const plain = { spans: [], arrows: [], badges: [], hops: [], colour: "#1c2430" };
+const ranksOf = (arrows) => arrows.map((ends) => ends.map((span) => rankOf(spans.step[span])));
+const stepRow = (span) => ({
+  span,
+  cells: [stepName(spans.step[span]), typeOf(spans.step[span]).name,
+          runs(span) ? formatTime(spans.start[span]) : "never"],
+});
+
+function focusOnLinks() {
+  showList("The busiest links", ["link", "GB/s", "carries", "load"], data.links.map((link) => ({
+    cells: [`${data.vertices[link.from]} → ${data.vertices[link.to]}`, link.bandwidth,
+            formatBytes(link.bytes), `${Math.round(100 * link.load)}%`],
+  })));
+  return plain;
+}
+
+function focusOnPath() {
+  const arrows = data.path.slice(1).map((span, i) => [data.path[i], span]);
+  showList(`The critical path: ${data.path.length} steps`, ["step", "type", "starts"], data.path.map(stepRow));
+  return { ...plain, spans: data.path, arrows, hops: ranksOf(arrows) };
+}
+
+function focusOnChunk(rank, index) {
+  [$("chunk-rank").value, $("chunk-index").value] = [rank, index];
+  const chunks = data.inputs[rank]?.chunks ?? 0;
+  if (!(index < chunks)) {
+    showList(`Rank ${rank} has ${chunks} input chunks`, [], []);
+    return plain;
+  }
+  const { touched, arrivals } = followChunk(rank, index);
+  const arrows = arrivals.map((step) => [firstSpan[steps.sender[step]], firstSpan[step]]);
+  showList(`input[${index}] of rank ${rank} makes ${arrivals.length} hops`, ["hop", "as", "arrives"],
+    arrivals.map((step) => ({
+      span: firstSpan[step],
+      cells: [`${rankOf(steps.sender[step])} → ${rankOf(step)}`, stepText(step), formatTime(spans.end[firstSpan[step]])],
+    })));
+  return { ...plain, spans: touched.map((step) => firstSpan[step]), arrows, hops: ranksOf(arrows), colour: "#c2410c" };
+}
+
+function focusOnFinding({ kind, steps: blamed }) {
+  const badges = blamed.map((step) => firstSpan[step]);
+  const isCycle = kind === "deadlock";
+  const arrows = isCycle || kind === "race" ? badges.map((span, i) => [span, badges[(i + 1) % badges.length]]) : [];
+  const title = isCycle ? "The deadlock: each step waits for the next" :
+    kind === "race" ? "The two racing steps" : "The steps to blame";
+  showList(title, ["step", "type", "line"], badges.map((span, i) => ({
+    span,
+    cells: [`${i + 1}. ${stepName(blamed[i])}`, typeOf(blamed[i]).name, steps.line[blamed[i]]],
+  })));
+  return { spans: badges, arrows, badges, hops: ranksOf(arrows), colour: "#c11f2b" };
+}
+
+let subject = "";
+
+function show(wanted) {
+  subject = wanted;
+  const [name, value = ""] = subject.split("=");
+  const numbers = value.split(",").map(Number);
+  const finding = name === "finding" ? data.findings[numbers[0]] : undefined;
+  const focus = name === "path" ? focusOnPath() :
+    name === "chunk" && numbers.length === 2 ? focusOnChunk(...numbers) :
+    finding?.steps.length > 0 ? focusOnFinding(finding) : focusOnLinks();
+  $("show-all").setAttribute("aria-pressed", focus === plain);
+  for (const button of ["path", "chunk"]) $(`show-${button}`).setAttribute("aria-pressed", name === button);
+  topology.showHops(focus.hops, focus.colour);
+  timeline.show(focus, $("only").checked);
+}
+
+function go(wanted) {
+  show(wanted);
+  location.hash = wanted;
+}
+
+function fillHeader() {
+  document.title = `${data.file} - tutti view`;
+  $("file").textContent = data.file;
+  $("about").textContent = data.about.join(" · ");
+  $("topology-name").textContent = data.topology;
+  for (const [label, value] of data.figures) {
+    const figure = add($("figures"), "div");
+    add(figure, "dt", label);
+    add(figure, "dd", value);
+  }
+  const kinds = spans.step.length > playedSpans ? [...Timeline.KINDS, ["never runs", Timeline.STUCK]] : Timeline.KINDS;
+  for (const [label, colour] of kinds) {
+    add($("step-legend"), "span", "", { className: "swatch" }).style.background = colour;
+    add($("step-legend"), "span", label);
+  }
+}
+
+function fillFindings() {
+  data.findings.forEach((finding, number) => {
+    const box = add($("findings"), "details", "", {
+      className: `finding ${finding.severity}`, open: number === 0 && finding.severity === "error",
+    });
+    const summary = add(box, "summary", "", { onclick: () => finding.steps.length > 0 && go(`finding=${number}`) });
+    const placed = ({ line, message }) => (line > 0 ? `line ${line}: ` : "") + message;
+    add(summary, "b", `${finding.kind} `);
+    add(summary, "span", placed(finding));
+    for (const note of finding.notes) add(box, "p", placed(note));
+    if (finding.help) add(box, "p", `help: ${finding.help}`);
+  });
+}
+
+function connectControls() {
+  $("show-all").onclick = () => go("all");
+  $("show-path").onclick = () => go("path");
+  $("controls").onsubmit = (event) => {
+    event.preventDefault();
+    go(`chunk=${$("chunk-rank").value},${$("chunk-index").value}`);
+  };
+  $("chunk-rank").max = data.inputs.length - 1;
+  $("chunk-rank").value = Math.max(data.inputs.findIndex((input) => input.chunks > 0), 0);
+  $("only").checked = blocks.id.length > 40;
+  $("only").onchange = () => show(subject);
+  $("zoom-in").onclick = () => timeline.zoom(0.5);
+  $("zoom-out").onclick = () => timeline.zoom(2);
+  $("zoom-fit").onclick = () => timeline.setWindow(0, Infinity);
+  addEventListener("hashchange", () => {
+    if (location.hash.slice(1) !== subject) show(location.hash.slice(1));
+  });
+}
+
+fillHeader();
+fillFindings();
+connectControls();
+if (stepCount === 0) {
+  $("step").textContent = "It has no steps that can be laid out in time.";
+  $("controls").hidden = $("scroller").hidden = $("step-legend").hidden = true;
+}
+const topology = new TopologyView($("topology"));
+const timeline = new Timeline($("scroller"), $("timeline"), $("extent"), pick);
+show(location.hash.slice(1) || "finding=0");
