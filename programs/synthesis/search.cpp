@@ -26,13 +26,16 @@ std::optional<Dealing> smaller(Dealing dealing, const Burden& burden) {
   return dealing;
 }
 
-int height(const Forest& forest, int ranks) {
+/// The longest chain of transfers. Sends from one rank go side by side, but reductions take turns.
+int height(const Forest& forest, int ranks, bool reduces) {
   int most = 0;
   std::vector<int> depths(ranks);
   for (const Tree& tree : forest) {
     depths[tree.root] = 0;
-    for (const Edge& edge : tree.edges)
+    for (const Edge& edge : tree.edges) {
       most = std::max(most, depths[edge.to] = depths[edge.from] + 1);
+      depths[edge.from] += reduces ? 1 : 0;
+    }
   }
   return most;
 }
@@ -49,7 +52,8 @@ std::vector<Dealing> neighbours(const Dealing& dealing) {
 }  // namespace
 
 Burden::Burden(const Design& design, const Fabric& fabric)
-    : depth(height(design.up, fabric.ranks()) + height(design.down, fabric.ranks())) {
+    : depth(height(design.up, fabric.ranks(), /*reduces=*/true) +
+            height(design.down, fabric.ranks(), /*reduces=*/false)) {
   std::vector<int> by_pair(fabric.pairs().size());
   design.for_each_transfer([&](int from, int to) { ++by_pair[fabric.pair(from, to)]; });
 
@@ -86,7 +90,8 @@ bool Search::fits(const Design& design) {
   return evaluate(entry, {}).cost != unfit || evaluate(entry, {.merges = true}).cost != unfit;
 }
 
-void Search::refine(int entries, double slack) {
+void Search::refine(double slack) {
+  constexpr int entries = 3;
   std::ranges::stable_sort(entries_, {}, [](const Entry& entry) { return entry.score.cost; });
   for (Entry& entry : std::span(entries_).first(std::min(entries, length(entries_))))
     if (entry.score.cost < 1.5 * best_cost_) climb(entry, slack);

@@ -16,7 +16,7 @@ struct Burden {
   std::int64_t transfers = 0;
   int most_transfers = 0;  ///< That one rank sends and receives.
   int most_peers = 0;      ///< That one rank sends to, or receives from.
-  int depth = 0;           ///< The most hops that a chunk makes.
+  int depth = 0;           ///< The most transfers of one chunk that wait for each other.
   double peak = 0;         ///< The most chunks on a link, for each GB/s that it can really carry.
 };
 
@@ -35,7 +35,7 @@ class Search {
 
   /// Climbs from each of the best few entries, until it takes at most `slack` times what its links
   /// need, or finds nothing better.
-  void refine(int entries, double slack);
+  void refine(double slack);
 
   /// If nothing fitted, throws what the compiler last said.
   Candidate winner() &&;

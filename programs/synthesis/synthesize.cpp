@@ -80,10 +80,7 @@ Candidate Synthesizer::best_for(std::optional<std::int64_t> bytes) const {
   for (const Protocol protocol : protocols)
     for (const std::vector<Design>* designs : {&designer.for_large_messages(), &others})
       for (const Design& design : *designs) search.enter(design, protocol);
-  if (bytes)
-    search.refine(/*entries=*/3, /*slack=*/1.02);
-  else
-    search.refine(/*entries=*/1, /*slack=*/1.08);
+  search.refine(/*slack=*/bytes ? 1.02 : 1.08);
   return std::move(search).winner();
 }
 

@@ -8,7 +8,7 @@ const typeOf = (step) => data.types[steps.type[step]];
 const rankOf = (step) => blocks.rank[steps.block[step]];
 
 function formatTime(us, digits = 4) {
-  const [scale, unit] = us >= 1e6 ? [1e6, "s"] : us >= 1e3 ? [1e3, "ms"] : [1, "µs"];
+  const [scale, unit] = us >= 1e6 ? [1e6, "s"] : us >= 1e3 ? [1e3, "ms"] : [1, "us"];
   return `${Number((us / scale).toPrecision(digits))} ${unit}`;
 }
 

@@ -51,7 +51,7 @@ class TopologyView {
     const inner = count === 1 ? outer : 0.84 * outer * half / (1 + half);
     data.nodes.forEach((node, number) => {
       const centre = round([width / 2, height / 2], outer - inner + (count === 2 ? 18 : 0),
-                           (number + 0.5) / count);
+                           (number - 0.5) / count);
       node.forEach((rank, seat) => {
         this.places[rank] = round(centre, inner, (seat + 0.5) / node.length);
       });
