@@ -1,5 +1,6 @@
 #include <tutti/programs/synthesis/apportion.h>
 #include <tutti/programs/synthesis/remove_switches.h>
+#include <tutti/programs/synthesis/share_links.h>
 #include <tutti/topologies/bounds.h>
 
 #include <algorithm>
@@ -88,11 +89,13 @@ Apportionment loosen(const Fabric& fabric, Apportionment plan, int attempts) {
   return plan;
 }
 
-}  // namespace
+/// Where the ideal is out of reach, more trees must pay for their steps.
+double merit(const Apportionment& plan) {
+  return plan.rate() * (1 - 0.001 * std::log2(plan.demand.each));
+}
 
-Apportionment apportion(const Fabric& fabric, const std::vector<int>& roots,
-                        std::span<const int> choices) {
-  const double ideal = ideal_rate(fabric, roots);
+Apportionment approach(double ideal, const Fabric& fabric, const std::vector<int>& roots,
+                       std::span<const int> choices) {
   const int attempts = std::clamp(2048 / length(fabric.pairs()), 1, 4);
   constexpr int most_failures = 3;
   int failures = 0;
@@ -104,10 +107,6 @@ Apportionment apportion(const Fabric& fabric, const std::vector<int>& roots,
     if (++failures == most_failures) break;
   }
 
-  // The ideal is out of reach. More trees must then pay for their steps.
-  const auto merit = [](const Apportionment& plan) {
-    return plan.rate() * (1 - 0.001 * std::log2(plan.demand.each));
-  };
   std::ranges::stable_sort(plans, std::greater(), merit);
   Apportionment best = loosen(fabric, plans[0], attempts);
   const auto consider = [&](const Apportionment& plan) {
@@ -122,6 +121,22 @@ Apportionment apportion(const Fabric& fabric, const std::vector<int>& roots,
   if (const auto finer = std::ranges::upper_bound(choices, fine); finer != choices.begin())
     consider(tightest(fabric, {roots, *std::prev(finer)}, ideal));
   return best;
+}
+
+}  // namespace
+
+Apportionment apportion(const Fabric& fabric, const std::vector<int>& roots,
+                        std::span<const int> choices) {
+  const double ideal = ideal_rate(fabric, roots);
+  Apportionment even = approach(ideal, fabric, roots, choices);
+  if (even.rate() * tolerance >= ideal || fabric.vertices() == fabric.ranks()) return even;
+
+  // Dealing links out evenly suits regular machines, but elsewhere it wastes them on poor routes.
+  const std::optional<Shares> shares = share_links(fabric, roots);
+  if (!shares || even.rate() * tolerance >= shares->rate) return even;
+  Apportionment solved =
+      approach(shares->rate, fabric.unshared(shares->bandwidths), roots, choices);
+  return solved.rate() > even.rate() * tolerance ? solved : even;
 }
 
 }  // namespace tutti::synthesis

@@ -92,6 +92,15 @@ Fabric Fabric::thinned(int peers) const {
   return result;
 }
 
+Fabric Fabric::unshared(std::span<const double> bandwidths) const {
+  Fabric result(ranks_, ranks_);
+  for (int number = 0; const Pair& pair : pairs_) {
+    const Link link{.from = pair.from, .to = pair.to, .bandwidth = bandwidths[number++]};
+    result.add(pair, {&link, 1});
+  }
+  return result;
+}
+
 /// Keeps more pairs, until a path leads from rank 0 to every rank, or from every rank to rank 0.
 void Fabric::keep_spanning_pairs(bool outward, std::vector<bool>& kept) const {
   std::vector<bool> reached(ranks_);

@@ -32,6 +32,9 @@ class Fabric {
   /// beside those that hold the ranks together.
   Fabric thinned(int peers) const;
 
+  /// With no switches, and a link of its own for each pair. A bandwidth may be 0.
+  Fabric unshared(std::span<const double> bandwidths) const;
+
   int ranks() const { return ranks_; }
   std::vector<int> all_ranks() const;
   int vertices() const { return vertices_; }

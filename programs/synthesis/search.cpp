@@ -46,7 +46,7 @@ std::vector<Dealing> neighbours(const Dealing& dealing) {
   const int half = (load + 1) / 2;
   return {{slices, half, merges},     {2 * slices, 2 * load, merges}, {2 * slices, load, merges},
           {slices / 2, half, merges}, {slices, 2 * load, merges},     {slices, load, !merges},
-          {slices / 2, load, merges}};
+          {slices / 2, load, merges}, {4 * slices, 4 * load, merges}, {4 * slices, load, merges}};
 }
 
 }  // namespace
@@ -164,8 +164,9 @@ Search::Score Search::evaluate(const Entry& entry, const Dealing& dealing) {
 void Search::climb(Entry& entry, double slack) {
   const std::int64_t transfers = entry.burden.transfers * goal_.options.instances.value_or(1);
   constexpr int compilations = 12;
-  std::int64_t work_left =
-      std::min(transfers * entry.dealing.slices * compilations, 4 * most_sliced_transfers);
+  // A small design compiles in no time, so it may climb further.
+  std::int64_t work_left = std::clamp(transfers * entry.dealing.slices * compilations,
+                                      most_sliced_transfers / 2, 4 * most_sliced_transfers);
   std::set<Dealing> tried{entry.dealing};
   const auto improves = [&](const Dealing& dealing) {
     const std::int64_t work = transfers * dealing.slices;

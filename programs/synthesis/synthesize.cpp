@@ -76,10 +76,11 @@ Candidate Synthesizer::best_for(std::optional<std::int64_t> bytes) const {
     if (*bytes < 1 << 20) std::ranges::reverse(protocols);
   }
 
+  const std::span<const Design> large = designer.for_large_messages();
   const std::vector<Design> others = bytes ? designer.for_size(*bytes) : std::vector<Design>();
   for (const Protocol protocol : protocols)
-    for (const std::vector<Design>* designs : {&designer.for_large_messages(), &others})
-      for (const Design& design : *designs) search.enter(design, protocol);
+    for (const std::span<const Design> designs : {bytes ? large : large.first(1), {others}})
+      for (const Design& design : designs) search.enter(design, protocol);
   search.refine(/*slack=*/bytes ? 1.02 : 1.08);
   return std::move(search).winner();
 }

@@ -41,6 +41,13 @@ std::string describe_cost(Target target, const Forecast& fitted, const Forecast&
       name(target), 100 * std::max(of_links, 0.0), 100 * std::max(of_speed, 0.0));
 }
 
+/// Trees reach these bounds unless fixed routes keep them from some links.
+bool is_held_by_routes(const Topology& topology, Pattern pattern, const Forecast& forecast) {
+  return pattern != Pattern::allreduce && pattern != Pattern::alltoall &&
+         topology.vertices() > topology.ranks() &&
+         forecast.link_algbw.value_or(0) < 0.98 * forecast.bound.value_or(0);
+}
+
 }  // namespace
 
 Status synthesize_command(const SynthesizeArguments& arguments) {
@@ -78,6 +85,8 @@ Status synthesize_command(const SynthesizeArguments& arguments) {
                             arguments.goal.output.file.value_or(topology.name()),
                             summarize(verified), candidate.recipe.method,
                             name(verified.schedule().protocol), describe(forecast)));
+  if (!bytes && is_held_by_routes(topology, goal.pattern, unlimited.value_or(forecast)))
+    print_message("  the bound counts every path, but two ranks talk only over their widest");
   if (unlimited) print_message(describe_cost(goal.target(), forecast, *unlimited));
   print_message(describe_loadings(verified.verdict()));
   return Status::fine;

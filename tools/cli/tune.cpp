@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -28,8 +29,18 @@ class Folder {
         stem_(fmt::format("{}{}-{}ranks-{}-", name(goal.pattern),
                           has_root(goal.pattern) ? fmt::format("-root{}", goal.root) : "", ranks,
                           goal.in_place ? "inplace" : "outofplace")) {
+    std::error_code unknown;
+    is_new_ = !std::filesystem::exists(path_, unknown);
     create_folder(path_);
     const OutputFile can_be_written(path_of(0));
+  }
+
+  Folder(const Folder&) = delete;
+  Folder& operator=(const Folder&) = delete;
+
+  /// A tuning that fails leaves no empty folder, which a runtime would take in silence.
+  ~Folder() {
+    if (is_new_) ::rmdir(path_.c_str());
   }
 
   std::string name_of(int range) const { return fmt::format("{}{:02}.xml", stem_, range); }
@@ -58,6 +69,7 @@ class Folder {
  private:
   std::string path_;
   std::string stem_;
+  bool is_new_ = false;
 };
 
 /// "allreduce_ring x4, LL".
@@ -69,13 +81,12 @@ std::string describe(const Recipe& recipe) {
 
 std::string describe_files(const Tuning& tuning, const Folder& folder) {
   const std::size_t width = folder.name_of(0).size();
-  std::string text = fmt::format("{:<{}}  {:>10}  {:>10}  {:>6}  {}\n", "file", width, "from",
-                                 "below", "chunks", "schedule");
+  std::string text = fmt::format("{:<{}}  {:>11}  {:>6}  schedule\n", "file", width, "from", "chunks");
   for (int number = 0; const auto& [first, last, candidate] : tuning.ranges)
-    text += fmt::format("{}  {:>10}  {:>10}  {:>6}  {}\n", folder.name_of(number++),
-                        format_size(first), last ? format_size(*last + 1) : "",
+    text += fmt::format("{}  {:>11}  {:>6}  {}\n", folder.name_of(number++), format_size(first),
                         candidate.verified.verdict().count_multiple, describe(candidate.recipe));
-  return text;
+  const std::optional<std::int64_t> end = tuning.ranges.back().last;
+  return text + (end ? fmt::format("the last is for sizes up to {}\n", format_size(*end)) : "");
 }
 
 std::string describe_rows(const Tuning& tuning) {
