@@ -3,6 +3,7 @@
 #include <tutti/compiler/traffic.h>
 #include <tutti/compiler/verify/reshard/view.h>
 #include <tutti/dsl/support/files.h>
+#include <tutti/tests/conformance/data.h>
 #include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
@@ -18,15 +19,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::string path_of(const std::string& name) { return TUTTI_CONFORMANCE_DATA "/" + name; }
-
 Json read_json(const std::string& name) { return Json::parse(read_file(path_of(name), 1 << 30)); }
-
-bool skipped() {
-  if (path_of("") != "/") return false;
-  MESSAGE("SKIPPED: TUTTI_CONFORMANCE_DATA is not set");
-  return true;
-}
 
 TEST_CASE("the built-in machines have the links of the published ones") {
   if (skipped()) return;

@@ -42,6 +42,53 @@ TEST_CASE("the bounds are the least that any cut allows, and their cuts allow ju
   }
 }
 
+/// How much of the larger buffer must leave a set with `inside` of the ranks.
+double must_leave(Pattern pattern, double inside, double ranks, bool has_root_inside) {
+  if (inside == 0 || inside == ranks) return 0;
+  switch (pattern) {
+    case Pattern::reduce:
+      return has_root_inside ? 0 : 1;
+    case Pattern::reducescatter:
+      return 1 - inside / ranks;
+    case Pattern::alltoall:
+      return inside * (ranks - inside) / ranks;
+    case Pattern::gather:
+      return has_root_inside ? 0 : inside / ranks;
+    case Pattern::scatter:
+      return has_root_inside ? 1 - inside / ranks : 0;
+    default:
+      return 1;
+  }
+}
+
+TEST_CASE("every other collective's bound is the least that any cut allows") {
+  for (int seed = 0; seed < trials(200); ++seed)
+    for (const Pattern pattern : {Pattern::allreduce, Pattern::reduce, Pattern::reducescatter,
+                                  Pattern::alltoall, Pattern::gather, Pattern::scatter}) {
+      INFO(seed, " ", name(pattern));
+      Random random(seed);
+      const Topology topology = random_topology(random, 7, 2);
+      const std::vector<Link> links = topology.links();
+      const int ranks = topology.ranks();
+      const int root = random.below(ranks);
+      double least = 1e9;
+      for (unsigned set = 0; set < 1U << topology.vertices(); ++set)
+        if (const double share = must_leave(pattern, std::popcount(set % (1U << ranks)), ranks,
+                                            (set >> root & 1) == 1);
+            share > 0)
+          least = std::min(least, leaving(links, set) / share);
+      CHECK(find_bound(topology, pattern, root).value_or(Bound()).algbw == doctest::Approx(least));
+    }
+}
+
+TEST_CASE("where cuts are too many to list, alltoall's is still found on a torus and a cluster") {
+  const auto bound = [](const Topology& topology) {
+    return alltoall_bound(topology).value_or(Bound()).algbw;
+  };
+  CHECK(bound(find_topology("torus:6x10")) == doctest::Approx(60.0 * 12 * 25 / (30 * 30)));
+  CHECK(bound(find_topology("ndv4", {.nodes = 4})) == doctest::Approx(32.0 * 8 * 25 / (8 * 24)));
+}
+
 TEST_CASE("the slowest and the fastest links can stand in one topology") {
   Blueprint plan = find_topology("ring:64").blueprint();
   for (Link& link : plan.links) link.bandwidth = link.to == 9 ? 0.001 : 1e6;

@@ -81,7 +81,8 @@ std::string describe(const Recipe& recipe) {
 
 std::string describe_files(const Tuning& tuning, const Folder& folder) {
   const std::size_t width = folder.name_of(0).size();
-  std::string text = fmt::format("{:<{}}  {:>11}  {:>6}  schedule\n", "file", width, "from", "chunks");
+  std::string text =
+      fmt::format("{:<{}}  {:>11}  {:>6}  schedule\n", "file", width, "from", "chunks");
   for (int number = 0; const auto& [first, last, candidate] : tuning.ranges)
     text += fmt::format("{}  {:>11}  {:>6}  {}\n", folder.name_of(number++), format_size(first),
                         candidate.verified.verdict().count_multiple, describe(candidate.recipe));

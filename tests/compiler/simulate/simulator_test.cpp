@@ -1,0 +1,193 @@
+#include <tutti/compiler/simulate/simulator.h>
+#include <tutti/programs/registry.h>
+#include <tutti/tests/support/link_loads.h>
+#include <tutti/tests/support/schedules.h>
+#include <tutti/tests/support/testing.h>
+#include <tutti/topologies/catalog.h>
+
+#include <cmath>
+
+namespace tutti::test {
+namespace {
+
+doctest::Approx exactly(double time) { return doctest::Approx(time).epsilon(1e-9); }
+
+Simulator simulator_of(std::string_view program, const std::string& topology,
+                       const std::vector<std::string>& settings = {},
+                       const CompileOptions& options = {}, const CostModel& model = {}) {
+  return {built_in(program, topology, settings, options), find_topology(topology), model};
+}
+
+/// On the abstract topologies, a block and a link both move 20,000 bytes a microsecond.
+constexpr double rate = 20e3;
+
+TEST_CASE("a ring takes its launch, and a chunk's time at each step and a hop between steps") {
+  struct Constants {
+    Protocol protocol;
+    double launch;
+    double hop;
+    double payload;
+  };
+  // Under LL, the link's own latency is more than the protocol's.
+  for (const auto& [protocol, launch, hop, payload] : {Constants{Protocol::simple, 8.4, 3.4, 1},
+                                                       {Protocol::ll, 6.6, 0.7, 0.5},
+                                                       {Protocol::ll128, 14, 1.9, 0.92}})
+    for (const int ranks : {2, 5, 8})
+      for (const int chunk : {0, 8, 30'000}) {
+        INFO(name(protocol), " on ", ranks, " with ", chunk);
+        const Simulator ring = simulator_of("allreduce_ring", "ring:" + std::to_string(ranks), {},
+                                            {.protocol = protocol});
+        CHECK(ring.time(ranks * chunk) ==
+              exactly(launch + (2 * ranks - 1) * chunk / rate / payload + (2 * ranks - 2) * hop));
+      }
+}
+
+TEST_CASE("chunks larger than a message take passes, and those not played count the same") {
+  const Simulator ring = simulator_of("allreduce_ring", "ring:4");
+  constexpr int message = 2 << 20;
+  for (const int passes : {1, 3, 100'000}) {
+    const Prediction prediction = ring.predict(std::int64_t{4} * message * passes);
+    CHECK(prediction.passes == passes);
+    CHECK(prediction.played_passes == std::min(passes, 128));
+    CHECK(prediction.time == exactly(8.4 + passes * (7 * message / rate + 6 * 3.4)));
+  }
+  const Simulator on_rccl =
+      simulator_of("allreduce_ring", "ring:4", {}, {.protocol = Protocol::ll}, {Target::rccl});
+  CHECK(on_rccl.predict(4 * 32'768).passes == 2);
+}
+
+TEST_CASE("a chain is a pipeline") {
+  for (const int chunks : {1, 8, 20}) {
+    const Simulator chain =
+        simulator_of("broadcast_chain", "line:6", {"chunks=" + std::to_string(chunks)},
+                     {.protocol = Protocol::ll});
+    CHECK(chain.time(chunks * 20'000) ==
+          exactly(6.6 + (chunks + 5) * 20'000 / (rate / 2) + 5 * 0.7));
+  }
+}
+
+TEST_CASE("a sender with two messages in its FIFO waits for a credit") {
+  const Simulator chain = simulator_of("broadcast_chain", "line:2", {"chunks=8"});
+  const double chunk = 400'000 / rate;
+  const double last_start = 3 * (2 * chunk + 3.4) + chunk;
+  CHECK(chain.time(8 * 400'000) == exactly(8.4 + last_start + chunk + 3.4 + chunk));
+}
+
+TEST_CASE("messages on one link share it") {
+  const Simulator gather =
+      simulator_of("gather_direct", "switch:6", {"in_place=true"}, {}, {.block_bandwidth = 100});
+  const Prediction prediction = gather.predict(6'000'000);
+  CHECK(prediction.time == exactly(8.4 + 5 * 1e6 / rate + 3.4 + 1e6 / 100e3));
+  CHECK(prediction.path.links == exactly(5 * 1e6 / rate));
+  CHECK(prediction.path.hops == exactly(3.4));
+  CHECK(prediction.path.blocks == exactly(1e6 / 100e3));
+  CHECK(prediction.path.spans.size() == 2);
+  REQUIRE(gather.loads().size() == 6);
+  CHECK(gather.loads()[0].link.to == 0);
+  CHECK(gather.loads()[0].share == exactly(5.0 / 6));
+}
+
+TEST_CASE("a hop costs what its kind does, or its route's latency, and only NVLink loses a fifth") {
+  const VerifiedSchedule send = built_in("broadcast_chain", "line:2", {"chunks=1"});
+  const auto beyond_the_receive = [&](std::optional<LinkKind> kind, double latency,
+                                      std::vector<std::vector<int>> nodes) {
+    Blueprint plan{.name = "pair", .ranks = 2, .nodes = std::move(nodes)};
+    plan.add_duplex({0, 1, 10, latency, kind});
+    return Simulator(send, Topology(plan)).time(80'000) - 8.4 - 80'000 / rate;
+  };
+  CHECK(beyond_the_receive({}, 1, {}) == exactly(10 + 3.4));
+  CHECK(beyond_the_receive(LinkKind::pcie, 1, {}) == exactly(8 + 5.7));
+  CHECK(beyond_the_receive({}, 1, {{0}, {1}}) == exactly(8 + 14));
+  CHECK(beyond_the_receive({}, 50, {{0}, {1}}) == exactly(8 + 50));
+}
+
+TEST_CASE("it is within a quarter of the published allreduces") {
+  const auto ring = [](const char* machine, Protocol protocol, int instances) {
+    return simulator_of("allreduce_ring", machine, {},
+                        {.instances = instances, .protocol = protocol});
+  };
+  const auto is_near = [](double predicted, double least, double most) {
+    return predicted >= 0.75 * most && predicted <= 1.25 * least;
+  };
+  constexpr std::int64_t large = std::int64_t{8} << 30;
+  const auto busbw = [&](const char* machine) {
+    return 1.75 * algbw(large, ring(machine, Protocol::simple, 24).time(large));
+  };
+  for (const int bytes : {8, 1024})
+    CHECK(is_near(ring("ndv5", Protocol::ll, 1).time(bytes), 14, 17));
+  CHECK(is_near(busbw("ndv5"), 365, 370));
+  CHECK(is_near(busbw("ndv4"), 228, 228));
+}
+
+void check_against_bounds(const VerifiedSchedule& schedule, const Topology& topology) {
+  const Simulator simulator(schedule, topology, {.block_bandwidth = 1e4});
+  const double allowed = counted_algbw(schedule, topology);
+  CHECK(simulator.link_algbw().value_or(0) == exactly(allowed));
+  CHECK(allowed <= bound_of(schedule, topology) * (1 + 1e-9));
+  for (const std::int64_t bytes : {1L << 10, 3L << 20, 1L << 36}) {
+    const Prediction prediction = simulator.predict(bytes);
+    const CriticalPath& path = prediction.path;
+    CHECK(algbw(bytes, prediction.time) < allowed);
+    CHECK(simulator.least_time(bytes) <= prediction.time * (1 + 1e-9));
+    CHECK(simulator.time(bytes) == prediction.time);
+    CHECK(path.launch + path.hops + path.links + path.blocks + path.later_passes ==
+          exactly(prediction.time));
+  }
+}
+
+TEST_CASE("no library program beats its links or a bound, and its critical path adds up") {
+  int played = 0;
+  for (const Topology& topology : {full(5), find_topology("ndv2"),
+                                   find_topology("switch:3", {.nodes = 2, .network_bandwidth = 2})})
+    for (const ProgramEntry& entry : all_programs()) {
+      INFO(entry.name, " on ", topology.name());
+      std::optional<VerifiedSchedule> schedule;
+      try {
+        schedule = compile(entry.record(topology), topology,
+                           {.instances = 2, .protocol = static_cast<Protocol>(played % 3)});
+      } catch (const ProgramError&) {
+        continue;  // it needs other links
+      }
+      if (schedule->schedule().pattern == Pattern::custom) continue;
+      check_against_bounds(*schedule, topology);
+      ++played;
+    }
+  CHECK(played >= 45);
+}
+
+TEST_CASE("a reshard's steps weigh what their boxes hold") {
+  // The ranks hold 3 rows and 2, and each needs all 5.
+  const Reshard reshard(layout_of("5x10 | 2 | S(0)"), layout_of("5x10 | 2 | R"));
+  const std::vector<LinkLoad> loads = Simulator(resharded(reshard), full(2)).loads();
+  REQUIRE(loads.size() == 2);
+  CHECK(loads[0].share == exactly(0.6));
+  CHECK(loads[1].share == exactly(0.4));
+}
+
+TEST_CASE("a schedule hangs in the simulator at the size that the verifier names") {
+  const VerifiedSchedule exchange(sketch(R"(
+      allgather ngpus=2 inplace=1 nchunksperloop=6 maxBytes=1024
+      gpu
+      tb send=1 recv=1
+      s o0 cnt=3
+      r o3 cnt=3
+      gpu
+      tb send=0 recv=0
+      s o3 cnt=3
+      r o0 cnt=3)"));
+  const Simulator simulator(exchange, full(2));
+  CHECK(std::isfinite(simulator.time(6 << 20)));
+  CHECK(std::isinf(simulator.time((6 << 20) + 1)));
+  CHECK(simulator.predict((6 << 20) + 1).hangs);
+}
+
+TEST_CASE("a topology that cannot carry the schedule is named") {
+  const VerifiedSchedule direct = built_in("allgather_direct", "full:4");
+  CHECK(error_of<UsageError>([&] { Simulator(direct, full(5)).time(0); }) ==
+        Containing("the schedule is for 4 ranks, but full:5 has 5"));
+  CHECK(error_of<ProgramError>([&] { Simulator(direct, find_topology("ring:4")).time(0); }) ==
+        Containing("ring:4 has no link from rank 0 to rank 2, which rank 0, block"));
+}
+
+}  // namespace
+}  // namespace tutti::test

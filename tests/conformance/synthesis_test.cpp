@@ -1,0 +1,81 @@
+#include <tutti/compiler/schedule/xml.h>
+#include <tutti/programs/synthesis/synthesize.h>
+#include <tutti/programs/synthesis/tune.h>
+#include <tutti/tests/conformance/data.h>
+#include <tutti/tests/support/link_loads.h>
+#include <tutti/tests/support/schedules.h>
+#include <tutti/topologies/catalog.h>
+
+#include <filesystem>
+
+namespace tutti::test {
+namespace {
+
+std::vector<std::string> files_in(const std::string& folder, std::string_view extension) {
+  std::vector<std::string> paths;
+  for (const auto& entry : std::filesystem::directory_iterator(path_of(folder)))
+    if (entry.path().extension() == extension) paths.push_back(entry.path());
+  REQUIRE(!paths.empty());
+  return paths;
+}
+
+double share_reached(const std::string& path, Pattern pattern) {
+  const Topology topology = find_topology(path);
+  return share_of_bound(Synthesizer(topology, {.pattern = pattern}).best_for().verified, topology);
+}
+
+TEST_CASE("synthesized allgathers and broadcasts reach the bound on every topology") {
+  if (skipped()) return;
+  for (const std::string& path : files_in("topologies", ".json"))
+    for (const Pattern pattern : {Pattern::allgather, Pattern::broadcast}) {
+      INFO(path, " ", name(pattern));
+      CHECK(share_reached(path, pattern) == doctest::Approx(1).epsilon(1e-9));
+    }
+}
+
+TEST_CASE("a synthesized alltoall reaches the bound on the small torus") {
+  if (skipped()) return;
+  CHECK(share_reached(path_of("topologies/torus_4x4.json"), Pattern::alltoall) ==
+        doctest::Approx(1));
+}
+
+TEST_CASE("with a failed link, what tune picks is clearly faster than a ring") {
+  if (skipped()) return;
+  const std::string path = path_of("topologies/ndv2_failed_link.json");
+  const Topology topology = find_topology(path);
+  const Tuning tuning = tune(topology, {.pattern = Pattern::allgather});
+  for (const int instances : {1, 8, 32})
+    for (const Protocol protocol : {Protocol::simple, Protocol::ll, Protocol::ll128}) {
+      const Simulator ring(
+          built_in("allgather_ring", path, {}, {.instances = instances, .protocol = protocol}),
+          topology);
+      for (const Tuning::Row& row : tuning.rows) {
+        INFO(row.bytes);
+        const double time = tuning.ranges[row.range].candidate.simulator.time(row.bytes);
+        CHECK(ring.time(row.bytes) / time >= (row.bytes < 4 << 20 ? 1.2 : 2.5));
+      }
+    }
+}
+
+TEST_CASE("other tools' right schedules play to their end, and beat no bound") {
+  if (skipped()) return;
+  int played = 0;
+  for (const std::string& path : files_in("schedules", ".xml")) {
+    INFO(path);
+    const Schedule schedule = read_xml(path);
+    const Verdict verdict = verify(schedule);
+    if (!verdict.ok() || !verdict.computes) continue;
+    const Topology topology = full(schedule.ranks);
+    const std::optional<Bound> bound =
+        find_bound(topology, verdict.computes->pattern(), verdict.computes->shape().root);
+    const Prediction prediction =
+        Simulator(VerifiedSchedule(schedule), topology, {.block_bandwidth = 1e4}).predict(1 << 24);
+    CHECK(!prediction.hangs);
+    CHECK(algbw(1 << 24, prediction.time) < bound.value_or(Bound()).algbw);
+    ++played;
+  }
+  CHECK(played >= 20);
+}
+
+}  // namespace
+}  // namespace tutti::test

@@ -1,0 +1,67 @@
+#include <tutti/tests/tools/command.h>
+
+#include <nlohmann/json.hpp>
+
+#include <map>
+
+namespace tutti::test {
+namespace {
+
+using Json = nlohmann::json;
+
+TEST_CASE("simulate gives its figures as JSON, and a trace of every step and message") {
+  const Shell shell;
+  shell.tutti(
+      {"compile", "allgather_ring", "in_place=true", "--topology", "ring:4", "-o", "r.xml"});
+  const Json figures = Json::parse(shell
+                                       .tutti({"simulate", "r.xml", "--topology", "ring:4",
+                                               "--bytes", "80000", "--trace", "t.json", "--json"})
+                                       .out);
+  const double time = 8.4 + 4 * 1 + 3 * 3.4;
+  CHECK(figures.at("time_us") == doctest::Approx(time));
+  CHECK(figures.at("algbw") == doctest::Approx(80 / time));
+  CHECK(figures.at("bound_algbw") == doctest::Approx(200.0 / 3));
+  CHECK(figures.at("links").size() == 4);
+  CHECK(figures.at("links").at(0).at("bytes") == 60'000);
+  CHECK(figures.at("critical_path").at("steps").size() == 4);
+
+  const Json trace = Json::parse(shell.read("t.json"));
+  std::map<int, double> ends;     // by thread
+  std::map<int, double> flights;  // by message
+  int slices = 0;
+  for (const Json& event : trace.at("traceEvents")) {
+    const std::string phase = event.at("ph");
+    if (phase == "M") continue;
+    const double start = event.at("ts");
+    if (phase == "X") {
+      ++slices;
+      CHECK(start >= std::exchange(ends[event.at("tid")], start + event.at("dur").get<double>()));
+    } else {
+      flights[event.at("id")] += phase == "f" ? start : -start;
+    }
+  }
+  CHECK(slices == 4 * 4 + 4);
+  CHECK(ends.size() == 4 + 1);
+  for (const auto& thread : ends) CHECK(thread.second == doctest::Approx(time));
+  CHECK(flights.size() == 4 * 3);
+  for (const auto& message : flights) CHECK(message.second == doctest::Approx(1 + 3.4));
+}
+
+TEST_CASE("simulate refuses what it cannot play, and then writes no trace") {
+  const Shell shell;
+  shell.tutti({"compile", "allgather_direct", "-o", "d.xml"});
+  const auto refusal = [&](const std::string& flags) {
+    const Exit exit = shell.script("tutti simulate d.xml --trace t.json " + flags);
+    return std::to_string(exit.status) + " " + exit.out;
+  };
+  CHECK(refusal("--bytes 1M --topology ring:9") ==
+        "2 d.xml: error: the schedule is for 8 ranks, but ring:9 has 9\n");
+  CHECK(refusal("--bytes 1M --topology ring:8").starts_with("1 d.xml:"));
+  CHECK(refusal("--bytes much").starts_with("2 error: --bytes: 'much' is not a size"));
+  CHECK(refusal("--bytes 1M --block-bandwidth 1e9")
+            .starts_with("2 error: --block-bandwidth is from"));
+  CHECK(shell.list() == "d.xml ");
+}
+
+}  // namespace
+}  // namespace tutti::test
