@@ -10,9 +10,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <exception>
+#include <future>
 #include <limits>
 #include <set>
+#include <thread>
 #include <utility>
 
 namespace tutti {
@@ -111,9 +114,15 @@ class Tuner {
                                     goal_.target() == Target::tutti
                                         ? Synthesizer::Chunks::any
                                         : Synthesizer::Chunks::powers_of_two);
-      for (int size = length(sizes_) - 1; size >= 0; size -= stride) {
-        report("synthesis for " + format_size(sizes_[size]));
-        race(synthesizer.best_for(sizes_[size]), /*is_library=*/false);
+      // They run side by side, but race in order, so the result does not depend on the cores.
+      const std::size_t cores = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
+      std::deque<std::future<Candidate>> searches;
+      for (int size = length(sizes_) - 1; size >= 0 || !searches.empty(); searches.pop_front()) {
+        for (; size >= 0 && searches.size() < cores; size -= stride) {
+          report("synthesis for " + format_size(sizes_[size]));
+          searches.push_back(std::async(&Synthesizer::best_for, &synthesizer, sizes_[size]));
+        }
+        race(searches.front().get(), /*is_library=*/false);
       }
     } catch (const ProgramError&) {
       refusal_ = std::current_exception();
@@ -138,8 +147,10 @@ class Tuner {
   void try_options(const std::string& method, const std::shared_ptr<const Program>& program) {
     constexpr std::int64_t most_operations = 1 << 17;
     const CompileOptions& given = goal_.options;
-    const std::vector<int> counts =
-        given.instances ? std::vector{*given.instances} : std::vector{1, 2, 4, 8, 16, 24, 32};
+    std::vector counts{1, 2, 4, 8, 16, 24, 32};
+    // An MSCCL runtime would never select 24 chunks for a count that is a power of two.
+    if (goal_.target() != Target::tutti) std::erase(counts, 24);
+    if (given.instances) counts = {*given.instances};
     for (const int instances : counts) {
       if (instances > counts[0] &&
           std::ssize(program->graph().operations) * instances > most_operations)

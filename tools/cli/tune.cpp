@@ -4,7 +4,6 @@
 #include <tutti/programs/synthesis/tune.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/forecast.h>
-#include <tutti/tools/cli/heap.h>
 #include <tutti/tools/cli/progress_line.h>
 
 #include <fmt/format.h>
@@ -175,7 +174,6 @@ Status tune_command(const GoalArguments& arguments) {
   goal.check(topology);
   const std::string path = arguments.output.file.value_or("");
   const Folder folder(path, goal, topology.ranks());
-  keep_heap_on_huge_pages();
 
   const Tuning tuning = tune_aloud(topology, goal);
   folder.write(tuning);

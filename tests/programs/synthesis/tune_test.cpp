@@ -75,6 +75,16 @@ TEST_CASE("each size selects exactly one file, as the target reads the headers")
   }
 }
 
+TEST_CASE("for an MSCCL runtime, counts that are powers of two divide into the chunks") {
+  const Topology topology = find_topology("ndv4");
+  const Tuning tuning =
+      tune(topology,
+           {.in_place = true,
+            .options = {.target = Target::azure, .min_bytes = 400 << 10, .max_bytes = 512 << 10}});
+  for (const Tuning::Range& range : tuning.ranges)
+    CHECK(1024 % range.candidate.verified.verdict().count_multiple == 0);
+}
+
 TEST_CASE("tune keeps to the sizes, instances and protocol that it is given") {
   const Tuning tuning =
       tune(full(3),
