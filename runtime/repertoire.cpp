@@ -16,12 +16,15 @@ struct Candidate {
 
 /// For ever larger calls. Where all pairs talk, a plan grows with the square of the ranks, and a
 /// rank has a peer to poll for each.
-std::vector<Candidate> programs_for(Pattern pattern, int ranks) {
+std::vector<Candidate> programs_for(Pattern pattern, int ranks, Backend backend) {
   const bool are_few = ranks <= 32;
   switch (pattern) {
     case Pattern::allreduce:
       if (!are_few) return {{"allreduce_tree", 256 << 10}, {"allreduce_ring"}};
-      return {{"allreduce_oneshot", (4 << 10) / std::max(ranks - 1, 4)}, {"allreduce_allpairs"}};
+      // A ring needs no scratch, so a GPU's blocks do not meet between passes.
+      return {{"allreduce_oneshot", (4 << 10) / std::max(ranks - 1, 4)},
+              {"allreduce_allpairs", backend == Backend::cuda ? 4 << 20 : INT64_MAX},
+              {"allreduce_ring"}};
     case Pattern::broadcast:
       return {{"broadcast_tree"}};
     case Pattern::reduce:
@@ -78,7 +81,7 @@ std::string why_not(const Repertoire::Entry& entry, const Repertoire::Need& need
 
 Repertoire::Entry Repertoire::built_in(const Need& need) const {
   std::int64_t least = 0;
-  std::vector<Candidate> candidates = programs_for(need.pattern, ranks_);
+  std::vector<Candidate> candidates = programs_for(need.pattern, ranks_, backend_);
   if (backend_ == Backend::cuda) candidates = with_low_latency(candidates);
   for (const auto& [name, most, protocol] : candidates) {
     if (need.bytes <= most) {

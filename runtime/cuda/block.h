@@ -39,6 +39,8 @@ concept BlockPolicy = requires(Block block, Word word, Line line) {
   { block.nanoseconds() } -> std::same_as<std::uint64_t>;
   // Called in every spin.
   block.relax();
+  // How seldom a spinning lane looks at the clock and the alarm.
+  { Block::spins_per_check } -> std::convertible_to<unsigned>;
 };
 
 }  // namespace tutti::cuda

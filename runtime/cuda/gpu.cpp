@@ -138,8 +138,7 @@ int Gpu::capacity(Kernel kernel, int lanes) const {
 
 void Gpu::launch(Kernel kernel, int blocks, int lanes, void* argument, cudaStream_t stream) const {
   const Visit visit(*this);
-  const bool waits = kernel == Kernel::simple || kernel == Kernel::low_latency;
-  const auto start = waits ? cudaLaunchCooperativeKernel : cudaLaunchKernel;
+  const auto start = kernel == Kernel::round ? cudaLaunchKernel : cudaLaunchCooperativeKernel;
   check(start(kernel_address(kernel), dim3(blocks), dim3(lanes), &argument, 0, stream),
         "launch the kernel");
 }

@@ -66,7 +66,8 @@ class Gpu {
   /// How many blocks of that many lanes can be resident at once.
   int capacity(Kernel kernel, int lanes) const;
 
-  /// The interpreter's blocks wait for each other, so its launch is cooperative.
+  /// The interpreter's blocks wait for each other, so its launch is cooperative. So is the probe's,
+  /// which shows at the load where that is not allowed.
   void launch(Kernel kernel, int blocks, int lanes, void* argument, cudaStream_t stream) const;
 
   bool is_idle(cudaStream_t stream) const;

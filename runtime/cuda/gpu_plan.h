@@ -5,7 +5,6 @@
 #include <tutti/runtime/script.h>
 
 #include <atomic>
-#include <optional>
 
 namespace tutti::cuda {
 
@@ -53,17 +52,15 @@ class Queue {
   template <class Work>
   void add(cudaStream_t stream, bool is_captured, Work work) {
     if (is_captured) return work();
-    if (last_ && (*last_ != stream || stream == cudaStreamPerThread)) done_.hold(stream);
+    done_.hold(stream);  // even on the same handle, which a new stream may have been given
     work();
     done_.record(stream);
-    last_ = stream;
   }
 
   const Event& done() const { return done_; }
 
  private:
   Event done_;
-  std::optional<cudaStream_t> last_;
 };
 
 }  // namespace tutti::cuda

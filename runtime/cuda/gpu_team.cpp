@@ -171,12 +171,15 @@ void GpuTeam::await(int rank, const std::function<bool()>& is_done) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   while (!is_done()) {
-    if (Clock::now() - start < std::chrono::milliseconds(5)) {
+    const Clock::duration waited = Clock::now() - start;
+    if (waited < std::chrono::milliseconds(5)) {
       std::this_thread::yield();
       continue;
     }
     if (is_alarmed() || (host_->look_around(rank) && !is_done())) explain(rank);
-    std::this_thread::sleep_for(std::chrono::microseconds(50));
+    // It oversleeps by a hundredth at most.
+    std::this_thread::sleep_for(
+        std::min<Clock::duration>(waited / 100, std::chrono::milliseconds(5)));
   }
   if (is_alarmed()) explain(rank);
 }
@@ -190,13 +193,18 @@ void GpuTeam::synchronize(int rank) {
   await(rank, [&] { return seat(rank).gpu.is_idle(seat(rank).stream); });
 }
 
+void GpuTeam::look_for_capture(int rank) {
+  attempt([&] {
+    if (seat(rank).gpu.is_capturing(seat(rank).stream)) has_met_capture_ = true;
+  });
+}
+
 /// Afterwards no kernel of this process touches a buffer. Waiting would ruin a capture, though.
 void GpuTeam::stop(int rank) {
+  look_for_capture(rank);
   abort();
-  bool is_capturing = false;
-  attempt([&] { is_capturing = seat(rank).gpu.is_capturing(seat(rank).stream); });
   for (const Seat& any : seats_)
-    if (!is_capturing) attempt([&] { any.gpu.finish(); });
+    if (!has_met_capture_) attempt([&] { any.gpu.finish(); });
 }
 
 Diagnostic GpuTeam::describe_stall(std::optional<int> lost) const {
@@ -241,6 +249,7 @@ void GpuTeam::abandon(int rank, const std::exception_ptr& error) {
     if (!error_) error_ = error;
     first = error_;
   }
+  look_for_capture(rank);  // before the others hear, and stop
   host_->announce(first);
   stop(rank);
   host_->abandon(rank, first);

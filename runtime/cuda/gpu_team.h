@@ -79,6 +79,7 @@ class GpuTeam : public Team {
 
   bool is_alarmed() const;
   void await(int rank, const std::function<bool()>& is_done);
+  void look_for_capture(int rank);
   void stop(int rank);
   [[noreturn]] void explain(int rank);
   Diagnostic describe_stall(std::optional<int> lost) const;
@@ -88,7 +89,8 @@ class GpuTeam : public Team {
   int first_rank_;
   std::vector<Seat> seats_;
   Owned alarm_;
-  std::mutex mutex_;  // for what follows
+  std::atomic<bool> has_met_capture_ = false;  // in a fault
+  std::mutex mutex_;                           // for what follows
   std::map<int, Entry> plans_;
   int loads_ = 0;
   std::exception_ptr error_;

@@ -2,19 +2,12 @@
 #include <tutti/runtime/cuda/kernel.h>
 #include <tutti/runtime/cuda/round_kernel.h>
 
-#include <cuda/atomic>
-
 namespace tutti::cuda {
 namespace {
 
-using OnGpu = ::cuda::atomic_ref<Word, ::cuda::thread_scope_device>;
-using OnSystem = ::cuda::atomic_ref<Word, ::cuda::thread_scope_system>;
-using ::cuda::memory_order_acquire;
-using ::cuda::memory_order_relaxed;
-using ::cuda::memory_order_release;
-
 struct DeviceBlock {
   static constexpr int flag_bits = 32;
+  static constexpr unsigned spins_per_check = 1024;  // the alarm is across the bus
 
   __device__ int index() const { return blockIdx.x; }
   __device__ int lane() const { return threadIdx.x; }
@@ -26,19 +19,28 @@ struct DeviceBlock {
     return *reinterpret_cast<Desk*>(bytes);
   }
 
+  // In PTX, since cuda::atomic_ref asks at each access whether the word is in local memory.
   __device__ Word load_acquire(Word& word, Scope scope) {
-    return scope == Scope::gpu ? OnGpu(word).load(memory_order_acquire)
-                               : OnSystem(word).load(memory_order_acquire);
+    Word value;
+    if (scope == Scope::gpu)
+      asm volatile("ld.acquire.gpu.b64 %0, [%1];" : "=l"(value) : "l"(&word) : "memory");
+    else
+      asm volatile("ld.acquire.sys.b64 %0, [%1];" : "=l"(value) : "l"(&word) : "memory");
+    return value;
   }
   __device__ void store_release(Word& word, Word value, Scope scope) {
     if (scope == Scope::gpu)
-      OnGpu(word).store(value, memory_order_release);
+      asm volatile("st.release.gpu.b64 [%0], %1;" : : "l"(&word), "l"(value) : "memory");
     else
-      OnSystem(word).store(value, memory_order_release);
+      asm volatile("st.release.sys.b64 [%0], %1;" : : "l"(&word), "l"(value) : "memory");
   }
-  __device__ Word load_relaxed(Word& word) { return OnSystem(word).load(memory_order_relaxed); }
+  __device__ Word load_relaxed(Word& word) {
+    Word value;
+    asm volatile("ld.relaxed.sys.b64 %0, [%1];" : "=l"(value) : "l"(&word) : "memory");
+    return value;
+  }
   __device__ void store_relaxed(Word& word, Word value) {
-    OnSystem(word).store(value, memory_order_relaxed);
+    asm volatile("st.relaxed.sys.b64 [%0], %1;" : : "l"(&word), "l"(value) : "memory");
   }
 
   __device__ Line load_line(Line& line) {

@@ -27,34 +27,43 @@ TUTTI_DEVICE unsigned low_bits(const std::byte* address) {
 }
 
 /// Every index is a constant once the loops are unrolled, so the pack stays in registers.
-TUTTI_DEVICE Pack load(const std::byte* from, unsigned bytes) {
-  if (bytes == pack_bytes && low_bits(from) % pack_bytes == 0)
-    return *reinterpret_cast<const Pack*>(from);
+template <class Unit>
+TUTTI_DEVICE Pack load_units(const std::byte* from, unsigned bytes) {
   Pack pack{};
-  if ((low_bits(from) | bytes) % 4 == 0) {
-    TUTTI_UNROLL
-    for (unsigned i = 0; i < 4; ++i)
-      if (4 * i < bytes) pack.words[i] = reinterpret_cast<const std::uint32_t*>(from)[i];
-    return pack;
-  }
   TUTTI_UNROLL
-  for (unsigned i = 0; i < pack_bytes; ++i)
-    if (i < bytes) pack.words[i / 4] |= static_cast<std::uint32_t>(from[i]) << i % 4 * 8;
+  for (unsigned at = 0; at < pack_bytes; at += sizeof(Unit))
+    if (at < bytes)
+      pack.words[at / 4] |= std::uint32_t{*reinterpret_cast<const Unit*>(from + at)} << at % 4 * 8;
   return pack;
 }
 
+template <class Unit>
+TUTTI_DEVICE void store_units(std::byte* to, const Pack& pack, unsigned bytes) {
+  TUTTI_UNROLL
+  for (unsigned at = 0; at < pack_bytes; at += sizeof(Unit))
+    if (at < bytes)
+      *reinterpret_cast<Unit*>(to + at) = static_cast<Unit>(pack.words[at / 4] >> at % 4 * 8);
+}
+
+TUTTI_DEVICE Pack load(const std::byte* from, unsigned bytes) {
+  if (bytes == pack_bytes && low_bits(from) % pack_bytes == 0)
+    return *reinterpret_cast<const Pack*>(from);
+  const unsigned skew = low_bits(from) | bytes;
+  if (skew % 4 == 0) return load_units<std::uint32_t>(from, bytes);
+  if (skew % 2 == 0) return load_units<std::uint16_t>(from, bytes);
+  return load_units<std::uint8_t>(from, bytes);
+}
+
 TUTTI_DEVICE void store(std::byte* to, const Pack& pack, unsigned bytes) {
-  if (bytes == pack_bytes && low_bits(to) % pack_bytes == 0) {
+  const unsigned skew = low_bits(to) | bytes;
+  if (bytes == pack_bytes && low_bits(to) % pack_bytes == 0)
     *reinterpret_cast<Pack*>(to) = pack;
-  } else if ((low_bits(to) | bytes) % 4 == 0) {
-    TUTTI_UNROLL
-    for (unsigned i = 0; i < 4; ++i)
-      if (4 * i < bytes) reinterpret_cast<std::uint32_t*>(to)[i] = pack.words[i];
-  } else {
-    TUTTI_UNROLL
-    for (unsigned i = 0; i < pack_bytes; ++i)
-      if (i < bytes) to[i] = static_cast<std::byte>(pack.words[i / 4] >> i % 4 * 8);
-  }
+  else if (skew % 4 == 0)
+    store_units<std::uint32_t>(to, pack, bytes);
+  else if (skew % 2 == 0)
+    store_units<std::uint16_t>(to, pack, bytes);
+  else
+    store_units<std::uint8_t>(to, pack, bytes);
 }
 
 /// `function` of each pair of elements.

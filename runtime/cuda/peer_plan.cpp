@@ -56,7 +56,13 @@ class PeerPlan final : public GpuPlan {
     // A thread that went on before all have launched could wait, in cudaFree, for a kernel that
     // waits for its own.
     team_.barrier(rank);
-    if (const auto site = sites_.find(rank); site != sites_.end()) launch(site->second);
+    if (rank == 0) {
+      check_streams();
+      // Two teams that share GPUs would deadlock if those got their kernels in different orders.
+      static std::mutex order;
+      const std::scoped_lock lock(order);
+      for (const auto& [number_of_site, site] : sites_) launch(site);
+    }
     team_.barrier(rank);
   }
 
@@ -202,17 +208,21 @@ class PeerPlan final : public GpuPlan {
         visit(rank, team_.seat(rank).stream);
   }
 
-  void check_streams(const Site& site, bool is_capturing) const {
-    for (const int rank : site.ranks)
-      if (site.ranks.size() > 1 && team_.seat(rank).stream == cudaStreamPerThread)
-        throw UsageError(fmt::format("rank {} shares GPU {}, so it cannot use cudaStreamPerThread",
-                                     rank, site.gpu.number()));
-    for_each_other_stream(site, [&](int rank, Stream stream) {
-      if (is_capturing || site.gpu.is_capturing(stream))
-        throw UsageError(
-            fmt::format("ranks {} and {} share GPU {}, so they must be captured on one stream",
-                        site.ranks[0], rank, site.gpu.number()));
-    });
+  void check_streams() const {
+    for (int rank = 0; rank < length(calls_); ++rank)
+      if (team_.seat(rank).stream == cudaStreamPerThread)
+        throw UsageError(fmt::format(
+            "rank {} cannot use cudaStreamPerThread, since one thread launches for all", rank));
+    for (const auto& entry : sites_) {
+      const Site& site = entry.second;
+      for_each_other_stream(site, [&](int rank, Stream stream) {
+        if (site.gpu.is_capturing(stream) ||
+            site.gpu.is_capturing(team_.seat(site.ranks[0]).stream))
+          throw UsageError(
+              fmt::format("ranks {} and {} share GPU {}, so they must be captured on one stream",
+                          site.ranks[0], rank, site.gpu.number()));
+      });
+    }
   }
 
   void launch(const Site& site) {
@@ -227,7 +237,7 @@ class PeerPlan final : public GpuPlan {
 
     const GpuTeam::Seat& seat = team_.seat(site.ranks[0]);
     const bool is_capturing = site.gpu.is_capturing(seat.stream);
-    check_streams(site, is_capturing);
+
     if (is_capturing) is_captured = true;
     for_each_other_stream(site, [&](int, Stream stream) {
       site.arrival.value().record(stream);

@@ -15,11 +15,10 @@ class Waiter {
   /// False if the deadline passes first, or anyone has aborted. `peer` is `none` for the own rank.
   template <class Test>
   TUTTI_DEVICE bool until(Wait wait, int command, int peer, Test has_come) const {
-    constexpr unsigned spins_per_check = 1024;  // the alarm is across the bus
     std::uint64_t deadline = 0;
     for (unsigned spins = 1; !has_come(); ++spins) {
       block_.relax();
-      if (spins % spins_per_check != 0) continue;
+      if (spins % Block::spins_per_check != 0) continue;
       const std::uint64_t now = block_.nanoseconds();
       if (deadline == 0) deadline = now + launch_.timeout_nanoseconds;
       if (now > deadline || block_.load_relaxed(alarm().abort) != 0)

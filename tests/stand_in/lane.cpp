@@ -89,7 +89,13 @@ bool Lane::all(bool vote, Here here) {
   return vetoed.load(relaxed) != votes_;
 }
 
-Word Lane::load_acquire(Word& word, Scope scope, Here here) const {
+void Lane::listen(const void* word) {
+  bell_ = &Bell::of(word);
+  heard_ = bell_->rings();
+}
+
+Word Lane::load_acquire(Word& word, Scope scope, Here here) {
+  listen(&word);
   check_scope(word, scope, /*polls=*/true);
   const std::optional<Bug> bug = bug_at(Site::Kind::acquire, here);
   if (bug == Bug::never_waits) return UINT64_MAX;
@@ -100,13 +106,21 @@ void Lane::store_release(Word& word, Word value, Scope scope, Here here) const {
   check_scope(word, scope, /*polls=*/false);
   if (bug_at(Site::Kind::release, here)) return store_relaxed(word, value);
   std::atomic_ref(word).store(value, std::memory_order_release);
+  Bell::of(&word).ring();
 }
 
-Word Lane::load_relaxed(Word& word) { return std::atomic_ref(word).load(relaxed); }
+Word Lane::load_relaxed(Word& word) {
+  listen(&word);
+  return std::atomic_ref(word).load(relaxed);
+}
 
-void Lane::store_relaxed(Word& word, Word value) { std::atomic_ref(word).store(value, relaxed); }
+void Lane::store_relaxed(Word& word, Word value) {
+  std::atomic_ref(word).store(value, relaxed);
+  Bell::of(&word).ring();
+}
 
 Line Lane::load_line(Line& line, Here here) {
+  listen(&line);
   const auto order = block_.settings.orders_lines ? std::memory_order_acquire : relaxed;
   Line found{std::atomic_ref(line.first).load(order), std::atomic_ref(line.second).load(order)};
   accept_line();
@@ -129,6 +143,7 @@ void Lane::store_line(Line& line, Line value) const {
     if (settings.tears_lines) std::this_thread::sleep_for(std::chrono::microseconds(100));
     std::atomic_ref(is_second ? line.second : line.first)
         .store(is_second ? value.second : value.first, order);
+    Bell::of(&line).ring();
   }
 }
 
@@ -138,7 +153,7 @@ std::uint64_t Lane::nanoseconds() {
 
 void Lane::relax() {
   last_line_ = nullptr;
-  std::this_thread::yield();
+  bell_->await(heard_);
 }
 
 }  // namespace tutti::stand_in

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tutti/runtime/cuda/block.h>
+#include <tutti/tests/stand_in/bell.h>
 #include <tutti/tests/stand_in/stand_in.h>
 
 #include <pthread.h>
@@ -35,6 +36,7 @@ class Lane {
   using Word = cuda::Word;
 
   static constexpr int flag_bits = 6;
+  static constexpr unsigned spins_per_check = 4;
 
   Lane(Block& block, int lane) : block_(block), lane_(lane) {}
 
@@ -47,9 +49,9 @@ class Lane {
   cuda::Desk& desk() const { return block_.desk; }
 
   bool all(bool vote, Here here = Here::current());
-  Word load_acquire(Word& word, cuda::Scope scope, Here here = Here::current()) const;
+  Word load_acquire(Word& word, cuda::Scope scope, Here here = Here::current());
   void store_release(Word& word, Word value, cuda::Scope scope, Here here = Here::current()) const;
-  static Word load_relaxed(Word& word);
+  Word load_relaxed(Word& word);
   static void store_relaxed(Word& word, Word value);
   cuda::Line load_line(cuda::Line& line, Here here = Here::current());
   void store_line(cuda::Line& line, cuda::Line value) const;
@@ -59,10 +61,13 @@ class Lane {
  private:
   std::optional<Bug> bug_at(Site::Kind kind, Here here) const;
   void accept_line();
+  void listen(const void* word);
   void check_scope(const Word& word, cuda::Scope scope, bool polls) const;
 
   Block& block_;
   cuda::Line* last_line_ = nullptr;
+  Bell* bell_ = nullptr;  // of the last word that it polled
+  std::uint32_t heard_ = 0;
   int lane_;
   int index_ = 0;
   int votes_ = 0;

@@ -90,6 +90,7 @@ struct ncclComm {
   bool blocks = false;
   bool has_started = false;
   bool is_finalized = false;
+  bool has_loose_group = false;  // that no call has collected since it ended
   std::set<std::pair<bool, int>> connections{};
   std::function<void()> pending{};
   int polls = 0;
@@ -122,6 +123,8 @@ Result post(Handle comm, cudaStream_t handle, const Message& message) {
     machine().complain("outside a group, sends and receives could wait in a cycle");
   if (!comm->has_started || comm->pending || comm->is_finalized)
     machine().complain("a communicator is used before its last call is complete");
+  if (comm->has_loose_group)
+    machine().complain("a group joins the one before it, as it would in NCCL 2.19");
   if (handle == cudaStreamPerThread && !comm->blocks)
     machine().complain("NCCL would launch on the stream of a thread of its own");
   if (!stream || stream->gpu() != comm->gpu || message.peer < 0 || message.peer >= comm->ranks)
@@ -182,6 +185,11 @@ Result let_go(Handle comm, bool fails) {
 
 extern "C" {
 
+Result ncclGetVersion(int* version) {
+  *version = tutti::nccl::oldest_version;
+  return Result::success;
+}
+
 const char* ncclGetErrorString(Result result) {
   if (result == planted_failure) return "planted failure";
   return result == remote_error ? "remote process exited or there was a network error"
@@ -229,6 +237,7 @@ Result ncclCommGetAsyncError(Handle comm, Result* state) {
 
 Result ncclCommCount(Handle comm, int* ranks) {
   *ranks = comm->ranks;
+  comm->has_loose_group = false;
   return machine().fails() ? planted_failure : Result::success;
 }
 
@@ -281,6 +290,7 @@ Result ncclGroupEnd() {
   const Group whole = std::exchange(group, {});
   if (machine().fails()) return planted_failure;
   if (whole.error != Result::success || whole.comm == nullptr) return whole.error;
+  whole.comm->has_loose_group = !whole.comm->blocks;
   return whole.comm->start([whole] {
     whole.stream->add([world = whole.comm->world, rank = whole.comm->rank,
                        messages = whole.messages, finish = whole.finish](Crew&) {

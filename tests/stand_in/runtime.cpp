@@ -123,6 +123,13 @@ cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
 
 cudaError_t cudaDeviceSynchronize() {
   if (const cudaError_t status = machine().enter_unsafe()) return status;
+  {
+    // In any mode, and whoever began it.
+    const std::scoped_lock lock(machine().mutex);
+    for (const auto& [handle, stream] : machine().streams)
+      if (stream->gpu() == current_gpu() && stream->spoil_capture())
+        return cudaErrorStreamCaptureUnsupported;
+  }
   machine().synchronize([](int gpu) { return gpu == current_gpu(); });
   return cudaSuccess;
 }

@@ -92,6 +92,12 @@ std::optional<Stream::Graph> Stream::end_capture() {
   return capture && !capture->is_spoilt ? std::optional(capture->graph) : std::nullopt;
 }
 
+bool Stream::spoil_capture() {
+  const std::scoped_lock lock(mutex_);
+  if (capture_) capture_->is_spoilt = true;
+  return capture_.has_value();
+}
+
 bool Stream::spoil_capture_for_this_thread() {
   const std::scoped_lock lock(mutex_);
   if (!capture_ || (!capture_->is_global && capture_->thread != std::this_thread::get_id()))

@@ -56,6 +56,8 @@ class Stream {
   std::shared_future<void> last();
 
   void begin_capture(bool is_global);
+  /// False if there is none.
+  bool spoil_capture();
   bool is_capturing();
 
   /// Nothing, if the capture was spoilt.

@@ -42,11 +42,15 @@ std::vector<Machine> machines(int ranks) {
   return all;
 }
 
-std::vector<Machine> threads_on_gpus(int ranks) {
+std::vector<Machine> machines_with_gpus(int ranks) {
   std::vector<Machine> some = machines(ranks);
-  std::erase_if(some, [](const Machine& machine) {
-    return machine.forks || !uses_gpus(machine.options.backend);
-  });
+  std::erase_if(some, [](const Machine& machine) { return !uses_gpus(machine.options.backend); });
+  return some;
+}
+
+std::vector<Machine> threads_on_gpus(int ranks) {
+  std::vector<Machine> some = machines_with_gpus(ranks);
+  std::erase_if(some, [](const Machine& machine) { return machine.forks; });
   return some;
 }
 

@@ -34,7 +34,8 @@ std::vector<Machine> gpu_machines();
 /// All that hold so many ranks; or only the one that TUTTI_MACHINE names.
 std::vector<Machine> machines(int ranks);
 
-/// Those of them that use GPUs and threads.
+/// Those of them that use GPUs, and those that also use threads.
+std::vector<Machine> machines_with_gpus(int ranks);
 std::vector<Machine> threads_on_gpus(int ranks);
 
 Machine in_rounds();

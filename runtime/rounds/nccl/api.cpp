@@ -15,13 +15,17 @@ void* find_library() {
 }
 
 Api load() {
+  constexpr const char* hint = "use NCCL 2.19 or later";
   void* library = find_library();
   const auto bind = [&]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(::dlsym(library, name));
-    if (function == nullptr)
-      throw EnvironmentError(fmt::format("this NCCL has no {}", name), "use NCCL 2.14 or later");
+    if (function == nullptr) throw EnvironmentError(fmt::format("this NCCL has no {}", name), hint);
   };
   Api nccl{};
+  bind(nccl.get_version, "ncclGetVersion");
+  if (int version = 0; nccl.get_version(&version) != Result::success || version < oldest_version)
+    throw EnvironmentError(fmt::format("this NCCL is too old: its version code is {}", version),
+                           hint);
   bind(nccl.get_error_string, "ncclGetErrorString");
   bind(nccl.get_last_error, "ncclGetLastError");
   bind(nccl.get_unique_id, "ncclGetUniqueId");

@@ -20,18 +20,20 @@ struct UniqueId {
   std::array<char, 128> bytes{};
 };
 
-inline constexpr int oldest_version = 21400;  // the first with calls that do not block
+inline constexpr int oldest_version =
+    21900;  // the first whose communicator collects its own groups
 
-/// As that version has it. Later ones fill in the rest.
+/// As NCCL 2.14 has it. Later ones fill in the rest.
 struct Config {
   std::size_t size = sizeof(Config);
   unsigned magic = 0xcafebeef;
-  unsigned version = oldest_version;
+  unsigned version = 21400;
   int blocking = 0;
   int unset = INT32_MIN;  // they read the padding as their next field
 };
 
 struct Api {
+  Result (*get_version)(int*);
   const char* (*get_error_string)(Result);
   const char* (*get_last_error)(Handle);
   Result (*get_unique_id)(UniqueId*);

@@ -85,6 +85,10 @@ void Comm::settle(std::string_view action) {
                                          timeout_.count(), rank_, action));
     std::this_thread::yield();
   }
+  // Older NCCLs keep a finished group on its thread until a call like this one collects it.
+  const std::scoped_lock lock(mutex_);
+  int ranks = 0;
+  if (handle_ != nullptr) check(api().comm_count(handle_, &ranks), action);
 }
 
 void Comm::group(const std::function<void(Handle)>& post) {

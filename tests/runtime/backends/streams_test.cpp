@@ -3,9 +3,11 @@
 #include <tutti/tests/support/schedules.h>
 
 #include <cuda_runtime_api.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <future>
+#include <thread>
 
 namespace tutti::test {
 namespace {
@@ -36,20 +38,24 @@ class Gate {
   std::promise<void> opening_;
 };
 
-/// The stream of the first rank on this one's GPU.
+/// The stream of the first rank that has this one's process and GPU.
 Stream stream_of_gpu(Communicator& comm, Stream own) {
   struct Seat {
+    pid_t process = ::getpid();
     int gpu = 0;
     Stream stream = nullptr;
   } seat{.stream = own};
   ok(cudaGetDevice(&seat.gpu));
   const std::vector<Seat> seats = comm.exchange(seat);
-  return std::ranges::find(seats, seat.gpu, &Seat::gpu)->stream;
+  const auto is_fellow = [&](const Seat& other) {
+    return other.process == seat.process && other.gpu == seat.gpu;
+  };
+  return std::ranges::find_if(seats, is_fellow)->stream;
 }
 
 void on_each_machine(const std::function<void(Communicator&, const VerifiedSchedule&)>& body) {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
-  for (const Machine& machine : threads_on_gpus(2)) {
+  for (const Machine& machine : machines_with_gpus(2)) {
     INFO(machine.name);
     CHECK_NOTHROW(machine.run(2, [&](Communicator& comm) { body(comm, machine.adapt(ring)); }));
   }
@@ -137,6 +143,36 @@ TEST_CASE("a graph replays its calls between others, even once their plan is dro
       ok(cudaGraphDestroy(graph));
     });
   });
+}
+
+TEST_CASE("a call that a peer comes too late for ends at its deadline, and the GPU still works") {
+  for (Machine machine : machines_with_gpus(2)) {
+    if (!machine.forks || machine.options.backend != Backend::cuda) continue;
+    machine.options.timeout = std::chrono::seconds(3);
+    const TemporaryFolder folder;
+    error_of<EnvironmentError>([&] {
+      machine.run(2, [&](Communicator& comm) {
+        sum_ones(comm, count);
+        const GpuFloats data(comm, count, 1);
+        if (comm.rank() == 1) return std::this_thread::sleep_for(std::chrono::seconds(4));
+        const std::string error = error_of<EnvironmentError>([&] { sum_ones(comm, count); });
+        data.require_all(1);
+        folder.write("error", error);
+      });
+    });
+    CHECK(folder.read("error") == Containing("timed out after 3 s: rank 0, block 0"));
+  }
+}
+
+TEST_CASE("parts of a communicator that share GPUs run side by side") {
+  for (const Machine& machine : threads_on_gpus(4))
+    CHECK_NOTHROW(machine.run(4, [](Communicator& comm) {
+      Communicator half = comm.split(comm.rank() / 2);
+      const GpuFloats data(half, count, 1);
+      for (int call = 0; call < 20; ++call) half.allreduce(data.all(), data.all());
+      half.synchronize();
+      data.require_all(1 << 20);
+    }));
 }
 
 TEST_CASE("a call that would allocate is refused during a capture, and does not spoil that") {

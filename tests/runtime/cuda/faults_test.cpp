@@ -150,9 +150,9 @@ TEST_CASE("streams that cannot work are refused") {
     comm.use_stream(cudaStreamPerThread);
     sum_ones(comm);
   };
-  CHECK(error_on<UsageError>(threads, {.gpus = 1}, per_thread) == Containing("shares GPU 0"));
+  CHECK(error_on<UsageError>(threads, {}, per_thread) == Containing("one thread launches for all"));
   CHECK(error_on<UsageError>(by_nccl, {}, per_thread) == Containing("a thread of its own"));
-  CHECK(error_on<UsageError>(threads, {}, per_thread) == "nothing was thrown");
+  CHECK(error_on<UsageError>(processes, {}, per_thread) == "nothing was thrown");
   CHECK(error_on<UsageError>({}, {}, per_thread) == Containing("stream"));
   CHECK(error_on<EnvironmentError>(threads, {}, [](Communicator& comm) {
           cudaStream_t stream = nullptr;

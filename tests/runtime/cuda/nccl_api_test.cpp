@@ -29,6 +29,7 @@ struct Theirs<Returned(Arguments...)>
 
 #define TUTTI_SAME(member, function) \
   static_assert(std::is_same_v<Theirs<decltype(Api::member)>::type, decltype(&(function))>)
+TUTTI_SAME(get_version, ncclGetVersion);
 TUTTI_SAME(get_error_string, ncclGetErrorString);
 TUTTI_SAME(get_last_error, ncclGetLastError);
 TUTTI_SAME(get_unique_id, ncclGetUniqueId);

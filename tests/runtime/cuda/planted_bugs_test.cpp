@@ -4,6 +4,7 @@
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,12 +18,6 @@ namespace {
 
 using stand_in::Bug;
 using stand_in::Site;
-
-#ifdef __SANITIZE_THREAD__
-constexpr bool sees_races = true;
-#else
-constexpr bool sees_races = false;
-#endif
 
 struct Scene {
   VerifiedSchedule schedule;
@@ -65,6 +60,7 @@ bool gives_away(const Scene& scene, const Site& site, Bug bug) {
   REQUIRE(::pipe(pipe.data()) == 0);
   const pid_t child = ::fork();
   if (child == 0) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     ::dup2(pipe[1], STDERR_FILENO);
     if (!scene.play({{site, bug}}).empty()) std::fputs("wrong result", stderr);
     ::_exit(0);

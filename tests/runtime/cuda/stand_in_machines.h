@@ -5,6 +5,12 @@
 
 namespace tutti::test {
 
+#ifdef __SANITIZE_THREAD__
+inline constexpr bool sees_races = true;
+#else
+inline constexpr bool sees_races = false;
+#endif
+
 /// The machine, with a new stand-in for each run. That must end with no complaint.
 Machine on_stand_in(Machine machine, const stand_in::Settings& settings = {});
 
