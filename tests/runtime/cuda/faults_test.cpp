@@ -83,17 +83,17 @@ TEST_CASE("a kernel that waits in vain ends at its deadline, and names its step"
     for (Machine machine : {threads, processes}) {
       INFO(machine.name);
       machine.options.timeout = 1s;
-      const VerifiedSchedule ring =
-          built_in("allreduce_ring", "full:2", {}, {.protocol = protocol});
+      const VerifiedSchedule tree =
+          built_in("broadcast_tree", "full:2", {}, {.protocol = protocol});
       const std::string error =
           error_on<EnvironmentError>(machine, {.dead_block = 0}, [&](Communicator& comm) {
-            comm.load(ring);
+            const Plan plan = comm.load(tree);
             const GpuFloats data(comm, 8, 1);
-            comm.allreduce(data.all(), data.all());
+            comm.run(plan, data.all(), data.all());
             comm.synchronize();
             if (comm.rank() == 0) std::this_thread::sleep_for(1200ms);
           });
-      CHECK(error == Containing("timed out after 1 s: rank 1, block 0, step 1 ("));
+      CHECK(error == Containing("timed out after 1 s: rank 1, block 0, step 0 ("));
       CHECK(error == Containing("waits for a message from rank 0"));
     }
 }

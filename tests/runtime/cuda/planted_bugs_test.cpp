@@ -1,10 +1,11 @@
 // Shows that the emulation can fail. Every line of the kernels that orders memory is broken in
-// turn, and ThreadSanitizer or a wrong result must give it away.
+// turn, and ThreadSanitizer, a crash or a wrong result must give it away.
 #include <tutti/tests/runtime/cuda/stand_in_machines.h>
+#include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 
-#include <sys/prctl.h>
+#include <cuda_runtime_api.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,6 +25,7 @@ struct Scene {
   Workload workload;
   stand_in::Settings settings{.gpus = 2, .lanes = 3};
   Backend backend = Backend::cuda;
+  Body body{};  ///< In place of the workload.
   std::set<Site> sites{};
 
   std::string play(std::optional<std::pair<Site, Bug>> bug = {}) const {
@@ -31,22 +33,50 @@ struct Scene {
     own.planted = std::move(bug);
     const Machine machine{
         .options = {.backend = backend, .timeout = std::chrono::seconds(5), .slice_bytes = 64}};
-    return run_seeded(schedule, {workload, workload}, on_stand_in(machine, own));
+    if (!body) return run_seeded(schedule, {workload, workload}, on_stand_in(machine, own));
+    on_stand_in(machine, own).run(2, body);
+    return "";
   }
 };
+
+/// The receiver's buffer has yet to be read when the sender's kernel starts.
+void broadcast_behind_a_copy(Communicator& comm) {
+  constexpr int count = 64;
+  const Plan plan = comm.load(built_in("broadcast_tree", "full:2"));
+  const GpuFloats data(comm, count, 1);
+  const GpuFloats copy(comm, count, 0);
+  comm.barrier();
+  if (comm.rank() == 1) {
+    cudaLaunchHostFunc(nullptr, [](void*) { ::usleep(50'000); }, nullptr);
+    cudaMemcpyAsync(copy.all().data, data.all().data, count * sizeof(float), cudaMemcpyDefault);
+  }
+  comm.run(plan, data.all(), data.all());
+  comm.synchronize();
+}
 
 std::vector<Scene> make_scenes() {
   const auto chain = [](Protocol protocol) {
     return built_in("reduce_tree", "full:2", {}, {.protocol = protocol});
   };
   const VerifiedSchedule pairs = built_in("allreduce_allpairs", "full:3");
+  // It writes its input, so each block works on what the other has put on the stage.
+  const VerifiedSchedule staged(sketch(R"(
+      allreduce ngpus=1 nchunksperloop=2 inplace=0 outofplace=1
+      gpu
+      tb
+      cpy i1 o1
+      cpy o1 i1
+      tb
+      cpy i0 o0
+      cpy o0 i0)"));
   const Workload sum{.part_count = 2000};
   const Workload uneven_mean{DataType::f32, Op::avg, 500};
   std::vector<Scene> scenes{
       {chain(Protocol::simple), sum},
       {chain(Protocol::ll), sum, {.gpus = 2, .orders_lines = true}},
       {chain(Protocol::ll), {.part_count = 100}, {.gpus = 2, .tears_lines = true}},
-      {built_in("broadcast_tree", "full:2"), sum},
+      {.schedule = pairs, .workload = {}, .body = broadcast_behind_a_copy},
+      {staged, sum},
       {pairs, uneven_mean},
       {built_in("allreduce_ring", "full:1"), {.part_count = 8}},
       {pairs, uneven_mean, {}, Backend::nccl}};
@@ -58,11 +88,15 @@ std::vector<Scene> make_scenes() {
 bool gives_away(const Scene& scene, const Site& site, Bug bug) {
   std::array<int, 2> pipe{};
   REQUIRE(::pipe(pipe.data()) == 0);
+  std::fflush(stdout);
   const pid_t child = ::fork();
   if (child == 0) {
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    ::alarm(10);  // a hang proves nothing, since the machine may just be slow
+    std::signal(SIGSEGV, SIG_DFL);
     ::dup2(pipe[1], STDERR_FILENO);
-    if (!scene.play({{site, bug}}).empty()) std::fputs("wrong result", stderr);
+    error_of<Error>([&] {
+      if (!scene.play({{site, bug}}).empty()) std::fputs("wrong result", stderr);
+    });
     ::_exit(0);
   }
   ::close(pipe[1]);
@@ -72,9 +106,10 @@ bool gives_away(const Scene& scene, const Site& site, Bug bug) {
   };
   for (char letter = 0; !is_caught() && ::read(pipe[0], &letter, 1) == 1;) text += letter;
   ::kill(child, SIGKILL);
-  ::waitpid(child, nullptr, 0);
+  int status = 0;
+  ::waitpid(child, &status, 0);
   ::close(pipe[0]);
-  return is_caught();
+  return is_caught() || (WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
 }
 
 /// The threads' order is left to chance, so a scene gets several tries.
