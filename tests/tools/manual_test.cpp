@@ -49,6 +49,8 @@ TEST_CASE("the tutorial works as it is written") { CHECK(follow("tutorial.md") >
 
 TEST_CASE("the page on topologies works as it is written") { CHECK(follow("topologies.md") >= 3); }
 
+TEST_CASE("the page on synthesis works as it is written") { CHECK(follow("synthesis.md") >= 4); }
+
 TEST_CASE("the page on resharding works as it is written") { CHECK(follow("reshard.md") >= 6); }
 
 TEST_CASE("the page on the communicator works as it is written") {
