@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
-project(tutti VERSION 0.1.0 LANGUAGES CXX)
+project(tutti VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A compiler, verifier and runtime for collective communication")
 
 option(TUTTI_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TUTTI_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TUTTI_PYTHON "Build the Python module; needs nanobind" OFF)
 option(TUTTI_CUDA "Build the CUDA back end, if the toolkit is found" ON)
 option(TUTTI_MPI "Let the command use MPI, if it is found" ON)
 option(TUTTI_FUZZ "Build the libFuzzer targets; needs Clang" OFF)
@@ -10,6 +13,11 @@ set(TUTTI_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 set(TUTTI_CONFORMANCE_DATA "" CACHE PATH "Other tools' schedules and topologies, for the tests")
 
 include(cmake/toolchain.cmake)
+# The same on every system, and under any prefix.
+if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_INSTALL_LIBDIR)
+  set(CMAKE_INSTALL_LIBDIR lib)
+endif()
+include(GNUInstallDirs)
 
 find_package(fmt 8 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
@@ -46,7 +54,9 @@ target_link_libraries(tutti_objects PRIVATE fmt::fmt nlohmann_json::nlohmann_jso
 add_library(tutti SHARED)
 add_library(tutti::tutti ALIAS tutti)
 target_compile_features(tutti PUBLIC cxx_std_20)
-target_include_directories(tutti PUBLIC ${PROJECT_BINARY_DIR}/include)
+# Later releases keep the source compatible, but not the layout of the classes.
+set_target_properties(tutti PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_include_directories(tutti PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 target_link_libraries(tutti PRIVATE tutti_objects)
 if(TARGET tutti_kernel)
   target_include_directories(tutti_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
@@ -58,6 +68,7 @@ set_source_files_properties(runtime/cpu/kernels.cpp PROPERTIES COMPILE_OPTIONS
                             "-fopenmp-simd;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 
 add_subdirectory(tools)
+include(cmake/install.cmake)
 
 if(TUTTI_FUZZ OR TUTTI_TESTS)
   add_subdirectory(tests/fuzz)

@@ -19,6 +19,9 @@ endif()
 
 set(flags -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion)
 
+# A project that includes this one may have no build type.
+list(APPEND flags $<$<CONFIG:>:-O2>)
+
 # Diagnostics name a built-in program as programs/x.cpp, wherever it was built. ccache may hand the
 # compiler relative paths.
 file(RELATIVE_PATH relative_source_dir ${CMAKE_BINARY_DIR} ${PROJECT_SOURCE_DIR})

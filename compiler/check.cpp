@@ -3,7 +3,7 @@
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/mismatch.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/topologies/routes.h>
+#include <tutti/topologies/explain.h>
 
 #include <fmt/core.h>
 

@@ -102,10 +102,10 @@ VerifiedSchedule verify_own(Schedule schedule, const Settings& settings) {
     VerifiedSchedule verified(std::move(schedule), settings.target);
     // Ours must not hang beyond its range of sizes either.
     for (const Finding& warning : verified.verdict().warnings)
-      if (warning.kind == Kind::deadlock) blame_compiler({warning.diagnostic});
+      if (warning.kind == FindingKind::deadlock) blame_compiler({warning.diagnostic});
     return verified;
   } catch (const Rejection& rejection) {
-    if (rejection.kind() == Kind::target) blame_size(rejection.diagnostics(), settings);
+    if (rejection.kind() == FindingKind::target) blame_size(rejection.diagnostics(), settings);
     blame_compiler(rejection.diagnostics());
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tutti/compiler/verify/verify.h>
+#include <tutti/compiler/verify/verified_schedule.h>
 #include <tutti/dsl/options.h>
 #include <tutti/dsl/program.h>
 #include <tutti/topologies/topology.h>

@@ -72,7 +72,7 @@ struct Parts {
   bool operator==(const Parts&) const = default;
 };
 
-/// `input[index]` on each of `ranks` consecutive ranks.
+/// `input[index]` on each of `ranks` consecutive ranks. It counts parts, but in `sources` chunks.
 struct Source {
   int rank = 0;
   int index = 0;
@@ -100,7 +100,7 @@ class Collective {
   Collective(std::string name, const Shape& shape, std::vector<Parts> parts_by_rank,
              Here where = Here::current());
 
-  /// A reshard, out of place, with a part for each box of the table.
+  /// Internal. A reshard, out of place, with a part for each box of the table.
   explicit Collective(std::shared_ptr<const BoxTable> table, int chunks = 1,
                       Here where = Here::current());
 
@@ -116,7 +116,7 @@ class Collective {
   int ranks() const { return shape_.ranks; }
   bool in_place() const { return shape_.in_place; }
 
-  /// Null, unless it is a reshard.
+  /// Internal. Null, unless it is a reshard.
   const BoxTable* boxes() const { return boxes_.get(); }
 
   Parts parts(int rank) const { return parts_[rank]; }
@@ -137,7 +137,7 @@ class Collective {
   /// The input chunks in an output chunk, or nothing where it is unspecified.
   std::optional<Sources> sources(int rank, int index) const;
 
-  /// How many input parts have been given to `expect`, counting each rank of a run.
+  /// Internal. How many input parts have been given to `expect`, counting each rank of a run.
   std::int64_t listed_sources() const { return listed_sources_; }
 
  private:

@@ -42,6 +42,8 @@ inline constexpr std::int64_t cells = 1 << 20;
 inline constexpr std::int64_t boxes = 1 << 22;
 /// The ranks of a topology that is given to synthesis or tuning.
 inline constexpr int synthesized_ranks = 512;
+/// Of a synthesized alltoall, over all pairs of ranks.
+inline constexpr std::int64_t synthesized_hops = 1 << 20;
 /// Faults of one kind that are shown. The rest are counted.
 inline constexpr int faults_shown = 3;
 

@@ -36,6 +36,7 @@ class Program {
   void defaults(const CompileOptions& options);
   const CompileOptions& defaults() const;
 
+  /// Internal.
   const ChunkGraph& graph() const;
 
  private:

@@ -29,10 +29,6 @@ Parameter in_place_parameter(bool by_default) {
 
 Parameter root_parameter() { return {"root", 0, "The rank that gives or gets the data"}; }
 
-std::string value_text(const Parameter& parameter) {
-  return std::visit([](auto value) { return fmt::format("{}", value); }, parameter.value);
-}
-
 Params::Params(std::vector<Parameter> declared, const std::vector<std::string>& settings)
     : parameters_(std::move(declared)) {
   std::vector<std::string_view> names;

@@ -20,9 +20,6 @@ Parameter in_place_parameter(bool by_default);
 /// `root`, which defaults to 0.
 Parameter root_parameter();
 
-/// "true", "3".
-std::string value_text(const Parameter& parameter);
-
 /// Every declared parameter, with the value that it was given or else its default.
 class Params {
  public:

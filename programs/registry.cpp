@@ -28,17 +28,6 @@ const ProgramEntry& find_program(std::string_view name) {
   return registry()[choose("program", names, name)];
 }
 
-const ProgramEntry& default_program(Pattern pattern) {
-  // By Pattern.
-  constexpr std::array<std::string_view, pattern_names.size() - 1> programs{
-      "allreduce_ring",     "broadcast_tree",  "reduce_tree",   "allgather_ring",
-      "reducescatter_ring", "alltoall_direct", "gather_direct", "scatter_direct"};
-  if (pattern == Pattern::custom)
-    throw UsageError("there is no built-in program for a custom collective",
-                     "name a schedule's file");
-  return find_program(programs[static_cast<int>(pattern)]);
-}
-
 std::vector<ProgramEntry> programs_registered_by(const std::function<void()>& load) {
   std::vector<ProgramEntry> others = std::exchange(registry(), {});
   load();

@@ -32,11 +32,8 @@ const std::vector<ProgramEntry>& all_programs();
 /// Throws a UsageError that suggests the nearest name.
 const ProgramEntry& find_program(std::string_view name);
 
-/// The program that stands for a collective where none is named, or a UsageError.
-const ProgramEntry& default_program(Pattern pattern);
-
-/// The programs that register while `load` runs, such as a plug-in's. They stay out of the
-/// registry, so they may have the names of built-in ones. `load` must not throw.
+/// Internal. The programs that register while `load` runs, such as a plug-in's. They stay out of
+/// the registry, so they may have the names of built-in ones. `load` must not throw.
 std::vector<ProgramEntry> programs_registered_by(const std::function<void()>& load);
 
 }  // namespace tutti

@@ -1,7 +1,7 @@
 // Runs verified schedules on real data. docs/communicator.md has the rules.
 #pragma once
 
-#include <tutti/compiler/verify/verify.h>
+#include <tutti/compiler/verify/verified_schedule.h>
 #include <tutti/dsl/op.h>
 #include <tutti/dsl/tensor/reshard.h>
 #include <tutti/runtime/data_type.h>
@@ -105,7 +105,7 @@ class Plan {
  public:
   const Collective& collective() const;
 
-  struct State;
+  struct State;  ///< Internal.
 
  private:
   friend class Communicator;
@@ -158,8 +158,8 @@ struct Choice {
 
 /// One rank's handle on a group of ranks, for one thread at a time. All ranks must make the same
 /// calls in the same order, but for `allocate`, `choice`, `use_stream` and `synchronize`. Once a
-/// call has failed on any rank, other than over a schedule that does not load, every call throws
-/// that error.
+/// call has failed on any rank, other than over a schedule that does not load, the communicator
+/// has failed for good: each rank gets that error, though one that only sends may get it later.
 class Communicator {
  public:
   /// Puts the bytes of every rank, which are equally many, into `all`, in the order of the ranks.
@@ -189,7 +189,7 @@ class Communicator {
   /// The nccl back end on the ranks and GPUs of `comm`, which is used only during this call.
   static Communicator from_nccl(ncclComm* comm, const CommunicatorOptions& options = {});
 
-  Communicator(std::shared_ptr<Team> team, int rank);
+  Communicator(std::shared_ptr<Team> team, int rank);  ///< Internal.
   Communicator(Communicator&&) noexcept;
   Communicator& operator=(Communicator&&) noexcept;
   ~Communicator();

@@ -12,6 +12,7 @@
 
 namespace tutti {
 
+/// Internal.
 class MpiTransport final : public Transport {
  public:
   /// Works on a communicator of its own, so its messages never meet the caller's.

@@ -53,7 +53,7 @@ struct Range {
 };
 
 /// What a step moves in one pass, in the terms of a Transfer.
-struct Route {
+struct Flow {
   Range from{};
   Range operand{};
   Range to{};
@@ -142,23 +142,23 @@ class Pass {
   }
 
   /// For a step whose messages are copied, from `received` and into `sent`.
-  constexpr Route route(const Command& command, const Range& received, const Range& sent) const {
+  constexpr Flow flow(const Command& command, const Range& received, const Range& sent) const {
     const StepType type = command.type;
     // Assignments, since a choice between references would put them all on a GPU's stack.
-    Route route{.count = command.count, .bytes = bytes(command)};
-    if (reads_src(type)) route.from = (*this)[command.src];
-    if (writes_dst(type)) route.to = (*this)[command.dst];
-    if (reduces(type)) route.operand = route.to;
-    if (reduces(type) && receives(type)) route.operand = route.from;
-    if (receives(type)) route.from = received;
-    if (sends(type) && writes_dst(type)) route.also_to = sent;
-    if (sends(type) && !writes_dst(type)) route.to = sent;
-    return route;
+    Flow flow{.count = command.count, .bytes = bytes(command)};
+    if (reads_src(type)) flow.from = (*this)[command.src];
+    if (writes_dst(type)) flow.to = (*this)[command.dst];
+    if (reduces(type)) flow.operand = flow.to;
+    if (reduces(type) && receives(type)) flow.operand = flow.from;
+    if (receives(type)) flow.from = received;
+    if (sends(type) && writes_dst(type)) flow.also_to = sent;
+    if (sends(type) && !writes_dst(type)) flow.to = sent;
+    return flow;
   }
 
   template <class Visit>
-  TUTTI_DEVICE void for_each_transfer(const Route& route, Visit visit) const {
-    for_each_transfer(route.from, route.operand, route.to, route.also_to, route.count, route.bytes,
+  TUTTI_DEVICE void for_each_transfer(const Flow& flow, Visit visit) const {
+    for_each_transfer(flow.from, flow.operand, flow.to, flow.also_to, flow.count, flow.bytes,
                       visit);
   }
 

@@ -4,7 +4,9 @@
 # its LD_LIBRARY_PATH.
 file(GLOB sources CONFIGURE_DEPENDS stand_in/*.cpp)
 add_library(tutti_on_stand_in SHARED ${sources})
-set_target_properties(tutti_on_stand_in PROPERTIES OUTPUT_NAME tutti
+get_target_property(soversion tutti SOVERSION)
+set_target_properties(tutti_on_stand_in PROPERTIES OUTPUT_NAME tutti SOVERSION ${soversion}
+
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
 target_include_directories(tutti_on_stand_in PUBLIC ${PROJECT_BINARY_DIR}/include)
 target_include_directories(tutti_on_stand_in SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

@@ -8,8 +8,29 @@ set_target_properties(tutti_command PROPERTIES OUTPUT_NAME tutti)
 target_link_libraries(tutti_command PRIVATE tutti CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
                       Threads::Threads ${CMAKE_DL_LIBS})
 
+set_source_files_properties(cli/main.cpp PROPERTIES
+                            COMPILE_DEFINITIONS "TUTTI_VERSION=\"${PROJECT_VERSION}\"")
 include(${PROJECT_SOURCE_DIR}/cmake/user_programs.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/viewer.cmake)
+
+if(TUTTI_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+if(TUTTI_MPI AND MPI_FOUND)
+  add_library(tutti_mpi MODULE mpi_module/mpi_world.cpp)
+  set_target_properties(tutti_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_link_libraries(tutti_mpi PRIVATE tutti MPI::MPI_CXX)
+  add_dependencies(tutti_command tutti_mpi)
+endif()
+
+if(TUTTI_PYTHON)
+  add_subdirectory(python)
+endif()
+
+if(NOT TUTTI_EXAMPLES AND NOT TUTTI_TESTS)
+  return()
+endif()
 
 foreach(benchmark reshard_versus_copy soak verify_scaling)
   add_executable(${benchmark} bench/${benchmark}.cpp)
@@ -26,18 +47,12 @@ if(TARGET tutti_kernel)
   target_link_libraries(graph_latency PRIVATE graph_latency_main tutti CUDA::cudart_static)
 endif()
 
+add_executable(own_project examples/own_project/main.cpp)
+target_link_libraries(own_project PRIVATE tutti)
+
 add_executable(tensor_parallel_mlp examples/tensor_parallel_mlp.cpp)
 target_link_libraries(tensor_parallel_mlp PRIVATE tutti)
-
-if(TUTTI_MPI)
-  set(MPI_CXX_SKIP_MPICXX ON)
-  find_package(MPI QUIET COMPONENTS CXX)
-endif()
-if(TUTTI_MPI AND MPI_FOUND)
-  add_library(tutti_mpi MODULE mpi_module/mpi_world.cpp)
-  set_target_properties(tutti_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-  target_link_libraries(tutti_mpi PRIVATE tutti MPI::MPI_CXX)
-  add_dependencies(tutti_command tutti_mpi)
+if(TARGET tutti_mpi)
   target_link_libraries(tensor_parallel_mlp PRIVATE MPI::MPI_CXX)
   target_compile_definitions(tensor_parallel_mlp PRIVATE TUTTI_HAS_MPI)
 endif()

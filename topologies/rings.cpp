@@ -4,6 +4,7 @@
 #include <tutti/dsl/support/hash.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/topologies/explain.h>
 #include <tutti/topologies/rings.h>
 #include <tutti/topologies/routes.h>
 
@@ -165,7 +166,7 @@ class Search {
 std::vector<double> bandwidths_of(const Blueprint& plan) {
   std::vector<double> widths;
   for (const Link& link : plan.links) widths.push_back(link.bandwidth);
-  if (plan.mesh) widths.push_back(plan.mesh->bandwidth);
+  if (plan.all_pairs) widths.push_back(plan.all_pairs->bandwidth);
   std::ranges::sort(widths);
   widths.erase(std::ranges::unique(widths).begin(), widths.end());
   return widths;
@@ -173,7 +174,7 @@ std::vector<double> bandwidths_of(const Blueprint& plan) {
 
 Topology without_links_below(Blueprint plan, double width) {
   std::erase_if(plan.links, [&](const Link& link) { return link.bandwidth < width; });
-  if (plan.mesh && plan.mesh->bandwidth < width) plan.mesh.reset();
+  if (plan.all_pairs && plan.all_pairs->bandwidth < width) plan.all_pairs.reset();
   return Topology(std::move(plan));
 }
 

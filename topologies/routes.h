@@ -4,7 +4,6 @@
 #include <tutti/topologies/topology.h>
 
 #include <optional>
-#include <string>
 #include <vector>
 
 namespace tutti {
@@ -25,12 +24,6 @@ std::optional<Route> find_route(const Topology& topology, int from, int to);
 /// The ranks on a path with the fewest relays, with both ends. Empty if there is none.
 std::vector<int> shortest_path(const Topology& topology, int from, int to);
 
-/// The help for a send that has no link: "relay it, by way of rank 1".
-std::string suggest_relay(const Topology& topology, int from, int to);
-
-/// A rank's number, or a switch's name.
-std::string vertex_name(const Topology& topology, int vertex);
-
 struct Hop {
   int from = 0;
   int to = 0;
@@ -42,18 +35,5 @@ std::vector<Hop> tree_from(const Topology& topology, int root);
 
 /// The same backwards: a rank sends once, after all that send to it.
 std::vector<Hop> tree_into(const Topology& topology, int root);
-
-/// Ranks that no path reaches from `other` (inward), or from which none reaches it.
-struct Gap {
-  std::vector<int> ranks{};
-  int other = 0;
-  bool inward = true;
-};
-
-/// "cut off ranks 2-3: no path leads there from rank 0".
-std::string to_string(const Gap& gap);
-
-/// Nothing if every rank can reach every other, with relays. It gives the smaller side.
-std::optional<Gap> find_gap(const Topology& topology);
 
 }  // namespace tutti

@@ -85,7 +85,7 @@ Blueprint cluster(const Server& server, int nodes) {
   require_room(one, nodes);
   if (nodes == 1) return one;
 
-  Blueprint all{.ranks = one.ranks * nodes, .mesh = one.mesh};
+  Blueprint all{.ranks = one.ranks * nodes, .all_pairs = one.all_pairs};
   all.name = fmt::format("{}_x{}", one.name, nodes);
   for (int node = 0; node < nodes; ++node) add_node(all, one, node);
   add_network(all, server);

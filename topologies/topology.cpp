@@ -86,7 +86,7 @@ void Topology::settle_links() {
   first_links_.assign(vertices() + 1, 0);
   for (const Link& link : std::exchange(plan_.links, {})) {
     if (std::min(link.from, link.to) < 0 || std::max(link.from, link.to) >= vertices() ||
-        link.from == link.to || is_in_mesh(link.from, link.to) || !(link.bandwidth > 0))
+        link.from == link.to || is_in_all_pairs(link.from, link.to) || !(link.bandwidth > 0))
       throw UsageError(
           fmt::format("topology {} cannot link {} to {} at {} GB/s", name(), link.from, link.to,
                       link.bandwidth),
@@ -137,13 +137,13 @@ std::span<const Link> Topology::ports_of(int vertex) const {
   return {std::ranges::lower_bound(all, ranks(), {}, &Link::to), all.end()};
 }
 
-bool Topology::is_in_mesh(int from, int to) const {
-  return plan_.mesh && std::max(from, to) < ranks() && node_of_[from] == node_of_[to];
+bool Topology::is_in_all_pairs(int from, int to) const {
+  return plan_.all_pairs && std::max(from, to) < ranks() && node_of_[from] == node_of_[to];
 }
 
 std::optional<Link> Topology::link(int from, int to) const {
   if (from == to || std::min(from, to) < 0 || std::max(from, to) >= vertices()) return std::nullopt;
-  if (is_in_mesh(from, to)) return plan_.mesh.value_or(Link()).between(from, to);
+  if (is_in_all_pairs(from, to)) return plan_.all_pairs.value_or(Link()).between(from, to);
   const std::span<const Link> all = links_from(from);
   const auto found = std::ranges::lower_bound(all, to, {}, &Link::to);
   return found != all.end() && found->to == to ? std::optional(*found) : std::nullopt;
@@ -151,7 +151,8 @@ std::optional<Link> Topology::link(int from, int to) const {
 
 bool Topology::linked(int from, int to) const {
   if (from == to || std::min(from, to) < 0 || std::max(from, to) >= ranks()) return false;
-  return is_in_mesh(from, to) || std::ranges::binary_search(links_from(from), to, {}, &Link::to) ||
+  return is_in_all_pairs(from, to) ||
+         std::ranges::binary_search(links_from(from), to, {}, &Link::to) ||
          std::ranges::any_of(ports_of(from), [&](const Link& port) {
            return (reach_[port.to - ranks()][to / word_bits] & bit_of(to)) != 0;
          });
@@ -159,7 +160,7 @@ bool Topology::linked(int from, int to) const {
 
 std::vector<int> Topology::peers(int rank) const {
   RankSet set((ranks() - 1) / word_bits + 1);
-  for (const int mate : plan_.mesh ? nodes()[node_of(rank)] : std::span<const int>())
+  for (const int mate : plan_.all_pairs ? nodes()[node_of(rank)] : std::span<const int>())
     set[mate / word_bits] |= bit_of(mate);
   for (const Link& link : links_from(rank))
     if (link.to < ranks())
@@ -176,17 +177,17 @@ std::vector<int> Topology::peers(int rank) const {
 }
 
 std::vector<Link> Topology::links() const {
-  if (!plan_.mesh) return plan_.links;
+  if (!plan_.all_pairs) return plan_.links;
   std::int64_t count = std::ssize(plan_.links);
   for (const std::vector<int>& node : nodes()) count += std::ssize(node) * (std::ssize(node) - 1);
   require_at_most(name(), count, limits::links, "links to list");
 
   Blueprint spelled_out = plan_;
-  spelled_out.mesh.reset();
+  spelled_out.all_pairs.reset();
   for (const std::vector<int>& node : nodes())
     for (const int from : node)
       for (const int to : node)
-        if (from != to) spelled_out.links.push_back(plan_.mesh->between(from, to));
+        if (from != to) spelled_out.links.push_back(plan_.all_pairs->between(from, to));
   return Topology(std::move(spelled_out)).plan_.links;
 }
 

@@ -38,7 +38,7 @@ struct Blueprint {
   std::vector<std::string> switches{};
   std::vector<Link> links{};  ///< Those with the same ends add up.
   /// A link like this between every two ranks of a node, which `links` then leaves out.
-  std::optional<Link> mesh{};
+  std::optional<Link> all_pairs{};
 
   /// Returns its vertex.
   int add_switch(std::string switch_name);
@@ -71,10 +71,10 @@ class Topology {
   /// The link that joins two vertices with nothing between them.
   std::optional<Link> link(int from, int to) const;
 
-  /// The links out of a vertex, without those of the mesh.
+  /// The links out of a vertex, without those of `all_pairs`.
   std::span<const Link> links_from(int vertex) const;
 
-  /// Every link, those of the mesh too. Throws a UsageError if there are too many to list.
+  /// Every link, those of `all_pairs` too. Throws a UsageError if there are too many to list.
   std::vector<Link> links() const;
 
  private:
@@ -83,7 +83,7 @@ class Topology {
   void settle_nodes();
   void settle_links();
   void follow_switches();
-  bool is_in_mesh(int from, int to) const;
+  bool is_in_all_pairs(int from, int to) const;
   std::span<const Link> ports_of(int vertex) const;
 
   Blueprint plan_;

@@ -22,7 +22,7 @@ std::vector<int> check_ranges(const Wiring& wiring, const Collective& collective
                            wiring.gpus[rank]->declared(BufferKind::scratch)};
     const int size = sizes[static_cast<int>(at.buffer)];
     if (at.offset < 0 || step.count > size - at.offset) {
-      findings.error(Kind::malformed, step.line,
+      findings.error(FindingKind::malformed, step.line,
                      fmt::format("{} reaches outside the {}, which has {}", wiring.describe(node),
                                  name(at.buffer), counted(size, "chunk")));
     } else if (at.buffer == BufferKind::scratch && all_scratch <= limits::chunks) {
@@ -31,7 +31,7 @@ std::vector<int> check_ranges(const Wiring& wiring, const Collective& collective
       all_scratch += growth;
       if (all_scratch > limits::chunks)
         findings.error(
-            Kind::malformed, step.line,
+            FindingKind::malformed, step.line,
             fmt::format("with this step, scratch grows past the limit of {} chunks in all",
                         limits::chunks));
     }
@@ -67,7 +67,7 @@ std::optional<Cells> Cells::lay_out(const Wiring& wiring, const Collective& coll
   for (int node = 0; node < length(wiring.nodes); ++node) {
     const auto [read, write, count] = cells.touched_by(wiring, node);
     if (read != none && write != none && read != write && std::abs(read - write) < count)
-      findings.error(Kind::malformed, wiring.step(node).line,
+      findings.error(FindingKind::malformed, wiring.step(node).line,
                      fmt::format("{}the source and the destination of {} partly overlap",
                                  collective.in_place() ? "in place, " : "", wiring.describe(node)),
                      "make them the same range, or go by way of scratch");

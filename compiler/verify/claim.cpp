@@ -60,7 +60,7 @@ std::optional<Claim> find_claim(const Schedule& schedule, const VerifyOptions& o
     if (pattern == Pattern::custom) return custom_claim(schedule, shape);
     return standard_claim(schedule, pattern, options.root ? options.root : schedule.root, shape);
   } catch (const ProgramError& error) {
-    findings.error(Kind::malformed, schedule.line, error.diagnostics()[0].message);
+    findings.error(FindingKind::malformed, schedule.line, error.diagnostics()[0].message);
     return std::nullopt;
   }
 }

@@ -164,7 +164,7 @@ Liveness check_deadlock(const Schedule& schedule, const Wiring& wiring, Pattern 
       diagnostic.help += fmt::format(", or set maxBytes=\"{}\"", safe);
   }
   for (int& member : cycle) member = hung.stalls[member].node;
-  findings.add(Kind::deadlock, std::move(diagnostic), std::move(cycle));
+  findings.add(FindingKind::deadlock, std::move(diagnostic), std::move(cycle));
   return liveness;
 }
 

@@ -18,7 +18,7 @@ std::vector<Diagnostic> diagnostics_of(const std::vector<Finding>& findings) {
   return diagnostics;
 }
 
-void Findings::add(Kind kind, Diagnostic diagnostic, std::vector<int> steps) {
+void Findings::add(FindingKind kind, Diagnostic diagnostic, std::vector<int> steps) {
   if (diagnostic.severity == Severity::warning) {
     // Both placements of one file may give the same warning.
     const auto same = [&](const Finding& old) {
@@ -34,18 +34,18 @@ void Findings::add(Kind kind, Diagnostic diagnostic, std::vector<int> steps) {
   }
 }
 
-void Findings::error(Kind kind, int line, std::string message, std::string help) {
+void Findings::error(FindingKind kind, int line, std::string message, std::string help) {
   add(kind, {.place = at(line), .message = std::move(message), .help = std::move(help)});
 }
 
-void Findings::warn(Kind kind, int line, std::string message, std::string help) {
+void Findings::warn(FindingKind kind, int line, std::string message, std::string help) {
   add(kind, {.severity = Severity::warning,
              .place = at(line),
              .message = std::move(message),
              .help = std::move(help)});
 }
 
-void Findings::add_unshown(Kind kind, std::int64_t count) {
+void Findings::add_unshown(FindingKind kind, std::int64_t count) {
   unshown_[static_cast<int>(kind)] += count;
 }
 

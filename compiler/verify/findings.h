@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tutti/dsl/error.h>
+#include <tutti/compiler/verify/verdict.h>
 
 #include <array>
 #include <cstdint>
@@ -9,35 +9,6 @@
 #include <vector>
 
 namespace tutti {
-
-enum class Kind : std::uint8_t {
-  malformed,
-  deadlock,  ///< A warning, where it hangs only beyond its own range of sizes.
-  race,
-  uninitialized,
-  wrong_result,
-  target,
-  // The rest are always warnings.
-  reduction_order,
-  overwrites_input,
-  never_selected,  ///< This and the next are about an MSCCL runtime.
-  hazard,
-};
-
-inline constexpr std::array<std::string_view, 10> kind_names{
-    "malformed",       "deadlock",         "race",
-    "uninitialized",   "wrong-result",     "target",
-    "reduction-order", "overwrites-input", "never-selected",
-    "hazard"};
-
-constexpr std::string_view name(Kind kind) { return kind_names[static_cast<int>(kind)]; }
-
-struct Finding {
-  Kind kind = Kind::malformed;
-  Diagnostic diagnostic{};
-  /// Those to blame, as the wiring numbers them. In a deadlock each waits for the next.
-  std::vector<int> steps{};
-};
 
 /// With the kind in brackets after each message.
 std::vector<Diagnostic> diagnostics_of(const std::vector<Finding>& findings);
@@ -52,12 +23,12 @@ class Findings {
   /// Puts this in front of each further error.
   void introduce_errors(std::string_view words) { introduction_ = words; }
 
-  void add(Kind kind, Diagnostic diagnostic, std::vector<int> steps = {});
-  void error(Kind kind, int line, std::string message, std::string help = {});
-  void warn(Kind kind, int line, std::string message, std::string help = {});
+  void add(FindingKind kind, Diagnostic diagnostic, std::vector<int> steps = {});
+  void error(FindingKind kind, int line, std::string message, std::string help = {});
+  void warn(FindingKind kind, int line, std::string message, std::string help = {});
 
   /// Counts errors that the caller did not trouble to describe.
-  void add_unshown(Kind kind, std::int64_t count);
+  void add_unshown(FindingKind kind, std::int64_t count);
 
   bool failed() const { return !errors_.empty(); }
   std::vector<Finding> errors() const;
@@ -68,7 +39,7 @@ class Findings {
   std::string introduction_;
   std::vector<Finding> errors_;
   std::vector<Finding> warnings_;
-  std::array<std::int64_t, kind_names.size()> unshown_{};
+  std::array<std::int64_t, finding_kind_names.size()> unshown_{};
 };
 
 }  // namespace tutti

@@ -20,7 +20,7 @@ class Pitfalls {
             const Liveness& liveness) {
     target_ = rules.target;
     if (const auto never = find_selection(schedule_, rules).never)
-      return warn(Kind::never_selected, schedule_.line,
+      return warn(FindingKind::never_selected, schedule_.line,
                   "the file loads but is never selected: " + *never);
     find_in_header();
     find_in_blocks();
@@ -38,14 +38,14 @@ class Pitfalls {
 
  private:
   struct Warning {
-    Kind kind;
+    FindingKind kind;
     int line;
     std::string message;
     std::string help;
     std::vector<std::string_view> targets;
   };
 
-  void warn(Kind kind, int line, std::string message, std::string help = {}) {
+  void warn(FindingKind kind, int line, std::string message, std::string help = {}) {
     const auto same = std::ranges::find(warnings_, message, &Warning::message);
     if (same == warnings_.end())
       warnings_.push_back({kind, line, std::move(message), std::move(help), {name(target_)}});
@@ -57,13 +57,13 @@ class Pitfalls {
     const Pattern pattern = schedule_.pattern;
     if (schedule_.ranks == 1 || !has_root(pattern)) return;
     warn(
-        Kind::hazard, schedule_.line,
+        FindingKind::hazard, schedule_.line,
         fmt::format("the file runs for calls with any root, and gives wrong data unless that is {}",
                     collective_.shape().root),
         "load it only in a job that uses no other root at these sizes");
     if (schedule_.protocol == Protocol::simple &&
         (pattern == Pattern::broadcast || pattern == Pattern::reduce))
-      warn(Kind::hazard, schedule_.line,
+      warn(FindingKind::hazard, schedule_.line,
            fmt::format("a {} under Simple may hang over a network, since host and kernel count its "
                        "slots differently",
                        name(pattern)),
@@ -74,7 +74,7 @@ class Pitfalls {
     const Gpu& largest =
         *std::ranges::max(wiring_.gpus, {}, [](const Gpu* gpu) { return gpu->blocks.size(); });
     if (length(largest.blocks) > resident_blocks)
-      warn(Kind::hazard, largest.line,
+      warn(FindingKind::hazard, largest.line,
            fmt::format(
                "rank {} hangs on a GPU that cannot hold its {} blocks at once; an A100 holds {}",
                largest.id, largest.blocks.size(), resident_blocks),
@@ -84,7 +84,7 @@ class Pitfalls {
       const bool sends_in_vain = block.source->send_peer && block.consumer == none;
       if (sends_in_vain || (block.source->recv_peer && block.producer == none))
         return warn(
-            Kind::hazard, block.source->line,
+            FindingKind::hazard, block.source->line,
             fmt::format(
                 "set-up can hang: block {} of rank {} names rank {}, which does not name it back",
                 block.source->id, block.rank,
@@ -96,14 +96,14 @@ class Pitfalls {
   void find_earlier_hang(const TargetRules& rules, const Liveness& liveness) {
     const auto safe = safe_bytes(schedule_, collective_.pattern(), rules, liveness);
     if (safe && schedule_.max_bytes > safe)
-      warn(Kind::deadlock, schedule_.line,
+      warn(FindingKind::deadlock, schedule_.line,
            fmt::format("messages are smaller, so it hangs above {}", format_size(*safe)),
            fmt::format("set maxBytes=\"{}\"", *safe));
   }
 
   void find_early_signal(const Cells& cells, std::span<const int> order) {
     if (const auto pair = find_race(wiring_, cells, order, SendSignals::early))
-      warn(Kind::hazard, wiring_.step(pair->later).line,
+      warn(FindingKind::hazard, wiring_.step(pair->later).line,
            fmt::format(
                "an LL send signals while it still reads, so {} can overwrite what {} is sending",
                wiring_.describe(pair->later), wiring_.describe(pair->earlier)),

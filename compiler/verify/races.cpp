@@ -131,7 +131,7 @@ void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> 
       find_unordered(wiring, order, conflicts.pairs(), SendSignals::when_finished);
   if (races.empty()) return;
 
-  findings.add_unshown(Kind::race, std::max(0, length(races) - limits::faults_shown));
+  findings.add_unshown(FindingKind::race, std::max(0, length(races) - limits::faults_shown));
   std::ranges::sort(races, {},
                     [&](int race) { return std::pair(conflicts.pairs()[race].later, race); });
   races.resize(std::min(length(races), limits::faults_shown));
@@ -146,7 +146,7 @@ void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> 
       return describe_access(wiring, cells, node, conflicts.cell(race));
     };
     findings.add(
-        Kind::race,
+        FindingKind::race,
         {.place = findings.at(wiring.step(pair.later).line),
          .message = access(pair.later) + " in a race",
          .notes = {{findings.at(wiring.step(pair.earlier).line),

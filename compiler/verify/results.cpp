@@ -51,7 +51,7 @@ class ResultChecker {
   void report_blind_reads() {
     for (const auto& [node, chunk] : outcome_.blind_reads())
       findings_.add(
-          Kind::uninitialized,
+          FindingKind::uninitialized,
           {.place = findings_.at(wiring_.step(node).line),
            .message = fmt::format("{} reads {}, which nothing has written", wiring_.describe(node),
                                   format_range(name(chunk.buffer), chunk.offset)),
@@ -75,9 +75,9 @@ class ResultChecker {
       if (computed)
         diagnostic.help = fmt::format("the steps compute {}, not {}", to_string(*computed),
                                       to_string(collective_));
-      findings_.add(Kind::wrong_result, std::move(diagnostic), std::move(blamed));
+      findings_.add(FindingKind::wrong_result, std::move(diagnostic), std::move(blamed));
     }
-    findings_.add_unshown(Kind::wrong_result, wrong.count - length(wrong.first));
+    findings_.add_unshown(FindingKind::wrong_result, wrong.count - length(wrong.first));
   }
 
   void warn_of_reduction_orders() {
@@ -96,7 +96,7 @@ class ResultChecker {
         const OutputChunk other = known->second;
         if (other.rank == rank || !differs_in_order(chunk, other) || !matters(chunk)) continue;
         return findings_.warn(
-            Kind::reduction_order, line_of(chunk),
+            FindingKind::reduction_order, line_of(chunk),
             fmt::format("ranks {} and {} reduce output[{}] in different orders, so their "
                         "floating-point results can differ",
                         other.rank, rank, index),
@@ -110,7 +110,7 @@ class ResultChecker {
       if (wiring_.step(node).dst.buffer == BufferKind::input &&
           cells_.touched_by(wiring_, node).write != none)
         return findings_.warn(
-            Kind::overwrites_input, wiring_.step(node).line,
+            FindingKind::overwrites_input, wiring_.step(node).line,
             wiring_.describe(node) + " overwrites the input, out of place",
             "write to the output or to scratch; callers expect to keep their input");
   }

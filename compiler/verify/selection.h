@@ -4,16 +4,9 @@
 
 #include <tutti/compiler/schedule/schedule.h>
 #include <tutti/compiler/schedule/targets.h>
-
-#include <optional>
-#include <string>
+#include <tutti/compiler/verify/verdict.h>
 
 namespace tutti {
-
-struct Selection {
-  std::optional<std::string> never{};  ///< The cause, if there is no such call.
-  std::string calls{};                 ///< "in place, up to 1 GiB".
-};
 
 Selection find_selection(const Schedule& schedule, const TargetRules& rules);
 

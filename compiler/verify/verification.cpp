@@ -6,6 +6,7 @@
 #include <tutti/compiler/verify/reshard/boxes.h>
 #include <tutti/compiler/verify/reshard/loads.h>
 #include <tutti/compiler/verify/results.h>
+#include <tutti/compiler/verify/selection.h>
 #include <tutti/compiler/verify/verification.h>
 
 #include <fmt/core.h>
@@ -40,7 +41,7 @@ bool Verification::check_form(const VerifyOptions& options) {
     std::optional<Cells> cells = Cells::lay_out(wiring_, claim->collective, findings_);
     if (!cells) return false;
     if (auto excess = find_disproportion(schedule_, claim->collective)) {
-      findings_.error(Kind::malformed, schedule_.line, *std::move(excess),
+      findings_.error(FindingKind::malformed, schedule_.line, *std::move(excess),
                       "use fewer, larger chunks");
       return false;
     }
@@ -58,13 +59,13 @@ bool Verification::check_reshard(const Collective& claimed) {
   const Parts parts = claimed.most_parts();
   if (const int chunks = std::max(parts.input, parts.output) * claimed.shape().chunks;
       schedule_.chunks_per_loop != chunks)
-    findings_.error(Kind::malformed, schedule_.line,
+    findings_.error(FindingKind::malformed, schedule_.line,
                     fmt::format("nchunksperloop is {}, but the largest buffer's boxes make {}",
                                 schedule_.chunks_per_loop, chunks));
   if (schedule_.pattern != Pattern::custom) {
     standard_ = standard_form(claimed);
     if (!standard_ || standard_->pattern() != schedule_.pattern)
-      findings_.error(Kind::malformed, schedule_.line,
+      findings_.error(FindingKind::malformed, schedule_.line,
                       fmt::format("coll is {}, which this reshard is not", schedule_.coll()),
                       R"(write coll="custom")");
   }
@@ -120,7 +121,7 @@ void Verification::check_runtimes(Target target) {
     if (!asked) continue;
     for (Diagnostic& refusal : refusals) {
       refusal.message = fmt::format("this does not fit {}: {}", name(runtime), refusal.message);
-      verdict_.errors.push_back({Kind::target, std::move(refusal)});
+      verdict_.errors.push_back({FindingKind::target, std::move(refusal)});
     }
   }
   if (!verdict_.ok()) return;

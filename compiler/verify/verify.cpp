@@ -3,6 +3,7 @@
 #include <tutti/compiler/verify/progress.h>
 #include <tutti/compiler/verify/recognize.h>
 #include <tutti/compiler/verify/verification.h>
+#include <tutti/dsl/support/files.h>
 
 #include <fmt/core.h>
 
@@ -41,6 +42,14 @@ VerifiedSchedule VerifiedSchedule::load(const std::string& path) {
   return VerifiedSchedule(read_xml(path));
 }
 
+void VerifiedSchedule::save(const std::string& path) const {
+  OutputFile file(path);
+  write_xml(schedule(), [&](std::string_view piece) { file.write(piece); });
+  file.commit();
+}
+
+bool VerifiedSchedule::allows(bool in_place) const { return schedule().allows(in_place); }
+
 const Schedule& VerifiedSchedule::schedule() const { return state_->schedule; }
 
 const Verdict& VerifiedSchedule::verdict() const { return state_->verification.verdict(); }
@@ -52,7 +61,7 @@ const std::vector<std::int64_t>& VerifiedSchedule::loads() const {
 }
 
 Collective VerifiedSchedule::collective(bool in_place) const {
-  if (!schedule().allows(in_place))
+  if (!allows(in_place))
     throw UsageError(Diagnostic{.place = Place(schedule().file),
                                 .message = fmt::format("the schedule runs only {}",
                                                        in_place ? "out of place" : "in place")});

@@ -42,10 +42,10 @@ class Wirer {
 
  private:
   void fail(int line, std::string message, std::string help = {}, std::vector<Note> notes = {}) {
-    findings_.add(Kind::malformed, {.place = findings_.at(line),
-                                    .message = std::move(message),
-                                    .notes = std::move(notes),
-                                    .help = std::move(help)});
+    findings_.add(FindingKind::malformed, {.place = findings_.at(line),
+                                           .message = std::move(message),
+                                           .notes = std::move(notes),
+                                           .help = std::move(help)});
   }
 
   void check_header() {

@@ -134,7 +134,7 @@ Apportionment apportion(const Fabric& fabric, const std::vector<int>& roots,
   // Dealing links out evenly suits regular machines, but elsewhere it wastes them on poor routes.
   const std::optional<Shares> shares = share_links(fabric, roots);
   if (!shares || even.rate() * tolerance >= shares->rate) return even;
-  Apportionment solved =
+  const Apportionment solved =
       approach(shares->rate, fabric.unshared(shares->bandwidths), roots, choices);
   return solved.rate() > even.rate() * tolerance ? solved : even;
 }

@@ -1,6 +1,8 @@
 #include <tutti/compiler/compile.h>
+#include <tutti/compiler/schedule/targets.h>
 #include <tutti/dsl/limits.h>
 #include <tutti/programs/synthesis/candidate.h>
+#include <tutti/topologies/explain.h>
 
 #include <fmt/core.h>
 

@@ -1,8 +1,11 @@
+#include <tutti/dsl/limits.h>
 #include <tutti/programs/synthesis/designer.h>
 #include <tutti/programs/synthesis/match_in_time.h>
 #include <tutti/programs/synthesis/pack_trees.h>
 #include <tutti/programs/synthesis/prices.h>
 #include <tutti/programs/synthesis/shortest_paths.h>
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -20,6 +23,19 @@ double strain(const Design& design, const Fabric& fabric) {
   return loads.peak() / design.chunks;
 }
 
+/// An alltoall has a transfer for each hop between each two ranks.
+void require_few_hops(const Fabric& fabric) {
+  std::int64_t hops = 0;
+  for (int root = 0; root < fabric.ranks(); ++root) {
+    std::vector<int> depths(fabric.ranks());
+    for (const Edge& edge : cheapest_paths(fabric, root, [](const auto&) { return 1.0; }).edges)
+      hops += depths[edge.to] = depths[edge.from] + 1;
+  }
+  if (hops > limits::synthesized_hops)
+    throw UsageError(fmt::format("this alltoall takes {} hops, past the limit of {} for synthesis",
+                                 hops, limits::synthesized_hops));
+}
+
 /// Bandwidths that are this close leave the choice to other things.
 constexpr double nearly = 1.02;
 
@@ -31,6 +47,7 @@ Designer::Designer(const Fabric& fabric, Pattern pattern, int root, const Restra
       fabric_(restraint.peers < fabric.ranks() ? fabric.thinned(restraint.peers) : fabric),
       roots_(has_root(pattern) ? std::vector{root} : fabric.all_ranks()) {
   if (pattern == Pattern::alltoall) {
+    require_few_hops(fabric_);
     large_.push_back(priced_paths());
     return;
   }

@@ -1,3 +1,4 @@
+#include <tutti/compiler/schedule/targets.h>
 #include <tutti/programs/synthesis/designer.h>
 #include <tutti/programs/synthesis/search.h>
 #include <tutti/programs/synthesis/synthesize.h>
@@ -12,13 +13,13 @@ namespace {
 
 using namespace synthesis;
 
-const Topology& checked(const Topology& topology, const Goal& goal) {
+Goal checked(const Goal& goal, const Topology& topology) {
   if (!can_synthesize(goal.pattern))
     throw UsageError(
         fmt::format("there is no synthesis for {}", name(goal.pattern)),
         "it makes allgather, reducescatter, allreduce, broadcast, reduce and alltoall");
   goal.check(topology);
-  return topology;
+  return goal;
 }
 
 /// Takes away what a design that did not fit has too much of. Says whether there was any.
@@ -50,6 +51,17 @@ Designer fitting_designer(const Topology& topology, const Fabric& fabric, const 
   }
 }
 
+/// Reductions into one chunk take turns, and with very many peers too few slices are affordable to
+/// hide that. Fewer peers can then be faster, though they leave links idle.
+std::optional<Designer> sparser_designer(const Designer& dense, const Fabric& fabric,
+                                         const Goal& goal, Restraint restraint) {
+  constexpr int many_peers = 48;
+  const Design& design = dense.for_large_messages().front();
+  if (design.up.empty() || Burden(design, fabric).most_peers <= many_peers) return std::nullopt;
+  restraint.peers = 16;
+  return Designer(fabric, goal.pattern, goal.root, restraint);
+}
+
 }  // namespace
 
 struct Synthesizer::State {
@@ -58,16 +70,18 @@ struct Synthesizer::State {
   Restraint restraint;
   Fabric fabric{topology};
   Designer designer = fitting_designer(topology, fabric, goal, restraint);
+  std::optional<Designer> sparser = sparser_designer(designer, fabric, goal, restraint);
 };
 
 Synthesizer::Synthesizer(const Topology& topology, const Goal& goal, Chunks chunks)
     : state_(std::make_unique<const State>(State{
-          checked(topology, goal), goal, {.powers_of_two = chunks == Chunks::powers_of_two}})) {}
+          topology, checked(goal, topology), {.powers_of_two = chunks == Chunks::powers_of_two}})) {
+}
 
 Synthesizer::~Synthesizer() = default;
 
 Candidate Synthesizer::best_for(std::optional<std::int64_t> bytes) const {
-  const auto& [topology, goal, restraint, fabric, designer] = *state_;
+  const auto& [topology, goal, restraint, fabric, designer, sparser] = *state_;
   Search search(topology, fabric, goal, bytes.value_or(large_message_bytes));
   std::vector protocols{goal.options.protocol.value_or(Protocol::simple)};
   if (bytes && !goal.options.protocol) {
@@ -81,6 +95,9 @@ Candidate Synthesizer::best_for(std::optional<std::int64_t> bytes) const {
   for (const Protocol protocol : protocols)
     for (const std::span<const Design> designs : {bytes ? large : large.first(1), {others}})
       for (const Design& design : designs) search.enter(design, protocol);
+  if (sparser)
+    search.enter(sparser->for_large_messages().front(),
+                 goal.options.protocol.value_or(Protocol::simple));
   search.refine(/*slack=*/bytes ? 1.02 : 1.08);
   return std::move(search).winner();
 }

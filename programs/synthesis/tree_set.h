@@ -13,7 +13,6 @@ class TreeSet {
  public:
   explicit TreeSet(int trees) : words_((trees + word_bits - 1) / word_bits) {}
 
-  bool has(int tree) const { return (words_[tree / word_bits] & bit_of(tree)) != 0; }
   void add(int tree) { words_[tree / word_bits] |= bit_of(tree); }
   void remove(int tree) { words_[tree / word_bits] &= ~bit_of(tree); }
 

@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <exception>
 #include <future>
 #include <limits>
 #include <set>
@@ -56,7 +55,7 @@ class Tuner {
     if (can_synthesize(goal_.pattern)) try_synthesis();
     for (const ProgramEntry& entry : all_programs())
       if (entry.name.starts_with(fmt::format("{}_", name(goal_.pattern)))) try_program(entry);
-    if (recipes_.empty()) std::rethrow_exception(refusal_);
+    if (recipes_.empty()) refuse();
 
     report("choosing");
     const std::vector<Candidate> finalists = compile_finalists();
@@ -95,6 +94,14 @@ class Tuner {
     if (progress_) progress_(activity);
   }
 
+  [[noreturn]] void refuse() const {
+    throw ProgramError(
+        Diagnostic{.message = fmt::format("no library program {}for {} runs on {}",
+                                          can_synthesize(goal_.pattern) ? "and no synthesis " : "",
+                                          name(goal_.pattern), topology_.name()),
+                   .notes = {{.message = "the last that was tried: " + refusal_}}});
+  }
+
   /// A fault in the options would otherwise pass for one of each candidate.
   void refuse_what_cannot_compile() const {
     if (goal_.pattern == Pattern::custom)
@@ -124,8 +131,8 @@ class Tuner {
         }
         race(searches.front().get(), /*is_library=*/false);
       }
-    } catch (const ProgramError&) {
-      refusal_ = std::current_exception();
+    } catch (const ProgramError& error) {
+      refusal_ = error.diagnostics()[0].message;
     }
   }
 
@@ -138,8 +145,8 @@ class Tuner {
     try {
       const auto program = std::make_shared<const Program>(entry.record(topology_, settings));
       if (program->collective().in_place() == goal_.in_place) try_options(entry.name, program);
-    } catch (const ProgramError&) {
-      refusal_ = std::current_exception();
+    } catch (const ProgramError& error) {
+      refusal_ = error.diagnostics()[0].message;
     }
   }
 
@@ -237,7 +244,7 @@ class Tuner {
   std::vector<Recipe> recipes_;  // all that were tried; their schedules would fill the memory
   std::vector<Record> best_;     // by size
   std::vector<Record> library_;
-  std::exception_ptr refusal_;
+  std::string refusal_;
 };
 
 }  // namespace

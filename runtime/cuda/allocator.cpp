@@ -22,11 +22,11 @@ class GpuAllocator final : public Allocator {
   explicit GpuAllocator(Gpu gpu) : gpu_(gpu) {}
 
   Owned allocate(std::size_t bytes) override {
-    const Owned memory = gpu_.allocate(bytes);
+    Owned memory = gpu_.allocate(bytes);
     const auto start = reinterpret_cast<std::uintptr_t>(memory.get());
     const std::uintptr_t end = start + bytes;
     if (bytes == 0) return memory;
-    const std::shared_ptr<Allocations> all = allocations();
+    const std::shared_ptr<Allocations>& all = allocations();
     Owned listed(memory.get(), [memory, end, all](std::byte*) {
       const std::scoped_lock lock(all->mutex);
       all->starts.erase(end);

@@ -16,7 +16,7 @@ namespace tutti::cuda {
 /// registers.
 struct Desk {
   Station station;  ///< An acquire empties the first-level cache, so it would be fetched anew.
-  Route route;      ///< Of the step at hand.
+  Flow flow;        ///< Of the step at hand.
 };
 
 template <class Block>

@@ -21,9 +21,9 @@ class LowLatency : public Fifos<Block> {
   }
   TUTTI_DEVICE bool await_room(const Step& step) const { return this->await_slot(step); }
 
-  /// By one lane, while others wait. The messages are no ranges, and stay out of the route.
+  /// By one lane, while others wait. The messages are no ranges, and stay out of the flow.
   TUTTI_DEVICE void prepare(const Pass& pass, const Step& step) const {
-    block_.desk().route = pass.route(step.command, {}, {});
+    block_.desk().flow = pass.flow(step.command, {}, {});
   }
 
   /// By all lanes. False on one that gave up waiting.
@@ -33,8 +33,8 @@ class LowLatency : public Fifos<Block> {
     if (sends(type) && block_.lane() == 0)
       block_.store_relaxed(this->stamp_of(station_.out, sent_), stamp(sent_, job_.signature()));
 
-    const Route& route = block_.desk().route;
-    const auto bytes = static_cast<unsigned>(route.bytes);
+    const Flow& flow = block_.desk().flow;
+    const auto bytes = static_cast<unsigned>(flow.bytes);
     const unsigned per_chunk = (bytes + line_bytes - 1) / line_bytes;
     const unsigned lines = command.count * per_chunk;
     for (unsigned line = block_.lane(); line < lines; line += block_.lanes()) {
@@ -42,13 +42,13 @@ class LowLatency : public Fifos<Block> {
       const unsigned at = line % per_chunk * line_bytes;
       const Stretch stretch{pass, chunk, at, std::min(bytes - at, unsigned{line_bytes})};
       // The local loads go first, and are under way while it waits.
-      const Word operand = reduces(type) ? stretch.gather(route.operand) : 0;
-      Word result = receives(type) ? 0 : stretch.gather(route.from);
+      const Word operand = reduces(type) ? stretch.gather(flow.operand) : 0;
+      Word result = receives(type) ? 0 : stretch.gather(flow.from);
       if (receives(type) && !receive(step, line, result)) return false;
       if (reduces(type))
         result = word_of(combine(job_.call.type, job_.call.op, pack_of(result), pack_of(operand)));
       if (sends(type)) send(line, result);
-      if (writes_dst(type)) stretch.scatter(route.to, result);
+      if (writes_dst(type)) stretch.scatter(flow.to, result);
     }
     if (sends(type)) sweep(lines);
     return true;

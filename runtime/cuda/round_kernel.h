@@ -47,10 +47,10 @@ TUTTI_DEVICE void run_round(const RoundLaunch& launch, Block& block) {
     block.all(true);
     if (block.lane() == 0) {
       sign(launch, step, block);
-      block.desk().route = pass.route(command, chunks_at(step.received), chunks_at(step.sent));
+      block.desk().flow = pass.flow(command, chunks_at(step.received), chunks_at(step.sent));
     }
     block.all(true);
-    pass.for_each_transfer(block.desk().route,
+    pass.for_each_transfer(block.desk().flow,
                            [&](const Transfer& transfer) { mover.move(transfer); });
   }
 

@@ -50,12 +50,12 @@ class Simple : public Fifos<Block> {
       sent = step.sends_directly && allows_direct(pass, station_.out)
                  ? far_range(pass, step.far_dst)
                  : pass.side_by_side(this->slot(station_.out, this->sent_));
-    block_.desk().route = pass.route(command, received, sent);
+    block_.desk().flow = pass.flow(command, received, sent);
   }
 
   /// By all lanes.
   TUTTI_DEVICE bool move(const Pass& pass, const Step&, const Mover& mover) const {
-    pass.for_each_transfer(block_.desk().route,
+    pass.for_each_transfer(block_.desk().flow,
                            [&](const Transfer& transfer) { mover.move(transfer); });
     return true;
   }

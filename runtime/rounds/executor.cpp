@@ -28,8 +28,7 @@ class RoundsExecutor final : public Executor {
       for (const Round& round : rounds_.list) {
         for (const auto& [step, number, received, sent] : round.steps) {
           pass.for_each_transfer(
-              pass.route(step, pass.workspace(offset_of(received)),
-                         pass.workspace(offset_of(sent))),
+              pass.flow(step, pass.workspace(offset_of(received)), pass.workspace(offset_of(sent))),
               [&](const Transfer& transfer) { mover.move(transfer, /*streams=*/false); });
         }
         exchange(pass, round);

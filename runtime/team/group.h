@@ -8,6 +8,7 @@
 
 #include <tutti/dsl/error.h>
 #include <tutti/runtime/team/board.h>
+#include <tutti/runtime/team/seconds.h>
 #include <tutti/runtime/team/segment.h>
 
 #include <chrono>
@@ -17,8 +18,6 @@
 #include <vector>
 
 namespace tutti {
-
-using Seconds = std::chrono::duration<double>;
 
 class Group {
  public:

@@ -5,14 +5,13 @@
 #include <tutti/runtime/communicator.h>
 #include <tutti/runtime/executor.h>
 #include <tutti/runtime/team/call_record.h>
+#include <tutti/runtime/team/seconds.h>
 
 #include <exception>
 #include <span>
 #include <vector>
 
 namespace tutti {
-
-using Seconds = std::chrono::duration<double>;
 
 class PlanPool;
 

@@ -19,11 +19,11 @@ int usable_cores() {
 }
 
 void Communicator::threads(int ranks, const std::function<void(Communicator&)>& body,
-                           const CommunicatorOptions& wishes) {
-  check_options(ranks, wishes);
-  require_no_mpi(wishes);
-  const CommunicatorOptions options = spread_over_gpus(wishes);
-  const auto team = std::make_shared<SharedTeam>(ranks, options, ranks <= usable_cores());
+                           const CommunicatorOptions& options) {
+  check_options(ranks, options);
+  require_no_mpi(options);
+  const CommunicatorOptions settled = spread_over_gpus(options);
+  const auto team = std::make_shared<SharedTeam>(ranks, settled, ranks <= usable_cores());
 
   // It is kept before the rank leaves, so the cause comes before the lost peers that it causes.
   std::mutex mutex;
@@ -35,7 +35,7 @@ void Communicator::threads(int ranks, const std::function<void(Communicator&)>& 
   const auto be = [&](int rank) {
     std::optional<Communicator> communicator;
     try {
-      body(communicator.emplace(with_backend(team, rank, options), rank));
+      body(communicator.emplace(with_backend(team, rank, settled), rank));
     } catch (...) {
       keep(std::current_exception());
     }

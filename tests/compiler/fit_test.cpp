@@ -1,3 +1,4 @@
+#include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/schedules.h>

@@ -1,3 +1,4 @@
+#include <tutti/compiler/schedule/schedule.h>
 #include <tutti/dsl/chunk_graph.h>
 #include <tutti/programs/registry.h>
 #include <tutti/tests/support/schedules.h>
@@ -110,13 +111,6 @@ TEST_CASE("only in place does an alltoall need scratch, and a ring never does") 
   CHECK(scratch("alltoall_direct", "in_place=true") == 5);
   CHECK(scratch("reducescatter_ring", "in_place=false") == 0);
   CHECK(scratch("reducescatter_ring", "in_place=true") == 0);
-}
-
-TEST_CASE("every standard collective has a default program") {
-  for (int number = 0; number < static_cast<int>(Pattern::custom); ++number) {
-    const auto pattern = static_cast<Pattern>(number);
-    CHECK(default_program(pattern).record(full(2)).collective().pattern() == pattern);
-  }
 }
 
 TEST_CASE("parameters are checked against their declarations") {

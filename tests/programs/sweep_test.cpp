@@ -38,8 +38,8 @@ void require_right(const ProgramEntry& entry, const Topology& topology,
                      name(options.target.value_or(Target::tutti))));
     const VerifiedSchedule verified = compile(entry.record(topology, settings), topology, options);
     for (const Finding& warning : verified.verdict().warnings) {
-      CHECK(warning.kind != Kind::reduction_order);
-      CHECK(warning.kind != Kind::overwrites_input);
+      CHECK(warning.kind != FindingKind::reduction_order);
+      CHECK(warning.kind != FindingKind::overwrites_input);
     }
     CHECK(run_seeded(verified, {{DataType::f32, Op::sum, 101}, {DataType::i64, Op::avg, 3}}) == "");
   }

@@ -117,6 +117,7 @@ TEST_CASE("a call picks among loaded schedules by collective, root, placement an
       comm.call(pattern, data, output, options);
       require(output == Ints(count, pattern == Pattern::allreduce ? 3 : 1), "result");
       const Choice choice = comm.choice(pattern, data, output, options);
+      require(choice.is_built_in == choice.reason.starts_with("it is built in"), "is_built_in");
       return replaced(choice.schedule + ": " + choice.reason, folder.path() + "/", "");
     };
     require_in(choose(Pattern::allreduce, 255, {}), "a.xml: it was loaded for sizes from 0");

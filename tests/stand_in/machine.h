@@ -77,6 +77,6 @@ Machine& machine();
 int& current_gpu();
 
 /// Checks a launch against the machine, and gives the work that runs it.
-Stream::Work prepare_kernel(const void* kernel, int blocks, int lanes, const void* argument);
+Stream::Work prepare_kernel(const void* address, int blocks, int lanes, const void* argument);
 
 }  // namespace tutti::stand_in

@@ -42,10 +42,10 @@ void* map(Allocation allocation) {
 
 cudaError_t allocate(Kind kind, void** address, std::size_t bytes) {
   if (bytes > std::size_t{16} << 30) return cudaErrorMemoryAllocation;
-  Allocation allocation{.kind = kind,
-                        .gpu = current_gpu(),
-                        .bytes = bytes,
-                        .file = ::memfd_create("stand-in", MFD_CLOEXEC)};
+  const Allocation allocation{.kind = kind,
+                              .gpu = current_gpu(),
+                              .bytes = bytes,
+                              .file = ::memfd_create("stand-in", MFD_CLOEXEC)};
   if (::ftruncate(allocation.file, static_cast<off_t>(file_bytes(allocation))) != 0)
     return cudaErrorMemoryAllocation;
   *address = map(allocation);

@@ -35,12 +35,16 @@ enum class Bug : std::uint8_t {
   second_flag,
 };
 
+/// Few blocks can be large, which keeps the stripes few.
+constexpr int usual_resident_blocks(int lanes) { return lanes < 512 ? 512 : 3; }
+constexpr bool all_have_peer_access(int, int) { return true; }
+
 struct Settings {
   int gpus = 8;
   bool has_driver = true;
-  /// Of each GPU's two multiprocessors. By default few blocks are large, which keeps stripes few.
-  std::function<int(int lanes)> resident_blocks = [](int size) { return size < 512 ? 512 : 3; };
-  std::function<bool(int gpu, int peer)> has_peer_access = [](int, int) { return true; };
+  /// Of each GPU's two multiprocessors.
+  std::function<int(int lanes)> resident_blocks = usual_resident_blocks;
+  std::function<bool(int gpu, int peer)> has_peer_access = all_have_peer_access;
   bool drops_peer_writes = false;
 
   int lanes = 3;                    ///< That a block really has, whatever the launch asks.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/compiler/compile.h>
+#include <tutti/compiler/verify/verify.h>
 #include <tutti/dsl/tensor/reshard.h>
 
 #include <string>

@@ -92,6 +92,13 @@ TEST_CASE("bad usage exits 2, with the cause") {
       {{"run", "x.xml", "--dtype", "f33"}, "unknown data type 'f33'\nhelp: did you mean 'f32'?"},
       {{"run", "x.xml", "--timeout", "0"}, "--timeout: '0' is not a number above 0"},
       {{"bench", "allreduce", "-b", "2M", "-e", "1M"}, "-b is 2 MiB, which is above -e, 1 MiB"},
+      {{"bench", "allreduse"}, "did you mean 'allreduce'?"},
+      {{"bench", "x.xml", "--topology", "ndv2"}, "so it takes no topology"},
+      {{"compile", "broadcast_tree", "--root", "1"}, "here it is a parameter: root=R"},
+      {{"synthesize", "allgather", "--bytes", "64M", "--max-bytes", "1M"},
+       "--bytes is outside the sizes"},
+      {{"synthesize", "alltoall", "--topology", "ring:256"},
+       "takes 4194304 hops, past the limit of 1048576"},
       {{"bench", "allreduce", "-f", "1"}, "-f must be at least 1.01, not 1"},
   };
   for (const auto& [arguments, cause] : mistakes) {

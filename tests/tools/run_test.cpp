@@ -90,6 +90,13 @@ TEST_CASE("a short soak gets every result right") {
   CHECK(exit.out == Containing("2000 calls right"));
 }
 
+TEST_CASE("bench has a program for every standard collective") {
+  for (const std::string_view collective : std::span(pattern_names).first(pattern_names.size() - 1))
+    CHECK(Shell()
+              .tutti({"bench", std::string(collective), "--topology", "ring:2", "-e", "8"})
+              .status == 0);
+}
+
 TEST_CASE("bench has a row for each size") {
   const Shell shell;
   const auto rows = nlohmann::json::parse(shell

@@ -47,6 +47,18 @@ TEST_CASE("simulate gives its figures as JSON, and a trace of every step and mes
   for (const auto& message : flights) CHECK(message.second == doctest::Approx(1 + 3.4));
 }
 
+TEST_CASE("no command writes over its own input") {
+  const Shell shell;
+  shell.tutti({"compile", "allgather_direct", "-o", "x.xml"});
+  shell.write("t.json", shell.tutti({"topology", "full:8", "--json"}).out);
+  shell.write("my.cpp", "");
+  for (const char* line :
+       {"view x.xml -o ./x.xml", "simulate x.xml --bytes 1M --trace x.xml",
+        "synthesize allgather --topology t.json -o t.json", "compile my.cpp -o my.cpp",
+        "reshard --shape 8 --mesh 8 --from R --topology t.json -o t.json"})
+    CHECK(shell.script(std::string("tutti ") + line).out == Containing("which is an input"));
+}
+
 TEST_CASE("simulate refuses what it cannot play, and then writes no trace") {
   const Shell shell;
   shell.tutti({"compile", "allgather_direct", "-o", "d.xml"});

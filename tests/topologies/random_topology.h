@@ -22,10 +22,10 @@ inline Topology random_topology(Random& random, int most_ranks, int most_switche
   if (random.one_in(2)) {
     plan.nodes.resize(2);
     for (int rank = 0; rank < plan.ranks; ++rank) plan.nodes[rank % 2].push_back(rank);
-    if (random.one_in(2)) plan.mesh = Link{.bandwidth = 3};
+    if (random.one_in(2)) plan.all_pairs = Link{.bandwidth = 3};
   }
   std::erase_if(plan.links, [&](const Link& link) {
-    return plan.mesh && link.from < plan.ranks && link.to < plan.ranks &&
+    return plan.all_pairs && link.from < plan.ranks && link.to < plan.ranks &&
            link.from % 2 == link.to % 2;
   });
   return Topology(plan);

@@ -1,5 +1,6 @@
 #include <tutti/tests/topologies/random_topology.h>
 #include <tutti/topologies/catalog.h>
+#include <tutti/topologies/explain.h>
 #include <tutti/topologies/routes.h>
 
 #include <algorithm>

@@ -6,6 +6,7 @@
 // sizes take turns, so that a slow spell of the machine hits them alike.
 #include <tutti/compiler/compile.h>
 #include <tutti/compiler/schedule/xml.h>
+#include <tutti/compiler/verify/verify.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/programs/registry.h>
 #include <tutti/runtime/data/timing.h>

@@ -14,6 +14,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 
 namespace tutti::cli {
 namespace {
@@ -34,11 +35,29 @@ struct Subject {
   std::optional<VerifiedSchedule> schedule{};
 };
 
+/// Where not all ranks are linked, and so the communicator's own choice would not run.
+const ProgramEntry& default_program(Pattern pattern) {
+  // By Pattern.
+  constexpr std::array<std::string_view, pattern_names.size() - 1> programs{
+      "allreduce_ring",     "broadcast_tree",  "reduce_tree",   "allgather_ring",
+      "reducescatter_ring", "alltoall_direct", "gather_direct", "scatter_direct"};
+  if (pattern == Pattern::custom)
+    throw UsageError("there is no built-in program for a custom collective",
+                     "name a schedule's file");
+  return find_program(programs[static_cast<int>(pattern)]);
+}
+
 /// Anything but a collective's name is a file.
 Subject find_subject(const BenchArguments& arguments, std::optional<bool> in_place,
                      const Launch& launch) {
   const std::optional<Pattern> pattern = find_pattern(arguments.subject);
   if (!pattern) {
+    if (arguments.subject.find_first_of("./") == std::string::npos &&
+        !std::filesystem::exists(arguments.subject))
+      pattern_named(arguments.subject);
+    if (arguments.topology != TopologyArguments{.name = ""})
+      throw UsageError("a schedule's file has its own ranks, so it takes no topology",
+                       "`tutti simulate` predicts its time on one");
     const VerifiedSchedule schedule = VerifiedSchedule::load(arguments.subject);
     return {schedule.collective(in_place.value_or(schedule.schedule().in_place)), schedule};
   }
@@ -49,7 +68,7 @@ Subject find_subject(const BenchArguments& arguments, std::optional<bool> in_pla
   std::vector<std::string> settings;
   if (in_place) settings.push_back(fmt::format("in_place={}", *in_place));
   const Program program = default_program(*pattern).record(topology, settings);
-  if (!topology.blueprint().mesh || topology.nodes().size() > 1)
+  if (!topology.blueprint().all_pairs || topology.nodes().size() > 1)
     return {program.collective(), compile(program, topology)};
   Shape shape = program.collective().shape();
   shape.chunks = 1;
@@ -156,7 +175,7 @@ Json to_json(const std::vector<Row>& rows, const Collective& collective, Backend
   Json list = Json::array();
   for (const Row& row : rows) {
     Json& object = list.emplace_back(Json{{"bytes", row.bytes},
-                                          {"count", row.workload.part_count},
+                                          {"part_count", row.workload.part_count},
                                           {"time_us", row.own.microseconds},
                                           {"algbw", row.algbw()},
                                           {"busbw", row.algbw() * bus_factor(collective)},

@@ -30,6 +30,8 @@ struct TopologyArguments {
   Flag network_bandwidth{};
   Flag link_bandwidth{};
   Flag nvswitch{};
+
+  bool operator==(const TopologyArguments&) const = default;
 };
 
 struct TopologyCommandArguments {

@@ -63,6 +63,7 @@ class Job {
 }  // namespace
 
 Status compile_command(const CompileArguments& arguments) {
+  require_apart(arguments.output.file, {arguments.program, arguments.topology.name});
   if (names_file(arguments.program)) {
     Job job(arguments);
     return with_user_program(

@@ -9,6 +9,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <filesystem>
 #include <utility>
 
 namespace tutti::cli {
@@ -53,6 +54,29 @@ double positive_flag(std::string_view name, std::string_view text) {
   if (error != std::errc() || end != text.end() || !std::isfinite(number) || number <= 0)
     throw UsageError(fmt::format("{}: '{}' is not a number above 0", name, text));
   return number;
+}
+
+void require_apart(const Flag& output, std::initializer_list<std::string_view> inputs) {
+  std::error_code absent;
+  for (const std::string_view input : inputs)
+    if (output && std::filesystem::is_regular_file(input, absent) &&
+        std::filesystem::equivalent(*output, input, absent))
+      throw UsageError(fmt::format("the output would replace {}, which is an input", input));
+}
+
+Pattern pattern_named(std::string_view text) {
+  if (const std::optional<Pattern> pattern = find_pattern(text)) return *pattern;
+  throw UsageError(fmt::format("unknown collective '{}'", text), suggest(pattern_names, text));
+}
+
+Topology topology_of(TopologyArguments arguments, int ranks) {
+  if (!arguments.name.empty()) return topology_of(arguments);
+  const int nodes = std::max(integer_flag("--nodes", arguments.nodes).value_or(1), 1);
+  if (ranks % nodes != 0)
+    throw UsageError(fmt::format("{} do not divide among {} nodes", counted(ranks, "rank"), nodes),
+                     "name each node's machine with --topology");
+  arguments.name = fmt::format("full:{}", std::clamp(ranks / nodes, 1, limits::ranks));
+  return topology_of(arguments);
 }
 
 Topology topology_of(const TopologyArguments& arguments) {

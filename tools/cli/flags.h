@@ -15,7 +15,15 @@ std::optional<std::int64_t> size_flag(std::string_view name, const Flag& text);
 std::optional<Target> target_flag(const Flag& text);
 double positive_flag(std::string_view name, std::string_view text);
 
+/// Refuses an output that would replace one of the command's own inputs.
+void require_apart(const Flag& output, std::initializer_list<std::string_view> inputs);
+
+Pattern pattern_named(std::string_view text);
+
 Topology topology_of(const TopologyArguments& arguments);
+
+/// With no name it is `full:N` with so many ranks in all, which any nodes share.
+Topology topology_of(TopologyArguments arguments, int ranks);
 
 struct RuntimeSettings {
   explicit RuntimeSettings(const RuntimeArguments& arguments, bool prefers_gpus = false);

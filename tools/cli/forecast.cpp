@@ -21,13 +21,6 @@ std::string with_share(double algbw, std::optional<double> bound) {
 
 }  // namespace
 
-Topology topology_for(const Schedule& schedule, TopologyArguments arguments) {
-  if (!arguments.name.empty()) return topology_of(arguments);
-  const int nodes = std::max(integer_flag("--nodes", arguments.nodes).value_or(1), 1);
-  arguments.name = fmt::format("full:{}", std::clamp(schedule.ranks / nodes, 1, limits::ranks));
-  return topology_of(arguments);
-}
-
 CostModel model_of(const ModelArguments& arguments, const Flag& target) {
   CostModel model{.target = target_flag(target).value_or(Target::tutti)};
   if (const Flag& text = arguments.block_bandwidth) {
@@ -41,17 +34,13 @@ CostModel model_of(const ModelArguments& arguments, const Flag& target) {
 }
 
 Goal goal_of(const GoalArguments& arguments, const Topology& topology) {
-  const auto pattern = find_pattern(arguments.collective);
-  if (!pattern)
-    throw UsageError(
-        fmt::format("unknown collective '{}'", arguments.collective),
-        suggest(std::span(pattern_names).first(pattern_names.size() - 1), arguments.collective));
+  const Pattern pattern = pattern_named(arguments.collective);
   std::vector parameters{
       in_place_parameter(pattern == Pattern::allreduce || pattern == Pattern::broadcast)};
-  if (has_root(*pattern)) parameters.push_back(root_parameter());
+  if (has_root(pattern)) parameters.push_back(root_parameter());
   const Params params(parameters, arguments.settings);
-  return {.pattern = *pattern,
-          .root = has_root(*pattern) ? params.root(topology.ranks()) : 0,
+  return {.pattern = pattern,
+          .root = has_root(pattern) ? params.root(topology.ranks()) : 0,
           .in_place = params.in_place(),
           .options = options_of(arguments.output),
           .block_bandwidth = model_of(arguments.model, {}).block_bandwidth};
@@ -67,7 +56,7 @@ std::optional<double> bound_algbw(const Topology& topology,
 
 bool is_listable(const Topology& topology) {
   std::int64_t links = std::ssize(topology.blueprint().links);
-  if (topology.blueprint().mesh)
+  if (topology.blueprint().all_pairs)
     for (const std::vector<int>& node : topology.nodes())
       links += std::ssize(node) * (std::ssize(node) - 1);
   return links <= limits::links;

@@ -11,9 +11,6 @@
 
 namespace tutti::cli {
 
-/// With no name, it is `full:N` with the schedule's ranks.
-Topology topology_for(const Schedule& schedule, TopologyArguments arguments);
-
 CostModel model_of(const ModelArguments& arguments, const Flag& target);
 
 Goal goal_of(const GoalArguments& arguments, const Topology& topology);

@@ -8,6 +8,10 @@
 namespace tutti::cli {
 namespace {
 
+std::string value_text(const Parameter& parameter) {
+  return std::visit([](auto value) { return fmt::format("{}", value); }, parameter.value);
+}
+
 Json to_json(const ProgramEntry& program) {
   Json parameters = Json::array();
   for (const Parameter& parameter : program.parameters)

@@ -3,6 +3,7 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/commands.h>
 #include <tutti/tools/cli/console.h>
+#include <tutti/tools/cli/examples.h>
 
 #include <CLI/CLI.hpp>
 
@@ -22,6 +23,8 @@ class CommandLine {
  public:
   CommandLine() {
     app_.require_subcommand(0, 1);
+    app_.set_version_flag("--version", "tutti " TUTTI_VERSION, "Print the version");
+    app_.footer("`tutti COMMAND --help` has each one's flags, and examples.");
     add_list();
     add_compile();
     add_verify();
@@ -39,6 +42,9 @@ class CommandLine {
   Status run(int argc, char** argv) {
     try {
       app_.parse(argc, argv);
+    } catch (const CLI::CallForVersion&) {
+      print_result(app_.version() + "\n");
+      return Status::fine;
     } catch (const CLI::Success&) {
       print_result(app_.help());
       return Status::fine;
@@ -57,6 +63,7 @@ class CommandLine {
                                        Status (*command)(const Arguments&)) {
     const auto arguments = std::make_shared<Arguments>();
     CLI::App* app = app_.add_subcommand(name, summary)->ignore_case();
+    app->footer(examples_of(name));
     app->callback([=, this] { chosen_ = [=] { return command(*arguments); }; });
     return {*app, *arguments};
   }
@@ -271,9 +278,9 @@ class CommandLine {
     app.add_option("schedule", arguments.subject, "MSCCL XML, or a collective's name")
         ->type_name("")
         ->required();
-    option(app, "-b,--min-bytes", "SIZE", arguments.min_bytes, "The first size");
-    option(app, "-e,--max-bytes", "SIZE", arguments.max_bytes, "The last");
-    option(app, "-f,--factor", "F", arguments.factor, "From each size to the next");
+    option(app, "-b", "SIZE", arguments.min_bytes, "The first size");
+    option(app, "-e", "SIZE", arguments.max_bytes, "The last");
+    option(app, "-f", "F", arguments.factor, "From each size to the next");
     option(app, "--topology", "NAME", arguments.topology.name,
            "For a collective's name; full:8 by default, and under mpirun all processes");
     option(app, "--against", "PEER", arguments.against,
@@ -306,6 +313,11 @@ class CommandLine {
       for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
     }
     const std::string typed = leftovers[0].substr(0, leftovers[0].find('='));
+    if ((typed == "--root" || typed == "--in-place") &&
+        current().get_option_no_throw("parameters") != nullptr)
+      throw UsageError("unknown flag '" + typed + "'",
+                       typed == "--root" ? "here it is a parameter: root=R"
+                                         : "here it is a parameter: in_place=true");
     throw UsageError(std::string("unknown ") + (is_flag ? "flag" : "command") + " '" + typed + "'",
                      suggest(std::vector<std::string_view>(names.begin(), names.end()), typed));
   }

@@ -27,18 +27,6 @@ Reshard read_reshard(const ReshardArguments& arguments) {
   return make_reshard(layout, changes);
 }
 
-/// With --nodes alone, the nodes share the ranks.
-Topology topology_for(const Reshard& reshard, TopologyArguments arguments) {
-  const int nodes = std::max(integer_flag("--nodes", arguments.nodes).value_or(1), 1);
-  if (!arguments.name.empty()) return topology_of(arguments);
-  if (reshard.end_rank() % nodes != 0)
-    throw UsageError(
-        fmt::format("{} do not divide among {} nodes", counted(reshard.end_rank(), "rank"), nodes),
-        "name each node's machine with --topology");
-  arguments.name = fmt::format("full:{}", reshard.end_rank() / nodes);
-  return topology_of(arguments);
-}
-
 Program plan(const Reshard& reshard, const Topology& topology) {
   keep_heap_on_huge_pages();
   const ProgressLine progress("planning the reshard");
@@ -65,8 +53,9 @@ void print_text(const Reshard& reshard, const Traffic& traffic) {
 }  // namespace
 
 Status reshard_command(const ReshardArguments& arguments) {
+  require_apart(arguments.output.file, {arguments.topology.name});
   const Reshard reshard = read_reshard(arguments);
-  const Topology topology = topology_for(reshard, arguments.topology);
+  const Topology topology = topology_of(arguments.topology, reshard.end_rank());
   ScheduleOutput output(arguments.output);
   const VerifiedSchedule verified = output.compile(plan(reshard, topology), topology, "reshard");
   const Traffic traffic = count_traffic(verified);

@@ -1,3 +1,4 @@
+#include <tutti/compiler/schedule/schedule.h>
 #include <tutti/compiler/schedule/standard_form.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
@@ -146,7 +147,7 @@ Status run_command(const RunArguments& arguments) {
   const Launch launch(settings.communicator);
   // The other warnings are about the MSCCL runtimes.
   for (const Finding& warning : schedule.verdict().warnings)
-    if (warning.kind == Kind::reduction_order && launch.speaks()) print_findings({warning});
+    if (warning.kind == FindingKind::reduction_order && launch.speaks()) print_findings({warning});
 
   Job job{
       .schedule = schedule,

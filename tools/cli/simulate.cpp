@@ -1,8 +1,10 @@
 #include <tutti/compiler/simulate/trace.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/forecast.h>
 #include <tutti/tools/cli/progress_line.h>
+#include <tutti/topologies/explain.h>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -34,7 +36,7 @@ Simulation simulate(const SimulateArguments& arguments, std::int64_t bytes) {
   const CostModel model = model_of(arguments.model, arguments.target);
   ProgressLine progress("reading " + arguments.file);
   const VerifiedSchedule verified = VerifiedSchedule::load(arguments.file);
-  Simulation result{verified, topology_for(verified.schedule(), arguments.model.topology)};
+  Simulation result{verified, topology_of(arguments.model.topology, verified.schedule().ranks)};
 
   progress.show("simulating " + arguments.file);
   const Simulator simulator(verified, result.topology, model);
@@ -148,6 +150,7 @@ Json to_json(const Simulation& simulation) {
 }  // namespace
 
 Status simulate_command(const SimulateArguments& arguments) {
+  require_apart(arguments.trace, {arguments.file, arguments.model.topology.name});
   const std::int64_t bytes = parse_size("--bytes", arguments.bytes);
   std::optional<OutputFile> trace;
   if (arguments.trace) trace.emplace(*arguments.trace);

@@ -51,6 +51,7 @@ bool is_held_by_routes(const Topology& topology, Pattern pattern, const Forecast
 }  // namespace
 
 Status synthesize_command(const SynthesizeArguments& arguments) {
+  require_apart(arguments.goal.output.file, {arguments.goal.model.topology.name});
   const Topology topology = topology_of(arguments.goal.model.topology);
   const std::optional<std::int64_t> bytes = size_flag("--bytes", arguments.bytes);
   Goal goal = goal_of(arguments.goal, topology);
@@ -58,6 +59,9 @@ Status synthesize_command(const SynthesizeArguments& arguments) {
   // The size that it is made for must be one that selects it.
   if (!goal.options.max_bytes && bytes >= large_message_bytes)
     goal.options.max_bytes = 2 * bytes.value_or(0);
+  if (bytes && (bytes < goal.options.min_bytes ||
+                (goal.options.max_bytes > 0 && bytes > goal.options.max_bytes)))
+    throw UsageError("--bytes is outside the sizes from --min-bytes to --max-bytes");
   ScheduleOutput output(arguments.goal.output);
   if (topology.ranks() > 16) keep_heap_on_huge_pages();
 

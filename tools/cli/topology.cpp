@@ -3,7 +3,7 @@
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/progress_line.h>
 #include <tutti/topologies/bounds.h>
-#include <tutti/topologies/routes.h>
+#include <tutti/topologies/explain.h>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

@@ -1,3 +1,4 @@
+#include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
@@ -177,7 +178,11 @@ Status tune_command(const GoalArguments& arguments) {
 
   const Tuning tuning = tune_aloud(topology, goal);
   folder.write(tuning);
-  if (goal.target() != Target::tutti) print_warnings(tuning);
+  if (goal.target() != Target::tutti) {
+    print_warnings(tuning);
+    print_message(
+        "a call whose count is no multiple of its file's chunks falls back to NCCL in silence");
+  }
   if (arguments.json)
     print_json(to_json(tuning, folder));
   else

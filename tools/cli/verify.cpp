@@ -22,12 +22,7 @@ struct Report {
 VerifyOptions read_options(const VerifyArguments& arguments) {
   VerifyOptions options{.root = integer_flag("--root", arguments.root),
                         .target = target_flag(arguments.target).value_or(Target::tutti)};
-  if (const Flag& text = arguments.collective) {
-    options.pattern = find_pattern(*text);
-    if (!options.pattern)
-      throw UsageError(fmt::format("unknown collective '{}'", *text),
-                       suggest(pattern_names, *text));
-  }
+  if (arguments.collective) options.pattern = pattern_named(*arguments.collective);
   return options;
 }
 
@@ -38,7 +33,7 @@ Report examine(const std::string& file, const VerifyOptions& options) {
   try {
     schedule = read_xml(file);
   } catch (const UsageError& error) {
-    return {{.errors = {{Kind::malformed, error.diagnostics()[0]}}}, Status::usage};
+    return {{.errors = {{FindingKind::malformed, error.diagnostics()[0]}}}, Status::usage};
   }
   progress.show("verifying " + file);
   Verdict verdict = verify(schedule, options);
@@ -65,7 +60,7 @@ Json to_json(const std::string& file, const Verdict& verdict) {
   object["runtimes"] = Json::object();
   for (const Loading& loading : verdict.loadings)
     object["runtimes"][std::string(name(loading.target))] = describe(loading);
-  if (!verdict.loadings.empty()) object["count_multiple"] = verdict.count_multiple;
+  object["count_multiple"] = verdict.loadings.empty() ? Json() : Json(verdict.count_multiple);
   object["errors"] = to_json(verdict.errors);
   object["warnings"] = to_json(verdict.warnings);
   return object;

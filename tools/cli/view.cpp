@@ -43,7 +43,7 @@ Verdict write_page(const ViewArguments& arguments) {
   ProgressLine progress("reading " + arguments.file);
   const Schedule schedule = read_xml(arguments.file);
   require_viewable(schedule);
-  const Topology topology = topology_for(schedule, arguments.model.topology);
+  const Topology topology = topology_of(arguments.model.topology, schedule.ranks);
   Verdict verdict = verify(schedule, {.target = model.target});
 
   progress.show("simulating " + arguments.file);
@@ -59,6 +59,7 @@ Verdict write_page(const ViewArguments& arguments) {
 }  // namespace
 
 Status view_command(const ViewArguments& arguments) {
+  require_apart(arguments.page, {arguments.file, arguments.model.topology.name});
   const Verdict verdict = write_page(arguments);
   print_message(fmt::format(
       "{}: shows {}, {}", arguments.page, arguments.file,

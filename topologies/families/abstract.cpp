@@ -5,7 +5,7 @@
 
 namespace tutti::families {
 
-Server full(int ranks) { return with_own_cards({.ranks = ranks, .mesh = nvlink}); }
+Server full(int ranks) { return with_own_cards({.ranks = ranks, .all_pairs = nvlink}); }
 
 Server line(int ranks) {
   Blueprint plan{.ranks = ranks};

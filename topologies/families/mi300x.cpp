@@ -5,7 +5,7 @@ namespace tutti::families {
 
 Server mi300x() {
   return with_own_cards(
-      {.name = "mi300x", .ranks = 8, .mesh = Link{.bandwidth = 64, .latency = 0.7}}, 50);
+      {.name = "mi300x", .ranks = 8, .all_pairs = Link{.bandwidth = 64, .latency = 0.7}}, 50);
 }
 
 }  // namespace tutti::families

@@ -1,9 +1,9 @@
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/topologies/explain.h>
 #include <tutti/topologies/readers/json_document.h>
 #include <tutti/topologies/readers/readers.h>
-#include <tutti/topologies/routes.h>
 
 #include <fmt/core.h>
 

@@ -80,7 +80,7 @@ class BoxChecker {
   };
 
   void fail(int line, std::string message) {
-    findings_.error(Kind::malformed, line, std::move(message));
+    findings_.error(FindingKind::malformed, line, std::move(message));
   }
 
   void check_bounds(int rank, std::string_view buffer, std::span<const BoxTable::Entry> entries,
@@ -193,7 +193,7 @@ class BoxChecker {
   }
 
   void blame(int rank, int part, const std::string& fault, std::vector<Note> notes = {}) {
-    findings_.add(Kind::wrong_result,
+    findings_.add(FindingKind::wrong_result,
                   {.place = findings_.at(table_.ranks[rank].outputs[part].line),
                    .message = fmt::format("output box {} of rank {} {}", part, rank, fault),
                    .notes = std::move(notes)});

@@ -32,7 +32,7 @@ std::vector<std::int64_t> find_loads(const Wiring& wiring, const Cells& cells,
   for (const int node : order) {
     const Step& step = wiring.step(node);
     const auto fail = [&](const std::string& fault) {
-      findings.error(Kind::malformed, step.line, wiring.describe(node) + fault);
+      findings.error(FindingKind::malformed, step.line, wiring.describe(node) + fault);
     };
     if (step.count > 1) fail(" covers several boxes, but in a reshard cnt is 1");
     const Touch touch = cells.touched_by(wiring, node);

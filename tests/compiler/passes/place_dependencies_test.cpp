@@ -18,7 +18,7 @@ TEST_CASE("place_dependencies leaves none that could go") {
           const auto after = std::exchange(step.after, std::nullopt);
           const Verdict verdict = verify(schedule);
           REQUIRE(!verdict.ok());
-          REQUIRE(verdict.errors[0].kind == Kind::race);
+          REQUIRE(verdict.errors[0].kind == FindingKind::race);
           step.after = after;
         }
   }

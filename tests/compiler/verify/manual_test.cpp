@@ -16,7 +16,7 @@ TEST_CASE("each example in the verifier's manual gets the diagnostic that stands
     at = page.find("```", start) + 3;
     return page.substr(start, at - 3 - start);
   };
-  std::set<Kind> kinds;
+  std::set<FindingKind> kinds;
   while (page.find("```xml\n", at) != std::string::npos) {
     const Verdict verdict =
         verify(parse_xml(next_block("```xml\n"), "x.xml"), {.target = Target::rccl});

@@ -14,7 +14,7 @@ TEST_CASE("a read of what nothing wrote is blamed once") {
   const Verdict verdict =
       verify(sketch("allreduce ngpus=1 nchunksperloop=1\ngpu s_chunks=1\ntb\nre i0 s0\ncpy s0 o0"));
   REQUIRE(verdict.errors.size() == 1);
-  CHECK(verdict.errors[0].kind == Kind::uninitialized);
+  CHECK(verdict.errors[0].kind == FindingKind::uninitialized);
   CHECK(to_string(verdict.errors[0].diagnostic) ==
         "x.xml:4: error: rank 0, block 0, step 0 (re input[0] -> scratch[0]) reads scratch[0], "
         "which nothing has written\n"

@@ -11,7 +11,7 @@ inline std::string first_finding(std::string_view text, const VerifyOptions& opt
   Verdict verdict = verify(sketch(text), options);
   // Every file with a root has these; pitfalls_test.cpp is about them.
   std::erase_if(verdict.warnings,
-                [](const Finding& warning) { return warning.kind == Kind::hazard; });
+                [](const Finding& warning) { return warning.kind == FindingKind::hazard; });
   const std::vector<Finding>& findings = verdict.ok() ? verdict.warnings : verdict.errors;
   return findings.empty()
              ? "ok"

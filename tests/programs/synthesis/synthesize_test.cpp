@@ -7,6 +7,7 @@
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/topologies/random_topology.h>
 #include <tutti/topologies/catalog.h>
+#include <tutti/topologies/explain.h>
 
 #include <set>
 
@@ -158,6 +159,12 @@ TEST_CASE("every method's design runs rightly, whether or not it would win") {
   }
   CHECK(methods == std::set<std::string>{"greedy matching", "one shot", "one tree", "packed trees",
                                          "priced paths", "shortest paths", "spanning trees"});
+}
+
+TEST_CASE("a reduction among very many peers is not held up by their turns") {
+  const Topology topology = full(128);
+  const Candidate best = Synthesizer(topology, {.pattern = Pattern::reducescatter}).best_for();
+  CHECK(algbw(large_message_bytes, best.simulator.time(large_message_bytes)) > 200);
 }
 
 TEST_CASE("one rank needs no links") {

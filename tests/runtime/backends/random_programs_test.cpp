@@ -1,3 +1,4 @@
+#include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/tests/support/random_program.h>

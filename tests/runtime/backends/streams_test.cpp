@@ -111,7 +111,7 @@ TEST_CASE("a graph replays its calls between others, even once their plan is dro
   on_each_machine([](Communicator& comm, const VerifiedSchedule& ring) {
     const GpuFloats data(comm, count, 1);
     const auto own = make_stream();
-    const Stream stream = stream_of_gpu(comm, own.get());
+    Stream stream = stream_of_gpu(comm, own.get());
     const bool leads = stream == own.get();
     comm.use_stream(stream);
     comm.load(ring);

@@ -35,9 +35,8 @@ TEST_CASE("every built-in program runs") {
     INFO(program.name);
     const bool is_hierarchical =
         program.name.ends_with("hierarchical") || program.name.ends_with("two_step");
-    const Topology topology = program.name.ends_with("ndv2") ? find_topology("ndv2")
-                              : is_hierarchical              ? find_topology("full:2", {.nodes = 2})
-                                                             : find_topology("full:4");
+    const Topology four = is_hierarchical ? find_topology("full:2", {.nodes = 2}) : full(4);
+    const Topology topology = program.name.ends_with("ndv2") ? find_topology("ndv2") : four;
     sweep(compile(program.record(topology, {}), topology), {{DataType::f16, Op::sum, 1283}});
   }
 }

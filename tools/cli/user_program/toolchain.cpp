@@ -30,14 +30,17 @@ fs::path running_library() {
   Dl_info info{};
   if (::dladdr(reinterpret_cast<const void*>(&register_program), &info) == 0)
     throw EnvironmentError("cannot find tutti's own library");
-  return fs::absolute(info.dli_fname).lexically_normal();
+  return fs::weakly_canonical(info.dli_fname);
 }
 
-/// The folder that has `include`: the library's in a build, and the one above that when installed.
+/// The folder that has `include`: the library's in a build, and when installed the one above `lib`
+/// or `lib/x86_64-linux-gnu`.
 fs::path prefix_of(const fs::path& library) {
   std::error_code unknown;
-  for (const fs::path& prefix : {library.parent_path(), library.parent_path().parent_path()})
-    if (fs::exists(prefix / "include/tutti/programs/prelude.h", unknown)) return prefix;
+  for (const char* up : {".", "..", "../.."})
+    if (const fs::path prefix = (library.parent_path() / up).lexically_normal();
+        fs::exists(prefix / "include/tutti/programs/prelude.h", unknown))
+      return prefix;
   throw EnvironmentError(fmt::format("tutti's headers are not beside {}", library.string()),
                          "keep the include folder with the library");
 }

@@ -1,7 +1,9 @@
+#include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/verify/cells.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/forecast.h>
 #include <tutti/tools/cli/viewer/page_data.h>
+#include <tutti/topologies/explain.h>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -20,12 +22,12 @@ struct Anatomy {
   std::vector<int> input_chunks{};  ///< By rank.
 };
 
-bool has(const std::vector<Finding>& findings, Kind kind) {
+bool has(const std::vector<Finding>& findings, FindingKind kind) {
   return std::ranges::count(findings, kind, &Finding::kind) > 0;
 }
 
 std::optional<Anatomy> dissect(const Schedule& schedule, const Verdict& verdict) {
-  if (has(verdict.errors, Kind::malformed)) return std::nullopt;
+  if (has(verdict.errors, FindingKind::malformed)) return std::nullopt;
   Findings known(schedule.file);
   std::optional<Wiring> wiring = wire(schedule, known);
   const std::optional<Claim> claim = find_claim(schedule, {}, schedule.in_place, known);
@@ -177,7 +179,7 @@ std::vector<std::string> introduce(const Schedule& schedule, const Verdict& verd
 }
 
 std::int64_t telling_size(const Schedule& schedule, const Verdict& verdict, Target target) {
-  if (!has(verdict.errors, Kind::deadlock) && !has(verdict.warnings, Kind::deadlock))
+  if (!has(verdict.errors, FindingKind::deadlock) && !has(verdict.warnings, FindingKind::deadlock))
     return 1 << 20;
   // One chunk a message, at which whatever can hang does.
   return rules_of(target).message_bytes_of(schedule.protocol, schedule.pattern) *

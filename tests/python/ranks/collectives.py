@@ -1,0 +1,161 @@
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+from harness import run_checks
+
+import tutti
+import tutti.torch
+
+
+def command(*arguments):
+    if dist.get_rank() == 0:
+        subprocess.run([sys.executable, "-m", "tutti", *arguments], check=True)
+    dist.barrier()
+
+
+def check_every_collective_on_numpy_and_torch(rank, ranks):
+    comm = tutti.torch.communicator()
+    assert (comm.rank, comm.ranks, comm.backend) == (rank, ranks, "cpu")
+    everyones = np.arange(ranks * ranks * 3, dtype=np.int32).reshape(ranks, ranks, 3)
+    for wrap in (np.array, torch.tensor):
+        mine = wrap(everyones[rank])
+
+        def result(call, wanted, wrap=wrap, **options):
+            output = None if wanted is None else wrap(np.zeros_like(wanted))
+            call(output, **options)
+            assert wanted is None or np.array_equal(output, wanted)
+
+        def on(method, input=mine):
+            return lambda output, **options: method(input, output, **options)
+
+        result(on(comm.allreduce), everyones.max(0), op="max")
+        result(on(comm.allgather), everyones)
+        result(on(comm.alltoall), everyones[:, rank].copy())
+        result(on(comm.reducescatter), everyones.sum(0, dtype=np.int32)[rank])
+        result(on(comm.reduce), everyones.min(0) if rank == 1 else None, root=1, op="min")
+        result(on(comm.gather), everyones if rank == 2 else None, root=2)
+        result(on(comm.scatter, mine if rank == 3 else None), everyones[3, rank], root=3)
+        comm.broadcast(mine, root=1)
+        comm.allreduce(mine)
+        assert np.array_equal(mine, ranks * everyones[1])
+
+
+def check_types(rank, ranks):
+    comm = tutti.torch.communicator()
+    for dtype in (torch.half, torch.bfloat16, torch.double, torch.uint8, torch.int64):
+        data = torch.full((5,), rank, dtype=dtype)
+        comm.allreduce(data)
+        assert data.tolist() == [6] * 5
+    for dtype in (torch.bool, torch.int16, torch.complex128, torch.float8_e4m3fn):
+        everyones = torch.empty(ranks, dtype=dtype)
+        comm.allgather(torch.tensor([rank]).to(dtype), everyones)
+        assert everyones.tolist() == torch.arange(ranks).to(dtype).tolist()
+    weight = torch.nn.Parameter(torch.full((3,), float(rank)))
+    comm.broadcast(weight, root=2)
+    assert weight.tolist() == [2, 2, 2]
+    comm.allreduce(np.empty((0, 3), np.float32))
+
+
+def check_what_would_need_a_copy_is_refused(rank, ranks):
+    comm = tutti.torch.communicator()
+    frozen = np.ones(4)
+    frozen.flags.writeable = False
+    for arrays, message in [
+        ([np.ones(8)[::2]], "the input is not contiguous"),
+        ([torch.ones(2, 3).T], "the input is not contiguous"),
+        ([frozen], "the output is read-only"),
+        ([[1.0, 2.0]], "the input is a list"),
+        ([np.ones(4, ">f4")], "DLPack cannot share"),
+        ([np.ones(4, np.int16)], "cannot take elements of type int16"),
+        ([np.ones(4), np.ones(4, np.int64)], "different types"),
+    ]:
+        with pytest.raises(tutti.UsageError, match=message):
+            comm.allreduce(*arrays)
+    with pytest.raises(tutti.UsageError, match="did you mean 'max'"):
+        comm.allreduce(np.ones(4), op="mux")
+    sums = np.empty(4)
+    comm.allreduce(frozen, sums)
+    assert sums.tolist() == [ranks] * 4
+
+
+def check_groups_and_splits(rank, ranks):
+    odd = dist.new_group([1, 3])
+    if rank % 2 == 0:
+        with pytest.raises(tutti.UsageError, match="not in that process group"):
+            tutti.torch.communicator(odd)
+    else:
+        data = np.array([rank])
+        tutti.torch.communicator(odd).allreduce(data)
+        assert data == 4
+    with tutti.torch.communicator() as comm:
+        half = comm.split(rank // 2, key=-rank)
+        order = np.empty(2, np.int64)
+        half.allgather(np.array([rank]), order)
+        assert order.tolist() == [rank // 2 * 2 + 1, rank // 2 * 2]
+    with pytest.raises(tutti.UsageError, match="closed"):
+        comm.barrier()
+
+
+def check_schedules(rank, ranks):
+    command("compile", "allreduce_ring", "--topology", "ring:4", "-o", "ring.xml")
+    comm = tutti.torch.communicator()
+    plan = comm.load(Path("ring.xml"))
+    assert plan.collective == "allreduce"
+    data = torch.full((1001,), rank + 1.0)
+    comm.run(plan, data, data, op="prod")
+    assert data.eq(24).all()
+    assert len(comm.load_folder(".")) == 1
+
+    Path(f"{rank}.wrong").write_text(Path("ring.xml").read_text().replace('"rrcs"', '"rcs"'))
+    with pytest.raises(tutti.ProgramError, match="wrong-result"):
+        comm.load(f"{rank}.wrong")
+    with pytest.raises(tutti.UsageError, match="absent"):
+        comm.load("absent.xml")
+
+    rows, columns = tutti.Layout("4x4", "4", "S(0)"), tutti.Layout("4x4", "4", "S(1)")
+    whole = np.arange(16, dtype=np.int16).reshape(4, 4)
+    column = np.empty(columns.local_shape(rank), np.int16)
+    comm.reshard(rows, columns, whole[rank], column)
+    assert np.array_equal(column[:, 0], whole[:, rank])
+
+
+def check_it_waits_without_the_gil(rank, ranks):
+    comm = tutti.torch.communicator()
+    if rank != 0:
+        dist.barrier()
+        return comm.barrier()
+    waiter = threading.Thread(target=comm.barrier)
+    waiter.start()
+    # The others come only once this thread has found the waiter in its call.
+    time.sleep(0.5)
+    with pytest.raises(tutti.UsageError, match="another thread is in a call"):
+        while True:
+            comm.synchronize()
+            time.sleep(0.01)
+    dist.barrier()
+    waiter.join()
+
+
+def check_faults_arrive_on_every_rank(rank, ranks):
+    comm = tutti.torch.communicator()
+    with pytest.raises(tutti.UsageError, match="but rank"):
+        comm.allreduce(np.ones(4), op="max" if rank == 2 else "sum")
+
+    comm = tutti.torch.communicator(timeout=3)
+    if rank != 3:
+        with pytest.raises(tutti.EnvironmentError, match=r"timed out after 3 s.*rank 3"):
+            comm.allreduce(np.ones(4))
+    dist.barrier()
+    if rank == 0:
+        with pytest.raises(tutti.EnvironmentError, match=r"ranks \[1, 2, 3\] have not joined"):
+            tutti.torch.communicator(timeout=0.2)
+
+
+run_checks(globals())

@@ -1,0 +1,19 @@
+import os
+
+import torch.distributed as dist
+
+
+def run_checks(namespace):
+    """Runs each function named check_* on every rank."""
+    dist.init_process_group("gloo")
+    for name, check in namespace.items():
+        if name.startswith("check_"):
+            check(dist.get_rank(), dist.get_world_size())
+            dist.barrier()
+            if dist.get_rank() == 0:
+                print("passed", name, flush=True)
+    dist.destroy_process_group()
+
+
+def trials(usual):
+    return int(os.environ.get("TUTTI_TRIALS", usual))

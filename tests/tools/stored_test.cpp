@@ -1,0 +1,36 @@
+// The files in tests/stored were written by version 0.1, and every later one must open them. They
+// are never written anew.
+#include <tutti/tests/tools/command.h>
+
+#include <nlohmann/json.hpp>
+
+namespace tutti::test {
+namespace {
+
+using Json = nlohmann::json;
+
+std::string stored(const std::string& name) { return TUTTI_SOURCE "/tests/stored/" + name; }
+
+TEST_CASE("stored schedules verify as what they were, and run rightly") {
+  const Shell shell;
+  for (const auto& [file, computes] :
+       {std::pair{"schedule.xml", "computes broadcast from rank 1 on 3 ranks"},
+        {"custom.xml", "computes halo on 3 ranks"},
+        {"reshard.xml", "computes reshard on 4 ranks"}}) {
+    INFO(file);
+    CHECK(shell.tutti({"verify", stored(file)}).out == Containing(computes));
+    const Json result = Json::parse(shell.tutti({"run", stored(file), "--json"}).out);
+    CHECK(result.at("checked") == true);
+    CHECK(result.at("ok") == true);
+  }
+}
+
+TEST_CASE("a stored topology opens whole") {
+  const Shell shell;
+  const Json found = Json::parse(shell.tutti({"topology", stored("topology.json"), "--json"}).out);
+  const Json saved = Json::parse(shell.script("cat '" + stored("topology.json") + "'").out);
+  for (const auto& [key, value] : saved.items()) CHECK_MESSAGE(found.at(key) == value, key);
+}
+
+}  // namespace
+}  // namespace tutti::test

@@ -1,0 +1,64 @@
+"""Times tutti.torch.redistribute beside DTensor's own on gloo, in turns and in the same processes.
+
+torchrun --standalone --nproc-per-node 2 tools/bench/versus_dtensor.py [SIDE]
+"""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
+
+import tutti.torch
+
+TURNS = 15
+
+
+def milliseconds(work: Callable[[], DTensor]) -> float:
+    """Of the slowest rank, with the allocation of the result."""
+    dist.barrier()
+    start = time.perf_counter()
+    result = work().to_local()
+    took = torch.tensor(time.perf_counter() - start)
+    del result
+    dist.all_reduce(took, dist.ReduceOp.MAX)
+    return 1e3 * float(took)
+
+
+def compare(mesh: DeviceMesh, side: int, source: Placement, target: Placement) -> str:
+    rows = side // mesh.size() if source.is_shard() else side
+    tensor = DTensor.from_local(torch.randint(100, (rows, side)).float(), mesh, [source])
+    rivals = [
+        lambda: tutti.torch.redistribute(tensor, mesh, [target]),
+        lambda: tensor.redistribute(mesh, [target]),
+    ]
+    if not torch.equal(*(rival().to_local() for rival in rivals)):
+        sys.exit(f"the results for {source} to {target} differ")
+    turns = [[milliseconds(rival) for rival in rivals] for _ in range(TURNS)]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    return f"{f'{source} to {target}':<16}{ours:>10.1f}{theirs:>12.1f}{theirs / ours:>8.1f}x"
+
+
+def main() -> None:
+    side = int(sys.argv[1]) if len(sys.argv) > 1 else 4096
+    dist.init_process_group("gloo")
+    torch.manual_seed(dist.get_rank())
+    mesh = DeviceMesh("cpu", list(range(dist.get_world_size())))
+    moves: list[tuple[Placement, Placement]] = [
+        (Shard(0), Shard(1)),
+        (Shard(0), Replicate()),
+        (Partial(), Shard(0)),
+        (Partial(), Replicate()),
+    ]
+    rows = [compare(mesh, side, source, target) for source, target in moves]
+    if dist.get_rank() == 0:
+        print(f"{'':<16}{'tutti, ms':>10}{'DTensor, ms':>12}{'ratio':>9}", *rows, sep="\n")
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+#include <tutti/runtime/team/gpus.h>
+#include <tutti/tools/python/arrays.h>
+
+#include <fmt/core.h>
+
+namespace tutti::python {
+namespace {
+
+namespace nb = nanobind;
+using Array = nb::ndarray<nb::ro>;
+
+std::optional<DataType> find_type(nb::dlpack::dtype dtype) {
+  using enum DataType;
+  using enum nb::dlpack::dtype_code;
+  constexpr std::array codes{Float, Bfloat, Float, Float, Int, UInt, Int, UInt, Int, UInt};
+  for (const DataType type : {f16, bf16, f32, f64, i8, u8, i32, u32, i64, u64})
+    if (dtype.code == static_cast<int>(codes[static_cast<int>(type)]) &&
+        dtype.bits == 8 * size_of(type) && dtype.lanes == 1)
+      return type;
+  return std::nullopt;
+}
+
+bool is_contiguous(const Array& array) {
+  std::int64_t stride = 1;
+  for (std::size_t dim = array.ndim(); dim-- > 0 && array.size() > 0;) {
+    if (array.shape(dim) > 1 && array.stride(dim) != stride) return false;
+    stride *= static_cast<std::int64_t>(array.shape(dim));
+  }
+  return true;
+}
+
+Array import_array(nb::handle object, std::string_view role, Backend backend) {
+  Array array;
+  if (object.is_none()) return array;
+  if (!nb::try_cast(object, array, /*convert=*/false))
+    throw UsageError(fmt::format("the {} is a {}, which DLPack cannot share", role,
+                                 nb::inst_name(object).c_str()),
+                     "pass a NumPy array or a plain torch tensor");
+  if (!is_contiguous(array))
+    throw UsageError(fmt::format("the {} is not contiguous in row-major order", role),
+                     "make it so with .contiguous() or numpy.ascontiguousarray");
+  if (!uses_gpus(backend) && array.device_type() != nb::device::cpu::value &&
+      array.device_type() != nb::device::cuda_host::value)
+    throw UsageError(fmt::format("the {} is not in the host's memory, where the {} back end works",
+                                 role, name(backend)));
+  return array;
+}
+
+Output elements_of(const Array& array, nb::handle object, Use use) {
+  if (!array.is_valid()) return {};
+  void* data = const_cast<void*>(array.data());
+  const auto count = static_cast<std::int64_t>(array.size());
+  if (const std::optional<DataType> type = find_type(array.dtype())) return {data, count, *type};
+  if (use == Use::bytes) return {data, static_cast<std::int64_t>(array.nbytes()), DataType::u8};
+  for (const DataType alike : {DataType::u8, DataType::f16, DataType::u32, DataType::u64})
+    if (use == Use::elements && array.dtype().bits == 8 * size_of(alike))
+      return {data, count, alike};
+  throw UsageError(fmt::format("this call cannot take elements of type {}",
+                               nb::str(nb::getattr(object, "dtype", object.type())).c_str()),
+                   "it takes floats, and integers of 8, 32 or 64 bits");
+}
+
+}  // namespace
+
+Arrays::Arrays(nb::handle input, nb::handle output, Use use, Backend backend)
+    : held_{import_array(input, "input", backend), import_array(output, "output", backend)},
+      input_(elements_of(held_[0], input, use)),
+      output_(elements_of(held_[1], output, use)) {
+  if (nb::ndarray<> writable; !output.is_none() && !nb::try_cast(output, writable, false))
+    throw UsageError("the output is read-only");
+  if (!input.is_none() && !output.is_none() && held_[0].dtype() != held_[1].dtype())
+    throw UsageError("the input and the output have different types");
+  if (input.is_none()) input_.type = output_.type;
+}
+
+}  // namespace tutti::python

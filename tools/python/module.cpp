@@ -1,0 +1,207 @@
+// tutti._native. The package's Python gives it its public shape.
+#include <tutti/dsl/support/text.h>
+#include <tutti/programs/reshard/reshard.h>
+#include <tutti/tools/python/arrays.h>
+
+#include <fmt/format.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <mutex>
+
+namespace tutti::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+template <class Enum, std::size_t count>
+Enum named(const std::array<std::string_view, count>& names, std::string_view text,
+           std::string_view what) {
+  const auto found = std::ranges::find(names, text);
+  if (found == names.end())
+    throw UsageError(fmt::format("unknown {} '{}'", what, text), suggest(names, text));
+  return static_cast<Enum>(found - names.begin());
+}
+
+/// A communicator that Python's threads may get at while it waits.
+class Handle {
+ public:
+  explicit Handle(Communicator communicator) : communicator_(std::move(communicator)) {}
+
+  /// Gives `work` the communicator, and lets go of the GIL meanwhile.
+  template <class Work>
+  auto use(Work work) {
+    const nb::gil_scoped_release released;
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) throw UsageError("another thread is in a call on this communicator");
+    if (!communicator_) throw UsageError("the communicator is closed");
+    return work(*communicator_);
+  }
+
+  void close() {
+    const nb::gil_scoped_release released;
+    const std::scoped_lock lock(mutex_);
+    communicator_.reset();
+  }
+
+  Backend backend() const { return backend_; }
+
+ private:
+  std::mutex mutex_;
+  std::optional<Communicator> communicator_;
+  Backend backend_ = communicator_ ? communicator_->backend() : Backend::cpu;
+};
+
+Handle* join(int rank, int ranks, const nb::callable& allgather, std::string_view backend,
+             double timeout, std::vector<int> gpus) {
+  const auto gather = [&](std::span<const std::byte> own, std::span<std::byte> all) {
+    const nb::gil_scoped_acquire held;
+    const auto joined = nb::cast<nb::bytes>(allgather(nb::bytes(own.data(), own.size())));
+    if (joined.size() != all.size())
+      throw UsageError(fmt::format("allgather gave {} bytes, but {} ranks have {}", joined.size(),
+                                   ranks, all.size()));
+    std::copy_n(static_cast<const std::byte*>(joined.data()), all.size(), all.begin());
+  };
+  const CommunicatorOptions options{.backend = named<Backend>(backend_names, backend, "back end"),
+                                    .timeout = std::chrono::duration<double>(timeout),
+                                    .gpus = std::move(gpus)};
+  const nb::gil_scoped_release released;
+  return new Handle(Communicator::from_allgather(rank, ranks, gather, options));
+}
+
+void call(Handle& handle, std::string_view collective, nb::handle input, nb::handle output,
+          std::optional<std::string_view> op, int root) {
+  const auto pattern = named<Pattern>(pattern_names, collective, "collective");
+  const CallOptions options{.op = named<Op>(op_names, op.value_or("sum"), "operation"),
+                            .root = root};
+  const Arrays arrays(input, output, op ? Use::numbers : Use::bytes, handle.backend());
+  handle.use(
+      [&](Communicator& comm) { comm.call(pattern, arrays.input(), arrays.output(), options); });
+}
+
+void run(Handle& handle, const Plan& plan, nb::handle input, nb::handle output,
+         std::optional<std::string_view> op, std::optional<std::int64_t> part_count,
+         bool only_moves) {
+  RunOptions options{.part_count = part_count};
+  if (op) options.op = named<Op>(op_names, *op, "operation");
+  const Arrays arrays(input, output, only_moves ? Use::elements : Use::numbers, handle.backend());
+  handle.use([&](Communicator& comm) { comm.run(plan, arrays.input(), arrays.output(), options); });
+}
+
+/// A method that needs no translation.
+template <class Result, class... Arguments>
+auto unlocked(Result (Communicator::*method)(Arguments...)) {
+  return [method](Handle& handle, Arguments... arguments) {
+    return handle.use([&](Communicator& comm) { return (comm.*method)(arguments...); });
+  };
+}
+
+void bind_communicator(nb::module_& module) {
+  nb::class_<Plan>(module, "Plan").def_prop_ro("collective", [](const Plan& plan) {
+    return to_string(plan.collective());
+  });
+  nb::class_<Handle>(module, "Handle")
+      .def_static("join", join)
+      .def("close", &Handle::close)
+      .def("describe",
+           [](Handle& handle) {
+             return handle.use([](const Communicator& comm) {
+               return std::tuple(comm.rank(), comm.ranks(), name(comm.backend()));
+             });
+           })
+      .def("split",
+           [](Handle& handle, int colour, int key) {
+             return handle.use(
+                 [&](Communicator& comm) { return new Handle(comm.split(colour, key)); });
+           })
+      .def("barrier", unlocked(&Communicator::barrier))
+      .def("synchronize", unlocked(&Communicator::synchronize))
+      .def(
+          "use_stream",
+          [](Handle& handle, std::uintptr_t stream) {
+            handle.use([&](Communicator& comm) { comm.use_stream(std::bit_cast<Stream>(stream)); });
+          })
+      .def(
+          "load",
+          [](Handle& handle, const std::string& path, std::optional<bool> in_place) {
+            return handle.use([&](Communicator& comm) { return comm.load(path, {in_place}); });
+          },
+          "path"_a, "in_place"_a.none())
+      .def("load_folder", unlocked(&Communicator::load_folder))
+      .def("load_reshard", unlocked<Plan, const Reshard&>(&Communicator::load))
+      .def("call", call, "collective"_a, "input"_a.none(), "output"_a.none(), "op"_a.none(),
+           "root"_a)
+      .def("run", run, "plan"_a, "input"_a.none(), "output"_a.none(), "op"_a.none(),
+           "part_count"_a.none(), "only_moves"_a);
+}
+
+nb::tuple to_tuple(const Sizes& sizes) { return nb::tuple(nb::cast(sizes)); }
+
+void bind_layouts(nb::module_& module) {
+  nb::class_<Layout>(module, "Layout")
+      .def(nb::new_(&Layout::parse), "shape"_a, "mesh"_a, "placements"_a)
+      .def_prop_ro("shape", [](const Layout& layout) { return to_tuple(layout.shape()); })
+      .def_prop_ro("placements",
+                   [](const Layout& layout) { return to_string(layout.placements()); })
+      .def(
+          "local_shape",
+          [](const Layout& layout, int rank) { return to_tuple(layout.local_shape(rank)); },
+          "rank"_a)
+      .def(
+          "ranges",
+          [](const Layout& layout, int rank, int dim) {
+            if (dim < 0 || dim >= std::ssize(layout.shape()))
+              throw UsageError(fmt::format("{} has no dimension {}", to_string(layout), dim));
+            std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
+            for (const auto [start, stop] : layout.ranges(rank, dim))
+              ranges.emplace_back(start, stop);
+            return ranges;
+          },
+          "rank"_a, "dim"_a)
+      .def("__repr__", [](const Layout& layout) { return "<Layout " + to_string(layout) + ">"; });
+
+  nb::class_<Reshard>(module, "Reshard")
+      .def(nb::init<Layout, Layout>())
+      .def_static("sliced",
+                  [](const Layout& source, const std::string& slice) {
+                    return make_reshard(source, {.slice = slice});
+                  })
+      .def_static("reshaped",
+                  [](const Layout& source, const Layout& target) {
+                    return Reshard(source, Slice(source.shape()), target);
+                  })
+      .def_prop_ro("source", &Reshard::from)
+      .def_prop_ro("target", &Reshard::to)
+      .def_prop_ro("reduces", [](const Reshard& reshard) { return reshard.op().has_value(); })
+      .def_prop_ro("picks", [](const Reshard& reshard) {
+        std::vector<std::tuple<std::int64_t, std::int64_t, std::int64_t>> picks;
+        for (const Slice::Pick& pick : reshard.slice().picks())
+          picks.emplace_back(pick.start, pick.count, pick.step);
+        return picks;
+      });
+}
+
+void bind_errors(nb::module_& module) {
+  const nb::exception<Error> base(module, "Error", PyExc_RuntimeError);
+  const nb::exception<ProgramError> program(module, "ProgramError", base);
+  const nb::exception<UsageError> usage(module, "UsageError", base);
+  const nb::exception<EnvironmentError> environment(module, "EnvironmentError", base);
+  const nb::exception<InternalError> internal(module, "InternalError", base);
+}
+
+}  // namespace
+}  // namespace tutti::python
+
+NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
+  // A communicator that lives until the interpreter ends is no leak.
+  nanobind::set_leak_warnings(false);
+  tutti::python::bind_errors(module);
+  tutti::python::bind_layouts(module);
+  tutti::python::bind_communicator(module);
+}

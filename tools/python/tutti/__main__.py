@@ -1,0 +1,19 @@
+"""The `tutti` command, which is inside the package."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from tutti import _native
+
+
+def main() -> None:
+    command = Path(_native.__file__).parent / "bin" / "tutti"
+    # Python ignores this, and the command would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.execv(command, [str(command), *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

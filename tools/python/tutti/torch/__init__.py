@@ -1,0 +1,7 @@
+"""tutti for torch.distributed: communicators of process groups, and DTensors."""
+
+from tutti.torch._dtensor import redistribute
+from tutti.torch._groups import communicator
+from tutti.torch._slice import slice
+
+__all__ = ["communicator", "redistribute", "slice"]
