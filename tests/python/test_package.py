@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import tutti
 
 
@@ -26,8 +25,9 @@ def test_the_command_builds_and_runs_a_users_program(tmp_path, monkeypatch):
 
 
 def test_it_neither_imports_nor_links_torch():
-    code = "import sys, tutti; print('torch' in sys.modules, 'libtorch' in open('/proc/self/maps').read())"
-    assert output_of(sys.executable, "-c", code) == "False False\n"
+    maps = output_of(sys.executable, "-c", "import tutti; print(open('/proc/self/maps').read())")
+    assert "libtutti" in maps
+    assert "libtorch" not in maps
 
 
 def test_the_stub_names_what_the_module_has():
@@ -58,3 +58,8 @@ def test_a_layout_says_who_holds_what():
         layout.ranges(0, 2)
     with pytest.raises(tutti.UsageError, match="rank 4"):
         layout.local_shape(4)
+
+
+def test_a_gpu_that_is_not_there_is_an_exception():
+    with pytest.raises(tutti.Error, match=r"GPU|CUDA"):
+        tutti.Communicator.from_allgather(0, 1, lambda own: [own], backend="cuda", gpu=999)

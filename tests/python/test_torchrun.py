@@ -14,7 +14,9 @@ def test_every_check_passes_on_four_ranks(torchrun, script):
 
 def test_the_manual_works_as_it_is_written(torchrun, tmp_path):
     page = (ROOT / "docs/python.md").read_text()
-    (tmp_path / "example.py").write_text(re.search(r"```python example.py\n(.*?)```", page, re.S)[1])
+    (tmp_path / "example.py").write_text(
+        re.search(r"```python example.py\n(.*?)```", page, re.S)[1]
+    )
     processes, shown = re.search(r"\$ torchrun .*?(\d+) example.py\n(.*?)```", page, re.S).groups()
     assert torchrun(processes, tmp_path / "example.py") == shown
 

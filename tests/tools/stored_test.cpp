@@ -16,8 +16,8 @@ TEST_CASE("stored schedules verify as what they were, and run rightly") {
   for (const auto& [file, computes] :
        {std::pair{"schedule.xml", "computes broadcast from rank 1 on 3 ranks"},
         {"custom.xml", "computes halo on 3 ranks"},
-        {"reshard.xml", "computes reshard on 4 ranks"}}) {
-    INFO(file);
+        {"reshard.xml", "[[0,2],[1,3]] as P(avg),S(0:2,4), sliced [1:6,7:0:-2], to 4x5"}}) {
+    INFO(stored(file));
     CHECK(shell.tutti({"verify", stored(file)}).out == Containing(computes));
     const Json result = Json::parse(shell.tutti({"run", stored(file), "--json"}).out);
     CHECK(result.at("checked") == true);

@@ -10,10 +10,9 @@ from collections.abc import Callable
 
 import torch
 import torch.distributed as dist
+import tutti.torch
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
-
-import tutti.torch
 
 TURNS = 15
 
@@ -32,7 +31,7 @@ def milliseconds(work: Callable[[], DTensor]) -> float:
 def compare(mesh: DeviceMesh, side: int, source: Placement, target: Placement) -> str:
     rows = side // mesh.size() if source.is_shard() else side
     tensor = DTensor.from_local(torch.randint(100, (rows, side)).float(), mesh, [source])
-    rivals = [
+    rivals: list[Callable[[], DTensor]] = [
         lambda: tutti.torch.redistribute(tensor, mesh, [target]),
         lambda: tensor.redistribute(mesh, [target]),
     ]

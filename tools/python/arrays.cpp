@@ -2,6 +2,9 @@
 #include <tutti/tools/python/arrays.h>
 
 #include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <memory>
 
 namespace tutti::python {
 namespace {
@@ -71,6 +74,14 @@ Arrays::Arrays(nb::handle input, nb::handle output, Use use, Backend backend)
   if (!input.is_none() && !output.is_none() && held_[0].dtype() != held_[1].dtype())
     throw UsageError("the input and the output have different types");
   if (input.is_none()) input_.type = output_.type;
+}
+
+void prefer_huge_pages(const nb::ndarray<nb::device::cpu>& array) {
+  constexpr std::size_t huge_page = 2 << 20;
+  void* first = array.data();
+  std::size_t bytes = array.nbytes();
+  if (std::align(huge_page, huge_page, first, bytes) != nullptr)
+    ::madvise(first, bytes / huge_page * huge_page, MADV_HUGEPAGE);
 }
 
 }  // namespace tutti::python

@@ -29,4 +29,7 @@ class Arrays {
   Output output_;
 };
 
+/// For a new array on the host, whose first page faults would take longer than filling it.
+void prefer_huge_pages(const nanobind::ndarray<nanobind::device::cpu>& array);
+
 }  // namespace tutti::python

@@ -203,5 +203,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   nanobind::set_leak_warnings(false);
   tutti::python::bind_errors(module);
   tutti::python::bind_layouts(module);
+  module.def("prefer_huge_pages", tutti::python::prefer_huge_pages);
   tutti::python::bind_communicator(module);
 }

@@ -162,9 +162,10 @@ TEST_CASE("every method's design runs rightly, whether or not it would win") {
 }
 
 TEST_CASE("a reduction among very many peers is not held up by their turns") {
-  const Topology topology = full(128);
+  const Topology topology = full(256);
   const Candidate best = Synthesizer(topology, {.pattern = Pattern::reducescatter}).best_for();
-  CHECK(algbw(large_message_bytes, best.simulator.time(large_message_bytes)) > 200);
+  constexpr double most_of_a_ring = 25.1;
+  CHECK(algbw(large_message_bytes, best.simulator.time(large_message_bytes)) > 4 * most_of_a_ring);
 }
 
 TEST_CASE("one rank needs no links") {

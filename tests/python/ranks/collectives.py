@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
-from harness import run_checks
-
 import tutti
 import tutti.torch
+from harness import run_checks
 
 
 def command(*arguments):
@@ -134,11 +133,9 @@ def check_it_waits_without_the_gil(rank, ranks):
     waiter = threading.Thread(target=comm.barrier)
     waiter.start()
     # The others come only once this thread has found the waiter in its call.
-    time.sleep(0.5)
+    time.sleep(2)
     with pytest.raises(tutti.UsageError, match="another thread is in a call"):
-        while True:
-            comm.synchronize()
-            time.sleep(0.01)
+        comm.synchronize()
     dist.barrier()
     waiter.join()
 

@@ -3,17 +3,18 @@ import random
 import numpy as np
 import pytest
 import torch
+import tutti
+import tutti.torch
 from harness import run_checks, trials
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.placement_types import _StridedShard
 
-import tutti
-import tutti.torch
-
 
 def meshes():
-    return [DeviceMesh("cpu", ranks) for ranks in ([0, 1, 2, 3], [[0, 1], [2, 3]], [[0, 2], [1, 3]])]
+    return [
+        DeviceMesh("cpu", ranks) for ranks in ([0, 1, 2, 3], [[0, 1], [2, 3]], [[0, 2], [1, 3]])
+    ]
 
 
 def numbers(shape, seed):
@@ -56,7 +57,9 @@ def check_redistribute_agrees_with_pytorch(rank, ranks):
         theirs = inputs[1].redistribute(mesh, target)
         assert_same(ours, theirs, case)
 
-        gradient = spread(shape, mesh, random_placements(rng, mesh, len(shape), Partial()), seed + 1)
+        gradient = spread(
+            shape, mesh, random_placements(rng, mesh, len(shape), Partial()), seed + 1
+        )
         if any(placement == Partial("avg") for placement in source):
             gradient = spread(shape, mesh, target, seed + 1)
         ours.backward(gradient)
@@ -88,7 +91,9 @@ def check_meshes_that_leave_ranks_out(rank, ranks):
     row = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))["tp"]
     own = numbers([4, 4], rank // 2)
     for _ in range(1 + rank // 2):
-        moved = tutti.torch.redistribute(distribute_tensor(own, row, [Shard(0)]), row, [Replicate()])
+        moved = tutti.torch.redistribute(
+            distribute_tensor(own, row, [Shard(0)]), row, [Replicate()]
+        )
         assert torch.equal(moved.to_local(), own)
 
 
@@ -104,7 +109,9 @@ def check_awkward_tensors(rank, ranks):
         assert torch.equal(tutti.torch.redistribute(rows, line, [Replicate()]).to_local(), whole)
     whole = numbers([8, 4], 1)
     transposed = distribute_tensor(whole, line, [Shard(0)]).T
-    assert torch.equal(tutti.torch.redistribute(transposed, line, [Shard(-2)]).full_tensor(), whole.T)
+    assert torch.equal(
+        tutti.torch.redistribute(transposed, line, [Shard(-2)]).full_tensor(), whole.T
+    )
     pending = transposed.redistribute(line, [Replicate()], async_op=True)
     assert torch.equal(tutti.torch.redistribute(pending, line, [Shard(1)]).full_tensor(), whole.T)
     total = DTensor.from_local(torch.tensor(1.0 + rank), line, [Partial()])

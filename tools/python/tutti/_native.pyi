@@ -43,6 +43,8 @@ class Reshard:
     def picks(self) -> list[tuple[int, int, int]]:
         """The start, count and step that it takes from each dimension of the source."""
 
+def prefer_huge_pages(array: object, /) -> None: ...
+
 class Plan:
     """A verified schedule, bound to a communicator."""
 

@@ -7,7 +7,7 @@ from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate
 
-from tutti._native import Layout, Reshard, UsageError
+from tutti._native import Layout, Reshard, UsageError, prefer_huge_pages
 from tutti.torch._groups import Members, shared_communicator
 from tutti.torch._layouts import layout_like, layout_of, members_of, placements_of
 
@@ -24,9 +24,7 @@ def redistribute(
     require_dtensor(dtensor)
     mesh = dtensor.device_mesh if mesh is None else mesh
     if mesh.device_type != dtensor.device_mesh.device_type:
-        raise UsageError(
-            f"the tensor is on {dtensor.device_mesh.device_type}, but the mesh on {mesh.device_type}"
-        )
+        raise UsageError(f"the tensor is on {dtensor.device}, but the mesh on {mesh.device_type}")
     placements = dtensor.placements if placements is None else placements
     return cast(DTensor, _Redistribute.apply(dtensor, mesh, tuple(placements)))
 
@@ -70,6 +68,8 @@ def move(tensor: DTensor, reshard: Reshard, mesh: DeviceMesh, members: Members) 
     comm = shared_communicator(members, mesh.device_type)
     is_receiver = dist.get_rank() in members_of(mesh)
     result = local.new_empty(reshard.target.local_shape(comm.rank) if is_receiver else 0)
+    if result.is_cpu:
+        prefer_huge_pages(result)
     comm._reshard(reshard, local.detach().resolve_conj().resolve_neg().contiguous(), result)
     return result
 

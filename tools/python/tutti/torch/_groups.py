@@ -69,14 +69,14 @@ def _join(
     # torchrun's store outlives a restart of the workers.
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
     name = hashlib.sha256(repr((attempt, members, _meetings[members])).encode()).hexdigest()
-    store = dist.PrefixStore(f"tutti/{name}", _get_default_store())
+    store = _get_default_store()
     rank = members.index(dist.get_rank())
     turns = itertools.count()
 
     def allgather(own: bytes) -> list[bytes]:
         turn = next(turns)
-        keys = [f"{turn}/{member}" for member in members]
-        store.multi_set([keys[rank]], [own])
+        keys = [f"tutti/{name}/{turn}/{member}" for member in members]
+        store.set(keys[rank], own.hex())
         try:
             store.wait(keys, timedelta(seconds=timeout))
         except dist.DistStoreError as error:
@@ -84,7 +84,7 @@ def _join(
             raise EnvironmentError(
                 f"timed out after {timeout:g} s: ranks {late} have not joined the communicator"
             ) from error
-        return store.multi_get(keys)
+        return [bytes.fromhex(store.get(key).decode()) for key in keys]
 
     if backend == "cpu":
         return Communicator.from_allgather(rank, len(members), allgather, timeout=timeout)

@@ -34,7 +34,8 @@ def _text_of(item: Item) -> str:
     if item is None or item is Ellipsis:
         return "None" if item is None else "..."
     # A tensor of one element has __index__ too, but as an index it keeps its dimension.
-    if isinstance(item, bool) or not isinstance(item, SupportsIndex) or getattr(item, "ndim", 0):
+    has_dimensions = hasattr(item, "shape") and len(item.shape) > 0
+    if isinstance(item, bool) or not isinstance(item, SupportsIndex) or has_dimensions:
         raise UsageError(f"an index takes integers, slices, ... and None, not {item!r}")
     return str(operator.index(item))
 
@@ -47,7 +48,9 @@ class _Slice(torch.autograd.Function):
         reshard = Reshard.sliced(layout_of(tensor, members), text)
         ctx.placements = [Replicate() if old.is_partial() else old for old in tensor.placements]
         ctx.shape = tuple(tensor.shape)
-        ctx.picks = [range(start, start + count * step, step) for start, count, step in reshard.picks]
+        ctx.picks = [
+            range(start, start + count * step, step) for start, count, step in reshard.picks
+        ]
         return wrap(move(tensor, reshard, mesh, members), mesh, reshard.target)
 
     @staticmethod
@@ -58,12 +61,16 @@ class _Slice(torch.autograd.Function):
         members = members_of(mesh)
         whole = make_layout(ctx.shape, mesh, tuple(map(notation, ctx.placements)), members)
         landing = _landing(ctx.shape, mesh, ctx.placements, ctx.picks)
-        local = move(gradient, Reshard.reshaped(layout_of(gradient, members), landing), mesh, members)
+        local = move(
+            gradient, Reshard.reshaped(layout_of(gradient, members), landing), mesh, members
+        )
         if dist.get_rank() in members:
             rank = members.index(dist.get_rank())
             for dim, pick in enumerate(ctx.picks):
                 if pick != range(ctx.shape[dim]):
-                    local = _pad(local, dim, pick, landing.ranges(rank, dim), whole.ranges(rank, dim))
+                    local = _pad(
+                        local, dim, pick, landing.ranges(rank, dim), whole.ranges(rank, dim)
+                    )
         return wrap(local, mesh, whole), None
 
 
@@ -78,7 +85,10 @@ def _landing(
             notations.append(notation(placement))
         elif type(placement) is Shard and dims.count(dim) == 1 and picks[dim].step > 0:
             pick, shard = picks[dim], -(-shape[dim] // ranks)
-            ends = [len(range(pick.start, min(pick.stop, n * shard), pick.step)) for n in range(ranks + 1)]
+            ends = [
+                len(range(pick.start, min(pick.stop, n * shard), pick.step))
+                for n in range(ranks + 1)
+            ]
             notations.append(f"S({dim}:{','.join(str(b - a) for a, b in pairwise(ends))})")
         else:
             notations.append("R")
@@ -100,4 +110,6 @@ def _pad(
     have, want = pick.start + indices(held) * pick.step, indices(wanted)
     useful = torch.isin(have, want).nonzero().flatten()
     padded = local.new_zeros((*local.shape[:dim], len(want), *local.shape[dim + 1 :]))
-    return padded.index_copy_(dim, torch.searchsorted(want, have[useful]), local.index_select(dim, useful))
+    return padded.index_copy_(
+        dim, torch.searchsorted(want, have[useful]), local.index_select(dim, useful)
+    )
