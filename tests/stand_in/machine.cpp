@@ -38,7 +38,7 @@ std::unique_ptr<Machine>& installed() {
 Machine& machine() { return *installed(); }
 
 int& current_gpu() {
-  thread_local int gpu = 0;
+  static thread_local int gpu = 0;
   return gpu;
 }
 

@@ -18,10 +18,11 @@ const Machine processes{
     "processes", {.backend = Backend::cuda, .timeout = 1h}, Communicator::processes};
 const Machine by_nccl{"nccl", {.backend = Backend::nccl, .timeout = 1h}};
 
+void one_sum(Communicator& comm) { sum_ones(comm); }
+
 template <class E>
-std::string error_on(
-    const Machine& machine, const stand_in::Settings& settings,
-    const Body& body = [](Communicator& comm) { sum_ones(comm); }) {
+std::string error_on(const Machine& machine, const stand_in::Settings& settings,
+                     const Body& body = one_sum) {
   return error_of<E>([&] { on_stand_in(machine, settings).run(2, body); });
 }
 
@@ -65,7 +66,7 @@ TEST_CASE("GPUs that cannot write to each other are found out at the load") {
   CHECK(error_on<EnvironmentError>(threads, apart) ==
         Containing("the schedule joins GPUs 0 and 1, which have no peer access"));
   CHECK(error_on<EnvironmentError>(processes, apart) == Containing("use --backend nccl"));
-  CHECK_NOTHROW(on_stand_in(by_nccl, apart).run(2, [](Communicator& comm) { sum_ones(comm); }));
+  CHECK_NOTHROW(on_stand_in(by_nccl, apart).run(2, one_sum));
   for (const Machine& machine : {threads, processes})
     CHECK(error_on<EnvironmentError>(machine, {.drops_peer_writes = true}) ==
           Containing("does not arrive"));
@@ -139,9 +140,8 @@ TEST_CASE("the kernel of a rank whose peer is killed ends long before its deadli
 
 TEST_CASE("a process that has used CUDA is told that it cannot fork ranks") {
   const stand_in::StandIn gpus;
-  const auto body = [](Communicator& comm) { sum_ones(comm); };
-  threads.run(2, body);
-  CHECK(error_of<EnvironmentError>([&] { processes.run(2, body); }) ==
+  threads.run(2, one_sum);
+  CHECK(error_of<EnvironmentError>([&] { processes.run(2, one_sum); }) ==
         Containing("a process that has used CUDA cannot fork"));
 }
 
