@@ -25,6 +25,7 @@ class TreeSet {
   /// Calls `visit` with each tree that is not in `other`, until that returns false. Says whether it
   /// never did. `visit` may add its tree to `other`.
   template <class Visit>
+  // NOLINTNEXTLINE(misc-no-recursion): `Supply::draw` recurs through `visit`
   bool for_each_not_in(const TreeSet& other, Visit visit) const {
     for (int word = 0; word < length(words_); ++word)
       for (std::uint64_t bits = words_[word] & ~other.words_[word]; bits != 0; bits &= bits - 1)
