@@ -1,0 +1,187 @@
+#include <tutti/compiler/plan/dataflow.h>
+#include <tutti/compiler/verify/cells.h>
+#include <tutti/compiler/verify/progress.h>
+
+#include <algorithm>
+#include <tuple>
+
+namespace tutti {
+namespace {
+
+using Kind = DataflowNode::Kind;
+
+/// Runs the schedule's steps on symbols, and records every value that they make.
+class SymbolicRun {
+ public:
+  SymbolicRun(const VerifiedSchedule& schedule, const Collective& collective)
+      : wiring_(schedule.wiring()),
+        chunk_ids_(number_chunks(wiring_, collective)),
+        contents_(chunk_ids_.size(), none),
+        first_received_(wiring_.nodes.size()) {
+    for (int rank = 0; rank < collective.ranks(); ++rank)
+      for (int chunk = 0; chunk < collective.input_chunks(rank); ++chunk)
+        contents_[chunk_ids_.at(rank, {BufferKind::input, chunk})] =
+            add({.rank = rank, .part = chunk / collective.shape().chunks});
+    const Fifos fifos{.depth = fifo_depth(schedule.schedule().protocol)};
+    for (const int step : make_progress(wiring_, fifos).order) run_step(step);
+  }
+
+  const std::vector<DataflowNode>& values() const { return values_; }
+
+  int output(int rank, int chunk) const {
+    return contents_[chunk_ids_.at(rank, {BufferKind::output, chunk})];
+  }
+
+ private:
+  static Cells number_chunks(const Wiring& wiring, const Collective& collective) {
+    Findings ignored("");
+    std::optional<Cells> cells = Cells::lay_out(wiring, collective, ignored);
+    if (!cells) throw InternalError("a verified schedule does not fit its buffers");
+    return *std::move(cells);
+  }
+
+  int add(const DataflowNode& value) {
+    values_.push_back(value);
+    return length(values_) - 1;
+  }
+
+  void run_step(int step) {
+    const StepType type = wiring_.step(step).type;
+    const int rank = wiring_.block_of(step).rank;
+    const auto [read, write, count] = chunk_ids_.touched_by(wiring_, step);
+    if (sends(type)) first_received_[wiring_.nodes[step].receiver] = length(sent_);
+    for (int i = 0; i < count; ++i) {
+      int value = receives(type) ? sent_[first_received_[step] + i] : contents_[read + i];
+      if (receives(type)) value = add({.kind = Kind::hop, .rank = rank, .a = value, .step = step});
+      if (reduces(type)) {
+        const int other = contents_[(receives(type) ? read : write) + i];
+        value = add({.kind = Kind::reduce, .rank = rank, .a = other, .b = value});
+      }
+      if (write != none) contents_[write + i] = value;
+      if (sends(type)) sent_.push_back(value);
+    }
+  }
+
+  const Wiring& wiring_;
+  Cells chunk_ids_;
+  std::vector<DataflowNode> values_;
+  std::vector<int> contents_;        // The value in each chunk.
+  std::vector<int> sent_;            // The values of all messages.
+  std::vector<int> first_received_;  // For each receiving step, an index into `sent_`.
+};
+
+/// Copies the values that an output needs into a graph, in depth-first order. That order depends
+/// only on the shape of the graph, so chunks that are treated alike get equal graphs.
+class GraphExtractor {
+ public:
+  explicit GraphExtractor(const std::vector<DataflowNode>& values)
+      : values_(values), nodes_(values.size(), none) {}
+
+  int extract(int root, DataflowGraph& graph) {
+    for (stack_ = {root}; !stack_.empty();) {
+      const int top = stack_.back();
+      DataflowNode value = values_[top];
+      if (is_pending(value.a) || is_pending(value.b)) {
+        stack_.push_back(is_pending(value.a) ? value.a : value.b);
+        continue;
+      }
+      stack_.pop_back();
+      if (!is_pending(top)) continue;
+      if (value.a != none) value.a = nodes_[value.a];
+      if (value.b != none) value.b = nodes_[value.b];
+      nodes_[top] = length(graph.nodes);
+      graph.nodes.push_back(value);
+    }
+    return nodes_[root];
+  }
+
+ private:
+  bool is_pending(int value) const { return value != none && nodes_[value] == none; }
+
+  const std::vector<DataflowNode>& values_;
+  std::vector<int> nodes_;  // For each value, its node. A value belongs to one graph at most.
+  std::vector<int> stack_;
+};
+
+bool have_same_shape(const DataflowGraph& first, const DataflowGraph& second) {
+  const auto shape = [](const DataflowNode& node) {
+    return std::tuple(node.kind, node.rank, node.a, node.b, node.part);
+  };
+  return first.outputs == second.outputs &&
+         std::ranges::equal(first.nodes, second.nodes, {}, shape, shape);
+}
+
+/// avg divides each output by its number of contributions. The last reduction does that, unless
+/// its result goes into a further reduction; then the output gets a `divide` node.
+void place_divisions(DataflowGraph& graph) {
+  std::vector<DataflowNode>& nodes = graph.nodes;
+  std::vector<bool> is_reduced_further(nodes.size());
+  for (int node = length(nodes) - 1; node >= 0; --node) {
+    if (nodes[node].kind == Kind::reduce) is_reduced_further[nodes[node].b] = true;
+    if (nodes[node].kind == Kind::reduce ||
+        (nodes[node].kind == Kind::hop && is_reduced_further[node]))
+      is_reduced_further[nodes[node].a] = true;
+  }
+
+  std::vector<int> pending_divisors(nodes.size(), 1);
+  for (int index = 0; index < length(nodes); ++index) {
+    DataflowNode& node = nodes[index];
+    if (node.kind == Kind::hop) pending_divisors[index] = pending_divisors[node.a];
+    if (node.kind != Kind::reduce) continue;
+    const int contributions = pending_divisors[node.a] + pending_divisors[node.b];
+    (is_reduced_further[index] ? pending_divisors[index] : node.divisor) = contributions;
+  }
+
+  for (DataflowOutput& output : graph.outputs) {
+    if (pending_divisors[output.node] == 1) continue;
+    nodes.push_back({.kind = Kind::divide,
+                     .rank = nodes[output.node].rank,
+                     .a = output.node,
+                     .divisor = pending_divisors[output.node]});
+    output.node = length(nodes) - 1;
+  }
+}
+
+struct SpecifiedPart {
+  int rank = 0;
+  int part = 0;
+  bool is_identity = false;
+};
+
+std::vector<SpecifiedPart> specified_parts(const Collective& collective) {
+  std::vector<SpecifiedPart> parts;
+  for (int rank = 0; rank < collective.ranks(); ++rank)
+    for (int part = 0; part < collective.parts(rank).output; ++part)
+      if (const std::optional<Sources> sources = collective.part_sources(rank, part))
+        parts.push_back({rank, part, sources->empty()});
+  return parts;
+}
+
+}  // namespace
+
+Dataflow build_dataflow(const VerifiedSchedule& schedule, bool in_place) {
+  Dataflow dataflow{schedule.collective(in_place)};
+  const int chunks = dataflow.collective.shape().chunks;
+  const std::vector<SpecifiedPart> parts = specified_parts(dataflow.collective);
+  const SymbolicRun run(schedule, dataflow.collective);
+  GraphExtractor extractor(run.values());
+
+  for (int chunk = 0; chunk < chunks; ++chunk) {
+    DataflowGraph graph{.chunks = {chunk, 1}};
+    for (const auto& [rank, part, is_identity] : parts) {
+      if (is_identity) graph.nodes.push_back({.kind = Kind::identity, .rank = rank});
+      const int node = is_identity
+                           ? length(graph.nodes) - 1
+                           : extractor.extract(run.output(rank, part * chunks + chunk), graph);
+      graph.outputs.push_back({node, part});
+    }
+    if (chunk > 0 && have_same_shape(dataflow.graphs.back(), graph))
+      ++dataflow.graphs.back().chunks.count;
+    else
+      dataflow.graphs.push_back(std::move(graph));
+  }
+  for (DataflowGraph& graph : dataflow.graphs) place_divisions(graph);
+  return dataflow;
+}
+
+}  // namespace tutti

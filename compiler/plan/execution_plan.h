@@ -1,0 +1,148 @@
+// The execution plan: what tutti's runtime runs in place of a schedule's steps.
+//
+// A rank's plan is a list of levels. In each level the rank waits for some peers, runs operations
+// that are independent of each other, and signals some peers. An operation is one-sided: it reduces
+// several sources and stores the result to several targets, each on this rank or on a peer.
+//
+// A call runs the plan once for each slice of the chunks; one such run is an iteration. Iterations
+// touch disjoint bytes of the input and the output. They reuse the staging slots, of which the
+// runtime keeps several sets and uses them in turn.
+//
+// This header is plain data. lower.h makes a plan, verify/plan/verify_plan.h checks it, and
+// docs/execution-plan.md explains it.
+#pragma once
+
+#include <tutti/dsl/collective.h>
+#include <tutti/dsl/support/index.h>
+
+#include <array>
+#include <climits>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace tutti {
+
+enum class AccessMode : std::uint8_t {
+  direct,  ///< A rank may read and write its peers' input and output.
+  staged,  ///< A rank touches only its own input and output. Data crosses in staging slots.
+};
+
+inline constexpr std::array<std::string_view, 2> access_mode_names{"direct", "staged"};
+
+constexpr std::string_view name(AccessMode mode) {
+  return access_mode_names[static_cast<int>(mode)];
+}
+
+enum class SyncMode : std::uint8_t {
+  /// A rank signals a peer after a level, and the peer waits for that signal. Every call starts
+  /// with an entry barrier: a rank runs no operation until its peers have entered the call, and
+  /// so have finished the previous one.
+  signals,
+  /// Every store to a slot carries a flag, which the slot's owner polls (NCCL's LL protocol). There
+  /// is no signal and no entry barrier, so only credits protect a slot from one call to the next.
+  /// It needs staged access, and only a slot's owner may read the slot.
+  flags,
+};
+
+/// The rank that moves the data of a hop.
+enum class Initiator : std::uint8_t {
+  /// The sender stores to the receiver's memory. With direct access, the receiver still loads an
+  /// input chunk that it only reduces. This suits NVLink, where a store does not wait for a reply.
+  sender,
+  /// With direct access, the receiver loads every input chunk that it needs, and the sender stores
+  /// only computed values. With staged access, the sender fills one slot of its own and all its
+  /// receivers load from that. This suits CPUs, where it saves copies.
+  receiver,
+};
+
+struct LoweringOptions {
+  AccessMode access = AccessMode::staged;
+  SyncMode sync = SyncMode::signals;
+  Initiator initiator = Initiator::sender;
+  int max_sources = INT_MAX;  ///< Of one operation; at least 2.
+  int max_targets = INT_MAX;  ///< Of one operation; at least 2.
+
+  auto operator<=>(const LoweringOptions&) const = default;
+};
+
+enum class MemorySpace : std::uint8_t { input, output, slot };
+
+/// A source or a target of an operation.
+struct Operand {
+  MemorySpace space = MemorySpace::input;
+  int rank = 0;
+  int index = 0;  ///< A part of that rank's input or output, or one of that rank's slots.
+
+  auto operator<=>(const Operand&) const = default;
+};
+
+/// Consecutive chunks of a part, which the plan treats as one. In one plan, two ranges are either
+/// equal or disjoint.
+struct ChunkRange {
+  int first = 0;
+  int count = 1;
+
+  auto operator<=>(const ChunkRange&) const = default;
+};
+
+/// `targets = ((sources[0] + sources[1]) + sources[2]) + ...`, where `+` is the call's reduction.
+/// With no source, the result is the reduction's identity. Each element is read from all sources
+/// before it is written to any target, so a target may be a source.
+struct PlanOp {
+  ChunkRange chunks{};  ///< Of each part that it names.
+  std::vector<Operand> sources{};
+  std::vector<Operand> targets{};
+  int divisor = 1;  ///< If the call's reduction is avg, the result is divided by this.
+  /// In a reshard, whose parts are boxes of different sizes: the elements of each box that it
+  /// names, or that its slots hold data of. Otherwise 0.
+  std::int64_t box_elements = 0;
+};
+
+/// Waits until `peer` has finished its level `level` of the same iteration.
+struct PlanWait {
+  int peer = 0;
+  int level = 0;
+  int step = none;  ///< For error messages: the schedule's step that receives the data, if any.
+};
+
+struct PlanLevel {
+  int index = 0;  ///< Levels are numbered alike on all ranks. A rank omits those with no operation.
+  std::vector<PlanWait> waits{};  ///< Before the operations. One for each peer at most.
+  std::vector<PlanOp> ops{};
+  std::vector<int> signals{};  ///< After the operations: the peers that wait for this level.
+};
+
+/// Holds one slice of each of `chunks` chunks. One operation writes it in each iteration.
+struct StagingSlot {
+  int offset = 0;  ///< In chunk slices, from the start of the rank's set of slots.
+  int chunks = 1;
+  int writer = 0;   ///< The rank of the operation that writes it.
+  int step = none;  ///< For error messages, as in PlanWait.
+};
+
+struct RankPlan {
+  std::vector<PlanLevel> levels{};  ///< By ascending index.
+  /// After the last iteration, for the peers that touch this rank's input or output.
+  std::vector<PlanWait> exit_waits{};
+  /// By ascending offset. Those that one rank writes in one level are adjacent.
+  std::vector<StagingSlot> slots{};
+  /// The peers that read a slot which this rank writes. Before this rank starts an iteration, each
+  /// must have finished the last iteration that used the same set of slots.
+  std::vector<int> credit_waits{};
+  /// The peers that this rank tells when it has finished an iteration.
+  std::vector<int> credit_signals{};
+
+  /// The size of one set of its slots, in chunk slices.
+  int slot_chunks() const { return slots.empty() ? 0 : slots.back().offset + slots.back().chunks; }
+};
+
+struct ExecutionPlan {
+  /// Gives the parts of each rank's buffers, the chunks of a part, and the in-place mode.
+  Collective collective;
+  LoweringOptions options{};
+  int levels = 0;  ///< One more than the largest level index.
+  std::vector<RankPlan> ranks{};
+};
+
+}  // namespace tutti

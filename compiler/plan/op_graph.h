@@ -1,0 +1,54 @@
+// The lowering's intermediate form: operations that are linked by the copies of values which they
+// read and write. It has no waits or signals yet, and its slots have no numbers.
+//
+// The passes run in the order in which they are declared here.
+#pragma once
+
+#include <tutti/compiler/plan/dataflow.h>
+
+#include <vector>
+
+namespace tutti {
+
+struct OpGraph {
+  /// One copy of a value in memory. It is an input, or one operation writes it once.
+  struct StoredValue {
+    Operand operand{};
+    int writer = none;
+    int step = none;  ///< The schedule's step that receives it, if it came over a link.
+  };
+
+  struct Op {
+    int rank = 0;
+    int level = 0;  ///< Higher than that of every operation that it depends on.
+    ChunkRange chunks{};
+    int divisor = 1;
+    std::int64_t box_elements = 0;
+    std::vector<int> sources{};  ///< Indices into `stored`, as are the targets.
+    std::vector<int> targets{};
+    /// In place: the operations that read an input which this one overwrites.
+    std::vector<int> war_dependencies{};
+  };
+
+  std::vector<StoredValue> stored;
+  std::vector<Op> ops;
+};
+
+/// The output part that shares its memory with an input part, or `none`.
+int aliased_output_part(const Collective& collective, int rank, int input_part);
+
+/// Folds chains of reductions into operations, and chooses where each value is stored and who
+/// moves each hop. It treats an in-place output as separate from the input.
+OpGraph select_ops(const Dataflow& dataflow, const LoweringOptions& options);
+
+/// In place, orders each store to an output after the reads of the input that it overwrites. If
+/// one of those reads is not in an earlier level, the value goes to a slot, and a new operation
+/// copies it to the output later. Every dependency thus still points to a lower level.
+void resolve_in_place_hazards(OpGraph& graph, const Collective& collective);
+
+/// Numbers the slots, groups the operations by rank and level, and turns the dependencies between
+/// ranks into waits, signals and credits.
+ExecutionPlan synchronize_ops(OpGraph graph, const Collective& collective,
+                              const LoweringOptions& options);
+
+}  // namespace tutti

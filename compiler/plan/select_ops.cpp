@@ -1,0 +1,210 @@
+#include <tutti/compiler/plan/op_graph.h>
+#include <tutti/dsl/tensor/box_table.h>
+
+#include <algorithm>
+#include <span>
+
+namespace tutti {
+namespace {
+
+using Kind = DataflowNode::Kind;
+
+/// Adds the operations of one dataflow graph to an OpGraph.
+class OpSelector {
+ public:
+  OpSelector(const DataflowGraph& graph, const Collective& collective,
+             const LoweringOptions& options, OpGraph& result)
+      : graph_(graph),
+        collective_(collective),
+        options_(options),
+        result_(result),
+        states_(graph.nodes.size()) {}
+
+  void run() {
+    find_uses();
+    for (int node = 0; node < length(graph_.nodes); ++node) fold_reductions(node);
+    for (int node = 0; node < length(graph_.nodes); ++node)
+      if (!states_[node].is_folded) select(node);
+  }
+
+ private:
+  struct NodeState {
+    std::vector<int> output_parts;  // The outputs that still need a store.
+    std::vector<int> hops;
+    int local_uses = 0;         // By reductions and divisions on its rank.
+    std::vector<int> operands;  // After folding, the nodes that its operation reduces.
+    bool is_folded = false;     // It stays in a register of the operation that uses it.
+    int depth = 0;
+    int home = none;         // The stored value that operations on its rank read.
+    int remote_copy = none;  // For a hop that the receiver moves: the stored value to load.
+    std::int64_t box_elements = 0;
+  };
+
+  void find_uses() {
+    for (const auto& [node, part] : graph_.outputs) {
+      states_[node].output_parts.push_back(part);
+      if (const BoxTable* boxes = collective_.boxes())
+        states_[node].box_elements =
+            boxes->ranks[graph_.nodes[node].rank].outputs[part].box.elements();
+    }
+    for (int index = length(graph_.nodes) - 1; index >= 0; --index) {
+      const DataflowNode& node = graph_.nodes[index];
+      for (const int operand : {node.a, node.b}) {
+        if (operand == none) continue;
+        states_[operand].box_elements = states_[index].box_elements;
+        if (node.kind == Kind::hop)
+          states_[operand].hops.push_back(index);
+        else
+          ++states_[operand].local_uses;
+      }
+    }
+  }
+
+  bool has_one_local_use_only(int node) const {
+    const NodeState& state = states_[node];
+    return state.local_uses == 1 && state.output_parts.empty() && state.hops.empty();
+  }
+
+  bool can_fold(int node) const {
+    return graph_.nodes[node].kind == Kind::reduce && has_one_local_use_only(node) &&
+           length(states_[node].operands) < options_.max_sources;
+  }
+
+  /// Reductions commute bit for bit, so the chain may continue through either operand.
+  void fold_reductions(int index) {
+    const DataflowNode& node = graph_.nodes[index];
+    NodeState& state = states_[index];
+    if (node.a != none) state.depth = states_[node.a].depth + 1;
+    if (node.kind == Kind::divide) state.operands = {node.a};
+    if (node.kind != Kind::reduce) return;
+
+    const auto preference = [&](int operand) {
+      return std::pair(can_fold(operand), states_[operand].depth);
+    };
+    const bool chains_through_b = can_fold(node.b) && preference(node.b) > preference(node.a);
+    const int chain = chains_through_b ? node.b : node.a;
+    const int other = chains_through_b ? node.a : node.b;
+    states_[chain].is_folded = can_fold(chain);
+    state.operands =
+        states_[chain].is_folded ? std::move(states_[chain].operands) : std::vector{chain};
+    state.operands.push_back(other);
+    state.depth = std::max(states_[chain].depth + (states_[chain].is_folded ? 0 : 1),
+                           states_[other].depth + 1);
+  }
+
+  int add_stored(MemorySpace space, int rank, int index = none, int step = none) {
+    result_.stored.push_back({.operand = {space, rank, index}, .step = step});
+    return length(result_.stored) - 1;
+  }
+
+  void add_op(int node, std::vector<int> sources, std::span<const int> targets, int divisor) {
+    int level = 0;
+    for (const int source : sources)
+      if (const int writer = result_.stored[source].writer; writer != none)
+        level = std::max(level, result_.ops[writer].level + 1);
+    for (const int target : targets) result_.stored[target].writer = length(result_.ops);
+    result_.ops.push_back({.rank = graph_.nodes[node].rank,
+                           .level = level,
+                           .chunks = graph_.chunks,
+                           .divisor = divisor,
+                           .box_elements = states_[node].box_elements,
+                           .sources = std::move(sources),
+                           .targets = {targets.begin(), targets.end()}});
+  }
+
+  /// Copies a value that is already in its home.
+  void add_copies(int node, std::span<const int> targets) {
+    while (!targets.empty()) {
+      const int count = std::min(length(targets), options_.max_targets);
+      add_op(node, {states_[node].home}, targets.first(count), 1);
+      targets = targets.subspan(count);
+    }
+  }
+
+  bool is_direct() const { return options_.access == AccessMode::direct; }
+
+  bool receiver_loads(int node, int hop) const {
+    const bool prefers_loads = options_.initiator == Initiator::receiver;
+    if (!is_direct()) return prefers_loads;
+    return graph_.nodes[node].kind == Kind::input &&
+           (prefers_loads || states_[hop].output_parts.empty());
+  }
+
+  /// Where the sender stores a hop. That is also the hop's home.
+  int add_hop_target(int hop) {
+    const DataflowNode& node = graph_.nodes[hop];
+    std::vector<int>& parts = states_[hop].output_parts;
+    if (!is_direct() || parts.empty())
+      return add_stored(MemorySpace::slot, node.rank, none, node.step);
+    const int part = parts.back();
+    parts.pop_back();
+    return add_stored(MemorySpace::output, node.rank, part, node.step);
+  }
+
+  /// The places that the node's rank must store it to. Those on that rank come first.
+  std::vector<int> add_targets(int index) {
+    const int rank = graph_.nodes[index].rank;
+    NodeState& state = states_[index];
+    std::vector<int> targets;
+    for (const int part : state.output_parts)
+      targets.push_back(add_stored(MemorySpace::output, rank, part));
+
+    // Each rank starts with the peer after it, so that the ranks do not all store to one peer.
+    std::ranges::stable_sort(state.hops, {}, [&](int hop) {
+      return (graph_.nodes[hop].rank - rank + collective_.ranks()) % collective_.ranks();
+    });
+    int exported = is_direct() ? state.home : none;
+    for (const int hop : state.hops) {
+      if (!receiver_loads(index, hop)) {
+        targets.push_back(states_[hop].home = add_hop_target(hop));
+        continue;
+      }
+      if (exported == none) targets.push_back(exported = add_stored(MemorySpace::slot, rank));
+      states_[hop].remote_copy = exported;
+    }
+    return targets;
+  }
+
+  void select(int index) {
+    const DataflowNode& node = graph_.nodes[index];
+    NodeState& state = states_[index];
+    if (node.kind == Kind::input) {
+      state.home = add_stored(MemorySpace::input, node.rank, node.part);
+      std::erase(state.output_parts, aliased_output_part(collective_, node.rank, node.part));
+    }
+    // A reduction loads such a hop itself. With more uses, that would cross the link repeatedly.
+    if (state.remote_copy != none && has_one_local_use_only(index)) state.home = state.remote_copy;
+
+    std::vector<int> targets = add_targets(index);
+    if (state.home != none) return add_copies(index, targets);
+
+    if (state.local_uses > 0 || length(targets) > options_.max_targets) {
+      if (targets.empty() || result_.stored[targets.front()].operand.rank != node.rank)
+        targets.insert(targets.begin(), add_stored(MemorySpace::slot, node.rank));
+      state.home = targets.front();
+    }
+    std::vector<int> sources;
+    if (state.remote_copy != none) sources.push_back(state.remote_copy);
+    for (const int operand : state.operands) sources.push_back(states_[operand].home);
+    const int count = std::min(length(targets), options_.max_targets);
+    add_op(index, std::move(sources), std::span(targets).first(count), node.divisor);
+    add_copies(index, std::span(targets).subspan(count));
+  }
+
+  const DataflowGraph& graph_;
+  const Collective& collective_;
+  const LoweringOptions& options_;
+  OpGraph& result_;
+  std::vector<NodeState> states_;  // By node.
+};
+
+}  // namespace
+
+OpGraph select_ops(const Dataflow& dataflow, const LoweringOptions& options) {
+  OpGraph result;
+  for (const DataflowGraph& graph : dataflow.graphs)
+    OpSelector(graph, dataflow.collective, options, result).run();
+  return result;
+}
+
+}  // namespace tutti
