@@ -68,6 +68,12 @@ struct LoweringOptions {
 
 enum class MemorySpace : std::uint8_t { input, output, slot };
 
+inline constexpr std::array<std::string_view, 3> memory_space_names{"input", "output", "slot"};
+
+constexpr std::string_view name(MemorySpace space) {
+  return memory_space_names[static_cast<int>(space)];
+}
+
 /// A source or a target of an operation.
 struct Operand {
   MemorySpace space = MemorySpace::input;
@@ -99,7 +105,8 @@ struct PlanOp {
   std::int64_t box_elements = 0;
 };
 
-/// Waits until `peer` has finished its level `level` of the same iteration.
+/// Waits until `peer` has finished its level `level` of the same iteration. A level waits only for
+/// lower levels, which rules out deadlock.
 struct PlanWait {
   int peer = 0;
   int level = 0;

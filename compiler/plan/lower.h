@@ -11,7 +11,7 @@
 namespace tutti {
 
 /// `dataflow` must be that of `schedule`. The plan is verified against the schedule before it is
-/// returned, and an InternalError reports one that fails.
+/// returned, and an InternalError reports one that fails, or options that do not go together.
 ExecutionPlan lower_to_plan(const VerifiedSchedule& schedule, const Dataflow& dataflow,
                             const LoweringOptions& options);
 

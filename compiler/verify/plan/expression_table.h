@@ -1,0 +1,52 @@
+// Hash-consed expression trees: two expressions have the same number exactly if they are equal.
+#pragma once
+
+#include <tutti/dsl/support/numbering.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tutti::plan_verifier {
+
+/// Every expression is a value on one rank. A leaf names a part and not a chunk, because the
+/// schedule verifier has shown that chunk k of an output depends only on chunk k of the inputs.
+class ExpressionTable {
+ public:
+  int input(int rank, int part) { return intern({Kind::input, rank, part}); }
+  int identity(int rank) { return intern({Kind::identity, rank}); }
+
+  /// The value once it has crossed the link to `rank`. A value on that rank stays as it is.
+  int move_to(int rank, int value);
+
+  /// The operands are on one rank. Reductions are commutative, but not associative.
+  int reduce(int first, int second);
+
+  /// Describes the outermost place at which two unequal expressions diverge.
+  std::string describe_difference(int found, int expected) const;
+
+ private:
+  enum class Kind : std::uint8_t { input, identity, hop, reduce };
+
+  struct Node {
+    Kind kind = Kind::input;
+    int rank = 0;
+    int a = 0;  // An input's part, a hop's operand, or the newer operand of a reduction.
+    int b = 0;  // The older operand of a reduction.
+
+    bool operator==(const Node&) const = default;
+  };
+
+  int intern(const Node& node);
+  int append(const Node& node);
+  std::string describe(const Node& node) const;
+
+  std::vector<Node> nodes_;
+  // Most values have one use. So the first node whose `a` is a given node is found here, and only
+  // leaves and further uses cost a look-up in the hash table.
+  std::vector<int> first_users_;
+  Numbering keys_;
+  std::vector<int> hashed_nodes_;  // By the key's number in `keys_`.
+};
+
+}  // namespace tutti::plan_verifier

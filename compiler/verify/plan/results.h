@@ -1,0 +1,13 @@
+// Runs one iteration of a plan on symbols, and compares its outputs with the schedule's.
+#pragma once
+
+#include <tutti/compiler/verify/plan/plan_index.h>
+#include <tutti/compiler/verify/verified_schedule.h>
+
+namespace tutti::plan_verifier {
+
+/// Each specified output has the schedule's expression, hops included, and is divided once by its
+/// number of contributions. No other output is written. The plan must be free of races.
+void check_results(const VerifiedSchedule& schedule, const PlanIndex& index);
+
+}  // namespace tutti::plan_verifier
