@@ -1,8 +1,7 @@
 #include <tutti/compiler/plan/op_graph.h>
+#include <tutti/dsl/support/numbering.h>
 
 #include <algorithm>
-#include <map>
-#include <tuple>
 
 namespace tutti {
 
@@ -16,24 +15,33 @@ int aliased_output_part(const Collective& collective, int rank, int input_part) 
 void resolve_in_place_hazards(OpGraph& graph, const Collective& collective) {
   if (!collective.in_place()) return;
 
-  // The operations that read each output's memory as an input, by rank, part and first chunk.
-  std::map<std::tuple<int, int, int>, std::vector<int>> readers;
+  // Numbers the ranges of the outputs that are also read as inputs.
+  Numbering ranges;
+  const auto key = [&](int rank, int output_part, const OpGraph::Op& op) {
+    return static_cast<std::uint64_t>(rank) << 32 |
+           (output_part * collective.shape().chunks + op.chunks.first);
+  };
+  std::vector<std::vector<int>> readers;  // By range.
   for (int op = 0; op < length(graph.ops); ++op)
-    for (const int source : graph.ops[op].sources)
-      if (const auto [space, rank, part] = graph.stored[source].operand;
-          space == MemorySpace::input)
-        readers[{rank, aliased_output_part(collective, rank, part), graph.ops[op].chunks.first}]
-            .push_back(op);
+    for (const int source : graph.ops[op].sources) {
+      const auto [space, rank, part] = graph.stored[source].operand;
+      if (space != MemorySpace::input) continue;
+      const int output_part = aliased_output_part(collective, rank, part);
+      if (output_part == none) continue;
+      const int range = ranges.add(key(rank, output_part, graph.ops[op]));
+      if (range == length(readers)) readers.emplace_back();
+      readers[range].push_back(op);
+    }
 
   const int stored_count = length(graph.stored);
   for (int value = 0; value < stored_count; ++value) {
     const Operand output = graph.stored[value].operand;
     const int writer = graph.stored[value].writer;
     if (output.space != MemorySpace::output) continue;
-    const auto found = readers.find({output.rank, output.index, graph.ops[writer].chunks.first});
-    if (found == readers.end()) continue;
+    const int range = ranges.find(key(output.rank, output.index, graph.ops[writer]));
+    if (range == none) continue;
 
-    std::vector<int>& hazards = found->second;
+    std::vector<int>& hazards = readers[range];
     std::erase(hazards, writer);  // An operation reads each element before it writes it.
     int safe_level = 0;
     for (const int reader : hazards) safe_level = std::max(safe_level, graph.ops[reader].level + 1);

@@ -8,19 +8,19 @@ namespace tutti {
 namespace {
 
 void number_slots(OpGraph& graph, ExecutionPlan& plan) {
-  std::vector<int> values;
-  for (int value = 0; value < length(graph.stored); ++value)
-    if (graph.stored[value].operand.space == MemorySpace::slot) values.push_back(value);
-  std::ranges::sort(values, {}, [&](int value) {
+  // The writer's level and rank, and the stored value.
+  std::vector<std::tuple<int, int, int>> keys;
+  for (int value = 0; value < length(graph.stored); ++value) {
+    if (graph.stored[value].operand.space != MemorySpace::slot) continue;
     const OpGraph::Op& writer = graph.ops[graph.stored[value].writer];
-    return std::tuple(writer.level, writer.rank, value);
-  });
-  for (const int value : values) {
+    keys.emplace_back(writer.level, writer.rank, value);
+  }
+  std::ranges::sort(keys);
+  for (const auto& [writer_level, writer_rank, value] : keys) {
     auto& [operand, writer, step] = graph.stored[value];
     RankPlan& owner = plan.ranks[operand.rank];
     operand.index = length(owner.slots);
-    owner.slots.push_back(
-        {owner.slot_chunks(), graph.ops[writer].chunks.count, graph.ops[writer].rank, step});
+    owner.slots.push_back({owner.slot_chunks(), graph.ops[writer].chunks.count, writer_rank, step});
   }
 }
 
@@ -61,6 +61,8 @@ void append_op(const OpGraph& graph, const OpGraph::Op& op, ExecutionPlan& plan)
 
   PlanOp& result = level.ops.emplace_back(
       PlanOp{.chunks = op.chunks, .divisor = op.divisor, .box_elements = op.box_elements});
+  result.sources.reserve(op.sources.size());
+  result.targets.reserve(op.targets.size());
   for (const int source : op.sources) {
     const auto& [operand, writer, step] = graph.stored[source];
     result.sources.push_back(touch(source));
@@ -77,21 +79,26 @@ void append_op(const OpGraph& graph, const OpGraph::Op& op, ExecutionPlan& plan)
 void sort_unique(std::vector<int>& ranks) {
   std::ranges::sort(ranks);
   ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+  ranks.shrink_to_fit();
 }
 
 /// A peer finishes its levels in order, so a wait for one level covers all lower ones.
 void remove_implied_waits(RankPlan& rank) {
   std::unordered_map<int, int> awaited_levels;  // By peer.
   const auto prune = [&](std::vector<PlanWait>& waits) {
-    std::ranges::stable_sort(
-        waits, {}, [](const PlanWait& wait) { return std::pair(wait.peer, -wait.level); });
-    std::vector<PlanWait> needed;
+    std::ranges::sort(waits, {}, [](const PlanWait& wait) {
+      // Of equal waits, one that names a step makes the better error message.
+      return std::tuple(wait.peer, -wait.level, wait.step == none, wait.step);
+    });
+    int needed = 0;
     for (const PlanWait& wait : waits) {
       int& awaited = awaited_levels.try_emplace(wait.peer, none).first->second;
-      if (wait.level > awaited) needed.push_back(wait);
-      awaited = std::max(awaited, wait.level);
+      if (wait.level <= awaited) continue;
+      awaited = wait.level;
+      waits[needed++] = wait;
     }
-    waits = std::move(needed);
+    waits.resize(needed);
+    waits.shrink_to_fit();
   };
   for (PlanLevel& level : rank.levels) prune(level.waits);
   prune(rank.exit_waits);
