@@ -1,13 +1,25 @@
-// Any bytes are refused with a UsageError, or get a verdict. What verifies can be planned, and is
-// still right once it has been written and read again.
+// Any bytes are refused with a UsageError, or get a verdict. What verifies is still right once
+// it has been written and read again, and lowers to plans that pass the plan verifier.
+#include <tutti/compiler/plan/lower.h>
 #include <tutti/compiler/schedule/xml.h>
-#include <tutti/runtime/cpu/loans.h>
+#include <tutti/compiler/verify/verify.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 namespace tutti {
 namespace {
+
+/// A plan that fails verification throws an InternalError, which nothing here catches.
+void lower_in_every_mode(const VerifiedSchedule& schedule) {
+  for (const bool in_place : {false, true}) {
+    if (!schedule.allows(in_place)) continue;
+    const Dataflow dataflow = build_dataflow(schedule, in_place);
+    for (const AccessMode access : {AccessMode::direct, AccessMode::staged})
+      for (const Initiator initiator : {Initiator::sender, Initiator::receiver})
+        lower_to_plan(schedule, dataflow, {.access = access, .initiator = initiator});
+  }
+}
 
 void examine(std::string bytes) {
   constexpr std::int64_t most_chunks = 1 << 12;  // larger ones only slow the search down
@@ -19,7 +31,7 @@ void examine(std::string bytes) {
   const Gpu& gpu = schedule.gpus[0];
   if (std::max({schedule.chunks_per_loop, gpu.chunks[0], gpu.chunks[1]}) > most_chunks) return;
   try {
-    const cpu::Loans loans(Script(verified, schedule.in_place, 64));
+    lower_in_every_mode(verified);
   } catch (const ProgramError&) {
     if (schedule.pattern != Pattern::custom) std::abort();  // only those have a limit of their own
   }
