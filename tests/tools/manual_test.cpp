@@ -57,6 +57,10 @@ TEST_CASE("the page on the communicator works as it is written") {
   CHECK(follow("communicator.md") >= 2);
 }
 
+TEST_CASE("the page on execution plans works as it is written") {
+  CHECK(follow("execution-plan.md") >= 3);
+}
+
 TEST_CASE("the page on MSCCLang works as it is written") { CHECK(follow("from-mscclang.md") >= 1); }
 
 }  // namespace

@@ -84,6 +84,14 @@ struct VerifyArguments {
   bool json = false;
 };
 
+struct ExplainArguments {
+  std::string file;
+  std::string access = "direct";
+  Flag in_place;
+  Flag rank;
+  bool json = false;
+};
+
 /// What `run` and `bench` share.
 struct RuntimeArguments {
   Flag backend;
@@ -157,6 +165,7 @@ Status compile_command(const CompileArguments& arguments);
 Status layout_command(const LayoutArguments& arguments);
 Status reshard_command(const ReshardArguments& arguments);
 Status verify_command(const VerifyArguments& arguments);
+Status explain_command(const ExplainArguments& arguments);
 Status run_command(const RunArguments& arguments);
 Status bench_command(const BenchArguments& arguments);
 Status simulate_command(const SimulateArguments& arguments);

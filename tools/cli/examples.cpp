@@ -14,6 +14,8 @@ constexpr std::array lines{
     "compile my.cpp --topology full:4 -o my.xml",
     "verify ring.xml my.xml",
     "verify tree.xml --target rccl --json",
+    "explain ring.xml --rank 0",
+    "explain ring.xml --access staged --json",
     "run ring.xml --count 1M --dtype bf16 --op max",
     "run ring.xml --count 1000 --output sums",
     "bench ring.xml -b 1K -e 64K -f 8",

@@ -28,6 +28,7 @@ class CommandLine {
     add_list();
     add_compile();
     add_verify();
+    add_explain();
     add_run();
     add_bench();
     add_topology();
@@ -260,6 +261,18 @@ class CommandLine {
            "Hold them against this, whatever their headers say");
     option(app, "--root", "RANK", arguments.root, "And against this root");
     app.add_flag("--json", arguments.json, "Print one JSON object a file");
+  }
+
+  void add_explain() {
+    auto [app, arguments] =
+        add("explain", "Show the execution plan that a schedule is lowered to", explain_command);
+    app.add_option("file", arguments.file, "MSCCL XML")->type_name("")->required();
+    option(app, "--access", "MODE", arguments.access,
+           "direct, where ranks address each other's buffers, or staged");
+    option(app, "--in-place", "BOOL", arguments.in_place,
+           "For a schedule that allows both; true by default");
+    option(app, "--rank", "RANK", arguments.rank, "List only this rank's plan, and all of it");
+    app.add_flag("--json", arguments.json, "Print the totals as one JSON object");
   }
 
   void add_run() {
