@@ -35,17 +35,19 @@ bool WaitChecker::match(int sender, int level, int waiter) {
   return true;
 }
 
+void WaitChecker::check_level(int rank, const PlanLevel& level) {
+  for (const PlanWait& wait : level.waits) {
+    const bool is_lower = wait.level < level.index;
+    if (!is_lower || !match(wait.peer, wait.level, rank))
+      reject(deadlock, "rank {}, level {} waits for rank {}, level {}, which {}", rank, level.index,
+             wait.peer, wait.level, is_lower ? "does not signal it" : "is not a lower level");
+  }
+}
+
 void WaitChecker::check_deadlock() {
   for (int rank = 0; rank < length(plan_.ranks); ++rank) {
     const RankPlan& own = plan_.ranks[rank];
-    for (const PlanLevel& level : own.levels)
-      for (const PlanWait& wait : level.waits) {
-        const bool is_lower = wait.level < level.index;
-        if (!is_lower || !match(wait.peer, wait.level, rank))
-          reject(deadlock, "rank {}, level {} waits for rank {}, level {}, which {}", rank,
-                 level.index, wait.peer, wait.level,
-                 is_lower ? "does not signal it" : "is not a lower level");
-      }
+    for (const PlanLevel& level : own.levels) check_level(rank, level);
     for (const PlanWait& wait : own.exit_waits)
       if (!match(wait.peer, wait.level, rank))
         reject(deadlock,

@@ -32,6 +32,7 @@ class WaitChecker {
 
   /// Marks a signal as awaited. Returns false if it is never sent.
   bool match(int sender, int level, int waiter);
+  void check_level(int rank, const PlanLevel& level);
 
   const ExecutionPlan& plan_;
   std::vector<std::vector<Signal>> signals_;  // By sender, and sorted by level and waiter.
