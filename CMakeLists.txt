@@ -37,10 +37,9 @@ if(TUTTI_CUDA)
   include(cmake/cuda.cmake)
 endif()
 if(TARGET tutti_kernel)
-  list(FILTER sources EXCLUDE REGEX "/runtime/cuda/absent.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/runtime/comm/no_cuda.cpp$")
 else()
-  list(FILTER sources EXCLUDE REGEX "/runtime/(cuda|rounds/nccl)/[^/]*$")
-  list(APPEND sources runtime/cuda/absent.cpp)
+  list(FILTER sources EXCLUDE REGEX "/runtime/(cuda/|driver/|[a-z]*/(device|nccl|cuda)_)[^/]*$")
 endif()
 
 # The tests link these a second time, with a stand-in for CUDA.
@@ -64,7 +63,7 @@ if(TARGET tutti_kernel)
   target_link_libraries(tutti PRIVATE tutti_kernel CUDA::cudart_static)
 endif()
 # Under sanitizers some of these loops cannot be vectorized, and Clang would warn of each.
-set_source_files_properties(runtime/cpu/kernels.cpp PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(runtime/cpu/reduce_copy.cpp PROPERTIES COMPILE_OPTIONS
                             "-fopenmp-simd;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 
 add_subdirectory(tools)

@@ -272,8 +272,8 @@ class Communicator {
            const RunOptions& options = {});
 
  private:
-  class Member;
-  std::unique_ptr<Member> member_;
+  class Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace tutti

@@ -6,7 +6,7 @@
 // In a reshard, a slice is the next bytes of a box. A chunk that has been used up moves none.
 #pragma once
 
-#include <tutti/runtime/element.h>
+#include <tutti/runtime/common/element.h>
 #include <tutti/runtime/tables.h>
 #include <tutti/runtime/transfer.h>
 

@@ -2,8 +2,8 @@
 #include <tutti/compiler/verify/progress.h>
 #include <tutti/compiler/verify/wiring.h>
 #include <tutti/dsl/tensor/box_table.h>
+#include <tutti/runtime/memory/offset_allocator.h>
 #include <tutti/runtime/pass.h>
-#include <tutti/runtime/ruler.h>
 #include <tutti/runtime/script.h>
 
 #include <fmt/core.h>
@@ -133,10 +133,11 @@ void add_blocks(Script& script) {
 
 void lay_out_workspace(Script& script, std::int64_t slice_bytes) {
   script.dimensions.slice_bytes = slice_bytes;
-  Ruler ruler;
+  OffsetAllocator ruler;
   for (RankEntry& rank : script.ranks) ruler.place(rank, slice_bytes);
   for (ConnectionEntry& connection : script.connections) {
-    connection.slot_bytes = round_up(connection.slot_chunks * slice_bytes, Ruler::alignment);
+    connection.slot_bytes =
+        round_up(connection.slot_chunks * slice_bytes, OffsetAllocator::alignment);
     connection.slots_at = ruler.take(script.dimensions.fifo_depth * connection.slot_bytes);
   }
   script.workspace_bytes = ruler.bytes();

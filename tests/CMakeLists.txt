@@ -4,7 +4,7 @@ include(${doctest_DIR}/doctest.cmake)
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${sources})
 target_include_directories(test_support PUBLIC ${PROJECT_BINARY_DIR}/include)
-target_link_libraries(test_support PUBLIC doctest::doctest fmt::fmt Threads::Threads)
+target_link_libraries(test_support PUBLIC tutti_workload doctest::doctest fmt::fmt Threads::Threads)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            TUTTI_SOURCE="${PROJECT_SOURCE_DIR}")
 

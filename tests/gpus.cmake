@@ -37,7 +37,7 @@ function(link_to_stand_in name)
   add_dependencies(tools_tests ${name} ${name}_on_stand_in)
 endfunction()
 link_to_stand_in(device_tests device_main backend_tests test_support)
-link_to_stand_in(graph_latency graph_latency_main)
+link_to_stand_in(graph_latency graph_latency_main tutti_workload)
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
 file(CREATE_LINK ../../tutti ${CMAKE_CURRENT_BINARY_DIR}/stand_in/tutti SYMBOLIC)
 

@@ -2,11 +2,24 @@ find_package(CLI11 2 REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# Seeded data, .npy files and baselines, for the command, the benchmarks and the tests. Whatever
+# links this also links a libtutti: the real one, or the one on the stand-in for CUDA.
+file(GLOB sources CONFIGURE_DEPENDS workload/*.cpp)
+if(TARGET tutti_kernel)
+  list(FILTER sources EXCLUDE REGEX "/no_cuda.cpp$")
+else()
+  list(FILTER sources EXCLUDE REGEX "_baseline.cpp$")
+endif()
+add_library(tutti_workload STATIC ${sources})
+target_include_directories(tutti_workload PRIVATE ${PROJECT_BINARY_DIR}/include)
+target_include_directories(tutti_workload SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(tutti_workload PRIVATE fmt::fmt)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(tutti_command ${sources})
 set_target_properties(tutti_command PROPERTIES OUTPUT_NAME tutti)
-target_link_libraries(tutti_command PRIVATE tutti CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
-                      Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(tutti_command PRIVATE tutti_workload tutti CLI11::CLI11 fmt::fmt
+                      nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 set_source_files_properties(cli/main.cpp PROPERTIES
                             COMPILE_DEFINITIONS "TUTTI_VERSION=\"${PROJECT_VERSION}\"")
@@ -34,7 +47,7 @@ endif()
 
 foreach(benchmark reshard_versus_copy soak verify_scaling)
   add_executable(${benchmark} bench/${benchmark}.cpp)
-  target_link_libraries(${benchmark} PRIVATE tutti fmt::fmt)
+  target_link_libraries(${benchmark} PRIVATE tutti_workload tutti fmt::fmt)
 endforeach()
 
 if(TARGET tutti_kernel)
@@ -44,7 +57,8 @@ if(TARGET tutti_kernel)
   target_include_directories(graph_latency_main SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_link_libraries(graph_latency_main PRIVATE fmt::fmt)
   add_executable(graph_latency)
-  target_link_libraries(graph_latency PRIVATE graph_latency_main tutti CUDA::cudart_static)
+  target_link_libraries(graph_latency PRIVATE graph_latency_main tutti_workload tutti
+                        CUDA::cudart_static)
 endif()
 
 add_executable(own_project examples/own_project/main.cpp)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tutti/runtime/executor.h>
+#include <tutti/runtime/common/executor.h>
 
 #include <memory>
 

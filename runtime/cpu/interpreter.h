@@ -1,11 +1,11 @@
 #pragma once
 
+#include <tutti/runtime/bootstrap/shm_bootstrap.h>
 #include <tutti/runtime/cpu/fifo.h>
-#include <tutti/runtime/cpu/kernels.h>
 #include <tutti/runtime/cpu/loans.h>
+#include <tutti/runtime/cpu/reduce_copy.h>
 #include <tutti/runtime/pass.h>
 #include <tutti/runtime/script.h>
-#include <tutti/runtime/team/group.h>
 
 #include <span>
 #include <vector>

@@ -1,6 +1,6 @@
 #include <tutti/compiler/verify/wiring.h>
 #include <tutti/runtime/cuda/floor_plan.h>
-#include <tutti/runtime/ruler.h>
+#include <tutti/runtime/memory/offset_allocator.h>
 
 #include <algorithm>
 
@@ -26,7 +26,7 @@ FloorPlan::FloorPlan(const Script& script, std::vector<int> sites, bool are_thre
     slot_bytes_per_byte = 2;
   }
 
-  std::vector<Ruler> rulers(blocks_.size());
+  std::vector<OffsetAllocator> rulers(blocks_.size());
   for (int rank = 0; rank < length(ranks_); ++rank) {
     RankEntry& entry = ranks_[rank];
     const int blocks = entry.end_block - entry.first_block;
@@ -38,7 +38,7 @@ FloorPlan::FloorPlan(const Script& script, std::vector<int> sites, bool are_thre
     if (block.outgoing == none) continue;
     const ConnectionEntry& entry = script.connections[block.outgoing];
     Connection& connection = connections_[block.outgoing];
-    Ruler& receivers = rulers[sites_[entry.to]];
+    OffsetAllocator& receivers = rulers[sites_[entry.to]];
     connection.credit_at = rulers[sites_[entry.from]].take(sizeof(Credit));
     connection.inbox_at = receivers.take(sizeof(Inbox));
     connection.slot_bytes = entry.slot_chunks * dimensions_.slice_bytes * slot_bytes_per_byte;
@@ -46,7 +46,7 @@ FloorPlan::FloorPlan(const Script& script, std::vector<int> sites, bool are_thre
     for (int command = block.first; command < block.end; ++command)
       connection.is_direct |= is_direct(command);
   }
-  for (const Ruler& ruler : rulers) bytes_.push_back(ruler.bytes());
+  for (const OffsetAllocator& ruler : rulers) bytes_.push_back(ruler.bytes());
 }
 
 void FloorPlan::add_steps(const BlockEntry& block, Tables& tables) const {

@@ -1,5 +1,5 @@
 #include <tutti/runtime/cuda/gpu_plan.h>
-#include <tutti/runtime/ruler.h>
+#include <tutti/runtime/memory/offset_allocator.h>
 
 #include <algorithm>
 
@@ -19,7 +19,7 @@ Job GpuPlan::cut(Job job, const Call& call) {
   const std::int64_t chunk_bytes =
       std::max<std::int64_t>(call.part_count / job.dimensions.chunks, 1) * size_of(call.type);
   const std::int64_t share =
-      round_up((chunk_bytes + job.stripes - 1) / job.stripes, Ruler::alignment);
+      round_up((chunk_bytes + job.stripes - 1) / job.stripes, OffsetAllocator::alignment);
   job.dimensions.slice_bytes = std::min({job.dimensions.slice_bytes, std::max(share, least_share),
                                          round_up(chunk_bytes, chunk_alignment)});
   job.call = call;

@@ -1,7 +1,7 @@
 // What a plan has on the GPUs, whichever way its messages travel.
 #pragma once
 
-#include <tutti/runtime/cuda/gpu.h>
+#include <tutti/runtime/driver/gpu.h>
 #include <tutti/runtime/script.h>
 
 #include <atomic>

@@ -1,6 +1,6 @@
 #include <tutti/compiler/verify/wiring.h>
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/runtime/cuda/gpu_team.h>
-#include <tutti/runtime/team/gpus.h>
 
 #include <fmt/core.h>
 
@@ -77,7 +77,7 @@ GpuTeam::GpuTeam(std::shared_ptr<Team> host, int first_rank, const std::vector<G
 }
 
 GpuTeam::~GpuTeam() {
-  for (const Seat& own : seats_) attempt([&] { own.gpu.finish(); });
+  for (const Seat& own : seats_) capture_error([&] { own.gpu.finish(); });
 }
 
 std::shared_ptr<Allocator> GpuTeam::allocator(int rank) const {
@@ -104,8 +104,8 @@ void GpuTeam::check_call(int rank, bool is_capturable) {
 }
 
 void GpuTeam::begin(int rank, const CallRecord& call) {
-  const Verb verb = call.unpack().verb;
-  check_call(rank, verb != Verb::load && verb != Verb::split);
+  const ApiCall verb = call.unpack().verb;
+  check_call(rank, verb != ApiCall::load && verb != ApiCall::split);
   host_->begin(rank, call);
 }
 
@@ -194,7 +194,7 @@ void GpuTeam::synchronize(int rank) {
 }
 
 void GpuTeam::look_for_capture(int rank) {
-  attempt([&] {
+  capture_error([&] {
     if (seat(rank).gpu.is_capturing(seat(rank).stream)) has_met_capture_ = true;
   });
 }
@@ -204,7 +204,7 @@ void GpuTeam::stop(int rank) {
   look_for_capture(rank);
   abort();
   for (const Seat& any : seats_)
-    if (!has_met_capture_) attempt([&] { any.gpu.finish(); });
+    if (!has_met_capture_) capture_error([&] { any.gpu.finish(); });
 }
 
 Diagnostic GpuTeam::describe_stall(std::optional<int> lost) const {
@@ -258,7 +258,7 @@ void GpuTeam::abandon(int rank, const std::exception_ptr& error) {
 
 void GpuTeam::leave(int rank) {
   use_stream(rank, nullptr);  // it may be gone
-  attempt([&] {
+  capture_error([&] {
     try {
       drain(rank);
     } catch (...) {
@@ -266,7 +266,7 @@ void GpuTeam::leave(int rank) {
     }
   });
   if (pool() == nullptr) {
-    attempt([&] { seat(rank).gpu.finish(); });
+    capture_error([&] { seat(rank).gpu.finish(); });
     disconnect_plans();
   }
   host_->leave(rank);

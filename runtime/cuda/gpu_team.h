@@ -3,9 +3,9 @@
 // So a fault in a kernel shows later: in `synchronize`, or at the start of another call.
 #pragma once
 
+#include <tutti/runtime/bootstrap/bootstrap.h>
+#include <tutti/runtime/common/packed_error.h>
 #include <tutti/runtime/cuda/gpu_plan.h>
-#include <tutti/runtime/team/packed_error.h>
-#include <tutti/runtime/team/team.h>
 
 #include <functional>
 #include <map>
@@ -99,7 +99,7 @@ class GpuTeam : public Team {
 /// Every rank does `work`. If it throws on any, all throw that. It is for set-up, outside any call.
 template <class Work>
 void together(Team& team, int rank, Work work) {
-  for (const PackedError& error : team.collect(rank, attempt(work), team.options().timeout))
+  for (const PackedError& error : team.collect(rank, capture_error(work), team.options().timeout))
     error.raise();
 }
 

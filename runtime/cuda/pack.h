@@ -1,7 +1,7 @@
 // Sixteen bytes of elements in registers, and their way from and to memory at any alignment.
 #pragma once
 
-#include <tutti/runtime/element.h>
+#include <tutti/runtime/common/element.h>
 
 #include <array>
 #include <bit>

@@ -45,7 +45,7 @@ class PeerPlan final : public GpuPlan {
       const std::int64_t bytes = round_up(stripes * floor_.bytes(number_of_site), page);
       slabs_[number_of_site] = memory_.emplace_back(site.gpu.allocate_zeros(bytes)).get();
     }
-    are_threads_ ? befriend() : import_slabs();
+    are_threads_ ? enable_peer_access() : import_slabs();
     for (auto& [number_of_site, site] : sites_) upload(number_of_site, site, stripes);
     probe();
   }
@@ -120,10 +120,10 @@ class PeerPlan final : public GpuPlan {
     return others;
   }
 
-  void befriend() const {
+  void enable_peer_access() const {
     for (const auto& [number_of_site, site] : sites_)
       for (const int other : neighbours(number_of_site))
-        if (const Gpu peer = sites_.at(other).gpu; !site.gpu.befriend(peer))
+        if (const Gpu peer = sites_.at(other).gpu; !site.gpu.enable_peer_access(peer))
           throw EnvironmentError(
               fmt::format("the schedule joins GPUs {} and {}, which have no peer access",
                           site.gpu.number(), peer.number()),

@@ -1,7 +1,7 @@
 // The cuda back end: ranks on one host, whose GPUs write to each other's memory.
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/runtime/cuda/peer_plan.h>
 #include <tutti/runtime/rounds/nccl/nccl_team.h>
-#include <tutti/runtime/team/gpus.h>
 #include <tutti/runtime/team/shared_team.h>
 
 #include <fmt/core.h>
@@ -17,7 +17,7 @@ class PeerTeam final : public GpuTeam {
            const CommunicatorOptions& wishes)
       : GpuTeam(shared, rank, gpus, wishes), group_(shared->group()) {}
 
-  PlanPool* pool() override { return host().pool(); }
+  PlanCache* pool() override { return host().pool(); }
 
   // Its peers' kernels still send it credits, and freeing what they have open is undefined.
   void leave(int rank) override {

@@ -1,8 +1,8 @@
 // The one place where a lane spins.
 #pragma once
 
+#include <tutti/runtime/common/element.h>
 #include <tutti/runtime/cuda/block.h>
-#include <tutti/runtime/element.h>
 
 namespace tutti::cuda {
 

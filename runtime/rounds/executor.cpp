@@ -1,8 +1,8 @@
-#include <tutti/runtime/cpu/heap.h>
-#include <tutti/runtime/cpu/kernels.h>
+#include <tutti/runtime/bootstrap/message_bootstrap.h>
+#include <tutti/runtime/cpu/reduce_copy.h>
+#include <tutti/runtime/memory/heap.h>
 #include <tutti/runtime/pass.h>
 #include <tutti/runtime/rounds/executor.h>
-#include <tutti/runtime/rounds/message_team.h>
 #include <tutti/runtime/rounds/rounds.h>
 
 #include <fmt/core.h>

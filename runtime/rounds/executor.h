@@ -1,7 +1,7 @@
 // Runs a schedule's rounds on the host, over a Transport.
 #pragma once
 
-#include <tutti/runtime/executor.h>
+#include <tutti/runtime/common/executor.h>
 
 #include <memory>
 

@@ -38,9 +38,10 @@ std::shared_ptr<Team> SharedTeam::split(int rank, const std::vector<int>& member
                                                                    group_.settings().has_core_each)
                                     : nullptr);
 
-  Segment& segment = *parent->segment;
+  ShmSegment& segment = *parent->segment;
   std::int64_t offset =
-      rank == members[0] ? segment.offer(Board::bytes_for(length(members)), length(members)) : 0;
+      rank == members[0] ? segment.offer(ControlBlock::bytes_for(length(members)), length(members))
+                         : 0;
   offset = collect(rank, offset, options().timeout)[members[0]];
   Group::Processes child{
       parent->segment, {}, static_cast<int>(std::ranges::find(members, rank) - members.begin())};
@@ -53,10 +54,10 @@ std::unique_ptr<Executor> SharedTeam::prepare(const Script& script) {
   return cpu::make_executor(script, group_);
 }
 
-std::shared_ptr<Team> join_segment(const std::shared_ptr<Segment>& segment, int rank,
+std::shared_ptr<Team> join_segment(const std::shared_ptr<ShmSegment>& segment, int rank,
                                    const CommunicatorOptions& options, bool has_core_each) {
   segment->claim(rank);
-  std::vector<int> ranks(segment->ticket().ranks);
+  std::vector<int> ranks(segment->handle().ranks);
   std::iota(ranks.begin(), ranks.end(), 0);
   return std::make_shared<SharedTeam>(Group::Processes{segment, std::move(ranks), rank},
                                       segment->board(), options, has_core_each);

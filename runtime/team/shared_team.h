@@ -1,9 +1,9 @@
 // Ranks that share memory: the threads of one process, or the processes of one host.
 #pragma once
 
-#include <tutti/runtime/plan.h>
-#include <tutti/runtime/team/group.h>
-#include <tutti/runtime/team/team.h>
+#include <tutti/runtime/bootstrap/bootstrap.h>
+#include <tutti/runtime/bootstrap/shm_bootstrap.h>
+#include <tutti/runtime/comm/plan_cache.h>
 
 namespace tutti {
 
@@ -19,7 +19,7 @@ class SharedTeam final : public Team {
   std::shared_ptr<Team> share(int rank, int giver, std::shared_ptr<Team> offer);
 
   std::shared_ptr<Allocator> allocator(int) const override { return allocator_; }
-  PlanPool* pool() override { return group_.processes() ? nullptr : &pool_; }
+  PlanCache* pool() override { return group_.processes() ? nullptr : &pool_; }
   void begin(int rank, const CallRecord& call) override { group_.begin(rank, call); }
   void end(int rank) override { group_.end(rank); }
   [[noreturn]] void abandon(int rank, const std::exception_ptr& error) override {
@@ -39,12 +39,12 @@ class SharedTeam final : public Team {
  private:
   std::shared_ptr<Allocator> allocator_;
   Group group_;
-  PlanPool pool_;
+  PlanCache pool_;
   std::vector<std::shared_ptr<Team>> offers_;  // by rank
 };
 
 /// Makes this process that rank of a segment.
-std::shared_ptr<Team> join_segment(const std::shared_ptr<Segment>& segment, int rank,
+std::shared_ptr<Team> join_segment(const std::shared_ptr<ShmSegment>& segment, int rank,
                                    const CommunicatorOptions& options, bool has_core_each);
 
 /// Sets up shared memory by way of the caller's allgather. Null if the ranks are on several hosts.

@@ -1,6 +1,6 @@
 // Runs the bodies that every back end must pass on real GPUs. It exits 3 where there is none.
 #define DOCTEST_CONFIG_IMPLEMENT
-#include <tutti/runtime/team/gpus.h>
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/testing.h>
 

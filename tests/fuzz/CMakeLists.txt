@@ -6,5 +6,5 @@ foreach(reader xml npy topology)
     # Still compiled, so that it is linted and cannot rot.
     add_library(${reader}_fuzzer OBJECT ${reader}_fuzzer.cpp)
   endif()
-  target_link_libraries(${reader}_fuzzer PRIVATE tutti)
+  target_link_libraries(${reader}_fuzzer PRIVATE tutti_workload tutti)
 endforeach()

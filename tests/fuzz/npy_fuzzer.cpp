@@ -1,7 +1,7 @@
 // Any bytes are refused with a UsageError, or give a tensor that is the same once it has been
 // written and read again.
 #include <tutti/dsl/error.h>
-#include <tutti/runtime/data/npy.h>
+#include <tutti/tools/workload/npy.h>
 
 #include <cstdlib>
 

@@ -1,7 +1,7 @@
 #include <tutti/compiler/schedule/xml.h>
-#include <tutti/runtime/data/seeded_data.h>
 #include <tutti/tests/runtime/launchers.h>
 #include <tutti/tests/support/schedules.h>
+#include <tutti/tools/workload/seeded_data.h>
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include <tutti/runtime/element.h>
+#include <tutti/runtime/common/element.h>
 #include <tutti/tests/support/testing.h>
 
 #include <cmath>

@@ -1,7 +1,7 @@
 // NCCL, among the threads of one process. A send buffers nothing: its kernel ends only once the
 // receive has taken it. On a communicator that does not block, a group is queued only at the second
 // poll.
-#include <tutti/runtime/rounds/nccl/api.h>
+#include <tutti/runtime/driver/nccl_api.h>
 #include <tutti/tests/stand_in/machine.h>
 
 #include <algorithm>

@@ -1,8 +1,8 @@
-#include <tutti/runtime/data/seeded_data.h>
-#include <tutti/runtime/team/gpus.h>
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/tests/support/local_transport.h>
 #include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/testing.h>
+#include <tutti/tools/workload/seeded_data.h>
 
 #include <fmt/core.h>
 

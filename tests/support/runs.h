@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tutti/runtime/communicator.h>
-#include <tutti/runtime/data/rank_buffers.h>
+#include <tutti/tools/workload/rank_buffers.h>
 
 #include <functional>
 #include <string>

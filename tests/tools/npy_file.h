@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tutti/runtime/data/npy.h>
+#include <tutti/tools/workload/npy.h>
 
 #include <string>
 #include <utility>

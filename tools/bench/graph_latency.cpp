@@ -4,8 +4,8 @@
 //   graph_latency [CALLS]     In the graph; 200 by default.
 #include <tutti/compiler/compile.h>
 #include <tutti/programs/registry.h>
-#include <tutti/runtime/data/seeded_data.h>
-#include <tutti/runtime/data/timing.h>
+#include <tutti/tools/workload/seeded_data.h>
+#include <tutti/tools/workload/timing.h>
 #include <tutti/topologies/catalog.h>
 
 #include <cuda_runtime_api.h>

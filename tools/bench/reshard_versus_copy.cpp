@@ -1,8 +1,8 @@
 // Reshards of a 4096x4096 f32 tensor on 2 ranks, beside memcpy on the same threads. Each rank
 // copies as many bytes as it must read or write, whichever is more. The two take turns, the input
 // is written anew before each, and the result is checked.
-#include <tutti/runtime/data/seeded_data.h>
-#include <tutti/runtime/data/timing.h>
+#include <tutti/tools/workload/seeded_data.h>
+#include <tutti/tools/workload/timing.h>
 
 #include <fmt/core.h>
 

@@ -9,7 +9,7 @@
 #include <tutti/compiler/verify/verify.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/programs/registry.h>
-#include <tutti/runtime/data/timing.h>
+#include <tutti/tools/workload/timing.h>
 #include <tutti/topologies/catalog.h>
 
 #include <fmt/core.h>

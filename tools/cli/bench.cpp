@@ -2,7 +2,7 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/registry.h>
-#include <tutti/runtime/team/gpus.h>
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/launch.h>
@@ -116,7 +116,8 @@ double bus_factor(const Collective& collective) {
 }
 
 void measure(Communicator& communicator, const Collective& collective,
-             const std::optional<Plan>& plan, const Rival& rival, bool is_ordinary, Row& row) {
+             const std::optional<Plan>& plan, const Baseline& baseline, bool is_ordinary,
+             Row& row) {
   const RankBuffers buffers(communicator, collective, row.workload, is_ordinary);
   const Input input = buffers.input_elements();
   const Output output = buffers.output_elements();
@@ -127,14 +128,14 @@ void measure(Communicator& communicator, const Collective& collective,
     contenders.emplace_back([&, &loaded = *plan] { buffers.run(loaded); });
   else
     contenders.emplace_back([&] { communicator.call(pattern, input, output, options); });
-  if (rival) contenders.emplace_back([&] { rival(pattern, input, output, options); });
+  if (baseline) contenders.emplace_back([&] { baseline(pattern, input, output, options); });
 
   const SeededData data(collective, communicator.rank(), row.workload);
   const std::vector<Timing> timings = time_turns(communicator, buffers, data, contenders);
   if (communicator.rank() != 0) return;
   if (!plan) row.schedule = communicator.choice(pattern, input, output, options).schedule;
   row.own = timings[0];
-  if (rival) row.peer = timings[1];
+  if (baseline) row.peer = timings[1];
 }
 
 void print_header(const Collective& collective, Backend backend, std::optional<Peer> peer) {
@@ -225,12 +226,13 @@ Status bench_command(const BenchArguments& arguments) {
     std::optional<Plan> plan;
     if (subject.schedule)
       plan = communicator.load(*subject.schedule, {.in_place = collective.in_place()});
-    const Rival rival = peer ? make_rival(*peer, launch, communicator, rows.back().bytes) : Rival();
+    const Baseline baseline =
+        peer ? make_baseline(*peer, launch, communicator, rows.back().bytes) : Baseline();
     const bool prints = communicator.rank() == 0 && !arguments.runtime.json;
     if (communicator.rank() == 0) backend = communicator.backend();
     if (prints) print_header(collective, backend, peer);
     for (Row& row : rows) {
-      measure(communicator, collective, plan, rival, arguments.ordinary_buffers, row);
+      measure(communicator, collective, plan, baseline, arguments.ordinary_buffers, row);
       if (prints) print_row(row, collective);
     }
   });

@@ -1,7 +1,7 @@
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
-#include <tutti/runtime/team/gpus.h>
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/topologies/catalog.h>
 

@@ -1,8 +1,8 @@
 // From typed text to values. Each failure is a UsageError that names the flag.
 #pragma once
 
-#include <tutti/runtime/data/rank_buffers.h>
 #include <tutti/tools/cli/commands.h>
+#include <tutti/tools/workload/rank_buffers.h>
 #include <tutti/topologies/topology.h>
 
 #include <optional>

@@ -1,5 +1,5 @@
 #include <tutti/dsl/support/text.h>
-#include <tutti/runtime/team/gpus.h>
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/tools/cli/launch.h>
 
 #include <dlfcn.h>

@@ -1,8 +1,8 @@
 // Where the ranks of `run` and `bench` live: as threads, or one in each process under mpirun.
 #pragma once
 
-#include <tutti/runtime/data/seeded_data.h>
 #include <tutti/tools/mpi_module/mpi_world.h>
+#include <tutti/tools/workload/seeded_data.h>
 
 #include <functional>
 

@@ -1,5 +1,5 @@
 #include <tutti/dsl/support/text.h>
-#include <tutti/runtime/team/gpus.h>
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/tools/cli/peer.h>
 
 #include <fmt/core.h>
@@ -36,10 +36,10 @@ void require_possible(Peer peer, const Launch& launch, Backend backend) {
                      "start it with mpirun -np 2, or more");
 }
 
-Rival make_rival(Peer peer, const Launch& launch, Communicator& communicator,
-                 std::size_t most_bytes) {
-  if (peer == Peer::nccl) return nccl_rival(communicator);
-  if (peer == Peer::copy) return copy_rival(communicator, most_bytes);
+Baseline make_baseline(Peer peer, const Launch& launch, Communicator& communicator,
+                       std::size_t most_bytes) {
+  if (peer == Peer::nccl) return nccl_baseline(communicator);
+  if (peer == Peer::copy) return copy_baseline(communicator, most_bytes);
   keep_freed_memory();
   return std::bind_front(&MpiWorld::call, launch.world());
 }

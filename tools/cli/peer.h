@@ -1,9 +1,9 @@
 // What `bench --against` times beside tutti.
 #pragma once
 
-#include <tutti/runtime/data/rival.h>
 #include <tutti/tools/cli/commands.h>
 #include <tutti/tools/cli/launch.h>
+#include <tutti/tools/workload/baseline.h>
 
 namespace tutti::cli {
 
@@ -18,7 +18,7 @@ std::string_view name(Peer peer);
 void require_possible(Peer peer, const Launch& launch, Backend backend);
 
 /// All ranks call this together.
-Rival make_rival(Peer peer, const Launch& launch, Communicator& communicator,
-                 std::size_t most_bytes);
+Baseline make_baseline(Peer peer, const Launch& launch, Communicator& communicator,
+                       std::size_t most_bytes);
 
 }  // namespace tutti::cli

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tutti/dsl/collective.h>
-#include <tutti/runtime/data/npy.h>
+#include <tutti/tools/workload/npy.h>
 
 #include <optional>
 #include <string>

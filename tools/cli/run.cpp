@@ -3,12 +3,12 @@
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
-#include <tutti/runtime/data/seeded_data.h>
-#include <tutti/runtime/data/timing.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/launch.h>
 #include <tutti/tools/cli/rank_files.h>
+#include <tutti/tools/workload/seeded_data.h>
+#include <tutti/tools/workload/timing.h>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>

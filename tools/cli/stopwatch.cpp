@@ -1,7 +1,7 @@
-#include <tutti/runtime/data/timing.h>
-#include <tutti/runtime/team/gpus.h>
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/tools/cli/launch.h>
 #include <tutti/tools/cli/stopwatch.h>
+#include <tutti/tools/workload/timing.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tutti/runtime/data/seeded_data.h>
+#include <tutti/tools/workload/seeded_data.h>
 
 #include <functional>
 #include <vector>

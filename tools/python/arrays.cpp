@@ -1,4 +1,4 @@
-#include <tutti/runtime/team/gpus.h>
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/tools/python/arrays.h>
 
 #include <fmt/core.h>

@@ -1,6 +1,6 @@
+#include <tutti/runtime/memory/offset_allocator.h>
 #include <tutti/runtime/rounds/nccl/nccl_plan.h>
 #include <tutti/runtime/rounds/rounds.h>
-#include <tutti/runtime/ruler.h>
 
 #include <fmt/core.h>
 
@@ -52,12 +52,12 @@ class NcclPlan final : public cuda::GpuPlan {
     dimensions.slice_bytes = std::min(rounds_.slice_bytes(stripes), most_slice_bytes);
     launch_.job = make_job(gpu, dimensions, stripes, team_.alarm());
 
-    Ruler workspace;
+    OffsetAllocator workspace;
     launch_.rank = script.ranks[comm_.rank()];
     workspace.place(launch_.rank, dimensions.slice_bytes);
     launch_.workspace_bytes = workspace.bytes();
 
-    Ruler slab;
+    OffsetAllocator slab;
     const std::int64_t tallies_at = slab.take(stripes * sizeof(cuda::RoundTally));
     const std::int64_t workspace_at = slab.take(stripes * workspace.bytes());
     const std::int64_t staging_at = slab.take(

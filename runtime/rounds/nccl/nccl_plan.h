@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tutti/runtime/cuda/gpu_team.h>
-#include <tutti/runtime/rounds/nccl/comm.h>
+#include <tutti/runtime/driver/nccl_comm.h>
 
 namespace tutti::nccl {
 

@@ -1,8 +1,8 @@
-#include <tutti/runtime/rounds/message_team.h>
+#include <tutti/runtime/bootstrap/message_bootstrap.h>
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/runtime/rounds/nccl/nccl_plan.h>
 #include <tutti/runtime/rounds/nccl/nccl_team.h>
-#include <tutti/runtime/rounds/nccl/transport.h>
-#include <tutti/runtime/team/gpus.h>
+#include <tutti/runtime/transport/nccl_transport.h>
 
 #include <algorithm>
 #include <condition_variable>

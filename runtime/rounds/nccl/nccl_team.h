@@ -1,7 +1,7 @@
 // The nccl back end: a rank whose data travels by ncclSend and ncclRecv.
 #pragma once
 
-#include <tutti/runtime/team/team.h>
+#include <tutti/runtime/bootstrap/bootstrap.h>
 
 namespace tutti::nccl {
 

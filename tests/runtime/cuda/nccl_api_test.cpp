@@ -1,5 +1,5 @@
 // Holds tutti's declarations of NCCL against NCCL's own, where it is installed.
-#include <tutti/runtime/rounds/nccl/api.h>
+#include <tutti/runtime/driver/nccl_api.h>
 #include <tutti/tests/support/testing.h>
 
 #if __has_include(<nccl.h>)

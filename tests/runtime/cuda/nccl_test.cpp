@@ -1,7 +1,7 @@
 // The nccl back end, where its ranks have no other way to meet.
-#include <tutti/runtime/rounds/message_team.h>
-#include <tutti/runtime/rounds/nccl/comm.h>
-#include <tutti/runtime/team/gpus.h>
+#include <tutti/runtime/bootstrap/message_bootstrap.h>
+#include <tutti/runtime/comm/backends.h>
+#include <tutti/runtime/driver/nccl_comm.h>
 #include <tutti/tests/runtime/cuda/stand_in_machines.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>

@@ -1,6 +1,6 @@
 // The stand-in rejects what the documents forbid, or the tests on it would show nothing.
-#include <tutti/runtime/cuda/gpu.h>
-#include <tutti/runtime/rounds/nccl/comm.h>
+#include <tutti/runtime/driver/gpu.h>
+#include <tutti/runtime/driver/nccl_comm.h>
 #include <tutti/tests/stand_in/stand_in.h>
 #include <tutti/tests/support/testing.h>
 

@@ -1,0 +1,125 @@
+#include <tutti/runtime/cuda/gpu_team.h>
+#include <tutti/runtime/driver/nccl_comm.h>
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace tutti::nccl {
+namespace {
+
+struct Card {
+  PackedError error{};
+  UniqueId id{};  // rank 0's
+};
+
+}  // namespace
+
+Comm::Comm(cuda::Gpu gpu, int rank, int ranks, Seconds timeout)
+    : gpu_(gpu), rank_(rank), ranks_(ranks), timeout_(timeout), stream_(gpu.make_stream()) {}
+
+std::shared_ptr<Comm> Comm::connect(int rank, int ranks, const Communicator::Allgather& allgather,
+                                    const CommunicatorOptions& options, bool blocks) {
+  std::shared_ptr<Comm> comm;
+  Card own;
+  own.error = capture_error([&] {
+    comm = std::make_shared<Comm>(cuda::open_gpu(rank, options), rank, ranks, options.timeout);
+    const Api& nccl = api();
+    if (rank == 0) check(nccl.get_unique_id(&own.id), "open its bootstrap");
+  });
+  std::vector<Card> cards(ranks);
+  allgather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(cards)));
+  for (const Card& card : cards) card.error.raise();
+
+  Config config{.blocking = blocks ? 1 : 0};
+  try {
+    check(api().comm_init_rank_config(&comm->handle_, ranks, cards[0].id, rank, &config), "start");
+    comm->settle("start");
+  } catch (const EnvironmentError& error) {
+    comm->abort();
+    throw EnvironmentError(error.diagnostics()[0].message,
+                           "NCCL needs a GPU for each rank; NCCL_DEBUG=WARN may tell more");
+  }
+  return comm;
+}
+
+std::shared_ptr<Comm> Comm::borrow(Handle handle, Seconds timeout) {
+  if (handle == nullptr) throw UsageError("the NCCL communicator is null");
+  int rank = 0;
+  int ranks = 0;
+  int gpu = 0;
+  check(api().comm_user_rank(handle, &rank), "name the rank");
+  check(api().comm_count(handle, &ranks), "count the ranks");
+  check(api().comm_cu_device(handle, &gpu), "name the GPU");
+  auto comm = std::make_shared<Comm>(cuda::Gpu::open(gpu), rank, ranks, timeout);
+  comm->is_borrowed_ = true;
+  comm->handle_ = handle;
+  return comm;
+}
+
+// An abort could drop what its proxies are still sending, so that is only the last resort.
+Comm::~Comm() {
+  if (handle_ == nullptr || is_borrowed_) return;
+  capture_error([&] {
+    check(api().comm_finalize(handle_), "finish");
+    settle("finish");
+    api().comm_destroy(std::exchange(handle_, nullptr));
+  });
+  abort();
+}
+
+bool Comm::poll() {
+  const std::scoped_lock lock(mutex_);
+  if (handle_ == nullptr) throw EnvironmentError("NCCL has been aborted");
+  Result state = Result::success;
+  check(api().comm_get_async_error(handle_, &state), "tell its state");
+  check(state, "go on");
+  return state == Result::success;
+}
+
+void Comm::settle(std::string_view action) {
+  const auto start = std::chrono::steady_clock::now();
+  while (!poll()) {
+    if (std::chrono::steady_clock::now() - start > timeout_)
+      throw EnvironmentError(fmt::format("timed out after {:g} s: rank {} waits for NCCL to {}",
+                                         timeout_.count(), rank_, action));
+    std::this_thread::yield();
+  }
+  // Older NCCLs keep a finished group on its thread until a call like this one collects it.
+  const std::scoped_lock lock(mutex_);
+  int ranks = 0;
+  if (handle_ != nullptr) check(api().comm_count(handle_, &ranks), action);
+}
+
+void Comm::group(const std::function<void(Handle)>& post) {
+  const cuda::Gpu::Visit visit(gpu_);
+  {
+    const std::scoped_lock lock(mutex_);
+    if (handle_ == nullptr) throw EnvironmentError("NCCL has been aborted");
+    check(api().group_start(), "start a group");
+    try {
+      post(handle_);
+    } catch (...) {
+      api().group_end();  // or the thread's next calls would join this group
+      throw;
+    }
+    check(api().group_end(), "end a group");
+  }
+  settle("queue a group");
+}
+
+void Comm::abort() {
+  const std::scoped_lock lock(mutex_);
+  if (handle_ != nullptr && !is_borrowed_)
+    aborter_ = std::jthread(api().comm_abort, std::exchange(handle_, nullptr));
+}
+
+void send(Handle handle, std::span<const std::byte> bytes, int peer, Stream stream) {
+  check(api().send(bytes.data(), bytes.size(), Type::u8, peer, handle, stream), "send");
+}
+
+void receive(Handle handle, std::span<std::byte> bytes, int peer, Stream stream) {
+  check(api().recv(bytes.data(), bytes.size(), Type::u8, peer, handle, stream), "receive");
+}
+
+}  // namespace tutti::nccl

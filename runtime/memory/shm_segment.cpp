@@ -1,0 +1,190 @@
+#include <tutti/dsl/error.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/runtime/memory/shm_segment.h>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <system_error>
+
+namespace tutti {
+namespace {
+
+constexpr std::int64_t line = 64;  // in front of what is offered: its count of users
+
+std::int64_t page_bytes() { return ::sysconf(_SC_PAGESIZE); }
+
+std::int64_t whole_pages(std::int64_t bytes) {
+  return (bytes + page_bytes() - 1) / page_bytes() * page_bytes();
+}
+
+std::int64_t limit_on(int resource) {
+  rlimit limit{};
+  ::getrlimit(static_cast<__rlimit_resource>(resource), &limit);
+  return static_cast<std::int64_t>(std::min<rlim_t>(limit.rlim_cur, INT64_MAX));
+}
+
+[[noreturn]] void fail(int descriptor, std::string_view action, std::string help = {}) {
+  const std::string cause = std::generic_category().message(errno);
+  if (descriptor >= 0) ::close(descriptor);
+  throw EnvironmentError(fmt::format("cannot {}: {}", action, cause), std::move(help));
+}
+
+std::atomic_ref<int> word_at(std::byte* address) {
+  return std::atomic_ref(*reinterpret_cast<int*>(address));
+}
+
+flock lock_of(int rank) {
+  flock lock{};
+  lock.l_type = F_WRLCK;
+  lock.l_start = rank;
+  lock.l_len = 1;
+  return lock;
+}
+
+}  // namespace
+
+// The header is the id of each rank's process, and then the board.
+ShmSegment::ShmSegment(int ranks, std::int64_t board_bytes, std::optional<std::int64_t> arena_bytes)
+    : handle_{.process = ::getpid(),
+              .ranks = ranks,
+              .header_bytes =
+                  whole_pages(ranks * std::int64_t{sizeof(int)}) + whole_pages(board_bytes)} {
+  // Past its limit on the size of a file, a process gets a signal and no error.
+  const std::int64_t room =
+      std::min({limit_on(RLIMIT_FSIZE), limit_on(RLIMIT_AS) / 2, std::int64_t{1} << 43});
+  const std::int64_t most = (room - handle_.header_bytes) / ranks / page_bytes() * page_bytes();
+  if (most < arena_bytes.value_or(1))
+    throw EnvironmentError(
+        fmt::format("shared memory is too small: {} can share only {} in all",
+                    counted(ranks, "rank"), format_size(room)),
+        "raise ulimit -f and ulimit -v, or lower CommunicatorOptions::shared_bytes");
+  handle_.arena_bytes =
+      whole_pages(arena_bytes.value_or(std::min(most, ::sysconf(_SC_PHYS_PAGES) * page_bytes())));
+
+  descriptor_ = handle_.descriptor = ::memfd_create("tutti", MFD_CLOEXEC);
+  if (descriptor_ < 0 || ::fchmod(descriptor_, S_IRUSR | S_IWUSR) != 0 ||
+      ::ftruncate(descriptor_, size()) != 0)
+    fail(descriptor_, "make shared memory");
+  map();
+}
+
+ShmSegment::ShmSegment(const Handle& handle)
+    : handle_(handle),
+      descriptor_(::open(fmt::format("/proc/{}/fd/{}", handle.process, handle.descriptor).c_str(),
+                         O_RDWR | O_CLOEXEC)) {
+  if (descriptor_ < 0)
+    fail(descriptor_, fmt::format("open the shared memory of process {}", handle.process),
+         "all ranks must be one user's, and see each other in /proc");
+  map();
+}
+
+void ShmSegment::map() {
+  void* address =
+      ::mmap(nullptr, size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, descriptor_, 0);
+  if (address == MAP_FAILED)
+    fail(descriptor_, fmt::format("map {} of shared memory", format_size(size())),
+         "lower CommunicatorOptions::shared_bytes");
+  ::madvise(address, size(), MADV_DONTDUMP);  // a core file would fill in every page
+  base_ = static_cast<std::byte*>(address);
+}
+
+ShmSegment::~ShmSegment() {
+  ::munmap(base_, size());
+  ::close(descriptor_);
+}
+
+std::shared_ptr<std::byte> ShmSegment::board() {
+  return {shared_from_this(), base_ + whole_pages(handle_.ranks * std::int64_t{sizeof(int)})};
+}
+
+void ShmSegment::claim(int rank) {
+  rank_ = rank;
+  free_ = {{handle_.header_bytes + rank * handle_.arena_bytes, handle_.arena_bytes}};
+  // Unlike a process id, this is not fooled by a zombie; unlike a pipe, not by a forked child.
+  if (flock lock = lock_of(rank); ::fcntl(descriptor_, F_SETLK, &lock) != 0)
+    fail(-1, fmt::format("take the place of rank {}", rank));
+  word_at(base_ + rank * sizeof(int)).store(::getpid());
+}
+
+bool ShmSegment::is_claimed_here() const {
+  return word_at(base_ + rank_ * sizeof(int)).load() == ::getpid();
+}
+
+bool ShmSegment::has_died(int rank) const {
+  const auto process_of = [&](int other) { return word_at(base_ + other * sizeof(int)).load(); };
+  const int process = process_of(rank);
+  if (process == 0 || process == process_of(rank_)) return false;
+  // Ranks of one process share its locks, which all go when any of them closes the file.
+  for (int other = 0; other < handle_.ranks; ++other)
+    if (other != rank && process_of(other) == process) return false;
+  flock lock = lock_of(rank);
+  return ::fcntl(descriptor_, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+}
+
+ShmSegment::Block ShmSegment::take(std::size_t bytes) {
+  std::erase_if(offered_, [&](Block block) {
+    const bool is_unused = word_at(base_ + block.offset).load() == 0;
+    if (is_unused) deallocate(block);
+    return is_unused;
+  });
+  const auto found = std::ranges::find_if(
+      free_, [&](const auto& block) { return static_cast<std::size_t>(block.second) >= bytes; });
+  if (found == free_.end())
+    throw EnvironmentError(
+        fmt::format("shared memory is too small: rank {} needs {} bytes more, and has {} in all",
+                    rank_, bytes, format_size(handle_.arena_bytes)),
+        "raise CommunicatorOptions::shared_bytes");
+  const auto [offset, size] = *found;
+  const std::int64_t taken = whole_pages(std::max<std::int64_t>(bytes, 1));
+  free_.erase(found);
+  if (size > taken) free_.emplace(offset + taken, size - taken);
+  return {offset, taken};
+}
+
+void ShmSegment::deallocate(Block block) {
+  if (::fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, block.offset,
+                  block.bytes) != 0)
+    std::memset(base_ + block.offset, 0, block.bytes);
+  if (const auto next = free_.extract(block.offset + block.bytes)) block.bytes += next.mapped();
+  const auto added = free_.emplace(block.offset, block.bytes).first;
+  if (added == free_.begin()) return;
+  if (auto& [offset, bytes] = *std::prev(added); offset + bytes == block.offset) {
+    bytes += block.bytes;
+    free_.erase(added);
+  }
+}
+
+std::shared_ptr<std::byte> ShmSegment::allocate(std::size_t bytes) {
+  std::unique_lock lock(mutex_);
+  const Block block = take(bytes);
+  lock.unlock();
+  return {base_ + block.offset, [self = shared_from_this(), block](std::byte*) {
+            if (!self->is_claimed_here()) return;
+            const std::scoped_lock held(self->mutex_);
+            self->deallocate(block);
+          }};
+}
+
+std::int64_t ShmSegment::offer(std::size_t bytes, int users) {
+  const std::scoped_lock lock(mutex_);
+  const Block block = take(line + bytes);
+  word_at(base_ + block.offset).store(users);
+  offered_.push_back(block);
+  return block.offset + line;
+}
+
+std::shared_ptr<std::byte> ShmSegment::accept(std::int64_t offset) {
+  return {base_ + offset, [self = shared_from_this()](std::byte* memory) {
+            if (self->is_claimed_here()) --word_at(memory - line);
+          }};
+}
+
+}  // namespace tutti

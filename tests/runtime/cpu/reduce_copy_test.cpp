@@ -1,0 +1,85 @@
+#include <tutti/runtime/common/element.h>
+#include <tutti/runtime/cpu/reduce_copy.h>
+#include <tutti/tests/support/testing.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+namespace tutti::test {
+namespace {
+
+/// A NaN's other bits are not promised.
+template <class T>
+bool same(T a, T b) {
+  if constexpr (ShortFloat<T>)
+    return same(a.widen(), b.widen());
+  else if constexpr (std::is_floating_point_v<T>)
+    return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+  else
+    return a == b;
+}
+
+template <class T, Op op>
+bool agrees(cpu::Combine kernel, int count) {
+  Random random(count);
+  const auto any_bits = [&] {
+    const std::uint64_t bits =
+        random.one_in(8) ? 0x8000'0000'0000'0000 >> 8 * random.below(8) : random.bits();
+    T value{};
+    if (!random.one_in(8)) std::memcpy(&value, &bits, sizeof value);
+    return value;
+  };
+  // One element on each side must stay as it is, and takes the start off its alignment.
+  std::vector<T> a(count + 2);
+  std::vector<T> b(count + 2);
+  std::ranges::generate(a, any_bits);
+  std::ranges::generate(b, any_bits);
+  std::vector<T> wanted = a;
+  for (int i = 1; i <= count; ++i) wanted[i] = combine<op>(a[i], b[i]);
+
+  auto* in_place = reinterpret_cast<std::byte*>(&a[1]);
+  kernel(in_place, in_place, reinterpret_cast<const std::byte*>(&b[1]),
+         count * std::int64_t{sizeof(T)});
+  return std::ranges::equal(a, wanted, same<T>);
+}
+
+TEST_CASE("every instruction set gives the bits that the plain arithmetic does") {
+  for (int set = 0; set <= static_cast<int>(cpu::best_instruction_set()); ++set)
+    for (std::size_t type = 0; type < data_type_names.size(); ++type)
+      for (const Op op : {Op::sum, Op::prod, Op::min, Op::max})
+        for (const int count : {0, 1, 15, 64, 1999}) {
+          INFO("set ", set, ", ", data_type_names[type], ", ", name(op), ", ", count);
+          const cpu::Combine kernel = cpu::find_combine(static_cast<DataType>(type), op,
+                                                        static_cast<cpu::InstructionSet>(set));
+          CHECK(with_element(static_cast<DataType>(type), [&]<class T>(T) {
+            return with_op(op, [&](auto constant) {
+              return agrees<T, decltype(constant)::value>(kernel, count);
+            });
+          }));
+        }
+}
+
+TEST_CASE("a copy of rows takes any alignment and any width, round the caches or not") {
+  constexpr std::int64_t rows = 3;
+  constexpr std::int64_t pitch = 1501;
+  std::vector<std::byte> from(rows * pitch);
+  for (Random random(1); std::byte & byte : from)
+    byte = static_cast<std::byte>(random.between(1, 255));
+  const cpu::Mover mover(DataType::u8, Op::sum, cpu::best_instruction_set());
+  for (int start = 0; start < 64; start += 7)
+    for (const int width : {0, 1, 2, 4, 8, 16, 32, 63, 64, 1024, 1300}) {
+      std::vector<std::byte> to(from.size());
+      std::vector<std::byte> wanted(from.size());
+      for (int row = 0; row < rows; ++row)
+        std::copy_n(&from[3 + row * 1400], width, &wanted[start + row * pitch]);
+      mover.move(
+          {.from = {&from[3], 1400}, .to = {&to[start], pitch}, .width = width, .rows = rows},
+          start % 2 == 0);
+      CHECK(to == wanted);
+    }
+}
+
+}  // namespace
+}  // namespace tutti::test

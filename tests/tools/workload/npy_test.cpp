@@ -1,0 +1,75 @@
+#include <tutti/tests/support/testing.h>
+#include <tutti/tools/workload/npy.h>
+
+namespace tutti::test {
+namespace {
+
+using namespace std::string_literals;
+
+std::string file_of(const std::string& header, const std::string& data, char version = 1) {
+  return "\x93NUMPY"s + version + '\0' + static_cast<char>(header.size()) +
+         std::string(version == 1 ? 1 : 3, '\0') + header + data;
+}
+
+std::string refusal(const std::string& contents) {
+  return error_of<UsageError>([&] { parse_npy(contents, "x.npy"); });
+}
+
+TEST_CASE("the header is the one that NumPy writes") {
+  const std::string header = npy_header({.type = DataType::f32, .shape = {3}});
+  CHECK(header.size() == 128);
+  CHECK(header.starts_with(
+      "\x93NUMPY\x01\x00\x76\x00{'descr': '<f4', 'fortran_order': False, 'shape': (3,), }  "s));
+  CHECK(header.ends_with(" \n"));
+}
+
+TEST_CASE("what is written is read back") {
+  for (std::size_t type = 0; type < data_type_names.size(); ++type)
+    for (const auto& [shape, count] : {std::pair<std::vector<std::int64_t>, int>{{}, 1},
+                                       {{0}, 0},
+                                       {{2, 0, 3}, 0},
+                                       {{2, 3}, 6}}) {
+      Tensor tensor{.type = static_cast<DataType>(type), .shape = shape};
+      for (int i = 0; i < count * size_of(tensor.type); ++i) tensor.bytes += static_cast<char>(i);
+      const Tensor read = parse_npy(npy_header(tensor) + tensor.bytes, "x.npy");
+      CHECK(read.type == tensor.type);
+      CHECK(read.shape == shape);
+      CHECK(read.bytes == tensor.bytes);
+    }
+}
+
+TEST_CASE("other versions, byte orders and layouts read the same") {
+  CHECK(parse_npy(file_of("{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3)}", "adbecf", 2),
+                  "")
+            .bytes == "abcdef");
+  CHECK(
+      parse_npy(
+          file_of("{'descr': '|i1', 'fortran_order': True, 'shape': (2, 2, 2)}", "aecgbfdh", 3), "")
+          .bytes == "abcdefgh");
+  CHECK(parse_npy(file_of(R"({"shape":(2L,),"fortran_order":False,"descr":">f2"})", "badc"), "")
+            .bytes == "abcd");
+}
+
+TEST_CASE("a faulty file is refused with its cause") {
+  const auto with = [](const std::string& type, const std::string& shape) {
+    return file_of("{'descr': " + type + ", 'fortran_order': False, 'shape': " + shape + "}",
+                   "12345678");
+  };
+  CHECK(refusal("") == Containing("x.npy: error: the file is empty"));
+  CHECK(refusal("1,2,3\n") == Containing("x.npy: error: this is not a .npy file"));
+  CHECK(refusal(with("'<f4'", "(2,)").substr(0, 30)) ==
+        "x.npy: error: the file ends within its header");
+  CHECK(refusal(with("'<f4'", "(3,)")) ==
+        "x.npy: error: its shape needs 12 bytes of data, but it has 8");
+  CHECK(refusal(with("'<f4'", "(4611686018427387904, 4)")) ==
+        Containing("bytes of data, but it has 8"));
+  CHECK(refusal(with("'<f4'", "(-2,)")) == Containing("its shape is not a tuple"));
+  CHECK(refusal(with("'<c8'", "(1,)")) == Containing("its type, 'c8', is not supported"));
+  CHECK(refusal(with("[('a', '<f8')]", "(1,)")) ==
+        "x.npy: error: its elements are not plain numbers");
+  CHECK(refusal(file_of("{}", "")) == "x.npy: error: its header has no 'descr'");
+  CHECK(refusal(file_of("{}", "", 9)) == "x.npy: error: version 9 of .npy is unknown");
+}
+
+}  // namespace
+}  // namespace tutti::test

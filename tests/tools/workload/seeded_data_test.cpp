@@ -1,0 +1,43 @@
+#include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/schedules.h>
+#include <tutti/tests/support/testing.h>
+#include <tutti/tools/workload/seeded_data.h>
+
+namespace tutti::test {
+namespace {
+
+TEST_CASE("the check notices a missing contribution, in every type and operation") {
+  // Rank 0 keeps its own input, where an allreduce of two ranks is wanted.
+  const Collective wanted = allreduce({.ranks = 2, .in_place = true});
+  Communicator::threads(1, [&](Communicator& communicator) {
+    for (const Workload& workload : every_type_and_op(100)) {
+      const RankBuffers buffers(communicator, wanted, workload);
+      const SeededData data(wanted, 0, workload);
+      data.prepare(buffers);
+      CHECK(data.check(buffers).count > 25);
+    }
+  });
+}
+
+TEST_CASE("the check notices one wrong element, and names it") {
+  const Collective wanted = allreduce({.ranks = 1, .in_place = true});
+  const Workload workload{DataType::i32, Op::sum, 1'000'000};
+  Communicator::threads(1, [&](Communicator& communicator) {
+    const RankBuffers buffers(communicator, wanted, workload);
+    const SeededData data(wanted, 0, workload);
+    data.prepare(buffers);
+    CHECK(data.check(buffers).count == 0);
+    const std::array wrong{-7};
+    buffers.write_output(4 * std::size_t{999'999}, std::as_bytes(std::span(wrong)));
+    CHECK(data.check(buffers).count == 1);
+    CHECK(data.check(buffers).first == Containing("element 999999 of rank 0's output is -7, not "));
+  });
+}
+
+TEST_CASE("short floats stay exact on more ranks than they can count") {
+  CHECK(run_seeded(built_in("allreduce_ring", "full:300"),
+                   {{DataType::bf16, Op::sum, 300}, {DataType::f16, Op::prod, 300}}) == "");
+}
+
+}  // namespace
+}  // namespace tutti::test

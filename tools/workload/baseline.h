@@ -1,0 +1,16 @@
+// What a benchmark times beside tutti. On a GPU, a baseline queues its work on the default stream.
+#pragma once
+
+#include <tutti/runtime/communicator.h>
+
+namespace tutti {
+
+using Baseline = std::function<void(Pattern, const Input&, const Output&, const CallOptions&)>;
+
+/// NCCL's own collectives, on the same ranks. All of them call this together.
+Baseline nccl_baseline(Communicator& communicator);
+
+/// Computes nothing: it copies the rank's larger buffer, of at most so many bytes, within its GPU.
+Baseline copy_baseline(Communicator& communicator, std::size_t most_bytes);
+
+}  // namespace tutti

@@ -1,0 +1,12 @@
+// The baselines in a build without the CUDA toolkit, where no communicator uses a GPU.
+#include <tutti/tools/workload/baseline.h>
+
+namespace tutti {
+
+Baseline nccl_baseline(Communicator&) { throw UsageError("the NCCL baseline needs GPUs"); }
+
+Baseline copy_baseline(Communicator&, std::size_t) {
+  throw UsageError("the copy baseline needs a GPU");
+}
+
+}  // namespace tutti

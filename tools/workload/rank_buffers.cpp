@@ -1,0 +1,86 @@
+#include <tutti/dsl/tensor/box_table.h>
+#include <tutti/runtime/pass.h>
+#include <tutti/tools/workload/rank_buffers.h>
+
+#include <algorithm>
+
+namespace tutti {
+namespace {
+
+RankBuffers::Extent local_tensor(const Layout& layout, int rank) {
+  return {layout.mesh().contains(rank) ? 1 : 0, layout.local_elements(rank)};
+}
+
+RankBuffers::Extent input_of(const Collective& collective, int rank, const Workload& workload) {
+  if (const BoxTable* table = collective.boxes()) return local_tensor(table->reshard.from(), rank);
+  return {collective.gives_input(rank) ? collective.parts(rank).input : 0, workload.part_count};
+}
+
+RankBuffers::Extent output_of(const Collective& collective, int rank, const Workload& workload) {
+  if (const BoxTable* table = collective.boxes()) return local_tensor(table->reshard.to(), rank);
+  return {collective.asks_output(rank) ? collective.parts(rank).output : 0, workload.part_count};
+}
+
+}  // namespace
+
+RankBuffers::RankBuffers(Communicator& communicator, const Collective& collective,
+                         const Workload& workload, bool is_ordinary)
+    : communicator_(communicator),
+      workload_(workload),
+      input_(input_of(collective, communicator.rank(), workload)),
+      output_(output_of(collective, communicator.rank(), workload)),
+      input_at_(inner_start(collective, collective.input_offset(communicator.rank()))),
+      output_at_(collective.in_place()
+                     ? inner_start(collective, collective.output_offset(communicator.rank()))
+                     : round_up(input_.count() * size_of(workload.type), 256)),
+      memory_(allocate(is_ordinary)) {}
+
+Memory RankBuffers::allocate(bool is_ordinary) const {
+  const std::size_t bytes = std::max(input_at_ + input_.count() * size_of(workload_.type),
+                                     output_at_ + output_.count() * size_of(workload_.type));
+  return is_ordinary ? Memory(bytes) : communicator_.allocate(bytes);
+}
+
+/// Where one buffer starts in the other, if the rank has both.
+std::size_t RankBuffers::inner_start(const Collective& collective, int offset) const {
+  return std::min(input_.parts, output_.parts) == 0
+             ? 0
+             : offset / collective.shape().chunks * workload_.part_bytes();
+}
+
+double RankBuffers::total_bytes(const Collective& collective, const Workload& workload) {
+  const auto count = [](Extent extent) {
+    return extent.parts * static_cast<double>(extent.part_count);
+  };
+  double elements = 0;
+  for (int rank = 0; rank < collective.ranks(); ++rank) {
+    const double input = count(input_of(collective, rank, workload));
+    const double output = count(output_of(collective, rank, workload));
+    elements += collective.in_place() ? std::max(input, output) : input + output;
+  }
+  return elements * size_of(workload.type);
+}
+
+void RankBuffers::write_input(std::size_t offset, std::span<const std::byte> bytes) const {
+  memory_.write(input_at_ + offset, bytes);
+}
+
+void RankBuffers::write_output(std::size_t offset, std::span<const std::byte> bytes) const {
+  memory_.write(output_at_ + offset, bytes);
+}
+
+void RankBuffers::read_output(std::size_t offset, std::span<std::byte> bytes) const {
+  memory_.read(output_at_ + offset, bytes);
+}
+
+void RankBuffers::run(const Plan& plan) const {
+  communicator_.run(plan, input_elements(), output_elements(),
+                    {workload_.op, workload_.part_count});
+}
+
+void RankBuffers::call(const Collective& collective) const {
+  communicator_.call(collective.pattern(), input_elements(), output_elements(),
+                     call_options(collective));
+}
+
+}  // namespace tutti

@@ -1,0 +1,250 @@
+#include <tutti/dsl/support/hash.h>
+#include <tutti/dsl/tensor/box_table.h>
+#include <tutti/dsl/values.h>
+#include <tutti/tools/workload/seeded_data.h>
+#include <tutti/tools/workload/seeded_tensor.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <limits>
+
+namespace tutti {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "an element is the low bytes of a word");
+
+constexpr std::int64_t tile_bytes = 1 << 20;
+
+/// Data repeats, so that large buffers are quick to fill and check. The period is a prime that does
+/// not divide a chunk, so a misplaced chunk still shows.
+std::int64_t choose_period(std::int64_t chunk_count) {
+  for (const std::int64_t prime : {4093, 4091, 4079, 4073})
+    if (chunk_count % prime != 0) return prime;
+  return 4057;
+}
+
+/// Counting the one that is implied.
+int significant_bits(DataType type) {
+  if (type == DataType::bf16) return 8;
+  return type == DataType::f16 ? 11 : 24;
+}
+
+/// Takes zero, infinities, and what rounds to a normal number.
+std::uint64_t encode(double value, DataType type) {
+  if (type == DataType::f64) return std::bit_cast<std::uint64_t>(value);
+  if (type == DataType::f32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  const int fraction_bits = significant_bits(type) - 1;
+  const int bias = (1 << (14 - fraction_bits)) - 1;
+  const std::uint64_t sign = value < 0 ? 0x8000 : 0;
+  if (value == 0) return 0;
+  if (std::isinf(value)) return sign | (2 * bias + 1) << fraction_bits;
+  const int exponent = std::ilogb(value);
+  // The leading 1 adds to the exponent, and so does a carry from the rounding.
+  const auto significand = std::llrint(std::ldexp(std::abs(value), fraction_bits - exponent));
+  return sign | (((exponent + bias - 1) << fraction_bits) + significand);
+}
+
+bool is_signed(DataType type) {
+  return type == DataType::i8 || type == DataType::i32 || type == DataType::i64;
+}
+
+/// The element's own bits, extended to a word by its sign or by zeros.
+std::uint64_t extend(std::uint64_t bits, DataType type) {
+  const int spare = 64 - 8 * size_of(type);
+  return is_signed(type) ? static_cast<std::int64_t>(bits << spare) >> spare
+                         : bits << spare >> spare;
+}
+
+std::string show(const std::byte* element, DataType type) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, element, size_of(type));
+  if (type == DataType::f64) return fmt::format("{}", std::bit_cast<double>(bits));
+  if (type == DataType::f32)
+    return fmt::format("{}", std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+  if (is_floating(type)) return fmt::format("{:#06x}", bits);
+  return is_signed(type) ? std::to_string(static_cast<std::int64_t>(extend(bits, type)))
+                         : std::to_string(bits);
+}
+
+template <class Visit>
+int for_each_input(const Sources& sources, Visit visit) {
+  int count = 0;
+  for (const Source& source : sources)
+    for (int i = 0; i < source.ranks; ++i, ++count) visit(source.rank + i, source.index);
+  return count;
+}
+
+/// Calls `visit` with the offset and the size of each piece of a part that one tile covers.
+template <class Visit>
+void for_each_piece(std::int64_t part_bytes, std::int64_t piece_bytes, Visit visit) {
+  for (std::int64_t at = 0; at < part_bytes; at += piece_bytes)
+    visit(at, static_cast<std::size_t>(std::min(piece_bytes, part_bytes - at)));
+}
+
+}  // namespace
+
+SeededData::SeededData(const Collective& collective, int rank, const Workload& workload,
+                       std::uint64_t seed)
+    : collective_(collective),
+      rank_(rank),
+      workload_(workload),
+      seed_(scramble(seed)),
+      period_(choose_period(
+          collective.boxes() == nullptr ? workload.part_count / collective.shape().chunks : 1)),
+      inputs_(collective.ranks()) {
+  const BoxTable* table = collective.boxes();
+  if (table != nullptr) workload_.part_count = period_;
+  int repeats = 1;  // of one input in one result
+  if (collective.pattern() == Pattern::custom && table == nullptr && is_floating(workload.type)) {
+    inputs_ *= collective.most_parts().input;
+    for (int other = 0; other < collective.ranks(); ++other)
+      for (int part = 0; part < collective.parts(other).output; ++part)
+        for (const Contribution& input :
+             expand(collective.part_sources(other, part).value_or(Sources{})))
+          repeats = std::max(repeats, input.times);
+  }
+  // Sums stay whole numbers that the type holds. Products stay within 2^-14 and 2^14.
+  const std::int64_t room = workload.op == Op::prod ? 14 : 1 << significant_bits(workload.type);
+  active_ = room / repeats;
+  amplitude_ = std::clamp<std::int64_t>(active_ / std::max<std::int64_t>(inputs_, 1), 1, 1000);
+  if (active_ == 0)
+    throw UsageError(fmt::format("{} cannot be exact where one input counts {} times",
+                                 name(workload.type), repeats),
+                     "check it with an integer type");
+
+  if (table == nullptr)
+    for (int part = 0; collective.gives_input(rank) && part < collective.parts(rank).input; ++part)
+      input_tiles_.push_back(reduce({{.rank = rank, .index = part}}));
+  else if (table->reshard.from().mesh().contains(rank))
+    input_tiles_.push_back(seeded_local_input(collective, rank, size_of(workload.type),
+                                              std::bind_front(&SeededData::reduce, this)));
+}
+
+std::uint64_t SeededData::random_bits(int rank, int part, std::int64_t element) const {
+  return scramble(seed_ + ((std::uint64_t{1} * part << 16 | rank) << 16 | element));
+}
+
+double SeededData::floating_input(int rank, int part, std::int64_t element) const {
+  const std::uint64_t bits = random_bits(rank, part, element);
+  const std::int64_t place = (std::int64_t{part} * collective_.ranks() + rank + element) % inputs_;
+  const bool active = place < active_;
+  const double sign = (bits & 1) != 0 ? -1 : 1;
+  if (workload_.op == Op::prod)
+    return std::ldexp(sign, active ? static_cast<int>((bits >> 1) % 3) - 1 : 0);
+  return active ? sign * static_cast<double>(1 + (bits >> 1) % amplitude_) : 0;
+}
+
+std::uint64_t SeededData::floating_result(const Sources& sources, std::int64_t element) const {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  double sum = 0;
+  double product = 1;
+  double least = infinity;
+  double most = -infinity;
+  const int count = for_each_input(sources, [&](int rank, int part) {
+    const double value = floating_input(rank, part, element);
+    sum += value;
+    product *= value;
+    least = std::min(least, value);
+    most = std::max(most, value);
+  });
+  const std::array by_op{sum, product, least, most, sum / std::max(count, 1)};
+  return encode(by_op[static_cast<int>(workload_.op)], workload_.type);
+}
+
+std::uint64_t SeededData::integer_result(const Sources& sources, std::int64_t element) const {
+  const DataType type = workload_.type;
+  // With the sign bit flipped, signed numbers compare like unsigned ones.
+  const std::uint64_t flip = is_signed(type) ? std::uint64_t{1} << (8 * size_of(type) - 1) : 0;
+  const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * size_of(type));
+  std::uint64_t sum = 0;
+  std::uint64_t product = 1;
+  std::uint64_t least = mask;
+  std::uint64_t most = 0;
+  const int count = for_each_input(sources, [&](int rank, int part) {
+    // Odd factors keep a product from wrapping to zero.
+    const std::uint64_t value =
+        (random_bits(rank, part, element) | (workload_.op == Op::prod ? 1 : 0)) & mask;
+    sum += value;
+    product *= value;
+    least = std::min(least, value ^ flip);
+    most = std::max(most, value ^ flip);
+  });
+  const int divisor = std::max(count, 1);
+  const std::uint64_t mean = is_signed(type)
+                                 ? static_cast<std::int64_t>(extend(sum, type)) / divisor
+                                 : extend(sum, type) / divisor;
+  const std::array by_op{sum, product, least ^ flip, most ^ flip, mean};
+  return by_op[static_cast<int>(workload_.op)];
+}
+
+SeededData::Tile SeededData::reduce(const Sources& sources) const {
+  const std::int64_t size = size_of(workload_.type);
+  const std::int64_t period_bytes = period_ * size;
+  Tile tile(std::min(workload_.part_bytes(), tile_bytes / period_bytes * period_bytes));
+  for (std::int64_t element = 0; element < std::min(period_, workload_.part_count); ++element) {
+    const std::uint64_t bits = is_floating(workload_.type) ? floating_result(sources, element)
+                                                           : integer_result(sources, element);
+    std::memcpy(&tile[element * size], &bits, size);
+  }
+  for_each_piece(std::ssize(tile), period_bytes, [&](std::int64_t at, std::size_t bytes) {
+    if (at > 0) std::memcpy(&tile[at], tile.data(), bytes);
+  });
+  return tile;
+}
+
+std::optional<SeededData::Tile> SeededData::reference(int part) const {
+  if (collective_.boxes() != nullptr)
+    return seeded_local_output(collective_, rank_, size_of(workload_.type),
+                               std::bind_front(&SeededData::reduce, this));
+  const auto sources = collective_.part_sources(rank_, part);
+  return sources ? std::optional(reduce(*sources)) : std::nullopt;
+}
+
+void SeededData::prepare(const RankBuffers& buffers) const {
+  const std::int64_t output_bytes = buffers.output().count() * size_of(workload_.type);
+  const Tile litter(std::min(output_bytes, tile_bytes), std::byte{0xa5});
+  for_each_piece(output_bytes, tile_bytes, [&](std::int64_t at, std::size_t bytes) {
+    buffers.write_output(at, {litter.data(), bytes});
+  });
+  write_input(buffers);
+}
+
+void SeededData::write_input(const RankBuffers& buffers) const {
+  const std::int64_t part_bytes = buffers.input().part_count * size_of(workload_.type);
+  for (int part = 0; part < buffers.input().parts; ++part) {
+    const Tile& tile = input_tiles_[part];
+    for_each_piece(part_bytes, std::ssize(tile), [&](std::int64_t at, std::size_t bytes) {
+      buffers.write_input(part * part_bytes + at, {tile.data(), bytes});
+    });
+  }
+}
+
+WrongElements SeededData::check(const RankBuffers& buffers) const {
+  const std::size_t size = size_of(workload_.type);
+  const std::int64_t part_bytes = buffers.output().part_count * size_of(workload_.type);
+  WrongElements wrong;
+  for (int part = 0; part < buffers.output().parts; ++part) {
+    const std::optional<Tile> tile = reference(part);
+    if (!tile) continue;
+    const Tile& wanted = *tile;
+    Tile found(wanted.size());
+    for_each_piece(part_bytes, std::ssize(wanted), [&](std::int64_t at, std::size_t bytes) {
+      const std::size_t start = part * part_bytes + at;
+      buffers.read_output(start, {found.data(), bytes});
+      if (std::memcmp(found.data(), wanted.data(), bytes) == 0) return;
+      for (std::size_t i = 0; i < bytes; i += size)
+        if (std::memcmp(&found[i], &wanted[i], size) != 0 && wrong.count++ == 0)
+          wrong.first =
+              fmt::format("element {} of rank {}'s output is {}, not {}", (start + i) / size, rank_,
+                          show(&found[i], workload_.type), show(&wanted[i], workload_.type));
+    });
+  }
+  return wrong;
+}
+
+}  // namespace tutti

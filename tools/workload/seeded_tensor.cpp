@@ -1,0 +1,58 @@
+#include <tutti/compiler/verify/reshard/view.h>
+#include <tutti/dsl/tensor/box_table.h>
+#include <tutti/tools/workload/seeded_tensor.h>
+
+#include <algorithm>
+#include <map>
+
+namespace tutti {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+void put(Bytes& tensor, std::int64_t local, const Bytes& tile, std::int64_t global, int size) {
+  std::copy_n(&tile[global % (std::ssize(tile) / size) * size], size, &tensor[local * size]);
+}
+
+}  // namespace
+
+Bytes seeded_local_input(const Collective& reshard, int rank, int element_bytes,
+                         const TileOf& tile_of) {
+  const Layout& from = reshard.boxes()->reshard.from();
+  const Bytes tile = tile_of({{.rank = number_among<Partial>(from, rank)}});
+  const View view(from, rank);
+  const std::int64_t elements = from.local_elements(rank);
+  Bytes tensor(elements * element_bytes);
+  for (std::int64_t local = 0; local < elements; ++local)
+    put(tensor, local, tile, view[local], element_bytes);
+  return tensor;
+}
+
+// The table says only which Partial copies an element has: the layouts leave that open.
+Bytes seeded_local_output(const Collective& reshard, int rank, int element_bytes,
+                          const TileOf& tile_of) {
+  const auto& [layouts, ranks] = *reshard.boxes();
+  const View view(layouts.to(), rank);
+  const View slice(layouts.slice());
+  Bytes tensor(layouts.to().local_elements(rank) * element_bytes);
+  std::map<std::vector<int>, Bytes> tiles;
+  for (int part = 0; const auto& [box, line] : ranks[rank].outputs) {
+    std::vector<int> copies;
+    for (const Source& source : reshard.part_sources(rank, part++).value_or(Sources{}))
+      for (int i = 0; i < source.ranks; ++i)
+        copies.push_back(number_among<Partial>(layouts.from(), source.rank + i));
+    Bytes& tile = tiles[copies];
+    if (tile.empty()) {
+      Sources sources;
+      for (const int copy : copies) sources.push_back({.rank = copy});
+      tile = tile_of(sources);
+    }
+    for (std::int64_t number = 0, end = box.elements(); number < end; ++number) {
+      const std::int64_t local = box[number];
+      put(tensor, local, tile, slice[view[local]], element_bytes);
+    }
+  }
+  return tensor;
+}
+
+}  // namespace tutti
