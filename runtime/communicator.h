@@ -5,6 +5,7 @@
 #include <tutti/dsl/op.h>
 #include <tutti/dsl/tensor/reshard.h>
 #include <tutti/runtime/data_type.h>
+#include <tutti/runtime/options.h>
 
 #include <array>
 #include <chrono>
@@ -21,25 +22,10 @@
 #include <utility>
 #include <vector>
 
-// What cudaStream_t and ncclComm_t point to.
-struct CUstream_st;  // NOLINT(readability-identifier-naming)
-struct ncclComm;     // NOLINT(readability-identifier-naming)
-
 namespace tutti {
 
 class Allocator;
-class Team;
 class Transport;
-
-enum class Backend : std::uint8_t { cpu, cuda, mpi, nccl };
-
-inline constexpr std::array<std::string_view, 4> backend_names{"cpu", "cuda", "mpi", "nccl"};
-
-constexpr std::string_view name(Backend backend) {
-  return backend_names[static_cast<int>(backend)];
-}
-
-using Stream = CUstream_st*;
 
 /// Elements that the caller owns. `{}` is for a buffer that this rank does not have.
 template <class Void>
@@ -91,7 +77,7 @@ class Memory {
 
  private:
   friend class Communicator;
-  Memory(std::shared_ptr<Allocator> allocator, std::size_t size);
+  Memory(std::shared_ptr<Allocator> allocator, std::shared_ptr<std::byte> bytes, std::size_t size);
 
   std::byte* checked(std::size_t offset, std::size_t bytes) const;
 
@@ -112,20 +98,6 @@ class Plan {
   explicit Plan(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   std::shared_ptr<State> state_;
-};
-
-struct CommunicatorOptions {
-  Backend backend = Backend::cpu;
-  /// How long a rank may wait with no progress.
-  std::chrono::duration<double> timeout = std::chrono::seconds(60);
-  /// The most of each chunk that moves at once, which sizes the FIFOs. Unset, it is tuned.
-  std::optional<std::int64_t> slice_bytes{};
-  /// For processes: the most memory that each can share, for `allocate` and for plans. Unset, it is
-  /// all that the machine has.
-  std::optional<std::int64_t> shared_bytes{};
-  /// For cuda and nccl: rank r has `gpus[r % size]`, which becomes its thread's current GPU. Empty,
-  /// it is all of them for `threads` and `processes`, and otherwise the current one.
-  std::vector<int> gpus{};
 };
 
 struct LoadOptions {
@@ -157,13 +129,13 @@ struct Choice {
 };
 
 /// One rank's handle on a group of ranks, for one thread at a time. All ranks must make the same
-/// calls in the same order, but for `allocate`, `choice`, `use_stream` and `synchronize`. Once a
-/// call has failed on any rank, other than over a schedule that does not load, the communicator
-/// has failed for good: each rank gets that error, though one that only sends may get it later.
+/// calls in the same order, but for `allocate`, `register_memory`, `choice`, `use_stream` and
+/// `synchronize`. Once a call has failed on any rank, other than over a schedule that does not
+/// load, the communicator has failed for good: each rank gets that error, though one that only
+/// sends may get it later.
 class Communicator {
  public:
-  /// Puts the bytes of every rank, which are equally many, into `all`, in the order of the ranks.
-  using Allgather = std::function<void(std::span<const std::byte> own, std::span<std::byte> all)>;
+  using Allgather = AllgatherFunction;
 
   /// Runs `body` on a thread for each rank, and throws the first exception that leaves one.
   static void threads(int ranks, const std::function<void(Communicator&)>& body,
@@ -189,7 +161,8 @@ class Communicator {
   /// The nccl back end on the ranks and GPUs of `comm`, which is used only during this call.
   static Communicator from_nccl(ncclComm* comm, const CommunicatorOptions& options = {});
 
-  Communicator(std::shared_ptr<Team> team, int rank);  ///< Internal.
+  class Impl;  ///< Internal, as is this constructor.
+  explicit Communicator(std::unique_ptr<Impl> impl);
   Communicator(Communicator&&) noexcept;
   Communicator& operator=(Communicator&&) noexcept;
   ~Communicator();
@@ -201,8 +174,13 @@ class Communicator {
   /// A communicator of the ranks that pass this colour, in the order of their keys and then ranks.
   Communicator split(int colour, int key = 0);
 
-  /// Peers read it directly, where they would need a copy of ordinary memory.
+  /// Memory that peers read and write directly. Ordinary memory goes through the staging pool.
   Memory allocate(std::size_t bytes);
+
+  /// Gives peers the same access to the caller's own memory, until the last copy of the result is
+  /// destroyed. On a GPU the memory must come from cudaMalloc. Between processes on the CPU it must
+  /// be whole pages of private memory. docs/communicator.md says when it may be freed.
+  [[nodiscard]] Memory register_memory(void* data, std::size_t bytes);
 
   /// On a GPU, later calls are queued on this stream. At first it is the default stream.
   void use_stream(Stream stream);
@@ -272,7 +250,6 @@ class Communicator {
            const RunOptions& options = {});
 
  private:
-  class Impl;
   std::unique_ptr<Impl> impl_;
 };
 

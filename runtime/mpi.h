@@ -7,7 +7,9 @@
 
 #include <mpi.h>
 
+#include <chrono>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace tutti {
@@ -15,9 +17,8 @@ namespace tutti {
 /// Internal.
 class MpiTransport final : public Transport {
  public:
-  /// Works on a communicator of its own, so its messages never meet the caller's.
-  MpiTransport(MPI_Comm parent, int colour, int key) {
-    check(MPI_Comm_split(parent, colour, key, &comm_));
+  /// Takes over `comm`, which nothing else uses, so its messages never meet the caller's.
+  explicit MpiTransport(MPI_Comm comm) : comm_(comm) {
     MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
     MPI_Comm_rank(comm_, &rank_);
     MPI_Comm_size(comm_, &ranks_);
@@ -33,6 +34,22 @@ class MpiTransport final : public Transport {
       static_cast<void>(memory_.release());  // NOLINT(bugprone-unused-return-value)
     else if (is_over == 0)
       MPI_Comm_free(&comm_);
+  }
+
+  static std::unique_ptr<Transport> duplicate(MPI_Comm parent,
+                                              std::chrono::duration<double> timeout) {
+    const auto start = std::chrono::steady_clock::now();
+    auto comm = std::make_unique<MPI_Comm>();
+    MPI_Request request = MPI_REQUEST_NULL;
+    check(MPI_Comm_idup(parent, comm.get(), &request));
+    for (int is_done = 0;; std::this_thread::yield()) {
+      check(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE));
+      if (is_done != 0) return std::make_unique<MpiTransport>(*comm);
+      if (std::chrono::steady_clock::now() - start <= timeout) continue;
+      // MPI cannot cancel the request, and may still write the handle.
+      static_cast<void>(comm.release());  // NOLINT(bugprone-unused-return-value)
+      throw EnvironmentError("timed out: not every rank has called Communicator::from_mpi");
+    }
   }
 
   int rank() const override { return rank_; }
@@ -61,7 +78,10 @@ class MpiTransport final : public Transport {
   }
 
   std::unique_ptr<Transport> split(int colour, int new_rank) override {
-    return std::make_unique<MpiTransport>(comm_, colour, new_rank);
+    // This has no deadline, but all ranks have just met in a call that had one.
+    MPI_Comm part = MPI_COMM_NULL;
+    check(MPI_Comm_split(comm_, colour, new_rank, &part));
+    return std::make_unique<MpiTransport>(part);
   }
 
  private:
@@ -91,7 +111,7 @@ Communicator Communicator::from_mpi(MpiComm comm, const CommunicatorOptions& opt
   int has_begun = 0;
   MPI_Initialized(&has_begun);
   if (has_begun == 0) throw UsageError("MPI_Init must come before Communicator::from_mpi");
-  return from_transport(std::make_unique<MpiTransport>(comm, 0, 0), options);
+  return from_transport(MpiTransport::duplicate(comm, options.timeout), options);
 }
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-// What the ranks of a Group keep in the memory that they share. All zeros is how it starts.
+// What the ranks of a ShmBootstrap keep in the memory that they share. All zeros is how it starts.
 #pragma once
 
 #include <tutti/runtime/bootstrap/call_record.h>
@@ -57,18 +57,17 @@ class CallLog {
   std::array<Entry, kept> entries_;
 };
 
-/// One rank's.
-struct Seat {
-  alignas(64) std::atomic<std::uint32_t> asleep;  ///< A futex. Peers read it with every message.
-  std::atomic<bool> left;
-  alignas(64) std::atomic<bool> sharing;
+struct RankState {
+  alignas(64) std::atomic<std::uint32_t> is_asleep;  ///< A futex. Peers read it with every signal.
+  std::atomic<bool> has_left;
+  alignas(64) std::atomic<bool> is_in_call;
   std::atomic<std::int64_t> barriers;  ///< That it has come to.
   std::array<std::uint64_t, 2> expected_sums;
   CallLog calls;
   alignas(64) std::array<std::byte, 1024> mailbox;
 };
 
-/// The seats follow it.
+/// A RankState for each rank follows it.
 struct ControlBlock {
   enum class Health : std::uint8_t { fine, failing, failed };
 
@@ -79,7 +78,7 @@ struct ControlBlock {
   PackedError error;  ///< Once it has failed.
 
   static constexpr std::size_t bytes_for(int ranks) {
-    return sizeof(ControlBlock) + ranks * sizeof(Seat);
+    return sizeof(ControlBlock) + ranks * sizeof(RankState);
   }
 };
 

@@ -2,7 +2,7 @@
 // built-in programs.
 #pragma once
 
-#include <tutti/runtime/comm/plan_cache.h>
+#include <tutti/runtime/comm/loaded_schedule.h>
 
 #include <array>
 #include <vector>
@@ -21,14 +21,14 @@ class AlgorithmSelector {
   struct Entry {
     int root = 0;
     bool in_place = false;
-    std::int64_t least_bytes = 0;
-    std::int64_t most_bytes = INT64_MAX;
+    std::int64_t min_bytes = 0;
+    std::int64_t max_bytes = INT64_MAX;
     PlanRequest request;
     std::shared_ptr<Plan::State> plan{};  ///< Null until it is first needed.
 
-    bool meets(const Query& need) const {
-      return root == need.root && in_place == need.in_place && least_bytes <= need.bytes &&
-             need.bytes <= most_bytes;
+    bool meets(const Query& query) const {
+      return root == query.root && in_place == query.in_place && min_bytes <= query.bytes &&
+             query.bytes <= max_bytes;
     }
   };
 
@@ -37,17 +37,17 @@ class AlgorithmSelector {
   /// Passes over all but the standard collectives.
   void add(const std::shared_ptr<Plan::State>& plan);
 
-  Entry& find(const Query& need) {
-    std::vector<Entry>& entries = entries_[static_cast<int>(need.pattern)];
+  Entry& find(const Query& query) {
+    std::vector<Entry>& entries = entries_[static_cast<int>(query.pattern)];
     for (Entry& entry : entries)
-      if (entry.meets(need)) return entry;
-    return entries.emplace_back(built_in(need));
+      if (entry.meets(query)) return entry;
+    return entries.emplace_back(built_in(query));
   }
 
-  Choice explain(const Query& need) const;
+  Choice explain(const Query& query, bool has_ordinary_memory) const;
 
  private:
-  Entry built_in(const Query& need) const;
+  Entry built_in(const Query& query) const;
 
   int ranks_;
   Backend backend_;

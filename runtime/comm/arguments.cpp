@@ -1,16 +1,15 @@
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/runtime/comm/arguments.h>
-#include <tutti/runtime/pass.h>
 
 #include <fmt/core.h>
 
 namespace tutti {
 namespace {
 
-constexpr std::int64_t most_elements = std::int64_t{1} << 56;
+constexpr std::int64_t max_elements = std::int64_t{1} << 56;
 
 template <class... Args>
-[[noreturn]] [[gnu::cold]] void refuse(int rank, fmt::format_string<Args...> format,
+[[noreturn]] [[gnu::cold]] void reject(int rank, fmt::format_string<Args...> format,
                                        Args&&... args) {
   throw UsageError(
       fmt::format("rank {}: {}", rank, fmt::format(format, std::forward<Args>(args)...)));
@@ -18,73 +17,81 @@ template <class... Args>
 
 std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-inline void check_buffer(int rank, std::string_view what, const Input& buffer, std::int64_t count,
-                         const Call& call) {
-  if (buffer.count != count)
-    refuse(rank, "the {} needs {} elements, not {}", what, count, buffer.count);
-  if (buffer.count == 0) return;
-  if (buffer.type != call.type)
-    refuse(rank, "the input is {}, but the output is {}", name(call.type), name(buffer.type));
-  if (buffer.data == nullptr) refuse(rank, "the {} is a null pointer", what);
-  if ((address_of(buffer.data) & (size_of(call.type) - 1)) != 0)
-    refuse(rank, "the {} is not aligned for {}", what, name(call.type));
+Buffers buffers_of(const Input& input, const Output& output) {
+  return {static_cast<std::byte*>(const_cast<void*>(input.data)),
+          static_cast<std::byte*>(output.data)};
 }
 
-inline void check_placement(const Script& script, int rank, const Input& input,
-                            const Output& output, const Call& call) {
+inline void check_buffer(int rank, std::string_view what, const Input& buffer, std::int64_t count,
+                         const CallArgs& call) {
+  if (buffer.count != count)
+    reject(rank, "the {} needs {} elements, not {}", what, count, buffer.count);
+  if (buffer.count == 0) return;
+  if (buffer.type != call.type)
+    reject(rank, "the input is {}, but the output is {}", name(call.type), name(buffer.type));
+  if (buffer.data == nullptr) reject(rank, "the {} is a null pointer", what);
+  if ((address_of(buffer.data) & (size_of(call.type) - 1)) != 0)
+    reject(rank, "the {} is not aligned for {}", what, name(call.type));
+}
+
+inline void check_placement(const Plan::State& plan, int rank, const Input& input,
+                            const Output& output, const CallArgs& call) {
   const std::uintptr_t in = address_of(input.data);
   const std::uintptr_t out = address_of(output.data);
   const int size = size_of(call.type);
-  if (!script.dimensions.in_place) {
+  if (!plan.collective.in_place()) {
     if (in < out + output.count * size && out < in + input.count * size)
-      refuse(rank, "the plan is out of place, but the input and the output overlap");
+      reject(rank, "the plan is out of place, but the input and the output overlap");
     return;
   }
-  const RankEntry& entry = script.ranks[rank];
-  const std::int64_t apart =
-      quotient(entry.output_start - entry.input_start, script.dimensions.chunks) * call.part_count;
+  const std::int64_t apart = plan.buffers[rank].output_offset * call.part_count;
   if (in + apart * size == out) return;
   if (apart == 0)
-    refuse(rank, "the plan is in place, so the output must start where the input does");
-  refuse(rank, "the plan is in place, so the {} must start {} elements into the {}",
+    reject(rank, "the plan is in place, so the output must start where the input does");
+  reject(rank, "the plan is in place, so the {} must start {} elements into the {}",
          apart > 0 ? "output" : "input", std::abs(apart), apart > 0 ? "input" : "output");
 }
 
 /// The layouts give the counts, and the operation if there is one.
-Call check_reshard_arguments(const Script& script, const Reshard& reshard, int rank,
-                             const Input& input, const Output& output, const RunOptions& options) {
+CallArgs check_reshard_arguments(const Plan::State& plan, const Reshard& reshard, int rank,
+                                 const Input& input, const Output& output,
+                                 const RunOptions& options) {
   const Op op = reshard.op().value_or(Op::sum);
   if (reshard.op() && options.op.value_or(op) != op)
-    refuse(rank, "the reshard's operation is {}, not {}", name(op), name(options.op.value_or(op)));
-  const Call call{.input = static_cast<std::byte*>(const_cast<void*>(input.data)),
-                  .output = static_cast<std::byte*>(output.data),
-                  .part_count = script.largest_chunk * script.dimensions.chunks,
-                  .type = input.count == 0 && output.count > 0 ? output.type : input.type,
-                  .op = op};
-  const auto [inputs, outputs] = script.passed_elements(rank, call.part_count);
-  if (const std::int64_t most = std::max({inputs, outputs, call.part_count}); most > most_elements)
-    refuse(rank, "a local tensor cannot have {} elements", most);
+    reject(rank, "the reshard's operation is {}, not {}", name(op), name(options.op.value_or(op)));
+  CallArgs call{.buffers = buffers_of(input, output),
+                .part_count = plan.max_box_elements,
+                .type = input.count == 0 && output.count > 0 ? output.type : input.type,
+                .op = op,
+                .is_idle = plan.buffers[rank].is_idle};
+  const std::int64_t inputs = plan.buffers[rank].input_elements;
+  const std::int64_t outputs = plan.buffers[rank].output_elements;
+  if (const std::int64_t largest = std::max({inputs, outputs, call.part_count});
+      largest > max_elements)
+    reject(rank, "a local tensor cannot have {} elements", largest);
   const auto check = [&](std::string_view what, const Input& buffer, std::int64_t count,
                          const Layout& end) {
     if (buffer.count != count && end.mesh().contains(rank))
-      refuse(rank, "the {} has shape {}, so it needs {} elements, not {}", what,
+      reject(rank, "the {} has shape {}, so it needs {} elements, not {}", what,
              format_sizes(end.local_shape(rank)), count, buffer.count);
     check_buffer(rank, what, buffer, count, call);
   };
   check("input", input, inputs, reshard.from());
   check("output", {output.data, output.count, output.type}, outputs, reshard.to());
-  if (inputs > 0 && outputs > 0) check_placement(script, rank, input, output, call);
+  if (inputs > 0 && outputs > 0) check_placement(plan, rank, input, output, call);
+  call.input_bytes = inputs * size_of(call.type);
+  call.output_bytes = outputs * size_of(call.type);
   return call;
 }
 
 }  // namespace
 
-Call check_arguments(const Script& script, int rank, const Input& input, const Output& output,
-                     const RunOptions& options) {
-  if (const BoxTable* table = script.collective.boxes())
-    return check_reshard_arguments(script, table->reshard, rank, input, output, options);
-  const int inputs = script.ranks[rank].input_parts;
-  const int outputs = script.ranks[rank].output_parts;
+CallArgs check_arguments(const Plan::State& plan, int rank, const Input& input,
+                         const Output& output, const RunOptions& options) {
+  if (const BoxTable* table = plan.collective.boxes())
+    return check_reshard_arguments(plan, table->reshard, rank, input, output, options);
+  const int inputs = plan.buffers[rank].input_parts;
+  const int outputs = plan.buffers[rank].output_parts;
   const Input results{output.data, output.count, output.type};
 
   // The first buffer that this rank has gives the count and the type.
@@ -92,25 +99,26 @@ Call check_arguments(const Script& script, int rank, const Input& input, const O
   const Input& leader = by_output ? results : input;
   const int parts = by_output ? outputs : inputs;
   if (parts == 0 && !options.part_count)
-    refuse(rank, "it has neither input nor output, so it needs RunOptions::part_count");
-  const std::int64_t part_count = quotient(leader.count, std::max(parts, 1));
+    reject(rank, "it has neither input nor output, so it needs RunOptions::part_count");
+  const std::int64_t part_count = fast_div(leader.count, std::max(parts, 1));
   if (parts > 0 && part_count * parts != leader.count)
-    refuse(rank, "{} needs the {}'s count to be a multiple of {}, not {}", script.collective.name(),
+    reject(rank, "{} needs the {}'s count to be a multiple of {}, not {}", plan.collective.name(),
            by_output ? "output" : "input", parts, leader.count);
 
-  const Call call{.input = static_cast<std::byte*>(const_cast<void*>(input.data)),
-                  .output = static_cast<std::byte*>(output.data),
-                  .part_count = options.part_count.value_or(part_count),
-                  .type = leader.type,
-                  .op = options.op.value_or(Op::sum)};
-  if (call.part_count < 0 || call.part_count > most_elements ||
+  CallArgs call{.buffers = buffers_of(input, output),
+                .part_count = options.part_count.value_or(part_count),
+                .type = leader.type,
+                .op = options.op.value_or(Op::sum)};
+  if (call.part_count < 0 || call.part_count > max_elements ||
       (call.part_count > INT32_MAX &&
-       call.part_count > most_elements / std::max({inputs, outputs, 1})))
-    refuse(rank, "a part cannot have {} elements", call.part_count);
+       call.part_count > max_elements / std::max({inputs, outputs, 1})))
+    reject(rank, "a part cannot have {} elements", call.part_count);
   if (inputs > 0) check_buffer(rank, "input", input, call.part_count * inputs, call);
   if (outputs > 0) check_buffer(rank, "output", results, call.part_count * outputs, call);
   if (inputs > 0 && outputs > 0 && call.part_count > 0)
-    check_placement(script, rank, input, output, call);
+    check_placement(plan, rank, input, output, call);
+  call.input_bytes = inputs * call.part_count * size_of(call.type);
+  call.output_bytes = outputs * call.part_count * size_of(call.type);
   return call;
 }
 

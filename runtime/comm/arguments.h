@@ -1,12 +1,11 @@
 #pragma once
 
-#include <tutti/runtime/communicator.h>
-#include <tutti/runtime/script.h>
+#include <tutti/runtime/comm/loaded_schedule.h>
 
 namespace tutti {
 
-/// Throws a UsageError unless the buffers have the sizes and the placement that the script needs.
-Call check_arguments(const Script& script, int rank, const Input& input, const Output& output,
-                     const RunOptions& options);
+/// Throws a UsageError unless the buffers have the sizes and the in-place mode that the plan needs.
+CallArgs check_arguments(const Plan::State& plan, int rank, const Input& input,
+                         const Output& output, const RunOptions& options);
 
 }  // namespace tutti

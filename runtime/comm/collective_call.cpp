@@ -13,8 +13,8 @@ bool overlap(const Input& input, const Output& output) {
   return input.count > 0 && in < out + output.count * size && out < in + input.count * size;
 }
 
-inline AlgorithmSelector::Query need_of(int rank, int ranks, Pattern pattern, const Input& input,
-                                        const Output& output, const CallOptions& options) {
+inline AlgorithmSelector::Query query_of(int rank, int ranks, Pattern pattern, const Input& input,
+                                         const Output& output, const CallOptions& options) {
   const bool is_rooted = has_root(pattern);
   if (is_rooted && (options.root < 0 || options.root >= ranks))
     throw UsageError(fmt::format("rank {}: root {} is not one of the ranks 0 to {}", rank,
@@ -37,31 +37,36 @@ inline AlgorithmSelector::Query need_of(int rank, int ranks, Pattern pattern, co
 
 void Communicator::call(Pattern pattern, const Input& input, const Output& output,
                         const CallOptions& options) {
-  Impl& member = *impl_;
-  member.guard([&] {
-    const int ranks = member.team->ranks();
-    const AlgorithmSelector::Query need =
-        need_of(member.rank, ranks, pattern, input, output, options);
-    AlgorithmSelector::Entry& entry = member.selector.find(need);
+  Impl& impl = *impl_;
+  impl.guard([&] {
+    const int ranks = impl.ranks;
+    const AlgorithmSelector::Query query =
+        query_of(impl.rank, ranks, pattern, input, output, options);
+    AlgorithmSelector::Entry& entry = impl.selector.find(query);
     if (!entry.plan) {
       // Ranks that disagree must learn of that, and not of the different plans that it leads to.
       const DataType type = spreads_from_root(pattern) ? output.type : input.type;
       const Parts parts = standard_parts(pattern, ranks);
-      member.perform(
-          {.kind = CallRecord::pack({ApiCall::collective, pattern, need.in_place, need.root}),
+      impl.perform(
+          {.kind = CallRecord::pack({ApiCall::collective, pattern, query.in_place, query.root}),
            .type = static_cast<std::uint64_t>(type),
            .op = static_cast<std::uint64_t>(options.op),
-           .count = need.bytes / size_of(type) / std::max(parts.input, parts.output)},
-          [&] { member.team->barrier(member.rank); });
-      entry.plan = member.load(entry.request);
+           .count = query.bytes / size_of(type) / std::max(parts.input, parts.output)},
+          [&] { impl.bootstrap->barrier(); });
+      entry.plan = impl.load(entry.request);
     }
-    member.run(*entry.plan, input, output, {.op = options.op});
+    impl.run(*entry.plan, input, output, {.op = options.op});
   });
 }
 
 Choice Communicator::choice(Pattern pattern, const Input& input, const Output& output,
                             const CallOptions& options) const {
-  return impl_->selector.explain(need_of(rank(), ranks(), pattern, input, output, options));
+  const auto is_ordinary = [&](const Input& buffer) {
+    return buffer.count > 0 &&
+           impl_->context->is_ordinary_memory(buffer.data, buffer.count * size_of(buffer.type));
+  };
+  return impl_->selector.explain(query_of(rank(), ranks(), pattern, input, output, options),
+                                 is_ordinary(input) || is_ordinary(output));
 }
 
 }  // namespace tutti

@@ -7,10 +7,12 @@
 
 namespace tutti {
 
-Memory::Memory(std::size_t size) : Memory(make_host_allocator(), size) {}
+Memory::Memory(std::size_t size)
+    : allocator_(make_host_allocator()), bytes_(allocator_->allocate(size)), size_(size) {}
 
-Memory::Memory(std::shared_ptr<Allocator> allocator, std::size_t size)
-    : allocator_(std::move(allocator)), bytes_(allocator_->allocate(size)), size_(size) {}
+Memory::Memory(std::shared_ptr<Allocator> allocator, std::shared_ptr<std::byte> bytes,
+               std::size_t size)
+    : allocator_(std::move(allocator)), bytes_(std::move(bytes)), size_(size) {}
 
 void Memory::write(std::size_t offset, std::span<const std::byte> from) const {
   if (!from.empty()) allocator_->copy(checked(offset, from.size()), from.data(), from.size());

@@ -1,27 +1,28 @@
-// Stands for runtime/cuda and runtime/rounds/nccl in a build without the CUDA toolkit.
+// Replaces cuda_backends.cpp in a build without the CUDA toolkit.
 #include <tutti/runtime/comm/backends.h>
 
 namespace tutti {
 namespace {
 
-[[noreturn]] void refuse() {
+[[noreturn]] void reject() {
   throw EnvironmentError("there is no GPU to run on: tutti was built without the CUDA toolkit",
                          "use --backend cpu, or put nvcc on the PATH and build again");
 }
 
 }  // namespace
 
-std::vector<int> all_gpus() { refuse(); }
+std::vector<int> all_gpus() { reject(); }
 
-std::shared_ptr<Team> join_gpus(const std::shared_ptr<Team>&, int, const CommunicatorOptions&) {
-  refuse();
+Communicator make_gpu_communicator(std::shared_ptr<Bootstrap>, const CommunicatorOptions&) {
+  reject();
 }
 
-std::shared_ptr<Team> join_nccl(int, int, const Communicator::Allgather&,
-                                const CommunicatorOptions&) {
-  refuse();
+Communicator join_nccl(int, int, const AllgatherFunction&, const CommunicatorOptions&) { reject(); }
+
+Communicator split_over_nccl(Bootstrap&, const std::vector<int>&, const CommunicatorOptions&) {
+  reject();
 }
 
-Communicator Communicator::from_nccl(ncclComm*, const CommunicatorOptions&) { refuse(); }
+Communicator Communicator::from_nccl(ncclComm*, const CommunicatorOptions&) { reject(); }
 
 }  // namespace tutti

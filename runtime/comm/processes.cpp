@@ -1,7 +1,7 @@
 // Starts ranks as forked processes.
 #include <tutti/dsl/support/index.h>
+#include <tutti/runtime/bootstrap/shm_bootstrap.h>
 #include <tutti/runtime/comm/backends.h>
-#include <tutti/runtime/team/shared_team.h>
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -15,7 +15,7 @@
 namespace tutti {
 namespace {
 
-/// How the ranks have ended. It follows the board.
+/// How the ranks have ended. It follows the control block.
 struct RankExitState {
   std::atomic<int> finished;
   std::atomic<bool> is_claimed;
@@ -25,17 +25,19 @@ struct RankExitState {
 [[noreturn]] void rank_main(const std::shared_ptr<ShmSegment>& segment, int rank,
                             RankExitState& exit_state, const CommunicatorOptions& options,
                             const std::function<void(Communicator&)>& body) {
+  std::shared_ptr<ShmBootstrap> bootstrap;
   std::optional<Communicator> communicator;
   try {
-    const std::shared_ptr<Team> host =
-        join_segment(segment, rank, options, segment->handle().ranks <= usable_cores());
-    // Only now, since CUDA does not survive a fork.
-    body(communicator.emplace(with_backend(host, rank, spread_over_gpus(options)), rank));
+    bootstrap = ShmBootstrap::join(segment, rank,
+                                   {options.timeout, segment->handle().ranks <= usable_cores()});
+    // The GPUs are counted only now, since CUDA does not survive a fork.
+    body(communicator.emplace(make_communicator(bootstrap, spread_over_gpus(options))));
   } catch (...) {
     if (!exit_state.is_claimed.exchange(true))
       exit_state.error = PackedError(std::current_exception());
   }
   communicator.reset();
+  bootstrap.reset();
   ++exit_state.finished;
   std::fflush(nullptr);
   // All else that would run at an exit is the parent's.
@@ -54,12 +56,11 @@ std::string await(pid_t child) {
 
 void Communicator::processes(int ranks, const std::function<void(Communicator&)>& body,
                              const CommunicatorOptions& options) {
-  check_options(ranks, options);
-  require_no_mpi(options);
+  check_options_without_mpi(ranks, options);
   const auto segment = std::make_shared<ShmSegment>(
       ranks, ControlBlock::bytes_for(ranks) + sizeof(RankExitState), options.shared_bytes);
-  auto& exit_state =
-      *reinterpret_cast<RankExitState*>(segment->board().get() + ControlBlock::bytes_for(ranks));
+  auto& exit_state = *reinterpret_cast<RankExitState*>(segment->control_block().get() +
+                                                       ControlBlock::bytes_for(ranks));
 
   std::fflush(nullptr);  // or each child would write it again
   const pid_t parent = ::getpid();

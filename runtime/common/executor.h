@@ -1,17 +1,16 @@
 #pragma once
 
-#include <tutti/runtime/script.h>
+#include <tutti/runtime/common/call_args.h>
 
 namespace tutti {
 
-/// A Script, with all that a back end needs for it allocated.
+/// Runs one schedule on one rank. It may outlive its BackendContext, but then it is only destroyed.
 class Executor {
  public:
   virtual ~Executor() = default;
 
-  /// Each rank calls this on its own thread, with arguments that have been checked, after
-  /// `Team::begin`.
-  virtual void run(int rank, const Call& call) = 0;
+  /// All ranks call this together. It allocates nothing.
+  virtual void run(const CallArgs& call) = 0;
 };
 
 }  // namespace tutti

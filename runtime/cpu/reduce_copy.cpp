@@ -2,6 +2,7 @@
 #include <tutti/runtime/cpu/reduce_copy.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #ifdef __x86_64__
@@ -10,6 +11,9 @@
 
 namespace tutti::cpu {
 namespace {
+
+/// A reduction works in blocks, which stay in the L1 cache until they are in all targets.
+constexpr std::int64_t block_bytes = 2048;
 
 /// The compiler vectorizes this for the instruction set of whichever function it is inlined in.
 template <class T, Op op>
@@ -81,40 +85,38 @@ Combine choose([[maybe_unused]] InstructionSet set) {
 
 /// A copy whose size the compiler knows is one load and one store.
 template <class Width>
-void copy_rows(const Transfer& transfer, Width width) {
-  const Rows from = transfer.from;
-  const Rows to = transfer.to;
-  for (std::int64_t row = 0, rows = transfer.rows; row < rows; ++row)
-    std::memcpy(to[row], from[row], width);
+void copy_rows(Rows to, Rows from, std::int64_t rows, Width width) {
+  for (std::int64_t row = 0; row < rows; ++row) std::memcpy(to[row], from[row], width);
 }
 
 template <std::int64_t... widths>
-bool copy_narrow_rows(const Transfer& transfer) {
-  return ((transfer.width == widths &&
-           (copy_rows(transfer, std::integral_constant<std::int64_t, widths>()), true)) ||
+bool copy_narrow_rows(Rows to, Rows from, std::int64_t rows, std::int64_t width) {
+  return ((width == widths &&
+           (copy_rows(to, from, rows, std::integral_constant<std::int64_t, widths>()), true)) ||
           ...);
 }
 
-void stream_rows(const Transfer& transfer) {
+void copy_non_temporal(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  std::int64_t at = 0;
 #ifdef __x86_64__
   constexpr std::int64_t line = 64;
-  const std::int64_t bytes = transfer.width;
   // In a shorter row, too many lines are only partly written.
-  if (bytes < 16 * line) return Mover::copy(transfer);
-  for (std::int64_t row = 0; row < transfer.rows; ++row) {
-    std::byte* to = transfer.to[row];
-    const std::byte* from = transfer.from[row];
-    std::int64_t at = -reinterpret_cast<std::intptr_t>(to) & (line - 1);
+  if (bytes >= 16 * line) {
+    at = -reinterpret_cast<std::intptr_t>(to) & (line - 1);
     std::memcpy(to, from, at);
     for (; at + line <= bytes; at += line)
       for (std::size_t i = 0; i < line / sizeof(__m128i); ++i)
         _mm_stream_si128(reinterpret_cast<__m128i*>(to + at) + i,
                          _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at) + i));
-    std::memcpy(to + at, from + at, bytes - at);
   }
-  _mm_sfence();  // a release store does not order these
-#else
-  Mover::copy(transfer);
+#endif
+  std::memcpy(to + at, from + at, bytes - at);
+}
+
+/// A release store does not order non-temporal stores.
+void fence_non_temporal() {
+#ifdef __x86_64__
+  _mm_sfence();
 #endif
 }
 
@@ -138,49 +140,58 @@ Combine find_combine(DataType type, Op op, InstructionSet set) {
   });
 }
 
-void Mover::move(const Transfer& transfer, bool streams) const {
-  if (!transfer.operand.exist()) {
-    if (transfer.to.first != transfer.from.first) (streams ? stream_rows : copy)(transfer);
-    if (transfer.also_to.exist() && transfer.also_to.first != transfer.from.first)
-      copy({.from = transfer.to,
-            .to = transfer.also_to,
-            .width = transfer.width,
-            .rows = transfer.rows});
-    return;
-  }
-  // A second copy follows closely, while the result is in the nearest cache.
-  const std::int64_t piece = transfer.also_to.exist() ? 2048 : transfer.width;
-  for (std::int64_t row = 0; row < transfer.rows; ++row)
-    for (std::int64_t at = 0; at < transfer.width; at += piece) {
-      const std::int64_t bytes = std::min(piece, transfer.width - at);
-      combine_(transfer.to[row] + at, transfer.from[row] + at, transfer.operand[row] + at, bytes);
-      if (transfer.also_to.exist())
-        std::memcpy(transfer.also_to[row] + at, transfer.to[row] + at, bytes);
+void ReduceCopy::run(std::span<const Rows> sources, std::span<const Rows> targets,
+                     std::int64_t width, std::int64_t rows, int divisor) const {
+  const bool divides = divisor > 1 && op_ == Op::avg;
+  if (sources.size() == 1 && !divides) return copy(sources[0], targets, width, rows);
+
+  for (std::int64_t row = 0; row < rows; ++row)
+    for (std::int64_t at = 0; at < width; at += block_bytes) {
+      const std::int64_t bytes = std::min(block_bytes, width - at);
+      std::byte* result = targets[0][row] + at;
+      // A target may be a later source, so partial results go to a buffer in the L1 cache.
+      alignas(64) std::array<std::byte, block_bytes> partial;
+      const std::byte* left = sources.empty() ? nullptr : sources[0][row] + at;
+      for (std::size_t source = 1; source < sources.size(); ++source) {
+        std::byte* to = source + 1 == sources.size() ? result : partial.data();
+        combine_(to, left, sources[source][row] + at, bytes);
+        left = to;
+      }
+      if (sources.empty()) fill_identity(result, bytes);
+      if (divides) divide(result, left, bytes, divisor);
+      for (const Rows& target : targets.subspan(1)) std::memcpy(target[row] + at, result, bytes);
     }
 }
 
-void Mover::copy(const Transfer& transfer) {
-  if (transfer.rows == 1 || !copy_narrow_rows<1, 2, 4, 8, 16, 32>(transfer))
-    copy_rows(transfer, transfer.width);
+void ReduceCopy::copy(Rows source, std::span<const Rows> targets, std::int64_t width,
+                      std::int64_t rows) {
+  for (const Rows& target : targets) {
+    if (target.first == source.first) continue;
+    if (rows > 1 && copy_narrow_rows<1, 2, 4, 8, 16, 32>(target, source, rows, width)) continue;
+    if (!target.is_non_temporal) {
+      copy_rows(target, source, rows, width);
+      continue;
+    }
+    for (std::int64_t row = 0; row < rows; ++row)
+      copy_non_temporal(target[row], source[row], width);
+    fence_non_temporal();
+  }
 }
 
-void Mover::fill_identity(const Transfer& transfer) const {
+void ReduceCopy::fill_identity(std::byte* to, std::int64_t bytes) const {
   with_element(type_, [&]<class T>(T) {
-    for (std::int64_t row = 0; row < transfer.rows; ++row)
-      std::fill_n(reinterpret_cast<T*>(transfer.to[row]), transfer.width / sizeof(T),
-                  identity<T>(op_));
+    std::fill_n(reinterpret_cast<T*>(to), bytes / sizeof(T), identity<T>(op_));
   });
 }
 
-void Mover::divide(const Transfer& transfer, int count) const {
+void ReduceCopy::divide(std::byte* to, const std::byte* from, std::int64_t bytes,
+                        int divisor) const {
   with_element(type_, [&]<class T>(T) {
-    const std::size_t elements = transfer.width / sizeof(T);
-    for (std::int64_t row = 0; row < transfer.rows; ++row) {
-      const T* sums = reinterpret_cast<const T*>(transfer.from[row]);
-      T* means = reinterpret_cast<T*>(transfer.to[row]);
+    const std::size_t elements = bytes / sizeof(T);
+    const T* sums = reinterpret_cast<const T*>(from);
+    T* means = reinterpret_cast<T*>(to);
 #pragma omp simd
-      for (std::size_t i = 0; i < elements; ++i) means[i] = tutti::divide(sums[i], count);
-    }
+    for (std::size_t i = 0; i < elements; ++i) means[i] = tutti::divide(sums[i], divisor);
   });
 }
 

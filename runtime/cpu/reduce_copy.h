@@ -3,10 +3,10 @@
 
 #include <tutti/dsl/op.h>
 #include <tutti/runtime/data_type.h>
-#include <tutti/runtime/transfer.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace tutti::cpu {
 
@@ -20,25 +20,32 @@ using Combine = void (*)(std::byte* to, const std::byte* a, const std::byte* b, 
 
 Combine find_combine(DataType type, Op op, InstructionSet set);
 
-/// The loops for one call.
-class Mover {
+/// Rows of bytes that start `pitch` apart.
+struct Rows {
+  std::byte* first;
+  std::int64_t pitch;
+  bool is_non_temporal;  ///< A copy to these rows bypasses the caches.
+
+  std::byte* operator[](std::int64_t row) const { return first + row * pitch; }
+};
+
+/// The loops for one call's type and reduction.
+class ReduceCopy {
  public:
-  Mover(DataType type, Op op, InstructionSet set)
+  ReduceCopy(DataType type, Op op, InstructionSet set)
       : type_(type), op_(op), combine_(find_combine(type, op, set)) {}
 
-  /// A copy that `streams` goes round the caches, for data that will not be read again soon.
-  void move(const Transfer& transfer, bool streams) const;
-
-  void combine(std::byte* to, const std::byte* a, const std::byte* b, std::int64_t bytes) const {
-    combine_(to, a, b, bytes);
-  }
-
-  /// These know no operand, and no second destination.
-  static void copy(const Transfer& transfer);
-  void fill_identity(const Transfer& transfer) const;
-  void divide(const Transfer& transfer, int count) const;
+  /// Computes a PlanOp on `rows` rows of `width` bytes. A target may be a source, but may not
+  /// partly overlap one.
+  void run(std::span<const Rows> sources, std::span<const Rows> targets, std::int64_t width,
+           std::int64_t rows, int divisor) const;
 
  private:
+  static void copy(Rows source, std::span<const Rows> targets, std::int64_t width,
+                   std::int64_t rows);
+  void fill_identity(std::byte* to, std::int64_t bytes) const;
+  void divide(std::byte* to, const std::byte* from, std::int64_t bytes, int divisor) const;
+
   DataType type_;
   Op op_;
   Combine combine_;

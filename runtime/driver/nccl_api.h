@@ -2,7 +2,8 @@
 // build nor the command needs NCCL. The tests hold these declarations against nccl.h.
 #pragma once
 
-#include <tutti/runtime/communicator.h>
+#include <tutti/dsl/error.h>
+#include <tutti/runtime/options.h>
 
 #include <array>
 

@@ -1,4 +1,4 @@
-#include <tutti/runtime/cuda/gpu_team.h>
+#include <tutti/runtime/common/packed_error.h>
 #include <tutti/runtime/driver/nccl_comm.h>
 
 #include <fmt/core.h>
@@ -8,7 +8,7 @@
 namespace tutti::nccl {
 namespace {
 
-struct Card {
+struct PeerInfo {
   PackedError error{};
   UniqueId id{};  // rank 0's
 };
@@ -18,22 +18,23 @@ struct Card {
 Comm::Comm(cuda::Gpu gpu, int rank, int ranks, Seconds timeout)
     : gpu_(gpu), rank_(rank), ranks_(ranks), timeout_(timeout), stream_(gpu.make_stream()) {}
 
-std::shared_ptr<Comm> Comm::connect(int rank, int ranks, const Communicator::Allgather& allgather,
+std::shared_ptr<Comm> Comm::connect(int rank, int ranks, const AllgatherFunction& allgather,
                                     const CommunicatorOptions& options, bool blocks) {
   std::shared_ptr<Comm> comm;
-  Card own;
+  PeerInfo own;
   own.error = capture_error([&] {
-    comm = std::make_shared<Comm>(cuda::open_gpu(rank, options), rank, ranks, options.timeout);
+    comm = std::make_shared<Comm>(cuda::Gpu::open_for_rank(rank, options.gpus), rank, ranks,
+                                  options.timeout);
     const Api& nccl = api();
     if (rank == 0) check(nccl.get_unique_id(&own.id), "open its bootstrap");
   });
-  std::vector<Card> cards(ranks);
-  allgather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(cards)));
-  for (const Card& card : cards) card.error.raise();
+  std::vector<PeerInfo> peers(ranks);
+  allgather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(peers)));
+  for (const PeerInfo& peer : peers) peer.error.raise();
 
   Config config{.blocking = blocks ? 1 : 0};
   try {
-    check(api().comm_init_rank_config(&comm->handle_, ranks, cards[0].id, rank, &config), "start");
+    check(api().comm_init_rank_config(&comm->handle_, ranks, peers[0].id, rank, &config), "start");
     comm->settle("start");
   } catch (const EnvironmentError& error) {
     comm->abort();
@@ -92,7 +93,7 @@ void Comm::settle(std::string_view action) {
 }
 
 void Comm::group(const std::function<void(Handle)>& post) {
-  const cuda::Gpu::Visit visit(gpu_);
+  const cuda::DeviceGuard guard(gpu_);
   {
     const std::scoped_lock lock(mutex_);
     if (handle_ == nullptr) throw EnvironmentError("NCCL has been aborted");

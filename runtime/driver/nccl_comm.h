@@ -1,6 +1,5 @@
 #pragma once
 
-#include <tutti/runtime/bootstrap/bootstrap.h>
 #include <tutti/runtime/driver/gpu.h>
 #include <tutti/runtime/driver/nccl_api.h>
 
@@ -15,8 +14,7 @@ namespace tutti::nccl {
 class Comm {
  public:
   /// Every rank calls it. Each first says by `allgather` whether it can, so none waits in vain.
-  static std::shared_ptr<Comm> connect(int rank, int ranks,
-                                       const Communicator::Allgather& allgather,
+  static std::shared_ptr<Comm> connect(int rank, int ranks, const AllgatherFunction& allgather,
                                        const CommunicatorOptions& options, bool blocks = false);
 
   /// The caller's, which this neither aborts nor destroys.
@@ -30,6 +28,7 @@ class Comm {
   cuda::Gpu gpu() const { return gpu_; }
   int rank() const { return rank_; }
   int ranks() const { return ranks_; }
+  Seconds timeout() const { return timeout_; }
   bool is_borrowed() const { return is_borrowed_; }
 
   /// For what belongs to no call of the caller's.

@@ -1,63 +1,96 @@
-#include <tutti/runtime/driver/gpu.h>
+#include <tutti/dsl/error.h>
+#include <tutti/runtime/memory/device_allocator.h>
+
+#include <fmt/core.h>
 
 #include <map>
 #include <mutex>
+#include <shared_mutex>
 
 namespace tutti::cuda {
 namespace {
 
-/// Of the whole process, since memory from one communicator may be passed to another.
-struct Allocations {
-  std::mutex mutex;
-  std::map<std::uintptr_t, std::uintptr_t> starts;  // by their ends
+struct RegionList {
+  std::shared_mutex mutex;
+  std::map<const std::byte*, std::shared_ptr<DeviceRegion>> by_end;
 };
 
-const std::shared_ptr<Allocations>& allocations() {
-  static const auto all = std::make_shared<Allocations>();
-  return all;
+const std::shared_ptr<RegionList>& region_list() {
+  static const auto list = std::make_shared<RegionList>();
+  return list;
 }
 
-class GpuAllocator final : public Allocator {
+class DeviceAllocator final : public Allocator {
  public:
-  explicit GpuAllocator(Gpu gpu) : gpu_(gpu) {}
+  explicit DeviceAllocator(Gpu gpu) : gpu_(gpu) {}
 
   Owned allocate(std::size_t bytes) override {
-    Owned memory = gpu_.allocate(bytes);
-    const auto start = reinterpret_cast<std::uintptr_t>(memory.get());
-    const std::uintptr_t end = start + bytes;
-    if (bytes == 0) return memory;
-    const std::shared_ptr<Allocations>& all = allocations();
-    Owned listed(memory.get(), [memory, end, all](std::byte*) {
-      const std::scoped_lock lock(all->mutex);
-      all->starts.erase(end);
-    });
-    const std::scoped_lock lock(all->mutex);
-    all->starts[end] = start;
-    return listed;
+    const Owned memory = gpu_.allocate(bytes);
+    return add_region(memory, memory.get(), bytes);
   }
 
-  // The copy's own stream waits for no other that is non-blocking, and it may return before what it
-  // takes from the host has arrived.
+  Owned register_memory(std::byte* data, std::size_t bytes) override {
+    if (bytes == 0) return {Owned(), data};
+    const std::span<std::byte> allocation = gpu_.exportable_allocation(data);
+    if (allocation.empty() || bytes > allocation.size() - (data - allocation.data()))
+      throw UsageError(
+          fmt::format("cannot register {} bytes at {}: they are not within one allocation from "
+                      "cudaMalloc on GPU {}",
+                      bytes, static_cast<void*>(data), gpu_.number()),
+          "use Communicator::allocate, or pass the memory unregistered");
+    return add_region({Owned(), allocation.data()}, data, bytes);
+  }
+
+  // Memory::read and Memory::write promise to follow all work on the GPU, whatever its stream. The
+  // copy may also return before what it takes from the host has arrived.
   void copy(void* to, const void* from, std::size_t bytes) override {
-    gpu_.finish();
-    gpu_.copy(to, from, bytes);
-    gpu_.finish();
+    gpu_.synchronize();
+    gpu_.copy_async(to, from, bytes, nullptr);
+    gpu_.synchronize();
   }
 
  private:
+  Owned add_region(const Owned& allocation, std::byte* start, std::size_t bytes) const {
+    if (bytes == 0) return allocation;
+    const auto region = std::make_shared<DeviceRegion>();
+    region->allocation = allocation;
+    region->start = start;
+    region->bytes = bytes;
+    region->gpu = gpu_.number();
+    const std::shared_ptr<RegionList>& list = region_list();
+    {
+      const std::scoped_lock lock(list->mutex);
+      const auto next = list->by_end.upper_bound(start);
+      if (next != list->by_end.end() && next->second->start < start + bytes)
+        throw UsageError(fmt::format(
+            "cannot register {} bytes at {}: they overlap memory that is allocated or registered",
+            bytes, static_cast<void*>(start)));
+      list->by_end[start + bytes] = region;
+    }
+    return {start, [region, list](std::byte*) {
+              region->is_released = true;
+              const std::scoped_lock lock(list->mutex);
+              list->by_end.erase(region->start + region->bytes);
+            }};
+  }
+
   Gpu gpu_;
 };
 
 }  // namespace
 
-std::shared_ptr<Allocator> make_allocator(Gpu gpu) { return std::make_shared<GpuAllocator>(gpu); }
+std::shared_ptr<Allocator> make_device_allocator(Gpu gpu) {
+  return std::make_shared<DeviceAllocator>(gpu);
+}
 
-bool is_open_to_peers(const void* address) {
-  const auto place = reinterpret_cast<std::uintptr_t>(address);
-  Allocations& all = *allocations();
-  const std::scoped_lock lock(all.mutex);
-  const auto found = all.starts.upper_bound(place);
-  return found != all.starts.end() && found->second <= place;
+std::shared_ptr<DeviceRegion> find_region(const void* data, std::size_t bytes) {
+  const auto* first = static_cast<const std::byte*>(data);
+  RegionList& list = *region_list();
+  const std::shared_lock lock(list.mutex);
+  const auto found = list.by_end.upper_bound(first);
+  if (found == list.by_end.end() || first < found->second->start || first + bytes > found->first)
+    return nullptr;
+  return found->second;
 }
 
 }  // namespace tutti::cuda

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-namespace tutti::cpu {
+namespace tutti {
 namespace {
 
 constexpr std::size_t line = 64;
@@ -40,4 +40,4 @@ std::shared_ptr<std::byte> allocate_buffer(std::size_t bytes) {
   return memory;
 }
 
-}  // namespace tutti::cpu
+}  // namespace tutti

@@ -13,7 +13,12 @@ class HostAllocator final : public Allocator {
   explicit HostAllocator(std::shared_ptr<ShmSegment> segment) : segment_(std::move(segment)) {}
 
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
-    return segment_ ? segment_->allocate(bytes) : cpu::allocate_buffer(bytes);
+    return segment_ ? segment_->allocate(bytes) : allocate_buffer(bytes);
+  }
+
+  std::shared_ptr<std::byte> register_memory(std::byte* data, std::size_t bytes) override {
+    if (segment_ && bytes > 0) return segment_->register_memory(data, bytes);
+    return {std::shared_ptr<std::byte>(), data};
   }
 
   void copy(void* to, const void* from, std::size_t bytes) override {

@@ -12,12 +12,15 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <fstream>
+#include <sstream>
 #include <system_error>
+#include <utility>
 
 namespace tutti {
 namespace {
 
-constexpr std::int64_t line = 64;  // in front of what is offered: its count of users
+constexpr std::int64_t line = 64;  // in front of a shared block: its count of users
 
 std::int64_t page_bytes() { return ::sysconf(_SC_PAGESIZE); }
 
@@ -49,14 +52,29 @@ flock lock_of(int rank) {
   return lock;
 }
 
+/// Whether all of the range is mapped readable, writable and private.
+bool is_private_memory(std::uintptr_t start, std::uintptr_t end) {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string entry; start < end && std::getline(maps, entry);) {
+    std::uintptr_t first = 0;
+    std::uintptr_t last = 0;
+    char dash = 0;
+    std::string permissions;
+    std::istringstream(entry) >> std::hex >> first >> dash >> last >> permissions;
+    if (first <= start && start < last && permissions == "rw-p") start = last;
+  }
+  return start >= end;
+}
+
 }  // namespace
 
-// The header is the id of each rank's process, and then the board.
-ShmSegment::ShmSegment(int ranks, std::int64_t board_bytes, std::optional<std::int64_t> arena_bytes)
+// The header is the id of each rank's process, and then the control block.
+ShmSegment::ShmSegment(int ranks, std::int64_t control_bytes,
+                       std::optional<std::int64_t> arena_bytes)
     : handle_{.process = ::getpid(),
               .ranks = ranks,
               .header_bytes =
-                  whole_pages(ranks * std::int64_t{sizeof(int)}) + whole_pages(board_bytes)} {
+                  whole_pages(ranks * std::int64_t{sizeof(int)}) + whole_pages(control_bytes)} {
   // Past its limit on the size of a file, a process gets a signal and no error.
   const std::int64_t room =
       std::min({limit_on(RLIMIT_FSIZE), limit_on(RLIMIT_AS) / 2, std::int64_t{1} << 43});
@@ -101,7 +119,7 @@ ShmSegment::~ShmSegment() {
   ::close(descriptor_);
 }
 
-std::shared_ptr<std::byte> ShmSegment::board() {
+std::shared_ptr<std::byte> ShmSegment::control_block() {
   return {shared_from_this(), base_ + whole_pages(handle_.ranks * std::int64_t{sizeof(int)})};
 }
 
@@ -130,7 +148,7 @@ bool ShmSegment::has_died(int rank) const {
 }
 
 ShmSegment::Block ShmSegment::take(std::size_t bytes) {
-  std::erase_if(offered_, [&](Block block) {
+  std::erase_if(shared_blocks_, [&](Block block) {
     const bool is_unused = word_at(base_ + block.offset).load() == 0;
     if (is_unused) deallocate(block);
     return is_unused;
@@ -173,18 +191,72 @@ std::shared_ptr<std::byte> ShmSegment::allocate(std::size_t bytes) {
           }};
 }
 
-std::int64_t ShmSegment::offer(std::size_t bytes, int users) {
+std::int64_t ShmSegment::allocate_shared(std::size_t bytes, int users) {
   const std::scoped_lock lock(mutex_);
   const Block block = take(line + bytes);
   word_at(base_ + block.offset).store(users);
-  offered_.push_back(block);
+  shared_blocks_.push_back(block);
   return block.offset + line;
 }
 
-std::shared_ptr<std::byte> ShmSegment::accept(std::int64_t offset) {
+std::shared_ptr<std::byte> ShmSegment::attach(std::int64_t offset) {
   return {base_ + offset, [self = shared_from_this()](std::byte* memory) {
             if (self->is_claimed_here()) --word_at(memory - line);
           }};
+}
+
+std::shared_ptr<std::byte> ShmSegment::register_memory(std::byte* data, std::size_t bytes) {
+  const auto start = reinterpret_cast<std::uintptr_t>(data);
+  const auto reject = [&](std::string_view cause) {
+    return UsageError(
+        fmt::format("cannot register {} bytes at {}: {}", bytes, static_cast<void*>(data), cause),
+        fmt::format("take whole pages of {} bytes from aligned_alloc or mmap, or use "
+                    "Communicator::allocate",
+                    page_bytes()));
+  };
+  // A partial page holds other objects, which another thread could write while the page moves.
+  if ((start | bytes) % page_bytes() != 0) throw reject("they are not whole pages");
+  if (start + bytes < start || !is_private_memory(start, start + bytes))
+    throw reject("they are not writable private memory, or they are registered already");
+
+  std::unique_lock lock(mutex_);
+  const Block block = take(bytes);
+  std::memcpy(base_ + block.offset, data, bytes);
+  if (::mmap(data, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor_,
+             block.offset) == MAP_FAILED) {
+    deallocate(block);
+    fail(-1, "register memory");
+  }
+  registered_[start + bytes] = block;
+  has_registered_ = true;
+  lock.unlock();
+  return {data,
+          [self = shared_from_this(), block](std::byte* first) { self->unregister(first, block); }};
+}
+
+void ShmSegment::unregister(std::byte* data, Block block) {
+  if (!is_claimed_here()) return;
+  const std::scoped_lock lock(mutex_);
+  registered_.erase(reinterpret_cast<std::uintptr_t>(data) + block.bytes);
+  // If this fails, the pages stay in the arena, where they still serve the caller.
+  if (::mmap(data, block.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+             0) == MAP_FAILED)
+    return;
+  std::memcpy(data, base_ + block.offset, block.bytes);
+  deallocate(block);
+}
+
+std::optional<std::int64_t> ShmSegment::offset_of(const std::byte* data, std::int64_t bytes) {
+  const auto start = reinterpret_cast<std::uintptr_t>(data);
+  const std::uintptr_t offset = start - reinterpret_cast<std::uintptr_t>(base_);
+  if (std::cmp_less(offset, size())) return offset;
+  if (!has_registered_) return std::nullopt;
+  const std::scoped_lock lock(mutex_);
+  const auto found = registered_.upper_bound(start);
+  if (found == registered_.end()) return std::nullopt;
+  const auto& [end, block] = *found;
+  if (start < end - block.bytes || start + bytes > end) return std::nullopt;
+  return block.offset + block.bytes - (end - start);
 }
 
 }  // namespace tutti

@@ -5,6 +5,7 @@
 // all of it, so an offset is an address that all can read.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -28,7 +29,7 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
 
   /// With no size given, an arena can hold all of this machine's memory. Both constructors throw an
   /// EnvironmentError.
-  ShmSegment(int ranks, std::int64_t board_bytes, std::optional<std::int64_t> arena_bytes);
+  ShmSegment(int ranks, std::int64_t control_bytes, std::optional<std::int64_t> arena_bytes);
   explicit ShmSegment(const Handle& handle);
   ShmSegment(const ShmSegment&) = delete;
   ShmSegment& operator=(const ShmSegment&) = delete;
@@ -38,8 +39,8 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
   std::byte* base() const { return base_; }
   std::int64_t size() const { return handle_.header_bytes + handle_.ranks * handle_.arena_bytes; }
 
-  /// The `board_bytes` of its header.
-  std::shared_ptr<std::byte> board();
+  /// The `control_bytes` of its header.
+  std::shared_ptr<std::byte> control_block();
 
   /// Makes this process that rank. It then holds a lock, which the kernel lifts when it ends.
   void claim(int rank);
@@ -51,9 +52,16 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
   /// Zeros, from this rank's arena.
   std::shared_ptr<std::byte> allocate(std::size_t bytes);
 
-  /// The same, for so many users, who each `accept` its offset. It is free once all have let go.
-  std::int64_t offer(std::size_t bytes, int users);
-  std::shared_ptr<std::byte> accept(std::int64_t offset);
+  /// The same, for so many users, who each `attach` to its offset. It is freed after the last.
+  std::int64_t allocate_shared(std::size_t bytes, int users);
+  std::shared_ptr<std::byte> attach(std::int64_t offset);
+
+  /// Moves whole pages of private memory into this rank's arena, and maps them at the same address.
+  /// When the result is destroyed, they become private again. Both steps keep their contents.
+  std::shared_ptr<std::byte> register_memory(std::byte* data, std::size_t bytes);
+
+  /// Where those bytes are in the segment, if they are in it or in one registered range.
+  std::optional<std::int64_t> offset_of(const std::byte* data, std::int64_t bytes);
 
  private:
   struct Block {
@@ -62,6 +70,7 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
   };
 
   void map();
+  void unregister(std::byte* data, Block block);
   Block take(std::size_t bytes);
   void deallocate(Block block);
 
@@ -71,7 +80,9 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
   int rank_ = 0;
   std::mutex mutex_;
   std::map<std::int64_t, std::int64_t> free_;  // sizes by offset
-  std::vector<Block> offered_;
+  std::vector<Block> shared_blocks_;
+  std::map<std::uintptr_t, Block> registered_;  // by the address of their ends
+  std::atomic<bool> has_registered_ = false;
 };
 
 }  // namespace tutti

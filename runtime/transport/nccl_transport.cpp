@@ -1,7 +1,5 @@
 #include <tutti/runtime/transport/nccl_transport.h>
 
-#include <cuda_runtime_api.h>
-
 #include <algorithm>
 
 namespace tutti::nccl {
@@ -28,7 +26,7 @@ class NcclTransport final : public Transport {
   void start(std::span<const Message> sends, std::span<const Message> receives,
              const std::shared_ptr<void>&) override {
     if (sends.size() != 1 || receives.size() != 1)
-      throw InternalError("a team that meets by NCCL swaps one message at a time");
+      throw InternalError("a bootstrap over NCCL exchanges one message at a time");
     send_ = sends[0];
     receive_ = receives[0];
     start_piece();
@@ -42,7 +40,7 @@ class NcclTransport final : public Transport {
     // Only now, since a copy to the host waits for the stream with no deadline.
     const std::size_t received = piece_of(receive_);
     copy(receive_.bytes.data(), inbox(), received);
-    cuda::check(cudaStreamSynchronize(comm_->own_stream()), "copy");
+    comm_->gpu().wait(comm_->own_stream(), comm_->timeout(), "copy a message");
     send_.bytes = send_.bytes.subspan(piece_of(send_));
     receive_.bytes = receive_.bytes.subspan(received);
     start_piece();
@@ -59,8 +57,7 @@ class NcclTransport final : public Transport {
   std::byte* inbox() const { return staging_->get() + piece_bytes; }
 
   void copy(void* to, const void* from, std::size_t bytes) const {
-    const cuda::Gpu::Visit visit(comm_->gpu());
-    cuda::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, comm_->own_stream()), "copy");
+    comm_->gpu().copy_async(to, from, bytes, comm_->own_stream());
   }
 
   void start_piece() {

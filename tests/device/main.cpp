@@ -52,10 +52,13 @@ std::vector<Machine> gpu_machines() {
   using enum Backend;
   std::vector<Machine> all{
       {"one-gpu", {.backend = cuda, .gpus = {0}}},
-      {"one-gpu-tiny-fifos", {.backend = cuda, .slice_bytes = 64, .gpus = {0}}},
+      {"one-gpu-staged", {.backend = cuda, .gpus = {0}, .zero_copy = false}},
+      {"one-gpu-tiny-slices",
+       {.backend = cuda, .slice_bytes = 64, .gpus = {0}, .zero_copy = false}},
       {.name = "one-gpu-ll", .options = {.backend = cuda, .gpus = {0}}, .runs_as_ll = true}};
   if (gpus() > 1) {
     all.push_back({"gpus", {.backend = cuda}});
+    all.push_back({"gpus-staged", {.backend = cuda, .zero_copy = false}});
     all.push_back({.name = "gpus-ll", .options = {.backend = cuda}, .runs_as_ll = true});
   }
   // These may need a new process, or an NCCL, so they run only by name.

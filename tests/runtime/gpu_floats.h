@@ -9,7 +9,11 @@ class GpuFloats {
  public:
   GpuFloats(Communicator& comm, int count, float value)
       : count_(count), memory_(comm.allocate(count * sizeof(float))) {
-    const std::vector<float> values(count, value);
+    fill(value);
+  }
+
+  void fill(float value) const {
+    const std::vector<float> values(count_, value);
     memory_.write(0, std::as_bytes(std::span(values)));
   }
 

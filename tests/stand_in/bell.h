@@ -1,4 +1,4 @@
-// Lets a lane sleep where a GPU's would spin, since hundreds of them share a few cores.
+// Lets a thread sleep where a GPU's would spin, since hundreds of them share a few cores.
 #pragma once
 
 #include <atomic>

@@ -42,7 +42,12 @@ int& current_gpu() {
   return gpu;
 }
 
-std::size_t Allocation::shadow_distance() const {
+cudaStreamCaptureMode& capture_mode() {
+  static thread_local cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal;
+  return mode;
+}
+
+std::size_t Allocation::guarded_bytes() const {
   constexpr std::size_t page = 4096;
   return (bytes + page - 1) / page * page + page;
 }
@@ -98,6 +103,7 @@ cudaError_t Machine::enter(const char* function) {
 
 cudaError_t Machine::enter_unsafe(const char* function) {
   if (const cudaError_t status = enter(function); status != cudaSuccess) return status;
+  if (capture_mode() == cudaStreamCaptureModeRelaxed) return cudaSuccess;
   const std::scoped_lock lock(mutex);
   for (const auto& [handle, stream] : streams)
     if (stream->spoil_capture_for_this_thread()) return cudaErrorStreamCaptureUnsupported;
@@ -124,7 +130,8 @@ std::optional<Allocation> Machine::find(const void* address, std::size_t bytes) 
 
 bool Machine::is_local(int gpu, const void* address, std::size_t bytes) {
   const std::optional<Allocation> found = find(address, bytes);
-  return found && found->kind == Allocation::Kind::own && found->gpu == gpu;
+  return found && found->gpu == gpu &&
+         (found->kind == Allocation::Kind::own || found->kind == Allocation::Kind::pooled);
 }
 
 bool Machine::is_reachable(int gpu, const void* address, std::size_t bytes) {

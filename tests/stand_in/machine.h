@@ -11,7 +11,7 @@
 namespace tutti::stand_in {
 
 struct Allocation {
-  enum class Kind : std::uint8_t { own, imported, mapped };
+  enum class Kind : std::uint8_t { own, pooled, imported, mapped };
 
   Kind kind = Kind::own;
   int gpu = 0;  ///< That made or opened it.
@@ -19,8 +19,8 @@ struct Allocation {
   std::size_t bytes = 0;
   int file = -1;
 
-  /// Beside each LL line there is a plain word, so far on.
-  std::size_t shadow_distance() const;
+  /// A page that nobody may touch ends so far on.
+  std::size_t guarded_bytes() const;
 };
 
 enum class Resource : std::uint8_t { memory, import, stream, event, graph, comm };
@@ -76,7 +76,10 @@ Machine& machine();
 /// The thread's.
 int& current_gpu();
 
+/// The thread's, as cudaThreadExchangeStreamCaptureMode sets it.
+cudaStreamCaptureMode& capture_mode();
+
 /// Checks a launch against the machine, and gives the work that runs it.
-Stream::Work prepare_kernel(const void* address, int blocks, int lanes, const void* argument);
+Stream::Work prepare_kernel(const void* address, Grid grid, const void* argument);
 
 }  // namespace tutti::stand_in

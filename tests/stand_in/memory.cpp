@@ -1,5 +1,5 @@
 // The runtime's functions for memory. An allocation is a file, so that another process can map it:
-// its bytes, a page that nobody may touch, its shadow, and a count of those who have it open.
+// its bytes, a page that nobody may touch, and a count of those who have it open.
 #include <tutti/tests/stand_in/machine.h>
 
 #include <cuda_runtime_api.h>
@@ -21,7 +21,7 @@ struct Handle {
   Allocation allocation;
 };
 
-std::size_t file_bytes(const Allocation& allocation) { return 2 * allocation.shadow_distance(); }
+std::size_t file_bytes(const Allocation& allocation) { return allocation.guarded_bytes() + 4096; }
 
 std::atomic_ref<int> importers(const Allocation& allocation) {
   return std::atomic_ref(*reinterpret_cast<int*>(allocation.start + file_bytes(allocation) - 4));
@@ -31,9 +31,9 @@ void* map(Allocation allocation) {
   constexpr std::size_t page = 4096;
   allocation.start = static_cast<std::byte*>(::mmap(
       nullptr, file_bytes(allocation), PROT_READ | PROT_WRITE, MAP_SHARED, allocation.file, 0));
-  ::mprotect(allocation.start + allocation.shadow_distance() - page, page, PROT_NONE);
+  ::mprotect(allocation.start + allocation.guarded_bytes() - page, page, PROT_NONE);
   ASAN_POISON_MEMORY_REGION(allocation.start + allocation.bytes,
-                            allocation.shadow_distance() - allocation.bytes);
+                            allocation.guarded_bytes() - allocation.bytes);
   machine().count(allocation.kind == Kind::imported ? Resource::import : Resource::memory, 1);
   const std::scoped_lock lock(machine().mutex);
   machine().allocations[allocation.start] = allocation;
@@ -60,10 +60,12 @@ cudaError_t release(Kind kind, void* address, cudaError_t status) {
     machine().complain("memory is freed or closed that was not allocated or opened so");
     return cudaErrorInvalidValue;
   }
-  // It waits for every GPU that could be using it.
-  machine().synchronize([&](int gpu) {
-    return kind == Kind::mapped || gpu == found->gpu || machine().peers.contains({gpu, found->gpu});
-  });
+  // It waits for every GPU that could be using it, unless it is stream-ordered.
+  if (kind != Kind::pooled)
+    machine().synchronize([&](int gpu) {
+      return kind == Kind::mapped || gpu == found->gpu ||
+             machine().peers.contains({gpu, found->gpu});
+    });
   if (kind == Kind::imported)
     --importers(*found);
   else if (importers(*found) > 0)
@@ -72,7 +74,7 @@ cudaError_t release(Kind kind, void* address, cudaError_t status) {
     const std::scoped_lock lock(machine().mutex);
     machine().allocations.erase(found->start);
   }
-  ASAN_UNPOISON_MEMORY_REGION(found->start, found->shadow_distance());
+  ASAN_UNPOISON_MEMORY_REGION(found->start, found->guarded_bytes());
   ::munmap(found->start, file_bytes(*found));
   ::close(found->file);
   machine().count(kind == Kind::imported ? Resource::import : Resource::memory, -1);
@@ -120,23 +122,37 @@ cudaError_t cudaFreeHost(void* address) {
   return release(Kind::mapped, address, machine().enter_unsafe());
 }
 
-cudaError_t cudaMemset(void* address, int value, size_t bytes) {
+cudaError_t cudaMallocAsync(void** address, size_t bytes, cudaStream_t handle) {
   if (const cudaError_t status = machine().enter_unsafe()) return status;
+  if (machine().find(handle)->is_capturing()) machine().complain("a graph allocates memory");
+  return allocate(Kind::pooled, address, bytes);
+}
+
+cudaError_t cudaFreeAsync(void* address, cudaStream_t handle) {
+  machine().find(handle)->last().wait();
+  return release(Kind::pooled, address, machine().enter_unsafe());
+}
+
+cudaError_t cudaMemsetAsync(void* address, int value, size_t bytes, cudaStream_t handle) {
+  if (const cudaError_t status = machine().enter()) return status;
   const std::optional<Allocation> found = machine().find(address, bytes);
   if (!found) return cudaErrorInvalidValue;
-  // A hole reads as zeros, and touches no page.
-  const bool is_hole = value == 0 && bytes == found->bytes;
-  machine().find(cudaStream_t{})->add([=, file = found->file](Crew&) {
-    if (is_hole)
-      ::fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(bytes));
-    std::memset(address, value, is_hole ? std::min<size_t>(bytes, 1024) : bytes);
+  machine().find(handle)->add([=, allocation = *found](Crew&) {
+    // A hole reads as zeros, and touches no page.
+    if (value == 0)
+      ::fallocate(allocation.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  static_cast<std::byte*>(address) - allocation.start, static_cast<off_t>(bytes));
+    std::memset(address, value, value == 0 ? std::min<size_t>(bytes, 1024) : bytes);
   });
   return cudaSuccess;
 }
 
-cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind) {
-  if (const cudaError_t status = machine().enter_unsafe()) return status;
-  return copy(to, from, bytes, nullptr);
+extern "C" int cuMemGetAddressRange_v2(std::byte** base, size_t* bytes, const void* address) {
+  const std::optional<Allocation> found = machine().find(address);
+  if (!found) return 500;  // CUDA_ERROR_NOT_FOUND
+  *base = found->start;
+  *bytes = found->bytes;
+  return 0;
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind,
@@ -161,8 +177,6 @@ cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* address) {
   if (const cudaError_t status = machine().enter()) return status;
   const std::optional<Allocation> found = machine().find(address);
   if (!found || found->start != address || found->kind != Kind::own) return cudaErrorInvalidValue;
-  if (found->bytes % (2 << 20) != 0)
-    machine().complain("memory is exported that shares its pages with other allocations");
   const Handle own{::getpid(), *found};
   std::memcpy(handle, &own, sizeof own);
   return cudaSuccess;
@@ -177,6 +191,8 @@ cudaError_t cudaIpcOpenMemHandle(void** address, cudaIpcMemHandle_t handle, unsi
   if (theirs.allocation.gpu != current_gpu() &&
       !machine().settings.has_peer_access(current_gpu(), theirs.allocation.gpu))
     return cudaErrorPeerAccessUnsupported;
+  if (theirs.allocation.bytes % (2 << 20) != 0)
+    machine().complain("memory is exported that shares its pages with other allocations");
   const std::string path = fmt::format("/proc/{}/fd/{}", theirs.process, theirs.allocation.file);
   Allocation allocation{.kind = Kind::imported,
                         .gpu = current_gpu(),

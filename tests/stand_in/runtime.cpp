@@ -1,8 +1,10 @@
 // The runtime's functions for GPUs, streams, events, graphs and launches.
-#include <tutti/runtime/cuda/launch.h>
+#include <tutti/runtime/cuda/device/kernel_args.h>
 #include <tutti/tests/stand_in/machine.h>
 
 #include <cuda_runtime_api.h>
+
+#include <utility>
 
 using namespace tutti::stand_in;
 
@@ -44,23 +46,21 @@ cudaError_t destroy(Resource resource, T* handle, cudaError_t status) {
 
 cudaError_t launch(const void* kernel, dim3 grid, dim3 block, void** arguments, cudaStream_t handle,
                    bool is_cooperative) {
-  using tutti::cuda::Kernel;
-  using tutti::cuda::kernel_address;
-  const auto blocks = static_cast<int>(grid.x);
-  const auto lanes = static_cast<int>(block.x);
+  const auto blocks = static_cast<int>(grid.x * grid.y);
+  const auto threads = static_cast<int>(block.x);
   const std::shared_ptr<Stream> stream = machine().find(handle);
   if (!stream || stream->gpu() != current_gpu()) return cudaErrorInvalidResourceHandle;
-  if (blocks < 1 || lanes < 1) return cudaErrorInvalidConfiguration;
-  if (lanes > tutti::cuda::most_lanes) return cudaErrorLaunchOutOfResources;
-  if (is_cooperative && blocks > multiprocessors * machine().settings.resident_blocks(lanes))
+  if (blocks < 1 || threads < 1) return cudaErrorInvalidConfiguration;
+  if (threads > tutti::cuda::max_threads) return cudaErrorLaunchOutOfResources;
+  if (is_cooperative && blocks > multiprocessors * machine().settings.resident_blocks(threads))
     return cudaErrorCooperativeLaunchTooLarge;
-  if (!is_cooperative &&
-      (kernel == kernel_address(Kernel::simple) || kernel == kernel_address(Kernel::low_latency)))
+  if (!is_cooperative && grid.y > 1)
     machine().complain("blocks that wait for each other are not launched cooperatively");
   if (const std::scoped_lock lock(machine().mutex);
       !machine().loaded_kernels.contains({current_gpu(), kernel}))
     machine().complain("a launch loads its kernel, which could wait for another that spins");
-  stream->add(prepare_kernel(kernel, blocks, lanes, arguments[0]));
+  stream->add(prepare_kernel(kernel, {static_cast<int>(grid.x), static_cast<int>(grid.y), threads},
+                             arguments[0]));
   return cudaSuccess;
 }
 
@@ -75,6 +75,13 @@ const char* cudaGetErrorString(cudaError_t status) {
       {cudaErrorPeerAccessUnsupported, "peer access is not supported between these two devices"},
       {cudaErrorStreamCaptureUnsupported, "operation not permitted when stream is capturing"}};
   return texts.contains(status) ? texts.at(status) : "invalid argument";
+}
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode());
+  return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
@@ -141,10 +148,10 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void* kernel) {
   return cudaSuccess;
 }
 
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void*, int lanes,
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void*, int threads,
                                                           size_t) {
   if (const cudaError_t status = machine().enter()) return status;
-  *blocks = machine().settings.resident_blocks(lanes);
+  *blocks = machine().settings.resident_blocks(threads);
   return cudaSuccess;
 }
 
@@ -190,6 +197,7 @@ cudaError_t cudaStreamQuery(cudaStream_t handle) {
   if (const cudaError_t status = machine().enter_unsafe()) return status;
   const std::shared_ptr<Stream> stream = machine().find(handle);
   if (!stream) return cudaErrorInvalidResourceHandle;
+  if (stream->spoil_capture()) return cudaErrorStreamCaptureUnsupported;
   return is_ready(stream->last()) ? cudaSuccess : cudaErrorNotReady;
 }
 

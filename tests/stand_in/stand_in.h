@@ -1,5 +1,5 @@
 // A strict stand-in for the CUDA runtime and NCCL, which the tests link to tutti's own objects. It
-// runs the kernels' source with a thread for each lane. It is no back end.
+// runs the kernels' source with a host thread for each CUDA thread. It is no back end.
 //
 // What NVIDIA's documents answer with an error gets that error. What they leave undefined, or what
 // could hang, is a complaint.
@@ -16,7 +16,7 @@ namespace tutti::stand_in {
 
 /// A line of a kernel that orders memory.
 struct Site {
-  enum class Kind : std::uint8_t { barrier, acquire, release, line };
+  enum class Kind : std::uint8_t { barrier, acquire, release, packet };
 
   Kind kind = Kind::barrier;
   std::string file;
@@ -29,31 +29,31 @@ struct Site {
 };
 
 enum class Bug : std::uint8_t {
-  unordered,    ///< A barrier is left out; an acquire or a release is relaxed.
-  never_waits,  ///< An acquire sees the largest number.
-  first_flag,   ///< This flag of an LL line goes unchecked.
+  unordered,   ///< A barrier is left out; an acquire or a release is relaxed.
+  first_flag,  ///< This flag of an LL packet goes unchecked.
   second_flag,
 };
 
-/// Few blocks can be large, which keeps the stripes few.
-constexpr int usual_resident_blocks(int lanes) { return lanes < 512 ? 512 : 3; }
+/// Waits that are taken out of a plan after it has been verified.
+enum class PlanFault : std::uint8_t { no_credit_waits, no_exit_waits };
+
+/// Few blocks can be large, which keeps the workers few.
+constexpr int usual_resident_blocks(int threads) { return threads < 512 ? 8 * 512 / threads : 3; }
 constexpr bool all_have_peer_access(int, int) { return true; }
 
 struct Settings {
   int gpus = 8;
   bool has_driver = true;
   /// Of each GPU's two multiprocessors.
-  std::function<int(int lanes)> resident_blocks = usual_resident_blocks;
+  std::function<int(int threads)> resident_blocks = usual_resident_blocks;
   std::function<bool(int gpu, int peer)> has_peer_access = all_have_peer_access;
   bool drops_peer_writes = false;
 
-  int lanes = 3;                    ///< That a block really has, whatever the launch asks.
+  int warps = 2;  ///< That a block really has, whatever the launch asks. A warp has two threads.
   std::optional<int> dead_block{};  ///< Never runs, on GPU 0.
-  /// ThreadSanitizer sees that an LL slot is reused too soon only if lines order a plain word
-  /// beside them. It sees that LL leans on that order only if they do not.
-  bool orders_lines = false;
-  bool tears_lines = false;  ///< The two words of a line arrive far apart.
+  bool tears_packets = false;       ///< The two words of a packet arrive far apart.
   std::optional<std::pair<Site, Bug>> planted{};
+  std::optional<PlanFault> plan_fault{};
 
   /// That call of that function fails, counted from 1 over all threads and processes.
   std::optional<std::pair<std::string, int>> failure{};
@@ -76,13 +76,14 @@ std::map<std::string, int> calls();
 int allocations();
 
 struct Grid {
-  int blocks = 0;
-  int lanes = 0;
+  int workers = 0;
+  int ranks = 0;
+  int threads = 0;
   bool is_low_latency = false;
-  int direct_steps = 0;  ///< That write to the receiver's buffer.
+  int direct_operands = 0;  ///< Of its first rank: those in a peer's input or output.
 };
 
-/// Of the last launch of the interpreter.
+/// Of this process's last launch for a call.
 Grid last_grid();
 
 /// Those that the kernels pass while `work` runs.

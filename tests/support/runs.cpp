@@ -1,3 +1,4 @@
+#include <tutti/compiler/schedule/schedule.h>
 #include <tutti/runtime/comm/backends.h>
 #include <tutti/tests/support/local_transport.h>
 #include <tutti/tests/support/runs.h>
@@ -19,8 +20,9 @@ VerifiedSchedule Machine::adapt(const VerifiedSchedule& schedule) const {
 
 std::vector<Machine> cpu_machines() {
   return {{},
-          {"cpu-in-slices", {.slice_bytes = 4096}},  // still large enough to be lent
-          {"cpu-tiny-fifos", {.slice_bytes = 64}}};
+          {"cpu-in-slices", {.slice_bytes = 4096}},
+          {"cpu-staged", {.slice_bytes = 256, .zero_copy = false}},
+          {"cpu-tiny-slices", {.slice_bytes = 16}}};
 }
 
 Machine in_rounds() {

@@ -25,7 +25,7 @@ struct Machine {
   VerifiedSchedule adapt(const VerifiedSchedule& schedule) const;
 };
 
-/// Those whose slices are so small that every call has many passes come after the first.
+/// Those whose slices are so small that every call has many iterations come after the first.
 std::vector<Machine> cpu_machines();
 
 /// Each test program links its own: the stand-in's, real ones, or none.

@@ -1,4 +1,5 @@
 #include <tutti/compiler/compile.h>
+#include <tutti/compiler/schedule/schedule.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/registry.h>

@@ -1,5 +1,5 @@
 #include <tutti/dsl/tensor/box_table.h>
-#include <tutti/runtime/pass.h>
+#include <tutti/runtime/common/iteration.h>
 #include <tutti/tools/workload/rank_buffers.h>
 
 #include <algorithm>

@@ -78,7 +78,7 @@ void check_outputs(const RandomReshard& sample, const std::vector<Numbers>& outp
 
 TEST_CASE("random reshards give what slicing the whole tensor gives") {
   const std::array<std::string, 5> topologies{"full:8", "full:8", "ring:8", "ndv2", "line:8"};
-  const std::vector<Machine> hosts{{}, in_rounds(), cpu_machines().back()};
+  const std::vector<Machine> hosts{{}, in_rounds(), cpu_machines()[2], cpu_machines().back()};
   const std::vector<Machine> gpus = threads_on_gpus(8);
   for (int trial = 0; trial < trials(400); ++trial) {
     Random random(trial);
@@ -94,7 +94,7 @@ TEST_CASE("random reshards give what slicing the whole tensor gives") {
   }
 }
 
-TEST_CASE("reshards of many passes are right on every back end, in every width of element") {
+TEST_CASE("reshards of many iterations are right on every back end, in every width of element") {
   for (const auto& [from, slice, to] : std::vector<std::array<const char*, 3>>{
            {"67x96|3|S(0)", "...", "67x96|3|S(1)"},
            {"50x131|2|S(1)", "::-1,1::2", "65x50|[2,1]|S(1)"},

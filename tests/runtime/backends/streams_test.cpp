@@ -53,6 +53,14 @@ Stream stream_of_gpu(Communicator& comm, Stream own) {
   return std::ranges::find_if(seats, is_fellow)->stream;
 }
 
+/// What the owner of a stream does with its graph could spoil another rank's capture, or wait for
+/// that rank's kernel.
+void run_on_owner(Communicator& comm, bool is_owner, const std::function<void()>& work) {
+  comm.barrier();
+  if (is_owner) work();
+  comm.barrier();
+}
+
 void on_each_machine(const std::function<void(Communicator&, const VerifiedSchedule&)>& body) {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
   for (const Machine& machine : machines_with_gpus(2)) {
@@ -116,12 +124,7 @@ TEST_CASE("a graph replays its calls between others, even once their plan is dro
     comm.use_stream(stream);
     comm.load(ring);
     const auto sum = [&] { comm.allreduce(data.all(), data.all()); };
-    // Some of what a rank does here would spoil another's capture, or wait for its kernel.
-    const auto lead = [&](const std::function<void()>& work) {
-      comm.barrier();
-      if (leads) work();
-      comm.barrier();
-    };
+    const auto lead = [&](const std::function<void()>& work) { run_on_owner(comm, leads, work); };
 
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t instance = nullptr;
@@ -175,21 +178,31 @@ TEST_CASE("parts of a communicator that share GPUs run side by side") {
     }));
 }
 
-TEST_CASE("a call that would allocate is refused during a capture, and does not spoil that") {
+TEST_CASE("the first call of a kind can be captured, though it loads its plan") {
   on_each_machine([](Communicator& comm, const VerifiedSchedule&) {
-    const GpuFloats data(comm, count, 1);
-    const auto stream = make_stream();
-    comm.use_stream(stream.get());
-    comm.barrier();
-    if (comm.rank() == 0)
-      ok(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeThreadLocal));
-    const std::string error = error_of<UsageError>([&] { comm.allreduce(data.all(), data.all()); });
-    if (comm.rank() == 0) {
-      cudaGraph_t graph = nullptr;
-      ok(cudaStreamEndCapture(stream.get(), &graph));
+    const GpuFloats small(comm, count, 1);
+    const GpuFloats large(comm, 9 * count, 1);
+    const auto own = make_stream();
+    Stream stream = stream_of_gpu(comm, own.get());
+    comm.use_stream(stream);
+    const auto lead = [&](const std::function<void()>& work) {
+      run_on_owner(comm, stream == own.get(), work);
+    };
+
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t instance = nullptr;
+    lead([&] { ok(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal)); });
+    for (const GpuFloats* data : {&small, &large}) comm.allreduce(data->all(), data->all());
+    lead([&] { ok(cudaStreamEndCapture(stream, &graph)); });
+    lead([&] { ok(cudaGraphInstantiate(&instance, graph, 0)); });
+    for (int replay = 0; replay < 2; ++replay) lead([&] { ok(cudaGraphLaunch(instance, stream)); });
+    comm.synchronize();
+    small.require_all(4);
+    large.require_all(4);
+    lead([&] {
+      ok(cudaGraphExecDestroy(instance));
       ok(cudaGraphDestroy(graph));
-    }
-    require_in(error, "rank 0: its stream is being captured, but this call cannot be");
+    });
   });
 }
 

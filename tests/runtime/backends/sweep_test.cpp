@@ -41,6 +41,21 @@ TEST_CASE("every built-in program runs") {
   }
 }
 
+TEST_CASE("every number of sources runs, and more than an operation holds") {
+  for (const int ranks : {5, 6, 7, 8, 11})
+    sweep(built_in("allreduce_allpairs", "full:" + std::to_string(ranks)),
+          {{DataType::bf16, Op::sum, 136 * ranks}, {DataType::i32, Op::max, 136 * ranks + 3}});
+}
+
+TEST_CASE("a plan of many levels, operations and peers runs") {
+  for (const char* program : {"allreduce_ring", "allreduce_allpairs", "alltoall_direct"}) {
+    INFO(program);
+    const VerifiedSchedule schedule = built_in(program, "full:35", {"in_place=true"});
+    for (const Machine& machine : machines(35))
+      if (!machine.forks) CHECK(run_seeded(schedule, sums_of({71}), machine) == "");
+  }
+}
+
 TEST_CASE("buffers may start at any element") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:3", {"in_place=false"});
   for (const Machine& machine : machines(3)) {
@@ -86,6 +101,7 @@ TEST_CASE("every collective runs in both placements, with any root") {
 
 TEST_CASE("every type runs with every operation") {
   sweep(built_in("allreduce_ring", "full:3"), every_type_and_op(301));
+  sweep(built_in("allreduce_allpairs", "full:4"), every_type_and_op(192));
 }
 
 TEST_CASE("avg divides each output by its own count, and no sources give the identity") {
@@ -123,7 +139,6 @@ TEST_CASE("a schedule that would hang on a GPU beyond its maxBytes runs at any s
       s i0 cnt=3
       rrc i0 o0 cnt=3)"));
   REQUIRE(schedule.verdict().warnings.size() == 1);
-  // In place, both sends are overwritten at once, so only one of them can be lent.
   for (const bool in_place : {false, true})
     sweep(schedule, sums_of({2, 30'001}), {.in_place = in_place});
 }

@@ -3,6 +3,7 @@
 #include <tutti/tests/support/testing.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <vector>
@@ -67,16 +68,15 @@ TEST_CASE("a copy of rows takes any alignment and any width, round the caches or
   std::vector<std::byte> from(rows * pitch);
   for (Random random(1); std::byte & byte : from)
     byte = static_cast<std::byte>(random.between(1, 255));
-  const cpu::Mover mover(DataType::u8, Op::sum, cpu::best_instruction_set());
+  const cpu::ReduceCopy reduce_copy(DataType::u8, Op::sum, cpu::best_instruction_set());
   for (int start = 0; start < 64; start += 7)
     for (const int width : {0, 1, 2, 4, 8, 16, 32, 63, 64, 1024, 1300}) {
       std::vector<std::byte> to(from.size());
       std::vector<std::byte> wanted(from.size());
       for (int row = 0; row < rows; ++row)
         std::copy_n(&from[3 + row * 1400], width, &wanted[start + row * pitch]);
-      mover.move(
-          {.from = {&from[3], 1400}, .to = {&to[start], pitch}, .width = width, .rows = rows},
-          start % 2 == 0);
+      reduce_copy.run(std::array{cpu::Rows{&from[3], 1400, false}},
+                      std::array{cpu::Rows{&to[start], pitch, start % 2 == 0}}, width, rows, 1);
       CHECK(to == wanted);
     }
 }

@@ -12,9 +12,9 @@ namespace {
 /// Destructors call these, and have nobody to tell.
 bool is_called_in_teardown(const std::string& function) {
   const std::set<std::string> names{
-      "cudaFree",         "cudaFreeHost",      "cudaEventQuery",
-      "cudaEventDestroy", "cudaStreamDestroy", "cudaIpcCloseMemHandle",
-      "ncclCommFinalize", "ncclCommDestroy",   "ncclCommAbort"};
+      "cudaFree",         "cudaFreeAsync",     "cudaFreeHost",          "cudaEventQuery",
+      "cudaEventDestroy", "cudaStreamDestroy", "cudaIpcCloseMemHandle", "ncclCommFinalize",
+      "ncclCommDestroy",  "ncclCommAbort"};
   return names.contains(function);
 }
 
@@ -48,17 +48,17 @@ void fail_each_call(const Machine& machine, int ranks, stand_in::Settings settin
 }
 
 TEST_CASE("any call may fail among threads") {
-  fail_each_call({.options = {.backend = Backend::cuda}}, 3, {.gpus = 2, .lanes = 1});
+  fail_each_call({.options = {.backend = Backend::cuda}}, 3, {.gpus = 2, .warps = 1});
 }
 
 TEST_CASE("any call may fail among processes") {
   fail_each_call({.options = {.backend = Backend::cuda}, .launcher = Communicator::processes}, 2,
-                 {.lanes = 1});
+                 {.warps = 1});
 }
 
 TEST_CASE("any call may fail under NCCL") {
   fail_each_call({.options = {.backend = Backend::nccl, .timeout = std::chrono::seconds(1)}}, 2,
-                 {.lanes = 1});
+                 {.warps = 1});
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <tutti/tests/support/schedules.h>
 
 #include <cuda_runtime_api.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <thread>
@@ -61,22 +63,64 @@ TEST_CASE("a buffer on the host or on another GPU is refused before any launch")
     }
 }
 
-TEST_CASE("GPUs that cannot write to each other are found out at the load") {
+/// What `work` writes to standard error.
+std::string messages_of(const std::function<void()>& work) {
+  const TemporaryFolder folder;
+  const int original = ::dup(STDERR_FILENO);
+  const int file = ::open(folder.write("messages", "").c_str(), O_WRONLY);
+  ::dup2(file, STDERR_FILENO);
+  CHECK_NOTHROW(work());
+  ::dup2(original, STDERR_FILENO);
+  ::close(file);
+  ::close(original);
+  return folder.read("messages");
+}
+
+TEST_CASE("without peer access the communicator uses NCCL, and says so") {
   const stand_in::Settings apart{.has_peer_access = [](int, int) { return false; }};
-  CHECK(error_on<EnvironmentError>(threads, apart) ==
-        Containing("the schedule joins GPUs 0 and 1, which have no peer access"));
-  CHECK(error_on<EnvironmentError>(processes, apart) == Containing("use --backend nccl"));
-  CHECK_NOTHROW(on_stand_in(by_nccl, apart).run(2, one_sum));
+  const auto uses_nccl = [](Communicator& comm) {
+    require(comm.backend() == Backend::nccl, "it claims to use cuda");
+    sum_ones(comm);
+  };
+  CHECK(messages_of([&] { on_stand_in(threads, apart).run(2, uses_nccl); }) ==
+        "tutti: warning: the GPUs of ranks 0 and 1 have no peer access, so this communicator uses "
+        "NCCL\n");
+  CHECK(messages_of([&] { on_stand_in(by_nccl, apart).run(2, uses_nccl); }) == "");
+  // The stand-in's NCCL does not reach from one process to another, so these go only so far.
+  Machine impatient = processes;
+  impatient.options.timeout = 1s;
+  CHECK(messages_of([&] {
+          CHECK(error_on<EnvironmentError>(impatient, apart) ==
+                Containing("waits for NCCL to start"));
+        }) == Containing("so this communicator uses NCCL"));
+}
+
+TEST_CASE("peer access that is granted but does not work is found out at set-up") {
   for (const Machine& machine : {threads, processes})
     CHECK(error_on<EnvironmentError>(machine, {.drops_peer_writes = true}) ==
           Containing("does not arrive"));
 }
 
-TEST_CASE("only the GPUs that a schedule joins need peer access") {
+TEST_CASE("only the GPUs that a schedule joins need peer access, and other schedules use NCCL") {
   const stand_in::Settings ring{.has_peer_access = [](int a, int b) { return (a + b) % 2 == 1; }};
   for (const Machine& machine : {threads, processes})
-    CHECK(run_seeded(built_in("allreduce_ring", "ring:4"), {{.part_count = 99}},
-                     on_stand_in(machine, ring)) == "");
+    CHECK(messages_of([&] {
+            CHECK(run_seeded(built_in("allreduce_ring", "ring:4"), {{.part_count = 99}},
+                             on_stand_in(machine, ring)) == "");
+          }) == "");
+  const auto both = [](Communicator& comm) {
+    const Plan plan = comm.load(built_in("allreduce_ring", "ring:4", {}, {.max_bytes = 8}));
+    const GpuFloats data(comm, 100, 1);
+    for (int turn = 0; turn < 2; ++turn) {
+      comm.run(plan, data.all(), data.all());
+      comm.allreduce(data.all(), data.all());
+    }
+    comm.synchronize();
+    data.require_all(256);
+  };
+  CHECK(messages_of([&] { on_stand_in(threads, ring).run(4, both); }) ==
+        Containing(
+            "ranks 0 and 2 have no peer access, so each schedule that joins such ranks uses NCCL"));
 }
 
 TEST_CASE("a kernel that waits in vain ends at its deadline, and names its step") {

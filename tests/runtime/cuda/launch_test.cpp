@@ -11,9 +11,9 @@ namespace {
 const Machine threads{.options = {.backend = Backend::cuda}};
 
 stand_in::Grid grid_of(const VerifiedSchedule& schedule, const stand_in::Settings& settings,
-                       int count = 1000) {
+                       int count = 1000, const Machine& machine = threads) {
   stand_in::Grid grid;
-  on_stand_in(threads, settings).run(schedule.schedule().ranks, [&](Communicator& comm) {
+  on_stand_in(machine, settings).run(schedule.schedule().ranks, [&](Communicator& comm) {
     comm.load(schedule);
     sum_ones(comm, count);
     if (comm.rank() == 0) grid = stand_in::last_grid();
@@ -23,29 +23,45 @@ stand_in::Grid grid_of(const VerifiedSchedule& schedule, const stand_in::Setting
 
 TEST_CASE("blocks shrink until all are resident, and a grid that cannot be is refused") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:8");
-  const auto lanes_with = [&](int lanes_a_multiprocessor) {
-    const auto resident = [=](int lanes) { return lanes_a_multiprocessor / lanes; };
-    return grid_of(ring, {.gpus = 1, .resident_blocks = resident}).lanes;
+  const auto threads_with = [&](int threads_a_multiprocessor) {
+    const auto resident = [=](int block) { return threads_a_multiprocessor / block; };
+    return grid_of(ring, {.gpus = 1, .resident_blocks = resident}).threads;
   };
-  CHECK(lanes_with(2048) == 512);
-  CHECK(lanes_with(512) == 128);
-  CHECK(lanes_with(128) == 32);
-  CHECK(error_of<EnvironmentError>([&] { lanes_with(96); }) ==
-        Containing("the schedule has 8 thread blocks on GPU 0, which holds only 6 at once"));
+  CHECK(threads_with(2048) == 512);
+  CHECK(threads_with(512) == 128);
+  CHECK(threads_with(128) == 32);
+  CHECK(error_of<EnvironmentError>([&] { threads_with(96); }) ==
+        Containing("8 ranks share GPU 0, which holds only 6 thread blocks at once"));
 }
 
-TEST_CASE("a large call gets as many stripes as fit, and a small one only one") {
+TEST_CASE("a large call gets as many workers as fit, and a small one only one") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
-  CHECK(grid_of(ring, {.gpus = 1}, 100).blocks == 2);
-  CHECK(grid_of(ring, {.gpus = 1}, 100'000).blocks == 6);
+  CHECK(grid_of(ring, {.gpus = 1}, 100).workers == 1);
+  CHECK(grid_of(ring, {.gpus = 1}, 100'000).workers == 3);
+}
+
+TEST_CASE("a schedule of more thread blocks than the GPU holds runs on those that it has") {
+  const VerifiedSchedule wide = built_in("allreduce_allpairs", "full:3", {}, {.instances = 16});
+  const stand_in::Grid grid = grid_of(wide, {.gpus = 1}, 100'000);
+  CHECK(grid.workers * grid.ranks == 6);
+}
+
+TEST_CASE("max_blocks caps the thread blocks of a rank") {
+  const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
+  for (const Backend backend : {Backend::cuda, Backend::nccl})
+    for (const int blocks : {1, 4})
+      CHECK(grid_of(ring, {}, 100'000, {.options = {.backend = backend, .max_blocks = blocks}})
+                .workers == blocks);
+  CHECK(error_of<UsageError>([&] { grid_of(ring, {}, 1, {.options = {.max_blocks = 0}}); }) ==
+        Containing("max_blocks must be 1 to 256, not 0"));
 }
 
 TEST_CASE("small calls run under LL, and LL128 runs as Simple") {
   on_stand_in(threads).run(2, [](Communicator& comm) {
-    for (const int count : {1, 16'384, 16'385}) {
+    for (const int count : {1, 4096, 4097}) {
       sum_ones(comm, count);
       comm.barrier();
-      CHECK(stand_in::last_grid().is_low_latency == (count <= 16'384));
+      CHECK(stand_in::last_grid().is_low_latency == (count <= 4096));
       comm.barrier();
     }
   });
@@ -53,17 +69,21 @@ TEST_CASE("small calls run under LL, and LL128 runs as Simple") {
              .is_low_latency);
 }
 
-TEST_CASE("between GPUs, only the communicator's own memory is written directly") {
-  const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
-  CHECK(grid_of(ring, {.gpus = 1}).direct_steps == 2);
-  CHECK(grid_of(ring, {.gpus = 2}).direct_steps == 1);
-  on_stand_in(threads).run(2, [&](Communicator& comm) {
-    void* data = nullptr;
-    REQUIRE(cudaMalloc(&data, 400) == cudaSuccess);
-    comm.run(comm.load(ring), {data, 100, DataType::i32}, {data, 100, DataType::i32});
-    comm.synchronize();
-    CHECK(stand_in::last_grid().direct_steps == 0);
-    cudaFree(data);
+TEST_CASE("the built-in allreduce depends on the size and on the memory") {
+  on_stand_in(threads).run(8, [](Communicator& comm) {
+    constexpr int large = 4 << 20;
+    const Memory allocated = comm.allocate(sizeof(float) * large);
+    void* ordinary = nullptr;
+    REQUIRE(cudaMalloc(&ordinary, allocated.size()) == cudaSuccess);
+    const auto choice = [&](void* data, int count) {
+      const Output buffer{data, count, DataType::f32};
+      return comm.choice(Pattern::allreduce, buffer, buffer).schedule;
+    };
+    CHECK(choice(ordinary, 4096) == "allreduce_oneshot");
+    CHECK(choice(ordinary, 1 << 18) == "allreduce_allpairs");
+    CHECK(choice(ordinary, large) == "allreduce_ring");
+    CHECK(choice(allocated.address(), large) == "allreduce_allpairs");
+    cudaFree(ordinary);
   });
 }
 
@@ -78,11 +98,50 @@ TEST_CASE("a call allocates nothing, and waits for nothing") {
       comm.allreduce(data.all(), data.all());
       std::map<std::string, int> after = stand_in::calls();
       comm.barrier();
-      for (const char* name : {"cudaMalloc", "cudaFree", "cudaMemcpy", "cudaDeviceSynchronize",
-                               "cudaStreamQuery", "cudaStreamSynchronize", "cudaEventQuery"})
+      for (const char* name : {"cudaMalloc", "cudaMallocAsync", "cudaFree", "cudaMemcpyAsync",
+                               "cudaDeviceSynchronize", "cudaStreamQuery", "cudaStreamSynchronize",
+                               "cudaEventQuery", "cudaPointerGetAttributes", "cudaStreamWaitEvent"})
         CHECK_MESSAGE(after[name] == before[name], name);
       comm.synchronize();
     });
+}
+
+TEST_CASE("plans share one staging pool, and nothing synchronizes the device") {
+  const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
+  for (const Machine& machine : gpu_machines()) {
+    INFO(machine.name);
+    CHECK_NOTHROW(machine.run(2, [&](Communicator& comm) {
+      const Memory memory = comm.allocate(40'000);
+      const Output data{memory.address(), 10'000, DataType::u32};
+      comm.barrier();
+      const int allocations = stand_in::calls()["cudaMalloc"];
+      Communicator whole = comm.split(0);
+      const int with_second_pool = stand_in::calls()["cudaMalloc"];
+      for (int load = 0; load < 3; ++load) {
+        whole.run(whole.load(ring), data, data);
+        whole.broadcast(data, load % 2);
+      }
+      whole.synchronize();
+      whole.barrier();
+      std::map<std::string, int> calls = stand_in::calls();
+      require(with_second_pool > allocations && calls["cudaMalloc"] == with_second_pool,
+              "a plan has allocated");
+      require(calls["cudaDeviceSynchronize"] + calls["cudaFree"] == 0,
+              "the device was synchronized");
+      whole.barrier();
+    }));
+  }
+}
+
+TEST_CASE("a schedule that needs more staging than the pool has is refused, and does no harm") {
+  const VerifiedSchedule wide = built_in("allreduce_ring", "full:6", {}, {.instances = 1024});
+  for (const Backend backend : {Backend::cpu, Backend::cuda, Backend::nccl})
+    on_stand_in({.options = {.backend = backend, .staging_bytes = 64 << 10}})
+        .run(6, [&](Communicator& comm) {
+          CHECK(error_of<UsageError>([&] { comm.load(wide); }) ==
+                Containing("bytes of staging on a rank, but the pool has 65536"));
+          sum_ones(comm, 20'000);
+        });
 }
 
 TEST_CASE("a plan that is dropped is freed at the next load") {
@@ -123,22 +182,19 @@ TEST_CASE("processes from any launcher open each other's memory") {
   const Machine joined{.options = {.backend = Backend::cuda, .gpus = {3, 5}},
                        .launcher = by_allgather.run};
   CHECK_NOTHROW(on_stand_in(joined).run(3, [](Communicator& comm) {
-    sum_ones(comm);
     require(comm.backend() == Backend::cuda && stand_in::calls()["cudaIpcOpenMemHandle"] == 6,
             "not by IPC");
+    comm.barrier();
+    sum_ones(comm);
   }));
 }
 
-// The stand-in's flags have 6 bits. The long messages are a whole round of them apart, and the
-// lines that the short ones leave alone must not pass for new.
+// The stand-in's flags count 32 iterations. The long messages are whole cycles apart and have the
+// same history, as in a graph, so the packets that the short ones leave alone could pass for new.
 TEST_CASE("LL's flags wrap, with long messages among short ones") {
-  const VerifiedSchedule chain =
-      built_in("broadcast_tree", "full:2", {}, {.protocol = Protocol::ll});
-  std::vector<Workload> workloads(200, {.part_count = 1});
-  for (const int call : {20, 84, 148}) workloads[call].part_count = 16;
-  CHECK(run_seeded(chain, workloads,
-                   on_stand_in({.options = {.backend = Backend::cuda, .slice_bytes = 64}},
-                               {.tears_lines = true})) == "");
+  const Machine machine{
+      .options = {.backend = Backend::cuda, .max_blocks = 1, .staging_bytes = 64 << 10}};
+  CHECK_NOTHROW(on_stand_in(machine, {.tears_packets = true}).run(2, replay_across_flag_cycles));
 }
 
 }  // namespace

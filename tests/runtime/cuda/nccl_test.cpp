@@ -29,9 +29,8 @@ void from_callers_comm(int ranks, const Body& body, const CommunicatorOptions& o
 /// As `from_mpi` goes on, once it has found the ranks to be on several hosts.
 void on_several_hosts(int ranks, const Body& body, const CommunicatorOptions& options) {
   run_on_transports(ranks, [&](std::unique_ptr<Transport> transport) {
-    const int rank = transport->rank();
-    const auto host = std::make_shared<MessageTeam>(std::move(transport), options);
-    Communicator communicator(with_backend(host, rank, options), rank);
+    Communicator communicator = make_gpu_communicator(
+        std::make_shared<MessageBootstrap>(std::move(transport), options.timeout), options);
     body(communicator);
   });
 }
@@ -95,7 +94,7 @@ TEST_CASE("the watchdog ends an NCCL kernel that waits in vain, even under the c
     if (comm.rank() == 1) return is_over.wait();
     const std::shared_ptr<void> on_exit(nullptr, [&](void*) { is_over.count_down(); });
     comm.allreduce(data.all(), data.all());
-    cuda::Gpu::open(7).finish();
+    cuda::Gpu::open(7).synchronize();
     const std::string error = error_of<EnvironmentError>([&] { comm.synchronize(); });
     CHECK(error == Containing("timed out after 1 s: rank 0, block 0"));
     CHECK(error == Containing("waits for a message from rank 1"));

@@ -20,72 +20,106 @@ namespace {
 using stand_in::Bug;
 using stand_in::Site;
 
-struct Scene {
+/// Its plan is longer than one page.
+VerifiedSchedule many_copies() {
+  constexpr int parts = 40;
+  Collective reverse("reverse", {.ranks = 1}, {parts, parts});
+  for (int part = 0; part < parts; ++part) reverse.expect(0, part, {{.index = parts - 1 - part}});
+  return compiled(direct(reverse));
+}
+
+struct Scenario {
   VerifiedSchedule schedule;
   Workload workload;
-  stand_in::Settings settings{.gpus = 2, .lanes = 3};
+  bool zero_copy = true;
+  stand_in::Settings settings{.gpus = 2};
   Backend backend = Backend::cuda;
   Body body{};  ///< In place of the workload.
   std::set<Site> sites{};
 
-  std::string play(std::optional<std::pair<Site, Bug>> bug = {}) const {
+  std::string run(const std::function<void(stand_in::Settings&)>& inject = {}) const {
     stand_in::Settings own = settings;
-    own.planted = std::move(bug);
-    const Machine machine{
-        .options = {.backend = backend, .timeout = std::chrono::seconds(5), .slice_bytes = 64}};
+    if (inject) inject(own);
+    const Machine machine{.options = {.backend = backend,
+                                      .timeout = std::chrono::seconds(3),
+                                      .slice_bytes = body ? 256 : 64,
+                                      .max_blocks = 1,
+                                      .staging_bytes = 1 << 20,
+                                      .zero_copy = zero_copy}};
     if (!body) return run_seeded(schedule, {workload, workload}, on_stand_in(machine, own));
     on_stand_in(machine, own).run(2, body);
     return "";
   }
 };
 
-/// The receiver's buffer has yet to be read when the sender's kernel starts.
-void broadcast_behind_a_copy(Communicator& comm) {
+/// Each buffer is still being copied when the peer's kernel starts, and is copied again right
+/// after.
+void broadcast_between_copies(Communicator& comm) {
   constexpr int count = 64;
   const Plan plan = comm.load(built_in("broadcast_tree", "full:2"));
   const GpuFloats data(comm, count, 1);
   const GpuFloats copy(comm, count, 0);
-  comm.barrier();
-  if (comm.rank() == 1) {
-    cudaLaunchHostFunc(nullptr, [](void*) { ::usleep(50'000); }, nullptr);
+  const auto copy_data = [&] {
     cudaMemcpyAsync(copy.all().data, data.all().data, count * sizeof(float), cudaMemcpyDefault);
-  }
+  };
+  comm.barrier();
+  if (comm.rank() == 1) cudaLaunchHostFunc(nullptr, [](void*) { ::usleep(50'000); }, nullptr);
+  copy_data();
   comm.run(plan, data.all(), data.all());
+  copy_data();
   comm.synchronize();
 }
 
-std::vector<Scene> make_scenes() {
+/// The receiver's stream is late, so a sender that needs no credit laps it.
+void broadcast_to_late_receiver(Communicator& comm) {
+  const GpuFloats data(comm, 1024, static_cast<float>(1 - comm.rank()));
+  comm.broadcast(data.all(), 0);
+  if (comm.rank() == 1) cudaLaunchHostFunc(nullptr, [](void*) { ::usleep(50'000); }, nullptr);
+  comm.broadcast(data.all(), 0);
+  comm.synchronize();
+}
+
+enum ScenarioName : std::uint8_t { staged_chain, late_receiver, torn_packets, between_copies };
+
+std::vector<Scenario> make_scenarios() {
   const auto chain = [](Protocol protocol) {
     return built_in("reduce_tree", "full:2", {}, {.protocol = protocol});
   };
   const VerifiedSchedule pairs = built_in("allreduce_allpairs", "full:3");
-  // It writes its input, so each block works on what the other has put on the stage.
-  const VerifiedSchedule staged(sketch(R"(
-      allreduce ngpus=1 nchunksperloop=2 inplace=0 outofplace=1
-      gpu
-      tb
-      cpy i1 o1
-      cpy o1 i1
-      tb
-      cpy i0 o0
-      cpy o0 i0)"));
+  const VerifiedSchedule wide_rows =
+      resharded(Reshard(layout_of("8x64|2|S(0)"), layout_of("8x64|2|S(1)")));
+  // In place, its second level overwrites what other threads have read in the first.
+  const VerifiedSchedule swap =
+      built_in("alltoall_direct", "full:3", {"in_place=true"}, {.protocol = Protocol::ll});
   const Workload sum{.part_count = 2000};
   const Workload uneven_mean{DataType::f32, Op::avg, 500};
-  std::vector<Scene> scenes{
-      {chain(Protocol::simple), sum},
-      {chain(Protocol::ll), sum, {.gpus = 2, .orders_lines = true}},
-      {chain(Protocol::ll), {.part_count = 100}, {.gpus = 2, .tears_lines = true}},
-      {.schedule = pairs, .workload = {}, .body = broadcast_behind_a_copy},
-      {staged, sum},
+  std::vector<Scenario> scenarios{
+      {chain(Protocol::simple), sum, /*zero_copy=*/false},
+      {.schedule = pairs, .workload = {}, .body = broadcast_to_late_receiver},
+      {chain(Protocol::ll), {.part_count = 100}, true, {.gpus = 2, .tears_packets = true}},
+      {.schedule = pairs, .workload = {}, .body = broadcast_between_copies},
+      {.schedule = pairs,
+       .workload = {},
+       .settings = {.tears_packets = true},
+       .body = replay_across_flag_cycles},
       {pairs, uneven_mean},
-      {built_in("allreduce_ring", "full:1"), {.part_count = 8}},
-      {pairs, uneven_mean, {}, Backend::nccl}};
-  for (Scene& scene : scenes) scene.sites = stand_in::survey([&] { CHECK(scene.play() == ""); });
-  return scenes;
+      {swap, {.part_count = 6}},
+      {wide_rows, {}},
+      {many_copies(), {.part_count = 40}},
+      {many_copies(), {.part_count = 40}, true, {}, Backend::nccl}};
+  for (Scenario& scenario : scenarios)
+    scenario.sites = stand_in::survey([&] { CHECK(scenario.run() == ""); });
+  return scenarios;
+}
+
+using Injection = std::function<void(stand_in::Settings&)>;
+
+Injection bug_at(const Site& site, Bug bug) {
+  return [=](stand_in::Settings& settings) { settings.planted = {site, bug}; };
 }
 
 /// In a child, since the sanitizer's report would fail this process.
-bool gives_away(const Scene& scene, const Site& site, Bug bug) {
+bool is_detected(const Scenario& scenario, const Injection& inject) {
   std::array<int, 2> pipe{};
   REQUIRE(::pipe(pipe.data()) == 0);
   std::fflush(stdout);
@@ -94,9 +128,10 @@ bool gives_away(const Scene& scene, const Site& site, Bug bug) {
     ::alarm(10);  // a hang proves nothing, since the machine may just be slow
     std::signal(SIGSEGV, SIG_DFL);
     ::dup2(pipe[1], STDERR_FILENO);
-    error_of<Error>([&] {
-      if (!scene.play({{site, bug}}).empty()) std::fputs("wrong result", stderr);
-    });
+    // A kernel that reaches its deadline is waiting for a flag that has been overwritten.
+    const std::string error =
+        error_of<Error>([&] { require(scenario.run(inject).empty(), "wrong"); });
+    if (error != "nothing was thrown") std::fputs("wrong result", stderr);
     ::_exit(0);
   }
   ::close(pipe[1]);
@@ -112,62 +147,74 @@ bool gives_away(const Scene& scene, const Site& site, Bug bug) {
   return is_caught() || (WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
 }
 
-/// The threads' order is left to chance, so a scene gets several tries.
-void check_caught(const std::vector<Scene>& scenes, const Site& site, Bug bug) {
+/// The threads' order is left to chance, so a scenario gets several tries.
+bool is_ever_detected(const std::vector<Scenario>& scenarios, const Injection& inject,
+                      const std::optional<Site>& site = {}) {
   constexpr int tries = 10;
-  bool is_caught = false;
-  for (int turn = 0; turn < tries && !is_caught; ++turn)
-    is_caught = std::ranges::any_of(scenes, [&](const Scene& scene) {
-      return scene.sites.contains(site) && gives_away(scene, site, bug);
-    });
-  CHECK_MESSAGE(is_caught, site.file, ":", site.line, " may be broken unnoticed");
+  for (int turn = 0; turn < tries; ++turn)
+    for (const Scenario& scenario : scenarios)
+      if ((!site || scenario.sites.contains(*site)) && is_detected(scenario, inject)) return true;
+  return false;
 }
 
-std::set<Site> sites_of(const std::vector<Scene>& scenes,
-                        const std::function<bool(const Site&)>& is_wanted) {
+std::set<Site> sites_of(const std::vector<Scenario>& scenarios, Site::Kind kind) {
   std::set<Site> sites;
-  for (const Scene& scene : scenes)
-    std::ranges::copy_if(scene.sites, std::inserter(sites, sites.end()), is_wanted);
-  REQUIRE(!sites.empty());
+  for (const Scenario& scenario : scenarios)
+    std::ranges::copy_if(scenario.sites, std::inserter(sites, sites.end()),
+                         [&](const Site& site) { return site.kind == kind; });
   return sites;
 }
 
-int count_in_kernels(const std::string& call) {
+int count_in_kernels(std::initializer_list<const char*> calls) {
   int count = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(TUTTI_SOURCE "/runtime/cuda")) {
+  for (const auto& entry :
+       std::filesystem::directory_iterator(TUTTI_SOURCE "/runtime/cuda/device")) {
     const bool only_declares = entry.path().filename() == "block.h";
     std::ifstream file(entry.path());
     for (std::string line; !only_declares && std::getline(file, line);)
-      count += line == Containing(call) ? 1 : 0;
+      for (const char* call : calls) count += line == Containing(call) ? 1 : 0;
   }
   return count;
 }
 
 TEST_CASE("each barrier, acquire and release that is left out is caught") {
   if (!sees_races) return [] { MESSAGE("SKIPPED: it needs ThreadSanitizer"); }();
-  const std::vector<Scene> scenes = make_scenes();
-  for (const auto& [kind, call] : {std::pair{Site::Kind::barrier, ".all("},
-                                   {Site::Kind::acquire, ".load_acquire("},
-                                   {Site::Kind::release, ".store_release("}}) {
-    const std::set<Site> sites =
-        sites_of(scenes, [wanted = kind](const Site& site) { return site.kind == wanted; });
-    CHECK_MESSAGE(std::ssize(sites) == count_in_kernels(call), "no scene comes to some ", call);
-    for (const Site& site : sites) check_caught(scenes, site, Bug::unordered);
+  const std::vector<Scenario> scenarios = make_scenarios();
+  for (const auto& [kind, count] :
+       {std::pair{Site::Kind::barrier, count_in_kernels({".sync_threads", ".sync_warp("})},
+        {Site::Kind::acquire, count_in_kernels({".load_acquire(", ".load_entry("})},
+        {Site::Kind::release, count_in_kernels({".store_release(", ".store_entry("})}}) {
+    const std::set<Site> sites = sites_of(scenarios, kind);
+    CHECK_MESSAGE(std::ssize(sites) == count, "no scenario comes to some site");
+    for (const Site& site : sites)
+      CHECK_MESSAGE(is_ever_detected(scenarios, bug_at(site, Bug::unordered), site), site.file, ":",
+                    site.line, " may be broken unnoticed");
   }
 }
 
-TEST_CASE("a sender that waits for no credit is caught, under each protocol") {
+TEST_CASE("a kernel that waits for no credit, or leaves too early, is caught") {
   if (!sees_races) return [] { MESSAGE("SKIPPED: it needs ThreadSanitizer"); }();
-  const std::vector<Scene> scenes = make_scenes();
-  for (const Site& site : sites_of(scenes, [](const Site& any) { return any.file == "fifos.h"; }))
-    for (const int protocol : {0, 1}) check_caught({scenes[protocol]}, site, Bug::never_waits);
+  const std::vector<Scenario> scenarios = make_scenarios();
+  const auto without = [](stand_in::PlanFault fault) {
+    return [=](stand_in::Settings& settings) { settings.plan_fault = fault; };
+  };
+  using enum stand_in::PlanFault;
+  CHECK(is_ever_detected({scenarios[staged_chain]}, without(no_credit_waits)));
+  CHECK(is_ever_detected({scenarios[late_receiver]}, without(no_credit_waits)));
+  CHECK(is_ever_detected({scenarios[between_copies]}, without(no_exit_waits)));
 }
 
-TEST_CASE("either flag of an LL line that goes unchecked is caught") {
-  const std::vector<Scene> scenes = make_scenes();
-  for (const Site& site :
-       sites_of(scenes, [](const Site& any) { return any.kind == Site::Kind::line; }))
-    for (const Bug bug : {Bug::first_flag, Bug::second_flag}) check_caught({scenes[2]}, site, bug);
+TEST_CASE("either flag of an LL packet that goes unchecked is caught") {
+  const std::vector<Scenario> torn{make_scenarios()[torn_packets]};
+  // The poll is the first of the kernel's loads. The others only diagnose, or read a store back.
+  const std::set<Site> sites = sites_of(torn, Site::Kind::packet);
+  REQUIRE(!sites.empty());
+  for (const Bug bug : {Bug::first_flag, Bug::second_flag})
+    CHECK(is_ever_detected(torn, bug_at(*sites.begin(), bug)));
+}
+
+TEST_CASE("with no fault injected, nothing is detected") {
+  for (const Scenario& scenario : make_scenarios()) CHECK(!is_detected(scenario, {}));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // The stand-in rejects what the documents forbid, or the tests on it would show nothing.
+#include <tutti/runtime/cuda/device/kernel_args.h>
 #include <tutti/runtime/driver/gpu.h>
 #include <tutti/runtime/driver/nccl_comm.h>
 #include <tutti/tests/stand_in/stand_in.h>
@@ -18,16 +19,17 @@ std::string complaint_over(const std::function<void()>& work) {
   return stand_in::complaints();
 }
 
-cudaError_t launch(int blocks, cuda::Launch argument, cudaStream_t stream = nullptr) {
-  void* address = &argument;
+cudaError_t launch(int blocks, cuda::KernelArgs args, cudaStream_t stream = nullptr) {
+  void* address = &args;
   return cudaLaunchCooperativeKernel(kernel_address(Kernel::simple), dim3(blocks),
-                                     dim3(cuda::most_lanes), &address, 0, stream);
+                                     dim3(cuda::max_threads), &address, 0, stream);
 }
 
 TEST_CASE("the stand-in refuses a grid that is not resident, and a stream of another GPU") {
   const stand_in::StandIn gpus;
   const auto stream = Gpu::open(1).make_stream();
-  const int capacity = Gpu::open(0).capacity(Kernel::simple, cuda::most_lanes);
+  const int capacity =
+      Gpu::open(0).max_resident_blocks(kernel_address(Kernel::simple), cuda::max_threads);
   CHECK(launch(capacity + 1, {}) == cudaErrorCooperativeLaunchTooLarge);
   CHECK(launch(1, {}, stream.get()) == cudaErrorInvalidResourceHandle);
 }
@@ -35,12 +37,17 @@ TEST_CASE("the stand-in refuses a grid that is not resident, and a stream of ano
 TEST_CASE("the stand-in complains of a kernel's pointer to another GPU or process") {
   for (const bool is_mapped_here : {true, false})
     CHECK(complaint_over([&] {
-            const cuda::Owned other = Gpu::open(1).allocate_zeros(sizeof(cuda::Station));
-            const cuda::Station unmapped;
+            const cuda::Owned other = Gpu::open(1).allocate(sizeof(std::byte*));
+            const cuda::Owned flags = cuda::allocate_mapped(sizeof(cuda::Word));
+            std::byte* const unmapped = nullptr;
             const Gpu gpu = Gpu::open(0);
-            launch(1, {.stations = is_mapped_here ? reinterpret_cast<cuda::Station*>(other.get())
-                                                  : &unmapped});
-            gpu.finish();
+            const cuda::Owned own = gpu.allocate(1);
+            gpu.load_kernel(kernel_address(Kernel::simple));
+            launch(1, {.local_pools = own.get(),
+                       .pools =
+                           is_mapped_here ? reinterpret_cast<std::byte**>(other.get()) : &unmapped,
+                       .errors = {reinterpret_cast<cuda::Word*>(flags.get())}});
+            gpu.synchronize();
           }) == Containing("a pointer of another GPU or process"));
 }
 

@@ -1,0 +1,81 @@
+#include <tutti/runtime/comm/built_in_choice.h>
+
+#include <algorithm>
+
+namespace tutti {
+namespace {
+
+constexpr std::int64_t any_size = INT64_MAX;
+constexpr int any_ranks = INT32_MAX;
+constexpr std::optional<Backend> any_backend;
+
+/// Where all pairs communicate, a plan grows with the square of the ranks.
+constexpr int few_ranks = 32;
+
+/// Up to this size, the cuda back end uses its low-latency kernel.
+constexpr std::int64_t max_low_latency_bytes = 16 << 10;
+
+struct Rule {
+  Pattern pattern;
+  std::optional<Backend> backend;
+  int max_ranks;
+  std::int64_t max_bytes;
+  std::string_view program;
+  std::string_view program_for_ordinary_memory{};
+};
+
+// The first rule that fits wins. The cuda sizes come from 8 ranks on an H100, where staged
+// all-pairs was faster at 1 MiB and a staged ring at 16 MiB. With more ranks, one-shot keeps to the
+// same bytes sent. docs/figures.md has the measurements.
+// clang-format off
+constexpr std::array rules{
+    Rule{Pattern::allreduce,     Backend::cuda, 8,         16 << 10,  "allreduce_oneshot"},
+    Rule{Pattern::allreduce,     Backend::cuda, 16,        8 << 10,   "allreduce_oneshot"},
+    Rule{Pattern::allreduce,     Backend::cuda, few_ranks, 4 << 10,   "allreduce_oneshot"},
+    Rule{Pattern::allreduce,     Backend::cuda, few_ranks, 4 << 20,   "allreduce_allpairs"},
+    Rule{Pattern::allreduce,     Backend::cuda, few_ranks, any_size,  "allreduce_allpairs", "allreduce_ring"},
+    Rule{Pattern::allreduce,     any_backend,   8,         1 << 10,   "allreduce_oneshot"},
+    Rule{Pattern::allreduce,     any_backend,   few_ranks, 128,       "allreduce_oneshot"},
+    Rule{Pattern::allreduce,     any_backend,   few_ranks, any_size,  "allreduce_allpairs"},
+    Rule{Pattern::allreduce,     any_backend,   any_ranks, 256 << 10, "allreduce_tree"},
+    Rule{Pattern::allreduce,     any_backend,   any_ranks, any_size,  "allreduce_ring"},
+    Rule{Pattern::broadcast,     Backend::cpu,  few_ranks, any_size,  "broadcast_direct"},
+    Rule{Pattern::broadcast,     Backend::cuda, few_ranks, 16 << 10,  "broadcast_direct"},
+    Rule{Pattern::broadcast,     any_backend,   any_ranks, any_size,  "broadcast_tree"},
+    Rule{Pattern::reduce,        any_backend,   any_ranks, any_size,  "reduce_tree"},
+    Rule{Pattern::allgather,     any_backend,   few_ranks, any_size,  "allgather_direct"},
+    Rule{Pattern::allgather,     any_backend,   any_ranks, any_size,  "allgather_ring"},
+    Rule{Pattern::reducescatter, any_backend,   few_ranks, any_size,  "reducescatter_direct"},
+    Rule{Pattern::reducescatter, any_backend,   any_ranks, any_size,  "reducescatter_ring"},
+    Rule{Pattern::alltoall,      any_backend,   any_ranks, any_size,  "alltoall_direct"},
+    Rule{Pattern::gather,        any_backend,   any_ranks, any_size,  "gather_direct"},
+    Rule{Pattern::scatter,       any_backend,   any_ranks, any_size,  "scatter_direct"}};
+// clang-format on
+
+}  // namespace
+
+BuiltInChoice choose_built_in(Pattern pattern, std::int64_t bytes, int ranks, Backend backend) {
+  std::int64_t min_bytes = 0;
+  for (const Rule& rule : rules) {
+    if (rule.pattern != pattern || rule.backend.value_or(backend) != backend ||
+        ranks > rule.max_ranks)
+      continue;
+    if (bytes > rule.max_bytes) {
+      min_bytes = std::max(min_bytes, rule.max_bytes + 1);
+      continue;
+    }
+    BuiltInChoice choice{rule.program, rule.program_for_ordinary_memory, Protocol::simple,
+                         min_bytes, rule.max_bytes};
+    if (backend != Backend::cuda) return choice;
+    if (bytes > max_low_latency_bytes) {
+      choice.min_bytes = std::max(min_bytes, max_low_latency_bytes + 1);
+    } else {
+      choice.max_bytes = std::min(rule.max_bytes, max_low_latency_bytes);
+      choice.protocol = Protocol::ll;
+    }
+    return choice;
+  }
+  throw UsageError("a custom collective has no call of its own", "load its schedule, and run that");
+}
+
+}  // namespace tutti

@@ -1,0 +1,135 @@
+#include <tutti/compiler/compile.h>
+#include <tutti/compiler/plan/lower.h>
+#include <tutti/compiler/schedule/xml.h>
+#include <tutti/compiler/verify/wiring.h>
+#include <tutti/dsl/support/text.h>
+#include <tutti/dsl/tensor/box_table.h>
+#include <tutti/programs/registry.h>
+#include <tutti/programs/reshard/reshard.h>
+#include <tutti/runtime/bootstrap/call_record.h>
+#include <tutti/runtime/comm/describe_wait.h>
+#include <tutti/runtime/comm/loaded_schedule.h>
+#include <tutti/topologies/catalog.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tutti {
+namespace {
+
+VerifiedSchedule compile_built_in(std::string_view program, const PlanRequest& request, int ranks) {
+  const auto& built_in = std::get<PlanRequest::BuiltIn>(request.what);
+  const Topology topology = full(ranks);
+  std::vector settings{fmt::format("in_place={}", request.in_place.value_or(false))};
+  if (built_in.root) settings.push_back(fmt::format("root={}", *built_in.root));
+  return compile(find_program(program).record(topology, settings), topology,
+                 {.name = std::string(program), .protocol = built_in.protocol});
+}
+
+VerifiedSchedule find_schedule(const PlanRequest& request, int ranks) {
+  if (const auto* file = std::get_if<PlanRequest::File>(&request.what))
+    return VerifiedSchedule::load(file->path);
+  if (const auto* schedule = std::get_if<VerifiedSchedule>(&request.what)) return *schedule;
+  if (const auto* built_in = std::get_if<PlanRequest::BuiltIn>(&request.what))
+    return compile_built_in(built_in->program, request, ranks);
+
+  const auto& reshard = std::get<Reshard>(request.what);
+  if (reshard.end_rank() > ranks)
+    throw UsageError(fmt::format("a mesh names rank {}, but the communicator has {}",
+                                 reshard.end_rank() - 1, counted(ranks, "rank")));
+  const Topology topology = full(ranks);
+  return compile(reshard_program(reshard, topology), topology);
+}
+
+PlanSource::Lower lowering_of(const VerifiedSchedule& schedule, bool in_place) {
+  return [schedule, dataflow = build_dataflow(schedule, in_place)](const LoweringOptions& options) {
+    return std::make_shared<const LoadedPlan>(lower_to_plan(schedule, dataflow, options),
+                                              std::bind_front(describe_wait, schedule));
+  };
+}
+
+void find_buffer_shapes(Plan::State& plan) {
+  const Collective& collective = plan.collective;
+  const BoxTable* boxes = collective.boxes();
+  for (int rank = 0; rank < collective.ranks(); ++rank) {
+    BufferShape shape{collective.gives_input(rank) ? collective.parts(rank).input : 0,
+                      collective.asks_output(rank) ? collective.parts(rank).output : 0,
+                      (collective.output_offset(rank) - collective.input_offset(rank)) /
+                          collective.shape().chunks};
+    if (boxes != nullptr) {
+      shape.input_elements = boxes->reshard.from().local_elements(rank);
+      shape.output_elements = boxes->reshard.to().local_elements(rank);
+      shape.is_idle =
+          shape.output_parts == 0 &&
+          std::ranges::all_of(plan.schedule.wiring().gpus[rank]->blocks,
+                              [](const ThreadBlock& block) { return block.steps.empty(); });
+      for (const BoxTable::Entry& output : boxes->ranks[rank].outputs)
+        plan.max_box_elements = std::max(plan.max_box_elements, output.box.elements());
+    }
+    plan.buffers.push_back(shape);
+  }
+}
+
+}  // namespace
+
+bool PlanRequest::operator==(const PlanRequest& other) const {
+  const auto is_same = [&]<class What>(const What& ours) {
+    const What& theirs = std::get<What>(other.what);
+    if constexpr (std::is_same_v<What, VerifiedSchedule>)
+      return &ours.schedule() == &theirs.schedule() ||
+             to_xml(ours.schedule()) == to_xml(theirs.schedule());
+    else
+      return ours == theirs;
+  };
+  return in_place == other.in_place && what.index() == other.what.index() &&
+         std::visit(is_same, what);
+}
+
+std::shared_ptr<Plan::State> load_schedule(const PlanRequest& request, int ranks,
+                                           const BackendContext& context) {
+  const VerifiedSchedule verified = find_schedule(request, ranks);
+  const Schedule& schedule = verified.schedule();
+  if (schedule.ranks != ranks) {
+    if (const auto* file = std::get_if<PlanRequest::File>(&request.what);
+        file != nullptr && file->skips_other_rank_counts)
+      return nullptr;
+    throw UsageError(
+        Diagnostic{.place = Place(schedule.file),
+                   .message = fmt::format("the schedule is for {}, but the communicator has {}",
+                                          counted(schedule.ranks, "rank"), ranks)});
+  }
+
+  const bool in_place = request.in_place.value_or(schedule.in_place);
+  auto plan = std::make_shared<Plan::State>(Plan::State{verified, verified.collective(in_place)});
+  const Collective& collective = plan->collective;
+  const bool has_boxes = collective.boxes() != nullptr;
+  find_buffer_shapes(*plan);
+  plan->call_kind = CallRecord::pack({has_boxes ? ApiCall::reshard : ApiCall::collective,
+                                      collective.pattern(), in_place, collective.shape().root});
+
+  PlanSource source{
+      lowering_of(verified, in_place), {}, schedule.protocol == Protocol::ll, has_boxes};
+  if (const auto* built_in = std::get_if<PlanRequest::BuiltIn>(&request.what);
+      built_in != nullptr && !built_in->program_for_ordinary_memory.empty())
+    source.lower_for_ordinary_memory = lowering_of(
+        compile_built_in(built_in->program_for_ordinary_memory, request, ranks), in_place);
+  plan->plans = context.lower(source);
+  plan->executors.resize(ranks);
+  return plan;
+}
+
+std::uint64_t fingerprint(const Plan::State& plan, const CommunicatorOptions& options) {
+  std::uint64_t hash = plan.call_kind;
+  const auto add = [&](std::uint64_t value) { hash = scramble(hash) ^ value; };
+  add(options.slice_bytes.value_or(0));
+  add(options.staging_bytes.value_or(0));
+  add(options.zero_copy ? 1 : 0);
+  write_xml(plan.schedule.schedule(),
+            [&](std::string_view piece) { add(std::hash<std::string_view>()(piece)); });
+  return hash;
+}
+
+const Collective& Plan::collective() const { return state_->collective; }
+
+}  // namespace tutti

@@ -1,0 +1,112 @@
+#include <tutti/runtime/cpu/flagged_executor.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti::cpu {
+namespace {
+
+constexpr int sets = ShmTransport::flagged_sets;
+
+int set_of(std::uint64_t iteration) { return static_cast<int>(iteration % sets); }
+
+}  // namespace
+
+FlaggedExecutor::FlaggedExecutor(std::shared_ptr<const LoadedPlan> plan, ShmTransport& transport,
+                                 std::int64_t max_chunk_bytes)
+    : plan_(std::move(plan)),
+      transport_(transport),
+      bootstrap_(transport.bootstrap()),
+      rank_(bootstrap_.rank()),
+      own_(plan_->rank(rank_)),
+      max_chunk_bytes_(max_chunk_bytes) {}
+
+ShmTransport::Capacity FlaggedExecutor::capacity() const {
+  return {.flagged_slots = plan_->max_slot_chunks(),
+          .flagged_bytes = plan_->max_slot_chunks() * max_chunk_bytes_};
+}
+
+void FlaggedExecutor::run(const CallArgs& call) {
+  const OpRunner runner(*plan_, call, instruction_set_);
+  const std::uint64_t previous = transport_.counters().flagged_iterations;
+  const Iterations iterations(runner.geometry(), max_chunk_bytes_);
+  for (std::int64_t number = 0; iterations.contains(number); ++number)
+    run_iteration(runner, call, iterations[number]);
+  // A rank that only sends could run ahead and miss a peer's failure.
+  if (own_.credit_signals.empty()) check_receivers(previous);
+}
+
+void FlaggedExecutor::run_iteration(const OpRunner& runner, const CallArgs& call,
+                                    const Iteration& iteration) {
+  const std::uint64_t number = ++transport_.counters().flagged_iterations;
+  const int set = set_of(number);
+  if (number > sets)
+    for (const int peer : own_.credit_waits) wait_for_credit(peer, number - sets);
+
+  const std::int64_t slot_bytes =
+      round_up(iteration.elements * size_of(call.type), ShmTransport::cache_line);
+  const auto slot_address = [&](const Operand& slot, std::int64_t bytes) {
+    if (bytes <= ShmTransport::SlotHeader::inline_bytes)
+      return transport_.header(slot.rank, set, slot.index).data.data();
+    return transport_.flagged_data(slot.rank, set) +
+           plan_->rank(slot.rank).slots[slot.index].offset * slot_bytes;
+  };
+  for (const PlanLevel& level : own_.levels)
+    for (const PlanOp& op : level.ops) {
+      for (const Operand& source : op.sources)
+        if (source.space == MemorySpace::slot) wait_for_flag(source.index, number, call);
+      runner.run(op, iteration, [&](int) { return call.buffers; }, slot_address);
+      for (const Operand& target : op.targets) {
+        if (target.space != MemorySpace::slot) continue;
+        ShmTransport::SlotHeader& header = transport_.header(target.rank, set, target.index);
+        header.signature = call.signature();
+        header.iteration.store(number, std::memory_order_release);
+        bootstrap_.notify(target.rank);
+      }
+    }
+
+  ShmTransport::RankControl& control = transport_.control(rank_);
+  control.flagged_histories[set].store(static_cast<std::uint32_t>(call.history),
+                                       std::memory_order_relaxed);
+  control.flagged_progress.store(number, std::memory_order_release);
+  for (const int peer : own_.credit_signals) bootstrap_.notify(peer);
+}
+
+void FlaggedExecutor::wait_for_credit(int peer, std::uint64_t iteration) {
+  std::uint64_t& known = transport_.counters().known_credits[peer];
+  if (known >= iteration) return;
+  const std::atomic<std::uint64_t>& credit = transport_.control(peer).flagged_progress;
+  bootstrap_.wait([&] { return (known = credit.load(std::memory_order_acquire)) >= iteration; },
+                  [&](const ShmBootstrap::PeerFilter& filter) -> std::optional<Diagnostic> {
+                    if (!filter(peer)) return std::nullopt;
+                    return plan_->describe({WaitReason::credit, rank_, peer});
+                  },
+                  bootstrap_.timeout());
+}
+
+void FlaggedExecutor::wait_for_flag(int slot, std::uint64_t iteration, const CallArgs& call) {
+  const ShmTransport::SlotHeader& header = transport_.header(rank_, set_of(iteration), slot);
+  const StagingSlot& awaited = own_.slots[slot];
+  bootstrap_.wait([&] { return header.iteration.load(std::memory_order_acquire) == iteration; },
+                  [&](const ShmBootstrap::PeerFilter& filter) -> std::optional<Diagnostic> {
+                    if (!filter(awaited.writer)) return std::nullopt;
+                    return plan_->describe({WaitReason::flag, rank_, none, awaited.offset});
+                  },
+                  bootstrap_.timeout());
+  if (header.signature != call.signature()) throw bootstrap_.diagnose_mismatch(awaited.writer);
+}
+
+/// Waits until the receivers have finished that iteration, and compares their calls with this
+/// rank's. A receiver that is far ahead has overwritten its history, so the call logs decide.
+void FlaggedExecutor::check_receivers(std::uint64_t iteration) {
+  const auto history_of = [&](int rank) {
+    return transport_.control(rank).flagged_histories[set_of(iteration)].load(
+        std::memory_order_relaxed);
+  };
+  for (const int peer : own_.credit_waits) {
+    wait_for_credit(peer, iteration);
+    if (history_of(peer) != history_of(rank_)) bootstrap_.require_same_calls();
+  }
+}
+
+}  // namespace tutti::cpu

@@ -1,0 +1,43 @@
+// Runs a plan with SyncMode::flags on ranks that share host memory. A small call then costs one
+// cache-line transfer for each hop. shm_transport.h has the protocol.
+#pragma once
+
+#include <tutti/runtime/cpu/op_runner.h>
+#include <tutti/runtime/transport/shm_transport.h>
+
+#include <memory>
+
+namespace tutti::cpu {
+
+class FlaggedExecutor {
+ public:
+  /// It takes calls whose chunks have at most `max_chunk_bytes`, a multiple of the cache line.
+  FlaggedExecutor(std::shared_ptr<const LoadedPlan> plan, ShmTransport& transport,
+                  std::int64_t max_chunk_bytes);
+
+  ShmTransport::Capacity capacity() const;
+
+  /// The answer is the same on every rank.
+  bool takes(const CallArgs& call) const {
+    return plan_->geometry(call).chunk_elements * plan_->planning_size(call.type) <=
+           max_chunk_bytes_;
+  }
+
+  void run(const CallArgs& call);
+
+ private:
+  void run_iteration(const OpRunner& runner, const CallArgs& call, const Iteration& iteration);
+  void wait_for_credit(int peer, std::uint64_t iteration);
+  void wait_for_flag(int slot, std::uint64_t iteration, const CallArgs& call);
+  void check_receivers(std::uint64_t iteration);
+
+  std::shared_ptr<const LoadedPlan> plan_;
+  ShmTransport& transport_;
+  ShmBootstrap& bootstrap_;
+  int rank_;
+  const RankPlan& own_;
+  std::int64_t max_chunk_bytes_;
+  InstructionSet instruction_set_ = best_instruction_set();
+};
+
+}  // namespace tutti::cpu

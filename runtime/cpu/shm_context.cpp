@@ -1,0 +1,116 @@
+// The cpu back end. It chooses the plans of a schedule, their slices, and one of them for each
+// call.
+#include <tutti/runtime/common/staging.h>
+#include <tutti/runtime/cpu/flagged_executor.h>
+#include <tutti/runtime/cpu/host_context.h>
+#include <tutti/runtime/cpu/signalled_executor.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+namespace tutti::cpu {
+namespace {
+
+constexpr std::int64_t total_staging_bytes = 512 << 20;  // Of all ranks, by default.
+
+std::int64_t knob(const char* name, std::int64_t usual) {
+  const char* t = std::getenv(name);
+  return t ? std::atoll(t) : usual;
+}
+
+class ShmExecutor final : public Executor {
+ public:
+  ShmExecutor(std::optional<FlaggedExecutor> flagged, SignalledExecutor signalled)
+      : flagged_(std::move(flagged)), signalled_(std::move(signalled)) {}
+
+  void run(const CallArgs& call) override {
+    if (flagged_ && flagged_->takes(call)) return flagged_->run(call);
+    signalled_.run(call);
+  }
+
+ private:
+  std::optional<FlaggedExecutor> flagged_;
+  SignalledExecutor signalled_;
+};
+
+class ShmContext final : public HostContext {
+ public:
+  ShmContext(ShmBootstrap& bootstrap, const CommunicatorOptions& options)
+      : HostContext(bootstrap, make_host_allocator(bootstrap.segment())),
+        transport_(bootstrap),
+        slice_bytes_(options.slice_bytes.value_or(knob("K_SLICE", 256 << 10))),
+        staging_bytes_(options.staging_bytes),
+        zero_copy_(options.zero_copy) {}
+
+  Backend backend() const override { return Backend::cpu; }
+
+  PlanSet lower(const PlanSource& source) const override {
+    using enum AccessMode;
+    PlanSet plans;
+    plans.flagged = source.lower(host_lowering(staged, SyncMode::flags, Initiator::sender));
+    if (max_flagged_chunk_bytes(*plans.flagged) == 0) plans.flagged = nullptr;
+    if (zero_copy_)
+      plans.direct = source.lower(host_lowering(
+          direct, SyncMode::signals, knob("K_PUSH", 0) ? Initiator::sender : Initiator::receiver));
+    if (!zero_copy_ || !transport_.bootstrap().are_threads())
+      plans.staged = source.lower(host_lowering(staged, SyncMode::signals, Initiator::receiver));
+    for (const auto& plan : {plans.direct, plans.staged})
+      if (plan && staging_bytes_) require_staging(min_pool_bytes(*plan), *staging_bytes_);
+    return plans;
+  }
+
+  std::unique_ptr<Executor> make_executor(const PlanSet& plans) override {
+    SignalledExecutor signalled(slice(plans.direct), slice(plans.staged), transport_);
+    std::optional<FlaggedExecutor> flagged;
+    if (plans.flagged)
+      flagged.emplace(plans.flagged, transport_, max_flagged_chunk_bytes(*plans.flagged));
+    ShmTransport::Capacity needed = flagged ? flagged->capacity() : ShmTransport::Capacity{};
+    needed.staging_bytes = signalled.capacity().staging_bytes;
+    transport_.reserve(needed);
+    return std::make_unique<ShmExecutor>(std::move(flagged), std::move(signalled));
+  }
+
+ private:
+  static std::int64_t min_pool_bytes(const LoadedPlan& plan) {
+    return ShmTransport::staging_sets * plan.max_slot_chunks() * vector_bytes;
+  }
+
+  std::int64_t pool_bytes() const {
+    return staging_bytes_.value_or(total_staging_bytes / transport_.bootstrap().ranks());
+  }
+
+  SignalledExecutor::SlicedPlan slice(const std::shared_ptr<const LoadedPlan>& plan) const {
+    if (!plan) return {};
+    const std::int64_t pool = std::max(pool_bytes(), min_pool_bytes(*plan));
+    return {plan, fit_slice(ceil_div(slice_bytes_, plan->max_op_chunks()),
+                            pool / ShmTransport::staging_sets, plan->max_slot_chunks())};
+  }
+
+  /// Flags cost a second copy of the data, and save the entry barrier and the exit waits. Those are
+  /// far dearer where a wait needs a context switch. The flagged slots take at most an eighth of
+  /// the pool's size on top of it.
+  std::int64_t max_flagged_chunk_bytes(const LoadedPlan& plan) const {
+    constexpr std::int64_t line = ShmTransport::cache_line;
+    const std::int64_t max_op_bytes =
+        knob("K_FLAG", transport_.bootstrap().has_core_each() ? 2 << 10 : 8 << 10);
+    const std::int64_t room =
+        pool_bytes() / 8 / ShmTransport::flagged_sets / std::max(plan.max_slot_chunks(), 1) - line;
+    const std::int64_t bytes = std::min({max_op_bytes / plan.max_op_chunks(), slice_bytes_, room});
+    return std::max<std::int64_t>(bytes, 0) / line * line;
+  }
+
+  ShmTransport transport_;
+  std::int64_t slice_bytes_;
+  std::optional<std::int64_t> staging_bytes_;
+  bool zero_copy_;
+};
+
+}  // namespace
+
+std::unique_ptr<BackendContext> make_shm_context(ShmBootstrap& bootstrap,
+                                                 const CommunicatorOptions& options) {
+  return std::make_unique<ShmContext>(bootstrap, options);
+}
+
+}  // namespace tutti::cpu

@@ -1,0 +1,198 @@
+#include <tutti/runtime/common/staging.h>
+#include <tutti/runtime/cuda/cuda_context.h>
+#include <tutti/runtime/cuda/nccl_executor.h>
+#include <tutti/runtime/cuda/peer_executor.h>
+
+#include <fmt/core.h>
+
+#include <thread>
+
+namespace tutti::cuda {
+namespace {
+
+/// The ranks compute each other's addresses from these options.
+void require_same_options(Bootstrap& bootstrap, const CommunicatorOptions& options) {
+  const std::array<std::int64_t, 3> own{options.max_blocks, options.staging_bytes.value_or(0),
+                                        options.zero_copy ? 1 : 0};
+  const auto all = bootstrap.allgather(own);
+  for (int rank = 0; rank < length(all); ++rank)
+    if (all[rank] != all[0])
+      throw UsageError(
+          fmt::format("ranks 0 and {} differ in max_blocks, staging_bytes or zero_copy", rank));
+}
+
+}  // namespace
+
+CudaContext::CudaContext(Bootstrap& bootstrap, const CommunicatorOptions& options,
+                         const std::shared_ptr<nccl::Comm>& bootstrap_comm)
+    : local_(bootstrap, options), allocator_(make_device_allocator(local_.gpu)) {
+  require_same_options(bootstrap, options);
+  auto* shm = dynamic_cast<ShmBootstrap*>(&bootstrap);
+  if (options.backend == Backend::cuda && shm != nullptr) connect_peers(*shm);
+  if (!peers_) nccl_ = std::make_unique<NcclConnection>(local_, bootstrap_comm);
+}
+
+void CudaContext::connect_peers(ShmBootstrap& bootstrap) {
+  if (bootstrap.ranks() > max_ranks)
+    throw UsageError(fmt::format("the cuda back end runs at most {} ranks {}, not {}", max_ranks,
+                                 bootstrap.are_threads() ? "in one process" : "on one host",
+                                 bootstrap.ranks()));
+  peers_ = std::make_unique<PeerConnections>(local_, bootstrap);
+  try {
+    peers_->connect();
+    if (const auto isolated = peers_->find_isolated_rank()) {
+      warn_of_nccl(*isolated, "this communicator");
+      peers_->release();
+      peers_.reset();
+    }
+  } catch (...) {
+    peers_->disconnect();
+    throw;
+  }
+}
+
+void CudaContext::warn_of_nccl(std::pair<int, int> ranks, std::string_view user) const {
+  if (local_.bootstrap.rank() == 0)
+    fmt::print(stderr,
+               "tutti: warning: the GPUs of ranks {} and {} have no peer access, so {} uses NCCL\n",
+               ranks.first, ranks.second, user);
+}
+
+/// Closing or freeing memory would wait for the calls that are under way, so this skips a turn
+/// then.
+void CudaContext::reclaim_memory() const {
+  if (local_.queue->done().query())
+    registry()->reclaim();
+  else
+    registry()->open_new_regions();
+}
+
+std::shared_ptr<std::byte> CudaContext::allocate(std::size_t bytes) {
+  if (registry() == nullptr) return allocator_->allocate(bytes);
+  reclaim_memory();
+  if (bytes == 0 || bytes > INT64_MAX / 2 || registry()->is_full())
+    return allocator_->allocate(bytes);
+
+  // Memory that the caller has released may be waiting for a peer to unmap it.
+  const auto start = std::chrono::steady_clock::now();
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    const bool may_retry = registry()->has_released_regions() &&
+                           std::chrono::steady_clock::now() - start < local_.options.timeout;
+    Owned memory;
+    const PackedError error = capture_error([&] {
+      memory = allocator_->allocate(round_up(static_cast<std::int64_t>(bytes), ipc_page_bytes));
+    });
+    if (memory) {
+      registry()->add(find_region(memory.get(), bytes));
+      return memory;
+    }
+    if (!may_retry) error.raise();
+    local_.bootstrap.poll_peers();
+    reclaim_memory();
+  }
+}
+
+std::shared_ptr<std::byte> CudaContext::register_memory(std::byte* data, std::size_t bytes) {
+  Owned memory = allocator_->register_memory(data, bytes);
+  if (registry() == nullptr || bytes == 0) return memory;
+  reclaim_memory();
+  if (registry()->add(find_region(data, bytes)) == none)
+    throw UsageError(
+        fmt::format("rank {}: at most {} regions can be allocated or registered at once",
+                    local_.bootstrap.rank(), IpcRegistry::max_regions),
+        "register one large allocation, and divide it yourself");
+  return memory;
+}
+
+bool CudaContext::is_ordinary_memory(const void* data, std::size_t bytes) const {
+  if (!peers_ || !peers_->allows_direct_access()) return true;
+  return !peers_->share_one_gpu() && !find_region(data, bytes);
+}
+
+PlanSet CudaContext::lower(const PlanSource& source) const {
+  using enum AccessMode;
+  const auto lower_with = [](const PlanSource::Lower& lower, AccessMode access, SyncMode sync) {
+    std::shared_ptr<const LoadedPlan> plan = lower(device_lowering(access, sync));
+    require_encodable(*plan);
+    return plan;
+  };
+  if (peers_ && source.prefers_low_latency && !source.has_boxes)
+    if (auto flagged = lower_with(source.lower, staged, SyncMode::flags);
+        peers_->slicer().fits_low_latency(*flagged) && !peers_->find_missing_link(flagged->plan()))
+      return {.flagged = std::move(flagged)};
+
+  PlanSet plans;
+  const PlanSource::Lower& for_ordinary = source.lower_for_ordinary_memory;
+  if (peers_ && peers_->allows_direct_access()) {
+    plans.direct = lower_with(source.lower, direct, SyncMode::signals);
+    if (!peers_->share_one_gpu())
+      plans.staged = lower_with(source.lower, staged, SyncMode::signals);
+    if (!peers_->share_one_gpu() && for_ordinary)
+      plans.staged_for_ordinary_memory = lower_with(for_ordinary, staged, SyncMode::signals);
+  } else {
+    plans.staged =
+        lower_with(for_ordinary ? for_ordinary : source.lower, staged, SyncMode::signals);
+    if (!peers_ || peers_->find_missing_link(plans.staged->plan())) {
+      require_staging(std::max<std::int64_t>(round_staging_chunks(*plans.staged),
+                                             plans.staged->max_op_chunks()) *
+                          vector_bytes,
+                      NcclConnection::staging_bytes(local_.options));
+      return plans;
+    }
+  }
+  for (const auto& plan : {plans.direct, plans.staged, plans.staged_for_ordinary_memory})
+    if (plan) peers_->slicer().require_fit(*plan);
+  return plans;
+}
+
+std::unique_ptr<Executor> CudaContext::make_executor(const PlanSet& plans) {
+  local_.free_unused_plans();
+  if (registry() != nullptr) {
+    // So that the first call can access what the ranks have allocated before it.
+    registry()->open_new_regions();
+    local_.bootstrap.barrier();
+  }
+  if (peers_) {
+    const auto missing =
+        plans.staged ? peers_->find_missing_link(plans.staged->plan()) : std::nullopt;
+    if (!missing) return std::make_unique<PeerExecutor>(*peers_, plans);
+    if (!nccl_) {
+      warn_of_nccl(*missing, "each schedule that joins such ranks");
+      nccl_ = std::make_unique<NcclConnection>(local_, nullptr);
+    }
+  }
+  return std::make_unique<NcclExecutor>(*nccl_, plans.staged);
+}
+
+// Each step of the registry's protocol needs the one before it to be complete on all ranks.
+void CudaContext::barrier() {
+  Bootstrap& bootstrap = local_.bootstrap;
+  if (registry() == nullptr) return bootstrap.barrier();
+  const std::vector<int> changes = bootstrap.allgather(registry()->has_pending_changes() ? 1 : 0);
+  if (std::ranges::count(changes, 1) == 0) return;
+  constexpr int steps = 3;  // Retire, open or close, and free.
+  for (int step = 0; step < steps; ++step) {
+    reclaim_memory();
+    bootstrap.barrier();
+  }
+}
+
+void CudaContext::use_stream(Stream stream) {
+  static std::atomic<std::uint64_t> choices;
+  local_.stream = {stream, ++choices};
+}
+
+void CudaContext::abort() {
+  local_.monitor->abort();
+  if (nccl_) nccl_->comm().abort();
+  local_.abort();
+}
+
+void CudaContext::disconnect() {
+  // No event tracks the replays of a graph, or a call that failed while it was being queued.
+  if (local_.queue->has_captured() || local_.monitor->is_aborted())
+    capture_error([&] { local_.gpu.synchronize(); });
+  if (peers_) peers_->disconnect();
+}
+
+}  // namespace tutti::cuda

@@ -1,0 +1,240 @@
+// The loops over data of the Simple kernel and of the round kernel.
+//
+// The warps of a block take tiles in turn, through all the operations of a level, so that small
+// operations still keep every warp busy. One thread handles the same bytes of all operands of an
+// operation, so a target may be a source. Offsets within an iteration fit 32 bits.
+#pragma once
+
+#include <tutti/runtime/cuda/device/block.h>
+#include <tutti/runtime/cuda/device/reducer.h>
+
+#include <algorithm>
+
+namespace tutti::cuda {
+
+/// Without `has_reduce_loops`, only copies get a loop that is specialized for them.
+template <BlockPolicy Block, bool has_reduce_loops>
+class ReduceCopy {
+ public:
+  TUTTI_DEVICE ReduceCopy(Block& block, DataType type, Op op)
+      : block_(block), type_(type), op_(op), element_bytes_(size_of(type)) {}
+
+  /// All threads call this together, after the page's addresses have been resolved.
+  TUTTI_DEVICE void run_level(const DeviceLevel& level, const BoxTables& boxes) const {
+    const BlockSharedMem& shared = block_.shared();
+    unsigned next_shared_tile = warp();
+    TUTTI_NO_UNROLL
+    for (int index = level.first_op; index < level.end_op; ++index) {
+      const Operation op{shared.page.ops[index], shared.addresses[index], shared.ranges[index],
+                         boxes};
+      // With wide rows, the warps take windows of the bytes in turn, and each goes through its
+      // window row by row. Otherwise all warps share the bytes as one piece.
+      const bool by_rows = op.desc.run_elements * element_bytes_ >= min_row_bytes;
+      const auto end = static_cast<unsigned>(op.range.count) * element_bytes_;
+      TUTTI_NO_UNROLL
+      for (unsigned at = by_rows ? warp() * window_bytes : 0; at < end;) {
+        const unsigned bytes = by_rows ? resolve_row(op, at, end) : end;
+        at += bytes;
+        if (at % window_bytes == 0) at += (warps() - 1) * window_bytes;
+        Tiles tiles = by_rows ? Tiles{0, 1} : Tiles{next_shared_tile, warps()};
+        run_piece(op, by_rows ? shared.row_addresses[warp()] : op.addresses, bytes,
+                  by_rows || op.desc.run_elements == 0, tiles);
+        if (!by_rows) next_shared_tile = tiles.next;
+      }
+    }
+  }
+
+ private:
+  using Addresses = BlockSharedMem::Addresses;
+
+  static constexpr unsigned warp_size = Block::warp_size;
+  static constexpr int loads_in_flight = 8;
+  static constexpr unsigned min_row_bytes = warp_size * sizeof(Vector);
+  static constexpr unsigned window_bytes = 2 * loads_in_flight * min_row_bytes;
+
+  struct Operation {
+    const DeviceOp& desc;
+    /// For a strided operation, a box's entry is the start of its local tensor.
+    const Addresses& addresses;
+    const ElementRange& range;
+    const BoxTables& boxes;
+  };
+
+  /// This warp's next tile, and the distance to its following one.
+  struct Tiles {
+    unsigned next;
+    unsigned stride;
+  };
+
+  TUTTI_DEVICE unsigned lane() const { return block_.thread_idx() % warp_size; }
+  TUTTI_DEVICE unsigned warp() const { return block_.thread_idx() / warp_size; }
+  TUTTI_DEVICE unsigned warps() const { return block_.block_dim() / warp_size; }
+
+  TUTTI_DEVICE std::byte* strided_address(const Operation& op, int operand,
+                                          std::int64_t element) const {
+    const DeviceOperand desc = op.desc.operands[operand];
+    const std::int64_t offset = desc.is(DeviceSpace::slot)
+                                    ? element - op.range.first
+                                    : op.boxes.locate(desc.index, element).offset;
+    return op.addresses[operand] + offset * element_bytes_;
+  }
+
+  /// Works out the addresses of the byte `at`, with a lane for each operand, so that the loops have
+  /// no division. Returns the bytes from there to the end of the run or of the window.
+  TUTTI_DEVICE unsigned resolve_row(const Operation& op, unsigned at, unsigned end) const {
+    const std::int64_t element = op.range.first + at / element_bytes_;
+    block_.sync_warp();
+    for (unsigned operand = lane(); operand < max_operands; operand += warp_size)
+      block_.shared().row_addresses[warp()][operand] = strided_address(op, operand, element);
+    block_.sync_warp();
+    const std::int64_t in_run = op.desc.run_elements - element % op.desc.run_elements;
+    return static_cast<unsigned>(std::min<std::int64_t>(
+        in_run * element_bytes_, std::min(end - at, window_bytes - at % window_bytes)));
+  }
+
+  /// If all addresses are equally far from a multiple of 16, the bytes are a head, whole vectors
+  /// and a tail. Otherwise, and for the operations that have no loop of their own, they are all
+  /// tail.
+  TUTTI_DEVICE void run_piece(const Operation& op, const Addresses& at, unsigned bytes,
+                              bool is_contiguous, Tiles& tiles) const {
+    unsigned skews = 0;
+    TUTTI_UNROLL
+    for (int operand = 1; operand < max_operands; ++operand)
+      skews |= low_bits(at[operand]) ^ low_bits(at[0]);
+    const int sources = op.desc.source_count;
+    const int divisor = op_ == Op::avg ? op.desc.divisor : 1;
+    const bool has_loop = sources == 1
+                              ? divisor == 1
+                              : sources > 1 && has_reduce_loops && is_exact_scale(type_, divisor);
+    unsigned head = 0;
+    unsigned vectors = 0;
+    if (has_loop && is_contiguous && skews % sizeof(Vector) == 0) {
+      head = std::min<unsigned>(bytes, (0 - low_bits(at[0])) % sizeof(Vector));
+      vectors = (bytes - head) / sizeof(Vector);
+      dispatch_vectors({at, op.desc.target_count, head, vectors}, sources, divisor, tiles);
+    }
+    const auto tail = static_cast<unsigned>(head + vectors * sizeof(Vector));
+    if (head > 0 || tail < bytes) run_unaligned(op, at, {head, tail, bytes}, is_contiguous, tiles);
+  }
+
+  struct AlignedPart {
+    const Addresses& at;
+    int targets;
+    unsigned offset;
+    unsigned vectors;
+  };
+
+  TUTTI_DEVICE void dispatch_vectors(const AlignedPart& part, int sources, int divisor,
+                                     Tiles& tiles) const {
+    if (sources == 1) return run_vectors<1>(Copier{}, part, tiles);
+    if constexpr (has_reduce_loops)
+      with_reducer(type_, op_, [&](auto unscaled) {
+        const auto reducer = with_scale(unscaled, divisor);
+        // clang-format off
+        switch (sources) {
+          case 2: return this->run_vectors<2>(reducer, part, tiles);
+          case 3: return this->run_vectors<3>(reducer, part, tiles);
+          case 4: return this->run_vectors<4>(reducer, part, tiles);
+          case 5: return this->run_vectors<5>(reducer, part, tiles);
+          case 6: return this->run_vectors<6>(reducer, part, tiles);
+          case 7: return this->run_vectors<7>(reducer, part, tiles);
+          default: return this->run_vectors<8>(reducer, part, tiles);
+        }
+        // clang-format on
+      });
+  }
+
+  /// The bandwidth loop. All loads of a tile are issued before the first is used.
+  template <int sources, class Reduce>
+  TUTTI_DEVICE void run_vectors(Reduce reducer, const AlignedPart& part, Tiles& tiles) const {
+    constexpr int unroll = loads_in_flight / sources;
+    constexpr unsigned tile_vectors = warp_size * unroll;
+    const unsigned end = (part.vectors + tile_vectors - 1) / tile_vectors;
+    TUTTI_NO_UNROLL
+    for (; tiles.next < end; tiles.next += tiles.stride) {
+      const unsigned first = tiles.next * tile_vectors + lane();
+      const auto vectors_of = [&](int operand) {
+        return reinterpret_cast<Vector*>(part.at[operand] + part.offset) + first;
+      };
+      const auto exists = [&](int u) { return first + u * warp_size < part.vectors; };
+      if (!exists(0)) continue;
+
+      std::array<std::array<Vector, sources>, unroll> loaded;
+      TUTTI_UNROLL
+      for (int source = 0; source < sources; ++source) {
+        const Vector* from = vectors_of(source);
+        // Past the end, a thread loads its first vector again, so that no load is conditional.
+        TUTTI_UNROLL
+        for (int u = 0; u < unroll; ++u)
+          loaded[u][source] = block_.load_vector(from[exists(u) ? u * warp_size : 0]);
+      }
+      std::array<Vector, unroll> results;
+      TUTTI_UNROLL
+      for (int u = 0; u < unroll; ++u)
+        results[u] = reducer.template reduce<sources>(sources, [&](int i) { return loaded[u][i]; });
+      TUTTI_NO_UNROLL
+      for (int target = 0; target < part.targets; ++target) {
+        Vector* to = vectors_of(max_sources + target);
+        TUTTI_UNROLL
+        for (int u = 0; u < unroll; ++u)
+          if (exists(u)) block_.store_vector(to[u * warp_size], results[u]);
+      }
+    }
+    tiles.next -= end;
+  }
+
+  /// The bytes before `head`, and those from `tail` to `end`.
+  struct UnalignedPart {
+    unsigned head;
+    unsigned tail;
+    unsigned end;
+  };
+
+  /// The general loop. A thread takes up to 16 bytes that are contiguous in every operand.
+  TUTTI_DEVICE void run_unaligned(const Operation& op, const Addresses& at, UnalignedPart part,
+                                  bool is_contiguous, Tiles& tiles) const {
+    unsigned unit = sizeof(Vector);
+    if (!is_contiguous) {
+      unit |= static_cast<unsigned>(op.desc.run_elements | op.range.first) * element_bytes_;
+      unit &= 0 - unit;
+    }
+    const unsigned tails = (part.end - part.tail + unit - 1) / unit;
+    const unsigned units = tails + (part.head > 0 ? 1 : 0);
+    const unsigned end = (units + warp_size - 1) / warp_size;
+    TUTTI_NO_UNROLL
+    for (; tiles.next < end; tiles.next += tiles.stride) {
+      const unsigned index = tiles.next * warp_size + lane();
+      if (index >= units) continue;
+      const unsigned offset = index < tails ? part.tail + index * unit : 0;
+      const unsigned bytes = index < tails ? std::min(part.end - offset, unit) : part.head;
+      const auto address_of = [&](int operand) {
+        if (is_contiguous) return at[operand] + offset;
+        return strided_address(op, operand, op.range.first + offset / element_bytes_);
+      };
+      // The sources come a few at a time, since unaligned loads need many registers.
+      std::array<Vector, 4> packs{};
+      int carried = 0;
+      TUTTI_NO_UNROLL
+      for (int next = 0; next < op.desc.source_count; carried = 1) {
+        const int count = std::min<int>(packs.size(), carried + op.desc.source_count - next);
+        TUTTI_UNROLL
+        for (int i = 0; i < int{packs.size()}; ++i)
+          if (i >= carried && i < count)
+            packs[i] = load_unaligned<Vector>(address_of(next++), bytes);
+        packs[0] = reduce_packs(type_, op_, packs, count);
+      }
+      const Vector result = finalize(type_, op_, packs[0], op.desc.source_count, op.desc.divisor);
+      TUTTI_NO_UNROLL
+      for (int target = 0; target < op.desc.target_count; ++target)
+        store_unaligned(address_of(max_sources + target), result, bytes);
+    }
+    tiles.next -= end;
+  }
+
+  Block& block_;
+  DataType type_;
+  Op op_;
+  unsigned element_bytes_;
+};
+
+}  // namespace tutti::cuda

@@ -1,0 +1,132 @@
+// What the Simple kernel and the LL kernel have in common. A worker is one thread block of one
+// rank. It runs the rank's whole plan on its own share of every chunk, and waits only for the
+// worker with the same number on other ranks.
+//
+// A fault ends the kernel through the ErrorFlags, since a trap would ruin the whole context. The
+// functions here that return bool return false once a wait has given up.
+#pragma once
+
+#include <tutti/runtime/cuda/device/page_loader.h>
+
+namespace tutti::cuda {
+
+template <BlockPolicy Block>
+class Worker {
+ protected:
+  TUTTI_DEVICE Worker(const KernelArgs& args, Block& block)
+      : args_(args), block_(block), shared_(block.shared()), memory_(args.memory) {}
+
+  // These are worked out at each use, since the loops over data need the registers.
+  TUTTI_DEVICE int rank() const { return shared_.page.rank; }
+  TUTTI_DEVICE const DevicePlan& plan() const { return args_.plans[static_cast<int>(memory_)]; }
+  TUTTI_DEVICE Iterations iterations() const {
+    return plan().iterations(block_.worker(), block_.workers());
+  }
+  TUTTI_DEVICE Mailbox& own_mailbox() const {
+    return mailbox_in(args_.local_pools + block_.local_rank() * args_.layout.bytes);
+  }
+
+  /// Loads all that the worker needs. No load depends on another, so it takes one round trip.
+  /// `load_peer_word(peer)` is one more load for each peer, which goes to `ll_credits`. Returns
+  /// false if an earlier launch has failed.
+  template <class LoadPeerWord>
+  TUTTI_DEVICE bool start(LoadPeerWord load_peer_word) {
+    const int first = block_.thread_idx();
+    const WorkerCounters counters = own_mailbox().counters;
+    std::byte* pool = first < args_.ranks ? args_.pools[first] : nullptr;
+    const Word word = first < args_.ranks ? load_peer_word(first) : 0;
+    fetch_page(block_, plan(), 0);
+    for_each_peer([&](int peer) {
+      shared_.pools[peer] = peer == first ? pool : args_.pools[peer];
+      shared_.ll_credits[peer] = peer == first ? word : 0;
+    });
+    if (first == 0) shared_.counters = counters;
+    block_.sync_threads();
+    return counters.has_failed == 0;
+  }
+
+  /// Saves a counter for the next launch. All threads have read the counters in `start`.
+  TUTTI_DEVICE void save(Word& counter, Word value) const {
+    if (block_.thread_idx() == 0) counter = value;
+  }
+
+  /// Replaces the page in shared memory, which threads may still be reading.
+  TUTTI_DEVICE void replace_page(int page) {
+    block_.sync_threads();
+    fetch_page(block_, plan(), page);
+    block_.sync_threads();
+    page_ = page;
+  }
+
+  /// Makes sure that shared memory has that page of the plan, if the plan has so many.
+  TUTTI_DEVICE bool turn_to_page(int page) {
+    if (page > 0 && shared_.page.is_last) return false;
+    if (page != page_) replace_page(page);
+    return true;
+  }
+
+  /// The threads share the ranks, this one included. A rank always falls to the same thread.
+  template <class Visit>
+  TUTTI_DEVICE void for_each_peer(Visit visit) const {
+    TUTTI_NO_UNROLL
+    for (int peer = block_.thread_idx(); peer < args_.ranks; peer += block_.block_dim())
+      visit(peer);
+  }
+
+  TUTTI_DEVICE bool is_connected(int peer) const {
+    return peer != rank() && shared_.pools[peer] != nullptr;
+  }
+
+  TUTTI_DEVICE Mailbox& mailbox_of(int peer) const { return mailbox_in(shared_.pools[peer]); }
+
+  /// The one place where a thread spins. `describe` is called only after many failed polls, and
+  /// gives the wait. It also tells whether what has arrived shows that a peer is in another call.
+  template <class Poll, class Describe>
+  TUTTI_DEVICE bool spin_until(Poll poll, Describe describe) const {
+    std::uint64_t deadline = 0;
+    TUTTI_NO_UNROLL
+    for (unsigned polls = 1; !poll(); ++polls) {
+      block_.relax();
+      if (polls % Block::polls_per_check != 0) continue;
+      bool is_mismatch = false;
+      const WaitRecord wait = describe(is_mismatch);
+      const std::uint64_t now = block_.nanoseconds();
+      if (deadline == 0) deadline = now + args_.timeout_nanoseconds;
+      if (is_mismatch || now > deadline || block_.load_relaxed(*args_.errors.abort) != 0)
+        return give_up(wait, is_mismatch);
+    }
+    return true;
+  }
+
+  /// Threads may race to fill the record, and any of theirs is true.
+  TUTTI_DEVICE bool give_up(const WaitRecord& wait, bool is_mismatch) const {
+    RankErrors& errors = args_.errors.ranks[rank()];
+    Word& record = is_mismatch ? errors.mismatch : errors.blocked;
+    if (block_.load_relaxed(record) == 0) block_.store_relaxed(record, wait.pack());
+    block_.store_relaxed(*args_.errors.abort, 1);
+    return false;
+  }
+
+  const KernelArgs& args_;
+  Block& block_;
+  BlockSharedMem& shared_;
+  MemoryKind memory_;  // It chooses the plan.
+
+ private:
+  TUTTI_DEVICE Mailbox& mailbox_in(std::byte* pool) const {
+    return reinterpret_cast<Mailbox*>(pool)[block_.worker()];
+  }
+
+  int page_ = 0;
+};
+
+/// Writes to every peer's mailbox, for the host to look at. Peer access can be granted and still
+/// not work, as behind some IOMMUs.
+template <BlockPolicy Block>
+TUTTI_DEVICE void run_probe(const ProbeArgs& args, Block& block) {
+  for (int peer = block.thread_idx(); peer < args.ranks; peer += block.block_dim())
+    if (args.pools[peer] != nullptr)
+      block.store_relaxed(reinterpret_cast<Mailbox*>(args.pools[peer])->probes[args.rank], 1);
+}
+
+}  // namespace tutti::cuda

@@ -1,0 +1,147 @@
+#include <tutti/runtime/bootstrap/shm_bootstrap.h>
+#include <tutti/runtime/cuda/local_rank.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <thread>
+
+namespace tutti::cuda {
+
+using Clock = std::chrono::steady_clock;
+
+LocalRank::LocalRank(Bootstrap& own_bootstrap, const CommunicatorOptions& own_options)
+    : bootstrap(own_bootstrap), options(own_options) {
+  ShmBootstrap* threads = as_threads(bootstrap);
+  bootstrap.run_on_all_ranks([&] {
+    gpu = Gpu::open_for_rank(bootstrap.rank(), options.gpus);
+    for (const Kernel kernel : {Kernel::simple, Kernel::low_latency, Kernel::probe, Kernel::round})
+      gpu.load_kernel(kernel_address(kernel));
+    setup_stream = gpu.make_stream();
+    queue = std::make_shared<CallQueue>(gpu);
+    if (threads == nullptr || bootstrap.rank() == 0)
+      monitor = std::make_shared<FaultMonitor>(bootstrap.ranks(), options.timeout);
+  });
+  if (threads != nullptr) {
+    const std::vector<Gpu> gpus = bootstrap.allgather(gpu);
+    monitor = threads->share(monitor);
+    queue = threads->share(queue, static_cast<int>(std::ranges::find(gpus, gpu) - gpus.begin()));
+  }
+  monitor->add_queue(queue);
+}
+
+BufferRegions LocalRank::check_buffers(const CallArgs& call) const {
+  BufferRegions regions;
+  const auto check = [&](const std::byte* data,
+                         std::int64_t bytes) -> std::shared_ptr<DeviceRegion> {
+    if (bytes == 0) return nullptr;
+    std::shared_ptr<DeviceRegion> region = find_region(data, bytes);
+    if (region && region->gpu == gpu.number()) return region;
+    if (!gpu.can_address(data))
+      throw UsageError(fmt::format("rank {}: a buffer is not in the memory of GPU {}",
+                                   bootstrap.rank(), gpu.number()),
+                       "take it from Communicator::allocate, or from cudaMalloc on that GPU");
+    regions.has_ordinary_memory = true;
+    return nullptr;
+  };
+  regions.input = check(call.buffers.input, call.input_bytes);
+  const bool is_same =
+      call.buffers.output == call.buffers.input && call.output_bytes == call.input_bytes;
+  regions.output = is_same ? regions.input : check(call.buffers.output, call.output_bytes);
+  return regions;
+}
+
+void LocalRank::wait_for_setup(std::string_view action) const {
+  gpu.wait(setup_stream.get(), options.timeout, action);
+}
+
+Owned LocalRank::upload(std::span<const std::byte> bytes) const {
+  Owned memory = gpu.allocate_async(bytes.size(), setup_stream);
+  gpu.copy_async(memory.get(), bytes.data(), bytes.size(), setup_stream.get());
+  wait_for_setup("copy a table");
+  return memory;
+}
+
+std::shared_ptr<PlanTables> LocalRank::upload_plan(const std::shared_ptr<const LoadedPlan>& plan,
+                                                   const EncodedPages& pages) {
+  const auto tables = std::make_shared<PlanTables>();
+  tables->plan = plan;
+  DevicePlan& device = tables->device;
+  device.id = last_plan_id_ = (last_plan_id_ + 1) % (1 << WaitRecord::plan_bits);
+  device.levels = plan->plan().levels;
+  device.page_bytes = pages.page_bytes;
+  monitor->add_plan(device.id, plan);
+  if (pages.bytes.empty()) return tables;
+
+  std::vector<std::byte> bytes = pages.bytes;
+  const auto append = [&](const auto& table) {
+    const std::size_t offset = bytes.size();
+    std::ranges::copy(std::as_bytes(std::span(table)), std::back_inserter(bytes));
+    return offset;
+  };
+  const std::size_t boxes_offset = append(plan->boxes());
+  const std::size_t axes_offset = append(plan->axes());
+  tables->memory = upload(bytes);
+  device.pages = tables->memory.get();
+  device.boxes = {reinterpret_cast<const BoxDesc*>(device.pages + boxes_offset),
+                  reinterpret_cast<const Axis*>(device.pages + axes_offset)};
+  return plans_.emplace_back(tables);
+}
+
+void LocalRank::free_unused_plans() {
+  const auto is_unused = [](const std::shared_ptr<PlanTables>& tables) {
+    return tables.use_count() == 1 && !tables->is_captured;
+  };
+  if (std::ranges::none_of(plans_, is_unused)) return;
+  drain();
+  std::erase_if(plans_, is_unused);
+}
+
+/// The kernels have the deadlines. The host only learns sooner of a peer that is lost.
+void LocalRank::wait(const std::function<bool()>& is_done) const {
+  const Clock::time_point start = Clock::now();
+  while (!is_done()) {
+    const Clock::duration waited = Clock::now() - start;
+    if (waited < std::chrono::milliseconds(5)) {
+      std::this_thread::yield();
+      continue;
+    }
+    if (monitor->is_aborted() || (bootstrap.poll_peers() && !is_done())) diagnose();
+    // It oversleeps by a hundredth at most.
+    std::this_thread::sleep_for(
+        std::min<Clock::duration>(waited / 100, std::chrono::milliseconds(5)));
+  }
+  throw_if_aborted();
+}
+
+void LocalRank::drain() const {
+  wait([&] { return queue->done().query(); });
+}
+
+void LocalRank::synchronize() const {
+  throw_if_aborted();
+  if (gpu.is_capturing(stream.handle))
+    throw UsageError(fmt::format(
+        "rank {}: its stream is being captured, so it cannot be synchronized", bootstrap.rank()));
+  wait([&] { return gpu.is_idle(stream.handle); });
+}
+
+void LocalRank::abort() const {
+  monitor->abort();
+  capture_error([&] {
+    // No event follows the replays of a graph, but they are likely on the current stream.
+    const bool may_have_replays = queue->has_captured() && !gpu.is_capturing(stream.handle);
+    const Clock::time_point start = Clock::now();
+    while ((!monitor->are_queues_idle() || (may_have_replays && !gpu.is_idle(stream.handle))) &&
+           Clock::now() - start < options.timeout)
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+  });
+}
+
+void LocalRank::diagnose() const {
+  const std::optional<int> lost = bootstrap.poll_peers();  // It throws if it knows a deeper cause.
+  abort();
+  monitor->diagnose(lost);
+}
+
+}  // namespace tutti::cuda

@@ -1,0 +1,100 @@
+#include <tutti/runtime/common/staging.h>
+#include <tutti/runtime/cuda/nccl_executor.h>
+
+#include <algorithm>
+
+namespace tutti::cuda {
+namespace {
+
+/// `slice_bytes` is for one block, as in the other kernels. A message is for all of them.
+std::int64_t preferred_slice_bytes(const CommunicatorOptions& options) {
+  return 32 * std::min<std::int64_t>(options.slice_bytes.value_or(INT64_MAX), 64 << 10);
+}
+
+/// Any of a group's messages may be the late one. This names the first.
+Word awaited_word(const Round& round, int plan_id) {
+  if (round.receives.empty() && round.sends.empty()) return 0;
+  const BlockedWait& wait = (round.receives.empty() ? round.sends : round.receives).front().wait;
+  return WaitRecord{plan_id, wait.reason, wait.peer, wait.position}.pack();
+}
+
+}  // namespace
+
+NcclExecutor::NcclExecutor(NcclConnection& connection,
+                           const std::shared_ptr<const LoadedPlan>& plan)
+    : connection_(connection),
+      local_(connection.local()),
+      rounds_(make_rounds(*plan, local_.bootstrap.rank())),
+      slice_bytes_(fit_slice(
+          preferred_slice_bytes(local_.options), NcclConnection::staging_bytes(local_.options),
+          std::max<std::int64_t>(round_staging_chunks(*plan), plan->max_op_chunks()))) {
+  const EncodedPages pages = encode_rounds(*plan, rounds_);
+  first_pages_ = pages.first_pages;
+  tables_ = local_.upload_plan(plan, pages);
+  connection.connect_peers(rounds_);
+}
+
+void NcclExecutor::run(const CallArgs& call) {
+  if (local_.stream.handle == cudaStreamPerThread)
+    throw UsageError(
+        "NCCL launches from a thread of its own, so it cannot use cudaStreamPerThread");
+  local_.check_buffers(call);
+  const bool is_capturing = local_.gpu.is_capturing(local_.stream.handle);
+  if (is_capturing) tables_->is_captured = true;
+
+  RoundArgs args{.plan = tables_->device,
+                 .buffers = call.buffers,
+                 .type = call.type,
+                 .op = call.op,
+                 .rank = local_.bootstrap.rank(),
+                 .signature = static_cast<std::uint32_t>(call.signature()),
+                 .staging = connection_.staging(),
+                 .counters = connection_.counters(),
+                 .errors = local_.monitor->flags()};
+  args.plan.geometry = tables_->plan->geometry(call);
+  connection_.meet_threads();
+  local_.queue->add(local_.stream, is_capturing, [&] {
+    const Iterations iterations(args.plan.geometry, slice_bytes_ / size_of(call.type));
+    for (std::int64_t number = 0; iterations.contains(number); ++number) {
+      args.iteration = iterations[number];
+      queue_iteration(args);
+    }
+  });
+  connection_.meet_threads();
+}
+
+void NcclExecutor::queue_iteration(RoundArgs& args) const {
+  constexpr std::int64_t min_share_bytes = 2048;
+  const std::int64_t bytes = args.iteration.elements * size_of(args.type);
+  const std::int64_t share_bytes =
+      round_up(ceil_div(bytes, local_.options.max_blocks), min_share_bytes);
+  args.plan.slot_bytes = round_up(bytes, vector_bytes);
+  args.plan.share_elements = share_bytes / size_of(args.type);
+  const LaunchConfig config{.blocks_x = static_cast<int>(ceil_div(bytes, share_bytes)),
+                            .threads = max_threads};
+  for (int index = 0; index < length(rounds_); ++index) {
+    args.plan.pages =
+        tables_->device.pages + std::int64_t{first_pages_[index]} * args.plan.page_bytes;
+    args.awaited = awaited_word(rounds_[index], args.plan.id);
+    local_.gpu.launch(kernel_address(Kernel::round), config, &args, local_.stream.handle);
+    if (args.awaited != 0) queue_messages(args, rounds_[index]);
+  }
+}
+
+void NcclExecutor::queue_messages(const RoundArgs& args, const Round& round) const {
+  const auto bytes_of = [&](const MessageDesc& message) {
+    std::byte* data = args.staging + message.offset * args.plan.slot_bytes;
+    return std::span(
+        data - message_header_bytes,
+        data + message.bytes(args.plan.geometry, args.iteration, args.type, args.plan.slot_bytes));
+  };
+  const auto post = [&](nccl::Handle handle) {
+    for (const MessageDesc& message : round.sends)
+      nccl::send(handle, bytes_of(message), message.peer, local_.stream.handle);
+    for (const MessageDesc& message : round.receives)
+      nccl::receive(handle, bytes_of(message), message.peer, local_.stream.handle);
+  };
+  connection_.comm().group(std::cref(post));
+}
+
+}  // namespace tutti::cuda

@@ -1,0 +1,164 @@
+#include <tutti/runtime/cuda/peer_executor.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mutex>
+
+namespace tutti::cuda {
+namespace {
+
+using PendingCall = PeerConnections::PendingCall;
+
+/// The call of a rank that knows the type. The barrier has checked all but a reshard's type.
+const CallArgs& common_call(const std::vector<PendingCall>& pending,
+                            const ShmBootstrap& bootstrap) {
+  int leader = 0;
+  while (leader + 1 < length(pending) && pending[leader].call.is_idle) ++leader;
+  for (int peer = leader; peer < length(pending); ++peer)
+    if (!pending[peer].call.is_idle && pending[peer].call.type != pending[leader].call.type) {
+      bootstrap.require_same_calls();
+      throw disagreement(leader, {}, peer, {});
+    }
+  return pending[leader].call;
+}
+
+}  // namespace
+
+PeerExecutor::PeerExecutor(PeerConnections& peers, const PlanSet& plans)
+    : peers_(peers),
+      local_(peers.local()),
+      kernel_(plans.flagged ? Kernel::low_latency : Kernel::simple) {
+  const bool launches = peers.local_ranks()[0] == local_.bootstrap.rank();
+  const auto upload = [&](const std::shared_ptr<const LoadedPlan>& plan,
+                          std::shared_ptr<PlanTables> otherwise) {
+    if (!plan) return otherwise;
+    return local_.upload_plan(plan,
+                              launches ? encode_plan(*plan, peers.local_ranks()) : EncodedPages{});
+  };
+  auto& [ordinary, unmapped, mapped] = tables_;
+  unmapped = upload(plans.flagged ? plans.flagged : plans.staged, nullptr);
+  ordinary = upload(plans.staged_for_ordinary_memory, unmapped);
+  mapped = upload(plans.direct, unmapped);
+  if (!unmapped) ordinary = unmapped = mapped;
+}
+
+void PeerExecutor::run(const CallArgs& call) {
+  const BufferRegions regions = local_.check_buffers(call);
+  ShmBootstrap& bootstrap = peers_.bootstrap();
+  if (!bootstrap.are_threads() || bootstrap.ranks() == 1) return run_as_process(call, regions);
+
+  peers_.pending_calls()[bootstrap.rank()] = {this, call, regions.has_ordinary_memory};
+  // A thread that went on before all have launched could wait, in cudaFree, for a kernel that waits
+  // for its own.
+  bootstrap.barrier();
+  if (bootstrap.rank() == 0) launch_for_threads();
+  bootstrap.barrier();
+}
+
+void PeerExecutor::run_as_process(const CallArgs& call, const BufferRegions& regions) const {
+  KernelArgs args = peers_.common_args();
+  const int workers = prepare(args, call);
+  if (workers == 0) return;
+  const int rank = local_.bootstrap.rank();
+  args.buffers[rank] = call.buffers;
+
+  IpcRegistry* registry = peers_.registry();
+  if (registry != nullptr) registry->open_new_regions();
+  args.exchanges_buffers = registry != nullptr && kernel_ == Kernel::simple;
+  if (args.exchanges_buffers && !regions.has_ordinary_memory) {
+    args.memory = MemoryKind::mapped;
+    const auto translate = [&](const std::shared_ptr<DeviceRegion>& region,
+                               std::byte* Buffers::* buffer) {
+      if (!region) return;
+      const int index = registry->add(region);
+      if (index == none || !registry->is_mapped_by_all(index)) args.memory = MemoryKind::unmapped;
+      for (int peer = 0; peer < args.ranks && args.memory == MemoryKind::mapped; ++peer)
+        if (peer != rank)
+          args.buffers[peer].*buffer = registry->address_on(peer, index, call.buffers.*buffer);
+    };
+    translate(regions.input, &Buffers::input);
+    translate(regions.output, &Buffers::output);
+  }
+  launch(args, workers);
+}
+
+void PeerExecutor::launch_for_threads() const {
+  const std::vector<PendingCall>& pending = peers_.pending_calls();
+  const CallArgs& call = common_call(pending, peers_.bootstrap());
+  const auto local_of = [&](int rank) -> const LocalRank& {
+    return pending[rank].executor->local_;
+  };
+
+  // The ranks whose stream differs from that of their launch.
+  std::vector<int> followers;
+  for (int rank = 0; rank < length(pending); ++rank) {
+    const LocalRank& own = local_of(rank);
+    const int leader = pending[rank].executor->peers_.local_ranks()[0];
+    if (own.stream.handle == cudaStreamPerThread)
+      throw UsageError(fmt::format(
+          "rank {} cannot use cudaStreamPerThread, since one thread launches for all", rank));
+    if (own.stream.handle == local_of(leader).stream.handle) continue;
+    if (own.gpu.is_capturing(own.stream.handle) ||
+        own.gpu.is_capturing(local_of(leader).stream.handle))
+      throw UsageError(
+          fmt::format("ranks {} and {} share GPU {}, so they must be captured on one stream",
+                      leader, rank, own.gpu.number()));
+    followers.push_back(rank);
+  }
+  for (const int rank : followers) {
+    const PeerConnections& peers = pending[rank].executor->peers_;
+    peers.arrival().record(local_of(rank).stream.handle);
+    peers.arrival().stream_wait(local_of(peers.local_ranks()[0]).stream.handle);
+  }
+
+  // Two communicators that share GPUs would deadlock if those got their kernels in different
+  // orders.
+  static std::mutex launch_order;
+  const std::scoped_lock lock(launch_order);
+  const bool is_ordinary = std::ranges::any_of(pending, &PendingCall::has_ordinary_memory);
+  for (int rank = 0; rank < length(pending); ++rank) {
+    const PeerExecutor& executor = *pending[rank].executor;
+    if (executor.peers_.local_ranks()[0] != rank) continue;
+    KernelArgs args = executor.peers_.common_args();
+    const int workers = executor.prepare(args, call);
+    if (workers == 0) return;
+    args.memory = is_ordinary ? MemoryKind::ordinary : MemoryKind::mapped;
+    for (int peer = 0; peer < length(pending); ++peer)
+      args.buffers[peer] = pending[peer].call.buffers;
+    executor.launch(args, workers);
+  }
+  for (const int rank : followers)
+    local_of(rank).queue->done().stream_wait(local_of(rank).stream.handle);
+}
+
+int PeerExecutor::prepare(KernelArgs& args, const CallArgs& call) const {
+  // The grid is fixed before the kernels choose among the plans, so it must suit all of them.
+  const Slicer& slicer = peers_.slicer();
+  int workers = INT32_MAX;
+  for (const auto& tables : tables_)
+    workers = std::min(workers, slicer.count_workers(*tables->plan, call));
+  if (workers == 0) return 0;
+  for (std::size_t kind = 0; kind < tables_.size(); ++kind)
+    args.plans[kind] = slicer.slice(*tables_[kind]->plan, tables_[kind]->device, call, workers);
+  args.type = call.type;
+  args.op = call.op;
+  args.is_idle = call.is_idle;
+  args.history = static_cast<std::uint32_t>(call.history);
+  return workers;
+}
+
+void PeerExecutor::launch(KernelArgs& args, int workers) const {
+  const bool is_capturing = local_.gpu.is_capturing(local_.stream.handle);
+  if (is_capturing)
+    for (const auto& tables : tables_) tables->is_captured = true;
+  // Blocks wait for each other only if their ranks share the GPU.
+  const int ranks = length(peers_.local_ranks());
+  const LaunchConfig config{workers, ranks, peers_.threads_per_block(),
+                            /*is_cooperative=*/ranks > 1};
+  local_.queue->add(local_.stream, is_capturing, [&] {
+    local_.gpu.launch(kernel_address(kernel_), config, &args, local_.stream.handle);
+  });
+}
+
+}  // namespace tutti::cuda

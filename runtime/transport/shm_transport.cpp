@@ -1,0 +1,29 @@
+#include <tutti/runtime/common/iteration.h>
+#include <tutti/runtime/transport/shm_transport.h>
+
+#include <algorithm>
+
+namespace tutti {
+
+void ShmTransport::reserve(const Capacity& needed) {
+  const int ranks = bootstrap_.ranks();
+  if (!controls_) {
+    controls_ = bootstrap_.allocate_shared(ranks * sizeof(RankControl));
+    counters_.known_credits.resize(ranks);
+  }
+  const Capacity grown{
+      std::max(capacity_.staging_bytes, round_up(needed.staging_bytes, cache_line)),
+      std::max(capacity_.flagged_slots, needed.flagged_slots),
+      std::max(capacity_.flagged_bytes, round_up(needed.flagged_bytes, cache_line))};
+  if (grown == capacity_) return;
+
+  pool_.reset();
+  bootstrap_.barrier();  // Once all ranks have released the old pool, its memory can be reused.
+  capacity_ = grown;
+  flagged_offset_ = flagged_sets * grown.flagged_slots * std::int64_t{sizeof(SlotHeader)};
+  staging_offset_ = flagged_offset_ + flagged_sets * grown.flagged_bytes;
+  pool_bytes_ = staging_offset_ + staging_sets * grown.staging_bytes;
+  pool_ = bootstrap_.allocate_shared(ranks * pool_bytes_);
+}
+
+}  // namespace tutti
