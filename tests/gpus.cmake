@@ -37,10 +37,14 @@ function(link_to_stand_in name)
   add_dependencies(tools_tests ${name} ${name}_on_stand_in)
 endfunction()
 link_to_stand_in(device_tests device_main backend_tests test_support)
-link_to_stand_in(graph_latency graph_latency_main tutti_workload)
+link_to_stand_in(gpu_collectives gpu_collectives_main tutti_workload)
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
 file(CREATE_LINK ../../tutti ${CMAKE_CURRENT_BINARY_DIR}/stand_in/tutti SYMBOLIC)
 
 file(GLOB sources CONFIGURE_DEPENDS tools/cuda/*.cpp)
 target_sources(tools_tests PRIVATE ${sources})
-target_compile_definitions(tools_tests PRIVATE TUTTI_PTXAS="${CUDAToolkit_BIN_DIR}/ptxas")
+find_program(TUTTI_CUOBJDUMP cuobjdump HINTS ${CUDAToolkit_BIN_DIR})
+list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
+set_property(SOURCE ${sources} PROPERTY COMPILE_DEFINITIONS
+  TUTTI_PTXAS="${CUDAToolkit_BIN_DIR}/ptxas" TUTTI_NVCC="${CMAKE_CUDA_COMPILER}"
+  TUTTI_CUOBJDUMP="${TUTTI_CUOBJDUMP}" TUTTI_CUDA_ARCHITECTURES="${architectures}")

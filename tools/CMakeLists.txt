@@ -52,12 +52,12 @@ endforeach()
 
 if(TARGET tutti_kernel)
   # The tests link its object a second time, with a stand-in for CUDA.
-  add_library(graph_latency_main OBJECT bench/graph_latency.cpp)
-  target_include_directories(graph_latency_main PRIVATE ${PROJECT_BINARY_DIR}/include)
-  target_include_directories(graph_latency_main SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  target_link_libraries(graph_latency_main PRIVATE fmt::fmt)
-  add_executable(graph_latency)
-  target_link_libraries(graph_latency PRIVATE graph_latency_main tutti_workload tutti
+  add_library(gpu_collectives_main OBJECT bench/gpu_collectives.cpp)
+  target_include_directories(gpu_collectives_main PRIVATE ${PROJECT_BINARY_DIR}/include)
+  target_include_directories(gpu_collectives_main SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(gpu_collectives_main PRIVATE fmt::fmt)
+  add_executable(gpu_collectives)
+  target_link_libraries(gpu_collectives PRIVATE gpu_collectives_main tutti_workload tutti
                         CUDA::cudart_static)
 endif()
 

@@ -17,7 +17,7 @@ Reduction reduction_of(Op op) {
 
 /// Alltoall, gather and scatter, as NCCL's manual builds them.
 void post_pairs(Handle handle, const Comm& comm, Pattern pattern, const Input& input,
-                const Output& output, int root) {
+                const Output& output, int root, Stream stream) {
   const bool sends_parts = pattern != Pattern::gather;
   const bool receives_parts = pattern != Pattern::scatter;
   const std::size_t sent = input.count * size_of(input.type) / (sends_parts ? comm.ranks() : 1);
@@ -27,31 +27,31 @@ void post_pairs(Handle handle, const Comm& comm, Pattern pattern, const Input& i
   auto* to = static_cast<std::byte*>(output.data);
   for (int peer = 0; peer < comm.ranks(); ++peer) {
     if (sent > 0 && (sends_parts || peer == root))
-      send(handle, {from + (sends_parts ? peer * sent : 0), sent}, peer, nullptr);
+      send(handle, {from + (sends_parts ? peer * sent : 0), sent}, peer, stream);
     if (received > 0 && (receives_parts || peer == root))
-      receive(handle, {to + (receives_parts ? peer * received : 0), received}, peer, nullptr);
+      receive(handle, {to + (receives_parts ? peer * received : 0), received}, peer, stream);
   }
 }
 
 Result post(Handle handle, const Comm& comm, Pattern pattern, const Input& in, const Output& out,
-            const CallOptions& options) {
+            const CallOptions& options, Stream stream) {
   const Api& nccl = api();
   const Type type = type_of(in.type);
   const Reduction op = reduction_of(options.op);
   switch (pattern) {
     case Pattern::allreduce:
-      return nccl.all_reduce(in.data, out.data, in.count, type, op, handle, nullptr);
+      return nccl.all_reduce(in.data, out.data, in.count, type, op, handle, stream);
     case Pattern::broadcast:  // in place, the root may have only an input
       return nccl.broadcast(in.data, out.data, std::max(in.count, out.count), type, options.root,
-                            handle, nullptr);
+                            handle, stream);
     case Pattern::reduce:
-      return nccl.reduce(in.data, out.data, in.count, type, op, options.root, handle, nullptr);
+      return nccl.reduce(in.data, out.data, in.count, type, op, options.root, handle, stream);
     case Pattern::allgather:
-      return nccl.all_gather(in.data, out.data, in.count, type, handle, nullptr);
+      return nccl.all_gather(in.data, out.data, in.count, type, handle, stream);
     case Pattern::reducescatter:
-      return nccl.reduce_scatter(in.data, out.data, out.count, type, op, handle, nullptr);
+      return nccl.reduce_scatter(in.data, out.data, out.count, type, op, handle, stream);
     default:
-      post_pairs(handle, comm, pattern, in, out, options.root);
+      post_pairs(handle, comm, pattern, in, out, options.root, stream);
       return Result::success;
   }
 }
@@ -60,17 +60,18 @@ Result post(Handle handle, const Comm& comm, Pattern pattern, const Input& in, c
 }  // namespace nccl
 
 // Its calls block, as they do in nccl-tests; the others cost NCCL a thread each.
-Baseline nccl_baseline(Communicator& communicator) {
+Baseline nccl_baseline(Communicator& communicator, Stream stream) {
   const std::shared_ptr<nccl::Comm> comm = nccl::Comm::connect(
       communicator.rank(), communicator.ranks(),
       [&](auto own, auto all) { communicator.exchange(own, all); }, {}, /*blocks=*/true);
-  return [comm](Pattern pattern, const Input& input, const Output& output,
-                const CallOptions& options) {
+  return [comm, stream](Pattern pattern, const Input& input, const Output& output,
+                        const CallOptions& options) {
     if (pattern == Pattern::custom || (pattern == Pattern::alltoall && options.in_place == true))
       throw UsageError(pattern == Pattern::custom ? "NCCL has no such collective"
                                                   : "NCCL has no alltoall in place");
     const auto post = [&](nccl::Handle handle) {
-      nccl::check(nccl::post(handle, *comm, pattern, input, output, options), name(pattern));
+      nccl::check(nccl::post(handle, *comm, pattern, input, output, options, stream),
+                  name(pattern));
     };
     comm->group(std::cref(post));
   };

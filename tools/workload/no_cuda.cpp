@@ -3,9 +3,9 @@
 
 namespace tutti {
 
-Baseline nccl_baseline(Communicator&) { throw UsageError("the NCCL baseline needs GPUs"); }
+Baseline nccl_baseline(Communicator&, Stream) { throw UsageError("the NCCL baseline needs GPUs"); }
 
-Baseline copy_baseline(Communicator&, std::size_t) {
+Baseline copy_baseline(Communicator&, std::size_t, Stream) {
   throw UsageError("the copy baseline needs a GPU");
 }
 

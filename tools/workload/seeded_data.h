@@ -1,5 +1,5 @@
 // Inputs made from a seed, and a plain reference for the outputs that shares no arithmetic with the
-// interpreters. The floats are chosen so that every order of reduction is exact, and results are
+// executors. The floats are chosen so that every order of reduction is exact, and results are
 // compared bit for bit.
 #pragma once
 

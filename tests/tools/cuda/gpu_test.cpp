@@ -3,6 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <sstream>
+
 namespace tutti::test {
 namespace {
 
@@ -66,16 +68,28 @@ TEST_CASE("gpu-check writes one report of its tests and benchmarks") {
   CHECK(shell.list() == "gpu-check.txt ");
   for (const char* part :
        {"all passed", "passed    tests on gpus-ll", "passed    tests on processes",
-        "passed    tests on nccl", "% of the copy bandwidth", "the fastest is allreduce_",
-        "times as fast in the geometric mean", "NCCL time"})
+        "passed    tests on nccl", "times as fast in the geometric mean",
+        "# 8 ranks on 1 GPU (cuda), staged memory", "# 8 ranks on 8 GPUs (cuda), allocated memory"})
     CHECK(report == Containing(part));
+
+  // In the last table, every collective has a time beside a copy's and beside NCCL's.
+  const std::string table = report.substr(report.rfind("# 8 ranks on 8 GPUs"));
+  for (const std::string row :
+       {"allreduce", "allgather", "reducescatter", "alltoall", "broadcast"}) {
+    std::istringstream cells(table.substr(table.find("KiB", table.find("\n" + row)) + 3));
+    for (int column = 0; column < 6; ++column) {
+      double number = -1;
+      CHECK_MESSAGE((cells >> number && number >= 0), row, " lacks column ", column);
+    }
+  }
+  CHECK(table == Containing("reshard S(0) to S(1)"));
 }
 
 TEST_CASE("gpu-check goes on after a step that fails, and exits 1") {
   const Shell shell;
   shell.write("build/libtutti.so", "");
   shell.write("build/device_tests", "#!/bin/sh\necho 1\ntest \"$TUTTI_MACHINE\" != one-gpu\n");
-  for (const char* program : {"build/tutti", "build/graph_latency"})
+  for (const char* program : {"build/tutti", "build/gpu_collectives"})
     shell.write(program, "#!/bin/sh\n");
   CHECK(
       shell

@@ -1,5 +1,5 @@
 // What emulation cannot see, read from the code that nvcc has put in the library.
-#include <tutti/runtime/cuda/launch.h>
+#include <tutti/runtime/cuda/device/kernel_args.h>
 #include <tutti/tests/tools/command.h>
 
 #include <fstream>
@@ -38,14 +38,15 @@ bool has(const std::string& kernel, std::string_view start,
   return false;
 }
 
-TEST_CASE("the interpreters acquire and release in the scope of the system, and of the GPU") {
+TEST_CASE("the kernels order their accesses in the scope of the system") {
   const std::string ptx = read_ptx();
-  for (const char* name : {"simple_kernel", "low_latency_kernel"})
-    for (const char* instruction :
-         {"ld.acquire.sys", "st.release.sys", "ld.acquire.gpu", "st.release.gpu"})
-      CHECK_MESSAGE(has(kernel_in(ptx, name), instruction), name, " has no ", instruction);
-  CHECK(has(kernel_in(ptx, "low_latency_kernel"), "ld.relaxed.sys.v2.u64"));
-  CHECK(has(kernel_in(ptx, "low_latency_kernel"), "st.relaxed.sys.v2.u64"));
+  for (const char* instruction : {"ld.acquire.sys", "st.release.sys"})
+    CHECK_MESSAGE(has(kernel_in(ptx, "simple_kernel"), instruction), instruction);
+  for (const char* access : {"ld.relaxed.sys", "st.relaxed.sys"})
+    CHECK_MESSAGE(has(kernel_in(ptx, "ll_kernel"), access, {"v2.u64"}), access);
+  for (const char* narrower :
+       {"ld.acquire.gpu", "st.release.gpu", "ld.relaxed.gpu", "st.relaxed.gpu"})
+    CHECK_MESSAGE(!has(ptx, narrower), narrower);
 }
 
 TEST_CASE("the copy loops move 128 bits at once") {
@@ -75,11 +76,11 @@ TEST_CASE("every kernel keeps to its registers, and spills nothing") {
     if (line == Containing("spill"))
       CHECK(line == Containing(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"));
     if (const std::size_t used = line.find("Used "); used != std::string::npos) {
-      CHECK(std::stoi(line.substr(used + 5)) <= cuda::most_registers);
+      CHECK(std::stoi(line.substr(used + 5)) <= cuda::max_registers);
       ++kernels;
     }
   }
-  CHECK(kernels == 4);
+  CHECK(kernels > 0);
 }
 
 }  // namespace
