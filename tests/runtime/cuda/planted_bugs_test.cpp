@@ -149,11 +149,12 @@ bool is_detected(const Scenario& scenario, const Injection& inject) {
 
 /// The threads' order is left to chance, so a scenario gets several tries.
 bool is_ever_detected(const std::vector<Scenario>& scenarios, const Injection& inject,
-                      const std::optional<Site>& site = {}) {
+                      const Site* site = nullptr) {
   constexpr int tries = 10;
   for (int turn = 0; turn < tries; ++turn)
     for (const Scenario& scenario : scenarios)
-      if ((!site || scenario.sites.contains(*site)) && is_detected(scenario, inject)) return true;
+      if ((site == nullptr || scenario.sites.contains(*site)) && is_detected(scenario, inject))
+        return true;
   return false;
 }
 
@@ -187,8 +188,8 @@ TEST_CASE("each barrier, acquire and release that is left out is caught") {
     const std::set<Site> sites = sites_of(scenarios, kind);
     CHECK_MESSAGE(std::ssize(sites) == count, "no scenario comes to some site");
     for (const Site& site : sites)
-      CHECK_MESSAGE(is_ever_detected(scenarios, bug_at(site, Bug::unordered), site), site.file, ":",
-                    site.line, " may be broken unnoticed");
+      CHECK_MESSAGE(is_ever_detected(scenarios, bug_at(site, Bug::unordered), &site), site.file,
+                    ":", site.line, " may be broken unnoticed");
   }
 }
 
