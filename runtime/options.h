@@ -41,7 +41,8 @@ struct CommunicatorOptions {
   Backend backend = Backend::cpu;
   /// How long a rank may wait with no progress.
   std::chrono::duration<double> timeout = std::chrono::seconds(60);
-  /// The most bytes of each chunk that move in one iteration. Unset, the back end chooses.
+  /// The most bytes of each chunk that a thread, or a GPU's thread block, moves in one iteration. A
+  /// message of the nccl back end carries 32 such slices. Unset, the back end chooses.
   std::optional<std::int64_t> slice_bytes{};
   /// For processes: the most host memory that each can share, for `allocate`, `register_memory` and
   /// staging. Unset, it is all that the machine has.

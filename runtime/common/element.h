@@ -62,10 +62,16 @@ struct BFloat16 {
   constexpr float widen() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
   static constexpr BFloat16 narrow(float value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    BFloat16 nearest{};
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(nearest.bits) : "f"(value));
+    return nearest;
+#else
     const auto wide = std::bit_cast<std::uint32_t>(value);
     const bool is_nan = (wide & 0x7fffffff) > 0x7f800000;
     return {static_cast<std::uint16_t>(
         (is_nan ? wide | 0x400000 : wide + 0x7fff + (wide >> 16 & 1)) >> 16)};
+#endif
   }
 };
 

@@ -58,19 +58,8 @@ void CudaContext::warn_of_nccl(std::pair<int, int> ranks, std::string_view user)
                ranks.first, ranks.second, user);
 }
 
-/// Closing or freeing memory would wait for the calls that are under way, so this skips a turn
-/// then.
-void CudaContext::reclaim_memory() const {
-  if (local_.queue->done().query())
-    registry()->reclaim();
-  else
-    registry()->open_new_regions();
-}
-
 std::shared_ptr<std::byte> CudaContext::allocate(std::size_t bytes) {
-  if (registry() == nullptr) return allocator_->allocate(bytes);
-  reclaim_memory();
-  if (bytes == 0 || bytes > INT64_MAX / 2 || registry()->is_full())
+  if (registry() == nullptr || bytes == 0 || bytes > INT64_MAX / 2 || registry()->is_full())
     return allocator_->allocate(bytes);
 
   // Memory that the caller has released may be waiting for a peer to unmap it.
@@ -88,14 +77,13 @@ std::shared_ptr<std::byte> CudaContext::allocate(std::size_t bytes) {
     }
     if (!may_retry) error.raise();
     local_.bootstrap.poll_peers();
-    reclaim_memory();
+    registry()->progress();
   }
 }
 
 std::shared_ptr<std::byte> CudaContext::register_memory(std::byte* data, std::size_t bytes) {
   Owned memory = allocator_->register_memory(data, bytes);
   if (registry() == nullptr || bytes == 0) return memory;
-  reclaim_memory();
   if (registry()->add(find_region(data, bytes)) == none)
     throw UsageError(
         fmt::format("rank {}: at most {} regions can be allocated or registered at once",
@@ -149,7 +137,7 @@ std::unique_ptr<Executor> CudaContext::make_executor(const PlanSet& plans) {
   local_.free_unused_plans();
   if (registry() != nullptr) {
     // So that the first call can access what the ranks have allocated before it.
-    registry()->open_new_regions();
+    registry()->progress();
     local_.bootstrap.barrier();
   }
   if (peers_) {
@@ -172,7 +160,7 @@ void CudaContext::barrier() {
   if (std::ranges::count(changes, 1) == 0) return;
   constexpr int steps = 3;  // Retire, open or close, and free.
   for (int step = 0; step < steps; ++step) {
-    reclaim_memory();
+    registry()->progress();
     bootstrap.barrier();
   }
 }

@@ -40,7 +40,6 @@ class CudaContext final : public BackendContext {
   void connect_peers(ShmBootstrap& bootstrap);
   void warn_of_nccl(std::pair<int, int> ranks, std::string_view user) const;
   IpcRegistry* registry() const { return peers_ ? peers_->registry() : nullptr; }
-  void reclaim_memory() const;
 
   LocalRank local_;
   std::shared_ptr<Allocator> allocator_;

@@ -12,9 +12,15 @@ NcclConnection::NcclConnection(LocalRank& local, std::shared_ptr<nccl::Comm> com
   Bootstrap& bootstrap = local.bootstrap;
   CommunicatorOptions options = local.options;
   options.gpus = {local.gpu.number()};
-  if (!comm_)
-    comm_ = nccl::Comm::connect(bootstrap.rank(), bootstrap.ranks(), bootstrap.allgather_function(),
-                                options);
+  try {
+    if (!comm_)
+      comm_ = nccl::Comm::connect(
+          bootstrap.rank(), bootstrap.ranks(), bootstrap.allgather_function(), options,
+          /*blocks=*/false, std::bind_front(&Bootstrap::publish_error, &bootstrap));
+  } catch (const EnvironmentError&) {
+    bootstrap.poll_peers();  // It throws the first error of any rank, which caused the others.
+    throw;
+  }
   bootstrap.run_on_all_ranks([&] {
     pool_ = local.gpu.allocate(sizeof(RoundCounters) + staging_bytes(options));
     local.gpu.clear_async(pool_.get(), sizeof(RoundCounters), local.setup_stream.get());

@@ -64,7 +64,7 @@ void PeerExecutor::run_as_process(const CallArgs& call, const BufferRegions& reg
   args.buffers[rank] = call.buffers;
 
   IpcRegistry* registry = peers_.registry();
-  if (registry != nullptr) registry->open_new_regions();
+  if (registry != nullptr) registry->throw_if_failed();
   args.exchanges_buffers = registry != nullptr && kernel_ == Kernel::simple;
   if (args.exchanges_buffers && !regions.has_ordinary_memory) {
     args.memory = MemoryKind::mapped;
@@ -135,12 +135,18 @@ void PeerExecutor::launch_for_threads() const {
 int PeerExecutor::prepare(KernelArgs& args, const CallArgs& call) const {
   // The grid is fixed before the kernels choose among the plans, so it must suit all of them.
   const Slicer& slicer = peers_.slicer();
+  const auto is_repeat = [&](std::size_t kind) {
+    return kind > 0 && tables_[kind] == tables_[kind - 1];
+  };
   int workers = INT32_MAX;
-  for (const auto& tables : tables_)
-    workers = std::min(workers, slicer.count_workers(*tables->plan, call));
+  for (std::size_t kind = 0; kind < tables_.size(); ++kind)
+    if (!is_repeat(kind))
+      workers = std::min(workers, slicer.count_workers(*tables_[kind]->plan, call));
   if (workers == 0) return 0;
   for (std::size_t kind = 0; kind < tables_.size(); ++kind)
-    args.plans[kind] = slicer.slice(*tables_[kind]->plan, tables_[kind]->device, call, workers);
+    args.plans[kind] =
+        is_repeat(kind) ? args.plans[kind - 1]
+                        : slicer.slice(*tables_[kind]->plan, tables_[kind]->device, call, workers);
   args.type = call.type;
   args.op = call.op;
   args.is_idle = call.is_idle;

@@ -105,11 +105,10 @@ Gpu Gpu::open(int number) {
   check(cudaSetDevice(number), "select the GPU");
   Gpu gpu;
   gpu.number_ = number;
-  for (const cudaDeviceAttr need : {cudaDevAttrCooperativeLaunch, cudaDevAttrUnifiedAddressing,
-                                    cudaDevAttrMemoryPoolsSupported})
+  for (const cudaDeviceAttr need : {cudaDevAttrCooperativeLaunch, cudaDevAttrUnifiedAddressing})
     if (gpu.attribute(need) == 0)
-      throw EnvironmentError(fmt::format(
-          "GPU {} lacks cooperative launches, unified addresses or memory pools", number));
+      throw EnvironmentError(
+          fmt::format("GPU {} lacks cooperative launches or unified addresses", number));
   return gpu;
 }
 
@@ -143,6 +142,7 @@ Owned Gpu::allocate(std::size_t bytes) const {
 }
 
 Owned Gpu::allocate_async(std::size_t bytes, const OwnedStream& stream) const {
+  if (attribute(cudaDevAttrMemoryPoolsSupported) == 0) return allocate(bytes);
   const SetupGuard guard(*this);
   void* memory = nullptr;
   check(cudaMallocAsync(&memory, bytes, stream.get()),

@@ -48,7 +48,8 @@ class Gpu {
 
   Owned allocate(std::size_t bytes) const;
 
-  /// Stream-ordered memory, whose release waits for nothing. The result keeps the stream alive.
+  /// Stream-ordered memory, whose release waits for nothing. The result keeps the stream alive. On
+  /// a GPU without memory pools, it is the same as `allocate`.
   Owned allocate_async(std::size_t bytes, const OwnedStream& stream) const;
 
   void copy_async(void* to, const void* from, std::size_t bytes, cudaStream_t stream) const;

@@ -18,8 +18,9 @@ struct PeerInfo {
 Comm::Comm(cuda::Gpu gpu, int rank, int ranks, Seconds timeout)
     : gpu_(gpu), rank_(rank), ranks_(ranks), timeout_(timeout), stream_(gpu.make_stream()) {}
 
-std::shared_ptr<Comm> Comm::connect(int rank, int ranks, const AllgatherFunction& allgather,
-                                    const CommunicatorOptions& options, bool blocks) {
+std::shared_ptr<Comm> Comm::connect(
+    int rank, int ranks, const AllgatherFunction& allgather, const CommunicatorOptions& options,
+    bool blocks, const std::function<void(const std::exception_ptr&)>& on_failure) {
   std::shared_ptr<Comm> comm;
   PeerInfo own;
   own.error = capture_error([&] {
@@ -37,9 +38,12 @@ std::shared_ptr<Comm> Comm::connect(int rank, int ranks, const AllgatherFunction
     check(api().comm_init_rank_config(&comm->handle_, ranks, peers[0].id, rank, &config), "start");
     comm->settle("start");
   } catch (const EnvironmentError& error) {
+    const std::exception_ptr failure = std::make_exception_ptr(
+        EnvironmentError(error.diagnostics()[0].message,
+                         "NCCL needs a GPU for each rank; NCCL_DEBUG=WARN may tell more"));
+    if (on_failure) on_failure(failure);
     comm->abort();
-    throw EnvironmentError(error.diagnostics()[0].message,
-                           "NCCL needs a GPU for each rank; NCCL_DEBUG=WARN may tell more");
+    std::rethrow_exception(failure);
   }
   return comm;
 }

@@ -14,8 +14,10 @@ namespace tutti::nccl {
 class Comm {
  public:
   /// Every rank calls it. Each first says by `allgather` whether it can, so none waits in vain.
-  static std::shared_ptr<Comm> connect(int rank, int ranks, const AllgatherFunction& allgather,
-                                       const CommunicatorOptions& options, bool blocks = false);
+  /// If the start then fails, `on_failure` gets the error before the peers see the abort.
+  static std::shared_ptr<Comm> connect(
+      int rank, int ranks, const AllgatherFunction& allgather, const CommunicatorOptions& options,
+      bool blocks = false, const std::function<void(const std::exception_ptr&)>& on_failure = {});
 
   /// The caller's, which this neither aborts nor destroys.
   static std::shared_ptr<Comm> borrow(Handle handle, Seconds timeout);

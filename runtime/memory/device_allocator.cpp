@@ -1,4 +1,5 @@
 #include <tutti/dsl/error.h>
+#include <tutti/runtime/common/packed_error.h>
 #include <tutti/runtime/memory/device_allocator.h>
 
 #include <fmt/core.h>
@@ -67,7 +68,9 @@ class DeviceAllocator final : public Allocator {
             bytes, static_cast<void*>(start)));
       list->by_end[start + bytes] = region;
     }
-    return {start, [region, list](std::byte*) {
+    return {start, [region, list, gpu = gpu_](std::byte*) {
+              // It is freed later, so this does the waiting that cudaFree would do now.
+              if (region->is_exported) capture_error([&] { gpu.synchronize(); });
               region->is_released = true;
               const std::scoped_lock lock(list->mutex);
               list->by_end.erase(region->start + region->bytes);

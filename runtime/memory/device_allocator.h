@@ -19,7 +19,10 @@ struct DeviceRegion {
   std::byte* start = nullptr;
   std::size_t bytes = 0;
   int gpu = 0;
-  std::atomic<bool> is_released = false;  ///< The caller has destroyed its last Memory.
+  std::atomic<bool> is_exported = false;  ///< Other processes may have it mapped.
+  /// The caller has destroyed its last Memory. If the region is exported, no kernel uses it any
+  /// more.
+  std::atomic<bool> is_released = false;
 };
 
 std::shared_ptr<Allocator> make_device_allocator(Gpu gpu);

@@ -19,7 +19,8 @@ IpcRegistry::IpcRegistry(ShmBootstrap& bootstrap, Gpu gpu)
       table_(bootstrap.allocate_shared(version_bytes + (sizeof(Entry) + sizeof(Mapping) * ranks_) *
                                                            ranks_ * max_regions)),
       regions_(max_regions),
-      imports_(regions_.size() * ranks_) {}
+      imports_(regions_.size() * ranks_),
+      thread_([this](const std::stop_token& token) { serve(token); }) {}
 
 std::atomic<std::uint64_t>& IpcRegistry::version() const {
   return *reinterpret_cast<std::atomic<std::uint64_t>*>(table_.get());
@@ -34,15 +35,20 @@ IpcRegistry::Mapping& IpcRegistry::mapping(int owner, int index, int peer) const
       &entry(ranks_, 0))[(owner * max_regions + index) * ranks_ + peer];
 }
 
-bool IpcRegistry::is_full() const { return std::ranges::find(regions_, nullptr) == regions_.end(); }
+bool IpcRegistry::is_full() const {
+  const std::scoped_lock lock(regions_mutex_);
+  return std::ranges::find(regions_, nullptr) == regions_.end();
+}
 
 int IpcRegistry::add(const std::shared_ptr<DeviceRegion>& region) {
+  const std::scoped_lock lock(regions_mutex_);
   auto found = std::ranges::find(regions_, region);
   if (found != regions_.end()) return static_cast<int>(found - regions_.begin());
   found = std::ranges::find(regions_, nullptr);
   if (found == regions_.end()) return none;
   const auto index = static_cast<int>(found - regions_.begin());
   entry(rank_, index).handle = gpu_.export_memory(region->allocation.get());
+  region->is_exported = true;
   *found = region;
   next_generation(index);
   return index;
@@ -70,45 +76,70 @@ std::byte* IpcRegistry::address_on(int peer, int index, const std::byte* data) c
   return mapping(rank_, index, peer).address + (data - regions_[index]->allocation.get());
 }
 
-void IpcRegistry::open_new_regions() {
-  const std::uint64_t current = version().load();
-  if (current == seen_version_) return;
-  follow_peers(/*closes=*/false);
-  seen_version_ = current;
+void IpcRegistry::serve(const std::stop_token& token) {
+  error_ = capture_error([&] {
+    Gpu::open(gpu_.number());
+    for (; !token.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(4)))
+      progress();
+  });
+  has_ended_ = true;
 }
 
-void IpcRegistry::follow_peers(bool closes) {
+void IpcRegistry::progress() {
+  const std::scoped_lock lock(progress_mutex_);
+  retire_released();
+  if (const std::uint64_t current = version().load(); current != seen_version_) {
+    follow_peers();
+    seen_version_ = current;
+  }
+  free_closed();
+}
+
+void IpcRegistry::retire_released() {
+  const std::scoped_lock lock(regions_mutex_);
+  for (int index = 0; index < max_regions; ++index)
+    if (regions_[index] && regions_[index]->is_released && is_live(index)) next_generation(index);
+}
+
+void IpcRegistry::follow_peers() {
   for (int owner = 0; owner < ranks_; ++owner)
     for (int index = 0; owner != rank_ && index < max_regions; ++index) {
       const std::uint64_t generation = entry(owner, index).generation.load();
       if (generation == 0) break;  // Entries are taken from the front.
       Mapping& own = mapping(owner, index, rank_);
+      if (own.generation.load() == generation) continue;
       Owned& import = imports_[owner * max_regions + index];
-      const bool is_retired = generation % 2 == 0;
-      if (own.generation.load() == generation || (is_retired && import && !closes)) continue;
-      import = is_retired ? nullptr : gpu_.import_memory(entry(owner, index).handle, owner);
+      import =
+          generation % 2 == 0 ? nullptr : gpu_.import_memory(entry(owner, index).handle, owner);
       own.address = import.get();
       own.generation.store(generation);
     }
 }
 
-void IpcRegistry::reclaim() {
+void IpcRegistry::free_closed() {
+  std::vector<std::shared_ptr<DeviceRegion>> closed;  // It is destroyed after the lock is released.
+  const std::scoped_lock lock(regions_mutex_);
   for (int index = 0; index < max_regions; ++index)
-    if (regions_[index] && regions_[index]->is_released && is_live(index)) next_generation(index);
-  follow_peers(/*closes=*/true);
-  for (int index = 0; index < max_regions; ++index)
-    if (regions_[index] && !is_live(index) && is_acknowledged(index)) regions_[index] = nullptr;
+    if (regions_[index] && !is_live(index) && is_acknowledged(index))
+      closed.push_back(std::move(regions_[index]));
+}
+
+void IpcRegistry::unmap() {
+  thread_ = {};
+  imports_.clear();
 }
 
 bool IpcRegistry::has_released_regions() const {
+  const std::scoped_lock lock(regions_mutex_);
   return std::ranges::any_of(regions_,
                              [](const auto& region) { return region && region->is_released; });
 }
 
 bool IpcRegistry::has_pending_changes() const {
+  const std::scoped_lock lock(regions_mutex_);
   for (int index = 0; index < max_regions; ++index)
-    if (regions_[index] && !is_acknowledged(index)) return true;
-  return has_released_regions();
+    if (regions_[index] && (regions_[index]->is_released || !is_acknowledged(index))) return true;
+  return false;
 }
 
 void IpcRegistry::leak() { std::ignore = std::make_unique<decltype(regions_)>(regions_).release(); }

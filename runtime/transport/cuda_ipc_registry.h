@@ -5,6 +5,9 @@
 // after the IPC handle. A peer that sees a new generation opens or closes the region, writes the
 // address at which it has it, and acknowledges that generation with a release store. The owner
 // passes a region to a kernel as mapped, or frees it, only when every peer has acknowledged.
+//
+// A thread in each process takes these steps every few milliseconds. So they need no call from the
+// application, and no call blocks in cudaFree.
 #pragma once
 
 #include <tutti/runtime/bootstrap/shm_bootstrap.h>
@@ -12,6 +15,8 @@
 
 #include <array>
 #include <atomic>
+#include <mutex>
+#include <thread>
 #include <vector>
 
 namespace tutti::cuda {
@@ -34,13 +39,14 @@ class IpcRegistry {
   /// The address at which the peer has that byte of the region.
   std::byte* address_on(int peer, int index, const std::byte* data) const;
 
-  /// Opens the regions that peers have added. Usually there is none, and it costs one load.
-  void open_new_regions();
+  /// Takes the thread's steps now: retires this rank's released regions, opens or closes those that
+  /// peers have changed, and frees those that all peers have closed. It may wait for the GPU.
+  void progress();
 
-  /// Retires this rank's released regions, closes those that peers have retired, and frees those
-  /// that all peers have closed. Closing and freeing may wait for the GPU, so no call may be under
-  /// way.
-  void reclaim();
+  /// Throws what has gone wrong on the thread.
+  void throw_if_failed() const {
+    if (has_ended_) error_.raise();
+  }
 
   /// Whether the caller has released a region that is yet to be freed.
   bool has_released_regions() const;
@@ -48,7 +54,8 @@ class IpcRegistry {
   /// The same, or whether a peer has yet to open one of this rank's regions.
   bool has_pending_changes() const;
 
-  void unmap() { imports_.clear(); }
+  /// Ends the thread, and closes all regions of the peers.
+  void unmap();
 
   /// Leaves this rank's regions allocated, for a peer that may still have them mapped.
   void leak();
@@ -71,15 +78,26 @@ class IpcRegistry {
   bool is_mapped(int index) const;
   bool is_live(int index) const { return entry(rank_, index).generation.load() % 2 == 1; }
   void next_generation(int index);
-  void follow_peers(bool closes);
+  void retire_released();
+  void follow_peers();
+  void free_closed();
+  void serve(const std::stop_token& token);
 
   Gpu gpu_;
   int rank_;
   int ranks_;
   std::shared_ptr<std::byte> table_;
-  std::uint64_t seen_version_ = 0;
+
+  mutable std::mutex regions_mutex_;                    // It is never held while memory is freed.
   std::vector<std::shared_ptr<DeviceRegion>> regions_;  // This rank's, by index.
-  std::vector<Owned> imports_;                          // By owner and index.
+
+  std::mutex progress_mutex_;  // For the next two.
+  std::uint64_t seen_version_ = 0;
+  std::vector<Owned> imports_;  // By owner and index.
+
+  PackedError error_;
+  std::atomic<bool> has_ended_ = false;
+  std::jthread thread_;
 };
 
 }  // namespace tutti::cuda

@@ -45,8 +45,8 @@ void require_right(const ProgramEntry& entry, const Topology& topology,
   }
 }
 
-TEST_CASE("the library has its 23 programs, each with the usual parameters") {
-  CHECK(all_programs().size() == 23);
+TEST_CASE("the library has its 24 programs, each with the usual parameters") {
+  CHECK(all_programs().size() == 24);
   for (const ProgramEntry& entry : all_programs()) {
     INFO(entry.name);
     const Program program = entry.record(full(8));

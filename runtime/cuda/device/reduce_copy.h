@@ -160,8 +160,9 @@ class ReduceCopy {
       if (!exists(0)) continue;
 
       std::array<std::array<Vector, sources>, unroll> loaded;
+      // The first source comes last, or ptxas would start on it while others are yet to be issued.
       TUTTI_UNROLL
-      for (int source = 0; source < sources; ++source) {
+      for (int source = sources - 1; source >= 0; --source) {
         const Vector* from = vectors_of(source);
         // Past the end, a thread loads its first vector again, so that no load is conditional.
         TUTTI_UNROLL

@@ -8,6 +8,10 @@
 // Signals and credits. A worker has one progress word in each peer's mailbox, which only grows. In
 // an iteration it goes from `base` through `base + 1 + level` to `base + levels + 1`, which is the
 // credit for that iteration and the next one's base. The slots alternate between two sets.
+//
+// Failure. Processes do not share an abort word, so a peer could go on accessing the buffers of a
+// rank that has given up. Such a worker withdraws its entries, makes its peers give up too, and
+// ends only once those that have entered the call have stopped, or after a grace period.
 #pragma once
 
 #include <tutti/runtime/cuda/device/reduce_copy.h>
@@ -24,8 +28,9 @@ class SimpleWorker : Worker<Block> {
     if (!this->start([](int) { return Word{0}; })) return;
     const Word call = shared_.counters.calls + 1;
     this->save(own_mailbox().counters.calls, call);
-    if (!enter(static_cast<std::uint32_t>(call)) || !run_iterations())
-      this->save(own_mailbox().counters.has_failed, 1);
+    if (enter(static_cast<std::uint32_t>(call)) && run_iterations()) return;
+    this->save(own_mailbox().counters.has_failed, 1);
+    if (args_.exchanges_buffers) stop_peers(static_cast<std::uint32_t>(shared_.counters.calls + 1));
   }
 
  private:
@@ -33,6 +38,10 @@ class SimpleWorker : Worker<Block> {
   using Base::args_, Base::block_, Base::own_mailbox, Base::plan, Base::rank, Base::shared_;
 
   static constexpr Word idle_type = 0xff;
+  /// A peer stops at its next wait. One that was killed, or had finished the call, never answers.
+  static constexpr std::uint64_t grace_nanoseconds = 1'000'000'000;
+  /// An entry may cross the withdrawal of this worker's own, but by far less than this.
+  static constexpr std::uint64_t in_flight_nanoseconds = 1'000'000;
 
   TUTTI_DEVICE bool enter(std::uint32_t call) {
     this->for_each_peer([&](int peer) {
@@ -44,14 +53,7 @@ class SimpleWorker : Worker<Block> {
     this->for_each_peer([&](int peer) {
       if (is_ready && this->is_connected(peer)) is_ready = receive_entry(peer, call);
     });
-    if (!block_.sync_threads_and(is_ready)) {
-      // A peer that comes later must not take this rank's buffers for available.
-      this->for_each_peer([&](int peer) {
-        if (this->is_connected(peer))
-          block_.store_packet(entry_at(peer, call)[0], LlPacket::make(0, call - 2));
-      });
-      return false;
-    }
+    if (!block_.sync_threads_and(is_ready)) return false;
     if (!args_.exchanges_buffers) return true;
 
     MemoryKind common = args_.memory;
@@ -140,8 +142,31 @@ class SimpleWorker : Worker<Block> {
           may_leave && levels > 0 && number > 0)
         may_leave = wait_for({plan().id, WaitReason::exit, peer}, base_of(number - 1) + levels);
     });
-    return may_leave;
+    return are_all_ready(may_leave);
   }
+
+  TUTTI_DEVICE void stop_peers(std::uint32_t call) const {
+    this->for_each_peer([&](int peer) {
+      if (!this->is_connected(peer)) return;
+      block_.store_packet(entry_at(peer, call)[0], LlPacket::make(0, call - 2));
+      block_.store_relaxed(this->mailbox_of(peer).is_aborted, 1);
+      publish(this->mailbox_of(peer).has_stopped[rank()], 1);
+    });
+    const std::uint64_t start = block_.nanoseconds();
+    this->for_each_peer([&](int peer) {
+      for (; this->is_connected(peer); block_.relax()) {
+        const std::uint64_t waited = block_.nanoseconds() - start;
+        const bool has_entered =
+            block_.load_packet(own_mailbox().entries[call % 2][peer][0]).has_flag(call);
+        const bool has_stopped = block_.load_relaxed(own_mailbox().has_stopped[peer]) != 0;
+        if (has_stopped || waited > grace_nanoseconds ||
+            (!has_entered && waited > in_flight_nanoseconds))
+          return;
+      }
+    });
+  }
+
+  TUTTI_DEVICE bool are_all_ready(bool is_ready) const { return block_.sync_threads_and(is_ready); }
 
   TUTTI_DEVICE bool run_page(unsigned number, bool is_ready) {
     const std::int64_t set_offset =
@@ -167,7 +192,7 @@ class SimpleWorker : Worker<Block> {
            i += block_.block_dim())
         is_ready = wait_for({plan().id, WaitReason::signal, page.syncs[i].peer, level.index},
                             base_of(number) + 1 + page.syncs[i].value);
-      if (!block_.sync_threads_and(is_ready)) return false;
+      if (!are_all_ready(is_ready)) return false;
       reduce_copy.run_level(level, plan().boxes);
       block_.sync_threads();
       // A peer's word always falls to one thread, so that its values arrive in order.
@@ -181,8 +206,10 @@ class SimpleWorker : Worker<Block> {
     return true;
   }
 
+  TUTTI_DEVICE void publish(Word& word, Word value) const { block_.store_release(word, value); }
+
   TUTTI_DEVICE void signal(int peer, Word value) const {
-    block_.store_release(this->mailbox_of(peer).progress[rank()], value);
+    publish(this->mailbox_of(peer).progress[rank()], value);
   }
 
   TUTTI_DEVICE bool wait_for(const WaitRecord& wait, Word value) const {

@@ -42,7 +42,8 @@ class Worker {
     });
     if (first == 0) shared_.counters = counters;
     block_.sync_threads();
-    return counters.has_failed == 0;
+    // Testing the register here would make the page wait for the counters.
+    return shared_.counters.has_failed == 0;
   }
 
   /// Saves a counter for the next launch. All threads have read the counters in `start`.
@@ -92,7 +93,8 @@ class Worker {
       const WaitRecord wait = describe(is_mismatch);
       const std::uint64_t now = block_.nanoseconds();
       if (deadline == 0) deadline = now + args_.timeout_nanoseconds;
-      if (is_mismatch || now > deadline || block_.load_relaxed(*args_.errors.abort) != 0)
+      if (is_mismatch || now > deadline || block_.load_relaxed(own_mailbox().is_aborted) != 0 ||
+          block_.load_relaxed(*args_.errors.abort) != 0)
         return give_up(wait, is_mismatch);
     }
     return true;

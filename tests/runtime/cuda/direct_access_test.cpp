@@ -5,8 +5,12 @@
 
 #include <cuda_runtime_api.h>
 
+#include <thread>
+
 namespace tutti::test {
 namespace {
+
+using namespace std::chrono_literals;
 
 constexpr int count = 10'000;
 constexpr std::size_t block_bytes = 2 << 20;
@@ -112,8 +116,6 @@ TEST_CASE("processes free what they have released, and stage what does not fit t
     comm.barrier();
     const int usual = stand_in::allocations();
     comm.barrier();
-    for (int turn = 0; turn < 20; ++turn) sum_ones(comm, count);
-    require(stand_in::allocations() <= usual + 8, "released memory piles up");
 
     std::vector<Memory> many;
     comm.barrier();
@@ -128,6 +130,49 @@ TEST_CASE("processes free what they have released, and stage what does not fit t
     comm.barrier();
     require(stand_in::allocations() == usual + 2, "a barrier has not freed all");
     comm.barrier();
+  }));
+}
+
+TEST_CASE("released memory is freed with no further call, whichever communicator has used it") {
+  if (sees_races) return [] { MESSAGE("SKIPPED: it needs processes"); }();
+  CHECK_NOTHROW(on_stand_in(processes).run(2, [](Communicator& world) {
+    Communicator part = world.split(0);
+    const GpuFloats kept(world, count, 1);
+    part.broadcast(kept.all(), 0);
+    world.barrier();
+    const int usual = stand_in::allocations();
+    world.barrier();
+    for (int turn = 0; turn < 5; ++turn)
+      part.broadcast((world.rank() == 0 ? GpuFloats(world, count, 1) : kept).all(), 0);
+    for (int naps = 0; stand_in::allocations() > usual && world.rank() == 0; ++naps) {
+      require(naps < 20'000, "released memory piles up");
+      std::this_thread::sleep_for(1ms);
+    }
+    part.synchronize();
+    world.barrier();
+  }));
+}
+
+// Rank 1 has rank 0's entry and waits for rank 2, and its host is not watching.
+TEST_CASE("no process touches the buffers of a rank whose call has failed") {
+  if (sees_races) return [] { MESSAGE("SKIPPED: it needs processes"); }();
+  CHECK_NOTHROW(on_stand_in(processes).run(3, [](Communicator& comm) {
+    const GpuFloats data(comm, count, 1);
+    comm.allreduce(data.all(), data.all());
+    comm.synchronize();
+    comm.barrier();
+    if (comm.rank() == 2)
+      cudaLaunchHostFunc(nullptr, [](void*) { std::this_thread::sleep_for(500ms); }, nullptr);
+    comm.allreduce(data.all(), data.all());
+    comm.barrier();
+    if (comm.rank() == 0) {
+      std::this_thread::sleep_for(100ms);
+      require_in(error_of<UsageError>([&] { comm.allreduce(data.all(), data.first(1)); }),
+                 "rank 0: ");
+      data.fill(7);
+    }
+    std::this_thread::sleep_for(1s);
+    if (comm.rank() == 0) data.require_all(7);
   }));
 }
 

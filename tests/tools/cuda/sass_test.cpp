@@ -13,7 +13,6 @@ namespace {
 
 struct Instruction {
   int address = 0;
-  bool is_predicated = false;
   std::string opcode;
   std::string operands;
   std::set<int> reads;  // General registers.
@@ -30,8 +29,7 @@ Instruction parse_instruction(const std::string& line) {
   std::istringstream words(line.substr(line.find("/*") + 2));
   std::string word;
   words >> std::hex >> result.address >> word >> result.opcode;
-  result.is_predicated = result.opcode.starts_with('@');
-  if (result.is_predicated) words >> result.opcode;
+  if (result.opcode.starts_with('@')) words >> result.opcode;
   std::getline(words, result.operands, ';');
 
   const std::string& text = result.operands;
@@ -116,26 +114,22 @@ std::vector<Code> loops_with(Code code, std::string_view load, std::string_view 
   return loops;
 }
 
+/// The counters, the pools' addresses and the page are all requested before any of them is used.
 void check_one_round_trip(Code kernel) {
-  const Code prologue(kernel.begin(),
-                      std::ranges::find_if(kernel, [](const auto& any) { return any.is("BAR"); }));
-  CHECK(count(prologue, "LDG.E.128") > 0);
-  std::set<int> from_memory;
-  for (const Instruction& instruction : prologue) {
-    const bool depends = overlap(instruction.reads, from_memory);
-    CHECK_MESSAGE(!(depends && instruction.is("LDG")), "a dependent load at ", instruction.address);
-    for (const int number : instruction.writes)
-      if (depends || instruction.is("LDG"))
-        from_memory.insert(number);
-      else if (!instruction.is_predicated)
-        from_memory.erase(number);
-  }
+  const auto page_load =
+      std::ranges::find_if(kernel, [](const auto& any) { return any.is("LDG.E.128.STRONG.GPU"); });
+  REQUIRE(page_load != kernel.end());
+  const Code prologue(kernel.begin(), page_load + 1);
+  CHECK(count(prologue, "BAR") == 0);
+  CHECK(count(prologue, "LDG") >= 3);
+  CHECK(loads_in_flight(prologue, "LDG") == count(prologue, "LDG"));
 }
 
 void check_bandwidth_loops(Code kernel) {
   constexpr std::string_view load = "LDG.E.128.STRONG.GPU";
   const std::vector<Code> loops = loops_with(kernel, load, "STG.E.128");
   CHECK(std::ssize(loops) > 7 * 10);  // For each number of sources, and each kind of reduction.
+  int float_sums = 0;
   for (const Code loop : loops) {
     INFO("the loop at ", loop.front().address);
     // A division is a call or a reciprocal, and a branch on the type an indirect one.
@@ -144,9 +138,13 @@ void check_bandwidth_loops(Code kernel) {
     CHECK(std::ranges::none_of(
         loop, [](const auto& any) { return any.operands == Containing("TIMER"); }));
     CHECK(count(loop, "BRA") <= 4);
-    CHECK(count(loop, load) >= 5);
-    CHECK(loads_in_flight(loop, load) == count(loop, load));
+    CHECK(loads_in_flight(loop, load) >= 5);
+    // For some other reductions, ptxas holds back the last loads to save registers.
+    const bool is_float_sum = count(loop, "FADD") + count(loop, "DADD") > 0;
+    if (is_float_sum) CHECK(loads_in_flight(loop, load) == count(loop, load));
+    float_sums += is_float_sum ? 1 : 0;
   }
+  CHECK(float_sums >= 7 * 4);
 }
 
 TEST_CASE("the machine code for sm_90 keeps the structure that was measured") {
@@ -158,8 +156,8 @@ TEST_CASE("the machine code for sm_90 keeps the structure that was measured") {
   check_one_round_trip(simple);
   check_one_round_trip(ll);
   check_bandwidth_loops(simple);
-  // A release is a fence and a store. There is one for the levels, and one for the credits.
-  CHECK(count(simple, "MEMBAR") <= 2);
+  // A release is a fence and a store. There is one for the levels, the credits and a failure.
+  CHECK(count(simple, "MEMBAR") <= 3);
 
   for (const char* fence : {"MEMBAR", "FENCE", "CCTL"}) CHECK_MESSAGE(count(ll, fence) == 0, fence);
   constexpr std::string_view poll = "LDG.E.128.STRONG.SYS";
