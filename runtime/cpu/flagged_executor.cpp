@@ -55,7 +55,7 @@ void FlaggedExecutor::run_iteration(const OpRunner& runner, const CallArgs& call
     for (const PlanOp& op : level.ops) {
       for (const Operand& source : op.sources)
         if (source.space == MemorySpace::slot) wait_for_flag(source.index, number, call);
-      runner.run(op, iteration, [&](int) { return call.buffers; }, slot_address);
+      runner.run(op, iteration, [&](int) -> const Buffers& { return call.buffers; }, slot_address);
       for (const Operand& target : op.targets) {
         if (target.space != MemorySpace::slot) continue;
         ShmTransport::SlotHeader& header = transport_.header(target.rank, set, target.index);

@@ -42,7 +42,8 @@ class RoundExecutor final : public Executor {
       };
       for (const Round& round : rounds_) {
         for (const PlanOp& op : round.ops)
-          runner.run(op, iteration, [&](int) { return call.buffers; }, slot_address);
+          runner.run(
+              op, iteration, [&](int) -> const Buffers& { return call.buffers; }, slot_address);
         address(round.sends, sends_);
         address(round.receives, receives_);
         if (!sends_.empty() || !receives_.empty()) exchange(round);

@@ -6,6 +6,7 @@
 #include <tutti/runtime/cpu/reduce_copy.h>
 
 #include <array>
+#include <cstring>
 
 namespace tutti::cpu {
 
@@ -23,35 +24,41 @@ class OpRunner {
         geometry_(plan.geometry(call)),
         reduce_copy_(call.type, call.op, instruction_set),
         element_bytes_(size_of(call.type)),
-        is_non_temporal_(call.output_bytes >= min_non_temporal_bytes && !plan.reads_outputs()) {}
+        is_non_temporal_(call.output_bytes >= min_non_temporal_bytes && !plan.reads_outputs()),
+        is_plain_(!geometry_.has_boxes && !is_non_temporal_ && call.op != Op::avg) {}
 
   const ChunkGeometry& geometry() const { return geometry_; }
 
   /// `buffers_of(rank)` gives a rank's buffers. `slot_address(operand, bytes)` gives the address of
   /// a slot that holds so many bytes in this iteration.
   template <class BuffersOf, class SlotAddress>
-  void run(const PlanOp& op, const Iteration& iteration, BuffersOf buffers_of,
-           SlotAddress slot_address) const {
+  [[gnu::always_inline]] void run(const PlanOp& op, const Iteration& iteration,
+                                  BuffersOf buffers_of, SlotAddress slot_address) const {
     const ElementRange range = geometry_.elements_of(plan_.extent(op), iteration);
     if (range.count == 0) return;
     const std::int64_t bytes = range.count * element_bytes_;
 
+    const std::int64_t first = geometry_.has_boxes ? 0 : range.first;
+    const std::int64_t part_elements = geometry_.has_boxes ? 0 : geometry_.part_elements;
+    const auto address = [&](const Operand& operand) -> std::byte* {
+      if (operand.space == MemorySpace::slot) return slot_address(operand, bytes);
+      const Buffers& buffers = buffers_of(operand.rank);
+      return (operand.space == MemorySpace::output ? buffers.output : buffers.input) +
+             (operand.index * part_elements + first) * element_bytes_;
+    };
+
+    // A small call is mostly these two kinds of operation, and their set-up is much of its time.
+    if (is_plain_ && op.targets.size() == 1 && op.sources.size() == 1)
+      return void(std::memmove(address(op.targets[0]), address(op.sources[0]), bytes));
+    if (is_plain_ && op.targets.size() == 1 && op.sources.size() == 2)
+      return reduce_copy_.combine(address(op.targets[0]), address(op.sources[0]),
+                                  address(op.sources[1]), bytes);
+
     Operands operands;
     Rows* next = operands.data();
-    const auto add = [&](const Operand& operand) {
-      if (operand.space == MemorySpace::slot) {
-        *next++ = {slot_address(operand, bytes), 0, false};
-        return;
-      }
-      const bool is_output = operand.space == MemorySpace::output;
-      const Buffers buffers = buffers_of(operand.rank);
-      const std::int64_t element =
-          geometry_.has_boxes ? 0 : operand.index * geometry_.part_elements + range.first;
-      *next++ = {(is_output ? buffers.output : buffers.input) + element * element_bytes_, 0,
-                 is_output && is_non_temporal_};
-    };
-    for (const Operand& source : op.sources) add(source);
-    for (const Operand& target : op.targets) add(target);
+    for (const Operand& source : op.sources) *next++ = {address(source), 0, false};
+    for (const Operand& target : op.targets)
+      *next++ = {address(target), 0, is_non_temporal_ && target.space == MemorySpace::output};
     if (geometry_.has_boxes) return run_boxes(op, range, operands);
     run_rows(op, operands, bytes, 1);
   }
@@ -78,6 +85,7 @@ class OpRunner {
   ReduceCopy reduce_copy_;
   int element_bytes_;
   bool is_non_temporal_;
+  bool is_plain_;  // There is no box, no non-temporal store and no division.
 };
 
 }  // namespace tutti::cpu

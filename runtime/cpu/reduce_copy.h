@@ -40,6 +40,10 @@ class ReduceCopy {
   void run(std::span<const Rows> sources, std::span<const Rows> targets, std::int64_t width,
            std::int64_t rows, int divisor) const;
 
+  void combine(std::byte* to, const std::byte* a, const std::byte* b, std::int64_t bytes) const {
+    combine_(to, a, b, bytes);
+  }
+
  private:
   static void copy(Rows source, std::span<const Rows> targets, std::int64_t width,
                    std::int64_t rows);

@@ -6,18 +6,12 @@
 #include <tutti/runtime/cpu/signalled_executor.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <optional>
 
 namespace tutti::cpu {
 namespace {
 
 constexpr std::int64_t total_staging_bytes = 512 << 20;  // Of all ranks, by default.
-
-std::int64_t knob(const char* name, std::int64_t usual) {
-  const char* t = std::getenv(name);
-  return t ? std::atoll(t) : usual;
-}
 
 class ShmExecutor final : public Executor {
  public:
@@ -39,7 +33,7 @@ class ShmContext final : public HostContext {
   ShmContext(ShmBootstrap& bootstrap, const CommunicatorOptions& options)
       : HostContext(bootstrap, make_host_allocator(bootstrap.segment())),
         transport_(bootstrap),
-        slice_bytes_(options.slice_bytes.value_or(knob("K_SLICE", 256 << 10))),
+        slice_bytes_(options.slice_bytes.value_or(256 << 10)),
         staging_bytes_(options.staging_bytes),
         zero_copy_(options.zero_copy) {}
 
@@ -51,8 +45,7 @@ class ShmContext final : public HostContext {
     plans.flagged = source.lower(host_lowering(staged, SyncMode::flags, Initiator::sender));
     if (max_flagged_chunk_bytes(*plans.flagged) == 0) plans.flagged = nullptr;
     if (zero_copy_)
-      plans.direct = source.lower(host_lowering(
-          direct, SyncMode::signals, knob("K_PUSH", 0) ? Initiator::sender : Initiator::receiver));
+      plans.direct = source.lower(host_lowering(direct, SyncMode::signals, Initiator::receiver));
     if (!zero_copy_ || !transport_.bootstrap().are_threads())
       plans.staged = source.lower(host_lowering(staged, SyncMode::signals, Initiator::receiver));
     for (const auto& plan : {plans.direct, plans.staged})
@@ -87,13 +80,13 @@ class ShmContext final : public HostContext {
                             pool / ShmTransport::staging_sets, plan->max_slot_chunks())};
   }
 
-  /// Flags cost a second copy of the data, and save the entry barrier and the exit waits. Those are
-  /// far dearer where a wait needs a context switch. The flagged slots take at most an eighth of
-  /// the pool's size on top of it.
+  /// Flags cost a second copy of the data. They save the entry barrier and the exit waits, so a
+  /// plan of one hop waits once and not twice. The flagged slots add at most an eighth to the pool.
   std::int64_t max_flagged_chunk_bytes(const LoadedPlan& plan) const {
     constexpr std::int64_t line = ShmTransport::cache_line;
-    const std::int64_t max_op_bytes =
-        knob("K_FLAG", transport_.bootstrap().has_core_each() ? 2 << 10 : 8 << 10);
+    const bool saves_context_switches =
+        !transport_.bootstrap().has_core_each() && plan.plan().levels <= 2;
+    const std::int64_t max_op_bytes = saves_context_switches ? 4 << 10 : 1 << 10;
     const std::int64_t room =
         pool_bytes() / 8 / ShmTransport::flagged_sets / std::max(plan.max_slot_chunks(), 1) - line;
     const std::int64_t bytes = std::min({max_op_bytes / plan.max_op_chunks(), slice_bytes_, room});

@@ -120,7 +120,9 @@ void SignalledExecutor::run_plan(const SlicedPlan& sliced, const CallArgs& call)
         wait_for_progress(plan, {WaitReason::signal, rank_, wait.peer, level.index},
                           base + 1 + wait.level);
       for (const PlanOp& op : level.ops)
-        runner.run(op, iterations[number], [&](int rank) { return buffers_[rank]; }, slot_address);
+        runner.run(
+            op, iterations[number], [&](int rank) -> const Buffers& { return buffers_[rank]; },
+            slot_address);
       if (!level.signals.empty()) publish_progress(base + 1 + level.index, level.signals);
     }
     base += step;

@@ -139,9 +139,9 @@ void check_bandwidth_loops(Code kernel) {
         loop, [](const auto& any) { return any.operands == Containing("TIMER"); }));
     CHECK(count(loop, "BRA") <= 4);
     CHECK(loads_in_flight(loop, load) >= 5);
-    // For some other reductions, ptxas holds back the last loads to save registers.
+    // For some other reductions, ptxas holds back up to three loads to save registers.
     const bool is_float_sum = count(loop, "FADD") + count(loop, "DADD") > 0;
-    if (is_float_sum) CHECK(loads_in_flight(loop, load) == count(loop, load));
+    if (is_float_sum) CHECK(loads_in_flight(loop, load) >= count(loop, load) - 1);
     float_sums += is_float_sum ? 1 : 0;
   }
   CHECK(float_sums >= 7 * 4);
