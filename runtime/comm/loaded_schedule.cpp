@@ -108,8 +108,10 @@ std::shared_ptr<Plan::State> load_schedule(const PlanRequest& request, int ranks
   plan->call_kind = CallRecord::pack({has_boxes ? ApiCall::reshard : ApiCall::collective,
                                       collective.pattern(), in_place, collective.shape().root});
 
-  PlanSource source{
-      lowering_of(verified, in_place), {}, schedule.protocol == Protocol::ll, has_boxes};
+  PlanSource source;
+  source.lower = lowering_of(verified, in_place);
+  source.prefers_low_latency = schedule.protocol == Protocol::ll;
+  source.has_boxes = has_boxes;
   if (const auto* built_in = std::get_if<PlanRequest::BuiltIn>(&request.what);
       built_in != nullptr && !built_in->program_for_ordinary_memory.empty())
     source.lower_for_ordinary_memory = lowering_of(

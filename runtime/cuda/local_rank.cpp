@@ -5,13 +5,14 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 namespace tutti::cuda {
 
 using Clock = std::chrono::steady_clock;
 
-LocalRank::LocalRank(Bootstrap& own_bootstrap, const CommunicatorOptions& own_options)
-    : bootstrap(own_bootstrap), options(own_options) {
+LocalRank::LocalRank(Bootstrap& own_bootstrap, CommunicatorOptions own_options)
+    : bootstrap(own_bootstrap), options(std::move(own_options)) {
   ShmBootstrap* threads = as_threads(bootstrap);
   bootstrap.run_on_all_ranks([&] {
     gpu = Gpu::open_for_rank(bootstrap.rank(), options.gpus);
@@ -64,7 +65,7 @@ Owned LocalRank::upload(std::span<const std::byte> bytes) const {
 
 std::shared_ptr<PlanTables> LocalRank::upload_plan(const std::shared_ptr<const LoadedPlan>& plan,
                                                    const EncodedPages& pages) {
-  const auto tables = std::make_shared<PlanTables>();
+  auto tables = std::make_shared<PlanTables>();
   tables->plan = plan;
   DevicePlan& device = tables->device;
   device.id = last_plan_id_ = (last_plan_id_ + 1) % (1 << WaitRecord::plan_bits);

@@ -27,7 +27,7 @@ struct BufferRegions {
 class LocalRank {
  public:
   /// All ranks call this together, and all throw if it fails on any.
-  LocalRank(Bootstrap& own_bootstrap, const CommunicatorOptions& own_options);
+  LocalRank(Bootstrap& own_bootstrap, CommunicatorOptions own_options);
 
   /// Throws a UsageError for a buffer that the GPU cannot access. In a kernel, that would ruin the
   /// whole context.

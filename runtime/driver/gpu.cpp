@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 #include <numeric>
 #include <thread>
 
@@ -297,6 +298,13 @@ void Event::stream_wait(cudaStream_t stream) const {
 bool Event::query() const {
   const RelaxedCaptureGuard guard;
   return is_ready(cudaEventQuery(event_.get()));
+}
+
+void leak(Owned memory) {
+  static std::mutex mutex;
+  static auto* const leaked = new std::vector<Owned>;
+  const std::scoped_lock lock(mutex);
+  leaked->push_back(std::move(memory));
 }
 
 Owned allocate_mapped(std::size_t bytes) {

@@ -142,6 +142,9 @@ class Event {
   std::shared_ptr<CUevent_st> event_;
 };
 
+/// Keeps the memory allocated until the process ends.
+void leak(Owned memory);
+
 /// Zeros in the host's memory, which every GPU reaches at the same address.
 Owned allocate_mapped(std::size_t bytes);
 

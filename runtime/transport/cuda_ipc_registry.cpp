@@ -2,7 +2,6 @@
 #include <tutti/runtime/transport/cuda_ipc_registry.h>
 
 #include <algorithm>
-#include <tuple>
 
 namespace tutti::cuda {
 namespace {
@@ -142,6 +141,9 @@ bool IpcRegistry::has_pending_changes() const {
   return false;
 }
 
-void IpcRegistry::leak() { std::ignore = std::make_unique<decltype(regions_)>(regions_).release(); }
+void IpcRegistry::leak() {
+  for (const auto& region : regions_)
+    if (region) cuda::leak(region->allocation);
+}
 
 }  // namespace tutti::cuda

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
 
 namespace tutti::cuda {
 
@@ -66,7 +65,7 @@ void SymmetricMemory::connect_processes(ShmBootstrap& bootstrap, Gpu gpu, std::i
 }
 
 void SymmetricMemory::leak() {
-  std::ignore = std::make_unique<std::shared_ptr<void>>(allocations_).release();
+  if (allocations_) std::ranges::for_each(*allocations_, cuda::leak);
 }
 
 }  // namespace tutti::cuda

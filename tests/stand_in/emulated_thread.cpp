@@ -96,8 +96,8 @@ Word EmulatedThread::load_acquire(Word& word, Location here) {
 }
 
 void EmulatedThread::store_release(Word& word, Word value, Location here) const {
-  std::atomic_ref(word).store(value,
-                              bug_at(Site::Kind::release, here) ? relaxed : std::memory_order_release);
+  std::atomic_ref(word).store(
+      value, bug_at(Site::Kind::release, here) ? relaxed : std::memory_order_release);
   Bell::of(&word).ring();
 }
 
@@ -139,18 +139,21 @@ void EmulatedThread::store_packet(LlPacket& packet, LlPacket value) const {
 
 LlPacket EmulatedThread::load_entry(LlPacket& packet, Location here) {
   poll(&packet);
-  return load_words(packet, bug_at(Site::Kind::acquire, here) ? relaxed : std::memory_order_acquire);
+  return load_words(packet,
+                    bug_at(Site::Kind::acquire, here) ? relaxed : std::memory_order_acquire);
 }
 
 void EmulatedThread::store_entry(LlPacket& packet, LlPacket value, Location here) const {
-  store_words(packet, value, bug_at(Site::Kind::release, here) ? relaxed : std::memory_order_release);
+  store_words(packet, value,
+              bug_at(Site::Kind::release, here) ? relaxed : std::memory_order_release);
 }
 
 std::uint64_t EmulatedThread::nanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// A thread may poll several words at once. The last is known to be missing only if it comes up twice.
+// A thread may poll several words at once. The last is known to be missing only if it comes up
+// twice.
 void EmulatedThread::relax() {
   if (std::exchange(slept_on_, polled_) == polled_) bell_->await(heard_);
 }

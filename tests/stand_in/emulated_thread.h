@@ -24,12 +24,12 @@ struct Block {
   Block& operator=(const Block&) = delete;
   ~Block();
 
+  cuda::BlockSharedMem shared;
   const Settings& settings;
   pthread_barrier_t barrier{};
   std::vector<pthread_barrier_t> warp_barriers;
   std::array<std::atomic<int>, 2> vetoed{};  ///< The last even and the last odd vote that failed.
-  cuda::BlockSharedMem shared;
-  std::span<const std::byte> local_pools;  ///< The only memory that it may poll.
+  std::span<const std::byte> local_pools;    ///< The only memory that it may poll.
 };
 
 struct GridPosition {

@@ -85,7 +85,8 @@ bool inspect(int gpu, const Grid& grid, const KernelArgs& args) {
   Inspector inspector(gpu);
   inspector.reachable(args.errors.abort, sizeof(Word) + args.ranks * sizeof(RankErrors));
   inspector.local(args.local_pools, grid.ranks * args.layout.bytes);
-  if (!inspector.local(args.pools, args.ranks * sizeof(std::byte*))) return false;
+  if (!inspector.local(static_cast<const void*>(args.pools), args.ranks * sizeof(std::byte*)))
+    return false;
   for (const std::byte* pool : std::span(args.pools, args.ranks))
     if (pool != nullptr) inspector.reachable(pool, args.layout.bytes);
   if (grid.workers * std::int64_t{sizeof(Mailbox)} > args.layout.ll_offset)
@@ -134,7 +135,9 @@ void run_workers(Crew& crew, int gpu, Grid grid, const KernelArgs& args) {
 }
 
 void run_probe_block(int gpu, const ProbeArgs& args) {
-  if (!Inspector(gpu).local(args.pools) || machine().settings.drops_peer_writes) return;
+  if (!Inspector(gpu).local(static_cast<const void*>(args.pools)) ||
+      machine().settings.drops_peer_writes)
+    return;
   Block block(machine().settings);
   for (int index = 0; index < machine().settings.warps * Block::warp_size; ++index) {
     EmulatedThread thread(block, index, {});

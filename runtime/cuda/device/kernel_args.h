@@ -113,7 +113,7 @@ struct alignas(128) Mailbox {
   using Entry = std::array<LlPacket, 3>;
 
   WorkerCounters counters;
-  alignas(128) Word is_aborted;  ///< Any peer sets it when it gives up.
+  Word is_aborted;  ///< Any peer sets it when it gives up.
   alignas(128) std::array<Word, max_ranks> progress;
   std::array<Word, max_ranks> has_stopped;
   std::array<Word, max_ranks> ll_credits;

@@ -42,6 +42,8 @@ class LlWorker : Worker<Block> {
 
   static constexpr std::uint32_t sequence_mask = (1U << Block::sequence_bits) - 1;
 
+  TUTTI_DEVICE static bool has_bit(unsigned mask, int bit) { return (mask >> bit & 1) != 0; }
+
   TUTTI_DEVICE std::uint32_t flag() const {
     return args_.history << Block::sequence_bits |
            (static_cast<std::uint32_t>(iteration_) & sequence_mask);
@@ -126,7 +128,7 @@ class LlWorker : Worker<Block> {
     std::array<Data, max_sources> data{};
     TUTTI_UNROLL
     for (int source = 0; source < max_sources; ++source)
-      if ((all & ~slots) >> source & 1)
+      if (has_bit(all & ~slots, source))
         data[source] = load_unaligned<Data>(at[source] + offset, bytes);
 
     unsigned missing = all & slots;
@@ -134,10 +136,10 @@ class LlWorker : Worker<Block> {
       std::array<LlPacket, max_sources> packets{};
       TUTTI_UNROLL
       for (int source = 0; source < max_sources; ++source)
-        if (missing >> source & 1) packets[source] = block_.load_packet(packet_of(source));
+        if (has_bit(missing, source)) packets[source] = block_.load_packet(packet_of(source));
       TUTTI_UNROLL
       for (int source = 0; source < max_sources; ++source)
-        if ((missing >> source & 1) && packets[source].has_flag(flag())) {
+        if (has_bit(missing, source) && packets[source].has_flag(flag())) {
           data[source] = std::bit_cast<Data>(packets[source].data());
           missing &= ~(1U << source);
         }
@@ -145,7 +147,7 @@ class LlWorker : Worker<Block> {
     };
     const auto describe = [&](bool& is_mismatch) {
       int source = 0;
-      while ((missing >> source & 1) == 0) ++source;
+      while (!has_bit(missing, source)) ++source;
       const auto found =
           static_cast<std::uint32_t>(block_.load_packet(packet_of(source)).first >> 32);
       is_mismatch = found != flag() && ((found ^ flag()) & sequence_mask) == 0;
@@ -159,7 +161,7 @@ class LlWorker : Worker<Block> {
                  op.divisor);
     TUTTI_NO_UNROLL
     for (int operand = max_sources; operand < max_sources + op.target_count; ++operand)
-      if (slots >> operand & 1)
+      if (has_bit(slots, operand))
         block_.store_packet(packet_of(operand),
                             LlPacket::make(std::bit_cast<Word>(result), flag()));
       else

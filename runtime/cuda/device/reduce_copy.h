@@ -88,8 +88,8 @@ class ReduceCopy {
       block_.shared().row_addresses[warp()][operand] = strided_address(op, operand, element);
     block_.sync_warp();
     const std::int64_t in_run = op.desc.run_elements - element % op.desc.run_elements;
-    return static_cast<unsigned>(std::min<std::int64_t>(
-        in_run * element_bytes_, std::min(end - at, window_bytes - at % window_bytes)));
+    const unsigned in_window = std::min(end - at, window_bytes - at % window_bytes);
+    return static_cast<unsigned>(std::min<std::int64_t>(in_run * element_bytes_, in_window));
   }
 
   /// If all addresses are equally far from a multiple of 16, the bytes are a head, whole vectors

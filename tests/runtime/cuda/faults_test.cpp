@@ -68,6 +68,7 @@ std::string messages_of(const std::function<void()>& work) {
   const TemporaryFolder folder;
   const int original = ::dup(STDERR_FILENO);
   const int file = ::open(folder.write("messages", "").c_str(), O_WRONLY);
+  if (original < 0 || file < 0) throw EnvironmentError("cannot redirect standard error");
   ::dup2(file, STDERR_FILENO);
   CHECK_NOTHROW(work());
   ::dup2(original, STDERR_FILENO);
