@@ -42,14 +42,17 @@ class ShmContext final : public HostContext {
   PlanSet lower(const PlanSource& source) const override {
     using enum AccessMode;
     PlanSet plans;
-    plans.flagged = source.lower(host_lowering(staged, SyncMode::flags, Initiator::sender));
-    if (max_flagged_chunk_bytes(*plans.flagged) == 0) plans.flagged = nullptr;
     if (zero_copy_)
       plans.direct = source.lower(host_lowering(direct, SyncMode::signals, Initiator::receiver));
     if (!zero_copy_ || !transport_.bootstrap().are_threads())
       plans.staged = source.lower(host_lowering(staged, SyncMode::signals, Initiator::receiver));
     for (const auto& plan : {plans.direct, plans.staged})
       if (plan && staging_bytes_) require_staging(min_pool_bytes(*plan), *staging_bytes_);
+
+    // The flagged plan has at least as many slots, so a large schedule need not be lowered again.
+    if (max_flagged_chunk_bytes(plans.direct ? *plans.direct : *plans.staged) == 0) return plans;
+    plans.flagged = source.lower(host_lowering(staged, SyncMode::flags, Initiator::sender));
+    if (max_flagged_chunk_bytes(*plans.flagged) == 0) plans.flagged = nullptr;
     return plans;
   }
 

@@ -58,37 +58,43 @@ void CudaContext::warn_of_nccl(std::pair<int, int> ranks, std::string_view user)
                ranks.first, ranks.second, user);
 }
 
-std::shared_ptr<std::byte> CudaContext::allocate(std::size_t bytes) {
-  if (registry() == nullptr || bytes == 0 || bytes > INT64_MAX / 2 || registry()->is_full())
-    return allocator_->allocate(bytes);
-
-  // Memory that the caller has released may be waiting for a peer to unmap it.
+/// Memory that the caller has released holds its space, and its entry in the registry, until the
+/// peers have unmapped it. So a failure counts only once there is no such memory, or the time is
+/// up.
+void CudaContext::retry_while_unmapping(const std::function<void()>& attempt) const {
   const auto start = std::chrono::steady_clock::now();
-  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-    const bool may_retry = registry()->has_released_regions() &&
-                           std::chrono::steady_clock::now() - start < local_.options.timeout;
-    Owned memory;
-    const PackedError error = capture_error([&] {
-      memory = allocator_->allocate(round_up(static_cast<std::int64_t>(bytes), ipc_page_bytes));
-    });
-    if (memory) {
-      registry()->add(find_region(memory.get(), bytes));
-      return memory;
-    }
-    if (!may_retry) error.raise();
+  while (registry()->has_released_regions() &&
+         std::chrono::steady_clock::now() - start < local_.options.timeout) {
+    if (!capture_error(attempt).unpack()) return;
     local_.bootstrap.poll_peers();
     registry()->progress();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+  attempt();
+}
+
+std::shared_ptr<std::byte> CudaContext::allocate(std::size_t bytes) {
+  if (registry() == nullptr || bytes == 0 || bytes > INT64_MAX / 2)
+    return allocator_->allocate(bytes);
+  const bool is_exported = !registry()->is_full();
+  const std::size_t rounded =
+      round_up(static_cast<std::int64_t>(bytes), is_exported ? ipc_page_bytes : 1);
+  Owned memory;
+  retry_while_unmapping([&] { memory = allocator_->allocate(rounded); });
+  if (is_exported) registry()->add(find_region(memory.get(), bytes));
+  return memory;
 }
 
 std::shared_ptr<std::byte> CudaContext::register_memory(std::byte* data, std::size_t bytes) {
   Owned memory = allocator_->register_memory(data, bytes);
   if (registry() == nullptr || bytes == 0) return memory;
-  if (registry()->add(find_region(data, bytes)) == none)
-    throw UsageError(
-        fmt::format("rank {}: at most {} regions can be allocated or registered at once",
-                    local_.bootstrap.rank(), IpcRegistry::max_regions),
-        "register one large allocation, and divide it yourself");
+  retry_while_unmapping([&] {
+    if (registry()->add(find_region(data, bytes)) == none)
+      throw UsageError(
+          fmt::format("rank {}: at most {} regions can be allocated or registered at once",
+                      local_.bootstrap.rank(), IpcRegistry::max_regions),
+          "register one large allocation, and divide it yourself");
+  });
   return memory;
 }
 

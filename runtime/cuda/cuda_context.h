@@ -39,6 +39,7 @@ class CudaContext final : public BackendContext {
  private:
   void connect_peers(ShmBootstrap& bootstrap);
   void warn_of_nccl(std::pair<int, int> ranks, std::string_view user) const;
+  void retry_while_unmapping(const std::function<void()>& attempt) const;
   IpcRegistry* registry() const { return peers_ ? peers_->registry() : nullptr; }
 
   LocalRank local_;

@@ -135,7 +135,7 @@ bool IpcRegistry::has_released_regions() const {
 }
 
 bool IpcRegistry::has_pending_changes() const {
-  const std::scoped_lock lock(regions_mutex_);
+  const std::scoped_lock lock(progress_mutex_, regions_mutex_);
   for (int index = 0; index < max_regions; ++index)
     if (regions_[index] && (regions_[index]->is_released || !is_acknowledged(index))) return true;
   return false;

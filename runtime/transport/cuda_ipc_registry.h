@@ -91,7 +91,7 @@ class IpcRegistry {
   mutable std::mutex regions_mutex_;                    // It is never held while memory is freed.
   std::vector<std::shared_ptr<DeviceRegion>> regions_;  // This rank's, by index.
 
-  std::mutex progress_mutex_;  // For the next two.
+  mutable std::mutex progress_mutex_;  // For the next two.
   std::uint64_t seen_version_ = 0;
   std::vector<Owned> imports_;  // By owner and index.
 

@@ -127,6 +127,7 @@ TEST_CASE("processes free what they have released, and stage what does not fit t
     require_in(error_of<UsageError>([&] { std::ignore = comm.register_memory(own.get(), 8); }),
                "at most 256 regions");
     many.clear();
+    for (int turn = 0; turn < 300; ++turn) std::ignore = comm.register_memory(own.get(), 8);
     comm.barrier();
     require(stand_in::allocations() == usual + 2, "a barrier has not freed all");
     comm.barrier();
