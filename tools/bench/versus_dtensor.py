@@ -56,6 +56,8 @@ def main() -> None:
     rows = [compare(mesh, side, source, target) for source, target in moves]
     if dist.get_rank() == 0:
         print(f"{'':<16}{'tutti, ms':>10}{'DTensor, ms':>12}{'ratio':>9}", *rows, sep="\n")
+    # A gloo thread that is still releasing a tensor when Python exits aborts the process.
+    dist.barrier()
     dist.destroy_process_group()
 
 
