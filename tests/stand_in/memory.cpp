@@ -7,8 +7,10 @@
 #include <fmt/core.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cstring>
 
 using namespace tutti::stand_in;
@@ -29,8 +31,15 @@ std::atomic_ref<int> importers(const Allocation& allocation) {
 
 void* map(Allocation allocation) {
   constexpr std::size_t page = 4096;
-  allocation.start = static_cast<std::byte*>(::mmap(
-      nullptr, file_bytes(allocation), PROT_READ | PROT_WRITE, MAP_SHARED, allocation.file, 0));
+  // ThreadSanitizer takes mmap for a write. For an import, it cannot see the other process that
+  // orders that write before the kernels.
+  const long address =
+      allocation.kind == Kind::imported
+          ? ::syscall(SYS_mmap, nullptr, file_bytes(allocation), PROT_READ | PROT_WRITE, MAP_SHARED,
+                      allocation.file, 0L)
+          : std::bit_cast<long>(::mmap(nullptr, file_bytes(allocation), PROT_READ | PROT_WRITE,
+                                       MAP_SHARED, allocation.file, 0));
+  allocation.start = std::bit_cast<std::byte*>(address);
   ::mprotect(allocation.start + allocation.guarded_bytes() - page, page, PROT_NONE);
   ASAN_POISON_MEMORY_REGION(allocation.start + allocation.bytes,
                             allocation.guarded_bytes() - allocation.bytes);

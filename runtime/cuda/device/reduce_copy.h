@@ -110,7 +110,7 @@ class ReduceCopy {
     unsigned vectors = 0;
     if (has_loop && is_contiguous && skews % sizeof(Vector) == 0) {
       head = std::min<unsigned>(bytes, (0 - low_bits(at[0])) % sizeof(Vector));
-      vectors = (bytes - head) / sizeof(Vector);
+      vectors = (bytes - head) / unsigned{sizeof(Vector)};
       dispatch_vectors({at, op.desc.target_count, head, vectors}, sources, divisor, tiles);
     }
     const auto tail = static_cast<unsigned>(head + vectors * sizeof(Vector));

@@ -138,9 +138,16 @@ TEST_CASE("a schedule that needs more staging than the pool has is refused, and 
   for (const Backend backend : {Backend::cpu, Backend::cuda, Backend::nccl})
     on_stand_in({.options = {.backend = backend, .staging_bytes = 64 << 10}})
         .run(6, [&](Communicator& comm) {
-          CHECK(error_of<UsageError>([&] { comm.load(wide); }) ==
-                Containing("bytes of staging on a rank, but the pool has 65536"));
-          sum_ones(comm, 20'000);
+          // The threads share the exception, and ThreadSanitizer cannot see its reference count. So
+          // each holds it across calls that they make together.
+          try {
+            comm.load(wide);
+            FAIL_CHECK("nothing was thrown");
+          } catch (const UsageError& error) {
+            CHECK(error.what() == Containing("bytes of staging on a rank, but the pool has 65536"));
+            sum_ones(comm, 20'000);
+            comm.barrier();
+          }
         });
 }
 
