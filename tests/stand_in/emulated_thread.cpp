@@ -81,12 +81,15 @@ void EmulatedThread::listen(const void* word) {
   heard_ = bell_->rings();
 }
 
+bool EmulatedThread::is_local(const void* address) const {
+  return reinterpret_cast<std::uintptr_t>(address) -
+             reinterpret_cast<std::uintptr_t>(block_.local_pools.data()) <
+         block_.local_pools.size();
+}
+
 void EmulatedThread::poll(const void* word) {
   listen(word);
-  if (reinterpret_cast<std::uintptr_t>(word) -
-          reinterpret_cast<std::uintptr_t>(block_.local_pools.data()) >=
-      block_.local_pools.size())
-    machine().complain("a block polls the memory of another GPU");
+  if (!is_local(word)) machine().complain("a block polls the memory of another GPU");
 }
 
 Word EmulatedThread::load_acquire(Word& word, Location here) {
@@ -122,11 +125,12 @@ LlPacket EmulatedThread::load_packet(LlPacket& packet, Location here) {
 }
 
 void EmulatedThread::store_words(LlPacket& packet, LlPacket value, std::memory_order order) const {
-  // Neighbours tear in opposite ways, and the first thread is the quickest.
+  // Neighbours tear in opposite ways. On GPU 1, the later threads of a block are also far slower
+  // than the first to store to their own memory, and so than their peers.
   const bool is_backwards = reinterpret_cast<std::uintptr_t>(&packet) / sizeof packet % 2 == 1;
+  const std::chrono::microseconds delay(block_.gpu == 1 && is_local(&packet) ? 500 * thread_ : 100);
   for (const bool is_second : {is_backwards, !is_backwards}) {
-    if (block_.settings.tears_packets)
-      std::this_thread::sleep_for(std::chrono::microseconds(20 + 100 * thread_));
+    if (block_.settings.tears_packets) std::this_thread::sleep_for(delay);
     std::atomic_ref(is_second ? packet.second : packet.first)
         .store(is_second ? value.second : value.first, order);
     Bell::of(&packet).ring();

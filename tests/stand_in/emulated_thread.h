@@ -30,6 +30,7 @@ struct Block {
   std::vector<pthread_barrier_t> warp_barriers;
   std::array<std::atomic<int>, 2> vetoed{};  ///< The last even and the last odd vote that failed.
   std::span<const std::byte> local_pools;    ///< The only memory that it may poll.
+  int gpu = 0;
 };
 
 struct GridPosition {
@@ -81,6 +82,7 @@ class EmulatedThread {
 
  private:
   std::optional<Bug> bug_at(Site::Kind kind, Location here) const;
+  bool is_local(const void* address) const;
   void listen(const void* word);
   void poll(const void* word);
   void store_words(LlPacket& packet, LlPacket value, std::memory_order order) const;

@@ -111,9 +111,12 @@ void run_workers(Crew& crew, int gpu, Grid grid, const KernelArgs& args) {
   if (!inspect(gpu, grid, args)) return;
   const Settings& settings = machine().settings;
   std::deque<Block> blocks;
-  for (int index = 0; index < grid.workers * grid.ranks; ++index)
-    blocks.emplace_back(settings).local_pools = {
-        args.local_pools, static_cast<std::size_t>(grid.ranks * args.layout.bytes)};
+  for (int index = 0; index < grid.workers * grid.ranks; ++index) {
+    Block& block = blocks.emplace_back(settings);
+    block.local_pools = {args.local_pools,
+                         static_cast<std::size_t>(grid.ranks * args.layout.bytes)};
+    block.gpu = gpu;
+  }
   const int threads = settings.warps * Block::warp_size;
   crew.run(grid.workers * grid.ranks * threads, [&](int number) {
     const int index = number / threads;
