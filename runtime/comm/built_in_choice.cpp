@@ -34,7 +34,7 @@ constexpr std::array rules{
     Rule{Pattern::allreduce,     Backend::cuda, few_ranks, 4 << 10,   "allreduce_oneshot"},
     Rule{Pattern::allreduce,     Backend::cuda, few_ranks, 4 << 20,   "allreduce_allpairs"},
     Rule{Pattern::allreduce,     Backend::cuda, few_ranks, any_size,  "allreduce_allpairs", "allreduce_ring"},
-    Rule{Pattern::allreduce,     any_backend,   8,         2 << 10,   "allreduce_oneshot"},
+    Rule{Pattern::allreduce,     any_backend,   8,         1 << 10,   "allreduce_oneshot"},
     Rule{Pattern::allreduce,     any_backend,   few_ranks, 128,       "allreduce_oneshot"},
     Rule{Pattern::allreduce,     any_backend,   few_ranks, any_size,  "allreduce_allpairs"},
     Rule{Pattern::allreduce,     any_backend,   any_ranks, 256 << 10, "allreduce_tree"},
