@@ -65,7 +65,7 @@ void CudaContext::retry_while_unmapping(const std::function<void()>& attempt) co
   const auto start = std::chrono::steady_clock::now();
   while (registry()->has_released_regions() &&
          std::chrono::steady_clock::now() - start < local_.options.timeout) {
-    if (!capture_error(attempt).unpack()) return;
+    if (!capture_error(std::cref(attempt)).unpack()) return;
     local_.bootstrap.poll_peers();
     registry()->progress();
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
