@@ -3,7 +3,7 @@
 # These and all that they include are the public interface. Every other header is internal.
 set(public_headers
   compiler/compile.h compiler/verify/verdict.h compiler/verify/verified_schedule.h
-  dsl/chunk.h dsl/collective.h dsl/error.h dsl/op.h dsl/options.h dsl/program.h
+  dsl/api.h dsl/chunk.h dsl/collective.h dsl/error.h dsl/op.h dsl/options.h dsl/program.h
   dsl/tensor/layout.h dsl/tensor/mesh.h dsl/tensor/placement.h dsl/tensor/reshard.h
   dsl/tensor/sizes.h dsl/tensor/slice.h
   programs/params.h programs/prelude.h programs/registry.h programs/reshard/reshard.h

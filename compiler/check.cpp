@@ -17,7 +17,7 @@ namespace {
 
 void count_the_rest(std::vector<Diagnostic>& shown, std::int64_t faults, std::string_view noun) {
   if (const std::int64_t more = faults - std::ssize(shown); more > 0)
-    shown.back().notes.push_back({{}, "and " + counted(more, fmt::format("more {}", noun))});
+    shown.back().notes.push_back({{}, "and " + pluralize(more, fmt::format("more {}", noun))});
 }
 
 std::string in_phase(const ChunkGraph& graph, const Operation& op) {
@@ -26,7 +26,7 @@ std::string in_phase(const ChunkGraph& graph, const Operation& op) {
 }
 
 Diagnostic missing_link(const ChunkGraph& graph, const Topology& topology, const Operation& op) {
-  return {.place = place_of(op.where),
+  return {.place = to_file_location(op.where),
           .message = fmt::format("{} has no link from rank {} to rank {}{}", topology.name(),
                                  op.from.rank, op.to.rank, in_phase(graph, op)),
           .help = suggest_relay(topology, op.from.rank, op.to.rank)};
@@ -56,17 +56,17 @@ Diagnostic blame(const ChunkGraph& graph, Location chunk, Mismatch mismatch) {
   const Operation* writer = last_writer(graph, chunk);
   const Operation* culprit = mismatch.culprit ? &graph.operations[*mismatch.culprit] : nullptr;
   const Operation* blamed = culprit != nullptr ? culprit : writer;
-  Diagnostic diagnostic{.place = place_of(blamed != nullptr ? blamed->where : graph.where),
+  Diagnostic diagnostic{.place = to_file_location(blamed != nullptr ? blamed->where : graph.where),
                         .message = std::move(mismatch.message),
                         .help = std::move(mismatch.help)};
   if (culprit != nullptr)
     diagnostic.notes.push_back(
-        {place_of(culprit->where),
+        {to_file_location(culprit->where),
          fmt::format("into {}, {}{}", graph.describe(culprit->to, culprit->count), mismatch.deed,
                      in_phase(graph, *culprit))});
   if (writer != nullptr && writer != culprit)
     diagnostic.notes.push_back(
-        {place_of(writer->where),
+        {to_file_location(writer->where),
          fmt::format("a {} from {} writes it last{}", writer->reduces ? "reduction" : "send",
                      graph.describe(writer->from, writer->count), in_phase(graph, *writer))});
   return diagnostic;
@@ -92,10 +92,11 @@ std::vector<Diagnostic> check_results(const ChunkGraph& graph) {
 }  // namespace
 
 void check(const ChunkGraph& graph, const Topology& topology) {
-  require(graph.collective.ranks() == topology.ranks(),
-          fmt::format("the program is for {}, but {} has {}",
-                      counted(graph.collective.ranks(), "rank"), topology.name(), topology.ranks()),
-          graph.where);
+  require(
+      graph.collective.ranks() == topology.ranks(),
+      fmt::format("the program is for {}, but {} has {}",
+                  pluralize(graph.collective.ranks(), "rank"), topology.name(), topology.ranks()),
+      graph.where);
   std::vector<Diagnostic> diagnostics = check_links(graph, topology);
   std::ranges::move(check_results(graph), std::back_inserter(diagnostics));
   if (!diagnostics.empty()) throw ProgramError(std::move(diagnostics));

@@ -104,7 +104,7 @@ VerifiedSchedule verify_own(Schedule schedule, const Settings& settings) {
     for (const Finding& warning : verified.verdict().warnings)
       if (warning.kind == FindingKind::deadlock) blame_compiler({warning.diagnostic});
     return verified;
-  } catch (const Rejection& rejection) {
+  } catch (const VerificationError& rejection) {
     if (rejection.kind() == FindingKind::target) blame_size(rejection.diagnostics(), settings);
     blame_compiler(rejection.diagnostics());
   }
@@ -123,11 +123,12 @@ VerifiedSchedule compile(const Program& program, const Topology& topology,
   });
   Schedule schedule = run_passes(graph, settings, packing, observer);
   if (observer.begin) observer.begin("verify");
-  Shape shape = graph.collective.shape();
-  shape.chunks *= settings.instances;
-  if (const auto excess = find_disproportion(schedule, graph.collective.reshaped(shape)))
-    throw ProgramError(Diagnostic{
-        .place = place_of(graph.where), .message = *excess, .help = "use fewer, larger chunks"});
+  CollectiveConfig config = graph.collective.config();
+  config.chunks *= settings.instances;
+  if (const auto excess = find_disproportion(schedule, graph.collective.with_config(config)))
+    throw ProgramError(Diagnostic{.place = to_file_location(graph.where),
+                                  .message = *excess,
+                                  .help = "use fewer, larger chunks"});
   return verify_own(std::move(schedule), settings);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tutti/compiler/verify/verified_schedule.h>
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/options.h>
 #include <tutti/dsl/program.h>
 #include <tutti/topologies/topology.h>
@@ -23,7 +24,8 @@ struct CompileObserver {
 
 /// A schedule that computes the program's collective, has no race and cannot hang at any size.
 /// Throws a ProgramError where the program is wrong. The same arguments give the same schedule.
-VerifiedSchedule compile(const Program& program, const Topology& topology,
-                         const CompileOptions& options = {}, const CompileObserver& observer = {});
+TUTTI_API VerifiedSchedule compile(const Program& program, const Topology& topology,
+                                   const CompileOptions& options = {},
+                                   const CompileObserver& observer = {});
 
 }  // namespace tutti

@@ -18,18 +18,18 @@ T pick(std::optional<T> CompileOptions::* option, const CompileOptions& given,
 
 void require_collective(Target target, const Collective& collective) {
   if (target == Target::tutti) return;
-  const Pattern pattern = header_pattern(collective);
-  if (collective.boxes() != nullptr && pattern == Pattern::custom)
+  const CollectiveKind kind = header_kind(collective);
+  if (collective.boxes() != nullptr && kind == CollectiveKind::custom)
     throw ProgramError(fmt::format("this does not fit {}: a reshard loads there only where it is a "
                                    "standard collective on equal ranges, with no idle rank",
                                    name(target)),
                        "use --target tutti");
-  if (!rules_of(target).spelling(pattern).empty()) return;
+  if (!rules_of(target).spelling(kind).empty()) return;
   std::vector<std::string_view> others;
   for (const TargetRules& rules : target_rules)
-    if (!rules.spelling(pattern).empty()) others.push_back(name(rules.target));
+    if (!rules.spelling(kind).empty()) others.push_back(name(rules.target));
   throw ProgramError(
-      fmt::format("this does not fit {}: it has no {} collective", name(target), name(pattern)),
+      fmt::format("this does not fit {}: it has no {} collective", name(target), name(kind)),
       fmt::format("use --target {}", fmt::join(others, " or ")));
 }
 
@@ -56,7 +56,7 @@ Settings::Settings(const CompileOptions& options, const ChunkGraph& program)
         "give --max-bytes the largest size that it should run for");
   require_collective(target, program.collective);
 
-  if (rules().counts_one_part_of(program.collective.pattern())) {
+  if (rules().counts_one_part_of(program.collective.kind())) {
     const int ranks = program.collective.ranks();
     min_bytes = (min_bytes + ranks - 1) / ranks;
     if (max_bytes > 0) max_bytes = std::max<std::int64_t>(max_bytes / ranks, 1);

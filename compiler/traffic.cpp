@@ -1,5 +1,5 @@
+#include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/compiler/traffic.h>
-#include <tutti/compiler/verify/wiring.h>
 
 #include <algorithm>
 #include <map>
@@ -17,24 +17,24 @@ void add(std::int64_t& total, std::int64_t elements) {
 Traffic count_traffic(const VerifiedSchedule& schedule) {
   if (schedule.schedule().boxes() == nullptr)
     throw UsageError("only a reshard has a traffic of its own; that of others goes by the call");
-  const Wiring& wiring = schedule.wiring();
-  std::vector<std::int64_t> sent(wiring.gpus.size());
-  std::vector<std::map<int, std::int64_t>> scratch(wiring.gpus.size());  // by rank and chunk
+  const StepGraph& step_graph = schedule.step_graph();
+  std::vector<std::int64_t> sent(step_graph.gpus.size());
+  std::vector<std::map<int, std::int64_t>> scratch(step_graph.gpus.size());  // by rank and chunk
   Traffic traffic;
-  for (int node = 0; node < length(wiring.nodes); ++node) {
-    const Step& step = wiring.step(node);
-    const int rank = wiring.block_of(node).rank;
+  for (int node = 0; node < length(step_graph.nodes); ++node) {
+    const Step& step = step_graph.step(node);
+    const int rank = step_graph.block_of(node).rank;
     const std::int64_t load = schedule.loads()[node];
     if (receives(step.type)) add(traffic.received, load);
     if (sends(step.type)) add(sent[rank], load);
     if (writes_dst(step.type) && step.dst.buffer == BufferKind::scratch)
       scratch[rank][step.dst.offset] = std::max(scratch[rank][step.dst.offset], load);
   }
-  traffic.most_sent = std::ranges::max(sent);
+  traffic.max_sent = std::ranges::max(sent);
   for (const auto& chunks : scratch) {
     std::int64_t elements = 0;
     for (const auto& [chunk, largest] : chunks) add(elements, largest);
-    traffic.most_scratch = std::max(traffic.most_scratch, elements);
+    traffic.max_scratch = std::max(traffic.max_scratch, elements);
   }
   return traffic;
 }

@@ -8,9 +8,9 @@ namespace tutti {
 
 /// What a reshard costs, in elements, counted from its steps.
 struct Traffic {
-  std::int64_t received = 0;      ///< By all ranks together.
-  std::int64_t most_sent = 0;     ///< By one rank.
-  std::int64_t most_scratch = 0;  ///< On one rank, if each chunk were held whole.
+  std::int64_t received = 0;     ///< By all ranks together.
+  std::int64_t max_sent = 0;     ///< By one rank.
+  std::int64_t max_scratch = 0;  ///< On one rank, if each chunk were held whole.
 };
 
 /// Throws a UsageError unless the schedule is a reshard.

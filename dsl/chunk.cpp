@@ -10,14 +10,14 @@ namespace tutti {
 Buffer::Buffer(std::shared_ptr<Recorder> recorder, int id)
     : recorder_(std::move(recorder)), id_(id) {}
 
-Chunk Buffer::chunk(int rank, int index, Extent extent, Here where) const {
+Chunk Buffer::chunk(int rank, int index, Extent extent, SourceLocation where) const {
   recorder_->require_defined({rank, id_, index}, extent.count, where);
   return {*this, rank, index, extent.count, where};
 }
 
-int Buffer::size(int rank, Here where) const { return recorder_->size(rank, id_, where); }
+int Buffer::size(int rank, SourceLocation where) const { return recorder_->size(rank, id_, where); }
 
-Chunk::Chunk(Buffer buffer, int rank, int index, int count, Here where)
+Chunk::Chunk(Buffer buffer, int rank, int index, int count, SourceLocation where)
     : buffer_(std::move(buffer)),
       rank_(rank),
       index_(index),
@@ -25,11 +25,11 @@ Chunk::Chunk(Buffer buffer, int rank, int index, int count, Here where)
       moment_(buffer_.recorder_->now()),
       taken_(where) {}
 
-Chunk Chunk::send(const SendTo& destination, Here where) const {
+Chunk Chunk::send(const SendTo& destination, SourceLocation where) const {
   return push(destination, /*reduces=*/false, where);
 }
 
-Chunk Chunk::reduce(const ReduceInto& destination, Here where) const {
+Chunk Chunk::reduce(const ReduceInto& destination, SourceLocation where) const {
   return push({.to = destination.into,
                .buffer = destination.buffer,
                .index = destination.index.value_or(index_),
@@ -39,11 +39,11 @@ Chunk Chunk::reduce(const ReduceInto& destination, Here where) const {
               /*reduces=*/true, where);
 }
 
-std::vector<Chunk> Chunk::split(int pieces, Here where) const {
+std::vector<Chunk> Chunk::split(int pieces, SourceLocation where) const {
   require_fresh(where);
   if (pieces < 1 || count_ % pieces != 0)
     throw ProgramError(Diagnostic{
-        .place = place_of(where),
+        .place = to_file_location(where),
         .message =
             fmt::format("a count of {} does not split into {} equal pieces", count_, pieces)});
   const int each = count_ / pieces;
@@ -54,7 +54,7 @@ std::vector<Chunk> Chunk::split(int pieces, Here where) const {
   return result;
 }
 
-Chunk Chunk::join(const Chunk& neighbour, Here where) const {
+Chunk Chunk::join(const Chunk& neighbour, SourceLocation where) const {
   const Recorder& recorder = *buffer_.recorder_;
   require(neighbour.buffer_.recorder_ == buffer_.recorder_,
           "the neighbour belongs to another program", where);
@@ -66,7 +66,7 @@ Chunk Chunk::join(const Chunk& neighbour, Here where) const {
   const bool follows = theirs == mine + count_;
   if (!follows && mine != theirs + neighbour.count_)
     throw ProgramError(Diagnostic{
-        .place = place_of(where),
+        .place = to_file_location(where),
         .message =
             fmt::format("{} and {} are not neighbours", recorder.graph().describe(mine, count_),
                         recorder.graph().describe(theirs, neighbour.count_)),
@@ -74,7 +74,7 @@ Chunk Chunk::join(const Chunk& neighbour, Here where) const {
   return {buffer_, rank_, follows ? index_ : neighbour.index_, count_ + neighbour.count_, where};
 }
 
-Chunk Chunk::push(const SendTo& destination, bool reduces, Here where) const {
+Chunk Chunk::push(const SendTo& destination, bool reduces, SourceLocation where) const {
   const Buffer& buffer = destination.buffer ? *destination.buffer : buffer_;
   require(buffer.recorder_ == buffer_.recorder_, "the buffer belongs to another program", where);
   require_fresh(where);
@@ -97,7 +97,7 @@ Chunk Chunk::push(const SendTo& destination, bool reduces, Here where) const {
   return {buffer, destination.to, index, count_, where};
 }
 
-void Chunk::require_fresh(Here where) const {
+void Chunk::require_fresh(SourceLocation where) const {
   buffer_.recorder_->require_fresh({rank_, buffer_.id_, index_}, count_, moment_, taken_, where);
 }
 

@@ -2,6 +2,7 @@
 // ProgramError that blames the caller's line.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/error.h>
 
 #include <memory>
@@ -19,13 +20,14 @@ struct Extent {
 };
 
 /// The input, the output or a named scratch buffer, on all ranks.
-class Buffer {
+class TUTTI_API Buffer {
  public:
   /// What `rank` now holds in `count` chunks from `index` on.
-  Chunk chunk(int rank, int index, Extent extent = {}, Here where = Here::current()) const;
+  Chunk chunk(int rank, int index, Extent extent = {},
+              SourceLocation where = SourceLocation::current()) const;
 
   /// In chunks. Scratch ends after the last chunk that has been written.
-  int size(int rank, Here where = Here::current()) const;
+  int size(int rank, SourceLocation where = SourceLocation::current()) const;
 
  private:
   friend class Chunk;
@@ -62,19 +64,20 @@ struct ReduceInto {
 
 /// Neighbouring chunks on one rank, as they were when the reference was taken. Once any of them is
 /// overwritten the reference is stale, and using it is an error.
-class Chunk {
+class TUTTI_API Chunk {
  public:
   /// Overwrites the destination, and returns its new contents. To the same rank it is a copy.
-  Chunk send(const SendTo& destination, Here where = Here::current()) const;
+  Chunk send(const SendTo& destination, SourceLocation where = SourceLocation::current()) const;
 
   /// Combines with what the destination holds, and returns its new contents.
-  Chunk reduce(const ReduceInto& destination, Here where = Here::current()) const;
+  Chunk reduce(const ReduceInto& destination,
+               SourceLocation where = SourceLocation::current()) const;
 
   /// `pieces` equal references, in order.
-  std::vector<Chunk> split(int pieces, Here where = Here::current()) const;
+  std::vector<Chunk> split(int pieces, SourceLocation where = SourceLocation::current()) const;
 
   /// One reference to these chunks and those of `neighbour`, on either side.
-  Chunk join(const Chunk& neighbour, Here where = Here::current()) const;
+  Chunk join(const Chunk& neighbour, SourceLocation where = SourceLocation::current()) const;
 
   int rank() const { return rank_; }
   const Buffer& buffer() const { return buffer_; }
@@ -83,17 +86,17 @@ class Chunk {
 
  private:
   friend class Buffer;
-  Chunk(Buffer buffer, int rank, int index, int count, Here where);
+  Chunk(Buffer buffer, int rank, int index, int count, SourceLocation where);
 
-  Chunk push(const SendTo& destination, bool reduces, Here where) const;
-  void require_fresh(Here where) const;
+  Chunk push(const SendTo& destination, bool reduces, SourceLocation where) const;
+  void require_fresh(SourceLocation where) const;
 
   Buffer buffer_;
   int rank_;
   int index_;
   int count_;
   int moment_;  // how many operations had been recorded
-  Here taken_;
+  SourceLocation taken_;
 };
 
 }  // namespace tutti

@@ -26,7 +26,7 @@ Operation Operation::piece(int first, int chunks) const {
   return result;
 }
 
-ChunkGraph::ChunkGraph(Collective specification, Here origin)
+ChunkGraph::ChunkGraph(Collective specification, SourceLocation origin)
     : collective(std::move(specification)), where(origin), buffers{{"input", {}}, {"output", {}}} {
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (const int buffer : {input_buffer, output_buffer}) {

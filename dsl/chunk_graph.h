@@ -51,7 +51,7 @@ struct Operation {
   std::optional<int> recv_block{};
   int instance = 0;
   int phase = 0;
-  Here where{};
+  SourceLocation where{};
 
   bool is_local() const { return from.rank == to.rank; }
   bool is_copy() const { return is_local() && !reduces; }
@@ -66,10 +66,10 @@ struct BufferSizes {
 };
 
 struct ChunkGraph {
-  ChunkGraph(Collective specification, Here origin);
+  ChunkGraph(Collective specification, SourceLocation origin);
 
   Collective collective;
-  Here where;  ///< Where the program was begun.
+  SourceLocation where;  ///< Where the program was begun.
   CompileOptions defaults;
   int instances = 1;
   std::vector<BufferSizes> buffers;
@@ -112,7 +112,7 @@ class PerChunk {
 /// Calls `visit` with the location of each output chunk that the operations must produce.
 template <class Visit>
 void for_each_result(const Collective& collective, Visit visit) {
-  const int chunks = collective.shape().chunks;
+  const int chunks = collective.config().chunks;
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (int part = 0; part < collective.parts(rank).output; ++part)
       if (const auto sources = collective.part_sources(rank, part); sources && !sources->empty())

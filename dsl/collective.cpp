@@ -11,96 +11,99 @@
 namespace tutti {
 namespace {
 
-int checked_ranks(const Shape& shape, Here where) {
-  require(shape.ranks >= 1 && shape.ranks <= limits::ranks,
-          fmt::format("a collective has 1 to {} ranks, not {}", limits::ranks, shape.ranks), where);
-  return shape.ranks;
+int checked_ranks(const CollectiveConfig& config, SourceLocation where) {
+  require(config.ranks >= 1 && config.ranks <= limits::ranks,
+          fmt::format("a collective has 1 to {} ranks, not {}", limits::ranks, config.ranks),
+          where);
+  return config.ranks;
 }
 
 }  // namespace
 
-std::optional<Pattern> find_pattern(std::string_view text) {
-  if (same_name(text, "reduce_scatter")) return Pattern::reducescatter;
-  const std::optional<int> found = find_name(pattern_names, text);
-  return found ? std::optional(static_cast<Pattern>(*found)) : std::nullopt;
+std::optional<CollectiveKind> parse_collective_kind(std::string_view text) {
+  if (same_name(text, "reduce_scatter")) return CollectiveKind::reducescatter;
+  const std::optional<int> found = find_name(collective_kind_names, text);
+  return found ? std::optional(static_cast<CollectiveKind>(*found)) : std::nullopt;
 }
 
-Parts standard_parts(Pattern pattern, int ranks) {
-  switch (pattern) {
-    case Pattern::allgather:
-    case Pattern::gather:
+Parts standard_parts(CollectiveKind kind, int ranks) {
+  switch (kind) {
+    case CollectiveKind::allgather:
+    case CollectiveKind::gather:
       return {.input = 1, .output = ranks};
-    case Pattern::reducescatter:
-    case Pattern::scatter:
+    case CollectiveKind::reducescatter:
+    case CollectiveKind::scatter:
       return {.input = ranks, .output = 1};
-    case Pattern::alltoall:
+    case CollectiveKind::alltoall:
       return {.input = ranks, .output = ranks};
     default:
       return {};
   }
 }
 
-Collective::Collective(Pattern pattern, const Shape& shape, Here where)
-    : name_(tutti::name(pattern)),
-      pattern_(pattern),
-      shape_(shape),
-      parts_(checked_ranks(shape, where), standard_parts(pattern, shape.ranks)) {
-  settle_sizes(where);
+Collective::Collective(CollectiveKind kind, const CollectiveConfig& config, SourceLocation where)
+    : name_(tutti::name(kind)),
+      kind_(kind),
+      config_(config),
+      parts_(checked_ranks(config, where), standard_parts(kind, config.ranks)) {
+  resolve_sizes(where);
 }
 
-Collective::Collective(std::string name, const Shape& shape, Parts parts, Here where)
-    : Collective(std::move(name), shape, std::vector(checked_ranks(shape, where), parts), where) {}
+Collective::Collective(std::string name, const CollectiveConfig& config, Parts parts,
+                       SourceLocation where)
+    : Collective(std::move(name), config, std::vector(checked_ranks(config, where), parts), where) {
+}
 
-Collective::Collective(std::string name, const Shape& shape, std::vector<Parts> parts_by_rank,
-                       Here where)
+Collective::Collective(std::string name, const CollectiveConfig& config,
+                       std::vector<Parts> parts_by_rank, SourceLocation where)
     : name_(std::move(name)),
-      pattern_(Pattern::custom),
-      shape_(shape),
+      kind_(CollectiveKind::custom),
+      config_(config),
       parts_(std::move(parts_by_rank)) {
-  require(std::ssize(parts_) == checked_ranks(shape, where),
-          fmt::format("there are sizes for {}, but {}", counted(std::ssize(parts_), "rank"),
-                      counted(shape.ranks, "rank")),
+  require(std::ssize(parts_) == checked_ranks(config, where),
+          fmt::format("there are sizes for {}, but {}", pluralize(std::ssize(parts_), "rank"),
+                      pluralize(config.ranks, "rank")),
           where);
-  settle_sizes(where);
+  resolve_sizes(where);
 }
 
-Collective::Collective(std::shared_ptr<const BoxTable> table, int chunks, Here where)
+Collective::Collective(std::shared_ptr<const BoxTable> table, int chunks, SourceLocation where)
     : name_("reshard"),
-      pattern_(Pattern::custom),
-      shape_{.ranks = length(table->ranks), .chunks = chunks},
+      kind_(CollectiveKind::custom),
+      config_{.ranks = length(table->ranks), .chunks = chunks},
       boxes_(std::move(table)) {
-  parts_.reserve(checked_ranks(shape_, where));
+  parts_.reserve(checked_ranks(config_, where));
   for (const BoxTable::Rank& rank : boxes_->ranks)
     parts_.push_back({.input = length(rank.inputs), .output = length(rank.outputs)});
-  settle_sizes(where);
+  resolve_sizes(where);
 }
 
-void Collective::settle_sizes(Here where) {
-  require(shape_.chunks >= 1, fmt::format("a part has at least 1 chunk, not {}", shape_.chunks),
+void Collective::resolve_sizes(SourceLocation where) {
+  require(config_.chunks >= 1, fmt::format("a part has at least 1 chunk, not {}", config_.chunks),
           where);
-  require(shape_.root >= 0 && shape_.root < ranks(),
-          fmt::format("root {} is not one of the ranks 0 to {}", shape_.root, ranks() - 1), where);
-  most_parts_ = {.input = 0, .output = 0};
+  require(config_.root >= 0 && config_.root < ranks(),
+          fmt::format("root {} is not one of the ranks 0 to {}", config_.root, ranks() - 1), where);
+  max_parts_ = {.input = 0, .output = 0};
   for (const Parts& parts : parts_) {
     require(parts.input >= 0 && parts.output >= 0, "a buffer cannot have a negative size", where);
-    most_parts_.input = std::max(most_parts_.input, parts.input);
-    most_parts_.output = std::max(most_parts_.output, parts.output);
+    max_parts_.input = std::max(max_parts_.input, parts.input);
+    max_parts_.output = std::max(max_parts_.output, parts.output);
   }
   const std::int64_t largest =
-      std::int64_t{std::max(most_parts_.input, most_parts_.output)} * shape_.chunks;
+      std::int64_t{std::max(max_parts_.input, max_parts_.output)} * config_.chunks;
   require(largest > 0 || boxes_ != nullptr, "the collective has no chunks", where);
-  require(!shape_.in_place || boxes_ == nullptr, "a reshard cannot run in place", where);
+  require(!config_.in_place || boxes_ == nullptr, "a reshard cannot run in place", where);
   require(largest <= limits::chunks / ranks(),
           fmt::format("{} of {} each are past the limit of {} chunks in all",
-                      counted(ranks(), "rank"), counted(largest, "chunk"), limits::chunks),
+                      pluralize(ranks(), "rank"), pluralize(largest, "chunk"), limits::chunks),
           where);
 }
 
-void Collective::expect(int rank, int part, Sources sources, Here where) {
+void Collective::expect(int rank, int part, Sources sources, SourceLocation where) {
   const auto fail = [&](std::string message) {
-    throw ProgramError(Diagnostic{.place = place_of(where), .message = std::move(message)});
+    throw ProgramError(Diagnostic{.place = to_file_location(where), .message = std::move(message)});
   };
-  if (pattern_ != Pattern::custom) fail(fmt::format("the outputs of {} are fixed", name_));
+  if (kind_ != CollectiveKind::custom) fail(fmt::format("the outputs of {} are fixed", name_));
   if (rank < 0 || rank >= ranks() || part < 0 || part >= parts_[rank].output)
     fail(fmt::format("rank {} has no output part {}", rank, part));
   for (const Source& source : sources) {
@@ -114,54 +117,54 @@ void Collective::expect(int rank, int part, Sources sources, Here where) {
     fail(fmt::format("output part {} of rank {} is specified twice", part, rank));
 }
 
-Collective Collective::reshaped(const Shape& shape) const {
-  require(shape.ranks == ranks(), "a collective cannot be reshaped to other ranks");
+Collective Collective::with_config(const CollectiveConfig& config) const {
+  require(config.ranks == ranks(), "a collective cannot be reshaped to other ranks");
   Collective result = *this;
-  result.shape_ = shape;
-  result.settle_sizes(Here());
+  result.config_ = config;
+  result.resolve_sizes(SourceLocation());
   return result;
 }
 
 int Collective::input_offset(int rank) const {
-  const bool gathers = pattern_ == Pattern::allgather || pattern_ == Pattern::gather;
-  return in_place() && gathers ? rank * shape_.chunks : 0;
+  const bool gathers = kind_ == CollectiveKind::allgather || kind_ == CollectiveKind::gather;
+  return in_place() && gathers ? rank * config_.chunks : 0;
 }
 
 int Collective::output_offset(int rank) const {
-  const bool scatters = pattern_ == Pattern::reducescatter || pattern_ == Pattern::scatter;
-  return in_place() && scatters ? rank * shape_.chunks : 0;
+  const bool scatters = kind_ == CollectiveKind::reducescatter || kind_ == CollectiveKind::scatter;
+  return in_place() && scatters ? rank * config_.chunks : 0;
 }
 
-bool Collective::gives_input(int rank) const {
-  if (spreads_from_root(pattern_)) return rank == shape_.root;
+bool Collective::has_input(int rank) const {
+  if (spreads_from_root(kind_)) return rank == config_.root;
   return parts_[rank].input > 0;
 }
 
-bool Collective::asks_output(int rank) const {
-  if (collects_at_root(pattern_)) return rank == shape_.root;
-  if (pattern_ != Pattern::custom) return true;
+bool Collective::has_output(int rank) const {
+  if (collects_at_root(kind_)) return rank == config_.root;
+  if (kind_ != CollectiveKind::custom) return true;
   const auto first = expected_.lower_bound({rank, 0});
   return first != expected_.end() && first->first.first == rank;
 }
 
 std::optional<Sources> Collective::part_sources(int rank, int part) const {
-  if (!asks_output(rank)) return std::nullopt;
-  switch (pattern_) {
-    case Pattern::allreduce:
-    case Pattern::reduce:
+  if (!has_output(rank)) return std::nullopt;
+  switch (kind_) {
+    case CollectiveKind::allreduce:
+    case CollectiveKind::reduce:
       return Sources{{.rank = 0, .index = 0, .ranks = ranks()}};
-    case Pattern::broadcast:
-      return Sources{{.rank = shape_.root, .index = 0}};
-    case Pattern::allgather:
-    case Pattern::gather:
+    case CollectiveKind::broadcast:
+      return Sources{{.rank = config_.root, .index = 0}};
+    case CollectiveKind::allgather:
+    case CollectiveKind::gather:
       return Sources{{.rank = part, .index = 0}};
-    case Pattern::reducescatter:
+    case CollectiveKind::reducescatter:
       return Sources{{.rank = 0, .index = rank, .ranks = ranks()}};
-    case Pattern::alltoall:
+    case CollectiveKind::alltoall:
       return Sources{{.rank = part, .index = rank}};
-    case Pattern::scatter:
-      return Sources{{.rank = shape_.root, .index = rank}};
-    case Pattern::custom:
+    case CollectiveKind::scatter:
+      return Sources{{.rank = config_.root, .index = rank}};
+    case CollectiveKind::custom:
       break;
   }
   const auto found = expected_.find({rank, part});
@@ -169,31 +172,45 @@ std::optional<Sources> Collective::part_sources(int rank, int part) const {
 }
 
 std::optional<Sources> Collective::sources(int rank, int index) const {
-  std::optional<Sources> sources = part_sources(rank, index / shape_.chunks);
+  std::optional<Sources> sources = part_sources(rank, index / config_.chunks);
   if (sources)
     for (Source& source : *sources)
-      source.index = source.index * shape_.chunks + index % shape_.chunks;
+      source.index = source.index * config_.chunks + index % config_.chunks;
   return sources;
 }
 
 std::string to_string(const Collective& collective) {
   if (const BoxTable* table = collective.boxes())
     return "a reshard of " + to_string(table->reshard);
-  const Pattern pattern = collective.pattern();
-  if (!has_root(pattern)) return collective.name();
-  return fmt::format("{} {} rank {}", collective.name(), spreads_from_root(pattern) ? "from" : "to",
-                     collective.shape().root);
+  const CollectiveKind kind = collective.kind();
+  if (!has_root(kind)) return collective.name();
+  return fmt::format("{} {} rank {}", collective.name(), spreads_from_root(kind) ? "from" : "to",
+                     collective.config().root);
 }
 
-Collective allreduce(const Shape& shape, Here where) { return {Pattern::allreduce, shape, where}; }
-Collective broadcast(const Shape& shape, Here where) { return {Pattern::broadcast, shape, where}; }
-Collective reduce(const Shape& shape, Here where) { return {Pattern::reduce, shape, where}; }
-Collective allgather(const Shape& shape, Here where) { return {Pattern::allgather, shape, where}; }
-Collective reducescatter(const Shape& shape, Here where) {
-  return {Pattern::reducescatter, shape, where};
+Collective allreduce(const CollectiveConfig& config, SourceLocation where) {
+  return {CollectiveKind::allreduce, config, where};
 }
-Collective alltoall(const Shape& shape, Here where) { return {Pattern::alltoall, shape, where}; }
-Collective gather(const Shape& shape, Here where) { return {Pattern::gather, shape, where}; }
-Collective scatter(const Shape& shape, Here where) { return {Pattern::scatter, shape, where}; }
+Collective broadcast(const CollectiveConfig& config, SourceLocation where) {
+  return {CollectiveKind::broadcast, config, where};
+}
+Collective reduce(const CollectiveConfig& config, SourceLocation where) {
+  return {CollectiveKind::reduce, config, where};
+}
+Collective allgather(const CollectiveConfig& config, SourceLocation where) {
+  return {CollectiveKind::allgather, config, where};
+}
+Collective reducescatter(const CollectiveConfig& config, SourceLocation where) {
+  return {CollectiveKind::reducescatter, config, where};
+}
+Collective alltoall(const CollectiveConfig& config, SourceLocation where) {
+  return {CollectiveKind::alltoall, config, where};
+}
+Collective gather(const CollectiveConfig& config, SourceLocation where) {
+  return {CollectiveKind::gather, config, where};
+}
+Collective scatter(const CollectiveConfig& config, SourceLocation where) {
+  return {CollectiveKind::scatter, config, where};
+}
 
 }  // namespace tutti

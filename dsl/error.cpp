@@ -7,7 +7,7 @@
 namespace tutti {
 namespace {
 
-std::string prefix(const Place& place) {
+std::string prefix(const FileLocation& place) {
   if (place.file.empty()) return place.line > 0 ? fmt::format("line {}: ", place.line) : "";
   return place.line > 0 ? fmt::format("{}:{}: ", place.file, place.line) : place.file + ": ";
 }
@@ -21,7 +21,9 @@ std::string print_all(const std::vector<Diagnostic>& diagnostics) {
 
 }  // namespace
 
-Place place_of(Here where) { return Place(where.file_name(), static_cast<int>(where.line())); }
+FileLocation to_file_location(SourceLocation where) {
+  return FileLocation(where.file_name(), static_cast<int>(where.line()));
+}
 
 std::string to_string(const Diagnostic& diagnostic) {
   std::string text =
@@ -42,9 +44,10 @@ Error::Error(const Diagnostic& diagnostic) : Error(std::vector{diagnostic}) {}
 Error::Error(std::string message, std::string help)
     : Error(Diagnostic{.message = std::move(message), .help = std::move(help)}) {}
 
-void require(bool condition, std::string_view message, Here where) {
+void require(bool condition, std::string_view message, SourceLocation where) {
   if (!condition)
-    throw ProgramError(Diagnostic{.place = place_of(where), .message = std::string(message)});
+    throw ProgramError(
+        Diagnostic{.place = to_file_location(where), .message = std::string(message)});
 }
 
 }  // namespace tutti

@@ -8,7 +8,7 @@ Evaluation evaluate(const ChunkGraph& graph, std::size_t operations) {
   auto& [values, held] = result;
 
   for (int rank = 0; rank < collective.ranks(); ++rank)
-    if (collective.gives_input(rank))
+    if (collective.has_input(rank))
       for (int index = 0; index < collective.input_chunks(rank); ++index)
         held[resolve_alias(collective, {rank, input_buffer, index})] = values.input(rank, index);
 

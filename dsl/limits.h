@@ -30,8 +30,8 @@ inline constexpr int switches = 2 * ranks;
 inline constexpr int links = 1 << 20;
 inline constexpr std::int64_t topology_bytes = 64 << 20;
 /// Of a link, in GB/s.
-inline constexpr double least_bandwidth = 0.001;
-inline constexpr double most_bandwidth = 1e6;
+inline constexpr double min_bandwidth = 0.001;
+inline constexpr double max_bandwidth = 1e6;
 /// A tensor's elements, and its dimensions; likewise a mesh's dimensions.
 inline constexpr std::int64_t elements = std::int64_t{1} << 60;
 inline constexpr int dimensions = 64;

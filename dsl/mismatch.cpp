@@ -41,7 +41,7 @@ WrongChunks find_wrong_chunks(const Collective& collective, const Values& values
 
   WrongChunks wrong;
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    if (!collective.asks_output(rank)) continue;
+    if (!collective.has_output(rank)) continue;
     for (int index = 0; index < collective.output_chunks(rank); ++index) {
       // The runtime fills in the identity, whatever the steps left there.
       const auto sources = collective.sources(rank, index);

@@ -5,7 +5,7 @@
 
 namespace tutti {
 
-Program::Program(Collective collective, Here where)
+Program::Program(Collective collective, SourceLocation where)
     : recorder_(std::make_shared<Recorder>(std::move(collective), where)) {}
 
 const Collective& Program::collective() const { return graph().collective; }
@@ -14,7 +14,7 @@ Buffer Program::input() const { return {recorder_, input_buffer}; }
 
 Buffer Program::output() const { return {recorder_, output_buffer}; }
 
-Buffer Program::scratch(std::string_view name, Here where) {
+Buffer Program::scratch(std::string_view name, SourceLocation where) {
   return {recorder_, recorder_->scratch(name, where)};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/chunk.h>
 #include <tutti/dsl/collective.h>
 #include <tutti/dsl/options.h>
@@ -14,9 +15,9 @@ struct ChunkGraph;
 
 /// An algorithm for a collective. It means what its sends and reductions would do one after
 /// another; the compiler finds which of them can run at the same time.
-class Program {
+class TUTTI_API Program {
  public:
-  explicit Program(Collective collective, Here where = Here::current());
+  explicit Program(Collective collective, SourceLocation where = SourceLocation::current());
   Program(Program&&) = default;
   Program& operator=(Program&&) = default;
 
@@ -27,7 +28,7 @@ class Program {
   Buffer output() const;
 
   /// The scratch buffer of that name. It starts empty, and grows as it is written.
-  Buffer scratch(std::string_view name, Here where = Here::current());
+  Buffer scratch(std::string_view name, SourceLocation where = SourceLocation::current());
 
   /// Labels what follows, in errors and dumps. It is no barrier.
   void phase(std::string label);

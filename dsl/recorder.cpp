@@ -11,9 +11,9 @@
 namespace tutti {
 namespace {
 
-[[noreturn]] void fail(Here where, std::string message, std::string help = {}) {
-  throw ProgramError(
-      Diagnostic{.place = place_of(where), .message = std::move(message), .help = std::move(help)});
+[[noreturn]] void fail(SourceLocation where, std::string message, std::string help = {}) {
+  throw ProgramError(Diagnostic{
+      .place = to_file_location(where), .message = std::move(message), .help = std::move(help)});
 }
 
 void require_sound_hints(const Operation& op) {
@@ -31,21 +31,22 @@ void require_sound_hints(const Operation& op) {
 
 }  // namespace
 
-Recorder::Recorder(Collective collective, Here where) : graph_(std::move(collective), where) {
+Recorder::Recorder(Collective collective, SourceLocation where)
+    : graph_(std::move(collective), where) {
   for (const BufferSizes& buffer : graph_.buffers) {
     auto& by_rank = writers_.emplace_back();
     for (const int chunks : buffer.chunks) by_rank.emplace_back(chunks, nobody);
   }
   const Collective& spec = graph_.collective;
   for (int rank = 0; rank < spec.ranks(); ++rank)
-    if (spec.gives_input(rank)) {
+    if (spec.has_input(rank)) {
       const Location start = resolve_alias(spec, {rank, input_buffer, 0});
       std::fill_n(writers_[start.buffer][rank].begin() + start.index, spec.input_chunks(rank),
                   the_caller);
     }
 }
 
-int Recorder::scratch(std::string_view name, Here where) {
+int Recorder::scratch(std::string_view name, SourceLocation where) {
   auto& buffers = graph_.buffers;
   const int id =
       static_cast<int>(std::ranges::find(buffers, name, &BufferSizes::name) - buffers.begin());
@@ -58,7 +59,7 @@ int Recorder::scratch(std::string_view name, Here where) {
   return id;
 }
 
-int Recorder::size(int rank, int buffer, Here where) const {
+int Recorder::size(int rank, int buffer, SourceLocation where) const {
   const Collective& spec = graph_.collective;
   if (rank < 0 || rank >= spec.ranks())
     fail(where, fmt::format("there is no rank {}; the ranks are 0 to {}", rank, spec.ranks() - 1));
@@ -72,17 +73,17 @@ int Recorder::writer(Location resolved) const {
   return resolved.index < std::ssize(writers) ? writers[resolved.index] : nobody;
 }
 
-void Recorder::require_in_bounds(Location start, int count, Here where) const {
+void Recorder::require_in_bounds(Location start, int count, SourceLocation where) const {
   const int chunks = size(start.rank, start.buffer, where);
   if (count < 1) fail(where, fmt::format("a count is at least 1, not {}", count));
   const bool grows = start.buffer >= first_scratch_buffer;
   if (start.index >= 0 && count <= (grows ? limits::chunks : chunks) - start.index) return;
   fail(where, fmt::format("{} is outside the buffer, which {}", graph_.describe(start, count),
                           grows ? fmt::format("may have up to {} chunks", limits::chunks)
-                                : "has " + counted(chunks, "chunk")));
+                                : "has " + pluralize(chunks, "chunk")));
 }
 
-void Recorder::require_defined(Location start, int count, Here where) const {
+void Recorder::require_defined(Location start, int count, SourceLocation where) const {
   require_in_bounds(start, count, where);
   const Location resolved = resolve_alias(graph_.collective, start);
   for (int i = 0; i < count; ++i)
@@ -96,13 +97,15 @@ void Recorder::require_defined(Location start, int count, Here where) const {
            "send a chunk there first");
 }
 
-void Recorder::require_fresh(Location start, int count, int moment, Here taken, Here where) const {
+void Recorder::require_fresh(Location start, int count, int moment, SourceLocation taken,
+                             SourceLocation where) const {
   const Location resolved = resolve_alias(graph_.collective, start);
   for (int i = 0; i < count; ++i)
     if (writer(resolved + i) >= moment) fail_stale(start, count, moment, taken, where);
 }
 
-void Recorder::fail_stale(Location start, int count, int moment, Here taken, Here where) const {
+void Recorder::fail_stale(Location start, int count, int moment, SourceLocation taken,
+                          SourceLocation where) const {
   const Location resolved = resolve_alias(graph_.collective, start);
   const auto overwrites = [&](const Operation& op) {
     return op.to.rank == resolved.rank && op.to.buffer == resolved.buffer &&
@@ -115,12 +118,12 @@ void Recorder::fail_stale(Location start, int count, int moment, Here taken, Her
   const Evaluation then = evaluate(graph_, moment);
 
   throw ProgramError(Diagnostic{
-      .place = place_of(where),
+      .place = to_file_location(where),
       .message = fmt::format("this reference to {} is stale", graph_.describe(start, count)),
-      .notes = {{place_of(taken),
+      .notes = {{to_file_location(taken),
                  fmt::format("it was taken here, when {} held {}", count == 1 ? "it" : chunk,
                              describe_sum(then.values.flatten(then.held[resolved + lost])))},
-                {place_of(culprit.where),
+                {to_file_location(culprit.where),
                  fmt::format("a {} from rank {} then overwrote {}",
                              culprit.reduces ? "reduction" : "send", culprit.from.rank, chunk)}},
       .help =
@@ -128,7 +131,7 @@ void Recorder::fail_stale(Location start, int count, int moment, Here taken, Her
                       culprit.where.line())});
 }
 
-void Recorder::grow_scratch(Location start, int count, Here where) {
+void Recorder::grow_scratch(Location start, int count, SourceLocation where) {
   int& chunks = graph_.buffers[start.buffer].chunks[start.rank];
   const int more = start.index + count - chunks;
   if (more <= 0) return;

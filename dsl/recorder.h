@@ -13,7 +13,7 @@ namespace tutti {
 /// Takes locations as the user names them, and records them with their aliases resolved.
 class Recorder {
  public:
-  Recorder(Collective collective, Here where);
+  Recorder(Collective collective, SourceLocation where);
 
   ChunkGraph& graph() { return graph_; }
   const ChunkGraph& graph() const { return graph_; }
@@ -21,11 +21,12 @@ class Recorder {
   /// The number of the next operation.
   int now() const { return static_cast<int>(graph_.operations.size()); }
 
-  int scratch(std::string_view name, Here where);
-  int size(int rank, int buffer, Here where) const;
+  int scratch(std::string_view name, SourceLocation where);
+  int size(int rank, int buffer, SourceLocation where) const;
 
-  void require_defined(Location start, int count, Here where) const;
-  void require_fresh(Location start, int count, int moment, Here taken, Here where) const;
+  void require_defined(Location start, int count, SourceLocation where) const;
+  void require_fresh(Location start, int count, int moment, SourceLocation taken,
+                     SourceLocation where) const;
 
   void record(Operation op);
 
@@ -35,9 +36,10 @@ class Recorder {
   static constexpr int the_caller = -1;
 
   int writer(Location resolved) const;
-  void require_in_bounds(Location start, int count, Here where) const;
-  void grow_scratch(Location start, int count, Here where);
-  [[noreturn]] void fail_stale(Location start, int count, int moment, Here taken, Here where) const;
+  void require_in_bounds(Location start, int count, SourceLocation where) const;
+  void grow_scratch(Location start, int count, SourceLocation where);
+  [[noreturn]] void fail_stale(Location start, int count, int moment, SourceLocation taken,
+                               SourceLocation where) const;
 
   ChunkGraph graph_;
   std::vector<std::vector<std::vector<int>>> writers_;  // by buffer, rank and index

@@ -39,14 +39,14 @@ Contributions expand(const Sources& sources) {
 }
 
 std::string to_string(std::span<const Contribution> contributions) {
-  constexpr int most_runs = 8;
+  constexpr int max_runs = 8;
   const auto size = std::ssize(contributions);
   const auto same_index = [&](std::ptrdiff_t a, std::ptrdiff_t b) {
     return b >= 0 && b < size && contributions[a].index == contributions[b].index;
   };
   std::string text;
   for (std::ptrdiff_t first = 0, runs = 0; first < size; ++runs) {
-    if (runs == most_runs) return text + fmt::format(" and {} more", size - first);
+    if (runs == max_runs) return text + fmt::format(" and {} more", size - first);
     std::ptrdiff_t last = first;
     while (same_index(last, last + 1) &&
            contributions[last + 1].rank == contributions[last].rank + 1)
@@ -70,9 +70,9 @@ std::string describe_sum(std::span<const Contribution> contributions) {
 
 Values::Values(const Collective& collective)
     : ranks_(collective.ranks()),
-      inputs_(ranks_ * collective.most_parts().input * collective.shape().chunks) {
+      inputs_(ranks_ * collective.max_parts().input * collective.config().chunks) {
   for (int rank = 0; rank < ranks_; ++rank)
-    rank_hashes_.push_back(rank_hashes_.back() + scramble(~rank));
+    rank_hashes_.push_back(rank_hashes_.back() + mix64(~rank));
 }
 
 Value Values::reduce(Value a, Value b, int origin) {
@@ -81,7 +81,7 @@ Value Values::reduce(Value a, Value b, int origin) {
                          .b = b,
                          .origin = origin,
                          .content_hash = content_hash(a) + content_hash(b),
-                         .order_hash = scramble(order_hash(a) + order_hash(b))});
+                         .order_hash = mix64(order_hash(a) + order_hash(b))});
   return Value{inputs_ + static_cast<int>(reductions_.size()) - 1};
 }
 
@@ -110,7 +110,7 @@ Contributions Values::flatten(Value value) const {
 
 std::uint64_t Values::hash_of(const Source& source) const {
   return (rank_hashes_[source.rank + source.ranks] - rank_hashes_[source.rank]) *
-         (scramble(source.index) | 1);
+         (mix64(source.index) | 1);
 }
 
 std::uint64_t Values::content_hash(Value value) const {

@@ -1,6 +1,8 @@
 // A program's parameters: declared beside it, and set as NAME=VALUE on the command line.
 #pragma once
 
+#include <tutti/dsl/api.h>
+
 #include <string>
 #include <string_view>
 #include <variant>
@@ -15,13 +17,13 @@ struct Parameter {
 };
 
 /// `in_place`, with its default.
-Parameter in_place_parameter(bool by_default);
+TUTTI_API Parameter in_place_parameter(bool by_default);
 
 /// `root`, which defaults to 0.
-Parameter root_parameter();
+TUTTI_API Parameter root_parameter();
 
 /// Every declared parameter, with the value that it was given or else its default.
-class Params {
+class TUTTI_API Params {
  public:
   /// Throws a UsageError for a setting that is unknown, repeated or of the wrong type.
   explicit Params(std::vector<Parameter> declared = {},

@@ -1,6 +1,7 @@
 // The programs that the command knows by name. Each registers itself, with TUTTI_PROGRAM.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/program.h>
 #include <tutti/programs/params.h>
 #include <tutti/topologies/topology.h>
@@ -24,17 +25,18 @@ struct ProgramEntry {
   }
 };
 
-bool register_program(ProgramEntry entry);
+TUTTI_API bool register_program(ProgramEntry entry);
 
 /// By name.
-const std::vector<ProgramEntry>& all_programs();
+TUTTI_API const std::vector<ProgramEntry>& all_programs();
 
 /// Throws a UsageError that suggests the nearest name.
-const ProgramEntry& find_program(std::string_view name);
+TUTTI_API const ProgramEntry& find_program(std::string_view name);
 
 /// Internal. The programs that register while `load` runs, such as a plug-in's. They stay out of
 /// the registry, so they may have the names of built-in ones. `load` must not throw.
-std::vector<ProgramEntry> programs_registered_by(const std::function<void()>& load);
+TUTTI_PRIVATE_API std::vector<ProgramEntry> programs_registered_by(
+    const std::function<void()>& load);
 
 }  // namespace tutti
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/compiler/verify/verified_schedule.h>
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/op.h>
 #include <tutti/dsl/tensor/reshard.h>
 #include <tutti/runtime/data_type.h>
@@ -57,7 +58,7 @@ using Input = Elements<const void>;
 using Output = Elements<void>;
 
 /// Bytes where the back end works: in the host's memory, or in the GPU's. Copies share them.
-class Memory {
+class TUTTI_API Memory {
  public:
   /// Ordinary memory of the host.
   explicit Memory(std::size_t size);
@@ -87,11 +88,11 @@ class Memory {
 };
 
 /// A verified schedule, bound to a communicator and a placement. Running it allocates nothing.
-class Plan {
+class TUTTI_API Plan {
  public:
   const Collective& collective() const;
 
-  struct State;  ///< Internal.
+  struct TUTTI_HIDDEN State;  ///< Internal.
 
  private:
   friend class Communicator;
@@ -122,7 +123,7 @@ struct CallOptions {
 };
 
 /// The schedule that a collective call runs.
-struct Choice {
+struct AlgorithmChoice {
   std::string schedule;  ///< Its file, or else its name.
   bool is_built_in = false;
   std::string reason;
@@ -133,7 +134,7 @@ struct Choice {
 /// `synchronize`. Once a call has failed on any rank, other than over a schedule that does not
 /// load, the communicator has failed for good: each rank gets that error, though one that only
 /// sends may get it later.
-class Communicator {
+class TUTTI_API Communicator {
  public:
   using Allgather = AllgatherFunction;
 
@@ -161,7 +162,7 @@ class Communicator {
   /// The nccl back end on the ranks and GPUs of `comm`, which is used only during this call.
   static Communicator from_nccl(ncclComm* comm, const CommunicatorOptions& options = {});
 
-  class Impl;  ///< Internal, as is this constructor.
+  class TUTTI_HIDDEN Impl;  ///< Internal, as is this constructor.
   explicit Communicator(std::unique_ptr<Impl> impl);
   Communicator(Communicator&&) noexcept;
   Communicator& operator=(Communicator&&) noexcept;
@@ -172,7 +173,7 @@ class Communicator {
   Backend backend() const;
 
   /// A communicator of the ranks that pass this colour, in the order of their keys and then ranks.
-  Communicator split(int colour, int key = 0);
+  Communicator split(int color, int key = 0);
 
   /// Memory that peers read and write directly. Ordinary memory goes through the staging pool.
   Memory allocate(std::size_t bytes);
@@ -191,35 +192,35 @@ class Communicator {
   /// On the host, a call returns when this rank's output is complete, and its buffers are its own
   /// again. On a GPU it returns once it is queued. In place, all of the buffer is working space.
   void allreduce(const Input& input, const Output& output, Op op = Op::sum) {
-    call(Pattern::allreduce, input, output, {.op = op});
+    call(CollectiveKind::allreduce, input, output, {.op = op});
   }
   void broadcast(const Output& data, int root) {
-    call(Pattern::broadcast, data, data, {.root = root});
+    call(CollectiveKind::broadcast, data, data, {.root = root});
   }
   void reduce(const Input& input, const Output& output, int root, Op op = Op::sum) {
-    call(Pattern::reduce, input, output, {.op = op, .root = root});
+    call(CollectiveKind::reduce, input, output, {.op = op, .root = root});
   }
   void allgather(const Input& input, const Output& output) {
-    call(Pattern::allgather, input, output);
+    call(CollectiveKind::allgather, input, output);
   }
   void reducescatter(const Input& input, const Output& output, Op op = Op::sum) {
-    call(Pattern::reducescatter, input, output, {.op = op});
+    call(CollectiveKind::reducescatter, input, output, {.op = op});
   }
   void alltoall(const Input& input, const Output& output) {
-    call(Pattern::alltoall, input, output);
+    call(CollectiveKind::alltoall, input, output);
   }
   void gather(const Input& input, const Output& output, int root) {
-    call(Pattern::gather, input, output, {.root = root});
+    call(CollectiveKind::gather, input, output, {.root = root});
   }
   void scatter(const Input& input, const Output& output, int root) {
-    call(Pattern::scatter, input, output, {.root = root});
+    call(CollectiveKind::scatter, input, output, {.root = root});
   }
-  void call(Pattern pattern, const Input& input, const Output& output,
+  void call(CollectiveKind kind, const Input& input, const Output& output,
             const CallOptions& options = {});
 
   /// What `call` would run for these arguments, and why.
-  Choice choice(Pattern pattern, const Input& input, const Output& output,
-                const CallOptions& options = {}) const;
+  AlgorithmChoice choice(CollectiveKind kind, const Input& input, const Output& output,
+                         const CallOptions& options = {}) const;
 
   /// The buffers are this rank's local tensors, in row-major order.
   void reshard(const Layout& from, const Layout& to, const Input& input, const Output& output);
@@ -252,5 +253,8 @@ class Communicator {
  private:
   std::unique_ptr<Impl> impl_;
 };
+
+// An alias for the name in release 0.1.
+using Choice = AlgorithmChoice;
 
 }  // namespace tutti

@@ -77,10 +77,10 @@ class MpiTransport final : public Transport {
     return std::nullopt;
   }
 
-  std::unique_ptr<Transport> split(int colour, int new_rank) override {
+  std::unique_ptr<Transport> split(int color, int new_rank) override {
     // This has no deadline, but all ranks have just met in a call that had one.
     MPI_Comm part = MPI_COMM_NULL;
-    check(MPI_Comm_split(comm_, colour, new_rank, &part));
+    check(MPI_Comm_split(comm_, color, new_rank, &part));
     return std::make_unique<MpiTransport>(part);
   }
 

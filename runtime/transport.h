@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/error.h>
 
 #include <cstddef>
@@ -11,7 +12,7 @@ namespace tutti {
 
 /// Messages between ranks, in the host's memory. Those between two ranks keep their order. mpi.h
 /// has one for MPI. A failure is an EnvironmentError.
-class Transport {
+class TUTTI_API Transport {
  public:
   struct Message {
     int peer = 0;

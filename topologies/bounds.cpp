@@ -83,14 +83,14 @@ std::optional<Bound> gathering_bound(const Topology& topology, int first, int en
     const std::int64_t shards = std::count(side.begin(), side.begin() + ranks, true);
     FlowNetwork network = capacities.network(shards);
     for (int rank = 0; rank < ranks; ++rank) network.add(source, rank, out);
-    std::optional<Side> tighter = std::move(network).least_cut(source, {first, end}, ranks * out);
+    std::optional<Side> tighter = std::move(network).min_cut(source, {first, end}, ranks * out);
     if (!tighter) return capacities.bound(side, shards, ranks);
     side = *std::move(tighter);
   }
 }
 
 Topology reversed(const Topology& topology) {
-  Blueprint plan = topology.blueprint();
+  TopologyDesc plan = topology.desc();
   for (Link& link : plan.links) link = link.reversed();
   return Topology(std::move(plan));
 }
@@ -119,7 +119,7 @@ std::optional<Bound> allgather_bound(const Topology& topology) {
 std::optional<Bound> broadcast_bound(const Topology& topology, int root) {
   require_root(topology, root);
   const Capacities capacities(topology);
-  const std::optional<Side> side = capacities.network(1).least_cut(
+  const std::optional<Side> side = capacities.network(1).min_cut(
       root, {0, topology.ranks()}, std::numeric_limits<std::int64_t>::max());
   return side ? std::optional(capacities.bound(*side, 1, 1)) : std::nullopt;
 }
@@ -132,27 +132,27 @@ std::optional<Bound> alltoall_bound(const Topology& topology) {
   return Capacities(topology).bound(side, inside * (ranks - inside), ranks);
 }
 
-std::optional<Bound> find_bound(const Topology& topology, Pattern pattern, int root) {
+std::optional<Bound> find_bound(const Topology& topology, CollectiveKind pattern, int root) {
   require_root(topology, root);
   switch (pattern) {
-    case Pattern::allreduce:
+    case CollectiveKind::allreduce:
       return std::ranges::min({broadcast_bound(topology), reduce_bound(topology, 0)}, {},
                               [](const auto& bound) { return bound ? bound->algbw : 0; });
-    case Pattern::broadcast:
+    case CollectiveKind::broadcast:
       return broadcast_bound(topology, root);
-    case Pattern::reduce:
+    case CollectiveKind::reduce:
       return reduce_bound(topology, root);
-    case Pattern::allgather:
+    case CollectiveKind::allgather:
       return allgather_bound(topology);
-    case Pattern::reducescatter:
+    case CollectiveKind::reducescatter:
       return turned_back(allgather_bound(reversed(topology)), topology);
-    case Pattern::alltoall:
+    case CollectiveKind::alltoall:
       return alltoall_bound(topology);
-    case Pattern::gather:
+    case CollectiveKind::gather:
       return gathering_bound(topology, root, root + 1);
-    case Pattern::scatter:
+    case CollectiveKind::scatter:
       return turned_back(gathering_bound(reversed(topology), root, root + 1), topology);
-    case Pattern::custom:
+    case CollectiveKind::custom:
       break;
   }
   return std::nullopt;

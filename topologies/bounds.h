@@ -31,6 +31,6 @@ std::optional<Bound> alltoall_bound(const Topology& topology);
 /// For any standard collective. One that runs another backwards has that one's bound, with the
 /// links reversed. An allreduce's is the least cut between ranks, which the whole buffer must
 /// cross; no schedule need reach that either.
-std::optional<Bound> find_bound(const Topology& topology, Pattern pattern, int root = 0);
+std::optional<Bound> find_bound(const Topology& topology, CollectiveKind pattern, int root = 0);
 
 }  // namespace tutti

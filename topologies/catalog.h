@@ -1,6 +1,7 @@
 // Topologies by name, and from files.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/topologies/topology.h>
 
 #include <optional>
@@ -21,9 +22,9 @@ struct TopologyOptions {
 
 /// A built-in machine such as "ndv4" or "torus:4x4", or else the path of a JSON file or of the
 /// output of `nvidia-smi topo -m`. Throws a UsageError that names the place and the cause.
-Topology find_topology(const std::string& name, const TopologyOptions& options = {});
+TUTTI_API Topology find_topology(const std::string& name, const TopologyOptions& options = {});
 
 /// `full:N`: every rank is linked to every other.
-Topology full(int ranks);
+TUTTI_API Topology full(int ranks);
 
 }  // namespace tutti

@@ -16,8 +16,8 @@ std::vector<bool> connected_to_first(const Topology& topology, bool outward) {
   const auto add = [&](int from, int to) {
     next[outward ? from : to].push_back(outward ? to : from);
   };
-  for (const Link& link : topology.blueprint().links) add(link.from, link.to);
-  if (topology.blueprint().all_pairs)
+  for (const Link& link : topology.desc().links) add(link.from, link.to);
+  if (topology.desc().all_pairs)
     for (const std::vector<int>& node : topology.nodes())
       for (std::size_t i = 0; i < node.size(); ++i) add(node[i], node[(i + 1) % node.size()]);
 
@@ -35,19 +35,19 @@ std::vector<bool> connected_to_first(const Topology& topology, bool outward) {
 }  // namespace
 
 std::string suggest_relay(const Topology& topology, int from, int to) {
-  constexpr int most_named = 8;
+  constexpr int max_named = 8;
   const std::vector<int> path = shortest_path(topology, from, to);
   if (path.empty()) return "no relay leads there either";
   const int relays = length(path) - 2;
   return fmt::format(
       "relay it, by way of rank {}{}",
-      fmt::join(std::span(path).subspan(1, std::min(relays, most_named)), " and rank "),
-      relays > most_named ? fmt::format(" and {} more", relays - most_named) : "");
+      fmt::join(std::span(path).subspan(1, std::min(relays, max_named)), " and rank "),
+      relays > max_named ? fmt::format(" and {} more", relays - max_named) : "");
 }
 
 std::string vertex_name(const Topology& topology, int vertex) {
   return vertex < topology.ranks() ? std::to_string(vertex)
-                                   : topology.blueprint().switches[vertex - topology.ranks()];
+                                   : topology.desc().switches[vertex - topology.ranks()];
 }
 
 std::string to_string(const Gap& gap) {

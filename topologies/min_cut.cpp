@@ -11,8 +11,8 @@ void FlowNetwork::add(int from, int to, std::int64_t capacity) {
   arcs_[from].push_back({.from = to, .twin = length(arcs_[to]) - 1, .room = 0});
 }
 
-std::optional<std::vector<bool>> FlowNetwork::least_cut(int source, Sinks sinks,
-                                                        std::int64_t limit) && {
+std::optional<std::vector<bool>> FlowNetwork::min_cut(int source, Sinks sinks,
+                                                      std::int64_t limit) && {
   is_source_.assign(arcs_.size(), 0);
   is_source_[source] = 1;
   distances_.assign(arcs_.size(), none);

@@ -22,7 +22,7 @@ class FlowNetwork {
   ///
   /// The sinks take turns. One that has had its turn joins the source and the flow stays, as in the
   /// method of Hao and Orlin, so the next finds most of what it needs close by.
-  std::optional<std::vector<bool>> least_cut(int source, Sinks sinks, std::int64_t limit) &&;
+  std::optional<std::vector<bool>> min_cut(int source, Sinks sinks, std::int64_t limit) &&;
 
  private:
   struct Arc {

@@ -37,7 +37,7 @@ class Search {
         ends_(ends),
         stops_(topology.ranks(), none),
         next_stops_(ranks.size()),
-        budget_(std::min<std::int64_t>(most_work, work_a_pair * length(ranks) * length(ranks))) {
+        budget_(std::min<std::int64_t>(max_work, work_a_pair * length(ranks) * length(ranks))) {
     for (int stop = 0; stop < length(ranks); ++stop) stops_[ranks[stop]] = stop;
   }
 
@@ -54,7 +54,7 @@ class Search {
   }
 
  private:
-  static constexpr std::int64_t most_work = 1 << 28;
+  static constexpr std::int64_t max_work = 1 << 28;
   static constexpr std::int64_t work_a_pair = 1 << 13;
   static constexpr int turns_a_stop = 32;
 
@@ -113,7 +113,7 @@ class Search {
     const int end = path_.back();
     const bool stays = by_node_ && unvisited_[node_of(end)] > 0;
     const std::vector<int>& next = next_stops(end);
-    const std::size_t start = by_chance && !next.empty() ? scramble(draws_++) % next.size() : 0;
+    const std::size_t start = by_chance && !next.empty() ? mix64(draws_++) % next.size() : 0;
     for (std::size_t i = 0; i < next.size(); ++i, --budget_)
       if (const int stop = next[(start + i) % next.size()];
           (!stays || node_of(stop) == node_of(end)) && suits(stop))
@@ -148,7 +148,7 @@ class Search {
   const Topology& topology_;
   const std::vector<int>& ranks_;
   Ends ends_;
-  bool two_way_ = std::ranges::all_of(topology_.blueprint().links, [this](const Link& link) {
+  bool two_way_ = std::ranges::all_of(topology_.desc().links, [this](const Link& link) {
     return topology_.link(link.to, link.from).has_value();
   });
   std::vector<int> stops_;  // by rank
@@ -163,7 +163,7 @@ class Search {
   std::vector<int> unvisited_;  // by node
 };
 
-std::vector<double> bandwidths_of(const Blueprint& plan) {
+std::vector<double> bandwidths_of(const TopologyDesc& plan) {
   std::vector<double> widths;
   for (const Link& link : plan.links) widths.push_back(link.bandwidth);
   if (plan.all_pairs) widths.push_back(plan.all_pairs->bandwidth);
@@ -172,19 +172,19 @@ std::vector<double> bandwidths_of(const Blueprint& plan) {
   return widths;
 }
 
-Topology without_links_below(Blueprint plan, double width) {
+Topology without_links_below(TopologyDesc plan, double width) {
   std::erase_if(plan.links, [&](const Link& link) { return link.bandwidth < width; });
   if (plan.all_pairs && plan.all_pairs->bandwidth < width) plan.all_pairs.reset();
   return Topology(std::move(plan));
 }
 
 std::vector<int> find_order(const Topology& topology, const std::vector<int>& ranks, Ends ends,
-                            Here where) {
+                            SourceLocation where) {
   std::optional<std::vector<int>> best;
-  const std::vector<double> widths = bandwidths_of(topology.blueprint());
+  const std::vector<double> widths = bandwidths_of(topology.desc());
   for (int low = 0, high = length(widths); low < high;) {
     const int middle = (low + high) / 2;
-    const Topology wide = without_links_below(topology.blueprint(), widths[middle]);
+    const Topology wide = without_links_below(topology.desc(), widths[middle]);
     auto order = find_break(wide, ranks, ends) ? Search(wide, ranks, ends).run() : ranks;
     (order ? low : high) = order ? middle + 1 : middle;
     if (order) best = std::move(order);
@@ -194,7 +194,7 @@ std::vector<int> find_order(const Topology& topology, const std::vector<int>& ra
   const std::optional<Hop> gap = find_break(topology, ranks, ends);
   if (!gap) return ranks;
   throw ProgramError(Diagnostic{
-      .place = place_of(where),
+      .place = to_file_location(where),
       .message =
           fmt::format("found no {} through {} of {}: in the plain order, there is no link from "
                       "rank {} to rank {}",
@@ -210,7 +210,7 @@ std::vector<int> node_by_node(const Topology& topology) {
   return ranks;
 }
 
-void require_ranks(const Topology& topology, std::vector<int> ranks, Here where) {
+void require_ranks(const Topology& topology, std::vector<int> ranks, SourceLocation where) {
   std::ranges::sort(ranks);
   require(!ranks.empty() && ranks.front() >= 0 && ranks.back() < topology.ranks() &&
               std::ranges::adjacent_find(ranks) == ranks.end(),
@@ -219,16 +219,17 @@ void require_ranks(const Topology& topology, std::vector<int> ranks, Here where)
 
 }  // namespace
 
-std::vector<int> find_ring(const Topology& topology, Here where) {
+std::vector<int> find_ring(const Topology& topology, SourceLocation where) {
   return find_order(topology, node_by_node(topology), Ends::closed, where);
 }
 
-std::vector<int> find_ring(const Topology& topology, const std::vector<int>& ranks, Here where) {
+std::vector<int> find_ring(const Topology& topology, const std::vector<int>& ranks,
+                           SourceLocation where) {
   require_ranks(topology, ranks, where);
   return find_order(topology, ranks, Ends::closed, where);
 }
 
-std::vector<int> find_chain(const Topology& topology, int first, Here where) {
+std::vector<int> find_chain(const Topology& topology, int first, SourceLocation where) {
   require_ranks(topology, {first}, where);
   // The rest of its own node comes next, so that no node is entered twice.
   std::vector<int> ranks = node_by_node(topology);

@@ -5,6 +5,7 @@
 // that finishes each node before it goes on. The same topology gives the same order.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/error.h>
 #include <tutti/topologies/topology.h>
 
@@ -13,13 +14,15 @@
 namespace tutti {
 
 /// All ranks, such that the last is also linked to the first.
-std::vector<int> find_ring(const Topology& topology, Here where = Here::current());
+TUTTI_API std::vector<int> find_ring(const Topology& topology,
+                                     SourceLocation where = SourceLocation::current());
 
 /// The same through `ranks` only, such as those of a node. It starts with the first of them.
-std::vector<int> find_ring(const Topology& topology, const std::vector<int>& ranks,
-                           Here where = Here::current());
+TUTTI_API std::vector<int> find_ring(const Topology& topology, const std::vector<int>& ranks,
+                                     SourceLocation where = SourceLocation::current());
 
 /// All ranks, starting with `first`.
-std::vector<int> find_chain(const Topology& topology, int first, Here where = Here::current());
+TUTTI_API std::vector<int> find_chain(const Topology& topology, int first,
+                                      SourceLocation where = SourceLocation::current());
 
 }  // namespace tutti

@@ -1,6 +1,7 @@
 // Ways through a topology, for programs and errors that must follow its links.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/topologies/topology.h>
 
 #include <optional>
@@ -19,10 +20,10 @@ struct Route {
 
 /// A schedule cannot choose: two ranks talk over the path, through switches only, with the widest
 /// bottleneck and then the fewest hops. Nothing if they are not linked.
-std::optional<Route> find_route(const Topology& topology, int from, int to);
+TUTTI_API std::optional<Route> find_route(const Topology& topology, int from, int to);
 
 /// The ranks on a path with the fewest relays, with both ends. Empty if there is none.
-std::vector<int> shortest_path(const Topology& topology, int from, int to);
+TUTTI_API std::vector<int> shortest_path(const Topology& topology, int from, int to);
 
 struct Hop {
   int from = 0;
@@ -31,9 +32,9 @@ struct Hop {
 
 /// Sends that reach all ranks from `root`. Each rank that has been reached sends in every round, so
 /// where all are linked this is the binomial tree. A hop comes after the one that it forwards.
-std::vector<Hop> tree_from(const Topology& topology, int root);
+TUTTI_API std::vector<Hop> tree_from(const Topology& topology, int root);
 
 /// The same backwards: a rank sends once, after all that send to it.
-std::vector<Hop> tree_into(const Topology& topology, int root);
+TUTTI_API std::vector<Hop> tree_into(const Topology& topology, int root);
 
 }  // namespace tutti

@@ -15,7 +15,7 @@ constexpr double latency_to_switch = 1.3;  // from a rank, through its card
 constexpr double latency_to_card = 0.35;
 constexpr double latency_from_card = 0.95;
 
-void require_room(const Blueprint& one, int nodes) {
+void require_room(const TopologyDesc& one, int nodes) {
   if (nodes < 1) throw UsageError(fmt::format("--nodes is at least 1, not {}", nodes));
   for (const auto& [each, limit, things] :
        {std::tuple<std::int64_t, std::int64_t, const char*>{one.ranks, limits::ranks, "ranks"},
@@ -27,12 +27,12 @@ void require_room(const Blueprint& one, int nodes) {
 }
 
 /// "nvswitch0" is "nvswitch3" in node 3. Other names could clash so, and get a suffix.
-std::string switch_name(const Blueprint& one, const std::string& name, int node) {
+std::string switch_name(const TopologyDesc& one, const std::string& name, int node) {
   return one.switches == std::vector<std::string>{"nvswitch0"} ? fmt::format("nvswitch{}", node)
                                                                : fmt::format("{}.{}", name, node);
 }
 
-void add_node(Blueprint& all, const Blueprint& one, int node) {
+void add_node(TopologyDesc& all, const TopologyDesc& one, int node) {
   const int first_rank = node * one.ranks;
   const int first_switch = all.ranks + length(all.switches);
   std::vector<int>& ranks = all.nodes.emplace_back(one.ranks);
@@ -45,7 +45,7 @@ void add_node(Blueprint& all, const Blueprint& one, int node) {
     all.links.push_back(link.between(moved(link.from), moved(link.to)));
 }
 
-void add_network(Blueprint& all, const Server& server) {
+void add_network(TopologyDesc& all, const Server& server) {
   const auto cable = [&](int from, int to, double latency) {
     all.add_duplex({from, to, server.card_bandwidth, latency, LinkKind::network});
   };
@@ -70,14 +70,14 @@ void add_network(Blueprint& all, const Server& server) {
 
 }  // namespace
 
-Server with_own_cards(Blueprint inside, double bandwidth) {
+Server with_own_cards(TopologyDesc inside, double bandwidth) {
   Server server{.inside = std::move(inside), .card_bandwidth = bandwidth};
   for (int rank = 0; rank < server.inside.ranks; ++rank) server.cards.push_back({rank});
   return server;
 }
 
-Blueprint cluster(const Server& server, int nodes) {
-  const Blueprint& one = server.inside;
+TopologyDesc cluster(const Server& server, int nodes) {
+  const TopologyDesc& one = server.inside;
   if (one.nodes.size() > 1)
     throw UsageError(fmt::format("--nodes joins single machines, but {} has {} nodes already",
                                  one.name, one.nodes.size()),
@@ -85,7 +85,7 @@ Blueprint cluster(const Server& server, int nodes) {
   require_room(one, nodes);
   if (nodes == 1) return one;
 
-  Blueprint all{.ranks = one.ranks * nodes, .all_pairs = one.all_pairs};
+  TopologyDesc all{.ranks = one.ranks * nodes, .all_pairs = one.all_pairs};
   all.name = fmt::format("{}_x{}", one.name, nodes);
   for (int node = 0; node < nodes; ++node) add_node(all, one, node);
   add_network(all, server);

@@ -108,9 +108,9 @@ class MovingCut {
 }  // namespace
 
 std::vector<bool> find_sparsest_cut(const Topology& topology) {
-  constexpr int most_enumerated = 20;
+  constexpr int max_enumerated = 20;
   MovingCut cut(topology);
-  if (topology.vertices() <= most_enumerated) {
+  if (topology.vertices() <= max_enumerated) {
     for (unsigned gray = 1; gray < 1U << topology.vertices(); ++gray)
       cut.flip(std::countr_zero(gray));
     return cut.best();

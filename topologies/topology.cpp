@@ -44,29 +44,29 @@ void require_at_most(const std::string& name, std::int64_t count, std::int64_t l
 
 }  // namespace
 
-int Blueprint::add_switch(std::string switch_name) {
+int TopologyDesc::add_switch(std::string switch_name) {
   switches.push_back(std::move(switch_name));
   return ranks + length(switches) - 1;
 }
 
-void Blueprint::add_duplex(const Link& link) {
+void TopologyDesc::add_duplex(const Link& link) {
   links.push_back(link);
   links.push_back(link.reversed());
 }
 
-Topology::Topology(Blueprint blueprint) : plan_(std::move(blueprint)) {
+Topology::Topology(TopologyDesc desc) : desc_(std::move(desc)) {
   if (ranks() < 1) throw UsageError(fmt::format("topology {} has no ranks", name()));
   require_at_most(name(), ranks(), limits::ranks, "ranks");
-  require_at_most(name(), std::ssize(plan_.switches), limits::switches, "switches");
-  require_at_most(name(), std::ssize(plan_.links), limits::links, "links");
-  settle_nodes();
-  settle_links();
+  require_at_most(name(), std::ssize(desc_.switches), limits::switches, "switches");
+  require_at_most(name(), std::ssize(desc_.links), limits::links, "links");
+  resolve_nodes();
+  resolve_links();
   follow_switches();
 }
 
-void Topology::settle_nodes() {
-  if (plan_.nodes.empty()) {
-    std::vector<int>& all = plan_.nodes.emplace_back(ranks());
+void Topology::resolve_nodes() {
+  if (desc_.nodes.empty()) {
+    std::vector<int>& all = desc_.nodes.emplace_back(ranks());
     std::iota(all.begin(), all.end(), 0);
   }
   node_of_.assign(ranks(), none);
@@ -81,10 +81,10 @@ void Topology::settle_nodes() {
         fmt::format("in topology {}, each rank must be in one node, and no node empty", name()));
 }
 
-void Topology::settle_links() {
-  std::ranges::stable_sort(plan_.links, {}, ends);
+void Topology::resolve_links() {
+  std::ranges::stable_sort(desc_.links, {}, ends);
   first_links_.assign(vertices() + 1, 0);
-  for (const Link& link : std::exchange(plan_.links, {})) {
+  for (const Link& link : std::exchange(desc_.links, {})) {
     if (std::min(link.from, link.to) < 0 || std::max(link.from, link.to) >= vertices() ||
         link.from == link.to || is_in_all_pairs(link.from, link.to) || !(link.bandwidth > 0))
       throw UsageError(
@@ -93,10 +93,10 @@ void Topology::settle_links() {
           fmt::format(
               "a link joins two of the vertices 0 to {} that no mesh joins, at more than 0 GB/s",
               vertices() - 1));
-    if (!plan_.links.empty() && ends(plan_.links.back()) == ends(link)) {
-      plan_.links.back() = side_by_side(plan_.links.back(), link);
+    if (!desc_.links.empty() && ends(desc_.links.back()) == ends(link)) {
+      desc_.links.back() = side_by_side(desc_.links.back(), link);
     } else {
-      plan_.links.push_back(link);
+      desc_.links.push_back(link);
       ++first_links_[link.from + 1];
     }
   }
@@ -104,7 +104,7 @@ void Topology::settle_links() {
 }
 
 void Topology::follow_switches() {
-  const int switches = length(plan_.switches);
+  const int switches = length(desc_.switches);
   reach_.assign(switches, RankSet((ranks() - 1) / word_bits + 1));
   std::vector<std::vector<int>> feeders(switches);
   std::deque<int> grown;
@@ -127,8 +127,8 @@ void Topology::follow_switches() {
 }
 
 std::span<const Link> Topology::links_from(int vertex) const {
-  return {plan_.links.begin() + first_links_.at(vertex),
-          plan_.links.begin() + first_links_.at(vertex + 1)};
+  return {desc_.links.begin() + first_links_.at(vertex),
+          desc_.links.begin() + first_links_.at(vertex + 1)};
 }
 
 /// Its links to switches.
@@ -138,12 +138,12 @@ std::span<const Link> Topology::ports_of(int vertex) const {
 }
 
 bool Topology::is_in_all_pairs(int from, int to) const {
-  return plan_.all_pairs && std::max(from, to) < ranks() && node_of_[from] == node_of_[to];
+  return desc_.all_pairs && std::max(from, to) < ranks() && node_of_[from] == node_of_[to];
 }
 
 std::optional<Link> Topology::link(int from, int to) const {
   if (from == to || std::min(from, to) < 0 || std::max(from, to) >= vertices()) return std::nullopt;
-  if (is_in_all_pairs(from, to)) return plan_.all_pairs.value_or(Link()).between(from, to);
+  if (is_in_all_pairs(from, to)) return desc_.all_pairs.value_or(Link()).between(from, to);
   const std::span<const Link> all = links_from(from);
   const auto found = std::ranges::lower_bound(all, to, {}, &Link::to);
   return found != all.end() && found->to == to ? std::optional(*found) : std::nullopt;
@@ -160,7 +160,7 @@ bool Topology::linked(int from, int to) const {
 
 std::vector<int> Topology::peers(int rank) const {
   RankSet set((ranks() - 1) / word_bits + 1);
-  for (const int mate : plan_.all_pairs ? nodes()[node_of(rank)] : std::span<const int>())
+  for (const int mate : desc_.all_pairs ? nodes()[node_of(rank)] : std::span<const int>())
     set[mate / word_bits] |= bit_of(mate);
   for (const Link& link : links_from(rank))
     if (link.to < ranks())
@@ -177,18 +177,18 @@ std::vector<int> Topology::peers(int rank) const {
 }
 
 std::vector<Link> Topology::links() const {
-  if (!plan_.all_pairs) return plan_.links;
-  std::int64_t count = std::ssize(plan_.links);
+  if (!desc_.all_pairs) return desc_.links;
+  std::int64_t count = std::ssize(desc_.links);
   for (const std::vector<int>& node : nodes()) count += std::ssize(node) * (std::ssize(node) - 1);
   require_at_most(name(), count, limits::links, "links to list");
 
-  Blueprint spelled_out = plan_;
+  TopologyDesc spelled_out = desc_;
   spelled_out.all_pairs.reset();
   for (const std::vector<int>& node : nodes())
     for (const int from : node)
       for (const int to : node)
-        if (from != to) spelled_out.links.push_back(plan_.all_pairs->between(from, to));
-  return Topology(std::move(spelled_out)).plan_.links;
+        if (from != to) spelled_out.links.push_back(desc_.all_pairs->between(from, to));
+  return Topology(std::move(spelled_out)).desc_.links;
 }
 
 }  // namespace tutti

@@ -1,6 +1,8 @@
 // A machine: ranks in nodes, switches, and the links among them.
 #pragma once
 
+#include <tutti/dsl/api.h>
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -31,7 +33,7 @@ struct Link {
 };
 
 /// What a Topology is made from.
-struct Blueprint {
+struct TUTTI_API TopologyDesc {
   std::string name{};
   int ranks = 0;
   std::vector<std::vector<int>> nodes{};  ///< The ranks of each. Empty for one node.
@@ -45,16 +47,16 @@ struct Blueprint {
   void add_duplex(const Link& link);
 };
 
-class Topology {
+class TUTTI_API Topology {
  public:
   /// Throws a UsageError where the blueprint makes no sense.
-  explicit Topology(Blueprint blueprint);
+  explicit Topology(TopologyDesc desc);
 
-  const std::string& name() const { return plan_.name; }
-  int ranks() const { return plan_.ranks; }
+  const std::string& name() const { return desc_.name; }
+  int ranks() const { return desc_.ranks; }
 
   /// The ranks of each node.
-  const std::vector<std::vector<int>>& nodes() const { return plan_.nodes; }
+  const std::vector<std::vector<int>>& nodes() const { return desc_.nodes; }
   int node_of(int rank) const { return node_of_.at(rank); }
 
   /// Whether one rank can send to another: over a link, or by way of switches only.
@@ -64,9 +66,9 @@ class Topology {
   std::vector<int> peers(int rank) const;
 
   /// With its nodes filled in, and its links merged and sorted by their ends.
-  const Blueprint& blueprint() const { return plan_; }
+  const TopologyDesc& desc() const { return desc_; }
 
-  int vertices() const { return ranks() + static_cast<int>(plan_.switches.size()); }
+  int vertices() const { return ranks() + static_cast<int>(desc_.switches.size()); }
 
   /// The link that joins two vertices with nothing between them.
   std::optional<Link> link(int from, int to) const;
@@ -77,19 +79,25 @@ class Topology {
   /// Every link, those of `all_pairs` too. Throws a UsageError if there are too many to list.
   std::vector<Link> links() const;
 
+  // An alias for the name in release 0.1.
+  const TopologyDesc& blueprint() const { return desc(); }
+
  private:
   using RankSet = std::vector<std::uint64_t>;
 
-  void settle_nodes();
-  void settle_links();
+  void resolve_nodes();
+  void resolve_links();
   void follow_switches();
   bool is_in_all_pairs(int from, int to) const;
   std::span<const Link> ports_of(int vertex) const;
 
-  Blueprint plan_;
+  TopologyDesc desc_;
   std::vector<int> node_of_;
   std::vector<int> first_links_;  // by vertex, and then the number of links
   std::vector<RankSet> reach_;    // by switch: the ranks that it leads to
 };
+
+// An alias for the name in release 0.1.
+using Blueprint = TopologyDesc;
 
 }  // namespace tutti

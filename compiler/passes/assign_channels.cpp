@@ -64,9 +64,9 @@ class NamedBlocks {
 
   [[noreturn]] static void fail(const Operation& op, std::string message, const Operation& other,
                                 std::string note, std::string help) {
-    throw ProgramError(Diagnostic{.place = place_of(op.where),
+    throw ProgramError(Diagnostic{.place = to_file_location(op.where),
                                   .message = std::move(message),
-                                  .notes = {{place_of(other.where), std::move(note)}},
+                                  .notes = {{to_file_location(other.where), std::move(note)}},
                                   .help = std::move(help)});
   }
 

@@ -14,7 +14,7 @@ Gpu declare_buffers(const InstructionGraph& graph, int rank, const TargetRules& 
     const int size = graph.source.buffers[buffer].chunks[rank];
     // The specification has the true sizes.
     const bool must_match = rules.has_first_header && buffer != first_scratch_buffer &&
-                            schedule.pattern == Pattern::custom;
+                            schedule.kind == CollectiveKind::custom;
     return must_match && size > 0 ? schedule.chunks_per_loop : size;
   };
   return {.id = rank,
@@ -23,21 +23,21 @@ Gpu declare_buffers(const InstructionGraph& graph, int rank, const TargetRules& 
 
 Schedule header(const InstructionGraph& graph, const TargetRules& rules, Protocol protocol) {
   const Collective& collective = graph.source.collective;
-  const Pattern pattern = header_pattern(collective);
-  const int parts = rules.counts_one_part_of(pattern)
+  const CollectiveKind kind = header_kind(collective);
+  const int parts = rules.counts_one_part_of(kind)
                         ? 1
-                        : std::max(collective.most_parts().input, collective.most_parts().output);
+                        : std::max(collective.max_parts().input, collective.max_parts().output);
   Schedule schedule{.protocol = protocol,
-                    .chunks_per_loop = parts * collective.shape().chunks,
+                    .chunks_per_loop = parts * collective.config().chunks,
                     .ranks = collective.ranks(),
-                    .pattern = pattern,
-                    .spelling = std::string(rules.spelling(pattern)),
+                    .kind = kind,
+                    .spelling = std::string(rules.spelling(kind)),
                     .in_place = collective.in_place(),
                     .out_of_place = !collective.in_place()};
   for (const Block& block : graph.blocks)
     schedule.channels = std::max(schedule.channels, block.channel + 1);
-  if (has_root(pattern)) schedule.root = collective.shape().root;
-  if (collective.pattern() == Pattern::custom) schedule.specification = collective;
+  if (has_root(kind)) schedule.root = collective.config().root;
+  if (collective.kind() == CollectiveKind::custom) schedule.specification = collective;
   for (int rank = 0; rank < collective.ranks(); ++rank)
     schedule.gpus.push_back(declare_buffers(graph, rank, rules, schedule));
   return schedule;

@@ -26,7 +26,7 @@ class Ancestors {
   void restart(int instruction) {
     start_ = instruction;
     credit_ += wasted_visits_each;
-    budget_ = credit_ > 0 ? most_visits : wasted_visits_each;
+    budget_ = credit_ > 0 ? max_visits : wasted_visits_each;
     open_.clear();
     add(previous_[instruction]);
   }
@@ -67,7 +67,7 @@ class Ancestors {
   }
 
  private:
-  static constexpr int most_visits = 512;
+  static constexpr int max_visits = 512;
   /// In a large forest nearly every search is in vain, so those that fail share an allowance.
   static constexpr int wasted_visits_each = 8;
 

@@ -16,9 +16,9 @@ void require_within_limits(const ChunkGraph& graph, int instances) {
   for (std::size_t buffer = first_scratch_buffer; buffer < graph.buffers.size(); ++buffer)
     scratch +=
         std::reduce(graph.buffers[buffer].chunks.begin(), graph.buffers[buffer].chunks.end());
-  const Parts parts = graph.collective.most_parts();
+  const Parts parts = graph.collective.max_parts();
   const std::int64_t given = std::int64_t{std::max(parts.input, parts.output)} *
-                             graph.collective.shape().chunks * graph.collective.ranks();
+                             graph.collective.config().chunks * graph.collective.ranks();
 
   const auto check = [&](std::int64_t each, std::int64_t limit, std::string_view what) {
     if (each * instances > limit)
@@ -33,7 +33,7 @@ void require_within_limits(const ChunkGraph& graph, int instances) {
 
 /// The chunks that are cut as one: a part, or the whole of a rank's scratch buffer.
 int run_length(const ChunkGraph& graph, Location at) {
-  return at.buffer < first_scratch_buffer ? graph.collective.shape().chunks
+  return at.buffer < first_scratch_buffer ? graph.collective.config().chunks
                                           : graph.buffers[at.buffer].chunks[at.rank];
 }
 
@@ -52,9 +52,9 @@ ChunkGraph replicate(const ChunkGraph& graph, int instances) {
   if (instances == 1) return graph;
   require_within_limits(graph, instances);
 
-  Shape shape = graph.collective.shape();
-  shape.chunks *= instances;
-  ChunkGraph result(graph.collective.reshaped(shape), graph.where);
+  CollectiveConfig config = graph.collective.config();
+  config.chunks *= instances;
+  ChunkGraph result(graph.collective.with_config(config), graph.where);
   result.instances = instances;
   result.phases = graph.phases;
   result.buffers = graph.buffers;

@@ -11,8 +11,8 @@ namespace {
 
 class Spreader {
  public:
-  Spreader(InstructionGraph& graph, int most_peers, int capacity)
-      : graph_(graph), most_peers_(most_peers), capacity_(capacity) {
+  Spreader(InstructionGraph& graph, int max_peers, int capacity)
+      : graph_(graph), max_peers_(max_peers), capacity_(capacity) {
     for (const Task& task : graph.tasks) {
       asked_.push_back(task.channel);
       next_channel_ = std::max(next_channel_, task.channel + 1);
@@ -49,7 +49,7 @@ class Spreader {
   bool has_room(const Operation& op, int channel) {
     const auto takes = [&](int rank, int peer) {
       const std::set<int>& peers = peers_[{rank, channel}];
-      return length(peers) < most_peers_ || peers.contains(peer);
+      return length(peers) < max_peers_ || peers.contains(peer);
     };
     return loads_[{op.from.rank, op.to.rank, channel}] < capacity_ &&
            takes(op.from.rank, op.to.rank) && takes(op.to.rank, op.from.rank);
@@ -62,7 +62,7 @@ class Spreader {
   }
 
   InstructionGraph& graph_;
-  int most_peers_;
+  int max_peers_;
   int capacity_;
   int next_channel_ = 0;
   std::vector<int> asked_;                              // by task: its channel before this pass
@@ -71,11 +71,11 @@ class Spreader {
   std::map<std::pair<int, int>, std::set<int>> peers_;  // either way, by rank and channel
 };
 
-void close_gaps(InstructionGraph& graph, int most_channels) {
+void close_gaps(InstructionGraph& graph, int max_channels) {
   std::map<int, int> numbers;
   for (const Task& task : graph.tasks)
     if (task.channel != none) numbers.try_emplace(task.channel);
-  if (numbers.empty() || numbers.rbegin()->first < most_channels) return;
+  if (numbers.empty() || numbers.rbegin()->first < max_channels) return;
   for (int next = 0; auto& [channel, number] : numbers) number = next++;
   for (Task& task : graph.tasks)
     if (task.channel != none) task.channel = numbers[task.channel];

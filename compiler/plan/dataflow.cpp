@@ -1,6 +1,6 @@
+#include <tutti/compiler/analysis/chunk_numbering.h>
+#include <tutti/compiler/analysis/progress.h>
 #include <tutti/compiler/plan/dataflow.h>
-#include <tutti/compiler/verify/cells.h>
-#include <tutti/compiler/verify/progress.h>
 
 #include <algorithm>
 #include <tuple>
@@ -14,16 +14,16 @@ using Kind = DataflowNode::Kind;
 class SymbolicRun {
  public:
   SymbolicRun(const VerifiedSchedule& schedule, const Collective& collective)
-      : wiring_(schedule.wiring()),
-        chunk_ids_(number_chunks(wiring_, collective)),
+      : step_graph_(schedule.step_graph()),
+        chunk_ids_(number_chunks(step_graph_, collective)),
         contents_(chunk_ids_.size(), none),
-        first_received_(wiring_.nodes.size()) {
+        first_received_(step_graph_.nodes.size()) {
     for (int rank = 0; rank < collective.ranks(); ++rank)
       for (int chunk = 0; chunk < collective.input_chunks(rank); ++chunk)
         contents_[chunk_ids_.at(rank, {BufferKind::input, chunk})] =
-            add({.rank = rank, .part = chunk / collective.shape().chunks});
+            add({.rank = rank, .part = chunk / collective.config().chunks});
     const Fifos fifos{.depth = fifo_depth(schedule.schedule().protocol)};
-    for (const int step : make_progress(wiring_, fifos).order) run_step(step);
+    for (const int step : make_progress(step_graph_, fifos).order) run_step(step);
   }
 
   const std::vector<DataflowNode>& values() const { return values_; }
@@ -33,9 +33,8 @@ class SymbolicRun {
   }
 
  private:
-  static Cells number_chunks(const Wiring& wiring, const Collective& collective) {
-    Findings ignored("");
-    std::optional<Cells> cells = Cells::lay_out(wiring, collective, ignored);
+  static ChunkNumbering number_chunks(const StepGraph& step_graph, const Collective& collective) {
+    std::optional<ChunkNumbering> cells = ChunkNumbering::build(step_graph, collective);
     if (!cells) throw InternalError("a verified schedule does not fit its buffers");
     return *std::move(cells);
   }
@@ -46,10 +45,10 @@ class SymbolicRun {
   }
 
   void run_step(int step) {
-    const StepType type = wiring_.step(step).type;
-    const int rank = wiring_.block_of(step).rank;
-    const auto [read, write, count] = chunk_ids_.touched_by(wiring_, step);
-    if (sends(type)) first_received_[wiring_.nodes[step].receiver] = length(sent_);
+    const StepType type = step_graph_.step(step).type;
+    const int rank = step_graph_.block_of(step).rank;
+    const auto [read, write, count] = chunk_ids_.accesses_of(step_graph_, step);
+    if (sends(type)) first_received_[step_graph_.nodes[step].receiver] = length(sent_);
     for (int i = 0; i < count; ++i) {
       int value = receives(type) ? sent_[first_received_[step] + i] : contents_[read + i];
       if (receives(type)) value = add({.kind = Kind::hop, .rank = rank, .a = value, .step = step});
@@ -62,8 +61,8 @@ class SymbolicRun {
     }
   }
 
-  const Wiring& wiring_;
-  Cells chunk_ids_;
+  const StepGraph& step_graph_;
+  ChunkNumbering chunk_ids_;
   std::vector<DataflowNode> values_;
   std::vector<int> contents_;        // The value in each chunk.
   std::vector<int> sent_;            // The values of all messages.
@@ -161,7 +160,7 @@ std::vector<SpecifiedPart> specified_parts(const Collective& collective) {
 
 Dataflow build_dataflow(const VerifiedSchedule& schedule, bool in_place) {
   Dataflow dataflow{schedule.collective(in_place)};
-  const int chunks = dataflow.collective.shape().chunks;
+  const int chunks = dataflow.collective.config().chunks;
   const std::vector<SpecifiedPart> parts = specified_parts(dataflow.collective);
   const SymbolicRun run(schedule, dataflow.collective);
   GraphExtractor extractor(run.values());

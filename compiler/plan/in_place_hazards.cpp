@@ -8,7 +8,7 @@ namespace tutti {
 int aliased_output_part(const Collective& collective, int rank, int input_part) {
   if (!collective.in_place()) return none;
   const int part = input_part + (collective.input_offset(rank) - collective.output_offset(rank)) /
-                                    collective.shape().chunks;
+                                    collective.config().chunks;
   return part >= 0 && part < collective.parts(rank).output ? part : none;
 }
 
@@ -19,7 +19,7 @@ void resolve_in_place_hazards(OpGraph& graph, const Collective& collective) {
   Numbering ranges;
   const auto key = [&](int rank, int output_part, const OpGraph::Op& op) {
     return static_cast<std::uint64_t>(rank) << 32 |
-           (output_part * collective.shape().chunks + op.chunks.first);
+           (output_part * collective.config().chunks + op.chunks.first);
   };
   std::vector<std::vector<int>> readers;  // By range.
   for (int op = 0; op < length(graph.ops); ++op)

@@ -65,7 +65,7 @@ struct Schedule {
   int channels = 1;
   int chunks_per_loop = 0;
   int ranks = 0;
-  Pattern pattern = Pattern::custom;
+  CollectiveKind kind = CollectiveKind::custom;
   std::string spelling{};  ///< Of the pattern. Empty for its own name.
   bool in_place = false;
   std::optional<bool> out_of_place{};
@@ -82,7 +82,7 @@ struct Schedule {
   /// Null, unless it is a reshard.
   const BoxTable* boxes() const { return specification ? specification->boxes() : nullptr; }
 
-  std::string_view coll() const { return spelling.empty() ? tutti::name(pattern) : spelling; }
+  std::string_view coll() const { return spelling.empty() ? tutti::name(kind) : spelling; }
 
   /// Whether it claims to be right in place, or out of place. It always claims one of them.
   bool allows(bool placed_in_place) const {

@@ -59,20 +59,20 @@ std::optional<Collective> standard_form(const Collective& reshard) {
   const BoxTable* table = reshard.boxes();
   if (table == nullptr || !has_equal_ranges(*table) || !has_short_notation(table->reshard))
     return std::nullopt;
-  for (const Pattern pattern :
-       {Pattern::allreduce, Pattern::allgather, Pattern::reducescatter, Pattern::alltoall}) {
-    const Parts parts = standard_parts(pattern, reshard.ranks());
+  for (const CollectiveKind kind : {CollectiveKind::allreduce, CollectiveKind::allgather,
+                                    CollectiveKind::reducescatter, CollectiveKind::alltoall}) {
+    const Parts parts = standard_parts(kind, reshard.ranks());
     const int chunks = reshard.input_chunks(0) / parts.input;
     if (chunks == 0 || std::int64_t{chunks} * parts.output != reshard.output_chunks(0)) continue;
-    Collective candidate(pattern, {.ranks = reshard.ranks(), .chunks = chunks});
+    Collective candidate(kind, {.ranks = reshard.ranks(), .chunks = chunks});
     if (ask_the_same(reshard, candidate)) return candidate;
   }
   return std::nullopt;
 }
 
-Pattern header_pattern(const Collective& collective) {
+CollectiveKind header_kind(const Collective& collective) {
   const std::optional<Collective> standard = standard_form(collective);
-  return (standard ? *standard : collective).pattern();
+  return (standard ? *standard : collective).kind();
 }
 
 }  // namespace tutti

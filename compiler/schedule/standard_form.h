@@ -11,6 +11,6 @@ namespace tutti {
 std::optional<Collective> standard_form(const Collective& reshard);
 
 /// What a schedule's header calls it.
-Pattern header_pattern(const Collective& collective);
+CollectiveKind header_kind(const Collective& collective);
 
 }  // namespace tutti

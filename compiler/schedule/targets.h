@@ -28,7 +28,7 @@ struct TargetRules {
   int schedules = 1024;         ///< That a job loads.
 
   /// `coll`, by Pattern. Empty where it has no such collective.
-  std::array<std::string_view, pattern_names.size()> spellings = pattern_names;
+  std::array<std::string_view, collective_kind_names.size()> spellings = collective_kind_names;
   /// By Protocol.
   std::array<std::int64_t, 3> message_bytes{2 << 20, 32'768, 576'000};
 
@@ -40,23 +40,24 @@ struct TargetRules {
   bool counts_one_part = false;        ///< In the `nchunksperloop` and the sizes of those two.
   bool ll_sends_signal_early = false;  ///< While they are still reading.
 
-  constexpr std::string_view spelling(Pattern pattern) const {
-    return spellings[static_cast<int>(pattern)];
+  constexpr std::string_view spelling(CollectiveKind kind) const {
+    return spellings[static_cast<int>(kind)];
   }
 
-  constexpr std::int64_t message_bytes_of(Protocol protocol, Pattern pattern) const {
-    const bool has_small_steps = protocol == Protocol::simple &&
-                                 (pattern == Pattern::broadcast || pattern == Pattern::reduce);
+  constexpr std::int64_t message_bytes_of(Protocol protocol, CollectiveKind kind) const {
+    const bool has_small_steps =
+        protocol == Protocol::simple &&
+        (kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce);
     return has_small_steps ? 512 << 10 : message_bytes[static_cast<int>(protocol)];
   }
 
-  constexpr bool counts_one_part_of(Pattern pattern) const {
-    return counts_one_part && (pattern == Pattern::gather || pattern == Pattern::scatter);
+  constexpr bool counts_one_part_of(CollectiveKind kind) const {
+    return counts_one_part && (kind == CollectiveKind::gather || kind == CollectiveKind::scatter);
   }
 };
 
 /// However small the chunks are, a message has no more.
-inline constexpr int most_message_chunks = 71;
+inline constexpr int max_message_chunks = 71;
 
 /// The thread blocks that an A100 runs at once, with one on each multiprocessor.
 inline constexpr int resident_blocks = 108;

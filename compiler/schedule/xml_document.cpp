@@ -12,7 +12,7 @@
 namespace tutti {
 namespace {
 
-constexpr std::size_t most_shown = 40;  // of a value
+constexpr std::size_t max_shown = 40;  // of a value
 
 struct CodeUnit {
   std::size_t bytes = 1;
@@ -143,7 +143,7 @@ void XmlDocument::check_elements() const {
 
 void XmlDocument::fail(int line, std::string message, std::string help) const {
   throw UsageError(Diagnostic{
-      .place = Place(file_, line), .message = std::move(message), .help = std::move(help)});
+      .place = FileLocation(file_, line), .message = std::move(message), .help = std::move(help)});
 }
 
 void XmlDocument::note_quirk(int line, std::string_view what) {
@@ -190,7 +190,7 @@ int XmlElement::choice(const char* name, std::span<const std::string_view> names
   if (const auto exact = std::ranges::find(names, *written); exact != names.end())
     return static_cast<int>(exact - names.begin());
   const auto found = find_name(names, trim(*written));
-  if (!found) fail(name, "is unknown", suggest(names, written->substr(0, most_shown)));
+  if (!found) fail(name, "is unknown", suggest(names, written->substr(0, max_shown)));
   note_quirk(name);
   return *found;
 }
@@ -219,8 +219,8 @@ int XmlElement::absent(const char* name, std::optional<int> fallback) const {
 
 std::string XmlElement::quote(const char* name) const {
   const std::string_view written = text(name).value_or("");
-  return fmt::format(R"({}="{}{}" in <{}>)", name, written.substr(0, most_shown),
-                     written.size() > most_shown ? "..." : "", node_.name());
+  return fmt::format(R"({}="{}{}" in <{}>)", name, written.substr(0, max_shown),
+                     written.size() > max_shown ? "..." : "", node_.name());
 }
 
 }  // namespace tutti

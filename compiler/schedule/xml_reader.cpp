@@ -82,12 +82,12 @@ Gpu read_gpu(XmlDocument& document, pugi::xml_node node) {
   return gpu;
 }
 
-Pattern read_pattern(const XmlElement& algo) {
+CollectiveKind read_pattern(const XmlElement& algo) {
   algo.skip("coll");
   const std::string_view written = trim(algo.text("coll").value_or("custom"));
-  const std::optional<Pattern> pattern = find_pattern(written);
-  if (!pattern) algo.fail("coll", "is unknown", suggest(pattern_names, written.substr(0, 40)));
-  return *pattern;
+  const std::optional<CollectiveKind> kind = parse_collective_kind(written);
+  if (!kind) algo.fail("coll", "is unknown", suggest(collective_kind_names, written.substr(0, 40)));
+  return *kind;
 }
 
 }  // namespace
@@ -103,7 +103,7 @@ Schedule parse_xml(std::string bytes, std::string file) {
 
   Schedule schedule{.name = std::optional<std::string>(algo.text("name")),
                     .protocol = static_cast<Protocol>(algo.choice("proto", protocol_names, 0)),
-                    .pattern = read_pattern(algo),
+                    .kind = read_pattern(algo),
                     .spelling = std::string(algo.text("coll").value_or("")),
                     .in_place = algo.integer("inplace", 0) != 0,
 

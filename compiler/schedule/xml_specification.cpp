@@ -94,7 +94,7 @@ std::vector<BoxTable::Entry> read_boxes(XmlDocument& document, pugi::xml_node ra
   }
   if (length(entries) != parts)
     document.fail(rank_line, fmt::format("this rank has {}, but a box for {}",
-                                         counted(parts, buffer), entries.size()));
+                                         pluralize(parts, buffer), entries.size()));
   return entries;
 }
 
@@ -140,8 +140,8 @@ Collective read_specification(XmlDocument& document, pugi::xml_node node,
   Collective collective = at_line(document, element.line(), [&] {
     const int chunks = element.integer("chunks", required);
     require(length(parts) == schedule.ranks,
-            fmt::format("there are sizes for {}, but {}", counted(length(parts), "rank"),
-                        counted(schedule.ranks, "rank")));
+            fmt::format("there are sizes for {}, but {}", pluralize(length(parts), "rank"),
+                        pluralize(schedule.ranks, "rank")));
     if (table) return Collective(table, chunks);
     return Collective(std::string(element.text("collective").value_or("custom")),
                       {.ranks = schedule.ranks, .chunks = chunks, .in_place = schedule.in_place},

@@ -82,7 +82,7 @@ class Writer {
 
   void write_specification(const Collective& collective) {
     print("  <tutti version=\"{}\" collective=\"{}\" chunks=\"{}\">\n", extras_version,
-          escape(collective.name()), collective.shape().chunks);
+          escape(collective.name()), collective.config().chunks);
     const BoxTable* table = collective.boxes();
     if (table != nullptr) write_reshard(table->reshard);
     for (int rank = 0; rank < collective.ranks(); ++rank) {

@@ -9,8 +9,8 @@ double CostModel::block_bandwidth_on(const Topology& topology) const {
   const auto is_hopper_port = [&](const Link& link) {
     return link.from < topology.ranks() && link.bandwidth >= 400;
   };
-  return block_bandwidth.value_or(
-      std::ranges::any_of(topology.blueprint().links, is_hopper_port) ? 37 : 20);
+  return block_bandwidth.value_or(std::ranges::any_of(topology.desc().links, is_hopper_port) ? 37
+                                                                                             : 20);
 }
 
 double hop_latency(const Route& route, Protocol protocol) {

@@ -16,7 +16,7 @@ std::uint64_t key(int from, int to) { return std::uint64_t{1} * from << 32 | to;
 /// In rccl's gather and scatter, the larger buffer has more chunks than the header says.
 int buffer_chunks(const Schedule& schedule) {
   int chunks = std::max(schedule.chunks_per_loop, 1);
-  if (schedule.pattern == Pattern::gather || schedule.pattern == Pattern::scatter)
+  if (schedule.kind == CollectiveKind::gather || schedule.kind == CollectiveKind::scatter)
     for (const Gpu& gpu : schedule.gpus)
       for (const BufferKind buffer : {BufferKind::input, BufferKind::output})
         if (gpu.declared(buffer) == std::int64_t{schedule.ranks} * schedule.chunks_per_loop)
@@ -27,14 +27,14 @@ int buffer_chunks(const Schedule& schedule) {
 void weigh_steps(Course& course, const Schedule& schedule, std::span<const std::int64_t> elements) {
   if (elements.empty()) {
     course.largest_chunk = 1.0 / buffer_chunks(schedule);
-    for (const Wiring::Node& node : course.wiring->nodes)
+    for (const StepGraph::Node& node : course.step_graph->nodes)
       course.shares.push_back(
           node.step->type == StepType::nop ? 0 : node.step->count * course.largest_chunk);
     return;
   }
   const Reshard& reshard = schedule.boxes()->reshard;
   const std::int64_t buffer = std::max(
-      {reshard.from().most_local_elements(), reshard.to().most_local_elements(), std::int64_t{1}});
+      {reshard.from().max_local_elements(), reshard.to().max_local_elements(), std::int64_t{1}});
   for (const std::int64_t moved : elements)
     course.shares.push_back(static_cast<double>(moved) / static_cast<double>(buffer));
   course.largest_chunk = std::ranges::max(course.shares);
@@ -48,9 +48,9 @@ class Router {
 
   /// `send` is one of the block's steps.
   void connect(Course::Block& block, int send) {
-    const Wiring& wiring = *course_.wiring;
-    const int from = wiring.block_of(send).rank;
-    const int to = wiring.block_of(wiring.nodes[send].receiver).rank;
+    const StepGraph& step_graph = *course_.step_graph;
+    const int from = step_graph.block_of(send).rank;
+    const int to = step_graph.block_of(step_graph.nodes[send].receiver).rank;
     const int number = pairs_.add(key(from, to));
     if (number == length(routes_)) routes_.push_back(route_of(send, from, to));
 
@@ -68,9 +68,9 @@ class Router {
   Route route_of(int send, int from, int to) const {
     if (auto route = find_route(topology_, from, to)) return *std::move(route);
     throw ProgramError(Diagnostic{
-        .place = Place(schedule_.file, course_.wiring->step(send).line),
+        .place = FileLocation(schedule_.file, course_.step_graph->step(send).line),
         .message = fmt::format("{} has no link from rank {} to rank {}, which {} needs",
-                               topology_.name(), from, to, course_.wiring->describe(send)),
+                               topology_.name(), from, to, course_.step_graph->describe(send)),
         .help = "name the topology that the schedule was made for"});
   }
 
@@ -84,23 +84,23 @@ class Router {
 
 }  // namespace
 
-Course::Course(const Schedule& schedule, const Wiring& steps,
+Course::Course(const Schedule& schedule, const StepGraph& steps,
                std::span<const std::int64_t> elements, const Topology& topology,
                const CostModel& model)
-    : wiring(&steps),
+    : step_graph(&steps),
       protocol(schedule.protocol),
-      message_bytes(rules_of(model.target).message_bytes_of(protocol, schedule.pattern)) {
+      message_bytes(rules_of(model.target).message_bytes_of(protocol, schedule.kind)) {
   if (schedule.ranks != topology.ranks())
-    throw UsageError(Diagnostic{.place = Place(schedule.file),
+    throw UsageError(Diagnostic{.place = FileLocation(schedule.file),
                                 .message = fmt::format("the schedule is for {}, but {} has {}",
-                                                       counted(schedule.ranks, "rank"),
+                                                       pluralize(schedule.ranks, "rank"),
                                                        topology.name(), topology.ranks())});
   weigh_steps(*this, schedule, elements);
 
   const double bandwidth = model.block_bandwidth_on(topology) * costs_of(protocol).payload;
   Router router(schedule, topology, *this);
   std::vector<double> link_paces;
-  for (const Wiring::Block& source : steps.blocks) {
+  for (const StepGraph::Block& source : steps.blocks) {
     // Blocks beyond the multiprocessors share them.
     const int crowd = std::max(length(steps.gpus[source.rank]->blocks), resident_blocks);
     Block& block = blocks.emplace_back(Block{.bandwidth = bandwidth * resident_blocks / crowd});

@@ -2,8 +2,8 @@
 // It holds for every size. Amounts are shares of the larger buffer.
 #pragma once
 
+#include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/compiler/simulate/cost_model.h>
-#include <tutti/compiler/verify/wiring.h>
 
 #include <cstdint>
 #include <span>
@@ -30,10 +30,10 @@ struct Course {
 
   /// Throws a UsageError if the two differ in their ranks, and a ProgramError at a step that has no
   /// link. `elements` has what each step of a reshard moves, and is otherwise empty.
-  Course(const Schedule& schedule, const Wiring& steps, std::span<const std::int64_t> elements,
+  Course(const Schedule& schedule, const StepGraph& steps, std::span<const std::int64_t> elements,
          const Topology& topology, const CostModel& model);
 
-  const Wiring* wiring;
+  const StepGraph* step_graph;
   Protocol protocol;
   std::int64_t message_bytes;
   double largest_chunk = 0;

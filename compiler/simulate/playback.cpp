@@ -1,8 +1,8 @@
 // When an action starts, its end is known. So a block runs ahead through all that needs no link,
 // and only sends wait in the queue of events for their turn.
+#include <tutti/compiler/analysis/progress.h>
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/simulate/playback.h>
-#include <tutti/compiler/verify/progress.h>
 
 #include <algorithm>
 #include <cmath>
@@ -27,20 +27,20 @@ class Player {
  public:
   Player(const Course& course, const Passes& passes, int count, Keep keep)
       : course_(course),
-        wiring_(*course.wiring),
+        step_graph_(*course.step_graph),
         passes_(passes),
         count_(count),
         keep_(keep),
         depth_(fifo_depth(course.protocol)),
-        slots_(wiring_.blocks.size() * depth_),
-        signals_of_(wiring_.nodes.size(), none),
+        slots_(step_graph_.blocks.size() * depth_),
+        signals_of_(step_graph_.nodes.size(), none),
         links_free_(course.links.size()) {
     playback_.time = costs_of(course.protocol).launch;
-    for (const Wiring::Block& block : wiring_.blocks)
+    for (const StepGraph::Block& block : step_graph_.blocks)
       states_.push_back({.ready = {playback_.time},
                          .step = block.first,
                          .pass = block.first == block.end ? count : 0});
-    for (const Wiring::Node& node : wiring_.nodes)
+    for (const StepGraph::Node& node : step_graph_.nodes)
       if (node.after != none && signals_of_[node.after] == none) {
         signals_of_[node.after] = length(first_waiters_);
         first_waiters_.push_back(none);
@@ -88,7 +88,7 @@ class Player {
       while (state.pass < count_) {
         state.wait = find_wait(block);
         if (state.wait != Wait::nothing) break;
-        if (wiring_.nodes[state.step].receiver != none) {
+        if (step_graph_.nodes[state.step].receiver != none) {
           sends_.emplace(state.ready.time, block);
           break;
         }
@@ -100,9 +100,9 @@ class Player {
   /// Puts off the block's next action until all that it needs, as far as that is known.
   Wait find_wait(int block) {
     State& state = states_[block];
-    const Wiring::Node& node = wiring_.nodes[state.step];
+    const StepGraph::Node& node = step_graph_.nodes[state.step];
     if (node.after != none) {
-      const State& other = states_[wiring_.nodes[node.after].block];
+      const State& other = states_[step_graph_.nodes[node.after].block];
       if (std::pair(other.pass, other.step) <= std::pair(state.pass, node.after)) {
         state.next_waiter = std::exchange(first_waiters_[signals_of_[node.after]], block);
         return Wait::signal;
@@ -110,12 +110,12 @@ class Player {
       state.ready.await(signal(node.after, state.pass));
     }
     if (node.sender != none) {
-      const int producer = wiring_.blocks[block].producer;
+      const int producer = step_graph_.blocks[block].producer;
       if (state.received == states_[producer].sent) return Wait::message;
       state.ready.await(slot(producer, state.received));
     }
     if (node.receiver != none) {
-      if (state.sent - states_[wiring_.blocks[block].consumer].received == depth_)
+      if (state.sent - states_[step_graph_.blocks[block].consumer].received == depth_)
         return Wait::slot;
       state.ready.await(slot(block, state.sent));
     }
@@ -130,18 +130,18 @@ class Player {
 
   void act(int block) {
     State& state = states_[block];
-    const Wiring::Node& node = wiring_.nodes[state.step];
+    const StepGraph::Node& node = step_graph_.nodes[state.step];
     const int count = node.step->type == StepType::nop ? 1 : node.step->count;
     const int chunks = std::min(count - state.chunks_done, passes_.message_chunks);
     spend_time(block, passes_.bytes * course_.shares[state.step] * chunks / count);
 
     if (node.sender != none) {
-      slot(wiring_.blocks[block].producer, state.received++) = state.ready;
-      wake(wiring_.blocks[block].producer, Wait::slot);
+      slot(step_graph_.blocks[block].producer, state.received++) = state.ready;
+      wake(step_graph_.blocks[block].producer, Wait::slot);
     }
     if (node.receiver != none) {
       slot(block, state.sent++) = {state.ready.time + course_.blocks[block].hop, state.ready.cause};
-      wake(wiring_.blocks[block].consumer, Wait::message);
+      wake(step_graph_.blocks[block].consumer, Wait::message);
     }
     state.chunks_done += chunks;
     if (state.chunks_done == count) finish_step(block);
@@ -152,7 +152,7 @@ class Player {
     const double start = state.ready.time;
     const double alone = start + microseconds(bytes, course_.blocks[block].bandwidth);
     double end = alone;
-    if (wiring_.nodes[state.step].receiver != none)
+    if (step_graph_.nodes[state.step].receiver != none)
       for (const Course::Leg& leg : course_.blocks[block].route) {
         double& free = links_free_[leg.link];
         free = std::max(free, start) + microseconds(bytes, leg.bandwidth);
@@ -174,15 +174,15 @@ class Player {
         wake(waiter, Wait::signal);
     }
     state.chunks_done = 0;
-    if (++state.step < wiring_.blocks[block].end) return;
-    state.step = wiring_.blocks[block].first;
+    if (++state.step < step_graph_.blocks[block].end) return;
+    state.step = step_graph_.blocks[block].first;
     ++state.pass;
   }
 
   using Send = std::pair<double, int>;  // when it starts, and its block
 
   const Course& course_;
-  const Wiring& wiring_;
+  const StepGraph& step_graph_;
   Passes passes_;
   int count_;
   Keep keep_;
@@ -207,9 +207,8 @@ Passes::Passes(const Course& course, std::int64_t buffer_bytes) {
                           static_cast<double>(course.message_bytes) * rounding;
   count = std::max<std::int64_t>(std::llround(std::ceil(messages)), 1);
   bytes = static_cast<double>(buffer_bytes) / static_cast<double>(count);
-  message_chunks = messages * most_message_chunks <= 1
-                       ? most_message_chunks
-                       : std::max(static_cast<int>(1 / messages), 1);
+  message_chunks = messages * max_message_chunks <= 1 ? max_message_chunks
+                                                      : std::max(static_cast<int>(1 / messages), 1);
 }
 
 Playback play(const Course& course, const Passes& passes, int count, Keep keep) {

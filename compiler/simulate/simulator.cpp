@@ -44,11 +44,11 @@ CriticalPath find_critical_path(const std::vector<Action>& actions, double launc
 Simulator::Simulator(const VerifiedSchedule& verified, const Topology& topology,
                      const CostModel& model)
     : owner_(verified),
-      course_(verified.schedule(), verified.wiring(), verified.loads(), topology, model) {}
+      course_(verified.schedule(), verified.step_graph(), verified.loads(), topology, model) {}
 
-Simulator::Simulator(const Schedule& schedule, const Wiring& wiring, const Topology& topology,
-                     const CostModel& model)
-    : course_(schedule, wiring, {}, topology, model) {}
+Simulator::Simulator(const Schedule& schedule, const StepGraph& step_graph,
+                     const Topology& topology, const CostModel& model)
+    : course_(schedule, step_graph, {}, topology, model) {}
 
 std::vector<LinkLoad> Simulator::loads() const {
   std::vector<LinkLoad> loads = course_.links;
@@ -73,7 +73,7 @@ double Simulator::time(std::int64_t bytes) const {
                         : extrapolate(passes, played, playback.time);
 }
 
-double Simulator::least_time(std::int64_t bytes) const {
+double Simulator::min_time(std::int64_t bytes) const {
   return costs_of(course_.protocol).launch + course_.pace * static_cast<double>(bytes);
 }
 
@@ -93,12 +93,13 @@ Prediction Simulator::predict(std::int64_t bytes) const {
 }
 
 int Simulator::passes_to_play(const Passes& passes) const {
-  constexpr std::int64_t most_messages = 1 << 18;
-  constexpr std::int64_t most_passes = 128;
+  constexpr std::int64_t max_messages = 1 << 18;
+  constexpr std::int64_t max_passes = 128;
   std::int64_t messages = 1;
-  for (const Wiring::Node& node : course_.wiring->nodes) messages += passes.messages_of(*node.step);
+  for (const StepGraph::Node& node : course_.step_graph->nodes)
+    messages += passes.messages_of(*node.step);
   return static_cast<int>(
-      std::min(passes.count, std::clamp(most_messages / messages, std::int64_t{2}, most_passes)));
+      std::min(passes.count, std::clamp(max_messages / messages, std::int64_t{2}, max_passes)));
 }
 
 /// Both plays fill and drain the pipeline, so their difference is the time of passes in full flow.

@@ -47,7 +47,7 @@ class Simulator {
             const CostModel& model = {});
 
   /// For a schedule that may be faulty. The wiring must outlive the simulator.
-  Simulator(const Schedule& schedule, const Wiring& wiring, const Topology& topology,
+  Simulator(const Schedule& schedule, const StepGraph& step_graph, const Topology& topology,
             const CostModel& model = {});
 
   /// The links that it uses, the busiest first.
@@ -60,7 +60,7 @@ class Simulator {
   double time(std::int64_t bytes) const;
 
   /// At most `time`, and it costs nothing.
-  double least_time(std::int64_t bytes) const;
+  double min_time(std::int64_t bytes) const;
 
   Prediction predict(std::int64_t bytes) const;
 

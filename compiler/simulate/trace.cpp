@@ -12,7 +12,8 @@ namespace {
 
 class TraceWriter {
  public:
-  TraceWriter(const Wiring& wiring, const Sink& sink) : wiring_(wiring), sink_(sink) {}
+  TraceWriter(const StepGraph& step_graph, const Sink& sink)
+      : step_graph_(step_graph), sink_(sink) {}
 
   void write(const Prediction& prediction) {
     text_ = R"({"displayTimeUnit":"ns","traceEvents":[)";
@@ -20,9 +21,9 @@ class TraceWriter {
         path_process);
     name_tracks();
     for (const Span& span : prediction.path.spans)
-      slice(span, wiring_.describe(span.step), {path_process, path_process});
+      slice(span, step_graph_.describe(span.step), {path_process, path_process});
     for (const Span& span : prediction.spans) {
-      const Wiring::Node& node = wiring_.nodes[span.step];
+      const StepGraph::Node& node = step_graph_.nodes[span.step];
       slice(span, to_string(*node.step), track_of(node.block));
       if (node.sender != none) arrow(R"("ph":"f","bp":"e")", span, span.step);
       if (node.receiver != none) arrow(R"("ph":"s")", span, node.receiver);
@@ -41,7 +42,7 @@ class TraceWriter {
   /// Perfetto wants no two threads to share a number, and takes 0 for the kernel.
   Track track_of(int block) const {
     const int first = path_process + 1;
-    return {first + wiring_.blocks[block].rank, first + length(wiring_.gpus) + block};
+    return {first + step_graph_.blocks[block].rank, first + length(step_graph_.gpus) + block};
   }
 
   /// To whole nanoseconds, so that neighbours meet and never overlap.
@@ -56,10 +57,10 @@ class TraceWriter {
   }
 
   void name_tracks() {
-    for (int number = 0; number < length(wiring_.blocks); ++number) {
-      const Wiring::Block& block = wiring_.blocks[number];
+    for (int number = 0; number < length(step_graph_.blocks); ++number) {
+      const StepGraph::Block& block = step_graph_.blocks[number];
       const Track track = track_of(number);
-      if (number == wiring_.first_blocks[block.rank])
+      if (number == step_graph_.first_blocks[block.rank])
         add(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":"rank {}"}}}})",
             track.process, block.rank);
       add(R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":"block {}"}}}})",
@@ -71,18 +72,18 @@ class TraceWriter {
     add(R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},)"
         R"("args":{{"pass":{},"line":{}}}}})",
         label, track.process, track.thread, rounded(span.start),
-        rounded(span.end) - rounded(span.start), span.pass, wiring_.step(span.step).line);
+        rounded(span.end) - rounded(span.start), span.pass, step_graph_.step(span.step).line);
   }
 
   /// One end of the arrow to the step `receiver`.
   void arrow(std::string_view end, const Span& span, int receiver) {
-    const Track track = track_of(wiring_.nodes[span.step].block);
+    const Track track = track_of(step_graph_.nodes[span.step].block);
     add(R"({{{},"name":"message","cat":"message","id":{},"pid":{},"tid":{},"ts":{:.3f}}})", end,
-        std::ssize(wiring_.nodes) * span.pass + receiver, track.process, track.thread,
+        std::ssize(step_graph_.nodes) * span.pass + receiver, track.process, track.thread,
         rounded(span.start));
   }
 
-  const Wiring& wiring_;
+  const StepGraph& step_graph_;
   const Sink& sink_;
   std::string text_;
   const char* separator_ = "\n";
@@ -90,8 +91,8 @@ class TraceWriter {
 
 }  // namespace
 
-void write_trace(const Wiring& wiring, const Prediction& prediction, const Sink& sink) {
-  TraceWriter(wiring, sink).write(prediction);
+void write_trace(const StepGraph& step_graph, const Prediction& prediction, const Sink& sink) {
+  TraceWriter(step_graph, sink).write(prediction);
 }
 
 }  // namespace tutti

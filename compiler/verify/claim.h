@@ -10,7 +10,7 @@ namespace tutti {
 
 struct VerifyOptions {
   /// What to hold a schedule against, in place of what its header says.
-  std::optional<Pattern> pattern{};
+  std::optional<CollectiveKind> kind{};
   std::optional<int> root{};
   /// The runtime that must load it, and whose sizes of message decide a deadlock.
   Target target = Target::tutti;

@@ -1,5 +1,5 @@
+#include <tutti/compiler/analysis/progress.h>
 #include <tutti/compiler/verify/deadlock.h>
-#include <tutti/compiler/verify/progress.h>
 #include <tutti/dsl/support/text.h>
 
 #include <fmt/core.h>
@@ -14,7 +14,7 @@ namespace {
 /// Who waits for whom, once a schedule has stopped.
 class WaitGraph {
  public:
-  WaitGraph(const Wiring& wiring, const std::vector<Stall>& stalls)
+  WaitGraph(const StepGraph& step_graph, const std::vector<Stall>& stalls)
       : awaited_(stalls.size(), {none, none}),
         waiters_(stalls.size()),
         removed_(stalls.size()),
@@ -22,9 +22,9 @@ class WaitGraph {
     for (int block = 0; block < length(stalls); ++block) {
       const Stall& stall = stalls[block];
       if (stall.on_dependency)
-        awaited_[block][0] = wiring.nodes[wiring.nodes[stall.node].after].block;
-      if (stall.on_message) awaited_[block][0] = wiring.blocks[block].producer;
-      if (stall.on_slot) awaited_[block][1] = wiring.blocks[block].consumer;
+        awaited_[block][0] = step_graph.nodes[step_graph.nodes[stall.node].after].block;
+      if (stall.on_message) awaited_[block][0] = step_graph.blocks[block].producer;
+      if (stall.on_slot) awaited_[block][1] = step_graph.blocks[block].consumer;
       for (const int other : awaited_[block])
         if (other != none) ++waiters_[other];
     }
@@ -81,10 +81,10 @@ class WaitGraph {
   std::vector<int> came_from_;
 };
 
-Diagnostic describe_cycle(const Wiring& wiring, const std::vector<Stall>& stalls,
+Diagnostic describe_cycle(const StepGraph& step_graph, const std::vector<Stall>& stalls,
                           const std::vector<int>& cycle, const Findings& findings) {
-  constexpr int most_shown = 32;
-  Diagnostic diagnostic{.place = findings.at(wiring.step(stalls[cycle[0]].node).line),
+  constexpr int max_shown = 32;
+  Diagnostic diagnostic{.place = findings.at(step_graph.step(stalls[cycle[0]].node).line),
                         .message = cycle.size() == 1
                                        ? "a step waits for its own block"
                                        : fmt::format("{} steps wait for each other", cycle.size()),
@@ -92,41 +92,41 @@ Diagnostic describe_cycle(const Wiring& wiring, const std::vector<Stall>& stalls
   for (int i = 0; i < length(cycle); ++i) {
     const Stall& stall = stalls[cycle[i]];
     const int next = cycle[(i + 1) % cycle.size()];
-    const Wiring::Block& other = wiring.blocks[next];
+    const StepGraph::Block& other = step_graph.blocks[next];
     std::string wait;
     if (stall.on_dependency) {
-      wait = fmt::format("step {} of block {}", wiring.position(wiring.nodes[stall.node].after),
-                         other.source->id);
-    } else if (stall.on_message && wiring.blocks[cycle[i]].producer == next) {
+      wait = fmt::format("step {} of block {}",
+                         step_graph.position(step_graph.nodes[stall.node].after), other.source->id);
+    } else if (stall.on_message && step_graph.blocks[cycle[i]].producer == next) {
       wait = fmt::format("a message from rank {}", other.rank);
     } else {
       wait = fmt::format("room in its FIFO to rank {}", other.rank);
       diagnostic.help = "put sends and receives on separate blocks, or send less before receiving";
     }
-    if (i < most_shown)
-      diagnostic.notes.push_back({findings.at(wiring.step(stall.node).line),
-                                  wiring.describe(stall.node) + " waits for " + wait});
+    if (i < max_shown)
+      diagnostic.notes.push_back({findings.at(step_graph.step(stall.node).line),
+                                  step_graph.describe(stall.node) + " waits for " + wait});
   }
-  if (length(cycle) > most_shown)
-    diagnostic.notes.push_back({findings.at(0), fmt::format("and {} more, back to the first",
-                                                            length(cycle) - most_shown)});
+  if (length(cycle) > max_shown)
+    diagnostic.notes.push_back(
+        {findings.at(0), fmt::format("and {} more, back to the first", length(cycle) - max_shown)});
   return diagnostic;
 }
 
 }  // namespace
 
-std::optional<std::int64_t> safe_bytes(const Schedule& schedule, Pattern pattern,
+std::optional<std::int64_t> safe_bytes(const Schedule& schedule, CollectiveKind kind,
                                        const TargetRules& rules, const Liveness& liveness) {
   if (liveness.hangs_with == 0) return std::nullopt;
-  if (liveness.hangs_with == most_message_chunks) return 0;
-  return rules.message_bytes_of(schedule.protocol, pattern) * schedule.chunks_per_loop /
+  if (liveness.hangs_with == max_message_chunks) return 0;
+  return rules.message_bytes_of(schedule.protocol, kind) * schedule.chunks_per_loop /
          (liveness.hangs_with + 1);
 }
 
-Liveness check_deadlock(const Schedule& schedule, const Wiring& wiring, Pattern pattern,
+Liveness check_deadlock(const Schedule& schedule, const StepGraph& step_graph, CollectiveKind kind,
                         const TargetRules& rules, Findings& findings) {
   const auto run = [&](int message_chunks) {
-    return make_progress(wiring, {fifo_depth(schedule.protocol), message_chunks});
+    return make_progress(step_graph, {fifo_depth(schedule.protocol), message_chunks});
   };
   Progress hung = run(1);
   if (!hung.hangs()) return {.order = std::move(hung.order)};
@@ -134,7 +134,7 @@ Liveness check_deadlock(const Schedule& schedule, const Wiring& wiring, Pattern 
   // Larger sizes mean fewer chunks a message, and fewer never remove a hang: bisect for the edge.
   Liveness liveness{.hangs_with = 1};
   auto& [order, hangs_with] = liveness;
-  for (int works_with = most_message_chunks + 1; works_with - hangs_with > 1;) {
+  for (int works_with = max_message_chunks + 1; works_with - hangs_with > 1;) {
     const int middle = (hangs_with + works_with) / 2;
     Progress trial = run(middle);
     if (trial.hangs()) {
@@ -146,18 +146,18 @@ Liveness check_deadlock(const Schedule& schedule, const Wiring& wiring, Pattern 
     }
   }
 
-  std::vector<int> cycle = WaitGraph(wiring, hung.stalls).shortest_cycle();
-  Diagnostic diagnostic = describe_cycle(wiring, hung.stalls, cycle, findings);
-  if (hangs_with == most_message_chunks) {
+  std::vector<int> cycle = WaitGraph(step_graph, hung.stalls).shortest_cycle();
+  Diagnostic diagnostic = describe_cycle(step_graph, hung.stalls, cycle, findings);
+  if (hangs_with == max_message_chunks) {
     diagnostic.message = "it hangs at every size: " + diagnostic.message;
   } else {
-    const std::int64_t safe = safe_bytes(schedule, pattern, rules, liveness).value_or(0);
+    const std::int64_t safe = safe_bytes(schedule, kind, rules, liveness).value_or(0);
     const std::int64_t max_bytes = schedule.max_bytes.value_or(0);
     const bool beyond = max_bytes > 0 && max_bytes <= safe;
     diagnostic.message =
         fmt::format("{}it {} above {}, where a message holds only {}: {}",
                     beyond ? "beyond its maxBytes, " : "", beyond ? "would hang" : "hangs",
-                    format_size(safe), counted(hangs_with, "chunk"), diagnostic.message);
+                    format_size(safe), pluralize(hangs_with, "chunk"), diagnostic.message);
     if (beyond)
       diagnostic.severity = Severity::warning;
     else if (safe > schedule.min_bytes.value_or(0))

@@ -45,6 +45,10 @@ void Findings::warn(FindingKind kind, int line, std::string message, std::string
              .help = std::move(help)});
 }
 
+DiagnosticHandler Findings::handler(FindingKind kind) {
+  return [this, kind](Diagnostic diagnostic) { add(kind, std::move(diagnostic)); };
+}
+
 void Findings::add_unshown(FindingKind kind, std::int64_t count) {
   unshown_[static_cast<int>(kind)] += count;
 }
@@ -55,7 +59,7 @@ std::vector<Finding> Findings::errors() const {
   for (Finding& last : std::views::reverse(errors))
     if (const std::int64_t more = std::exchange(unshown[static_cast<int>(last.kind)], 0); more > 0)
       last.diagnostic.notes.push_back(
-          {at(0), fmt::format("and {} of this kind", counted(more, "more fault"))});
+          {at(0), fmt::format("and {} of this kind", pluralize(more, "more fault"))});
   return errors;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/compiler/verify/verdict.h>
 
 #include <array>
@@ -18,7 +19,7 @@ class Findings {
  public:
   explicit Findings(std::string file) : file_(std::move(file)) {}
 
-  Place at(int line) const { return Place(file_, line); }
+  FileLocation at(int line) const { return FileLocation(file_, line); }
 
   /// Puts this in front of each further error.
   void introduce_errors(std::string_view words) { introduction_ = words; }
@@ -26,6 +27,9 @@ class Findings {
   void add(FindingKind kind, Diagnostic diagnostic, std::vector<int> steps = {});
   void error(FindingKind kind, int line, std::string message, std::string help = {});
   void warn(FindingKind kind, int line, std::string message, std::string help = {});
+
+  /// Returns a handler that adds each diagnostic as an error of this kind.
+  DiagnosticHandler handler(FindingKind kind);
 
   /// Counts errors that the caller did not trouble to describe.
   void add_unshown(FindingKind kind, std::int64_t count);

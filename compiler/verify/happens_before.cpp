@@ -14,20 +14,20 @@ namespace {
 
 constexpr int blocks_per_sweep = 8;
 
-bool says_finished(const Wiring& wiring, int signaller, SendSignals signals) {
+bool says_finished(const StepGraph& step_graph, int signaller, SendSignals signals) {
   return signaller == none || signals == SendSignals::when_finished ||
-         wiring.step(signaller).type != StepType::s;
+         step_graph.step(signaller).type != StepType::s;
 }
 
 /// Breadth first, and across a message only when the steps at hand are used up.
 class BackwardSearch {
  public:
-  BackwardSearch(const Wiring& wiring, const std::vector<int>& times, SendSignals signals)
-      : wiring_(wiring),
+  BackwardSearch(const StepGraph& step_graph, const std::vector<int>& times, SendSignals signals)
+      : step_graph_(step_graph),
         times_(times),
         signals_(signals),
         seen_(times.size()),
-        in_block_(wiring.blocks.size()),
+        in_block_(step_graph.blocks.size()),
         in_stream_(times.size()) {}
 
   /// Steps before `earliest_time` are on no path that will be asked for.
@@ -44,8 +44,8 @@ class BackwardSearch {
     const auto vouches = [&](const Latest& latest) {
       return latest.search == search_ && latest.time >= times_[node];
     };
-    return vouches(in_block_[wiring_.nodes[node].block]) ||
-           vouches(in_stream_[wiring_.nodes[node].stream]);
+    return vouches(in_block_[step_graph_.nodes[node].block]) ||
+           vouches(in_stream_[step_graph_.nodes[node].stream]);
   }
 
   /// False once there is nothing more to reach.
@@ -58,14 +58,14 @@ class BackwardSearch {
       return !near_.empty();
     }
     const auto [node, finished] = near_[next_++];
-    const int after = wiring_.nodes[node].after;
-    reach({.node = after, .finished = says_finished(wiring_, after, signals_)});
-    reach({.node = wiring_.previous(node), .finished = true});
-    if (const int sender = wiring_.nodes[node].sender; sender != none) {
+    const int after = step_graph_.nodes[node].after;
+    reach({.node = after, .finished = says_finished(step_graph_, after, signals_)});
+    reach({.node = step_graph_.previous(node), .finished = true});
+    if (const int sender = step_graph_.nodes[node].sender; sender != none) {
       far_.push_back({.node = sender, .finished = finished});
       // The head of a stream is where one phase of an algorithm hangs on the last: go there at
       // once.
-      reach({.node = wiring_.nodes[node].stream, .finished = finished});
+      reach({.node = step_graph_.nodes[node].stream, .finished = finished});
     }
     return true;
   }
@@ -87,14 +87,14 @@ class BackwardSearch {
     const int mark = 2 * search_ + (visit.finished ? 1 : 0);
     if (seen_[visit.node] >= mark) return;
     seen_[visit.node] = mark;
-    if (const Wiring::Node& node = wiring_.nodes[visit.node]; visit.finished)
+    if (const StepGraph::Node& node = step_graph_.nodes[visit.node]; visit.finished)
       for (Latest* latest : {&in_block_[node.block], &in_stream_[node.stream]})
         if (latest->search != search_ || latest->time < times_[visit.node])
           *latest = {search_, times_[visit.node]};
     near_.push_back(visit);
   }
 
-  const Wiring& wiring_;
+  const StepGraph& step_graph_;
   const std::vector<int>& times_;
   SendSignals signals_;
   std::vector<int> seen_;
@@ -110,14 +110,14 @@ class BackwardSearch {
 /// Vector clocks with a lane for each of a few blocks, which holds the time of its latest step.
 class Sweep {
  public:
-  Sweep(const Wiring& wiring, std::span<const int> order, const std::vector<int>& times,
+  Sweep(const StepGraph& step_graph, std::span<const int> order, const std::vector<int>& times,
         SendSignals signals)
       : steps_(order.size()), clocks_(order.size()) {
     const auto time_of = [&](int node) { return node == none ? none : times[node]; };
     for (int time = 0; time < length(order); ++time) {
-      const Wiring::Node& node = wiring.nodes[order[time]];
-      steps_[time] = {node.block, time_of(wiring.previous(order[time])), time_of(node.after),
-                      time_of(node.sender), says_finished(wiring, node.after, signals)};
+      const StepGraph::Node& node = step_graph.nodes[order[time]];
+      steps_[time] = {node.block, time_of(step_graph.previous(order[time])), time_of(node.after),
+                      time_of(node.sender), says_finished(step_graph, node.after, signals)};
     }
   }
 
@@ -172,9 +172,13 @@ class Sweep {
 
 class Orderer {
  public:
-  Orderer(const Wiring& wiring, std::span<const int> order, std::span<const StepPair> pairs,
+  Orderer(const StepGraph& step_graph, std::span<const int> order, std::span<const StepPair> pairs,
           SendSignals signals)
-      : wiring_(wiring), order_(order), pairs_(pairs), signals_(signals), times_(order.size()) {
+      : step_graph_(step_graph),
+        order_(order),
+        pairs_(pairs),
+        signals_(signals),
+        times_(order.size()) {
     for (int time = 0; time < length(order); ++time) times_[order[time]] = time;
   }
 
@@ -186,11 +190,11 @@ class Orderer {
   }
 
  private:
-  int source_block(int pair) const { return wiring_.nodes[pairs_[pair].earlier].block; }
+  int source_block(int pair) const { return step_graph_.nodes[pairs_[pair].earlier].block; }
 
   void search() {
-    BackwardSearch search(wiring_, times_, signals_);
-    std::vector<int> budgets(wiring_.blocks.size(), length(order_) / blocks_per_sweep);
+    BackwardSearch search(step_graph_, times_, signals_);
+    std::vector<int> budgets(step_graph_.blocks.size(), length(order_) / blocks_per_sweep);
     for (int first = 0, end = 0; first < length(pairs_); first = end) {
       int earliest_time = INT_MAX;
       for (; end < length(pairs_) && pairs_[end].later == pairs_[first].later; ++end)
@@ -207,7 +211,7 @@ class Orderer {
   }
 
   void sweep() {
-    Sweep sweep(wiring_, order_, times_, signals_);
+    Sweep sweep(step_graph_, order_, times_, signals_);
     std::ranges::sort(open_, {}, [&](int pair) { return source_block(pair); });
     for (auto first = open_.begin(), end = first; first != open_.end(); first = end) {
       std::vector<int> blocks;
@@ -230,7 +234,7 @@ class Orderer {
     }
   }
 
-  const Wiring& wiring_;
+  const StepGraph& step_graph_;
   std::span<const int> order_;
   std::span<const StepPair> pairs_;
   SendSignals signals_;
@@ -241,10 +245,10 @@ class Orderer {
 
 }  // namespace
 
-std::vector<int> find_unordered(const Wiring& wiring, std::span<const int> order,
+std::vector<int> find_unordered(const StepGraph& step_graph, std::span<const int> order,
                                 std::span<const StepPair> pairs, SendSignals signals) {
   if (pairs.empty()) return {};
-  return Orderer(wiring, order, pairs, signals).unordered();
+  return Orderer(step_graph, order, pairs, signals).unordered();
 }
 
 }  // namespace tutti

@@ -4,7 +4,7 @@
 // and messages, that is not made of messages alone: the steps of one stream run at the same time.
 #pragma once
 
-#include <tutti/compiler/verify/wiring.h>
+#include <tutti/compiler/analysis/step_graph.h>
 
 #include <span>
 #include <vector>
@@ -22,7 +22,7 @@ enum class SendSignals : bool { when_finished, early };
 
 /// The positions, ascending, of the pairs that nothing orders. Pairs with the same `later` should
 /// be neighbours, since they share one search.
-std::vector<int> find_unordered(const Wiring& wiring, std::span<const int> order,
+std::vector<int> find_unordered(const StepGraph& step_graph, std::span<const int> order,
                                 std::span<const StepPair> pairs, SendSignals signals);
 
 }  // namespace tutti

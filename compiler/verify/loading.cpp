@@ -12,9 +12,9 @@ namespace {
 
 class Loader {
  public:
-  Loader(const Schedule& schedule, const Wiring& wiring, const Collective& collective,
+  Loader(const Schedule& schedule, const StepGraph& step_graph, const Collective& collective,
          const TargetRules& rules)
-      : schedule_(schedule), wiring_(wiring), collective_(collective), rules_(rules) {}
+      : schedule_(schedule), step_graph_(step_graph), collective_(collective), rules_(rules) {}
 
   std::vector<Diagnostic> check(bool first_only) && {
     if (const auto& quirk = schedule_.quirk)
@@ -28,7 +28,8 @@ class Loader {
     for (Fault& fault : faults_) {
       if (fault.others > 0 && !first_only)
         fault.diagnostic.notes.push_back(
-            {Place(schedule_.file), "and " + counted(fault.others, "more place") + " like it"});
+            {FileLocation(schedule_.file),
+             "and " + pluralize(fault.others, "more place") + " like it"});
       diagnostics.push_back(std::move(fault.diagnostic));
     }
     return diagnostics;
@@ -48,25 +49,25 @@ class Loader {
       ++known->others;
     else
       faults_.push_back({rule,
-                         {.place = Place(schedule_.file, line),
+                         {.place = FileLocation(schedule_.file, line),
                           .message = fmt::format(format, std::forward<Args>(args)...)}});
   }
 
   void check_collective() {
     const int line = schedule_.line;
-    const Pattern pattern = schedule_.pattern;
+    const CollectiveKind kind = schedule_.kind;
     const std::string_view written = schedule_.coll();
-    if (schedule_.boxes() != nullptr && pattern == Pattern::custom)
+    if (schedule_.boxes() != nullptr && kind == CollectiveKind::custom)
       refuse(line, "it knows no boxes, and would take a reshard's chunks for equal ranges");
-    else if (rules_.spelling(pattern).empty())
-      refuse(line, "it has no {} collective", name(pattern));
-    else if (written != rules_.spelling(pattern))
-      refuse(line, R"(it needs coll="{}", not "{}")", rules_.spelling(pattern), written);
-    if (rules_.counts_one_part_of(collective_.pattern()) &&
-        schedule_.chunks_per_loop != collective_.shape().chunks)
+    else if (rules_.spelling(kind).empty())
+      refuse(line, "it has no {} collective", name(kind));
+    else if (written != rules_.spelling(kind))
+      refuse(line, R"(it needs coll="{}", not "{}")", rules_.spelling(kind), written);
+    if (rules_.counts_one_part_of(collective_.kind()) &&
+        schedule_.chunks_per_loop != collective_.config().chunks)
       refuse(line,
              "it would take nchunksperloop for one rank's part of the {}, which is {} and not {}",
-             name(pattern), collective_.shape().chunks, schedule_.chunks_per_loop);
+             name(kind), collective_.config().chunks, schedule_.chunks_per_loop);
   }
 
   void check_header() {
@@ -89,10 +90,10 @@ class Loader {
 
   void check_declared_sizes(const Gpu& gpu) {
     for (const auto& [buffer, attribute, scaled] :
-         {std::tuple{BufferKind::input, "i_chunks", Pattern::allgather},
-          std::tuple{BufferKind::output, "o_chunks", Pattern::reducescatter}}) {
+         {std::tuple{BufferKind::input, "i_chunks", CollectiveKind::allgather},
+          std::tuple{BufferKind::output, "o_chunks", CollectiveKind::reducescatter}}) {
       const int wanted =
-          schedule_.chunks_per_loop / (schedule_.pattern == scaled ? schedule_.ranks : 1);
+          schedule_.chunks_per_loop / (schedule_.kind == scaled ? schedule_.ranks : 1);
       if (gpu.declared(buffer) != 0 && gpu.declared(buffer) != wanted)
         refuse(gpu.line, "it needs {} to be 0 or {}, not {}", attribute, wanted,
                gpu.declared(buffer));
@@ -100,7 +101,7 @@ class Loader {
   }
 
   void check_rank(int rank) {
-    const Gpu& gpu = *wiring_.gpus[rank];
+    const Gpu& gpu = *step_graph_.gpus[rank];
     if (rules_.has_first_header) check_declared_sizes(gpu);
     const int blocks = length(gpu.blocks);
     if (blocks > rules_.blocks)
@@ -110,7 +111,7 @@ class Loader {
     int elements = 1 + schedule_.ranks + blocks;
     std::map<std::pair<int, bool>, int> peers;  // by channel and direction
     for (int id = 0; id < blocks; ++id) {
-      const ThreadBlock& block = *wiring_.blocks[wiring_.first_blocks[rank] + id].source;
+      const ThreadBlock& block = *step_graph_.blocks[step_graph_.first_blocks[rank] + id].source;
       elements += length(block.steps);
       if (block.id != id)
         refuse(block.line, "it takes no gap in the ids of blocks, and rank {} has no block {}",
@@ -185,7 +186,7 @@ class Loader {
   }
 
   const Schedule& schedule_;
-  const Wiring& wiring_;
+  const StepGraph& step_graph_;
   const Collective& collective_;
   const TargetRules& rules_;
   std::vector<Fault> faults_;
@@ -193,10 +194,10 @@ class Loader {
 
 }  // namespace
 
-std::vector<Diagnostic> check_loading(const Schedule& schedule, const Wiring& wiring,
+std::vector<Diagnostic> check_loading(const Schedule& schedule, const StepGraph& step_graph,
                                       const Collective& collective, const TargetRules& rules,
                                       bool first_only) {
-  return Loader(schedule, wiring, collective, rules).check(first_only);
+  return Loader(schedule, step_graph, collective, rules).check(first_only);
 }
 
 }  // namespace tutti

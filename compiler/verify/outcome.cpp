@@ -10,20 +10,20 @@ Address operator+(Address address, int chunks) { return {address.buffer, address
 
 }  // namespace
 
-Outcome::Outcome(const Wiring& wiring, const Cells& cells, const Collective& collective,
-                 std::span<const int> order)
+Outcome::Outcome(const StepGraph& step_graph, const ChunkNumbering& cells,
+                 const Collective& collective, std::span<const int> order)
     : cells_(cells), values_(collective), held_(cells.size(), Value::undefined) {
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (int index = 0; index < collective.input_chunks(rank); ++index)
       held_[cells.at(rank, {BufferKind::input, index})] = values_.input(rank, index);
 
   std::vector<Value> sent;
-  std::vector<int> messages(wiring.nodes.size());  // by receiving step: where in `sent`
+  std::vector<int> messages(step_graph.nodes.size());  // by receiving step: where in `sent`
   for (const int node : order) {
-    const Step& step = wiring.step(node);
-    const int rank = wiring.block_of(node).rank;
-    const Touch touch = cells.touched_by(wiring, node);
-    if (sends(step.type)) messages[wiring.nodes[node].receiver] = length(sent);
+    const Step& step = step_graph.step(node);
+    const int rank = step_graph.block_of(node).rank;
+    const ChunkAccess touch = cells.accesses_of(step_graph, node);
+    if (sends(step.type)) messages[step_graph.nodes[node].receiver] = length(sent);
     for (int i = 0; i < touch.count; ++i) {
       Value value =
           reads_src(step.type) ? read(node, rank, step.src + i) : sent[messages[node] + i];

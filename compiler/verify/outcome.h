@@ -1,8 +1,8 @@
 // What the steps leave in every chunk, in terms of the inputs.
 #pragma once
 
-#include <tutti/compiler/verify/cells.h>
-#include <tutti/compiler/verify/wiring.h>
+#include <tutti/compiler/analysis/chunk_numbering.h>
+#include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/dsl/mismatch.h>
 #include <tutti/dsl/values.h>
 
@@ -20,7 +20,7 @@ class Outcome {
   };
 
   /// Plays the steps in that order. `collective` gives only the sizes: every rank has an input.
-  Outcome(const Wiring& wiring, const Cells& cells, const Collective& collective,
+  Outcome(const StepGraph& step_graph, const ChunkNumbering& cells, const Collective& collective,
           std::span<const int> order);
 
   /// A reduction's origin is its step.
@@ -38,7 +38,7 @@ class Outcome {
   Value read(int node, int rank, Address chunk);
   Value combine(Value a, Value b, int node);
 
-  const Cells& cells_;
+  const ChunkNumbering& cells_;
   Values values_;
   std::vector<Value> held_;
   std::vector<BlindRead> blind_reads_;

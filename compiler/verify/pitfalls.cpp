@@ -13,10 +13,10 @@ namespace {
 
 class Pitfalls {
  public:
-  Pitfalls(const Schedule& schedule, const Wiring& wiring, const Collective& collective)
-      : schedule_(schedule), wiring_(wiring), collective_(collective) {}
+  Pitfalls(const Schedule& schedule, const StepGraph& step_graph, const Collective& collective)
+      : schedule_(schedule), step_graph_(step_graph), collective_(collective) {}
 
-  void find(const TargetRules& rules, std::span<const Cells* const> cells,
+  void find(const TargetRules& rules, std::span<const ChunkNumbering* const> cells,
             const Liveness& liveness) {
     target_ = rules.target;
     if (const auto never = find_selection(schedule_, rules).never)
@@ -26,7 +26,7 @@ class Pitfalls {
     find_in_blocks();
     find_earlier_hang(rules, liveness);
     if (rules.ll_sends_signal_early && schedule_.protocol == Protocol::ll)
-      for (const Cells* placement : cells) find_early_signal(*placement, liveness.order);
+      for (const ChunkNumbering* placement : cells) find_early_signal(*placement, liveness.order);
   }
 
   void report(Findings& findings) {
@@ -54,25 +54,25 @@ class Pitfalls {
   }
 
   void find_in_header() {
-    const Pattern pattern = schedule_.pattern;
-    if (schedule_.ranks == 1 || !has_root(pattern)) return;
+    const CollectiveKind kind = schedule_.kind;
+    if (schedule_.ranks == 1 || !has_root(kind)) return;
     warn(
         FindingKind::hazard, schedule_.line,
         fmt::format("the file runs for calls with any root, and gives wrong data unless that is {}",
-                    collective_.shape().root),
+                    collective_.config().root),
         "load it only in a job that uses no other root at these sizes");
     if (schedule_.protocol == Protocol::simple &&
-        (pattern == Pattern::broadcast || pattern == Pattern::reduce))
+        (kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce))
       warn(FindingKind::hazard, schedule_.line,
            fmt::format("a {} under Simple may hang over a network, since host and kernel count its "
                        "slots differently",
-                       name(pattern)),
+                       name(kind)),
            "use LL or LL128 across machines");
   }
 
   void find_in_blocks() {
     const Gpu& largest =
-        *std::ranges::max(wiring_.gpus, {}, [](const Gpu* gpu) { return gpu->blocks.size(); });
+        *std::ranges::max(step_graph_.gpus, {}, [](const Gpu* gpu) { return gpu->blocks.size(); });
     if (length(largest.blocks) > resident_blocks)
       warn(FindingKind::hazard, largest.line,
            fmt::format(
@@ -80,7 +80,7 @@ class Pitfalls {
                largest.id, largest.blocks.size(), resident_blocks),
            "use fewer instances");
 
-    for (const Wiring::Block& block : wiring_.blocks) {
+    for (const StepGraph::Block& block : step_graph_.blocks) {
       const bool sends_in_vain = block.source->send_peer && block.consumer == none;
       if (sends_in_vain || (block.source->recv_peer && block.producer == none))
         return warn(
@@ -94,24 +94,24 @@ class Pitfalls {
   }
 
   void find_earlier_hang(const TargetRules& rules, const Liveness& liveness) {
-    const auto safe = safe_bytes(schedule_, collective_.pattern(), rules, liveness);
+    const auto safe = safe_bytes(schedule_, collective_.kind(), rules, liveness);
     if (safe && schedule_.max_bytes > safe)
       warn(FindingKind::deadlock, schedule_.line,
            fmt::format("messages are smaller, so it hangs above {}", format_size(*safe)),
            fmt::format("set maxBytes=\"{}\"", *safe));
   }
 
-  void find_early_signal(const Cells& cells, std::span<const int> order) {
-    if (const auto pair = find_race(wiring_, cells, order, SendSignals::early))
-      warn(FindingKind::hazard, wiring_.step(pair->later).line,
+  void find_early_signal(const ChunkNumbering& cells, std::span<const int> order) {
+    if (const auto pair = find_race(step_graph_, cells, order, SendSignals::early))
+      warn(FindingKind::hazard, step_graph_.step(pair->later).line,
            fmt::format(
                "an LL send signals while it still reads, so {} can overwrite what {} is sending",
-               wiring_.describe(pair->later), wiring_.describe(pair->earlier)),
+               step_graph_.describe(pair->later), step_graph_.describe(pair->earlier)),
            "wait for a later step of that block, or compile with --target rccl");
   }
 
   const Schedule& schedule_;
-  const Wiring& wiring_;
+  const StepGraph& step_graph_;
   const Collective& collective_;
   Target target_ = Target::tutti;
   std::vector<Warning> warnings_;
@@ -119,10 +119,11 @@ class Pitfalls {
 
 }  // namespace
 
-void warn_of_pitfalls(const Schedule& schedule, const Wiring& wiring, const Collective& collective,
-                      std::span<const Cells* const> cells, const Liveness& liveness,
-                      std::span<const Target> targets, Findings& findings) {
-  Pitfalls pitfalls(schedule, wiring, collective);
+void warn_of_pitfalls(const Schedule& schedule, const StepGraph& step_graph,
+                      const Collective& collective, std::span<const ChunkNumbering* const> cells,
+                      const Liveness& liveness, std::span<const Target> targets,
+                      Findings& findings) {
+  Pitfalls pitfalls(schedule, step_graph, collective);
   for (const Target target : targets) pitfalls.find(rules_of(target), cells, liveness);
   pitfalls.report(findings);
 }

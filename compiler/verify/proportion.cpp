@@ -20,8 +20,9 @@ std::int64_t chunks_of(const Gpu& gpu, const Collective& collective, std::int64_
       for (const Address at : {step.src, step.dst})
         if (at.buffer == BufferKind::scratch) scratch = std::max(scratch, at.offset + step.count);
     }
-  const bool has_output = collective.asks_output(gpu.id) || collective.pattern() == Pattern::custom;
-  return counts + scratch + (collective.gives_input(gpu.id) ? collective.input_chunks(gpu.id) : 0) +
+  const bool has_output =
+      collective.has_output(gpu.id) || collective.kind() == CollectiveKind::custom;
+  return counts + scratch + (collective.has_input(gpu.id) ? collective.input_chunks(gpu.id) : 0) +
          (has_output ? collective.output_chunks(gpu.id) : 0);
 }
 
@@ -30,13 +31,13 @@ std::int64_t chunks_of(const Gpu& gpu, const Collective& collective, std::int64_
 std::optional<std::string> find_disproportion(const Schedule& schedule,
                                               const Collective& collective) {
   std::int64_t steps = 0;
-  std::int64_t chunks = collective.listed_sources() * collective.shape().chunks;
+  std::int64_t chunks = collective.listed_sources() * collective.config().chunks;
   for (const Gpu& gpu : schedule.gpus) chunks += chunks_of(gpu, collective, steps);
 
   const std::int64_t most = limits::free_chunks + limits::chunks_a_step * steps;
   if (chunks <= most) return std::nullopt;
   return fmt::format("its buffers and counts come to {} chunks, past the limit of {} for {}",
-                     chunks, most, counted(steps, "step"));
+                     chunks, most, pluralize(steps, "step"));
 }
 
 }  // namespace tutti

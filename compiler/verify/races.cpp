@@ -15,10 +15,12 @@ namespace {
 /// and each write with the reads since: the rest follow.
 class Conflicts {
  public:
-  Conflicts(const Wiring& wiring, const Cells& cells, std::span<const int> order)
-      : wiring_(wiring), histories_(cells.size()), paired_with_(wiring.nodes.size(), none) {
+  Conflicts(const StepGraph& step_graph, const ChunkNumbering& cells, std::span<const int> order)
+      : step_graph_(step_graph),
+        histories_(cells.size()),
+        paired_with_(step_graph.nodes.size(), none) {
     for (const int node : order) {
-      const Touch touch = cells.touched_by(wiring, node);
+      const ChunkAccess touch = cells.accesses_of(step_graph, node);
       for (int i = 0; i < touch.count; ++i) {
         if (touch.read != none && touch.read != touch.write) read(touch.read + i, {node, i});
         if (touch.write != none) write(touch.write + i, {node, i});
@@ -29,7 +31,7 @@ class Conflicts {
   std::span<const StepPair> pairs() const { return pairs_; }
   int cell(int pair) const { return cells_[pair]; }
   bool in_one_stream(StepPair pair) const {
-    return wiring_.nodes[pair.earlier].stream == wiring_.nodes[pair.later].stream;
+    return step_graph_.nodes[pair.earlier].stream == step_graph_.nodes[pair.later].stream;
   }
 
  private:
@@ -49,7 +51,7 @@ class Conflicts {
   };
 
   bool in_one_block(Access a, Access b) const {
-    return wiring_.nodes[a.node].block == wiring_.nodes[b.node].block;
+    return step_graph_.nodes[a.node].block == step_graph_.nodes[b.node].block;
   }
 
   void read(int cell, Access access) {
@@ -76,7 +78,7 @@ class Conflicts {
     cells_.push_back(cell);
   }
 
-  const Wiring& wiring_;
+  const StepGraph& step_graph_;
   std::vector<History> histories_;
   std::vector<Read> reads_;
   std::vector<int> paired_with_;
@@ -85,12 +87,13 @@ class Conflicts {
 };
 
 /// The same order, but with `node` and all that needs it put off until just after `other`.
-std::vector<int> put_off(const Wiring& wiring, std::span<const int> order, int node, int other) {
+std::vector<int> put_off(const StepGraph& step_graph, std::span<const int> order, int node,
+                         int other) {
   std::vector<bool> late(order.size());
   const auto is_late = [&](int step) { return step != none && late[step]; };
   for (const int step : order)
-    late[step] = step == node || is_late(wiring.previous(step)) ||
-                 is_late(wiring.nodes[step].after) || is_late(wiring.nodes[step].sender);
+    late[step] = step == node || is_late(step_graph.previous(step)) ||
+                 is_late(step_graph.nodes[step].after) || is_late(step_graph.nodes[step].sender);
   const auto end = std::ranges::find(order, other) + 1;
   std::vector<int> result;
   std::ranges::remove_copy_if(order.begin(), end, std::back_inserter(result), is_late);
@@ -99,36 +102,37 @@ std::vector<int> put_off(const Wiring& wiring, std::span<const int> order, int n
   return result;
 }
 
-std::string suggest_dependency(const Wiring& wiring, StepPair pair) {
+std::string suggest_dependency(const StepGraph& step_graph, StepPair pair) {
   const auto name = [&](int node) {
-    const int line = wiring.step(node).line;
-    return line > 0 ? fmt::format("line {}", line) : wiring.describe(node);
+    const int line = step_graph.step(node).line;
+    return line > 0 ? fmt::format("line {}", line) : step_graph.describe(node);
   };
   return fmt::format(
-      R"(put depid="{}" deps="{}" on {}{}{})", wiring.block_of(pair.earlier).source->id,
-      wiring.position(pair.earlier), wiring.step(pair.later).after ? "a new nop in front of " : "",
-      name(pair.later),
-      wiring.step(pair.earlier).signals ? "" : ", and hasdep=\"1\" on " + name(pair.earlier));
+      R"(put depid="{}" deps="{}" on {}{}{})", step_graph.block_of(pair.earlier).source->id,
+      step_graph.position(pair.earlier),
+      step_graph.step(pair.later).after ? "a new nop in front of " : "", name(pair.later),
+      step_graph.step(pair.earlier).signals ? "" : ", and hasdep=\"1\" on " + name(pair.earlier));
 }
 
 /// "writes output[3]".
-std::string describe_access(const Wiring& wiring, const Cells& cells, int node, int cell) {
-  const Touch touch = cells.touched_by(wiring, node);
+std::string describe_access(const StepGraph& step_graph, const ChunkNumbering& cells, int node,
+                            int cell) {
+  const ChunkAccess touch = cells.accesses_of(step_graph, node);
   const bool writes =
       touch.write != none && cell >= touch.write && cell < touch.write + touch.count;
-  const Address start = writes ? wiring.step(node).dst : wiring.step(node).src;
+  const Address start = writes ? step_graph.step(node).dst : step_graph.step(node).src;
   return fmt::format(
-      "{} {} {}", wiring.describe(node), writes ? "writes" : "reads",
+      "{} {} {}", step_graph.describe(node), writes ? "writes" : "reads",
       format_range(name(start.buffer), start.offset + cell - (writes ? touch.write : touch.read)));
 }
 
 }  // namespace
 
-void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> order,
-                 const CountFaults& count_faults, Findings& findings) {
-  const Conflicts conflicts(wiring, cells, order);
+void check_races(const StepGraph& step_graph, const ChunkNumbering& cells,
+                 std::span<const int> order, const CountFaults& count_faults, Findings& findings) {
+  const Conflicts conflicts(step_graph, cells, order);
   std::vector<int> races =
-      find_unordered(wiring, order, conflicts.pairs(), SendSignals::when_finished);
+      find_unordered(step_graph, order, conflicts.pairs(), SendSignals::when_finished);
   if (races.empty()) return;
 
   findings.add_unshown(FindingKind::race, std::max(0, length(races) - limits::faults_shown));
@@ -140,28 +144,28 @@ void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> 
     StepPair pair = conflicts.pairs()[race];
     const bool streams = conflicts.in_one_stream(pair);
     if (!streams && faults > 0 &&
-        count_faults(put_off(wiring, order, pair.earlier, pair.later)) < faults)
+        count_faults(put_off(step_graph, order, pair.earlier, pair.later)) < faults)
       std::swap(pair.earlier, pair.later);
     const auto access = [&](int node) {
-      return describe_access(wiring, cells, node, conflicts.cell(race));
+      return describe_access(step_graph, cells, node, conflicts.cell(race));
     };
     findings.add(
         FindingKind::race,
-        {.place = findings.at(wiring.step(pair.later).line),
+        {.place = findings.at(step_graph.step(pair.later).line),
          .message = access(pair.later) + " in a race",
-         .notes = {{findings.at(wiring.step(pair.earlier).line),
+         .notes = {{findings.at(step_graph.step(pair.earlier).line),
                     access(pair.earlier) + (streams ? ", and one message streams through both"
                                                     : ", and nothing orders the two")}},
          .help = streams ? "give the two the same range, or ranges that do not overlap"
-                         : suggest_dependency(wiring, pair)},
+                         : suggest_dependency(step_graph, pair)},
         {pair.earlier, pair.later});
   }
 }
 
-std::optional<StepPair> find_race(const Wiring& wiring, const Cells& cells,
+std::optional<StepPair> find_race(const StepGraph& step_graph, const ChunkNumbering& cells,
                                   std::span<const int> order, SendSignals signals) {
-  const Conflicts conflicts(wiring, cells, order);
-  const std::vector<int> races = find_unordered(wiring, order, conflicts.pairs(), signals);
+  const Conflicts conflicts(step_graph, cells, order);
+  const std::vector<int> races = find_unordered(step_graph, order, conflicts.pairs(), signals);
   return races.empty() ? std::nullopt : std::optional(conflicts.pairs()[races[0]]);
 }
 

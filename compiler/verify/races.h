@@ -1,9 +1,9 @@
 #pragma once
 
-#include <tutti/compiler/verify/cells.h>
+#include <tutti/compiler/analysis/chunk_numbering.h>
+#include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/compiler/verify/findings.h>
 #include <tutti/compiler/verify/happens_before.h>
-#include <tutti/compiler/verify/wiring.h>
 
 #include <cstdint>
 #include <functional>
@@ -16,11 +16,11 @@ using CountFaults = std::function<std::int64_t(std::span<const int> order)>;
 
 /// Reports steps that touch one chunk, of which one writes it, with nothing to order them. It
 /// suggests the dependency in whichever direction leaves fewer faults.
-void check_races(const Wiring& wiring, const Cells& cells, std::span<const int> order,
-                 const CountFaults& count_faults, Findings& findings);
+void check_races(const StepGraph& step_graph, const ChunkNumbering& cells,
+                 std::span<const int> order, const CountFaults& count_faults, Findings& findings);
 
 /// One race, if there is any.
-std::optional<StepPair> find_race(const Wiring& wiring, const Cells& cells,
+std::optional<StepPair> find_race(const StepGraph& step_graph, const ChunkNumbering& cells,
                                   std::span<const int> order, SendSignals signals);
 
 }  // namespace tutti

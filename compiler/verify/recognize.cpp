@@ -28,8 +28,8 @@ int inward_root(const Collective& collective, const Outcome& outcome) {
   const Values& values = outcome.values();
   std::vector<int> votes(collective.ranks());
   for (int index = 0; index < collective.output_chunks(0); ++index) {
-    const std::uint64_t wanted =
-        values.content_hash(collective.sources(collective.shape().root, index).value_or(Sources{}));
+    const std::uint64_t wanted = values.content_hash(
+        collective.sources(collective.config().root, index).value_or(Sources{}));
     for (int rank = 0; rank < collective.ranks(); ++rank)
       if (const Value held = outcome.output(rank, index); held != Value::undefined)
         votes[rank] += values.content_hash(held) == wanted ? 1 : 0;
@@ -40,19 +40,19 @@ int inward_root(const Collective& collective, const Outcome& outcome) {
 /// What each output chunk holds, rank after rank.
 std::vector<Contributions> flatten_outputs(const Collective& sizes, const Outcome& outcome,
                                            const std::string& file) {
-  constexpr int most_repeats = 1024;
+  constexpr int max_repeats = 1024;
   std::vector<Contributions> outputs;
   std::int64_t total = 0;
   for (int rank = 0; rank < sizes.ranks(); ++rank)
     for (int index = 0; index < sizes.output_chunks(rank); ++index) {
       outputs.push_back(outcome.values().flatten(outcome.output(rank, index)));
       for (const Contribution& input : outputs.back())
-        if (total += input.times; input.times > most_repeats || total > limits::step_chunks)
+        if (total += input.times; input.times > max_repeats || total > limits::step_chunks)
           throw ProgramError(Diagnostic{
-              .place = Place(file),
+              .place = FileLocation(file),
               .message = fmt::format("with no specification, a schedule runs only if its outputs "
                                      "hold at most {} contributions, and none more than {} times",
-                                     limits::step_chunks, most_repeats)});
+                                     limits::step_chunks, max_repeats)});
     }
   return outputs;
 }
@@ -73,27 +73,27 @@ bool falls_into_parts(const std::vector<Contributions>& outputs, int chunks) {
 }  // namespace
 
 Collective with_best_root(const Collective& collective, const Outcome& outcome) {
-  Shape shape = collective.shape();
-  if (has_root(collective.pattern()))
-    shape.root = spreads_from_root(collective.pattern()) ? outward_root(collective, outcome)
-                                                         : inward_root(collective, outcome);
-  return collective.reshaped(shape);
+  CollectiveConfig config = collective.config();
+  if (has_root(collective.kind()))
+    config.root = spreads_from_root(collective.kind()) ? outward_root(collective, outcome)
+                                                       : inward_root(collective, outcome);
+  return collective.with_config(config);
 }
 
-std::optional<Collective> recognize(const Schedule& schedule, const Wiring& wiring,
+std::optional<Collective> recognize(const Schedule& schedule, const StepGraph& step_graph,
                                     std::span<const int> order, bool in_place) {
-  for (int pattern = 0; pattern < static_cast<int>(Pattern::custom); ++pattern) {
+  for (int kind = 0; kind < static_cast<int>(CollectiveKind::custom); ++kind) {
     Findings ignored("");
-    const auto claim = find_claim(schedule, {.pattern = static_cast<Pattern>(pattern), .root = 0},
+    const auto claim = find_claim(schedule, {.kind = static_cast<CollectiveKind>(kind), .root = 0},
                                   in_place, ignored);
     if (!claim) continue;
-    const auto cells = Cells::lay_out(wiring, claim->collective, ignored);
+    const auto cells = ChunkNumbering::build(step_graph, claim->collective);
     if (!cells || find_disproportion(schedule, claim->collective)) continue;
-    const Outcome outcome(wiring, *cells, claim->collective, order);
+    const Outcome outcome(step_graph, *cells, claim->collective, order);
     Collective candidate = with_best_root(claim->collective, outcome);
     if (outcome.blind_reads().empty() &&
         find_wrong_chunks(candidate, outcome.values(), outcome.outputs(), 1).count == 0 &&
-        !find_race(wiring, *cells, order, SendSignals::when_finished))
+        !find_race(step_graph, *cells, order, SendSignals::when_finished))
       return candidate;
   }
   return std::nullopt;

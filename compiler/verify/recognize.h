@@ -12,7 +12,7 @@ namespace tutti {
 Collective with_best_root(const Collective& collective, const Outcome& outcome);
 
 /// The standard collective that the schedule would be right for if its header named it, if any.
-std::optional<Collective> recognize(const Schedule& schedule, const Wiring& wiring,
+std::optional<Collective> recognize(const Schedule& schedule, const StepGraph& step_graph,
                                     std::span<const int> order, bool in_place);
 
 /// A custom collective that asks for whatever the steps leave, in parts as large as they can be.

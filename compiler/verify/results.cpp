@@ -14,21 +14,21 @@
 namespace tutti {
 namespace {
 
-Collective settle_root(const Claim& claim, const Outcome& outcome) {
+Collective resolve_root(const Claim& claim, const Outcome& outcome) {
   return claim.any_root ? with_best_root(claim.collective, outcome) : claim.collective;
 }
 
 class ResultChecker {
  public:
-  ResultChecker(const Wiring& wiring, const Cells& cells, const Claim& claim,
+  ResultChecker(const StepGraph& step_graph, const ChunkNumbering& cells, const Claim& claim,
                 std::span<const int> order, Findings& findings)
-      : wiring_(wiring),
+      : step_graph_(step_graph),
         cells_(cells),
         claim_(claim),
         order_(order),
         findings_(findings),
-        outcome_(wiring, cells, claim.collective, order),
-        collective_(settle_root(claim, outcome_)) {}
+        outcome_(step_graph, cells, claim.collective, order),
+        collective_(resolve_root(claim, outcome_)) {}
 
   std::optional<Collective> check(const Schedule& schedule) {
     report_blind_reads();
@@ -37,7 +37,7 @@ class ResultChecker {
     const WrongChunks wrong = find_wrong_chunks(collective_, outcome_.values(), outcome_.outputs());
     std::optional<Collective> computed = collective_;
     if (claim_.unspecified || wrong.count > 0)
-      computed = recognize(schedule, wiring_, order_, collective_.in_place());
+      computed = recognize(schedule, step_graph_, order_, collective_.in_place());
     if (wrong.count > 0) {
       report_wrong_chunks(wrong, computed);
     } else {
@@ -52,9 +52,10 @@ class ResultChecker {
     for (const auto& [node, chunk] : outcome_.blind_reads())
       findings_.add(
           FindingKind::uninitialized,
-          {.place = findings_.at(wiring_.step(node).line),
-           .message = fmt::format("{} reads {}, which nothing has written", wiring_.describe(node),
-                                  format_range(name(chunk.buffer), chunk.offset)),
+          {.place = findings_.at(step_graph_.step(node).line),
+           .message =
+               fmt::format("{} reads {}, which nothing has written", step_graph_.describe(node),
+                           format_range(name(chunk.buffer), chunk.offset)),
            .help = "scratch, and output that is not input, start undefined: write it first"},
           {node});
   }
@@ -106,12 +107,12 @@ class ResultChecker {
 
   void warn_of_overwritten_input() {
     if (collective_.in_place()) return;
-    for (int node = 0; node < length(wiring_.nodes); ++node)
-      if (wiring_.step(node).dst.buffer == BufferKind::input &&
-          cells_.touched_by(wiring_, node).write != none)
+    for (int node = 0; node < length(step_graph_.nodes); ++node)
+      if (step_graph_.step(node).dst.buffer == BufferKind::input &&
+          cells_.accesses_of(step_graph_, node).write != none)
         return findings_.warn(
-            FindingKind::overwrites_input, wiring_.step(node).line,
-            wiring_.describe(node) + " overwrites the input, out of place",
+            FindingKind::overwrites_input, step_graph_.step(node).line,
+            step_graph_.describe(node) + " overwrites the input, out of place",
             "write to the output or to scratch; callers expect to keep their input");
   }
 
@@ -127,7 +128,7 @@ class ResultChecker {
   int last_writer(OutputChunk chunk) const {
     const int cell = cells_.at(chunk.rank, {BufferKind::output, chunk.index});
     for (const int node : std::views::reverse(order_))
-      if (const Touch touch = cells_.touched_by(wiring_, node);
+      if (const ChunkAccess touch = cells_.accesses_of(step_graph_, node);
           touch.write != none && cell >= touch.write && cell < touch.write + touch.count)
         return node;
     return none;
@@ -135,15 +136,15 @@ class ResultChecker {
 
   int line_of(OutputChunk chunk) const {
     const int writer = last_writer(chunk);
-    return writer == none ? wiring_.gpus[chunk.rank]->line : wiring_.step(writer).line;
+    return writer == none ? step_graph_.gpus[chunk.rank]->line : step_graph_.step(writer).line;
   }
 
   Note note(int node, const std::string& remark) const {
-    return {findings_.at(wiring_.step(node).line), wiring_.describe(node) + ": " + remark};
+    return {findings_.at(step_graph_.step(node).line), step_graph_.describe(node) + ": " + remark};
   }
 
-  const Wiring& wiring_;
-  const Cells& cells_;
+  const StepGraph& step_graph_;
+  const ChunkNumbering& cells_;
   const Claim& claim_;
   std::span<const int> order_;
   Findings& findings_;
@@ -153,17 +154,17 @@ class ResultChecker {
 
 }  // namespace
 
-std::optional<Collective> check_results(const Schedule& schedule, const Wiring& wiring,
-                                        const Cells& cells, const Claim& claim,
+std::optional<Collective> check_results(const Schedule& schedule, const StepGraph& step_graph,
+                                        const ChunkNumbering& cells, const Claim& claim,
                                         std::span<const int> order, Findings& findings) {
-  return ResultChecker(wiring, cells, claim, order, findings).check(schedule);
+  return ResultChecker(step_graph, cells, claim, order, findings).check(schedule);
 }
 
-std::int64_t count_result_faults(const Wiring& wiring, const Cells& cells, const Claim& claim,
-                                 std::span<const int> order) {
-  const Outcome outcome(wiring, cells, claim.collective, order);
+std::int64_t count_result_faults(const StepGraph& step_graph, const ChunkNumbering& cells,
+                                 const Claim& claim, std::span<const int> order) {
+  const Outcome outcome(step_graph, cells, claim.collective, order);
   return length(outcome.blind_reads()) +
-         find_wrong_chunks(settle_root(claim, outcome), outcome.values(), outcome.outputs()).count;
+         find_wrong_chunks(resolve_root(claim, outcome), outcome.values(), outcome.outputs()).count;
 }
 
 }  // namespace tutti

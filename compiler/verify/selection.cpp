@@ -15,11 +15,11 @@ std::optional<std::int64_t> largest_size(const Schedule& schedule, const TargetR
 }
 
 std::optional<std::string> find_obstacle(const Schedule& schedule, const TargetRules& rules) {
-  const Pattern pattern = schedule.pattern;
+  const CollectiveKind kind = schedule.kind;
   if (!rules.calls_gather_and_scatter &&
-      (pattern == Pattern::gather || pattern == Pattern::scatter))
-    return fmt::format("no {} goes through a schedule there", name(pattern));
-  if (rules.has_first_header && pattern == Pattern::alltoall && schedule.in_place)
+      (kind == CollectiveKind::gather || kind == CollectiveKind::scatter))
+    return fmt::format("no {} goes through a schedule there", name(kind));
+  if (rules.has_first_header && kind == CollectiveKind::alltoall && schedule.in_place)
     return "it refuses an alltoall in place";
   if (!rules.has_first_header && !schedule.in_place && schedule.out_of_place != true)
     return "inplace and outofplace are both 0";
@@ -47,15 +47,15 @@ Selection find_selection(const Schedule& schedule, const TargetRules& rules) {
   if (const auto most = largest_size(schedule, rules))
     calls += rules.has_first_header ? ", below " + format_size(*most + 1)
                                     : ", up to " + format_size(*most);
-  if (rules.counts_one_part_of(schedule.pattern)) calls += " a rank";
-  if (rules.has_first_header && schedule.pattern == Pattern::allreduce)
+  if (rules.counts_one_part_of(schedule.kind)) calls += " a rank";
+  if (rules.has_first_header && schedule.kind == CollectiveKind::allreduce)
     calls += ", if NCCL_ALGO has MSCCL";
   return {.calls = std::move(calls)};
 }
 
 int count_multiple(const Schedule& schedule, const Collective& collective) {
-  return collective.pattern() == Pattern::custom ? schedule.chunks_per_loop
-                                                 : collective.shape().chunks;
+  return collective.kind() == CollectiveKind::custom ? schedule.chunks_per_loop
+                                                     : collective.config().chunks;
 }
 
 }  // namespace tutti

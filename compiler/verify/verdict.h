@@ -1,6 +1,7 @@
 // What the verifier finds. docs/verifier.md has its rules.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/collective.h>
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/options.h>
@@ -52,22 +53,25 @@ struct Selection {
 };
 
 /// What one MSCCL runtime makes of a schedule.
-struct Loading {
+struct TargetSupport {
   Target target = Target::tutti;
   std::optional<Diagnostic> refusal{};  ///< The first cause, if it would refuse or misread it.
   Selection selection{};                ///< Otherwise.
 };
 
-struct Verdict {
+struct TUTTI_API Verdict {
   std::vector<Finding> errors{};
   std::vector<Finding> warnings{};
   /// What the steps compute, where that is known: the claimed collective, or else a standard one.
   std::optional<Collective> computes{};
-  std::vector<Loading> loadings{};  ///< For each runtime, unless it is malformed.
-  int count_multiple = 1;           ///< They select it only for counts that this divides.
+  std::vector<TargetSupport> loadings{};  ///< For each runtime, unless it is malformed.
+  int count_multiple = 1;                 ///< They select it only for counts that this divides.
 
   bool ok() const { return errors.empty(); }
   std::vector<Target> loads_in() const;
 };
+
+// An alias for the name in release 0.1.
+using Loading = TargetSupport;
 
 }  // namespace tutti

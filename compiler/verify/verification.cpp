@@ -20,7 +20,7 @@ Verification::Verification(const Schedule& schedule, const VerifyOptions& option
     : schedule_(schedule), findings_(schedule.file) {
   const bool well_formed = check_form(options);
   if (well_formed) {
-    liveness_ = check_deadlock(schedule, wiring_, placements_[0].claim.collective.pattern(),
+    liveness_ = check_deadlock(schedule, step_graph_, placements_[0].claim.collective.kind(),
                                rules_of(options.target), findings_);
     check_meaning();
   }
@@ -30,15 +30,17 @@ Verification::Verification(const Schedule& schedule, const VerifyOptions& option
 }
 
 bool Verification::check_form(const VerifyOptions& options) {
-  std::optional<Wiring> wiring = wire(schedule_, findings_);
-  if (!wiring) return false;
-  wiring_ = *std::move(wiring);
+  const DiagnosticHandler malformed = findings_.handler(FindingKind::malformed);
+  std::optional<StepGraph> step_graph = build_step_graph(schedule_, malformed);
+  if (!step_graph) return false;
+  step_graph_ = *std::move(step_graph);
   // Out of place starts with less defined, so it finds any `uninitialized` before a `wrong-result`.
   for (const bool in_place : {false, true}) {
     if (!schedule_.allows(in_place)) continue;
     std::optional<Claim> claim = find_claim(schedule_, options, in_place, findings_);
     if (!claim) return false;
-    std::optional<Cells> cells = Cells::lay_out(wiring_, claim->collective, findings_);
+    std::optional<ChunkNumbering> cells =
+        ChunkNumbering::build(step_graph_, claim->collective, malformed);
     if (!cells) return false;
     if (auto excess = find_disproportion(schedule_, claim->collective)) {
       findings_.error(FindingKind::malformed, schedule_.line, *std::move(excess),
@@ -56,15 +58,15 @@ bool Verification::check_reshard(const Collective& claimed) {
   check_boxes(claimed, *claimed.boxes(), schedule_.line, findings_);
   if (findings_.failed()) return false;
 
-  const Parts parts = claimed.most_parts();
-  if (const int chunks = std::max(parts.input, parts.output) * claimed.shape().chunks;
+  const Parts parts = claimed.max_parts();
+  if (const int chunks = std::max(parts.input, parts.output) * claimed.config().chunks;
       schedule_.chunks_per_loop != chunks)
     findings_.error(FindingKind::malformed, schedule_.line,
                     fmt::format("nchunksperloop is {}, but the largest buffer's boxes make {}",
                                 schedule_.chunks_per_loop, chunks));
-  if (schedule_.pattern != Pattern::custom) {
+  if (schedule_.kind != CollectiveKind::custom) {
     standard_ = standard_form(claimed);
-    if (!standard_ || standard_->pattern() != schedule_.pattern)
+    if (!standard_ || standard_->kind() != schedule_.kind)
       findings_.error(FindingKind::malformed, schedule_.line,
                       fmt::format("coll is {}, which this reshard is not", schedule_.coll()),
                       R"(write coll="custom")");
@@ -84,12 +86,12 @@ void Verification::check_meaning() {
   };
   check_each([&](const Placement& placement) {
     const auto count_faults = [&](std::span<const int> order) {
-      return count_result_faults(wiring_, placement.cells, placement.claim, order);
+      return count_result_faults(step_graph_, placement.cells, placement.claim, order);
     };
-    check_races(wiring_, placement.cells, liveness_.order, count_faults, findings_);
+    check_races(step_graph_, placement.cells, liveness_.order, count_faults, findings_);
   });
   check_each([&](Placement& placement) {
-    placement.computes = check_results(schedule_, wiring_, placement.cells, placement.claim,
+    placement.computes = check_results(schedule_, step_graph_, placement.cells, placement.claim,
                                        liveness_.order, findings_);
     const auto& first = placements_.front().computes;
     const bool agrees =
@@ -98,7 +100,7 @@ void Verification::check_meaning() {
   });
   check_each([&](const Placement& placement) {
     if (placement.claim.collective.boxes() == nullptr) return;
-    loads_ = find_loads(wiring_, placement.cells, placement.claim.collective, liveness_.order,
+    loads_ = find_loads(step_graph_, placement.cells, placement.claim.collective, liveness_.order,
                         findings_);
     if (standard_) verdict_.computes = standard_;
   });
@@ -111,8 +113,9 @@ void Verification::check_runtimes(Target target) {
   for (const Target runtime : runtimes) {
     const TargetRules& rules = rules_of(runtime);
     const bool asked = runtime == target && right;
-    std::vector<Diagnostic> refusals = check_loading(schedule_, wiring_, claimed, rules, !asked);
-    Loading& loading = verdict_.loadings.emplace_back();
+    std::vector<Diagnostic> refusals =
+        check_loading(schedule_, step_graph_, claimed, rules, !asked);
+    TargetSupport& loading = verdict_.loadings.emplace_back();
     loading.target = runtime;
     if (refusals.empty())
       loading.selection = find_selection(schedule_, rules);
@@ -126,9 +129,9 @@ void Verification::check_runtimes(Target target) {
   }
   if (!verdict_.ok()) return;
 
-  std::vector<const Cells*> cells;
+  std::vector<const ChunkNumbering*> cells;
   for (const Placement& placement : placements_) cells.push_back(&placement.cells);
-  warn_of_pitfalls(schedule_, wiring_, verdict_.computes.value_or(claimed), cells, liveness_,
+  warn_of_pitfalls(schedule_, step_graph_, verdict_.computes.value_or(claimed), cells, liveness_,
                    target == Target::tutti ? verdict_.loads_in() : std::vector{target}, findings_);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tutti/compiler/verify/cells.h>
+#include <tutti/compiler/analysis/chunk_numbering.h>
 #include <tutti/compiler/verify/deadlock.h>
 #include <tutti/compiler/verify/verify.h>
 
@@ -16,7 +16,7 @@ class Verification {
   /// One way to place the buffers that the schedule claims to be right for.
   struct Placement {
     Claim claim;
-    Cells cells;
+    ChunkNumbering cells;
     std::optional<Collective> computes{};
   };
 
@@ -25,7 +25,7 @@ class Verification {
   const Verdict& verdict() const { return verdict_; }
 
   /// These are for a schedule that has passed.
-  const Wiring& wiring() const { return wiring_; }
+  const StepGraph& step_graph() const { return step_graph_; }
   const std::vector<std::int64_t>& loads() const { return loads_; }
   const Placement& placement(bool in_place) const {
     return in_place ? placements_.back() : placements_.front();
@@ -39,7 +39,7 @@ class Verification {
 
   const Schedule& schedule_;
   Findings findings_;
-  Wiring wiring_;
+  StepGraph step_graph_;
   std::vector<Placement> placements_;
   std::optional<Collective> standard_;  // what a reshard is to the other runtimes
   std::vector<std::int64_t> loads_;

@@ -1,18 +1,19 @@
 #pragma once
 
 #include <tutti/compiler/verify/verdict.h>
+#include <tutti/dsl/api.h>
 
 #include <memory>
 
 namespace tutti {
 
 struct Schedule;
-struct Wiring;
+struct StepGraph;
 
 /// A verdict's errors, thrown.
-class Rejection : public ProgramError {
+class TUTTI_API VerificationError : public ProgramError {
  public:
-  explicit Rejection(const Verdict& verdict);
+  explicit VerificationError(const Verdict& verdict);
 
   FindingKind kind() const { return kind_; }
 
@@ -21,7 +22,7 @@ class Rejection : public ProgramError {
 };
 
 /// A schedule that has passed. It is all that tutti writes to a file or runs. Copies share it.
-class VerifiedSchedule {
+class TUTTI_API VerifiedSchedule {
  public:
   /// Reads MSCCL XML from any tool. Throws a UsageError if it cannot be read, or a Rejection.
   static VerifiedSchedule load(const std::string& path);
@@ -42,14 +43,17 @@ class VerifiedSchedule {
   explicit VerifiedSchedule(Schedule schedule, Target target = Target::tutti);
 
   const Schedule& schedule() const;
-  const Wiring& wiring() const;
+  const StepGraph& step_graph() const;
 
   /// For a reshard: the elements that each step moves, as the wiring numbers them.
   const std::vector<std::int64_t>& loads() const;
 
  private:
-  struct State;
+  struct TUTTI_HIDDEN State;
   std::shared_ptr<const State> state_;
 };
+
+// An alias for the name in release 0.1.
+using Rejection = VerificationError;
 
 }  // namespace tutti

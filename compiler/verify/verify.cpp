@@ -1,6 +1,6 @@
+#include <tutti/compiler/analysis/progress.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/verify/outcome.h>
-#include <tutti/compiler/verify/progress.h>
 #include <tutti/compiler/verify/recognize.h>
 #include <tutti/compiler/verify/verification.h>
 #include <tutti/dsl/support/files.h>
@@ -13,7 +13,7 @@ namespace tutti {
 
 std::vector<Target> Verdict::loads_in() const {
   std::vector<Target> targets;
-  for (const Loading& loading : loadings)
+  for (const TargetSupport& loading : loadings)
     if (!loading.refusal) targets.push_back(loading.target);
   return targets;
 }
@@ -22,7 +22,7 @@ Verdict verify(const Schedule& schedule, const VerifyOptions& options) {
   return Verification(schedule, options).verdict();
 }
 
-Rejection::Rejection(const Verdict& verdict)
+VerificationError::VerificationError(const Verdict& verdict)
     : ProgramError(diagnostics_of(verdict.errors)), kind_(verdict.errors.front().kind) {}
 
 struct VerifiedSchedule::State {
@@ -35,7 +35,7 @@ struct VerifiedSchedule::State {
 
 VerifiedSchedule::VerifiedSchedule(Schedule schedule, Target target)
     : state_(std::make_shared<const State>(std::move(schedule), target)) {
-  if (!verdict().ok()) throw Rejection(verdict());
+  if (!verdict().ok()) throw VerificationError(verdict());
 }
 
 VerifiedSchedule VerifiedSchedule::load(const std::string& path) {
@@ -54,7 +54,7 @@ const Schedule& VerifiedSchedule::schedule() const { return state_->schedule; }
 
 const Verdict& VerifiedSchedule::verdict() const { return state_->verification.verdict(); }
 
-const Wiring& VerifiedSchedule::wiring() const { return state_->verification.wiring(); }
+const StepGraph& VerifiedSchedule::step_graph() const { return state_->verification.step_graph(); }
 
 const std::vector<std::int64_t>& VerifiedSchedule::loads() const {
   return state_->verification.loads();
@@ -62,19 +62,20 @@ const std::vector<std::int64_t>& VerifiedSchedule::loads() const {
 
 Collective VerifiedSchedule::collective(bool in_place) const {
   if (!allows(in_place))
-    throw UsageError(Diagnostic{.place = Place(schedule().file),
+    throw UsageError(Diagnostic{.place = FileLocation(schedule().file),
                                 .message = fmt::format("the schedule runs only {}",
                                                        in_place ? "out of place" : "in place")});
   const auto& [claim, layout, computes] = state_->verification.placement(in_place);
   // What looks like a reduce or a gather may also leave results on the other ranks.
-  if (computes && !(claim.unspecified && collects_at_root(computes->pattern()))) return *computes;
-  const Progress progress = make_progress(wiring(), {.depth = fifo_depth(schedule().protocol)});
+  if (computes && !(claim.unspecified && collects_at_root(computes->kind()))) return *computes;
+  const Progress progress = make_progress(step_graph(), {.depth = fifo_depth(schedule().protocol)});
   // In place, files often declare only the input.
-  const Parts declared = claim.collective.most_parts();
+  const Parts declared = claim.collective.max_parts();
   const Collective sizes(
-      "custom", claim.collective.shape(),
+      "custom", claim.collective.config(),
       {declared.input, in_place && declared.output == 0 ? declared.input : declared.output});
-  return describe_outcome(sizes, Outcome(wiring(), layout, sizes, progress.order), schedule().file);
+  return describe_outcome(sizes, Outcome(step_graph(), layout, sizes, progress.order),
+                          schedule().file);
 }
 
 }  // namespace tutti

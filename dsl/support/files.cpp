@@ -24,7 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 
 Diagnostic failure(std::string_view action, const std::string& path, int code) {
-  return {.place = Place(path),
+  return {.place = FileLocation(path),
           .message = fmt::format("cannot {}: {}", action, std::generic_category().message(code))};
 }
 
@@ -37,11 +37,11 @@ Diagnostic failure(std::string_view action, const std::string& path, int code) {
 
 /// Unlike `canonical`, this also follows a link to a file that is not there yet.
 fs::path follow_links(const std::string& path) {
-  constexpr int most_links = 40;
+  constexpr int max_links = 40;
   fs::path target = path;
   std::error_code error;
   for (int links = 0; fs::is_symlink(target, error); ++links) {
-    if (links == most_links) fail_to("write", path, ELOOP);
+    if (links == max_links) fail_to("write", path, ELOOP);
     target = target.parent_path() / fs::read_symlink(target, error);
   }
   return target;
@@ -75,7 +75,7 @@ std::string read_file(const std::string& path, std::int64_t limit) {
     size = filled;
   }
   throw UsageError(Diagnostic{
-      .place = Place(path),
+      .place = FileLocation(path),
       .message = fmt::format("the file is larger than the limit of {}", format_size(limit))});
 }
 

@@ -5,7 +5,7 @@
 namespace tutti {
 
 /// SplitMix64's output function: a bijection in which every bit depends on every other.
-constexpr std::uint64_t scramble(std::uint64_t x) {
+constexpr std::uint64_t mix64(std::uint64_t x) {
   x += 0x9e3779b97f4a7c15;
   x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
   x = (x ^ (x >> 27)) * 0x94d049bb133111eb;

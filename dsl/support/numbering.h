@@ -32,7 +32,7 @@ class Numbering {
  private:
   std::size_t slot_of(std::uint64_t key) const {
     const std::size_t mask = slots_.size() - 1;
-    std::size_t slot = scramble(key) & mask;
+    std::size_t slot = mix64(key) & mask;
     while (slots_[slot] != none && keys_[slots_[slot]] != key) slot = (slot + 1) & mask;
     return slot;
   }

@@ -115,18 +115,18 @@ std::int64_t parse_size(std::string_view what, std::string_view text) {
 std::string format_size(std::int64_t bytes) {
   int power = 0;
   for (; bytes != 0 && bytes % 1024 == 0 && power + 1 < std::ssize(units); ++power) bytes /= 1024;
-  return power == 0 ? counted(bytes, "byte") : fmt::format("{} {}", bytes, units[power]);
+  return power == 0 ? pluralize(bytes, "byte") : fmt::format("{} {}", bytes, units[power]);
 }
 
-std::string counted(std::int64_t count, std::string_view noun) {
+std::string pluralize(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string format_runs(std::vector<int> numbers, std::size_t most_runs) {
+std::string format_runs(std::vector<int> numbers, std::size_t max_runs) {
   std::ranges::sort(numbers);
   std::string text;
   for (std::size_t first = 0, last = 0, runs = 0; first < numbers.size(); first = ++last) {
-    if (runs++ == most_runs) return text + fmt::format(" and {} more", numbers.size() - first);
+    if (runs++ == max_runs) return text + fmt::format(" and {} more", numbers.size() - first);
     while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
     text += fmt::format("{}{}", first > 0 ? ", " : "", numbers[first]);
     if (last > first) text += fmt::format("-{}", numbers[last]);

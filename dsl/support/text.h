@@ -39,10 +39,10 @@ std::int64_t parse_size(std::string_view what, std::string_view text);
 std::string format_size(std::int64_t bytes);
 
 /// "1 rank", "2 ranks".
-std::string counted(std::int64_t count, std::string_view noun);
+std::string pluralize(std::int64_t count, std::string_view noun);
 
-/// "0-7, 12". After `most_runs`, the rest are counted.
-std::string format_runs(std::vector<int> numbers, std::size_t most_runs = 8);
+/// "0-7, 12". After `max_runs`, the rest are counted.
+std::string format_runs(std::vector<int> numbers, std::size_t max_runs = 8);
 
 /// "rank 3", "ranks 0-7, 12".
 std::string format_ranks(const std::vector<int>& ranks);

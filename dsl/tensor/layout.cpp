@@ -27,7 +27,7 @@ void require_sizes_fit(const Shard& shard, int ranks, std::int64_t indices, bool
   if (shard.split_factor != 1) throw refuse("cannot have a split factor too");
   if (length(shard.sizes) != ranks)
     throw refuse(fmt::format("gives {}, but its mesh dimension has {}",
-                             counted(length(shard.sizes), "size"), counted(ranks, "rank")));
+                             pluralize(length(shard.sizes), "size"), pluralize(ranks, "rank")));
   std::int64_t total = 0;
   for (const std::int64_t size : shard.sizes) {
     if (size < 0) throw refuse("gives a negative size");
@@ -69,7 +69,7 @@ void settle(Shard& shard, const Sizes& shape) {
   if (shard.dim < -length(shape) || shard.dim >= length(shape))
     throw UsageError(fmt::format("{}: dimension {} is out of range, since shape {} has {}",
                                  to_string(shard), shard.dim, format_sizes(shape),
-                                 counted(length(shape), "dimension")));
+                                 pluralize(length(shape), "dimension")));
   if (shard.split_factor < 1)
     throw UsageError(fmt::format("{}: a split factor is at least 1", to_string(shard)));
   if (shard.dim < 0) shard.dim += length(shape);
@@ -101,8 +101,8 @@ Layout::Layout(Sizes shape, Mesh mesh, std::vector<Placement> placements) {
   if (placements.size() != mesh.shape().size())
     throw UsageError(
         fmt::format("{} is {}, but the mesh has {}", to_string(placements),
-                    counted(length(placements), "placement"),
-                    counted(length(mesh.shape()), "dimension")),
+                    pluralize(length(placements), "placement"),
+                    pluralize(length(mesh.shape()), "dimension")),
         "give one placement for each dimension of the mesh; [2,4] is two ranks, and 2x4 a grid");
   const std::int64_t elements = count_elements(shape);
   State state{std::move(shape), elements, std::move(mesh), std::move(placements)};
@@ -150,7 +150,7 @@ std::int64_t Layout::local_elements(int rank) const {
   return mesh().contains(rank) ? count_elements(local_shape(rank)) : 0;
 }
 
-std::int64_t Layout::most_local_elements() const {
+std::int64_t Layout::max_local_elements() const {
   std::int64_t most = 1;
   for (const std::vector<IndexList>& lists : state_->lists)
     most *= std::ranges::max_element(lists, {}, &IndexList::size)->size();

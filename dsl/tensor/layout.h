@@ -1,6 +1,7 @@
 // How a tensor is spread over a mesh of ranks. docs/reshard.md has the rules.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/tensor/mesh.h>
 #include <tutti/dsl/tensor/placement.h>
 #include <tutti/dsl/tensor/sizes.h>
@@ -26,7 +27,7 @@ struct Interval {
 
 /// A value, whose copies share their state. Each constructor throws a UsageError that names the
 /// fault, and so does asking about a rank that is not in the mesh.
-class Layout {
+class TUTTI_API Layout {
  public:
   /// With one placement for each dimension of the mesh.
   Layout(Sizes shape, Mesh mesh, std::vector<Placement> placements);
@@ -47,20 +48,23 @@ class Layout {
 
   /// This one takes any rank: outside the mesh it is 0.
   std::int64_t local_elements(int rank) const;
-  std::int64_t most_local_elements() const;
+  std::int64_t max_local_elements() const;
 
   /// The index of `dim` that stands at `local` in a rank's own tensor.
   std::int64_t global_index(int rank, int dim, std::int64_t local) const;
 
   bool operator==(const Layout& other) const;
 
+  // An alias for the name in release 0.1.
+  std::int64_t most_local_elements() const { return max_local_elements(); }
+
  private:
-  struct State;
+  struct TUTTI_HIDDEN State;
   std::shared_ptr<const State> state_;
 };
 
 /// "4x4 on mesh 2x2 as R,S(0)".
-std::string to_string(const Layout& layout);
+TUTTI_API std::string to_string(const Layout& layout);
 
 struct DrawOptions {
   std::string header{};  ///< A line above the table.
@@ -68,6 +72,6 @@ struct DrawOptions {
 };
 
 /// A table of who holds what, with a final line break. Throws a UsageError if it would be huge.
-std::string draw(const Layout& layout, const DrawOptions& options = {});
+TUTTI_API std::string draw(const Layout& layout, const DrawOptions& options = {});
 
 }  // namespace tutti

@@ -70,7 +70,7 @@ Mesh::Mesh(std::vector<int> shape, std::vector<int> ranks)
   }
   if (length(ranks_) != size)
     throw UsageError(fmt::format("mesh {} needs {}, not {}", fmt::join(shape_, "x"),
-                                 counted(size, "rank"), ranks_.size()));
+                                 pluralize(size, "rank"), ranks_.size()));
   for (int stride = size; const int along : shape_) strides_.push_back(stride /= along);
   for (int position = 0; position < size; ++position) {
     const int rank = checked_rank(ranks_[position]);

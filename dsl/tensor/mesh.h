@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tutti/dsl/api.h>
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -7,7 +9,7 @@
 namespace tutti {
 
 /// Ranks, laid out in a grid. Each constructor throws a UsageError that names the fault.
-class Mesh {
+class TUTTI_API Mesh {
  public:
   /// `ranks` are in row-major order. With none, they count up from 0.
   explicit Mesh(std::vector<int> shape, std::vector<int> ranks = {});
@@ -39,6 +41,6 @@ class Mesh {
 };
 
 /// The shorter of the forms that `Mesh::parse` reads.
-std::string to_string(const Mesh& mesh);
+TUTTI_API std::string to_string(const Mesh& mesh);
 
 }  // namespace tutti

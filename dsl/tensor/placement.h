@@ -1,6 +1,7 @@
 // How a tensor lies along one dimension of a mesh.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/op.h>
 #include <tutti/dsl/tensor/sizes.h>
 
@@ -39,9 +40,9 @@ using Placement = std::variant<Replicate, Shard, Partial>;
 
 /// "S(0),R,P(max)", or as PyTorch prints them: "(Shard(dim=0), Replicate(), Partial(max))". Throws
 /// a UsageError that names the fault.
-std::vector<Placement> parse_placements(std::string_view text);
+TUTTI_API std::vector<Placement> parse_placements(std::string_view text);
 
-std::string to_string(const Placement& placement);
-std::string to_string(std::span<const Placement> placements);
+TUTTI_API std::string to_string(const Placement& placement);
+TUTTI_API std::string to_string(std::span<const Placement> placements);
 
 }  // namespace tutti

@@ -31,7 +31,7 @@ Reshard::Reshard(Layout from, Slice slice, Layout to)
   if (const std::int64_t taken = count_elements(slice_.shape()); taken != to_.elements())
     throw UsageError(fmt::format("cannot reshape {} to {}: it has {}, not {}",
                                  format_sizes(slice_.shape()), format_sizes(to_.shape()),
-                                 counted(taken, "element"), to_.elements()));
+                                 pluralize(taken, "element"), to_.elements()));
   if (from_.op() && to_.op() && from_.op() != to_.op())
     throw UsageError(fmt::format("{} to {} mixes operations, but a reshard has only one",
                                  to_string(from_.placements()), to_string(to_.placements())),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/tensor/layout.h>
 #include <tutti/dsl/tensor/slice.h>
 
@@ -10,7 +11,7 @@ namespace tutti {
 
 /// A tensor in one layout that is needed in another. Each constructor throws a UsageError that
 /// names the fault.
-class Reshard {
+class TUTTI_API Reshard {
  public:
   /// The two have one shape.
   Reshard(const Layout& from, const Layout& to);
@@ -37,6 +38,6 @@ class Reshard {
 };
 
 /// "8 on mesh 4 as S(0), sliced [0:4], to 4 on mesh 4 as S(0)".
-std::string to_string(const Reshard& reshard);
+TUTTI_API std::string to_string(const Reshard& reshard);
 
 }  // namespace tutti

@@ -59,7 +59,7 @@ Sizes resolve_reshape(const Sizes& shape, Sizes wanted) {
     if (wanted[dim] != 0 || elements == 0) continue;
     if (dim >= length(shape))
       throw refuse(fmt::format("0 stands for the size of dimension {}, but the tensor has {}", dim,
-                               counted(length(shape), "dimension")));
+                               pluralize(length(shape), "dimension")));
     wanted[dim] = shape[dim];
   }
 
@@ -68,11 +68,11 @@ Sizes resolve_reshape(const Sizes& shape, Sizes wanted) {
     const std::int64_t others = count_elements(wanted);
     if (others == 0) throw refuse("beside a size of 0, -1 could be anything");
     if (elements % others != 0)
-      throw refuse(fmt::format("{} do not divide by {}", counted(elements, "element"), others));
+      throw refuse(fmt::format("{} do not divide by {}", pluralize(elements, "element"), others));
     *open = elements / others;
   }
   if (const std::int64_t count = count_elements(wanted); count != elements)
-    throw refuse(fmt::format("it has {}, not {}", counted(elements, "element"), count));
+    throw refuse(fmt::format("it has {}, not {}", pluralize(elements, "element"), count));
   return wanted;
 }
 

@@ -48,7 +48,7 @@ std::vector<Term> read_terms(Scanner& scanner, const Sizes& shape) {
   const std::int64_t named = count(Term::Kind::range) + count(Term::Kind::index);
   if (count(Term::Kind::ellipsis) > 1) scanner.fail("it can have only one '...'");
   if (named > length(shape))
-    scanner.fail(fmt::format("it indexes {}, but shape {} has {}", counted(named, "dimension"),
+    scanner.fail(fmt::format("it indexes {}, but shape {} has {}", pluralize(named, "dimension"),
                              format_sizes(shape), shape.size()));
   auto gap = std::ranges::find(terms, Term::Kind::ellipsis, &Term::kind);
   if (gap != terms.end()) gap = terms.erase(gap);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/tensor/sizes.h>
 
 #include <cstdint>
@@ -11,7 +12,7 @@
 namespace tutti {
 
 /// What Python's `tensor[...]` takes from a tensor of one shape.
-class Slice {
+class TUTTI_API Slice {
  public:
   /// The indices that it takes from one dimension. With fewer than two, the step is 1.
   struct Pick {
@@ -45,6 +46,6 @@ class Slice {
 };
 
 /// With every dimension written out: "1:7:2,3".
-std::string to_string(const Slice& slice);
+TUTTI_API std::string to_string(const Slice& slice);
 
 }  // namespace tutti

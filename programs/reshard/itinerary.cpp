@@ -221,12 +221,12 @@ class Planner {
 
   /// This and the next give the givers, ascending.
   std::vector<int> route_copy(const Job& job, std::int64_t middle, Itinerary& way) {
-    std::vector<Hop> wishes;
+    std::vector<Hop> requested;
     for (const auto& [takers, senders, at] : job.deliveries)
       std::ranges::copy(fan_out(senders.rank_at(at + middle), takers, entries_),
-                        std::back_inserter(wishes));
+                        std::back_inserter(requested));
     way.sends =
-        outward_.route(rotas_of(job.group)[anywhere].ranks, std::move(wishes), way.elements);
+        outward_.route(rotas_of(job.group)[anywhere].ranks, std::move(requested), way.elements);
 
     std::vector<int> givers = job.takers;
     for (const Hop hop : way.sends) givers.push_back(hop.from);

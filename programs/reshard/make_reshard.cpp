@@ -38,14 +38,14 @@ double count_moved(const Reshard& reshard, double most) {
 /// The shard of `shape` that takes what `shard` took of dimension `dim`, before a reshape from
 /// `old`.
 std::optional<Shard> follow_reshape(Shard shard, const Sizes& old, int dim, const Sizes& shape) {
-  constexpr std::int64_t most_splits = 1024;  // each is a cell
+  constexpr std::int64_t max_splits = 1024;  // each is a cell
   if (count_elements(shape) == 0) return std::nullopt;
   std::int64_t before = count_elements(std::span(old).first(dim));
   for (shard.dim = 0; shard.dim < length(shape) && before >= shape[shard.dim]; ++shard.dim) {
     if (before % shape[shard.dim] != 0) return std::nullopt;
     before /= shape[shard.dim];
   }
-  if (shard.dim == length(shape) || before > most_splits / shard.split_factor) return std::nullopt;
+  if (shard.dim == length(shape) || before > max_splits / shard.split_factor) return std::nullopt;
   shard.split_factor *= before;
   for (std::int64_t& size : shard.sizes) size *= shape[shard.dim] / old[dim];
   return shard;
@@ -79,12 +79,12 @@ std::vector<Placement> candidates_for(const Placement& placement, int ranks, con
 /// Of the choices that move least it takes the most even, and of those the first.
 Reshard choose_least(const Layout& from, const Slice& slice, const Sizes& shape, const Mesh& mesh,
                      const std::vector<std::vector<Placement>>& candidates) {
-  constexpr int most_choices = 4096;
+  constexpr int max_choices = 4096;
   int choices = 1;
   for (const std::vector<Placement>& some : candidates)
-    if (choices *= length(some); choices > most_choices)
+    if (choices *= length(some); choices > max_choices)
       throw UsageError(
-          fmt::format("there are more than the limit of {} ways to shard the result", most_choices),
+          fmt::format("there are more than the limit of {} ways to shard the result", max_choices),
           "give its placements");
   const auto reshard_for = [&](int choice) {
     std::vector<Placement> placements(candidates.size());
@@ -97,7 +97,7 @@ Reshard choose_least(const Layout& from, const Slice& slice, const Sizes& shape,
   std::pair<double, std::int64_t> least{unaffordable, 0};
   for (int choice = 0; choice < choices && choices > 1; ++choice) try {
       const Reshard reshard = reshard_for(choice);
-      const std::pair cost{count_moved(reshard, least.first), reshard.to().most_local_elements()};
+      const std::pair cost{count_moved(reshard, least.first), reshard.to().max_local_elements()};
       if (!best || cost < least) std::tie(best, least) = std::pair(choice, cost);
     } catch (const UsageError&) {
       continue;  // its sizes do not add up
@@ -116,7 +116,7 @@ Reshard make_reshard(const Layout& from, const ReshardChanges& changes) {
   if (mesh.shape().size() != from.mesh().shape().size())
     throw UsageError(
         fmt::format("the new mesh has {}, so it cannot keep the placements {}",
-                    counted(length(mesh.shape()), "dimension"), to_string(from.placements())),
+                    pluralize(length(mesh.shape()), "dimension"), to_string(from.placements())),
         "give the new placements too");
 
   std::vector<std::vector<Placement>> candidates;

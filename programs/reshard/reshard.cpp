@@ -50,7 +50,7 @@ Collective specify(BoxTable table, const std::vector<Itinerary>& pieces) {
 int count_slots(const Reshard& reshard, const std::vector<Itinerary>& pieces) {
   constexpr std::int64_t enough = 64;
   const std::int64_t room =
-      std::max(reshard.from().most_local_elements(), reshard.to().most_local_elements());
+      std::max(reshard.from().max_local_elements(), reshard.to().max_local_elements());
   std::int64_t largest = 1;
   for (const Itinerary& way : pieces) largest = std::max(largest, way.elements);
   return static_cast<int>(std::min(room / largest, enough));

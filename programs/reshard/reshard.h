@@ -1,6 +1,7 @@
 // Any layout to any other, as a program.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/program.h>
 #include <tutti/dsl/tensor/reshard.h>
 #include <tutti/topologies/topology.h>
@@ -22,10 +23,10 @@ struct ReshardChanges {
 };
 
 /// Throws a UsageError that names the fault.
-Reshard make_reshard(const Layout& from, const ReshardChanges& changes);
+TUTTI_API Reshard make_reshard(const Layout& from, const ReshardChanges& changes);
 
 /// Without Partial, a rank receives just what it needs and lacks, unless it must relay. With it,
 /// each element is reduced once. Throws a UsageError past one of the limits.
-Program reshard_program(const Reshard& reshard, const Topology& topology);
+TUTTI_API Program reshard_program(const Reshard& reshard, const Topology& topology);
 
 }  // namespace tutti

@@ -16,12 +16,12 @@ Router::Router(const Topology& topology, Flow flow)
       loads_(topology.ranks()),
       vertices_(topology.ranks()) {}
 
-std::vector<Hop> Router::route(std::span<const int> roots, std::vector<Hop> wishes,
+std::vector<Hop> Router::route(std::span<const int> roots, std::vector<Hop> requested,
                                std::int64_t elements) {
-  if (!std::ranges::all_of(wishes, [&](Hop hop) { return linked(hop.from, hop.to); }))
-    wishes = search(roots, wishes);
-  for (const Hop hop : wishes) loads_[hop.from] += elements;
-  return wishes;
+  if (!std::ranges::all_of(requested, [&](Hop hop) { return linked(hop.from, hop.to); }))
+    requested = search(roots, requested);
+  for (const Hop hop : requested) loads_[hop.from] += elements;
+  return requested;
 }
 
 bool Router::linked(int parent, int child) const {
@@ -43,7 +43,7 @@ Router::Vertex& Router::vertex(int rank) {
 }
 
 /// Keeps the wishes that can be met, and then joins the cheapest goal to the tree, again and again.
-std::vector<Hop> Router::search(std::span<const int> roots, const std::vector<Hop>& wishes) {
+std::vector<Hop> Router::search(std::span<const int> roots, const std::vector<Hop>& requested) {
   ++search_;
   open_.clear();
   std::vector<Hop> hops;
@@ -53,14 +53,14 @@ std::vector<Hop> Router::search(std::span<const int> roots, const std::vector<Ho
     hops.push_back(hop);
   };
   for (const int root : roots) vertex(root).in_tree = true;
-  for (const Hop wish : wishes) {
+  for (const Hop wish : requested) {
     vertex(wish.to).is_goal = true;
     if (vertex(wish.from).in_tree && linked(wish.from, wish.to)) join(wish);
   }
   for (const int root : roots) offer_children(root);
 
   std::size_t offered = 0;
-  for (const Hop wish : wishes)
+  for (const Hop wish : requested)
     while (!vertex(wish.to).in_tree) {
       for (; offered < hops.size(); ++offered) offer_children(hops[offered].to);
       const int goal = next_goal();

@@ -16,10 +16,10 @@ class Router {
 
   Router(const Topology& topology, Flow flow);
 
-  /// Hops over real links from `roots` to every rank that `wishes` reach. In both lists, each hop
-  /// starts at a root or where an earlier one ends. A detour crosses between nodes as seldom as it
-  /// can, and then passes the fewest ranks that have no use for the data.
-  std::vector<Hop> route(std::span<const int> roots, std::vector<Hop> wishes,
+  /// Hops over real links from `roots` to every rank that `requested` reach. In both lists, each
+  /// hop starts at a root or where an earlier one ends. A detour crosses between nodes as seldom as
+  /// it can, and then passes the fewest ranks that have no use for the data.
+  std::vector<Hop> route(std::span<const int> roots, std::vector<Hop> requested,
                          std::int64_t elements);
 
  private:
@@ -38,7 +38,7 @@ class Router {
   bool linked(int parent, int child) const;
   const std::vector<int>& children_of(int rank);
   Vertex& vertex(int rank);
-  std::vector<Hop> search(std::span<const int> roots, const std::vector<Hop>& wishes);
+  std::vector<Hop> search(std::span<const int> roots, const std::vector<Hop>& requested);
   void offer_children(int rank);
   int next_goal();
 

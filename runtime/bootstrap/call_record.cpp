@@ -6,16 +6,17 @@ namespace tutti {
 namespace {
 
 std::string describe(const CallRecord& call) {
-  const auto [verb, pattern, in_place, root] = call.unpack();
+  const auto [verb, collective, in_place, root] = call.unpack();
   const auto type = static_cast<DataType>(call.type);
   if (call.type == CallRecord::idle) return "a reshard";
   if (verb == ApiCall::reshard) return fmt::format("a reshard of {}", name(type));
   if (verb == ApiCall::exchange) return fmt::format("exchange of {} bytes", call.count);
   if (verb == ApiCall::load) return "load";
   if (verb != ApiCall::collective) return verb == ApiCall::split ? "split" : "barrier";
-  return fmt::format("{}{} ({} of {} {} elements a part, {})", name(pattern),
-                     has_root(pattern) ? fmt::format(" with root {}", root) : "", op_names[call.op],
-                     call.count, name(type), in_place ? "in place" : "out of place");
+  return fmt::format("{}{} ({} of {} {} elements a part, {})", name(collective),
+                     has_root(collective) ? fmt::format(" with root {}", root) : "",
+                     op_names[call.op], call.count, name(type),
+                     in_place ? "in place" : "out of place");
 }
 
 }  // namespace

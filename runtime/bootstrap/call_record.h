@@ -14,7 +14,7 @@ enum class ApiCall : std::uint8_t { collective, reshard, barrier, load, split, e
 
 struct CallKind {
   ApiCall verb = ApiCall::barrier;
-  Pattern pattern = Pattern::custom;
+  CollectiveKind collective = CollectiveKind::custom;
   bool in_place = false;
   int root = 0;
 };
@@ -35,13 +35,14 @@ struct CallRecord {
   std::uint64_t history = 0;
 
   static constexpr std::uint64_t pack(const CallKind& kind) {
-    return static_cast<std::uint64_t>(kind.verb) | static_cast<std::uint64_t>(kind.pattern) << 8 |
+    return static_cast<std::uint64_t>(kind.verb) |
+           static_cast<std::uint64_t>(kind.collective) << 8 |
            static_cast<std::uint64_t>(kind.in_place) << 16 |
            static_cast<std::uint64_t>(kind.root) << 24;
   }
 
   CallKind unpack() const {
-    return {static_cast<ApiCall>(kind & 0xff), static_cast<Pattern>(kind >> 8 & 0xff),
+    return {static_cast<ApiCall>(kind & 0xff), static_cast<CollectiveKind>(kind >> 8 & 0xff),
             (kind >> 16 & 1) != 0, static_cast<int>(kind >> 24)};
   }
 
@@ -49,8 +50,7 @@ struct CallRecord {
   void follow(std::uint64_t last_number, std::uint64_t last_history) {
     const std::uint64_t common_type = unpack().verb == ApiCall::reshard ? 0 : type;
     number = last_number + 1;
-    history =
-        scramble(last_history ^ (kind | common_type << 48 | op << 56)) + scramble(count) + plan;
+    history = mix64(last_history ^ (kind | common_type << 48 | op << 56)) + mix64(count) + plan;
   }
 
   bool agrees_with(const CallRecord& other) const {

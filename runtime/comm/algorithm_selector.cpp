@@ -33,8 +33,8 @@ std::string why_not(const AlgorithmSelector::Entry& entry, const AlgorithmSelect
 }  // namespace
 
 AlgorithmSelector::Entry AlgorithmSelector::built_in(const Query& query) const {
-  const BuiltInChoice choice = choose_built_in(query.pattern, query.bytes, ranks_, backend_);
-  const auto root = has_root(query.pattern) ? std::optional(query.root) : std::nullopt;
+  const BuiltInChoice choice = choose_built_in(query.kind, query.bytes, ranks_, backend_);
+  const auto root = has_root(query.kind) ? std::optional(query.root) : std::nullopt;
   const PlanRequest::BuiltIn request{choice.program, choice.program_for_ordinary_memory, root,
                                      choice.protocol};
   return {
@@ -44,20 +44,20 @@ AlgorithmSelector::Entry AlgorithmSelector::built_in(const Query& query) const {
 void AlgorithmSelector::add(const std::shared_ptr<Plan::State>& plan) {
   const Collective& collective = plan->collective;
   const Schedule& schedule = plan->schedule.schedule();
-  if (schedule.pattern == Pattern::custom || schedule.boxes() != nullptr) return;
+  if (schedule.kind == CollectiveKind::custom || schedule.boxes() != nullptr) return;
   // In rccl's gather and scatter, the sizes count one rank's part.
-  const Parts parts = collective.most_parts();
+  const Parts parts = collective.max_parts();
   const std::int64_t scale =
-      std::max(parts.input, parts.output) * collective.shape().chunks / schedule.chunks_per_loop;
+      std::max(parts.input, parts.output) * collective.config().chunks / schedule.chunks_per_loop;
   const auto scaled = [&](std::int64_t bytes) {
     return std::min(bytes, INT64_MAX / scale) * scale;
   };
   const std::int64_t most = schedule.max_bytes.value_or(0);
 
-  std::vector<Entry>& entries = entries_[static_cast<int>(collective.pattern())];
+  std::vector<Entry>& entries = entries_[static_cast<int>(collective.kind())];
   for (const bool in_place : {false, true}) {
     if (!schedule.allows(in_place)) continue;
-    const Entry entry{.root = collective.shape().root,
+    const Entry entry{.root = collective.config().root,
                       .in_place = in_place,
                       .min_bytes = scaled(schedule.min_bytes.value_or(0)),
                       .max_bytes = most == 0 ? INT64_MAX : scaled(most),
@@ -66,7 +66,7 @@ void AlgorithmSelector::add(const std::shared_ptr<Plan::State>& plan) {
     // What can never be chosen again is let go.
     std::erase_if(entries, [&](const Entry& old) {
       const auto covers = [&](std::int64_t bytes) {
-        return entry.meets({collective.pattern(), old.root, old.in_place, bytes});
+        return entry.meets({collective.kind(), old.root, old.in_place, bytes});
       };
       return covers(old.min_bytes) && covers(old.max_bytes);
     });
@@ -74,9 +74,9 @@ void AlgorithmSelector::add(const std::shared_ptr<Plan::State>& plan) {
   }
 }
 
-Choice AlgorithmSelector::explain(const Query& query, bool has_ordinary_memory) const {
+AlgorithmChoice AlgorithmSelector::explain(const Query& query, bool has_ordinary_memory) const {
   std::string passed_over;
-  for (const Entry& entry : entries_[static_cast<int>(query.pattern)]) {
+  for (const Entry& entry : entries_[static_cast<int>(query.kind)]) {
     const auto* loaded = std::get_if<VerifiedSchedule>(&entry.request.what);
     if (loaded == nullptr) continue;
     if (entry.meets(query))
@@ -89,7 +89,7 @@ Choice AlgorithmSelector::explain(const Query& query, bool has_ordinary_memory) 
   const auto& request = std::get<PlanRequest::BuiltIn>(entry.request.what);
   const bool uses_other = has_ordinary_memory && !request.program_for_ordinary_memory.empty();
   return {std::string(uses_other ? request.program_for_ordinary_memory : request.program), true,
-          fmt::format("it is built in for {} on {}{}", sizes_of(entry), counted(ranks_, "rank"),
+          fmt::format("it is built in for {} on {}{}", sizes_of(entry), pluralize(ranks_, "rank"),
                       passed_over)};
 }
 

@@ -12,7 +12,7 @@ namespace tutti {
 class AlgorithmSelector {
  public:
   struct Query {
-    Pattern pattern = Pattern::allreduce;
+    CollectiveKind kind = CollectiveKind::allreduce;
     int root = 0;
     bool in_place = false;
     std::int64_t bytes = 0;  ///< Of the larger buffer.
@@ -38,20 +38,20 @@ class AlgorithmSelector {
   void add(const std::shared_ptr<Plan::State>& plan);
 
   Entry& find(const Query& query) {
-    std::vector<Entry>& entries = entries_[static_cast<int>(query.pattern)];
+    std::vector<Entry>& entries = entries_[static_cast<int>(query.kind)];
     for (Entry& entry : entries)
       if (entry.meets(query)) return entry;
     return entries.emplace_back(built_in(query));
   }
 
-  Choice explain(const Query& query, bool has_ordinary_memory) const;
+  AlgorithmChoice explain(const Query& query, bool has_ordinary_memory) const;
 
  private:
   Entry built_in(const Query& query) const;
 
   int ranks_;
   Backend backend_;
-  std::array<std::vector<Entry>, pattern_names.size()> entries_;
+  std::array<std::vector<Entry>, collective_kind_names.size()> entries_;
 };
 
 }  // namespace tutti

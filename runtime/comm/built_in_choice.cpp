@@ -16,7 +16,7 @@ constexpr int few_ranks = 32;
 constexpr std::int64_t max_low_latency_bytes = 16 << 10;
 
 struct Rule {
-  Pattern pattern;
+  CollectiveKind kind;
   std::optional<Backend> backend;
   int max_ranks;
   std::int64_t max_bytes;
@@ -29,36 +29,35 @@ struct Rule {
 // same bytes sent. docs/figures.md has the measurements.
 // clang-format off
 constexpr std::array rules{
-    Rule{Pattern::allreduce,     Backend::cuda, 8,         16 << 10,  "allreduce_oneshot"},
-    Rule{Pattern::allreduce,     Backend::cuda, 16,        8 << 10,   "allreduce_oneshot"},
-    Rule{Pattern::allreduce,     Backend::cuda, few_ranks, 4 << 10,   "allreduce_oneshot"},
-    Rule{Pattern::allreduce,     Backend::cuda, few_ranks, 4 << 20,   "allreduce_allpairs"},
-    Rule{Pattern::allreduce,     Backend::cuda, few_ranks, any_size,  "allreduce_allpairs", "allreduce_ring"},
-    Rule{Pattern::allreduce,     any_backend,   8,         1 << 10,   "allreduce_oneshot"},
-    Rule{Pattern::allreduce,     any_backend,   few_ranks, 128,       "allreduce_oneshot"},
-    Rule{Pattern::allreduce,     any_backend,   few_ranks, any_size,  "allreduce_allpairs"},
-    Rule{Pattern::allreduce,     any_backend,   any_ranks, 256 << 10, "allreduce_tree"},
-    Rule{Pattern::allreduce,     any_backend,   any_ranks, any_size,  "allreduce_ring"},
-    Rule{Pattern::broadcast,     Backend::cpu,  few_ranks, any_size,  "broadcast_direct"},
-    Rule{Pattern::broadcast,     Backend::cuda, few_ranks, 16 << 10,  "broadcast_direct"},
-    Rule{Pattern::broadcast,     any_backend,   any_ranks, any_size,  "broadcast_tree"},
-    Rule{Pattern::reduce,        any_backend,   any_ranks, any_size,  "reduce_tree"},
-    Rule{Pattern::allgather,     any_backend,   few_ranks, any_size,  "allgather_direct"},
-    Rule{Pattern::allgather,     any_backend,   any_ranks, any_size,  "allgather_ring"},
-    Rule{Pattern::reducescatter, any_backend,   few_ranks, any_size,  "reducescatter_direct"},
-    Rule{Pattern::reducescatter, any_backend,   any_ranks, any_size,  "reducescatter_ring"},
-    Rule{Pattern::alltoall,      any_backend,   any_ranks, any_size,  "alltoall_direct"},
-    Rule{Pattern::gather,        any_backend,   any_ranks, any_size,  "gather_direct"},
-    Rule{Pattern::scatter,       any_backend,   any_ranks, any_size,  "scatter_direct"}};
+    Rule{CollectiveKind::allreduce,     Backend::cuda, 8,         16 << 10,  "allreduce_oneshot"},
+    Rule{CollectiveKind::allreduce,     Backend::cuda, 16,        8 << 10,   "allreduce_oneshot"},
+    Rule{CollectiveKind::allreduce,     Backend::cuda, few_ranks, 4 << 10,   "allreduce_oneshot"},
+    Rule{CollectiveKind::allreduce,     Backend::cuda, few_ranks, 4 << 20,   "allreduce_allpairs"},
+    Rule{CollectiveKind::allreduce,     Backend::cuda, few_ranks, any_size,  "allreduce_allpairs", "allreduce_ring"},
+    Rule{CollectiveKind::allreduce,     any_backend,   8,         1 << 10,   "allreduce_oneshot"},
+    Rule{CollectiveKind::allreduce,     any_backend,   few_ranks, 128,       "allreduce_oneshot"},
+    Rule{CollectiveKind::allreduce,     any_backend,   few_ranks, any_size,  "allreduce_allpairs"},
+    Rule{CollectiveKind::allreduce,     any_backend,   any_ranks, 256 << 10, "allreduce_tree"},
+    Rule{CollectiveKind::allreduce,     any_backend,   any_ranks, any_size,  "allreduce_ring"},
+    Rule{CollectiveKind::broadcast,     Backend::cpu,  few_ranks, any_size,  "broadcast_direct"},
+    Rule{CollectiveKind::broadcast,     Backend::cuda, few_ranks, 16 << 10,  "broadcast_direct"},
+    Rule{CollectiveKind::broadcast,     any_backend,   any_ranks, any_size,  "broadcast_tree"},
+    Rule{CollectiveKind::reduce,        any_backend,   any_ranks, any_size,  "reduce_tree"},
+    Rule{CollectiveKind::allgather,     any_backend,   few_ranks, any_size,  "allgather_direct"},
+    Rule{CollectiveKind::allgather,     any_backend,   any_ranks, any_size,  "allgather_ring"},
+    Rule{CollectiveKind::reducescatter, any_backend,   few_ranks, any_size,  "reducescatter_direct"},
+    Rule{CollectiveKind::reducescatter, any_backend,   any_ranks, any_size,  "reducescatter_ring"},
+    Rule{CollectiveKind::alltoall,      any_backend,   any_ranks, any_size,  "alltoall_direct"},
+    Rule{CollectiveKind::gather,        any_backend,   any_ranks, any_size,  "gather_direct"},
+    Rule{CollectiveKind::scatter,       any_backend,   any_ranks, any_size,  "scatter_direct"}};
 // clang-format on
 
 }  // namespace
 
-BuiltInChoice choose_built_in(Pattern pattern, std::int64_t bytes, int ranks, Backend backend) {
+BuiltInChoice choose_built_in(CollectiveKind kind, std::int64_t bytes, int ranks, Backend backend) {
   std::int64_t min_bytes = 0;
   for (const Rule& rule : rules) {
-    if (rule.pattern != pattern || rule.backend.value_or(backend) != backend ||
-        ranks > rule.max_ranks)
+    if (rule.kind != kind || rule.backend.value_or(backend) != backend || ranks > rule.max_ranks)
       continue;
     if (bytes > rule.max_bytes) {
       min_bytes = std::max(min_bytes, rule.max_bytes + 1);

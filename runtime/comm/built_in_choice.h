@@ -17,6 +17,6 @@ struct BuiltInChoice {
 };
 
 /// `bytes` is the size of the larger buffer. Throws a UsageError for a custom collective.
-BuiltInChoice choose_built_in(Pattern pattern, std::int64_t bytes, int ranks, Backend backend);
+BuiltInChoice choose_built_in(CollectiveKind kind, std::int64_t bytes, int ranks, Backend backend);
 
 }  // namespace tutti

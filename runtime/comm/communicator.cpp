@@ -40,8 +40,8 @@ void Communicator::synchronize() {
   impl_->guard([&] { impl_->context->synchronize(); });
 }
 
-Communicator Communicator::split(int colour, int key) {
-  return impl_->guard([&] { return impl_->split(colour, key); });
+Communicator Communicator::split(int color, int key) {
+  return impl_->guard([&] { return impl_->split(color, key); });
 }
 
 void Communicator::barrier() {
@@ -74,7 +74,7 @@ Plan Communicator::load(const VerifiedSchedule& schedule, const LoadOptions& opt
 
 std::vector<Plan> Communicator::load_folder(const std::string& path) {
   const auto reject = [&](std::string message) {
-    return UsageError(Diagnostic{.place = Place(path), .message = std::move(message)});
+    return UsageError(Diagnostic{.place = FileLocation(path), .message = std::move(message)});
   };
   std::vector<std::string> files;
   impl_->load_on_all_ranks([&] {
@@ -92,7 +92,7 @@ std::vector<Plan> Communicator::load_folder(const std::string& path) {
   for (const std::string& file : files)
     if (const auto plan = impl_->load({PlanRequest::File{file, /*skips_other_rank_counts=*/true}}))
       plans.push_back(Plan(plan));
-  if (plans.empty()) throw reject("it has no .xml schedule for " + counted(ranks(), "rank"));
+  if (plans.empty()) throw reject("it has no .xml schedule for " + pluralize(ranks(), "rank"));
   for (const Plan& plan : plans) impl_->selector.add(plan.state_);
   return plans;
 }

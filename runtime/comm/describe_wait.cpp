@@ -1,4 +1,4 @@
-#include <tutti/compiler/verify/wiring.h>
+#include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/runtime/comm/describe_wait.h>
 
 #include <fmt/core.h>
@@ -7,11 +7,12 @@ namespace tutti {
 namespace {
 
 /// The rank's first step whose message has its other end on the peer, or `none`.
-int first_step(const Wiring& wiring, int rank, int peer, int Wiring::Node::* other_end) {
-  for (int block = wiring.first_blocks[rank]; block < wiring.first_blocks[rank + 1]; ++block)
-    for (int step = wiring.blocks[block].first; step < wiring.blocks[block].end; ++step)
-      if (const int other = wiring.nodes[step].*other_end;
-          other != none && wiring.block_of(other).rank == peer)
+int first_step(const StepGraph& step_graph, int rank, int peer, int StepGraph::Node::* other_end) {
+  for (int block = step_graph.first_blocks[rank]; block < step_graph.first_blocks[rank + 1];
+       ++block)
+    for (int step = step_graph.blocks[block].first; step < step_graph.blocks[block].end; ++step)
+      if (const int other = step_graph.nodes[step].*other_end;
+          other != none && step_graph.block_of(other).rank == peer)
         return step;
   return none;
 }
@@ -20,13 +21,14 @@ int first_step(const Wiring& wiring, int rank, int peer, int Wiring::Node::* oth
 
 Diagnostic describe_wait(const VerifiedSchedule& schedule, WaitReason reason, int rank, int peer,
                          int step) {
-  const Wiring& wiring = schedule.wiring();
+  const StepGraph& step_graph = schedule.step_graph();
   const auto at_step = [&](int node, const std::string& awaited) {
-    return Diagnostic{.place = Place(schedule.schedule().file, wiring.step(node).line),
-                      .message = wiring.describe(node) + " waits for " + awaited};
+    return Diagnostic{.place = FileLocation(schedule.schedule().file, step_graph.step(node).line),
+                      .message = step_graph.describe(node) + " waits for " + awaited};
   };
-  const int receive = step != none ? step : first_step(wiring, rank, peer, &Wiring::Node::sender);
-  const int send = first_step(wiring, rank, peer, &Wiring::Node::receiver);
+  const int receive =
+      step != none ? step : first_step(step_graph, rank, peer, &StepGraph::Node::sender);
+  const int send = first_step(step_graph, rank, peer, &StepGraph::Node::receiver);
   const bool waits_for_reader =
       step == none && (reason == WaitReason::credit || reason == WaitReason::exit);
   if (send != none && (waits_for_reader || receive == none))

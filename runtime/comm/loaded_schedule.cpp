@@ -1,7 +1,7 @@
+#include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/compiler/compile.h>
-#include <tutti/compiler/plan/lower.h>
+#include <tutti/compiler/lower_to_plan.h>
 #include <tutti/compiler/schedule/xml.h>
-#include <tutti/compiler/verify/wiring.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/registry.h>
@@ -37,7 +37,7 @@ VerifiedSchedule find_schedule(const PlanRequest& request, int ranks) {
   const auto& reshard = std::get<Reshard>(request.what);
   if (reshard.end_rank() > ranks)
     throw UsageError(fmt::format("a mesh names rank {}, but the communicator has {}",
-                                 reshard.end_rank() - 1, counted(ranks, "rank")));
+                                 reshard.end_rank() - 1, pluralize(ranks, "rank")));
   const Topology topology = full(ranks);
   return compile(reshard_program(reshard, topology), topology);
 }
@@ -53,16 +53,16 @@ void find_buffer_shapes(Plan::State& plan) {
   const Collective& collective = plan.collective;
   const BoxTable* boxes = collective.boxes();
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    BufferShape shape{collective.gives_input(rank) ? collective.parts(rank).input : 0,
-                      collective.asks_output(rank) ? collective.parts(rank).output : 0,
+    BufferShape shape{collective.has_input(rank) ? collective.parts(rank).input : 0,
+                      collective.has_output(rank) ? collective.parts(rank).output : 0,
                       (collective.output_offset(rank) - collective.input_offset(rank)) /
-                          collective.shape().chunks};
+                          collective.config().chunks};
     if (boxes != nullptr) {
       shape.input_elements = boxes->reshard.from().local_elements(rank);
       shape.output_elements = boxes->reshard.to().local_elements(rank);
       shape.is_idle =
           shape.output_parts == 0 &&
-          std::ranges::all_of(plan.schedule.wiring().gpus[rank]->blocks,
+          std::ranges::all_of(plan.schedule.step_graph().gpus[rank]->blocks,
                               [](const ThreadBlock& block) { return block.steps.empty(); });
       for (const BoxTable::Entry& output : boxes->ranks[rank].outputs)
         plan.max_box_elements = std::max(plan.max_box_elements, output.box.elements());
@@ -95,9 +95,9 @@ std::shared_ptr<Plan::State> load_schedule(const PlanRequest& request, int ranks
         file != nullptr && file->skips_other_rank_counts)
       return nullptr;
     throw UsageError(
-        Diagnostic{.place = Place(schedule.file),
+        Diagnostic{.place = FileLocation(schedule.file),
                    .message = fmt::format("the schedule is for {}, but the communicator has {}",
-                                          counted(schedule.ranks, "rank"), ranks)});
+                                          pluralize(schedule.ranks, "rank"), ranks)});
   }
 
   const bool in_place = request.in_place.value_or(schedule.in_place);
@@ -106,7 +106,7 @@ std::shared_ptr<Plan::State> load_schedule(const PlanRequest& request, int ranks
   const bool has_boxes = collective.boxes() != nullptr;
   find_buffer_shapes(*plan);
   plan->call_kind = CallRecord::pack({has_boxes ? ApiCall::reshard : ApiCall::collective,
-                                      collective.pattern(), in_place, collective.shape().root});
+                                      collective.kind(), in_place, collective.config().root});
 
   PlanSource source;
   source.lower = lowering_of(verified, in_place);
@@ -123,7 +123,7 @@ std::shared_ptr<Plan::State> load_schedule(const PlanRequest& request, int ranks
 
 std::uint64_t fingerprint(const Plan::State& plan, const CommunicatorOptions& options) {
   std::uint64_t hash = plan.call_kind;
-  const auto add = [&](std::uint64_t value) { hash = scramble(hash) ^ value; };
+  const auto add = [&](std::uint64_t value) { hash = mix64(hash) ^ value; };
   add(options.slice_bytes.value_or(0));
   add(options.staging_bytes.value_or(0));
   add(options.zero_copy ? 1 : 0);

@@ -47,7 +47,7 @@ void LoadedPlan::add_boxes() {
 
 ElementRange LoadedPlan::elements_in_box(const PlanOp& op) const {
   const auto start_of = [&](int chunk) {
-    return even_share(op.box_elements, plan_.collective.shape().chunks, chunk).start;
+    return even_share(op.box_elements, plan_.collective.config().chunks, chunk).start;
   };
   const std::int64_t first = start_of(op.chunks.first);
   return {first, start_of(op.chunks.first + op.chunks.count) - first};

@@ -39,7 +39,7 @@ class LoadedPlan {
   }
 
   ChunkGeometry geometry(const CallArgs& call) const {
-    const int chunks = plan_.collective.shape().chunks;
+    const int chunks = plan_.collective.config().chunks;
     // Operations on whole parts or on boxes take the remainder along with the rest.
     if (has_boxes() || max_op_chunks_ == chunks)
       return {call.part_count, fast_div(call.part_count + chunks - 1, chunks), 0, has_boxes()};

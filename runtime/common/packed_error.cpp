@@ -27,7 +27,7 @@ PackedError::PackedError(const std::exception_ptr& error) : type_(Type::environm
 std::exception_ptr PackedError::unpack() const {
   const std::string file = text_.data();
   const std::string message = &text_[file.size() + 1];
-  const Diagnostic diagnostic{.place = Place(file, line_),
+  const Diagnostic diagnostic{.place = FileLocation(file, line_),
                               .message = message,
                               .help = &text_[file.size() + message.size() + 2]};
   switch (type_) {

@@ -127,7 +127,7 @@ EncodedPages pack_pages(const std::vector<const PlanPage*>& pages) {
 }  // namespace
 
 void require_encodable(const LoadedPlan& plan) {
-  const Parts parts = plan.plan().collective.most_parts();
+  const Parts parts = plan.plan().collective.max_parts();
   const std::int64_t largest = std::max({std::int64_t{std::max(parts.input, parts.output)},
                                          std::ssize(plan.boxes()), round_staging_chunks(plan)});
   if (largest > index_mask)

@@ -102,7 +102,7 @@ RelaxedCaptureGuard::~RelaxedCaptureGuard() { cudaThreadExchangeStreamCaptureMod
 Gpu Gpu::open(int number) {
   if (const int count = length(visible_gpus()); number < 0 || number >= count)
     throw UsageError(
-        fmt::format("there is no GPU {}: this process sees {}", number, counted(count, "GPU")));
+        fmt::format("there is no GPU {}: this process sees {}", number, pluralize(count, "GPU")));
   check(cudaSetDevice(number), "select the GPU");
   Gpu gpu;
   gpu.number_ = number;

@@ -82,7 +82,7 @@ ShmSegment::ShmSegment(int ranks, std::int64_t control_bytes,
   if (most < arena_bytes.value_or(1))
     throw EnvironmentError(
         fmt::format("shared memory is too small: {} can share only {} in all",
-                    counted(ranks, "rank"), format_size(room)),
+                    pluralize(ranks, "rank"), format_size(room)),
         "raise ulimit -f and ulimit -v, or lower CommunicatorOptions::shared_bytes");
   handle_.arena_bytes =
       whole_pages(arena_bytes.value_or(std::min(most, ::sysconf(_SC_PHYS_PAGES) * page_bytes())));

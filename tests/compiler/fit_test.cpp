@@ -24,12 +24,12 @@ Schedule fitted(const Program& program, Target target, Protocol protocol = Proto
 
 TEST_CASE("every collective fits each runtime that has it, and is refused by name elsewhere") {
   for (const Target target : runtimes)
-    for (int pattern = 0; pattern < static_cast<int>(Pattern::custom); ++pattern)
+    for (int kind = 0; kind < static_cast<int>(CollectiveKind::custom); ++kind)
       for (const bool in_place : {false, true}) {
         const Program program =
-            direct({static_cast<Pattern>(pattern),
+            direct({static_cast<CollectiveKind>(kind),
                     {.ranks = 4, .chunks = 3, .in_place = in_place, .root = 1}});
-        if (!rules_of(target).spelling(program.collective().pattern()).empty())
+        if (!rules_of(target).spelling(program.collective().kind()).empty())
           fitted(program, target, Protocol::ll);
       }
   CHECK(error_of<ProgramError>([] { fitted(direct(gather({.ranks = 2})), Target::msccl); }) ==

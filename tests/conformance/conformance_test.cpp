@@ -34,7 +34,7 @@ TEST_CASE("the built-in machines have the links of the published ones") {
     INFO(ours.name());
     const Topology published = find_topology(path_of("topologies/" + ours.name() + ".json"));
     CHECK(ours.nodes() == published.nodes());
-    CHECK(ours.blueprint().switches == published.blueprint().switches);
+    CHECK(ours.desc().switches == published.desc().switches);
     std::vector<Link> links = ours.links();
     for (Link& link : links) link.kind.reset();  // the files name none
     CHECK(links == published.links());
@@ -91,7 +91,7 @@ TEST_CASE("pastes of nvidia-smi get the expected readings") {
   for (const auto& item : answers.items()) {
     INFO(item.key());
     const Topology topology = find_topology(path_of("nvidia-smi/" + item.key()));
-    const bool switched = topology.blueprint().switches == std::vector<std::string>{"nvswitch0"};
+    const bool switched = topology.desc().switches == std::vector<std::string>{"nvswitch0"};
     CHECK(switched == item.value().at("switched").get<bool>());
     REQUIRE(topology.ranks() == item.value().at("ranks").get<int>());
     for (int a = 0; a < topology.ranks(); ++a)

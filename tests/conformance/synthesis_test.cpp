@@ -1,6 +1,7 @@
 #include <tutti/compiler/schedule/xml.h>
-#include <tutti/programs/synthesis/synthesize.h>
-#include <tutti/programs/synthesis/tune.h>
+#include <tutti/compiler/synthesis/synthesize.h>
+#include <tutti/compiler/synthesis/tune.h>
+#include <tutti/programs/tuning_programs.h>
 #include <tutti/tests/conformance/data.h>
 #include <tutti/tests/support/link_loads.h>
 #include <tutti/tests/support/schedules.h>
@@ -19,23 +20,23 @@ std::vector<std::string> files_in(const std::string& folder, std::string_view ex
   return paths;
 }
 
-double share_reached(const std::string& path, Pattern pattern) {
+double share_reached(const std::string& path, CollectiveKind kind) {
   const Topology topology = find_topology(path);
-  return share_of_bound(Synthesizer(topology, {.pattern = pattern}).best_for().verified, topology);
+  return share_of_bound(Synthesizer(topology, {.kind = kind}).best_for().verified, topology);
 }
 
 TEST_CASE("synthesized allgathers and broadcasts reach the bound on every topology") {
   if (skipped()) return;
   for (const std::string& path : files_in("topologies", ".json"))
-    for (const Pattern pattern : {Pattern::allgather, Pattern::broadcast}) {
-      INFO(path, " ", name(pattern));
-      CHECK(share_reached(path, pattern) == doctest::Approx(1).epsilon(1e-9));
+    for (const CollectiveKind kind : {CollectiveKind::allgather, CollectiveKind::broadcast}) {
+      INFO(path, " ", name(kind));
+      CHECK(share_reached(path, kind) == doctest::Approx(1).epsilon(1e-9));
     }
 }
 
 TEST_CASE("a synthesized alltoall reaches the bound on the small torus") {
   if (skipped()) return;
-  CHECK(share_reached(path_of("topologies/torus_4x4.json"), Pattern::alltoall) ==
+  CHECK(share_reached(path_of("topologies/torus_4x4.json"), CollectiveKind::alltoall) ==
         doctest::Approx(1));
 }
 
@@ -43,7 +44,8 @@ TEST_CASE("with a failed link, what tune picks is clearly faster than a ring") {
   if (skipped()) return;
   const std::string path = path_of("topologies/ndv2_failed_link.json");
   const Topology topology = find_topology(path);
-  const Tuning tuning = tune(topology, {.pattern = Pattern::allgather});
+  const Goal goal{.kind = CollectiveKind::allgather};
+  const Tuning tuning = tune(topology, goal, built_in_tuning_programs(goal));
   for (const int instances : {1, 8, 32})
     for (const Protocol protocol : {Protocol::simple, Protocol::ll, Protocol::ll128}) {
       const Simulator ring(
@@ -67,7 +69,7 @@ TEST_CASE("other tools' right schedules play to their end, and beat no bound") {
     if (!verdict.ok() || !verdict.computes) continue;
     const Topology topology = full(schedule.ranks);
     const std::optional<Bound> bound =
-        find_bound(topology, verdict.computes->pattern(), verdict.computes->shape().root);
+        find_bound(topology, verdict.computes->kind(), verdict.computes->config().root);
     const Prediction prediction =
         Simulator(VerifiedSchedule(schedule), topology, {.block_bandwidth = 1e4}).predict(1 << 24);
     CHECK(!prediction.hangs);

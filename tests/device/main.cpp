@@ -63,7 +63,7 @@ std::vector<Machine> gpu_machines() {
   }
   // These may need a new process, or an NCCL, so they run only by name.
   if (std::getenv("TUTTI_MACHINE") == nullptr) return all;
-  all.push_back({.name = "nccl", .options = {.backend = nccl}, .most_ranks = gpus()});
+  all.push_back({.name = "nccl", .options = {.backend = nccl}, .max_ranks = gpus()});
   all.push_back({"processes", {.backend = cuda}, Communicator::processes, /*forks=*/true});
   all.push_back({"nccl-as-hosts", {.backend = nccl}, as_hosts, /*forks=*/true});
   return all;

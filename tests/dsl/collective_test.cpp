@@ -11,26 +11,26 @@ std::string wanted(const Collective& collective, int rank, int index) {
 }
 
 TEST_CASE("each standard collective asks for what MPI's does") {
-  const Shape shape{.ranks = 4, .chunks = 2, .root = 3};
-  CHECK(wanted(allreduce(shape), 2, 1) == "the sum of input[1] of ranks 0-3");
-  CHECK(wanted(broadcast(shape), 2, 1) == "input[1] of rank 3");
-  CHECK(wanted(reduce(shape), 3, 1) == "the sum of input[1] of ranks 0-3");
-  CHECK(wanted(reduce(shape), 2, 1) == "anything");
-  CHECK(wanted(allgather(shape), 2, 3) == "input[1] of rank 1");
-  CHECK(wanted(reducescatter(shape), 2, 1) == "the sum of input[5] of ranks 0-3");
-  CHECK(wanted(alltoall(shape), 2, 3) == "input[5] of rank 1");
-  CHECK(wanted(gather(shape), 3, 4) == "input[0] of rank 2");
-  CHECK(wanted(gather(shape), 0, 4) == "anything");
-  CHECK(wanted(scatter(shape), 2, 1) == "input[5] of rank 3");
+  const CollectiveConfig config{.ranks = 4, .chunks = 2, .root = 3};
+  CHECK(wanted(allreduce(config), 2, 1) == "the sum of input[1] of ranks 0-3");
+  CHECK(wanted(broadcast(config), 2, 1) == "input[1] of rank 3");
+  CHECK(wanted(reduce(config), 3, 1) == "the sum of input[1] of ranks 0-3");
+  CHECK(wanted(reduce(config), 2, 1) == "anything");
+  CHECK(wanted(allgather(config), 2, 3) == "input[1] of rank 1");
+  CHECK(wanted(reducescatter(config), 2, 1) == "the sum of input[5] of ranks 0-3");
+  CHECK(wanted(alltoall(config), 2, 3) == "input[5] of rank 1");
+  CHECK(wanted(gather(config), 3, 4) == "input[0] of rank 2");
+  CHECK(wanted(gather(config), 0, 4) == "anything");
+  CHECK(wanted(scatter(config), 2, 1) == "input[5] of rank 3");
 }
 
 TEST_CASE("in place, the smaller buffer is the rank's own part of the larger") {
-  const Shape shape{.ranks = 4, .chunks = 2, .in_place = true};
-  CHECK(allgather(shape).input_offset(3) == 6);
-  CHECK(gather(shape).input_offset(3) == 6);
-  CHECK(reducescatter(shape).output_offset(3) == 6);
-  CHECK(scatter(shape).output_offset(3) == 6);
-  CHECK(alltoall(shape).output_offset(3) == 0);
+  const CollectiveConfig config{.ranks = 4, .chunks = 2, .in_place = true};
+  CHECK(allgather(config).input_offset(3) == 6);
+  CHECK(gather(config).input_offset(3) == 6);
+  CHECK(reducescatter(config).output_offset(3) == 6);
+  CHECK(scatter(config).output_offset(3) == 6);
+  CHECK(alltoall(config).output_offset(3) == 0);
 }
 
 TEST_CASE("a custom collective asks only for what it is told") {
@@ -40,7 +40,7 @@ TEST_CASE("a custom collective asks only for what it is told") {
   CHECK(wanted(mine, 1, 1) == "the sum of input[1] of rank 2 and input[3] of rank 0");
   CHECK(wanted(mine, 1, 2) == "nothing");
   CHECK(wanted(mine, 0, 0) == "anything");
-  CHECK(!mine.asks_output(2));
+  CHECK(!mine.has_output(2));
 
   CHECK(error_of<ProgramError>([&] { mine.expect(1, 0, {}); }) ==
         Containing("output part 0 of rank 1 is specified twice"));
@@ -51,8 +51,8 @@ TEST_CASE("a custom collective asks only for what it is told") {
 }
 
 TEST_CASE("a shape that cannot be is refused at once") {
-  const auto refusal = [](const Shape& shape) {
-    return error_of<ProgramError>([&] { alltoall(shape); });
+  const auto refusal = [](const CollectiveConfig& config) {
+    return error_of<ProgramError>([&] { alltoall(config); });
   };
   CHECK(refusal({.ranks = 0}) == Containing("a collective has 1 to 16384 ranks, not 0"));
   CHECK(refusal({.ranks = 2, .chunks = 0}) == Containing("a part has at least 1 chunk, not 0"));

@@ -1,6 +1,6 @@
 // Any bytes are refused with a UsageError, or get a verdict. What verifies is still right once
 // it has been written and read again, and lowers to plans that pass the plan verifier.
-#include <tutti/compiler/plan/lower.h>
+#include <tutti/compiler/lower_to_plan.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/verify/verify.h>
 
@@ -22,18 +22,19 @@ void lower_in_every_mode(const VerifiedSchedule& schedule) {
 }
 
 void examine(std::string bytes) {
-  constexpr std::int64_t most_chunks = 1 << 12;  // larger ones only slow the search down
+  constexpr std::int64_t max_chunks = 1 << 12;  // larger ones only slow the search down
   const Schedule schedule = parse_xml(std::move(bytes), "fuzz.xml");
   const auto target = static_cast<Target>(schedule.name.value_or("").size() % target_names.size());
   if (!verify(schedule, {.target = target}).ok()) return;
 
   const VerifiedSchedule verified(parse_xml(to_xml(schedule), "again.xml"));
   const Gpu& gpu = schedule.gpus[0];
-  if (std::max({schedule.chunks_per_loop, gpu.chunks[0], gpu.chunks[1]}) > most_chunks) return;
+  if (std::max({schedule.chunks_per_loop, gpu.chunks[0], gpu.chunks[1]}) > max_chunks) return;
   try {
     lower_in_every_mode(verified);
   } catch (const ProgramError&) {
-    if (schedule.pattern != Pattern::custom) std::abort();  // only those have a limit of their own
+    if (schedule.kind != CollectiveKind::custom)
+      std::abort();  // only those have a limit of their own
   }
 }
 

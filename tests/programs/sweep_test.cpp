@@ -50,12 +50,12 @@ TEST_CASE("the library has its 24 programs, each with the usual parameters") {
   for (const ProgramEntry& entry : all_programs()) {
     INFO(entry.name);
     const Program program = entry.record(full(8));
-    const Pattern pattern = program.collective().pattern();
+    const CollectiveKind kind = program.collective().kind();
     CHECK(entry.name.starts_with(program.collective().name()));
-    CHECK(takes(entry, "root") == has_root(pattern));
+    CHECK(takes(entry, "root") == has_root(kind));
     CHECK(takes(entry, "in_place") == (entry.name != "allreduce_ndv2"));
     CHECK(program.collective().in_place() ==
-          (pattern == Pattern::allreduce || pattern == Pattern::broadcast));
+          (kind == CollectiveKind::allreduce || kind == CollectiveKind::broadcast));
   }
 }
 
@@ -90,7 +90,7 @@ TEST_CASE("every program verifies on every number of ranks up to 40") {
 }
 
 TEST_CASE("every program is right on nodes that are uneven and out of order") {
-  Blueprint plan = find_topology("switch:9").blueprint();
+  TopologyDesc plan = find_topology("switch:9").desc();
   plan.nodes = {{4, 5, 0, 8}, {7, 6}, {1, 2, 3}};
   for (const ProgramEntry& entry : all_programs())
     if (entry.name != "allreduce_ndv2") require_right(entry, Topology(plan), {});
@@ -99,7 +99,7 @@ TEST_CASE("every program is right on nodes that are uneven and out of order") {
 TEST_CASE("on 8 ranks, every program fits each runtime that has its collective") {
   for (const ProgramEntry& entry : all_programs())
     for (const Target target : runtimes)
-      if (!rules_of(target).spelling(entry.record(full(8)).collective().pattern()).empty()) {
+      if (!rules_of(target).spelling(entry.record(full(8)).collective().kind()).empty()) {
         require_right(entry, full(8), {.target = target});
         require_right(entry, find_topology("full:4", {.nodes = 2}), {.target = target});
       }

@@ -12,12 +12,12 @@ using Ints = std::vector<int>;
 
 void call_every_collective(Communicator& comm) {
   std::uint64_t seed = 0;
-  for (int pattern = 0; pattern < static_cast<int>(Pattern::custom); ++pattern)
+  for (int kind = 0; kind < static_cast<int>(CollectiveKind::custom); ++kind)
     for (const bool in_place : {false, true})
       for (const std::int64_t count : {0, 1, 100, 4099}) {
         const Collective collective(
-            static_cast<Pattern>(pattern),
-            {.ranks = comm.ranks(), .in_place = in_place, .root = pattern % comm.ranks()});
+            static_cast<CollectiveKind>(kind),
+            {.ranks = comm.ranks(), .in_place = in_place, .root = kind % comm.ranks()});
         const Workload workload{static_cast<DataType>(++seed % data_type_names.size()),
                                 static_cast<Op>(seed / 3 % op_names.size()), count};
         const RankBuffers buffers(comm, collective, workload, (seed / 4 + comm.rank()) % 2 == 0);
@@ -76,7 +76,7 @@ TEST_CASE("many ranks get the programs that scale") {
     comm.reducescatter(all, own);
     comm.allreduce(own, own);
     CHECK(own[0] == 33 * (32 * 33 / 2));
-    CHECK(comm.choice(Pattern::allreduce, own, own).schedule == "allreduce_tree");
+    CHECK(comm.choice(CollectiveKind::allreduce, own, own).schedule == "allreduce_tree");
   });
 }
 
@@ -110,26 +110,28 @@ TEST_CASE("a call picks among loaded schedules by collective, root, placement an
   folder.write("notes.txt", "no schedule");
   const auto body = [&](Communicator& comm) {
     require(comm.load_folder(folder.path()).size() == 3, "loads");
-    const auto choose = [&](Pattern pattern, int count, const CallOptions& options) {
+    const auto choose = [&](CollectiveKind kind, int count, const CallOptions& options) {
       std::array buffers{Ints(count, 1), Ints(count)};
       const Ints& data = buffers[0];
       Ints& output = buffers[options.in_place == false ? 1 : 0];
-      comm.call(pattern, data, output, options);
-      require(output == Ints(count, pattern == Pattern::allreduce ? 3 : 1), "result");
-      const Choice choice = comm.choice(pattern, data, output, options);
+      comm.call(kind, data, output, options);
+      require(output == Ints(count, kind == CollectiveKind::allreduce ? 3 : 1), "result");
+      const AlgorithmChoice choice = comm.choice(kind, data, output, options);
       require(choice.is_built_in == choice.reason.starts_with("it is built in"), "is_built_in");
       return replaced(choice.schedule + ": " + choice.reason, folder.path() + "/", "");
     };
-    require_in(choose(Pattern::allreduce, 255, {}), "a.xml: it was loaded for sizes from 0");
-    require_in(choose(Pattern::allreduce, 256, {}),
+    require_in(choose(CollectiveKind::allreduce, 255, {}), "a.xml: it was loaded for sizes from 0");
+    require_in(choose(CollectiveKind::allreduce, 256, {}),
                "b.XML: it was loaded for sizes from 1 KiB to 4 KiB");
-    require_in(choose(Pattern::allreduce, 2000, {}),
+    require_in(choose(CollectiveKind::allreduce, 2000, {}),
                "on 3 ranks; b.XML is for sizes from 1 KiB to 4 KiB; a.xml is for");
-    require_in(choose(Pattern::allreduce, 8, {.in_place = false}),
+    require_in(choose(CollectiveKind::allreduce, 8, {.in_place = false}),
                "allreduce_oneshot: it is built in");
-    require_in(choose(Pattern::allreduce, 8, {.in_place = false}), "a.xml is for calls in place");
-    require_in(choose(Pattern::broadcast, 8, {.root = 2}), "c.xml: it was loaded for every size");
-    require_in(choose(Pattern::broadcast, 8, {.root = 1}), "c.xml is for root 2");
+    require_in(choose(CollectiveKind::allreduce, 8, {.in_place = false}),
+               "a.xml is for calls in place");
+    require_in(choose(CollectiveKind::broadcast, 8, {.root = 2}),
+               "c.xml: it was loaded for every size");
+    require_in(choose(CollectiveKind::broadcast, 8, {.root = 1}), "c.xml is for root 2");
     require_in(error_of<UsageError>([&] { comm.load_folder(folder / "absent"); }),
                "absent: error: cannot read the folder");
     require_in(error_of<UsageError>([&] { comm.split(comm.rank()).load_folder(folder.path()); }),

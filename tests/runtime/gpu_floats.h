@@ -20,7 +20,7 @@ class GpuFloats {
   Output all() const { return first(count_); }
   Output first(int count) const { return {memory_.address(), count, DataType::f32}; }
 
-  void require_all(float value, Here where = Here::current()) const {
+  void require_all(float value, SourceLocation where = SourceLocation::current()) const {
     std::vector<float> found(count_);
     memory_.read(0, std::as_writable_bytes(std::span(found)));
     for (const float element : found)

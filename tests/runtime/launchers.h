@@ -38,7 +38,7 @@ inline constexpr std::array launchers{as_threads, as_processes, by_messages, by_
 
 /// Throws unless the text holds that part.
 inline void require_in(const std::string& text, const std::string& part,
-                       Here where = Here::current()) {
+                       SourceLocation where = SourceLocation::current()) {
   require(text == Containing(part), "'" + part + "' is not in: " + text, where);
 }
 

@@ -19,7 +19,7 @@ class Evaluator {
 
   void write_input(int rank, const Bytes& bytes) {
     for (std::size_t element = 0; element < bytes.size() / sizeof(T); ++element) {
-      const auto [index, position] = place_of(element);
+      const auto [index, position] = to_file_location(element);
       Chunk& values = chunk(rank, {BufferKind::input, index}, 0);
       values.resize(position + 1);
       std::memcpy(&values[position], &bytes[element * sizeof(T)], sizeof(T));
@@ -39,7 +39,7 @@ class Evaluator {
     const std::size_t elements = collective_.parts(rank).output * workload_.part_count;
     Bytes bytes(elements * sizeof(T));
     for (std::size_t element = 0; element < elements; ++element) {
-      const auto [index, position] = place_of(element);
+      const auto [index, position] = to_file_location(element);
       const std::optional<Sources> sources = collective_.sources(rank, index);
       if (!sources) continue;
       int contributions = 0;
@@ -56,8 +56,8 @@ class Evaluator {
   using Chunk = std::vector<T>;
 
   /// An element's chunk, and its position there. What is left after equal chunks goes one to each.
-  std::pair<int, std::size_t> place_of(std::size_t element) const {
-    const std::size_t chunks = collective_.shape().chunks;
+  std::pair<int, std::size_t> to_file_location(std::size_t element) const {
+    const std::size_t chunks = collective_.config().chunks;
     const std::size_t equal = workload_.part_count / chunks;
     const std::size_t first = element / workload_.part_count * chunks;
     const std::size_t in_part = element % workload_.part_count;

@@ -31,9 +31,7 @@ inline double counted_algbw(const VerifiedSchedule& verified, const Topology& to
 
 inline double bound_of(const VerifiedSchedule& verified, const Topology& topology) {
   const Collective collective = verified.collective(verified.schedule().in_place);
-  return find_bound(topology, collective.pattern(), collective.shape().root)
-      .value_or(Bound())
-      .algbw;
+  return find_bound(topology, collective.kind(), collective.config().root).value_or(Bound()).algbw;
 }
 
 inline double share_of_bound(const VerifiedSchedule& verified, const Topology& topology) {

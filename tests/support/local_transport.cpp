@@ -24,7 +24,7 @@ struct Network {
   std::mutex mutex;
   /// The sends, and then the receives, that have no partner yet; by sender and receiver.
   std::map<std::pair<int, int>, std::array<std::deque<std::shared_ptr<Pending>>, 2>> queues;
-  std::map<int, std::vector<int>> colours;  // by the number of the split
+  std::map<int, std::vector<int>> colors;  // by the number of the split
   std::map<std::pair<int, int>, std::shared_ptr<Network>> parts;
 };
 
@@ -52,16 +52,16 @@ class LocalTransport final : public Transport {
     return std::nullopt;
   }
 
-  std::unique_ptr<Transport> split(int colour, int new_rank) override {
+  std::unique_ptr<Transport> split(int color, int new_rank) override {
     std::unique_lock lock(network_->mutex);
-    std::vector<int>& colours = network_->colours[++splits_];
-    for (colours.push_back(colour); length(colours) < ranks(); lock.lock()) {
+    std::vector<int>& colors = network_->colors[++splits_];
+    for (colors.push_back(color); length(colors) < ranks(); lock.lock()) {
       lock.unlock();
       std::this_thread::yield();
     }
-    std::shared_ptr<Network>& part = network_->parts[{splits_, colour}];
+    std::shared_ptr<Network>& part = network_->parts[{splits_, color}];
     if (!part)
-      part = std::make_shared<Network>(static_cast<int>(std::ranges::count(colours, colour)));
+      part = std::make_shared<Network>(static_cast<int>(std::ranges::count(colors, color)));
     return std::make_unique<LocalTransport>(part, new_rank);
   }
 

@@ -48,10 +48,10 @@ class Router {
 
   std::vector<Operation> route() {
     // In place, an alltoall would overwrite what it has yet to send.
-    stashed_ =
-        random_.one_in(4) || (collective_.in_place() && collective_.pattern() == Pattern::alltoall);
+    stashed_ = random_.one_in(4) ||
+               (collective_.in_place() && collective_.kind() == CollectiveKind::alltoall);
     for (int rank = 0; stashed_ && rank < collective_.ranks(); ++rank)
-      if (collective_.gives_input(rank))
+      if (collective_.has_input(rank))
         moves_.push_back({.from = {rank, input_buffer, 0},
                           .to = {rank, stash, 0},
                           .count = collective_.input_chunks(rank)});
@@ -79,7 +79,7 @@ class Router {
 
   /// One for each part that some outputs want.
   std::map<std::pair<int, int>, Job> find_whole_jobs() const {
-    const int chunks = collective_.shape().chunks;
+    const int chunks = collective_.config().chunks;
     std::map<std::pair<int, int>, Job> by_first_source;
     for (int rank = 0; rank < collective_.ranks(); ++rank)
       for (int part = 0; part < collective_.parts(rank).output; ++part)
@@ -94,7 +94,7 @@ class Router {
   }
 
   std::vector<Job> find_jobs() {
-    const int chunks = collective_.shape().chunks;
+    const int chunks = collective_.config().chunks;
     std::vector<Job> jobs;
     for (const auto& [source, whole] : find_whole_jobs())
       for (int first = 0; first < chunks; first += jobs.back().count) {
@@ -184,7 +184,7 @@ class Wanderer {
 
  private:
   static constexpr int scratch_chunks = 6;
-  static constexpr std::size_t most_contributions = 12;
+  static constexpr std::size_t max_contributions = 12;
 
   int size(Location at) const {
     if (at.buffer >= first_scratch_buffer) return scratch_chunks;
@@ -214,7 +214,7 @@ class Wanderer {
     for (int i = 0; i < op.count; ++i) {
       const std::size_t sent = held_[op.from + i].size();
       const std::size_t there = held_[op.to + i].size();
-      if (sent == 0 || (op.reduces && (there == 0 || sent + there > most_contributions)))
+      if (sent == 0 || (op.reduces && (there == 0 || sent + there > max_contributions)))
         return false;
       if (i > 0 && (held_.key(op.from + i) == held_.key(op.to) ||
                     held_.key(op.to + i) == held_.key(op.from)))
@@ -257,22 +257,23 @@ void add_hints(Random& random, std::vector<Operation>& moves, int ranks) {
 
 RandomProgram::RandomProgram(std::uint64_t seed) {
   Random random(seed);
-  Shape shape{.ranks = random.between(1, 6), .in_place = random.one_in(2)};
+  CollectiveConfig config{.ranks = random.between(1, 6), .in_place = random.one_in(2)};
   if (random.one_in(2)) {
-    shape.chunks = random.between(1, 6);
-    shape.root = random.below(shape.ranks);
-    collective =
-        Collective(static_cast<Pattern>(random.below(static_cast<int>(Pattern::custom))), shape);
+    config.chunks = random.between(1, 6);
+    config.root = random.below(config.ranks);
+    collective = Collective(
+        static_cast<CollectiveKind>(random.below(static_cast<int>(CollectiveKind::custom))),
+        config);
     moves = Router(random, collective).route();
   } else {
-    std::vector<Parts> parts(shape.ranks,
+    std::vector<Parts> parts(config.ranks,
                              {.input = random.between(1, 6), .output = random.between(1, 6)});
-    for (int rank = 1; rank < shape.ranks; ++rank)
+    for (int rank = 1; rank < config.ranks; ++rank)
       if (random.one_in(5)) parts[rank] = {.input = random.below(4), .output = random.below(4)};
-    collective = Collective("random", shape, parts);
+    collective = Collective("random", config, parts);
     moves = Wanderer(random, collective).wander();
   }
-  add_hints(random, moves, shape.ranks);
+  add_hints(random, moves, config.ranks);
   options = {.instances = random.one_in(2) ? 1 : random.between(2, 4),
              .protocol = static_cast<Protocol>(random.below(3))};
 }
@@ -296,16 +297,17 @@ Program RandomProgram::record() const {
 
 RandomProgram::Data RandomProgram::evaluate(const Data& inputs, int part_count) const {
   // Chunk k of a part has every element whose place in the part is k, modulo the chunks.
-  const int chunks = collective.shape().chunks;
+  const int chunks = collective.config().chunks;
   const auto chunk_of = [&](int element) {
     return element / part_count * chunks + element % part_count % chunks;
   };
-  const auto place_of = [&](int element) { return element % part_count / chunks; };
+  const auto to_file_location = [&](int element) { return element % part_count / chunks; };
 
   Store<std::map<int, std::uint32_t>> held(collective);
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (int element = 0; element < length(inputs[rank]); ++element)
-      held[{rank, input_buffer, chunk_of(element)}][place_of(element)] = inputs[rank][element];
+      held[{rank, input_buffer, chunk_of(element)}][to_file_location(element)] =
+          inputs[rank][element];
   for (const Operation& op : moves)
     for (int i = 0; i < op.count; ++i) {
       auto result = held[op.from + i];
@@ -316,7 +318,8 @@ RandomProgram::Data RandomProgram::evaluate(const Data& inputs, int part_count) 
   Data outputs(collective.ranks());
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (int element = 0; element < collective.parts(rank).output * part_count; ++element)
-      outputs[rank].push_back(held[{rank, output_buffer, chunk_of(element)}][place_of(element)]);
+      outputs[rank].push_back(
+          held[{rank, output_buffer, chunk_of(element)}][to_file_location(element)]);
   return outputs;
 }
 

@@ -40,7 +40,7 @@ std::vector<Machine> machines(int ranks) {
     std::erase_if(all, [&](const Machine& machine) { return machine.name != chosen; });
     REQUIRE_MESSAGE(!all.empty(), "TUTTI_MACHINE names none");
   }
-  std::erase_if(all, [&](const Machine& machine) { return machine.most_ranks < ranks; });
+  std::erase_if(all, [&](const Machine& machine) { return machine.max_ranks < ranks; });
   return all;
 }
 

@@ -19,7 +19,7 @@ struct Machine {
       Communicator::threads;
   bool forks = false;  ///< Its ranks can report only by throwing.
   bool runs_as_ll = false;
-  int most_ranks = INT32_MAX;
+  int max_ranks = INT32_MAX;
 
   void run(int ranks, const Body& body) const { launcher(ranks, body, options); }
   VerifiedSchedule adapt(const VerifiedSchedule& schedule) const;

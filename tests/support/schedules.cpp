@@ -113,10 +113,10 @@ VerifiedSchedule resharded(const Reshard& reshard, const std::string& topology,
 
 Program direct(const Collective& collective) {
   Program program(collective);
-  const int chunks = collective.shape().chunks;
+  const int chunks = collective.config().chunks;
   const Buffer stash = program.scratch("stash");
   for (int rank = 0; rank < collective.ranks(); ++rank)
-    if (collective.gives_input(rank))
+    if (collective.has_input(rank))
       program.input()
           .chunk(rank, 0, {.count = collective.input_chunks(rank)})
           .send({.to = rank, .buffer = stash});

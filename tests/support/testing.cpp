@@ -9,7 +9,7 @@
 
 namespace tutti::test {
 
-std::string relative(std::string text, int first_line, Here where) {
+std::string relative(std::string text, int first_line, SourceLocation where) {
   for (const std::string& prefix : {std::string(where.file_name()) + ":", std::string("line ")})
     for (std::size_t at = 0; (at = text.find(prefix, at)) != std::string::npos;) {
       const std::size_t digits = at + prefix.size();
@@ -27,7 +27,7 @@ std::string replaced(std::string text, std::string_view old, std::string_view wi
   return text;
 }
 
-std::uint64_t Random::bits() { return scramble(state_++); }
+std::uint64_t Random::bits() { return mix64(state_++); }
 
 int trials(int usual) {
   const char* text = std::getenv("TUTTI_TRIALS");  // NOLINT(concurrency-mt-unsafe)

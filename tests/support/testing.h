@@ -26,7 +26,8 @@ std::string error_of(const std::function<void()>& work) {
 
 /// The text with each line of the caller's file, such as "x_test.cpp:12" or "line 12", counted from
 /// `first_line`: "+2". So a test can pin a diagnostic wherever the test itself stands.
-std::string relative(std::string text, int first_line, Here where = Here::current());
+std::string relative(std::string text, int first_line,
+                     SourceLocation where = SourceLocation::current());
 
 /// Every occurrence.
 std::string replaced(std::string text, std::string_view old, std::string_view with);

@@ -91,7 +91,8 @@ TEST_CASE("a short soak gets every result right") {
 }
 
 TEST_CASE("bench has a program for every standard collective") {
-  for (const std::string_view collective : std::span(pattern_names).first(pattern_names.size() - 1))
+  for (const std::string_view collective :
+       std::span(collective_kind_names).first(collective_kind_names.size() - 1))
     CHECK(Shell()
               .tutti({"bench", std::string(collective), "--topology", "ring:2", "-e", "8"})
               .status == 0);

@@ -24,7 +24,7 @@ TEST_CASE("a communicator loads a tuned folder as it is, and runs the file of th
       for (const Json& row : table.at("rows")) {
         std::vector<std::int32_t> data(row.at("bytes").get<std::size_t>() / 4,
                                        communicator.rank() + 1);
-        CHECK(communicator.choice(Pattern::allreduce, data, data).schedule ==
+        CHECK(communicator.choice(CollectiveKind::allreduce, data, data).schedule ==
               shell / target + "/" + row.at("file").get<std::string>());
         communicator.allreduce(data, data);
         CHECK(std::ranges::count(data, 6) == std::ssize(data));

@@ -43,18 +43,18 @@ TEST_CASE("the bounds are the least that any cut allows, and their cuts allow ju
 }
 
 /// How much of the larger buffer must leave a set with `inside` of the ranks.
-double must_leave(Pattern pattern, double inside, double ranks, bool has_root_inside) {
+double must_leave(CollectiveKind kind, double inside, double ranks, bool has_root_inside) {
   if (inside == 0 || inside == ranks) return 0;
-  switch (pattern) {
-    case Pattern::reduce:
+  switch (kind) {
+    case CollectiveKind::reduce:
       return has_root_inside ? 0 : 1;
-    case Pattern::reducescatter:
+    case CollectiveKind::reducescatter:
       return 1 - inside / ranks;
-    case Pattern::alltoall:
+    case CollectiveKind::alltoall:
       return inside * (ranks - inside) / ranks;
-    case Pattern::gather:
+    case CollectiveKind::gather:
       return has_root_inside ? 0 : inside / ranks;
-    case Pattern::scatter:
+    case CollectiveKind::scatter:
       return has_root_inside ? 1 - inside / ranks : 0;
     default:
       return 1;
@@ -63,9 +63,10 @@ double must_leave(Pattern pattern, double inside, double ranks, bool has_root_in
 
 TEST_CASE("every other collective's bound is the least that any cut allows") {
   for (int seed = 0; seed < trials(200); ++seed)
-    for (const Pattern pattern : {Pattern::allreduce, Pattern::reduce, Pattern::reducescatter,
-                                  Pattern::alltoall, Pattern::gather, Pattern::scatter}) {
-      INFO(seed, " ", name(pattern));
+    for (const CollectiveKind kind :
+         {CollectiveKind::allreduce, CollectiveKind::reduce, CollectiveKind::reducescatter,
+          CollectiveKind::alltoall, CollectiveKind::gather, CollectiveKind::scatter}) {
+      INFO(seed, " ", name(kind));
       Random random(seed);
       const Topology topology = random_topology(random, 7, 2);
       const std::vector<Link> links = topology.links();
@@ -73,11 +74,11 @@ TEST_CASE("every other collective's bound is the least that any cut allows") {
       const int root = random.below(ranks);
       double least = 1e9;
       for (unsigned set = 0; set < 1U << topology.vertices(); ++set)
-        if (const double share = must_leave(pattern, std::popcount(set % (1U << ranks)), ranks,
-                                            (set >> root & 1) == 1);
+        if (const double share =
+                must_leave(kind, std::popcount(set % (1U << ranks)), ranks, (set >> root & 1) == 1);
             share > 0)
           least = std::min(least, leaving(links, set) / share);
-      CHECK(find_bound(topology, pattern, root).value_or(Bound()).algbw == doctest::Approx(least));
+      CHECK(find_bound(topology, kind, root).value_or(Bound()).algbw == doctest::Approx(least));
     }
 }
 
@@ -90,7 +91,7 @@ TEST_CASE("where cuts are too many to list, alltoall's is still found on a torus
 }
 
 TEST_CASE("the slowest and the fastest links can stand in one topology") {
-  Blueprint plan = find_topology("ring:64").blueprint();
+  TopologyDesc plan = find_topology("ring:64").desc();
   for (Link& link : plan.links) link.bandwidth = link.to == 9 ? 0.001 : 1e6;
   CHECK(allgather_bound(Topology(plan)).value_or(Bound()).algbw ==
         doctest::Approx(0.002 * 64 / 63));

@@ -56,7 +56,7 @@ TEST_CASE("nodes are joined by their network cards") {
 
 TEST_CASE("full:N stores no links, and will not list too many") {
   const Topology largest = full(16'384);
-  CHECK(largest.blueprint().links.empty());
+  CHECK(largest.desc().links.empty());
   CHECK(largest.linked(16'383, 0));
   CHECK(!largest.linked(2, 2));
   CHECK(error_of<UsageError>([&] { largest.links(); }) ==
@@ -81,7 +81,7 @@ TEST_CASE("a name or an option that makes no sense is refused") {
 }
 
 TEST_CASE("a blueprint that makes no sense is refused") {
-  const auto refusal = [](const Blueprint& plan) {
+  const auto refusal = [](const TopologyDesc& plan) {
     return error_of<UsageError>([&] { return Topology(plan); });
   };
   CHECK(refusal({.ranks = 2, .nodes = {{0}}}) == Containing("each rank must be in one node"));

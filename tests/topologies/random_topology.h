@@ -6,9 +6,9 @@
 namespace tutti::test {
 
 /// Small enough to be searched in full. It may have links that go one way, and ranks cut off.
-inline Topology random_topology(Random& random, int most_ranks, int most_switches) {
-  Blueprint plan{.name = "random", .ranks = random.between(2, most_ranks)};
-  for (int left = random.between(0, most_switches); left > 0; --left) plan.add_switch("switch");
+inline Topology random_topology(Random& random, int max_ranks, int max_switches) {
+  TopologyDesc plan{.name = "random", .ranks = random.between(2, max_ranks)};
+  for (int left = random.between(0, max_switches); left > 0; --left) plan.add_switch("switch");
   const int vertices = plan.ranks + static_cast<int>(plan.switches.size());
   const bool one_way = random.one_in(3);
   for (int left = random.between(vertices, 4 * vertices); left > 0; --left) {

@@ -54,13 +54,13 @@ class Benchmark {
     const int ranks = communicator_.ranks();
     print(fmt::format(
         "# {} on {} ({}), {} memory\n{:<22}{:>10}{:>11}{:>8}{:>11}{:>8}{:>11}{:>8}  schedule",
-        counted(ranks, "rank"), counted(settings_.gpus, "GPU"), name(communicator_.backend()),
+        pluralize(ranks, "rank"), pluralize(settings_.gpus, "GPU"), name(communicator_.backend()),
         settings_.is_staged ? "staged" : "allocated", "#", "size", "tutti", "host", "copy", "ratio",
         "NCCL", "ratio"));
-    using enum Pattern;
-    for (const Pattern pattern : {allreduce, allgather, reducescatter, alltoall, broadcast})
+    using enum CollectiveKind;
+    for (const CollectiveKind kind : {allreduce, allgather, reducescatter, alltoall, broadcast})
       for (const std::int64_t bytes : sizes)
-        if (bytes <= settings_.max_bytes) time_collective(pattern, bytes);
+        if (bytes <= settings_.max_bytes) time_collective(kind, bytes);
     for (const auto& [from, to] :
          {std::pair{"S(0)", "S(1)"}, {"S(0)", "R"}, {"P", "S(0)"}, {"P", "R"}})
       for (const std::int64_t bytes : sizes)
@@ -75,17 +75,17 @@ class Benchmark {
     std::fflush(stdout);
   }
 
-  void time_collective(Pattern pattern, std::int64_t bytes) {
+  void time_collective(CollectiveKind kind, std::int64_t bytes) {
     const Collective collective(
-        pattern, {.ranks = communicator_.ranks(), .in_place = pattern == Pattern::broadcast});
-    const Parts parts = collective.most_parts();
+        kind, {.ranks = communicator_.ranks(), .in_place = kind == CollectiveKind::broadcast});
+    const Parts parts = collective.max_parts();
     const Workload workload{.part_count = bytes / size_of(DataType::f32) /
                                           std::max(parts.input, parts.output)};
     const RankBuffers buffers(communicator_, collective, workload);
-    const Choice choice =
-        communicator_.choice(pattern, buffers.input_elements(), buffers.output_elements(),
+    const AlgorithmChoice choice =
+        communicator_.choice(kind, buffers.input_elements(), buffers.output_elements(),
                              buffers.call_options(collective));
-    time_row(std::string(name(pattern)), bytes, choice.schedule, collective, workload, buffers,
+    time_row(std::string(name(kind)), bytes, choice.schedule, collective, workload, buffers,
              [&] { buffers.call(collective); });
   }
 
@@ -120,7 +120,7 @@ class Benchmark {
     const auto beside = [&](const Baseline& baseline) {
       if (!baseline) return fmt::format("{:>11}{:>8}", "-", "-");
       const double time = time_in_graph(calls, [&] {
-        baseline(collective.pattern(), buffers.input_elements(), buffers.output_elements(),
+        baseline(collective.kind(), buffers.input_elements(), buffers.output_elements(),
                  buffers.call_options(collective));
       });
       return fmt::format("{:>11.2f}{:>8.2f}", time, time / own);

@@ -15,7 +15,7 @@ using namespace tutti;
 
 namespace {
 
-constexpr int most_count = 1 << 17;  // a part
+constexpr int max_count = 1 << 17;  // a part
 
 using Numbers = std::span<std::uint32_t>;
 
@@ -31,7 +31,7 @@ std::int64_t resident_kibibytes() {
 
 void check(const Collective& collective, std::int64_t call, int rank, std::int64_t count,
            Numbers output) {
-  for (int part = 0; part < collective.parts(rank).output && collective.asks_output(rank); ++part) {
+  for (int part = 0; part < collective.parts(rank).output && collective.has_output(rank); ++part) {
     const Source source = collective.part_sources(rank, part).value_or(Sources(1))[0];
     for (std::int64_t i = 0; i < count; ++i) {
       std::uint32_t wanted = 0;
@@ -47,29 +47,30 @@ void check(const Collective& collective, std::int64_t call, int rank, std::int64
 /// All ranks draw the same call. Each draws its own kind of memory, and its own delay.
 void make_call(Communicator& comm, std::int64_t call, const std::array<Memory, 2>& memories) {
   const int rank = comm.rank();
-  std::uint64_t common = scramble(call);
-  std::uint64_t own = scramble(common + rank);
+  std::uint64_t common = mix64(call);
+  std::uint64_t own = mix64(common + rank);
   const auto below = [](std::uint64_t& state, std::int64_t end) {
-    state = scramble(state);
+    state = mix64(state);
     return static_cast<int>(state % end);
   };
-  const auto pattern = static_cast<Pattern>(below(common, static_cast<int>(Pattern::custom)));
-  const Shape shape{.ranks = comm.ranks(),
-                    .in_place = below(common, 2) == 0,
-                    .root = below(common, comm.ranks())};
-  const Collective collective(pattern, shape);
-  const int most = below(common, 200) == 0 ? most_count : 2 << below(common, 12);
+  const auto kind =
+      static_cast<CollectiveKind>(below(common, static_cast<int>(CollectiveKind::custom)));
+  const CollectiveConfig config{.ranks = comm.ranks(),
+                                .in_place = below(common, 2) == 0,
+                                .root = below(common, comm.ranks())};
+  const Collective collective(kind, config);
+  const int most = below(common, 200) == 0 ? max_count : 2 << below(common, 12);
   const std::int64_t count = below(common, most);
 
   const Numbers numbers = memories[below(own, 2)].as<std::uint32_t>();
-  const std::int64_t output_at = shape.in_place ? collective.output_offset(rank) : comm.ranks();
+  const std::int64_t output_at = config.in_place ? collective.output_offset(rank) : comm.ranks();
   const Numbers input =
       numbers.subspan(collective.input_offset(rank) * count, collective.parts(rank).input * count);
   const Numbers output = numbers.subspan(output_at * count, collective.parts(rank).output * count);
   for (std::int64_t i = 0; i < std::ssize(input); ++i) input[i] = input_of(call, rank, i);
   if (below(own, 500) == 0)
     std::this_thread::sleep_for(std::chrono::microseconds(below(own, 3000)));
-  comm.call(pattern, input, output, {.root = shape.root, .in_place = shape.in_place});
+  comm.call(kind, input, output, {.root = config.root, .in_place = config.in_place});
   check(collective, call, rank, count, output);
   if (below(common, 20) == 0) comm.barrier();
 }
@@ -79,7 +80,7 @@ void make_call(Communicator& comm, std::int64_t call, const std::array<Memory, 2
 int main(int argc, char** argv) try {
   const std::int64_t calls = argc > 1 ? std::stoll(argv[1]) : 1'000'000;
   Communicator::processes(argc > 2 ? std::stoi(argv[2]) : 3, [&](Communicator& comm) {
-    const std::size_t bytes = sizeof(std::uint32_t) * 2 * comm.ranks() * most_count;
+    const std::size_t bytes = sizeof(std::uint32_t) * 2 * comm.ranks() * max_count;
     const std::array memories{comm.allocate(bytes), Memory(bytes)};
     for (std::int64_t call = 1; call <= calls; ++call) {
       make_call(comm, call, memories);

@@ -37,22 +37,22 @@ struct Subject {
 };
 
 /// Where not all ranks are linked, and so the communicator's own choice would not run.
-const ProgramEntry& default_program(Pattern pattern) {
+const ProgramEntry& default_program(CollectiveKind kind) {
   // By Pattern.
-  constexpr std::array<std::string_view, pattern_names.size() - 1> programs{
+  constexpr std::array<std::string_view, collective_kind_names.size() - 1> programs{
       "allreduce_ring",     "broadcast_tree",  "reduce_tree",   "allgather_ring",
       "reducescatter_ring", "alltoall_direct", "gather_direct", "scatter_direct"};
-  if (pattern == Pattern::custom)
+  if (kind == CollectiveKind::custom)
     throw UsageError("there is no built-in program for a custom collective",
                      "name a schedule's file");
-  return find_program(programs[static_cast<int>(pattern)]);
+  return find_program(programs[static_cast<int>(kind)]);
 }
 
 /// Anything but a collective's name is a file.
 Subject find_subject(const BenchArguments& arguments, std::optional<bool> in_place,
                      const Launch& launch) {
-  const std::optional<Pattern> pattern = find_pattern(arguments.subject);
-  if (!pattern) {
+  const std::optional<CollectiveKind> kind = parse_collective_kind(arguments.subject);
+  if (!kind) {
     if (arguments.subject.find_first_of("./") == std::string::npos &&
         !std::filesystem::exists(arguments.subject))
       pattern_named(arguments.subject);
@@ -68,12 +68,12 @@ Subject find_subject(const BenchArguments& arguments, std::optional<bool> in_pla
   const Topology topology = topology_of(machine);
   std::vector<std::string> settings;
   if (in_place) settings.push_back(fmt::format("in_place={}", *in_place));
-  const Program program = default_program(*pattern).record(topology, settings);
-  if (!topology.blueprint().all_pairs || topology.nodes().size() > 1)
+  const Program program = default_program(*kind).record(topology, settings);
+  if (!topology.desc().all_pairs || topology.nodes().size() > 1)
     return {program.collective(), compile(program, topology)};
-  Shape shape = program.collective().shape();
-  shape.chunks = 1;
-  return {program.collective().reshaped(shape)};
+  CollectiveConfig config = program.collective().config();
+  config.chunks = 1;
+  return {program.collective().with_config(config)};
 }
 
 /// The rows' sizes, in whole elements a part, with none twice.
@@ -88,13 +88,12 @@ std::vector<Row> plan_rows(const BenchArguments& arguments, const Collective& co
   if (factor < 1.01) throw UsageError(fmt::format("-f must be at least 1.01, not {}", factor));
 
   if (const BoxTable* table = collective.boxes()) {  // it has one size
-    workload.part_count = std::max(table->reshard.from().most_local_elements(),
-                                   table->reshard.to().most_local_elements());
+    workload.part_count = std::max(table->reshard.from().max_local_elements(),
+                                   table->reshard.to().max_local_elements());
     return {{.workload = workload, .bytes = workload.part_bytes()}};
   }
 
-  const std::int64_t parts =
-      std::max(collective.most_parts().input, collective.most_parts().output);
+  const std::int64_t parts = std::max(collective.max_parts().input, collective.max_parts().output);
   std::vector<Row> rows;
   for (auto size = static_cast<double>(least); size <= static_cast<double>(most);) {
     workload.part_count = static_cast<std::int64_t>(size) / parts / size_of(workload.type);
@@ -108,10 +107,11 @@ std::vector<Row> plan_rows(const BenchArguments& arguments, const Collective& co
 
 /// As nccl-tests has it: the share of the buffer that crosses each rank's links.
 double bus_factor(const Collective& collective) {
-  const Pattern pattern = collective.pattern();
+  const CollectiveKind kind = collective.kind();
   const double others = 1 - 1.0 / collective.ranks();
-  if (pattern == Pattern::allreduce) return 2 * others;
-  return pattern == Pattern::broadcast || pattern == Pattern::reduce || pattern == Pattern::custom
+  if (kind == CollectiveKind::allreduce) return 2 * others;
+  return kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce ||
+                 kind == CollectiveKind::custom
              ? 1
              : others;
 }
@@ -122,19 +122,19 @@ void measure(Communicator& communicator, const Collective& collective,
   const RankBuffers buffers(communicator, collective, row.workload, is_ordinary);
   const Input input = buffers.input_elements();
   const Output output = buffers.output_elements();
-  const Pattern pattern = collective.pattern();
+  const CollectiveKind kind = collective.kind();
   const CallOptions options = buffers.call_options(collective);
   std::vector<std::function<void()>> contenders;
   if (plan)
     contenders.emplace_back([&, &loaded = *plan] { buffers.run(loaded); });
   else
-    contenders.emplace_back([&] { communicator.call(pattern, input, output, options); });
-  if (baseline) contenders.emplace_back([&] { baseline(pattern, input, output, options); });
+    contenders.emplace_back([&] { communicator.call(kind, input, output, options); });
+  if (baseline) contenders.emplace_back([&] { baseline(kind, input, output, options); });
 
   const SeededData data(collective, communicator.rank(), row.workload);
   const std::vector<Timing> timings = time_turns(communicator, buffers, data, contenders);
   if (communicator.rank() != 0) return;
-  if (!plan) row.schedule = communicator.choice(pattern, input, output, options).schedule;
+  if (!plan) row.schedule = communicator.choice(kind, input, output, options).schedule;
   row.own = timings[0];
   if (baseline) row.peer = timings[1];
 }
@@ -144,21 +144,21 @@ void print_header(const Collective& collective, Backend backend, std::optional<P
       "# {} on {} ({}), {}\n"
       "#       size         count    type   redop    root        time    algbw    busbw  #wrong{}\n"
       "#        (B)    (elements)                                (us)   (GB/s)   (GB/s){}\n",
-      to_string(collective), counted(collective.ranks(), "rank"), name(backend),
+      to_string(collective), pluralize(collective.ranks(), "rank"), name(backend),
       collective.in_place() ? "in place" : "out of place",
       peer ? fmt::format("{:>7} time   times", name(*peer)) : "",
       peer ? "                (us) as fast" : ""));
 }
 
 void print_row(const Row& row, const Collective& collective) {
-  print_result(fmt::format(
-      "{:>12}{:>14}{:>8}{:>8}{:>8}{:>12.2f}{:>9.2f}{:>9.2f}{:>8}{}\n", row.bytes,
-      row.workload.part_count, name(row.workload.type), name(row.workload.op),
-      has_root(collective.pattern()) ? collective.shape().root : -1, row.own.microseconds,
-      row.algbw(), row.algbw() * bus_factor(collective), row.own.wrong.count,
-      row.peer ? fmt::format("{:>12.2f}{:>8.2f}", row.peer->microseconds,
-                             row.peer->microseconds / row.own.microseconds)
-               : ""));
+  print_result(
+      fmt::format("{:>12}{:>14}{:>8}{:>8}{:>8}{:>12.2f}{:>9.2f}{:>9.2f}{:>8}{}\n", row.bytes,
+                  row.workload.part_count, name(row.workload.type), name(row.workload.op),
+                  has_root(collective.kind()) ? collective.config().root : -1, row.own.microseconds,
+                  row.algbw(), row.algbw() * bus_factor(collective), row.own.wrong.count,
+                  row.peer ? fmt::format("{:>12.2f}{:>8.2f}", row.peer->microseconds,
+                                         row.peer->microseconds / row.own.microseconds)
+                           : ""));
 }
 
 void print_ratios(const std::vector<Row>& rows) {
@@ -185,7 +185,7 @@ Json to_json(const std::vector<Row>& rows, const Collective& collective, Backend
     if (!row.schedule.empty()) object["schedule"] = row.schedule;
     if (row.peer) object["peer_time_us"] = row.peer->microseconds;
   }
-  return {{"collective", name(collective.pattern())},
+  return {{"collective", name(collective.kind())},
           {"ranks", collective.ranks()},
           {"in_place", collective.in_place()},
           {"backend", name(backend)},

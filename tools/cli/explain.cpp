@@ -1,4 +1,4 @@
-#include <tutti/compiler/plan/lower.h>
+#include <tutti/compiler/lower_to_plan.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
@@ -59,10 +59,11 @@ std::string summary_text(const std::string& file, const ExecutionPlan& plan) {
   const PlanTotals totals = totals_of(plan);
   return fmt::format(
       "{}: {} on {}, {}, with {} access\n{}, {}, {}, {}, {}, {}\n", file, to_string(collective),
-      counted(collective.ranks(), "rank"), collective.in_place() ? "in place" : "out of place",
-      name(plan.options.access), counted(plan.levels, "level"), counted(totals.ops, "operation"),
-      counted(totals.chunk_reads, "chunk read"), counted(totals.chunk_writes, "chunk write"),
-      counted(totals.signals, "signal"), counted(totals.slot_chunks, "slot chunk"));
+      pluralize(collective.ranks(), "rank"), collective.in_place() ? "in place" : "out of place",
+      name(plan.options.access), pluralize(plan.levels, "level"),
+      pluralize(totals.ops, "operation"), pluralize(totals.chunk_reads, "chunk read"),
+      pluralize(totals.chunk_writes, "chunk write"), pluralize(totals.signals, "signal"),
+      pluralize(totals.slot_chunks, "slot chunk"));
 }
 
 Json summary_json(const ExecutionPlan& plan) {

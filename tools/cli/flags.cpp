@@ -64,17 +64,19 @@ void require_apart(const Flag& output, std::initializer_list<std::string_view> i
       throw UsageError(fmt::format("the output would replace {}, which is an input", input));
 }
 
-Pattern pattern_named(std::string_view text) {
-  if (const std::optional<Pattern> pattern = find_pattern(text)) return *pattern;
-  throw UsageError(fmt::format("unknown collective '{}'", text), suggest(pattern_names, text));
+CollectiveKind pattern_named(std::string_view text) {
+  if (const std::optional<CollectiveKind> kind = parse_collective_kind(text)) return *kind;
+  throw UsageError(fmt::format("unknown collective '{}'", text),
+                   suggest(collective_kind_names, text));
 }
 
 Topology topology_of(TopologyArguments arguments, int ranks) {
   if (!arguments.name.empty()) return topology_of(arguments);
   const int nodes = std::max(integer_flag("--nodes", arguments.nodes).value_or(1), 1);
   if (ranks % nodes != 0)
-    throw UsageError(fmt::format("{} do not divide among {} nodes", counted(ranks, "rank"), nodes),
-                     "name each node's machine with --topology");
+    throw UsageError(
+        fmt::format("{} do not divide among {} nodes", pluralize(ranks, "rank"), nodes),
+        "name each node's machine with --topology");
   arguments.name = fmt::format("full:{}", std::clamp(ranks / nodes, 1, limits::ranks));
   return topology_of(arguments);
 }
@@ -83,9 +85,9 @@ Topology topology_of(const TopologyArguments& arguments) {
   const auto bandwidth = [](std::string_view name, const Flag& text) -> std::optional<double> {
     if (!text) return std::nullopt;
     const double number = positive_flag(name, *text);
-    if (number < limits::least_bandwidth || number > limits::most_bandwidth)
+    if (number < limits::min_bandwidth || number > limits::max_bandwidth)
       throw UsageError(fmt::format("{}: {} is not from {} to {} GB/s", name, *text,
-                                   limits::least_bandwidth, limits::most_bandwidth));
+                                   limits::min_bandwidth, limits::max_bandwidth));
     return number;
   };
   TopologyOptions options{

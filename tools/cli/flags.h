@@ -18,7 +18,7 @@ double positive_flag(std::string_view name, std::string_view text);
 /// Refuses an output that would replace one of the command's own inputs.
 void require_apart(const Flag& output, std::initializer_list<std::string_view> inputs);
 
-Pattern pattern_named(std::string_view text);
+CollectiveKind pattern_named(std::string_view text);
 
 Topology topology_of(const TopologyArguments& arguments);
 

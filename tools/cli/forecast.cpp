@@ -25,22 +25,22 @@ CostModel model_of(const ModelArguments& arguments, const Flag& target) {
   CostModel model{.target = target_flag(target).value_or(Target::tutti)};
   if (const Flag& text = arguments.block_bandwidth) {
     const double bandwidth = positive_flag("--block-bandwidth", *text);
-    if (bandwidth != std::clamp(bandwidth, limits::least_bandwidth, limits::most_bandwidth))
+    if (bandwidth != std::clamp(bandwidth, limits::min_bandwidth, limits::max_bandwidth))
       throw UsageError(fmt::format("--block-bandwidth is from {} to {} GB/s, not {}",
-                                   limits::least_bandwidth, limits::most_bandwidth, *text));
+                                   limits::min_bandwidth, limits::max_bandwidth, *text));
     model.block_bandwidth = bandwidth;
   }
   return model;
 }
 
 Goal goal_of(const GoalArguments& arguments, const Topology& topology) {
-  const Pattern pattern = pattern_named(arguments.collective);
+  const CollectiveKind kind = pattern_named(arguments.collective);
   std::vector parameters{
-      in_place_parameter(pattern == Pattern::allreduce || pattern == Pattern::broadcast)};
-  if (has_root(pattern)) parameters.push_back(root_parameter());
+      in_place_parameter(kind == CollectiveKind::allreduce || kind == CollectiveKind::broadcast)};
+  if (has_root(kind)) parameters.push_back(root_parameter());
   const Params params(parameters, arguments.settings);
-  return {.pattern = pattern,
-          .root = has_root(pattern) ? params.root(topology.ranks()) : 0,
+  return {.kind = kind,
+          .root = has_root(kind) ? params.root(topology.ranks()) : 0,
           .in_place = params.in_place(),
           .options = options_of(arguments.output),
           .block_bandwidth = model_of(arguments.model, {}).block_bandwidth};
@@ -49,14 +49,14 @@ Goal goal_of(const GoalArguments& arguments, const Topology& topology) {
 std::optional<double> bound_algbw(const Topology& topology,
                                   const std::optional<Collective>& collective) {
   if (!collective || !is_listable(topology)) return std::nullopt;
-  const auto bound = find_bound(topology, collective->pattern(),
-                                has_root(collective->pattern()) ? collective->shape().root : 0);
+  const auto bound = find_bound(topology, collective->kind(),
+                                has_root(collective->kind()) ? collective->config().root : 0);
   return bound ? std::optional(bound->algbw) : std::nullopt;
 }
 
 bool is_listable(const Topology& topology) {
-  std::int64_t links = std::ssize(topology.blueprint().links);
-  if (topology.blueprint().all_pairs)
+  std::int64_t links = std::ssize(topology.desc().links);
+  if (topology.desc().all_pairs)
     for (const std::vector<int>& node : topology.nodes())
       links += std::ssize(node) * (std::ssize(node) - 1);
   return links <= limits::links;

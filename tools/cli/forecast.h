@@ -1,7 +1,7 @@
 // What the commands that ask the simulator share: their arguments, and the figures that they print.
 #pragma once
 
-#include <tutti/programs/synthesis/candidate.h>
+#include <tutti/compiler/synthesis/candidate.h>
 #include <tutti/tools/cli/commands.h>
 #include <tutti/tools/cli/console.h>
 

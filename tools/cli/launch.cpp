@@ -58,7 +58,7 @@ void Launch::require_memory(const Collective& collective, const Workload& worklo
 void Launch::run(int ranks, const std::function<void(Communicator&)>& body) const {
   if (world_ == nullptr) return Communicator::threads(ranks, body, options_);
   if (ranks != world_->ranks())
-    throw UsageError(fmt::format("the schedule is for {}, but MPI has {}", counted(ranks, "rank"),
+    throw UsageError(fmt::format("the schedule is for {}, but MPI has {}", pluralize(ranks, "rank"),
                                  world_->ranks()),
                      fmt::format("start it with mpirun -np {}", ranks));
   {

@@ -4,7 +4,7 @@
 
 namespace tutti::cli {
 
-std::string describe(const Loading& loading) {
+std::string describe(const TargetSupport& loading) {
   if (const auto& refusal = loading.refusal)
     return fmt::format(
         "does not load it: {}{}", refusal->message,
@@ -17,7 +17,7 @@ std::string describe(const Loading& loading) {
 std::string describe_loadings(const Verdict& verdict) {
   std::vector<std::string> lines;
   bool selected = false;
-  for (const Loading& loading : verdict.loadings) {
+  for (const TargetSupport& loading : verdict.loadings) {
     lines.push_back(fmt::format("{} {}", name(loading.target), describe(loading)));
     selected |= !loading.refusal && !loading.selection.never;
   }

@@ -8,7 +8,7 @@
 namespace tutti::cli {
 
 /// "loads it, and selects it in place, up to 1 GiB".
-std::string describe(const Loading& loading);
+std::string describe(const TargetSupport& loading);
 
 /// An indented line for each runtime, and one on the calls that fall back. No final line break.
 std::string describe_loadings(const Verdict& verdict);

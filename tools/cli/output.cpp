@@ -51,7 +51,7 @@ bool ScheduleOutput::write(const Schedule& schedule) {
 std::string summarize(const VerifiedSchedule& verified) {
   const Schedule& schedule = verified.schedule();
   return fmt::format("{} on {}, {}: {}", to_string(verified.collective(schedule.in_place)),
-                     counted(schedule.ranks, "rank"),
+                     pluralize(schedule.ranks, "rank"),
                      schedule.in_place ? "in place" : "out of place", describe_size(verified));
 }
 
@@ -63,7 +63,8 @@ std::string describe_size(const VerifiedSchedule& verified) {
       ++blocks;
       steps += std::ssize(block.steps);
     }
-  return fmt::format("{} in {}, verified", counted(steps, "step"), counted(blocks, "thread block"));
+  return fmt::format("{} in {}, verified", pluralize(steps, "step"),
+                     pluralize(blocks, "thread block"));
 }
 
 }  // namespace tutti::cli

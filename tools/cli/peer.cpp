@@ -37,9 +37,9 @@ void require_possible(Peer peer, const Launch& launch, Backend backend) {
 }
 
 Baseline make_baseline(Peer peer, const Launch& launch, Communicator& communicator,
-                       std::size_t most_bytes) {
+                       std::size_t max_bytes) {
   if (peer == Peer::nccl) return nccl_baseline(communicator);
-  if (peer == Peer::copy) return copy_baseline(communicator, most_bytes);
+  if (peer == Peer::copy) return copy_baseline(communicator, max_bytes);
   keep_freed_memory();
   return std::bind_front(&MpiWorld::call, launch.world());
 }

@@ -19,6 +19,6 @@ void require_possible(Peer peer, const Launch& launch, Backend backend);
 
 /// All ranks call this together.
 Baseline make_baseline(Peer peer, const Launch& launch, Communicator& communicator,
-                       std::size_t most_bytes);
+                       std::size_t max_bytes);
 
 }  // namespace tutti::cli

@@ -75,7 +75,7 @@ std::string list_rank(const ExecutionPlan& plan, int rank) {
     text += fmt::format("  level {}\n", level.index);
     if (!level.waits.empty()) text += fmt::format("    wait for {}\n", format_waits(level.waits));
     for (const PlanOp& op : level.ops)
-      text += fmt::format("    {}\n", format_op(op, plan.collective.shape().chunks));
+      text += fmt::format("    {}\n", format_op(op, plan.collective.config().chunks));
     if (!level.signals.empty()) text += fmt::format("    signal {}\n", format_ranks(level.signals));
   }
   if (!own.credit_signals.empty())

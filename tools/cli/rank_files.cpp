@@ -18,7 +18,7 @@ std::string path_of(const std::string& folder, std::size_t rank) {
 }
 
 [[noreturn]] void fail(const std::string& path, std::string message) {
-  throw UsageError(Diagnostic{.place = Place(path), .message = std::move(message)});
+  throw UsageError(Diagnostic{.place = FileLocation(path), .message = std::move(message)});
 }
 
 void require_type(const Tensor& tensor, const std::string& path, const RankInputs& inputs) {
@@ -55,14 +55,14 @@ RankInputs read_inputs(const std::string& folder, const Collective& collective) 
     return inputs;
   }
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    if (!collective.gives_input(rank)) continue;
+    if (!collective.has_input(rank)) continue;
     const std::string path = path_of(folder, rank);
     const Tensor& tensor = inputs.tensors[rank].emplace(read_npy(path));
     const int parts = collective.parts(rank).input;
     if (inputs.first_file.empty()) {
       if (tensor.count() % parts != 0)
         fail(path, fmt::format("it has {}, but {} needs a multiple of {}",
-                               counted(tensor.count(), "element"), collective.name(), parts));
+                               pluralize(tensor.count(), "element"), collective.name(), parts));
       inputs.type = tensor.type;
       inputs.part_count = tensor.count() / parts;
       inputs.first_file = path;
@@ -70,9 +70,9 @@ RankInputs read_inputs(const std::string& folder, const Collective& collective) 
     }
     require_type(tensor, path, inputs);
     if (tensor.count() != inputs.part_count * parts)
-      fail(path,
-           fmt::format("it has {}, but needs {} to go with {}", counted(tensor.count(), "element"),
-                       inputs.part_count * parts, inputs.first_file));
+      fail(path, fmt::format("it has {}, but needs {} to go with {}",
+                             pluralize(tensor.count(), "element"), inputs.part_count * parts,
+                             inputs.first_file));
   }
   return inputs;
 }

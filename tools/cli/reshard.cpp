@@ -34,9 +34,9 @@ Program plan(const Reshard& reshard, const Topology& topology) {
 }
 
 std::string show(std::string_view end, const Layout& layout) {
-  constexpr int most_drawn = 256;
+  constexpr int max_drawn = 256;
   const std::string header = fmt::format("{} {}", end, to_string(layout));
-  return drawn_ranks(layout) > most_drawn ? header + '\n' : draw(layout, {.header = header});
+  return drawn_ranks(layout) > max_drawn ? header + '\n' : draw(layout, {.header = header});
 }
 
 void print_text(const Reshard& reshard, const Traffic& traffic) {
@@ -46,8 +46,8 @@ void print_text(const Reshard& reshard, const Traffic& traffic) {
                   "most {} a rank\n",
                   show("From", reshard.from()),
                   slice.keeps_all() ? "" : fmt::format("Sliced [{}]\n\n", to_string(slice)),
-                  show("To", reshard.to()), counted(traffic.received, "element"), traffic.most_sent,
-                  traffic.most_scratch));
+                  show("To", reshard.to()), pluralize(traffic.received, "element"),
+                  traffic.max_sent, traffic.max_scratch));
 }
 
 }  // namespace
@@ -61,22 +61,22 @@ Status reshard_command(const ReshardArguments& arguments) {
   const Traffic traffic = count_traffic(verified);
   const bool is_written = output.write(verified.schedule());
 
-  const Pattern pattern = verified.schedule().pattern;
+  const CollectiveKind kind = verified.schedule().kind;
   if (arguments.from.json)
     print_json({{"shape", reshard.to().shape()},
                 {"mesh", to_string(reshard.to().mesh())},
                 {"to", to_string(reshard.to().placements())},
-                {"collective", name(pattern)},
+                {"collective", name(kind)},
                 {"received_elements", traffic.received},
-                {"max_sent_elements", traffic.most_sent},
-                {"scratch_elements", traffic.most_scratch}});
+                {"max_sent_elements", traffic.max_sent},
+                {"scratch_elements", traffic.max_scratch}});
   else
     print_text(reshard, traffic);
   if (!is_written) return Status::fine;
   print_message(fmt::format("{}: {} on {}: {}", arguments.output.file.value_or(""),
-                            pattern == Pattern::custom ? "reshard" : name(pattern),
-                            counted(topology.ranks(), "rank"), describe_size(verified)));
-  if (pattern != Pattern::custom) print_message(describe_loadings(verified.verdict()));
+                            kind == CollectiveKind::custom ? "reshard" : name(kind),
+                            pluralize(topology.ranks(), "rank"), describe_size(verified)));
+  if (kind != CollectiveKind::custom) print_message(describe_loadings(verified.verdict()));
   return Status::fine;
 }
 

@@ -37,15 +37,15 @@ struct Job {
       std::vector<std::optional<Tensor>>(collective.ranks());
 
   /// --count is the elements of one rank's input, which is this many parts.
-  int input_parts() const { return std::max(collective.most_parts().input, 1); }
+  int input_parts() const { return std::max(collective.max_parts().input, 1); }
   bool has_outputs() const {
-    return collective.pattern() != Pattern::custom || collective.boxes() != nullptr ||
+    return collective.kind() != CollectiveKind::custom || collective.boxes() != nullptr ||
            collective.listed_sources() > 0;
   }
   /// In a reshard, it is the largest.
   std::int64_t count() const {
     if (const BoxTable* table = collective.boxes())
-      return table->reshard.from().most_local_elements();
+      return table->reshard.from().max_local_elements();
     return workload.part_count * input_parts();
   }
 
@@ -57,7 +57,8 @@ struct Job {
   }
 };
 
-void settle_workload(Job& job, const RuntimeSettings& settings, std::optional<std::int64_t> count) {
+void resolve_workload(Job& job, const RuntimeSettings& settings,
+                      std::optional<std::int64_t> count) {
   constexpr std::int64_t default_count = 1 << 16;
   const int parts = job.input_parts();
   job.workload = {settings.type.value_or(DataType::f32), settings.op_for(job.collective)};
@@ -76,7 +77,7 @@ void settle_workload(Job& job, const RuntimeSettings& settings, std::optional<st
   if (count && *count != job.count())
     throw UsageError(fmt::format("--count is {}, but the {} {}", *count,
                                  job.inputs ? "files hold" : "reshard's largest input has",
-                                 counted(job.count(), "element")));
+                                 pluralize(job.count(), "element")));
 }
 
 Result run_rank(Job& job, Communicator& communicator) {
@@ -116,7 +117,7 @@ Status report(const Job& job, const Result& result, const RunArguments& argument
 
   if (arguments.runtime.json) {
     print_json({{"ok", wrong.count == 0},
-                {"collective", name(header_pattern(job.collective))},
+                {"collective", name(header_kind(job.collective))},
                 {"ranks", job.collective.ranks()},
                 {"in_place", job.collective.in_place()},
                 {"backend", name(backend)},
@@ -128,10 +129,10 @@ Status report(const Job& job, const Result& result, const RunArguments& argument
                 {"time_us", microseconds}});
   } else {
     std::string verdict =
-        wrong.count == 0 ? "every element is right" : counted(wrong.count, "element") + " WRONG";
+        wrong.count == 0 ? "every element is right" : pluralize(wrong.count, "element") + " WRONG";
     if (!job.has_outputs()) verdict = "and it asks for no input in any output";
     print_result(fmt::format("{} on {} ({}), {} x {}, {}: {:.1f} us{}\n", to_string(job.collective),
-                             counted(job.collective.ranks(), "rank"), name(backend), job.count(),
+                             pluralize(job.collective.ranks(), "rank"), name(backend), job.count(),
                              name(job.workload.type), name(job.workload.op), microseconds,
                              job.inputs ? "" : ", " + verdict));
   }
@@ -154,7 +155,7 @@ Status run_command(const RunArguments& arguments) {
       .collective = schedule.collective(settings.in_place.value_or(schedule.schedule().in_place)),
       .keeps_outputs = arguments.output_folder.has_value()};
   if (arguments.input_folder) job.inputs = read_inputs(*arguments.input_folder, job.collective);
-  settle_workload(job, settings, count);
+  resolve_workload(job, settings, count);
   launch.require_memory(job.collective, job.workload);
   if (arguments.output_folder) create_folder(*arguments.output_folder);
 

@@ -43,7 +43,7 @@ Simulation simulate(const SimulateArguments& arguments, std::int64_t bytes) {
   result.prediction = simulator.predict(bytes);
   if (result.prediction.hangs)
     throw ProgramError(
-        Diagnostic{.place = Place(arguments.file),
+        Diagnostic{.place = FileLocation(arguments.file),
                    .message = fmt::format("it hangs at {}", format_size(bytes)),
                    .help = "`tutti verify` shows the steps that wait for each other"});
   result.forecast = {bytes, result.prediction.time, simulator.link_algbw(),
@@ -53,11 +53,11 @@ Simulation simulate(const SimulateArguments& arguments, std::int64_t bytes) {
 }
 
 std::string describe_links(const Simulation& simulation) {
-  constexpr int most_shown = 5;
+  constexpr int max_shown = 5;
   const auto& loads = simulation.loads;
   if (loads.empty()) return "";
   std::string text = fmt::format("\nbusiest links, of {} in use:\n", loads.size());
-  for (const LinkLoad& load : std::span(loads).first(std::min(length(loads), most_shown)))
+  for (const LinkLoad& load : std::span(loads).first(std::min(length(loads), max_shown)))
     text +=
         fmt::format("  {:>9} -> {:<9} {:>6g} GB/s  carries {:.4g} of the buffer, busy {:.0f}%\n",
                     vertex_name(simulation.topology, load.link.from),
@@ -69,7 +69,8 @@ std::string describe_links(const Simulation& simulation) {
 std::string describe_path(const Simulation& simulation) {
   const Prediction& prediction = simulation.prediction;
   const CriticalPath& path = prediction.path;
-  std::string text = fmt::format("\ncritical path, of {}:\n", counted(length(path.spans), "step"));
+  std::string text =
+      fmt::format("\ncritical path, of {}:\n", pluralize(length(path.spans), "step"));
   const std::array<std::pair<double, std::string>, 5> parts{{
       {path.launch, "the launch"},
       {path.hops, "the latency of hops"},
@@ -94,7 +95,7 @@ std::string describe_path(const Simulation& simulation) {
     }
     const Span& span = path.spans[i];
     text += fmt::format("  {:>9}  {}{}\n", format_time(span.start),
-                        simulation.verified.wiring().describe(span.step),
+                        simulation.verified.step_graph().describe(span.step),
                         prediction.passes > 1 ? fmt::format(", pass {}", span.pass) : "");
   }
   return text;
@@ -123,13 +124,13 @@ Json to_json(const Simulation& simulation) {
                      {"bytes", simulation.bytes_on(load)},
                      {"busy", simulation.use_of(load)}});
 
-  const Wiring& wiring = simulation.verified.wiring();
+  const StepGraph& step_graph = simulation.verified.step_graph();
   const CriticalPath& path = simulation.prediction.path;
   Json steps = Json::array();
   for (const Span& span : path.spans)
-    steps.push_back({{"rank", wiring.block_of(span.step).rank},
-                     {"block", wiring.block_of(span.step).source->id},
-                     {"step", wiring.position(span.step)},
+    steps.push_back({{"rank", step_graph.block_of(span.step).rank},
+                     {"block", step_graph.block_of(span.step).source->id},
+                     {"step", step_graph.position(span.step)},
                      {"pass", span.pass},
                      {"start_us", span.start},
                      {"end_us", span.end}});
@@ -156,7 +157,7 @@ Status simulate_command(const SimulateArguments& arguments) {
   if (arguments.trace) trace.emplace(*arguments.trace);
   const Simulation simulation = simulate(arguments, bytes);
   if (trace) {
-    write_trace(simulation.verified.wiring(), simulation.prediction,
+    write_trace(simulation.verified.step_graph(), simulation.prediction,
                 [&file = *trace](std::string_view piece) { file.write(piece); });
     trace->commit();
   }

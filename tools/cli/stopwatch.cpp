@@ -31,7 +31,7 @@ std::vector<Timing> time_turns(Communicator& communicator, const RankBuffers& bu
                                const SeededData& data,
                                const std::vector<std::function<void()>>& contenders) {
   constexpr double budget_microseconds = 200'000;  // set-up and checking come on top
-  constexpr int most_turns = 2000;
+  constexpr int max_turns = 2000;
   std::vector<std::vector<double>> times(contenders.size());
   const bool is_on_host = !uses_gpus(communicator.backend());
   const int calls = calls_in_a_row(communicator, buffers);
@@ -57,8 +57,8 @@ std::vector<Timing> time_turns(Communicator& communicator, const RankBuffers& bu
     });
     turns += batch;
     const double affordable = (budget_microseconds - spent) / (spent / turns) - 1;
-    batch = communicator.exchange(static_cast<int>(
-        std::clamp<double>(affordable, 0, std::min(turns, most_turns - turns))))[0];
+    batch = communicator.exchange(
+        static_cast<int>(std::clamp<double>(affordable, 0, std::min(turns, max_turns - turns))))[0];
   }
 
   std::vector<Timing> timings;

@@ -1,6 +1,6 @@
 #include <tutti/compiler/schedule/xml.h>
+#include <tutti/compiler/synthesis/synthesize.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/programs/synthesis/synthesize.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/forecast.h>
 #include <tutti/tools/cli/heap.h>
@@ -42,8 +42,8 @@ std::string describe_cost(Target target, const Forecast& fitted, const Forecast&
 }
 
 /// Trees reach these bounds unless fixed routes keep them from some links.
-bool is_held_by_routes(const Topology& topology, Pattern pattern, const Forecast& forecast) {
-  return pattern != Pattern::allreduce && pattern != Pattern::alltoall &&
+bool is_held_by_routes(const Topology& topology, CollectiveKind kind, const Forecast& forecast) {
+  return kind != CollectiveKind::allreduce && kind != CollectiveKind::alltoall &&
          topology.vertices() > topology.ranks() &&
          forecast.link_algbw.value_or(0) < 0.98 * forecast.bound.value_or(0);
 }
@@ -55,7 +55,7 @@ Status synthesize_command(const SynthesizeArguments& arguments) {
   const Topology topology = topology_of(arguments.goal.model.topology);
   const std::optional<std::int64_t> bytes = size_flag("--bytes", arguments.bytes);
   Goal goal = goal_of(arguments.goal, topology);
-  goal.options.name = fmt::format("{}_synthesized", name(goal.pattern));
+  goal.options.name = fmt::format("{}_synthesized", name(goal.kind));
   // The size that it is made for must be one that selects it.
   if (!goal.options.max_bytes && bytes >= large_message_bytes)
     goal.options.max_bytes = 2 * bytes.value_or(0);
@@ -89,7 +89,7 @@ Status synthesize_command(const SynthesizeArguments& arguments) {
                             arguments.goal.output.file.value_or(topology.name()),
                             summarize(verified), candidate.recipe.method,
                             name(verified.schedule().protocol), describe(forecast)));
-  if (!bytes && is_held_by_routes(topology, goal.pattern, unlimited.value_or(forecast)))
+  if (!bytes && is_held_by_routes(topology, goal.kind, unlimited.value_or(forecast)))
     print_message("  the bound counts every path, but two ranks talk only over their widest");
   if (unlimited) print_message(describe_cost(goal.target(), forecast, *unlimited));
   print_message(describe_loadings(verified.verdict()));

@@ -20,7 +20,7 @@ struct Survey {
   std::optional<Bound> broadcast{};
   std::optional<Bound> alltoall{};
 
-  const std::vector<std::string>& switches() const { return topology.blueprint().switches; }
+  const std::vector<std::string>& switches() const { return topology.desc().switches; }
 
   Json end(int vertex) const {
     return vertex < topology.ranks() ? Json(vertex) : Json(switches()[vertex - topology.ranks()]);
@@ -80,8 +80,8 @@ Json to_json(const Survey& survey) {
 
 /// The first few, and the number of the rest.
 std::string some_of(std::vector<std::string> items) {
-  constexpr std::size_t most_shown = 8;
-  const std::size_t more = items.size() - std::min(items.size(), most_shown);
+  constexpr std::size_t max_shown = 8;
+  const std::size_t more = items.size() - std::min(items.size(), max_shown);
   items.resize(items.size() - more);
   return fmt::format("{}{}", fmt::join(items, ", "),
                      more > 0 ? fmt::format(" and {} more", more) : "");
@@ -139,8 +139,8 @@ std::string describe_bound(const std::string& collective, const Survey& survey,
 std::string to_text(const Survey& survey) {
   const Topology& topology = survey.topology;
   std::string text =
-      fmt::format("{}: {} in {}\n", topology.name(), counted(topology.ranks(), "rank"),
-                  counted(std::ssize(topology.nodes()), "node"));
+      fmt::format("{}: {} in {}\n", topology.name(), pluralize(topology.ranks(), "rank"),
+                  pluralize(std::ssize(topology.nodes()), "node"));
   if (topology.nodes().size() > 1)
     for (int node = 0; const std::vector<int>& ranks : topology.nodes())
       text += fmt::format("  node {}: {}\n", node++, format_ranks(ranks));

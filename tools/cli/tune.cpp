@@ -1,8 +1,9 @@
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/schedule/xml.h>
+#include <tutti/compiler/synthesis/tune.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/programs/synthesis/tune.h>
+#include <tutti/programs/tuning_programs.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/forecast.h>
 #include <tutti/tools/cli/progress_line.h>
@@ -26,8 +27,8 @@ class Folder {
  public:
   Folder(std::string path, const Goal& goal, int ranks)
       : path_(std::move(path)),
-        stem_(fmt::format("{}{}-{}ranks-{}-", name(goal.pattern),
-                          has_root(goal.pattern) ? fmt::format("-root{}", goal.root) : "", ranks,
+        stem_(fmt::format("{}{}-{}ranks-{}-", name(goal.kind),
+                          has_root(goal.kind) ? fmt::format("-root{}", goal.root) : "", ranks,
                           goal.in_place ? "inplace" : "outofplace")) {
     std::error_code unknown;
     is_new_ = !std::filesystem::exists(path_, unknown);
@@ -57,8 +58,8 @@ class Folder {
     }
     for (OutputFile& file : files) file.commit();
 
-    constexpr int most_ranges = 100;
-    for (int range = length(files); range < most_ranges; ++range) {
+    constexpr int max_ranges = 100;
+    for (int range = length(files); range < max_ranges; ++range) {
       std::error_code error;
       if (!std::filesystem::remove(path_of(range), error) && error)
         throw EnvironmentError(fmt::format("cannot remove {}, which an earlier tuning left: {}",
@@ -115,11 +116,11 @@ std::string describe_loading(const Tuning& tuning, const Folder& folder, const G
   for (int range = 0; range < length(tuning.ranges); ++range)
     paths.push_back(folder.path_of(range));
   const Tuning::Row& worst = *std::ranges::max_element(
-      tuning.rows, {}, [](const Tuning::Row& row) { return row.time / row.least_time; });
+      tuning.rows, {}, [](const Tuning::Row& row) { return row.time / row.min_time; });
   return fmt::format(
       "msccl loads only {} files, which costs at most {:.0f}% in time, at {}\n"
       "set NCCL_ALGO to MSCCL,RING,TREE, and MSCCL_XML_FILES to {}",
-      rules_of(Target::msccl).schedules, 100 * (worst.time / worst.least_time - 1),
+      rules_of(Target::msccl).schedules, 100 * (worst.time / worst.min_time - 1),
       format_size(worst.bytes), fmt::join(paths, ":"));
 }
 
@@ -162,7 +163,7 @@ void print_warnings(const Tuning& tuning) {
 
 Tuning tune_aloud(const Topology& topology, const Goal& goal) {
   ProgressLine progress("tuning");
-  return tune(topology, goal, [&](std::string_view activity) {
+  return tune(topology, goal, built_in_tuning_programs(goal), [&](std::string_view activity) {
     progress.show(fmt::format("tuning: {}", activity));
   });
 }
@@ -188,7 +189,7 @@ Status tune_command(const GoalArguments& arguments) {
   else
     print_result(describe_files(tuning, folder) + "\n" + describe_rows(tuning));
   print_message(fmt::format("{}: {}, verified, of {} that were tried\n{}", path,
-                            counted(length(tuning.ranges), "schedule"), tuning.tried,
+                            pluralize(length(tuning.ranges), "schedule"), tuning.tried,
                             describe_loading(tuning, folder, goal, path)));
   return Status::fine;
 }

@@ -22,7 +22,7 @@ struct Report {
 VerifyOptions read_options(const VerifyArguments& arguments) {
   VerifyOptions options{.root = integer_flag("--root", arguments.root),
                         .target = target_flag(arguments.target).value_or(Target::tutti)};
-  if (arguments.collective) options.pattern = pattern_named(*arguments.collective);
+  if (arguments.collective) options.kind = pattern_named(*arguments.collective);
   return options;
 }
 
@@ -50,15 +50,15 @@ Json to_json(const std::vector<Finding>& findings) {
 Json to_json(const std::string& file, const Verdict& verdict) {
   Json object{{"file", file}, {"ok", verdict.ok()}, {"collective", nullptr}, {"root", nullptr}};
   if (verdict.computes) {
-    object["collective"] = name(verdict.computes->pattern());
-    if (has_root(verdict.computes->pattern())) object["root"] = verdict.computes->shape().root;
+    object["collective"] = name(verdict.computes->kind());
+    if (has_root(verdict.computes->kind())) object["root"] = verdict.computes->config().root;
   } else if (verdict.ok()) {
-    object["collective"] = name(Pattern::custom);
+    object["collective"] = name(CollectiveKind::custom);
   }
   object["loads_in"] = Json::array();
   for (const Target target : verdict.loads_in()) object["loads_in"].push_back(name(target));
   object["runtimes"] = Json::object();
-  for (const Loading& loading : verdict.loadings)
+  for (const TargetSupport& loading : verdict.loadings)
     object["runtimes"][std::string(name(loading.target))] = describe(loading);
   object["count_multiple"] = verdict.loadings.empty() ? Json() : Json(verdict.count_multiple);
   object["errors"] = to_json(verdict.errors);
@@ -70,9 +70,9 @@ std::string headline(const Verdict& verdict) {
   if (!verdict.ok()) return fmt::format("FAILED: {}", name(verdict.errors[0].kind));
   std::string text = "ok: ";
   text += verdict.computes ? fmt::format("computes {} on {}", to_string(*verdict.computes),
-                                         counted(verdict.computes->ranks(), "rank"))
+                                         pluralize(verdict.computes->ranks(), "rank"))
                            : "a custom collective, with no specification to hold it against";
-  if (!verdict.warnings.empty()) text += "; " + counted(std::ssize(verdict.warnings), "warning");
+  if (!verdict.warnings.empty()) text += "; " + pluralize(std::ssize(verdict.warnings), "warning");
   return text + "\n" + describe_loadings(verdict);
 }
 

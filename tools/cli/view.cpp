@@ -13,15 +13,15 @@ namespace tutti::cli {
 namespace {
 
 void require_viewable(const Schedule& schedule) {
-  constexpr std::int64_t most_steps = 1 << 20;
+  constexpr std::int64_t max_steps = 1 << 20;
   std::int64_t steps = 0;
   for (const Gpu& gpu : schedule.gpus)
     for (const ThreadBlock& block : gpu.blocks) steps += std::ssize(block.steps);
-  if (steps > most_steps)
+  if (steps > max_steps)
     throw UsageError(Diagnostic{
-        .place = Place(schedule.file),
+        .place = FileLocation(schedule.file),
         .message =
-            fmt::format("it has {} steps, past the limit of {} for a page", steps, most_steps),
+            fmt::format("it has {} steps, past the limit of {} for a page", steps, max_steps),
         .help = "`tutti simulate --trace` writes a trace of any size"});
 }
 

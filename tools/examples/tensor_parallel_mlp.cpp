@@ -62,7 +62,7 @@ void work(tutti::Communicator& comm) {
   const auto is_close = [](float a, float b) { return std::abs(a - b) < 1e-5F; };
   if (!std::ranges::equal(y, alone, is_close)) throw tutti::ProgramError("the results differ");
   if (comm.rank() != 0) return;
-  const tutti::Choice choice = comm.choice(tutti::Pattern::allreduce, y, y);
+  const tutti::AlgorithmChoice choice = comm.choice(tutti::CollectiveKind::allreduce, y, y);
   std::printf("%d workers match one\nthe allreduce was %s: %s\n", comm.ranks(),
               choice.schedule.c_str(), choice.reason.c_str());
 }

@@ -50,47 +50,47 @@ class World final : public MpiWorld {
     return Communicator::from_mpi(MPI_COMM_WORLD, options);
   }
 
-  void call(Pattern pattern, Input input, Output output, const CallOptions& options) override {
+  void call(CollectiveKind kind, Input input, Output output, const CallOptions& options) override {
     const bool in_place = options.in_place.value_or(false);
-    if (in_place ? pattern == Pattern::reducescatter : pattern == Pattern::broadcast)
-      throw UsageError("MPI's " + std::string(name(pattern)) + " has no such placement");
-    const Parts parts = standard_parts(pattern, ranks_);
-    const std::int64_t part = spreads_from_root(pattern) ? output.count : input.count / parts.input;
+    if (in_place ? kind == CollectiveKind::reducescatter : kind == CollectiveKind::broadcast)
+      throw UsageError("MPI's " + std::string(name(kind)) + " has no such placement");
+    const Parts parts = standard_parts(kind, ranks_);
+    const std::int64_t part = spreads_from_root(kind) ? output.count : input.count / parts.input;
     if (part > INT_MAX) throw UsageError("MPI takes fewer than 2^31 elements a part");
 
     const int n = static_cast<int>(part);
     const int root = options.root;
     MPI_Datatype type = mpi_type(input.type);
     MPI_Comm world = MPI_COMM_WORLD;
-    const bool has_one_buffer = in_place && (!has_root(pattern) || rank_ == root);
+    const bool has_one_buffer = in_place && (!has_root(kind) || rank_ == root);
     const void* in = has_one_buffer ? MPI_IN_PLACE : input.data;
-    switch (pattern) {
-      case Pattern::allreduce:
+    switch (kind) {
+      case CollectiveKind::allreduce:
         MPI_Allreduce(in, output.data, n, type, mpi_op(options.op), world);
         break;
-      case Pattern::broadcast:
+      case CollectiveKind::broadcast:
         MPI_Bcast(output.data, n, type, root, world);
         break;
-      case Pattern::reduce:
+      case CollectiveKind::reduce:
         MPI_Reduce(in, output.data, n, type, mpi_op(options.op), root, world);
         break;
-      case Pattern::allgather:
+      case CollectiveKind::allgather:
         MPI_Allgather(in, n, type, output.data, n, type, world);
         break;
-      case Pattern::reducescatter:
+      case CollectiveKind::reducescatter:
         MPI_Reduce_scatter_block(in, output.data, n, type, mpi_op(options.op), world);
         break;
-      case Pattern::alltoall:
+      case CollectiveKind::alltoall:
         MPI_Alltoall(in, n, type, output.data, n, type, world);
         break;
-      case Pattern::gather:
+      case CollectiveKind::gather:
         MPI_Gather(in, n, type, output.data, n, type, root, world);
         break;
-      case Pattern::scatter:
+      case CollectiveKind::scatter:
         MPI_Scatter(input.data, n, type, has_one_buffer ? MPI_IN_PLACE : output.data, n, type, root,
                     world);
         break;
-      case Pattern::custom:
+      case CollectiveKind::custom:
         throw UsageError("MPI has no such collective");
     }
   }

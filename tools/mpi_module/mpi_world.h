@@ -15,7 +15,8 @@ class MpiWorld {
   virtual Communicator connect(const CommunicatorOptions& options) = 0;
 
   /// MPI's own collective, which throws a UsageError for what it does not have.
-  virtual void call(Pattern pattern, Input input, Output output, const CallOptions& options) = 0;
+  virtual void call(CollectiveKind kind, Input input, Output output,
+                    const CallOptions& options) = 0;
 
   /// Only once every rank has come through. A rank that ends without it makes mpirun end the rest.
   virtual void finish() = 0;

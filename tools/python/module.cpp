@@ -77,12 +77,12 @@ Handle* join(int rank, int ranks, const nb::callable& allgather, std::string_vie
 
 void call(Handle& handle, std::string_view collective, nb::handle input, nb::handle output,
           std::optional<std::string_view> op, int root) {
-  const auto pattern = named<Pattern>(pattern_names, collective, "collective");
+  const auto kind = named<CollectiveKind>(collective_kind_names, collective, "collective");
   const CallOptions options{.op = named<Op>(op_names, op.value_or("sum"), "operation"),
                             .root = root};
   const Arrays arrays(input, output, op ? Use::numbers : Use::bytes, handle.backend());
   handle.use(
-      [&](Communicator& comm) { comm.call(pattern, arrays.input(), arrays.output(), options); });
+      [&](Communicator& comm) { comm.call(kind, arrays.input(), arrays.output(), options); });
 }
 
 void run(Handle& handle, const Plan& plan, nb::handle input, nb::handle output,
@@ -116,9 +116,9 @@ void bind_communicator(nb::module_& module) {
              });
            })
       .def("split",
-           [](Handle& handle, int colour, int key) {
+           [](Handle& handle, int color, int key) {
              return handle.use(
-                 [&](Communicator& comm) { return new Handle(comm.split(colour, key)); });
+                 [&](Communicator& comm) { return new Handle(comm.split(color, key)); });
            })
       .def("barrier", unlocked(&Communicator::barrier))
       .def("synchronize", unlocked(&Communicator::synchronize))

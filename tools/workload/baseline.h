@@ -5,7 +5,8 @@
 
 namespace tutti {
 
-using Baseline = std::function<void(Pattern, const Input&, const Output&, const CallOptions&)>;
+using Baseline =
+    std::function<void(CollectiveKind, const Input&, const Output&, const CallOptions&)>;
 
 /// NCCL's own collectives, on the same ranks. All of them call this together.
 Baseline nccl_baseline(Communicator& communicator, Stream stream = nullptr);

@@ -5,7 +5,7 @@ namespace tutti {
 
 Baseline copy_baseline(Communicator& communicator, std::size_t max_bytes, Stream stream) {
   return [stream, gpu = cuda::Gpu::open(cuda::Gpu::current()),
-          spare = communicator.allocate(max_bytes)](Pattern, const Input& input,
+          spare = communicator.allocate(max_bytes)](CollectiveKind, const Input& input,
                                                     const Output& output, const CallOptions&) {
     const Input larger = input.count > output.count ? input : Input(output);
     const auto bytes = std::min<std::size_t>(larger.count * size_of(larger.type), spare.size());

@@ -16,10 +16,10 @@ Reduction reduction_of(Op op) {
 }
 
 /// Alltoall, gather and scatter, as NCCL's manual builds them.
-void post_pairs(Handle handle, const Comm& comm, Pattern pattern, const Input& input,
+void post_pairs(Handle handle, const Comm& comm, CollectiveKind kind, const Input& input,
                 const Output& output, int root, Stream stream) {
-  const bool sends_parts = pattern != Pattern::gather;
-  const bool receives_parts = pattern != Pattern::scatter;
+  const bool sends_parts = kind != CollectiveKind::gather;
+  const bool receives_parts = kind != CollectiveKind::scatter;
   const std::size_t sent = input.count * size_of(input.type) / (sends_parts ? comm.ranks() : 1);
   const std::size_t received =
       output.count * size_of(output.type) / (receives_parts ? comm.ranks() : 1);
@@ -33,25 +33,25 @@ void post_pairs(Handle handle, const Comm& comm, Pattern pattern, const Input& i
   }
 }
 
-Result post(Handle handle, const Comm& comm, Pattern pattern, const Input& in, const Output& out,
-            const CallOptions& options, Stream stream) {
+Result post(Handle handle, const Comm& comm, CollectiveKind kind, const Input& in,
+            const Output& out, const CallOptions& options, Stream stream) {
   const Api& nccl = api();
   const Type type = type_of(in.type);
   const Reduction op = reduction_of(options.op);
-  switch (pattern) {
-    case Pattern::allreduce:
+  switch (kind) {
+    case CollectiveKind::allreduce:
       return nccl.all_reduce(in.data, out.data, in.count, type, op, handle, stream);
-    case Pattern::broadcast:  // in place, the root may have only an input
+    case CollectiveKind::broadcast:  // in place, the root may have only an input
       return nccl.broadcast(in.data, out.data, std::max(in.count, out.count), type, options.root,
                             handle, stream);
-    case Pattern::reduce:
+    case CollectiveKind::reduce:
       return nccl.reduce(in.data, out.data, in.count, type, op, options.root, handle, stream);
-    case Pattern::allgather:
+    case CollectiveKind::allgather:
       return nccl.all_gather(in.data, out.data, in.count, type, handle, stream);
-    case Pattern::reducescatter:
+    case CollectiveKind::reducescatter:
       return nccl.reduce_scatter(in.data, out.data, out.count, type, op, handle, stream);
     default:
-      post_pairs(handle, comm, pattern, in, out, options.root, stream);
+      post_pairs(handle, comm, kind, in, out, options.root, stream);
       return Result::success;
   }
 }
@@ -64,14 +64,14 @@ Baseline nccl_baseline(Communicator& communicator, Stream stream) {
   const std::shared_ptr<nccl::Comm> comm = nccl::Comm::connect(
       communicator.rank(), communicator.ranks(),
       [&](auto own, auto all) { communicator.exchange(own, all); }, {}, /*blocks=*/true);
-  return [comm, stream](Pattern pattern, const Input& input, const Output& output,
+  return [comm, stream](CollectiveKind kind, const Input& input, const Output& output,
                         const CallOptions& options) {
-    if (pattern == Pattern::custom || (pattern == Pattern::alltoall && options.in_place == true))
-      throw UsageError(pattern == Pattern::custom ? "NCCL has no such collective"
-                                                  : "NCCL has no alltoall in place");
+    if (kind == CollectiveKind::custom ||
+        (kind == CollectiveKind::alltoall && options.in_place == true))
+      throw UsageError(kind == CollectiveKind::custom ? "NCCL has no such collective"
+                                                      : "NCCL has no alltoall in place");
     const auto post = [&](nccl::Handle handle) {
-      nccl::check(nccl::post(handle, *comm, pattern, input, output, options, stream),
-                  name(pattern));
+      nccl::check(nccl::post(handle, *comm, kind, input, output, options, stream), name(kind));
     };
     comm->group(std::cref(post));
   };

@@ -14,15 +14,15 @@ namespace tutti {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::size_t most_dimensions = 64;
+constexpr std::size_t max_dimensions = 64;
 
 /// By DataType.
 constexpr std::array<std::string_view, 10> type_codes{"f2", "V2", "f4", "f8", "i1",
                                                       "u1", "i4", "u4", "i8", "u8"};
 
 [[noreturn]] void fail(const std::string& file, std::string message, std::string help = {}) {
-  throw UsageError(
-      Diagnostic{.place = Place(file), .message = std::move(message), .help = std::move(help)});
+  throw UsageError(Diagnostic{
+      .place = FileLocation(file), .message = std::move(message), .help = std::move(help)});
 }
 
 /// The header is a Python dictionary with three keys.
@@ -57,8 +57,8 @@ class Header {
       value.remove_prefix(std::min(value.find(','), value.size() - 1) + 1);
       if (item.ends_with('L')) item.remove_suffix(1);  // as Python 2 wrote them
       const std::int64_t size = parse_integer(item).value_or(-1);
-      if (size < 0 || sizes.size() == most_dimensions)
-        fail(file_, fmt::format("its shape is not a tuple of up to {} sizes", most_dimensions));
+      if (size < 0 || sizes.size() == max_dimensions)
+        fail(file_, fmt::format("its shape is not a tuple of up to {} sizes", max_dimensions));
       sizes.push_back(size);
     }
     return sizes;

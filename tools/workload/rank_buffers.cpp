@@ -13,12 +13,12 @@ RankBuffers::Extent local_tensor(const Layout& layout, int rank) {
 
 RankBuffers::Extent input_of(const Collective& collective, int rank, const Workload& workload) {
   if (const BoxTable* table = collective.boxes()) return local_tensor(table->reshard.from(), rank);
-  return {collective.gives_input(rank) ? collective.parts(rank).input : 0, workload.part_count};
+  return {collective.has_input(rank) ? collective.parts(rank).input : 0, workload.part_count};
 }
 
 RankBuffers::Extent output_of(const Collective& collective, int rank, const Workload& workload) {
   if (const BoxTable* table = collective.boxes()) return local_tensor(table->reshard.to(), rank);
-  return {collective.asks_output(rank) ? collective.parts(rank).output : 0, workload.part_count};
+  return {collective.has_output(rank) ? collective.parts(rank).output : 0, workload.part_count};
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ Memory RankBuffers::allocate(bool is_ordinary) const {
 std::size_t RankBuffers::inner_start(const Collective& collective, int offset) const {
   return std::min(input_.parts, output_.parts) == 0
              ? 0
-             : offset / collective.shape().chunks * workload_.part_bytes();
+             : offset / collective.config().chunks * workload_.part_bytes();
 }
 
 double RankBuffers::total_bytes(const Collective& collective, const Workload& workload) {
@@ -79,7 +79,7 @@ void RankBuffers::run(const Plan& plan) const {
 }
 
 void RankBuffers::call(const Collective& collective) const {
-  communicator_.call(collective.pattern(), input_elements(), output_elements(),
+  communicator_.call(collective.kind(), input_elements(), output_elements(),
                      call_options(collective));
 }
 

@@ -54,7 +54,7 @@ class RankBuffers {
   /// Leaves the choice of a schedule to the communicator.
   void call(const Collective& collective) const;
   CallOptions call_options(const Collective& collective) const {
-    return {workload_.op, collective.shape().root, collective.in_place()};
+    return {workload_.op, collective.config().root, collective.in_place()};
   }
 
  private:

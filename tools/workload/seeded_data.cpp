@@ -93,15 +93,16 @@ SeededData::SeededData(const Collective& collective, int rank, const Workload& w
     : collective_(collective),
       rank_(rank),
       workload_(workload),
-      seed_(scramble(seed)),
+      seed_(mix64(seed)),
       period_(choose_period(
-          collective.boxes() == nullptr ? workload.part_count / collective.shape().chunks : 1)),
+          collective.boxes() == nullptr ? workload.part_count / collective.config().chunks : 1)),
       inputs_(collective.ranks()) {
   const BoxTable* table = collective.boxes();
   if (table != nullptr) workload_.part_count = period_;
   int repeats = 1;  // of one input in one result
-  if (collective.pattern() == Pattern::custom && table == nullptr && is_floating(workload.type)) {
-    inputs_ *= collective.most_parts().input;
+  if (collective.kind() == CollectiveKind::custom && table == nullptr &&
+      is_floating(workload.type)) {
+    inputs_ *= collective.max_parts().input;
     for (int other = 0; other < collective.ranks(); ++other)
       for (int part = 0; part < collective.parts(other).output; ++part)
         for (const Contribution& input :
@@ -118,7 +119,7 @@ SeededData::SeededData(const Collective& collective, int rank, const Workload& w
                      "check it with an integer type");
 
   if (table == nullptr)
-    for (int part = 0; collective.gives_input(rank) && part < collective.parts(rank).input; ++part)
+    for (int part = 0; collective.has_input(rank) && part < collective.parts(rank).input; ++part)
       input_tiles_.push_back(reduce({{.rank = rank, .index = part}}));
   else if (table->reshard.from().mesh().contains(rank))
     input_tiles_.push_back(seeded_local_input(collective, rank, size_of(workload.type),
@@ -126,7 +127,7 @@ SeededData::SeededData(const Collective& collective, int rank, const Workload& w
 }
 
 std::uint64_t SeededData::random_bits(int rank, int part, std::int64_t element) const {
-  return scramble(seed_ + ((std::uint64_t{1} * part << 16 | rank) << 16 | element));
+  return mix64(seed_ + ((std::uint64_t{1} * part << 16 | rank) << 16 | element));
 }
 
 double SeededData::floating_input(int rank, int part, std::int64_t element) const {

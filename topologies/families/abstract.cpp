@@ -8,26 +8,26 @@ namespace tutti::families {
 Server full(int ranks) { return with_own_cards({.ranks = ranks, .all_pairs = nvlink}); }
 
 Server line(int ranks) {
-  Blueprint plan{.ranks = ranks};
+  TopologyDesc plan{.ranks = ranks};
   for (int rank = 1; rank < ranks; ++rank) plan.add_duplex(nvlink.between(rank - 1, rank));
   return with_own_cards(std::move(plan));
 }
 
 Server star(int ranks) {
-  Blueprint plan{.ranks = ranks};
+  TopologyDesc plan{.ranks = ranks};
   for (int rank = 1; rank < ranks; ++rank) plan.add_duplex(nvlink.between(0, rank));
   return with_own_cards(std::move(plan));
 }
 
 Server switched(int ranks) {
-  Blueprint plan{.ranks = ranks};
+  TopologyDesc plan{.ranks = ranks};
   const int hub = plan.add_switch("switch0");
   for (int rank = 0; rank < ranks; ++rank) plan.add_duplex(nvlink.between(rank, hub));
   return with_own_cards(std::move(plan));
 }
 
 Server torus(int rows, int columns) {
-  Blueprint plan{.ranks = rows * columns};
+  TopologyDesc plan{.ranks = rows * columns};
   // Of two ranks, each is the other's neighbour on both sides, and they get one link.
   const auto has_next = [](int position, int size) { return position + 1 < size || size > 2; };
   for (int row = 0; row < rows; ++row)

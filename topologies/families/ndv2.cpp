@@ -13,7 +13,7 @@ Server ndv2() {
   constexpr std::array doubled_ring{0, 1, 3, 2, 6, 7, 5, 4};
 
   Server server{.cards = {{0, 1}}, .card_bandwidth = 12.5};
-  Blueprint& plan = server.inside = {.name = "ndv2", .ranks = ranks};
+  TopologyDesc& plan = server.inside = {.name = "ndv2", .ranks = ranks};
   for (int a = 0; a < ranks; ++a) {
     for (int b = 0; b < a; ++b)
       if (a / seats == b / seats || a % seats == b % seats) plan.add_duplex(nvlink.between(a, b));

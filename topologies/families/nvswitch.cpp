@@ -4,8 +4,8 @@
 namespace tutti::families {
 namespace {
 
-Blueprint round_a_switch(const char* name, int gpus, int nvlinks) {
-  Blueprint plan{.name = name, .ranks = gpus};
+TopologyDesc round_a_switch(const char* name, int gpus, int nvlinks) {
+  TopologyDesc plan{.name = name, .ranks = gpus};
   const int hub = plan.add_switch("nvswitch0");
   for (int gpu = 0; gpu < gpus; ++gpu)
     plan.add_duplex({gpu, hub, nvlinks * nvlink.bandwidth, nvswitch_latency});

@@ -36,7 +36,7 @@ void refuse_strange_keys(const Node& object, std::span<const std::string_view> k
 
 class Reader {
  public:
-  Blueprint read(const Node& root, const std::string& file) && {
+  TopologyDesc read(const Node& root, const std::string& file) && {
     const std::optional<Node> name = root.find("name");
     refuse_strange_keys(root, file_keys, /*is_file=*/true);
     plan_.name = name ? name->text() : std::filesystem::path(file).stem().string();
@@ -94,9 +94,9 @@ class Reader {
 
   static double read_figure(const Node& figure, double least, std::string_view unit) {
     const double number = figure.number();
-    if (number < least || number > limits::most_bandwidth)
+    if (number < least || number > limits::max_bandwidth)
       figure.fail(fmt::format("is {}, but must be from {} to {} {}", number, least,
-                              limits::most_bandwidth, unit));
+                              limits::max_bandwidth, unit));
     return number;
   }
 
@@ -105,7 +105,7 @@ class Reader {
     refuse_strange_keys(entry, link_keys, /*is_file=*/false);
     Link link{.from = read_vertex(entry.at("from")),
               .to = read_vertex(entry.at("to")),
-              .bandwidth = read_figure(entry.at("bandwidth"), limits::least_bandwidth, "GB/s")};
+              .bandwidth = read_figure(entry.at("bandwidth"), limits::min_bandwidth, "GB/s")};
     if (link.from == link.to) entry.fail("ends where it starts");
     if (const auto latency = entry.find("latency"))
       link.latency = read_figure(*latency, 0, "microseconds");
@@ -122,13 +122,13 @@ class Reader {
       entry.fail(fmt::format("is past the limit of {} links", limits::links));
   }
 
-  Blueprint plan_;
+  TopologyDesc plan_;
   std::map<std::string, int> switches_;  // their vertices
 };
 
 }  // namespace
 
-Blueprint parse_topology_json(std::string_view text, const std::string& file) {
+TopologyDesc parse_topology_json(std::string_view text, const std::string& file) {
   const JsonDocument document(text, file);
   return Reader().read(document.root(), file);
 }

@@ -105,7 +105,8 @@ class Surveyor : public Json::json_sax_t {
   }
 
   [[noreturn]] void fail(std::string message) {
-    throw UsageError(Diagnostic{.place = Place(file_, line()), .message = std::move(message)});
+    throw UsageError(
+        Diagnostic{.place = FileLocation(file_, line()), .message = std::move(message)});
   }
 
   std::string_view text_;
@@ -131,7 +132,7 @@ JsonDocument::Node::Node(const JsonDocument& document, const Json& value, std::s
 void JsonDocument::Node::fail(const std::string& complaint, std::string help) const {
   const std::string& file = document_->file_;
   throw UsageError(
-      Diagnostic{.place = Place(file, Surveyor(document_->text_, file).line_of(path_)),
+      Diagnostic{.place = FileLocation(file, Surveyor(document_->text_, file).line_of(path_)),
                  .message = fmt::format("{} {}", path_.empty() ? "the file" : path_, complaint),
                  .help = std::move(help)});
 }

@@ -18,7 +18,7 @@
 namespace tutti {
 namespace {
 
-constexpr int most_nvlinks_a_gpu = 18;
+constexpr int max_nvlinks_a_gpu = 18;
 constexpr Link pcie_port{.bandwidth = 12, .latency = 0.5, .kind = LinkKind::pcie};
 constexpr std::array<std::string_view, 6> pcie_paths{"SYS", "NODE", "PHB", "PXB", "PIX", "SOC"};
 
@@ -97,8 +97,9 @@ class Table {
  private:
   [[noreturn]] void fail(int line, std::string message,
                          std::string help = "paste the whole table, with no line wrapped") const {
-    throw UsageError(Diagnostic{
-        .place = Place(file_, line), .message = std::move(message), .help = std::move(help)});
+    throw UsageError(Diagnostic{.place = FileLocation(file_, line),
+                                .message = std::move(message),
+                                .help = std::move(help)});
   }
 
   void find_rows() {
@@ -167,17 +168,17 @@ class Table {
 
 }  // namespace
 
-Blueprint parse_nvidia_smi(std::string_view text, const std::string& file,
-                           const TopologyOptions& options) {
+TopologyDesc parse_nvidia_smi(std::string_view text, const std::string& file,
+                              const TopologyOptions& options) {
   const Table table(text, file);
   const auto [fewest, most] = table.range();
   const double lane = options.link_bandwidth.value_or(families::nvlink.bandwidth);
-  Blueprint plan{.name = std::filesystem::path(file).stem().string(), .ranks = table.gpus()};
+  TopologyDesc plan{.name = std::filesystem::path(file).stem().string(), .ranks = table.gpus()};
 
   // No GPU has so many NVLinks, so the table must count the same ones for each of its peers.
-  if (options.nvswitch.value_or(fewest == most && (plan.ranks - 1) * most > most_nvlinks_a_gpu)) {
+  if (options.nvswitch.value_or(fewest == most && (plan.ranks - 1) * most > max_nvlinks_a_gpu)) {
     if (fewest != most || most == 0)
-      throw UsageError(Diagnostic{.place = Place(file),
+      throw UsageError(Diagnostic{.place = FileLocation(file),
                                   .message = "on an NVSwitch, every two GPUs would show the same "
                                              "number of NVLinks, and these do not",
                                   .help = "leave --nvswitch out, or describe the machine in JSON"});

@@ -8,10 +8,10 @@
 
 namespace tutti {
 
-Blueprint parse_topology_json(std::string_view text, const std::string& file);
+TopologyDesc parse_topology_json(std::string_view text, const std::string& file);
 
 /// The output of `nvidia-smi topo -m`, with whatever came along when it was pasted.
-Blueprint parse_nvidia_smi(std::string_view text, const std::string& file,
-                           const TopologyOptions& options = {});
+TopologyDesc parse_nvidia_smi(std::string_view text, const std::string& file,
+                              const TopologyOptions& options = {});
 
 }  // namespace tutti

@@ -1,6 +1,6 @@
+#include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/compiler/verify/plan/form.h>
 #include <tutti/compiler/verify/plan/plan_index.h>
-#include <tutti/compiler/verify/wiring.h>
 #include <tutti/dsl/tensor/box_table.h>
 
 #include <algorithm>
@@ -26,11 +26,11 @@ bool have_same_boxes(const BoxTable* first, const BoxTable* second) {
 
 bool is_same_collective(const Collective& first, const Collective& second) {
   const auto config = [](const Collective& collective) {
-    const Shape& shape = collective.shape();
-    return std::tuple(collective.pattern(), shape.ranks, shape.chunks, shape.in_place, shape.root);
+    const CollectiveConfig& shape = collective.config();
+    return std::tuple(collective.kind(), shape.ranks, shape.chunks, shape.in_place, shape.root);
   };
   if (config(first) != config(second)) return false;
-  if (first.pattern() != Pattern::custom) return true;
+  if (first.kind() != CollectiveKind::custom) return true;
   for (int rank = 0; rank < first.ranks(); ++rank) {
     if (first.parts(rank) != second.parts(rank)) return false;
     for (int part = 0; part < first.parts(rank).output; ++part)
@@ -58,7 +58,7 @@ class FormChecker {
       : plan_(plan),
         collective_(plan.collective),
         steps_(steps),
-        ranges_(collective_.shape().chunks),
+        ranges_(collective_.config().chunks),
         last_lists_(plan.ranks.size(), none) {}
 
   void run() {
@@ -165,8 +165,8 @@ class FormChecker {
     if (!is_below(rank, collective_.ranks())) return false;
     if (space == MemorySpace::slot) return is_below(index, length(plan_.ranks[rank].slots));
     if (space == MemorySpace::input)
-      return collective_.gives_input(rank) && is_below(index, collective_.parts(rank).input);
-    return collective_.asks_output(rank) && is_below(index, collective_.parts(rank).output);
+      return collective_.has_input(rank) && is_below(index, collective_.parts(rank).input);
+    return collective_.has_output(rank) && is_below(index, collective_.parts(rank).output);
   }
 
   void check_operand(const OpId& id, const PlanOp& op, const Operand& operand) const {
@@ -202,7 +202,7 @@ class FormChecker {
 
 void check_form(const VerifiedSchedule& schedule, const ExecutionPlan& plan) {
   check_header(schedule, plan);
-  FormChecker(plan, length(schedule.wiring().nodes)).run();
+  FormChecker(plan, length(schedule.step_graph().nodes)).run();
 }
 
 }  // namespace tutti::plan_verifier

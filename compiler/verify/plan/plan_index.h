@@ -48,7 +48,7 @@ class PlanIndex {
     const FirstPlaces& first = first_places_[operand.rank];
     if (operand.space == MemorySpace::slot) return first.slot + operand.index;
     return (operand.space == MemorySpace::input ? first.input : first.output) +
-           operand.index * plan_.collective.shape().chunks + first_chunk;
+           operand.index * plan_.collective.config().chunks + first_chunk;
   }
 
  private:

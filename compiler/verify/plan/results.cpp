@@ -13,7 +13,7 @@ class ResultChecker {
   ResultChecker(const VerifiedSchedule& schedule, const PlanIndex& index)
       : index_(index),
         collective_(index.plan().collective),
-        chunks_(collective_.shape().chunks),
+        chunks_(collective_.config().chunks),
         expected_(schedule_outputs(schedule, collective_, expressions_)),
         values_(index.place_count()),
         range_starts_(chunks_) {}
@@ -21,7 +21,7 @@ class ResultChecker {
   void run() {
     for (int chunk = 0; chunk < chunks_; ++chunk) range_starts_[chunk] = chunk;
     for (int rank = 0; rank < collective_.ranks(); ++rank)
-      if (collective_.gives_input(rank)) define_inputs(rank);
+      if (collective_.has_input(rank)) define_inputs(rank);
     for (const PlanIndex::RankLevel& entry : index_.levels())
       for_each_op(entry.rank, *entry.level,
                   [&](const OpId& id, const PlanOp& op) { execute(id, op); });

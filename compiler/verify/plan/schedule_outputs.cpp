@@ -1,26 +1,26 @@
-#include <tutti/compiler/verify/cells.h>
+#include <tutti/compiler/analysis/chunk_numbering.h>
+#include <tutti/compiler/analysis/progress.h>
 #include <tutti/compiler/verify/plan/schedule_outputs.h>
-#include <tutti/compiler/verify/progress.h>
 
 namespace tutti::plan_verifier {
 namespace {
 
 /// `memory` holds the expression in each chunk, as `chunk_ids` numbers them.
-void run_steps(const VerifiedSchedule& schedule, const Cells& chunk_ids, std::vector<int>& memory,
-               ExpressionTable& expressions) {
-  const Wiring& wiring = schedule.wiring();
+void run_steps(const VerifiedSchedule& schedule, const ChunkNumbering& chunk_ids,
+               std::vector<int>& memory, ExpressionTable& expressions) {
+  const StepGraph& step_graph = schedule.step_graph();
   std::vector<int> messages;
-  std::vector<int> message_starts(wiring.nodes.size());  // By sending step.
+  std::vector<int> message_starts(step_graph.nodes.size());  // By sending step.
   const Fifos fifos{.depth = fifo_depth(schedule.schedule().protocol)};
-  for (const int step : make_progress(wiring, fifos).order) {
-    const StepType type = wiring.step(step).type;
-    const auto [src, dst, count] = chunk_ids.touched_by(wiring, step);
+  for (const int step : make_progress(step_graph, fifos).order) {
+    const StepType type = step_graph.step(step).type;
+    const auto [src, dst, count] = chunk_ids.accesses_of(step_graph, step);
     message_starts[step] = length(messages);
     for (int i = 0; i < count; ++i) {
       int value = none;
       if (receives(type)) {
-        const int sent = messages[message_starts[wiring.nodes[step].sender] + i];
-        value = expressions.move_to(wiring.block_of(step).rank, sent);
+        const int sent = messages[message_starts[step_graph.nodes[step].sender] + i];
+        value = expressions.move_to(step_graph.block_of(step).rank, sent);
         if (reduces(type)) value = expressions.reduce(value, memory[src + i]);
       } else {
         value = memory[src + i];
@@ -37,15 +37,15 @@ void run_steps(const VerifiedSchedule& schedule, const Cells& chunk_ids, std::ve
 std::vector<std::vector<int>> schedule_outputs(const VerifiedSchedule& schedule,
                                                const Collective& collective,
                                                ExpressionTable& expressions) {
-  Findings ignored("");
-  const std::optional<Cells> chunk_ids = Cells::lay_out(schedule.wiring(), collective, ignored);
+  const std::optional<ChunkNumbering> chunk_ids =
+      ChunkNumbering::build(schedule.step_graph(), collective);
   if (!chunk_ids) throw InternalError("a verified schedule does not fit its buffers");
 
   std::vector<int> memory(chunk_ids->size(), none);
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (int chunk = 0; chunk < collective.input_chunks(rank); ++chunk)
       memory[chunk_ids->at(rank, {BufferKind::input, chunk})] =
-          expressions.input(rank, chunk / collective.shape().chunks);
+          expressions.input(rank, chunk / collective.config().chunks);
   run_steps(schedule, *chunk_ids, memory, expressions);
 
   std::vector<std::vector<int>> outputs;

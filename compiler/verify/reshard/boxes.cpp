@@ -89,7 +89,7 @@ class BoxChecker {
     for (const auto& [box, line] : entries)
       if (!lies_within(box, elements))
         fail(line, fmt::format("the box {} does not lie within rank {}'s {}, which has {}",
-                               to_string(box), rank, buffer, counted(elements, "element")));
+                               to_string(box), rank, buffer, pluralize(elements, "element")));
   }
 
   /// In the elements of the whole source.

@@ -42,8 +42,8 @@ Box tidy(Box box) {
 }  // namespace
 
 Cover check_cover(std::span<const BoxTable::Entry> entries, std::int64_t elements) {
-  constexpr std::size_t most_axes = 16;
-  constexpr std::size_t most_terms = 4 * limits::boxes;
+  constexpr std::size_t max_axes = 16;
+  constexpr std::size_t max_terms = 4 * limits::boxes;
   // Boxes with the same strides are added up first, where most of their terms cancel.
   std::map<std::set<std::int64_t>, Polynomial> families{{{1}, {{0, -1}, {elements, 1}}}};
   std::set<std::int64_t> all_strides{1};
@@ -54,8 +54,8 @@ Cover check_cover(std::span<const BoxTable::Entry> entries, std::int64_t element
     for (const Axis axis : box.axes)
       if (axis.stride == 0 || !strides.insert(axis.stride).second)
         return {Cover::Kind::overlap, box.offset + axis.stride};
-    made += std::size_t{1} << std::min(strides.size(), most_axes);
-    if (strides.size() > most_axes || made > most_terms) return {Cover::Kind::too_intricate};
+    made += std::size_t{1} << std::min(strides.size(), max_axes);
+    if (strides.size() > max_axes || made > max_terms) return {Cover::Kind::too_intricate};
     all_strides.insert(strides.begin(), strides.end());
     Polynomial& terms = families[strides];
     const std::size_t first = terms.size();
@@ -69,7 +69,7 @@ Cover check_cover(std::span<const BoxTable::Entry> entries, std::int64_t element
       if (strides.contains(stride)) continue;
       collect(terms);
       made += terms.size() + 1;
-      if (made > most_terms) return {Cover::Kind::too_intricate};
+      if (made > max_terms) return {Cover::Kind::too_intricate};
       multiply(terms, stride);
     }
     difference.insert(difference.end(), terms.begin(), terms.end());

@@ -7,8 +7,8 @@ namespace tutti {
 namespace {
 
 /// By cell.
-std::vector<std::int64_t> chunk_sizes(const Cells& cells, const Collective& reshard) {
-  const int chunks = reshard.shape().chunks;
+std::vector<std::int64_t> chunk_sizes(const ChunkNumbering& cells, const Collective& reshard) {
+  const int chunks = reshard.config().chunks;
   std::vector<std::int64_t> sizes(cells.size());
   const auto enter = [&](int cell, const std::vector<BoxTable::Entry>& entries) {
     for (const BoxTable::Entry& entry : entries)
@@ -24,21 +24,21 @@ std::vector<std::int64_t> chunk_sizes(const Cells& cells, const Collective& resh
 
 }  // namespace
 
-std::vector<std::int64_t> find_loads(const Wiring& wiring, const Cells& cells,
+std::vector<std::int64_t> find_loads(const StepGraph& step_graph, const ChunkNumbering& cells,
                                      const Collective& reshard, std::span<const int> order,
                                      Findings& findings) {
   std::vector<std::int64_t> sizes = chunk_sizes(cells, reshard);
-  std::vector<std::int64_t> loads(wiring.nodes.size());
+  std::vector<std::int64_t> loads(step_graph.nodes.size());
   for (const int node : order) {
-    const Step& step = wiring.step(node);
+    const Step& step = step_graph.step(node);
     const auto fail = [&](const std::string& fault) {
-      findings.error(FindingKind::malformed, step.line, wiring.describe(node) + fault);
+      findings.error(FindingKind::malformed, step.line, step_graph.describe(node) + fault);
     };
     if (step.count > 1) fail(" covers several boxes, but in a reshard cnt is 1");
-    const Touch touch = cells.touched_by(wiring, node);
+    const ChunkAccess touch = cells.accesses_of(step_graph, node);
     if (touch.count == 0) continue;
 
-    loads[node] = receives(step.type) ? loads[wiring.nodes[node].sender] : sizes[touch.read];
+    loads[node] = receives(step.type) ? loads[step_graph.nodes[node].sender] : sizes[touch.read];
     if (touch.write != none && step.dst.buffer == BufferKind::input)
       fail(" writes the input, which a reshard only reads");
     if (touch.write != none && step.dst.buffer == BufferKind::scratch &&

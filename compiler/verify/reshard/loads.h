@@ -2,7 +2,8 @@
 // last put there.
 #pragma once
 
-#include <tutti/compiler/verify/cells.h>
+#include <tutti/compiler/analysis/chunk_numbering.h>
+#include <tutti/compiler/verify/findings.h>
 
 #include <cstdint>
 #include <span>
@@ -12,7 +13,7 @@ namespace tutti {
 
 /// The elements of each step, for a schedule that reads nothing undefined. Reports `malformed`
 /// where a step has a count above 1, writes the input, or meets chunks of different sizes.
-std::vector<std::int64_t> find_loads(const Wiring& wiring, const Cells& cells,
+std::vector<std::int64_t> find_loads(const StepGraph& step_graph, const ChunkNumbering& cells,
                                      const Collective& reshard, std::span<const int> order,
                                      Findings& findings);
 

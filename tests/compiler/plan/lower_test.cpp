@@ -170,7 +170,7 @@ TEST_CASE("instances add no levels, and no operations where their chunks are adj
       CHECK(replicated.levels == single.levels);
       // Each instance has its own run of a part's chunks. The copies of one chunk are therefore
       // adjacent only if a part had one chunk to begin with.
-      if (single.collective.shape().chunks == 1) {
+      if (single.collective.config().chunks == 1) {
         CHECK(count_ops(replicated) == count_ops(single));
         ++merged;
       } else {

@@ -1,7 +1,7 @@
 // Schedules and lowering options that the tests of the lowering and of its verifier share.
 #pragma once
 
-#include <tutti/compiler/plan/lower.h>
+#include <tutti/compiler/lower_to_plan.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 

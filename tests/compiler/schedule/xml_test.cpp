@@ -69,8 +69,8 @@ TEST_CASE("any ordinary way of saving a file reads the same, with the same lines
     CHECK(to_xml(read) == to_xml(sketch(two_ranks)));
     CHECK(read.gpus[1].blocks[0].steps[0].line == 7);
   }
-  CHECK(parse_xml(replaced(plain, "broadcast", "reduce_scatter"), "").pattern ==
-        Pattern::reducescatter);
+  CHECK(parse_xml(replaced(plain, "broadcast", "reduce_scatter"), "").kind ==
+        CollectiveKind::reducescatter);
 }
 
 TEST_CASE("what is not a schedule is refused at its line") {

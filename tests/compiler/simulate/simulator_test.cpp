@@ -91,7 +91,7 @@ TEST_CASE("a hop costs what its kind does, or its route's latency, and only NVLi
   const VerifiedSchedule send = built_in("broadcast_chain", "line:2", {"chunks=1"});
   const auto beyond_the_receive = [&](std::optional<LinkKind> kind, double latency,
                                       std::vector<std::vector<int>> nodes) {
-    Blueprint plan{.name = "pair", .ranks = 2, .nodes = std::move(nodes)};
+    TopologyDesc plan{.name = "pair", .ranks = 2, .nodes = std::move(nodes)};
     plan.add_duplex({0, 1, 10, latency, kind});
     return Simulator(send, Topology(plan)).time(80'000) - 8.4 - 80'000 / rate;
   };
@@ -128,7 +128,7 @@ void check_against_bounds(const VerifiedSchedule& schedule, const Topology& topo
     const Prediction prediction = simulator.predict(bytes);
     const CriticalPath& path = prediction.path;
     CHECK(algbw(bytes, prediction.time) < allowed);
-    CHECK(simulator.least_time(bytes) <= prediction.time * (1 + 1e-9));
+    CHECK(simulator.min_time(bytes) <= prediction.time * (1 + 1e-9));
     CHECK(simulator.time(bytes) == prediction.time);
     CHECK(path.launch + path.hops + path.links + path.blocks + path.later_passes ==
           exactly(prediction.time));
@@ -148,7 +148,7 @@ TEST_CASE("no library program beats its links or a bound, and its critical path 
       } catch (const ProgramError&) {
         continue;  // it needs other links
       }
-      if (schedule->schedule().pattern == Pattern::custom) continue;
+      if (schedule->schedule().kind == CollectiveKind::custom) continue;
       check_against_bounds(*schedule, topology);
       ++played;
     }

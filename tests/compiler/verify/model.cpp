@@ -59,12 +59,14 @@ class Model {
   }
 
  private:
-  bool is(Pattern a, Pattern b) const { return schedule_.pattern == a || schedule_.pattern == b; }
-  bool gathers() const { return is(Pattern::allgather, Pattern::gather); }
-  bool scatters() const { return is(Pattern::reducescatter, Pattern::scatter); }
+  bool is(CollectiveKind a, CollectiveKind b) const {
+    return schedule_.kind == a || schedule_.kind == b;
+  }
+  bool gathers() const { return is(CollectiveKind::allgather, CollectiveKind::gather); }
+  bool scatters() const { return is(CollectiveKind::reducescatter, CollectiveKind::scatter); }
 
   int parts() const {
-    return gathers() || scatters() || schedule_.pattern == Pattern::alltoall ? n_ : 1;
+    return gathers() || scatters() || schedule_.kind == CollectiveKind::alltoall ? n_ : 1;
   }
 
   int largest_declared(BufferKind buffer) const {
@@ -76,7 +78,8 @@ class Model {
   int whole() const {
     const int chunks = schedule_.chunks_per_loop;
     const int declared = largest_declared(gathers() ? BufferKind::output : BufferKind::input);
-    return is(Pattern::gather, Pattern::scatter) && declared == n_ * chunks ? declared : chunks;
+    return is(CollectiveKind::gather, CollectiveKind::scatter) && declared == n_ * chunks ? declared
+                                                                                          : chunks;
   }
 
   int size(int rank, BufferKind buffer) const {
@@ -84,7 +87,7 @@ class Model {
     if (buffer == BufferKind::scratch)
       return std::ranges::find(schedule_.gpus, rank, &Gpu::id)->declared(buffer);
     const bool is_one_part = input ? gathers() : scatters();
-    if (schedule_.pattern != Pattern::custom) return is_one_part ? whole() / n_ : whole();
+    if (schedule_.kind != CollectiveKind::custom) return is_one_part ? whole() / n_ : whole();
     if (const auto& own = schedule_.specification)
       return input ? own->input_chunks(rank) : own->output_chunks(rank);
     return largest_declared(buffer);
@@ -105,9 +108,8 @@ class Model {
     if (n_ < 1 || length(ids) != n_ || schedule_.chunks_per_loop < 1) return false;
     for (int rank = 0; rank < n_; ++rank)
       if (ids.count(rank) != 1) return false;
-    if (has_root(schedule_.pattern) && schedule_.root && !ids.contains(*schedule_.root))
-      return false;
-    if (schedule_.pattern == Pattern::custom)
+    if (has_root(schedule_.kind) && schedule_.root && !ids.contains(*schedule_.root)) return false;
+    if (schedule_.kind == CollectiveKind::custom)
       return schedule_.specification ||
              size(0, BufferKind::input) + size(0, BufferKind::output) > 0;
     return whole() % parts() == 0;
@@ -179,7 +181,8 @@ class Model {
   /// Whether some size up to maxBytes has that many chunks a message.
   bool is_in_range(int a) const {
     const std::array<std::int64_t, 3> bytes{
-        is(Pattern::broadcast, Pattern::reduce) ? 512 << 10 : 2 << 20, 32'768, 576'000};
+        is(CollectiveKind::broadcast, CollectiveKind::reduce) ? 512 << 10 : 2 << 20, 32'768,
+        576'000};
     const std::int64_t most = schedule_.max_bytes.value_or(0);
     return most == 0 || a >= std::clamp<std::int64_t>(bytes[static_cast<int>(schedule_.protocol)] *
                                                           schedule_.chunks_per_loop / most,
@@ -302,12 +305,12 @@ class Model {
 
   bool is_wrong() {
     reads_undefined();
-    if (schedule_.pattern == Pattern::custom)
+    if (schedule_.kind == CollectiveKind::custom)
       return schedule_.specification && !computes(*schedule_.specification);
     const int chunks = whole() / parts();
     for (int root = 0; root < n_; ++root)
-      if ((!has_root(schedule_.pattern) || schedule_.root.value_or(root) == root) &&
-          computes({schedule_.pattern, {.ranks = n_, .chunks = chunks, .root = root}}))
+      if ((!has_root(schedule_.kind) || schedule_.root.value_or(root) == root) &&
+          computes({schedule_.kind, {.ranks = n_, .chunks = chunks, .root = root}}))
         return false;
     return true;
   }

@@ -42,7 +42,7 @@ std::string other_value(Random& random, pugi::xml_attribute attribute) {
   };
   const std::string_view key = attribute.name();
   if (key == "type") return any_of(step_type_names);
-  if (key == "coll") return any_of(pattern_names);
+  if (key == "coll") return any_of(collective_kind_names);
   if (key == "proto") return any_of(protocol_names);
   if (key.ends_with("buf")) return any_of(std::array{"i", "o", "s"});
   if (key == "maxBytes")

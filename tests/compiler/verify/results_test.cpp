@@ -43,7 +43,7 @@ TEST_CASE("with no root, any that fits will do") {
   CHECK(two_ranks("broadcast nchunksperloop=1 inplace=1", "r i0", "s i0", {.root = 0}) ==
         Containing("wrong-result"));
   CHECK(two_ranks("allreduce nchunksperloop=1 inplace=1", "r i0", "s i0",
-                  {.pattern = Pattern::broadcast}) == "ok");
+                  {.kind = CollectiveKind::broadcast}) == "ok");
 }
 
 TEST_CASE("a custom file is told which standard collective it computes") {
@@ -55,16 +55,17 @@ TEST_CASE("a custom file is told which standard collective it computes") {
 }
 
 TEST_CASE("a collective is recognized whatever buffers the header implies") {
-  const auto computed = [](const VerifiedSchedule& right, Pattern label) {
+  const auto computed = [](const VerifiedSchedule& right, CollectiveKind label) {
     Schedule schedule = right.schedule();
-    schedule.pattern = label;
+    schedule.kind = label;
     const Verdict verdict = verify(schedule);
     return verdict.computes ? to_string(*verdict.computes) : "nothing";
   };
-  CHECK(computed(built_in("allreduce_ring", "full:4"), Pattern::custom) == "allreduce");
-  CHECK(computed(compiled(direct(reducescatter({.ranks = 3}))), Pattern::allreduce) ==
+  CHECK(computed(built_in("allreduce_ring", "full:4"), CollectiveKind::custom) == "allreduce");
+  CHECK(computed(compiled(direct(reducescatter({.ranks = 3}))), CollectiveKind::allreduce) ==
         "reducescatter");
-  CHECK(computed(compiled(direct(allgather({.ranks = 3}))), Pattern::alltoall) == "allgather");
+  CHECK(computed(compiled(direct(allgather({.ranks = 3}))), CollectiveKind::alltoall) ==
+        "allgather");
 }
 
 TEST_CASE("a custom file that declares only its input, in place, is run for all of it") {

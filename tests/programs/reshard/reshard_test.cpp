@@ -1,6 +1,6 @@
+#include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/traffic.h>
-#include <tutti/compiler/verify/wiring.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/reshard/reshard.h>
 #include <tutti/tests/support/plain_tensor.h>
@@ -42,20 +42,21 @@ std::int64_t lacked_by(const std::vector<int>& ranks, const RandomReshard& sampl
 /// By rank: what it receives from the ranks that pass the test.
 template <class Test>
 std::vector<std::int64_t> received(const VerifiedSchedule& schedule, Test counts) {
-  const Wiring& wiring = schedule.wiring();
-  std::vector<std::int64_t> elements(wiring.gpus.size());
-  for (int node = 0; node < length(wiring.nodes); ++node)
-    if (const int sender = wiring.nodes[node].sender; sender != none)
-      if (const int rank = wiring.block_of(node).rank; counts(wiring.block_of(sender).rank, rank))
+  const StepGraph& step_graph = schedule.step_graph();
+  std::vector<std::int64_t> elements(step_graph.gpus.size());
+  for (int node = 0; node < length(step_graph.nodes); ++node)
+    if (const int sender = step_graph.nodes[node].sender; sender != none)
+      if (const int rank = step_graph.block_of(node).rank;
+          counts(step_graph.block_of(sender).rank, rank))
         elements[rank] += schedule.loads()[node];
   return elements;
 }
 
 void check_least_traffic(const RandomReshard& sample, const Topology& topology, bool relays) {
   const VerifiedSchedule schedule = compile(reshard_program(sample.reshard, topology), topology);
-  const std::int64_t scratch = count_traffic(schedule).most_scratch;
-  CHECK(scratch <= std::max(sample.reshard.from().most_local_elements(),
-                            sample.reshard.to().most_local_elements()));
+  const std::int64_t scratch = count_traffic(schedule).max_scratch;
+  CHECK(scratch <= std::max(sample.reshard.from().max_local_elements(),
+                            sample.reshard.to().max_local_elements()));
   if (sample.reshard.op()) return;
 
   const auto crossed = received(
@@ -85,25 +86,25 @@ TEST_CASE("a rank receives what it lacks, an element enters a node once, and scr
 }
 
 TEST_CASE("replicas share the sending evenly") {
-  CHECK(traffic_of("1200|4|R", "1200|[4]|R").most_sent == 300);
-  CHECK(traffic_of("40x30|2|R", "40x30|[2,3,4]|R").most_sent == 1800);
-  CHECK(traffic_of("7x11|3|R", "7x11|[3,4]|S(1)").most_sent == 26);
-  CHECK(traffic_of("64x64|2x4|R,S(0)", "64x64|[8,9,10]|S(1)").most_sent == 64 * 64 / 8);
+  CHECK(traffic_of("1200|4|R", "1200|[4]|R").max_sent == 300);
+  CHECK(traffic_of("40x30|2|R", "40x30|[2,3,4]|R").max_sent == 1800);
+  CHECK(traffic_of("7x11|3|R", "7x11|[3,4]|S(1)").max_sent == 26);
+  CHECK(traffic_of("64x64|2x4|R,S(0)", "64x64|[8,9,10]|S(1)").max_sent == 64 * 64 / 8);
 }
 
 TEST_CASE("the ranks of a node take turns to cross to another") {
   const Topology topology = find_topology("full:4", {.nodes = 2});
-  const auto most_sent = [&](std::string_view from, std::string_view to) {
-    return count_traffic(compile(reshard_program(between(from, to), topology), topology)).most_sent;
+  const auto max_sent = [&](std::string_view from, std::string_view to) {
+    return count_traffic(compile(reshard_program(between(from, to), topology), topology)).max_sent;
   };
-  CHECK(most_sent("1024|4|R", "1024|[4,5,6,7]|R") == 3 * 256);
-  CHECK(most_sent("1024|8|P", "1024|8|R") == 14 * 128);
+  CHECK(max_sent("1024|4|R", "1024|[4,5,6,7]|R") == 3 * 256);
+  CHECK(max_sent("1024|8|P", "1024|8|R") == 14 * 128);
 }
 
 TEST_CASE("relays are ranks that need the data, where there are such") {
   const Traffic ring = traffic_of("64|8|S(0)", "64|8|R", "ring:8");
   CHECK(ring.received == 7 * 64);
-  CHECK(ring.most_scratch == 0);
+  CHECK(ring.max_scratch == 0);
   CHECK(traffic_of("64|[0]|R", "64|[3]|R", "line:4").received == 3 * 64);
   CHECK(traffic_of("64|[0]|R", "64|[5]|R", "ring:7").received == 2 * 64);  // past both meshes
   CHECK(traffic_of("64|[0,4]|R", "64|[3]|R", "line:5").received == 64);
@@ -112,9 +113,9 @@ TEST_CASE("relays are ranks that need the data, where there are such") {
 TEST_CASE("each element of a Partial tensor is reduced once") {
   CHECK(traffic_of("5x3|4|P", "5x3|4|S(0)").received == 3 * 15);
   CHECK(traffic_of("5x3|4|P", "5x3|4|R").received == 6 * 15);
-  CHECK(traffic_of("8x8|2x2|P,P", "8x8|2x2|R,R").most_sent == 6 * 64 / 4);
+  CHECK(traffic_of("8x8|2x2|P,P", "8x8|2x2|R,R").max_sent == 6 * 64 / 4);
   CHECK(traffic_of("64|4|P", "64|[4,5]|R").received == 5 * 64);
-  CHECK(traffic_of("64|4|P", "64|[4,5]|R").most_scratch == 0);
+  CHECK(traffic_of("64|4|P", "64|[4,5]|R").max_scratch == 0);
 }
 
 TEST_CASE("nothing moves where a Partial target can keep what is there") {
@@ -126,15 +127,15 @@ TEST_CASE("nothing moves where a Partial target can keep what is there") {
 
 TEST_CASE("a standard collective is written as one, and loads in the other runtimes") {
   const auto pattern_of = [](std::string_view from, std::string_view to) {
-    return resharded(between(from, to)).schedule().pattern;
+    return resharded(between(from, to)).schedule().kind;
   };
-  CHECK(pattern_of("8x3|4|S(0)", "8x3|4|R") == Pattern::allgather);
-  CHECK(pattern_of("6x2|4|P", "6x2|4|R") == Pattern::allreduce);
-  CHECK(pattern_of("8x3|2x2|P,P", "8x3|2x2|S(0),S(0)") == Pattern::reducescatter);
-  CHECK(pattern_of("32|4|SS(0,4)", "32|4|S(0)") == Pattern::alltoall);
-  CHECK(pattern_of("7x3|4|S(0)", "7x3|4|R") == Pattern::custom);
-  CHECK(pattern_of("8x4|4|S(1)", "8x4|4|R") == Pattern::custom);
-  CHECK(pattern_of("8|[3,2,1,0]|S(0)", "8|4|R") == Pattern::custom);
+  CHECK(pattern_of("8x3|4|S(0)", "8x3|4|R") == CollectiveKind::allgather);
+  CHECK(pattern_of("6x2|4|P", "6x2|4|R") == CollectiveKind::allreduce);
+  CHECK(pattern_of("8x3|2x2|P,P", "8x3|2x2|S(0),S(0)") == CollectiveKind::reducescatter);
+  CHECK(pattern_of("32|4|SS(0,4)", "32|4|S(0)") == CollectiveKind::alltoall);
+  CHECK(pattern_of("7x3|4|S(0)", "7x3|4|R") == CollectiveKind::custom);
+  CHECK(pattern_of("8x4|4|S(1)", "8x4|4|R") == CollectiveKind::custom);
+  CHECK(pattern_of("8|[3,2,1,0]|S(0)", "8|4|R") == CollectiveKind::custom);
 
   for (const Target target : {Target::msccl, Target::azure, Target::rccl}) {
     for (const auto& [from, to] : {std::pair{"S(0)", "R"}, {"P", "R"}, {"P", "S(0)"}}) {

@@ -27,7 +27,7 @@ Case random_inputs(Random& random, const Collective& collective, const Workload&
   with_element(workload.type, [&]<class T>(T) {
     for (int rank = 0; rank < collective.ranks(); ++rank) {
       std::vector<T> values(
-          collective.gives_input(rank) ? collective.parts(rank).input * workload.part_count : 0);
+          collective.has_input(rank) ? collective.parts(rank).input * workload.part_count : 0);
       for (T& value : values) {
         const double real = 0.75 + static_cast<double>(random.bits() >> 11) * 0x1p-54;
         if constexpr (ShortFloat<T>)
@@ -124,7 +124,7 @@ TEST_CASE("random programs compute the same when they are fitted to a runtime") 
   std::set<StepType> seen;
   for (int seed = 0; seed < trials(400); ++seed) {
     const Target target = runtimes[seed % runtimes.size()];
-    if (!rules_of(target).spelling(RandomProgram(seed).collective.pattern()).empty())
+    if (!rules_of(target).spelling(RandomProgram(seed).collective.kind()).empty())
       check_program(seed, {}, 500, seen, target);
   }
   CHECK(seen.size() == step_type_names.size());

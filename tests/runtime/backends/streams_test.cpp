@@ -14,7 +14,7 @@ namespace {
 
 constexpr int count = 1001;
 
-void ok(cudaError_t status, Here where = Here::current()) {
+void ok(cudaError_t status, SourceLocation where = SourceLocation::current()) {
   require(status == cudaSuccess, cudaGetErrorString(status), where);
 }
 

@@ -86,12 +86,13 @@ TEST_CASE("buffers may start at any element") {
 }
 
 TEST_CASE("every collective runs in both placements, with any root") {
-  for (int pattern = 0; pattern < static_cast<int>(Pattern::custom); ++pattern)
+  for (int kind = 0; kind < static_cast<int>(CollectiveKind::custom); ++kind)
     for (const bool in_place : {false, true}) {
-      CAPTURE(pattern);
+      CAPTURE(kind);
       CAPTURE(in_place);
-      const Shape shape{.ranks = 3, .chunks = 2, .in_place = in_place, .root = pattern % 3};
-      sweep(compiled(direct({static_cast<Pattern>(pattern), shape})),
+      const CollectiveConfig config{
+          .ranks = 3, .chunks = 2, .in_place = in_place, .root = kind % 3};
+      sweep(compiled(direct({static_cast<CollectiveKind>(kind), config})),
             {{.part_count = 0},
              {.part_count = 1},
              {DataType::i8, Op::avg, 7},
@@ -156,8 +157,8 @@ TEST_CASE("a custom schedule with no specification runs as what its steps comput
       tb recv=1
       rrc i0 o0 cnt=2)"));
   const Collective collective = schedule.collective(false);
-  CHECK(collective.shape().chunks == 2);
-  CHECK(!collective.asks_output(0));
+  CHECK(collective.config().chunks == 2);
+  CHECK(!collective.has_output(0));
   CHECK(collective.part_sources(1, 0) == Sources{{.rank = 0}, {.rank = 1}});
   sweep(schedule, {{DataType::f16, Op::avg, 1}, {DataType::i32, Op::sum, 1001}});
 }

@@ -1,5 +1,5 @@
 // Which GPU memory peers access directly, and how processes map and unmap it.
-#include <tutti/tests/runtime/cuda/stand_in_machines.h>
+#include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
 
@@ -39,7 +39,7 @@ bool sums_directly(Communicator& comm, std::byte* data, int elements = count) {
   cudaMemcpyAsync(values.data(), data, bytes, cudaMemcpyDefault);
   require(values == std::vector<float>(elements, static_cast<float>(comm.ranks())), "the sum");
   comm.barrier();
-  const bool is_direct = stand_in::last_grid().direct_operands > 0;
+  const bool is_direct = fake_cuda::last_grid().direct_operands > 0;
   comm.barrier();
   return is_direct;
 }
@@ -114,7 +114,7 @@ TEST_CASE("processes free what they have released, and stage what does not fit t
   CHECK_NOTHROW(on_stand_in(processes).run(2, [](Communicator& comm) {
     sum_ones(comm, count);
     comm.barrier();
-    const int usual = stand_in::allocations();
+    const int usual = fake_cuda::allocations();
     comm.barrier();
 
     std::vector<Memory> many;
@@ -129,7 +129,7 @@ TEST_CASE("processes free what they have released, and stage what does not fit t
     many.clear();
     for (int turn = 0; turn < 300; ++turn) std::ignore = comm.register_memory(own.get(), 8);
     comm.barrier();
-    require(stand_in::allocations() == usual + 2, "a barrier has not freed all");
+    require(fake_cuda::allocations() == usual + 2, "a barrier has not freed all");
     comm.barrier();
   }));
 }
@@ -141,11 +141,11 @@ TEST_CASE("released memory is freed with no further call, whichever communicator
     const GpuFloats kept(world, count, 1);
     part.broadcast(kept.all(), 0);
     world.barrier();
-    const int usual = stand_in::allocations();
+    const int usual = fake_cuda::allocations();
     world.barrier();
     for (int turn = 0; turn < 5; ++turn)
       part.broadcast((world.rank() == 0 ? GpuFloats(world, count, 1) : kept).all(), 0);
-    for (int naps = 0; stand_in::allocations() > usual && world.rank() == 0; ++naps) {
+    for (int naps = 0; fake_cuda::allocations() > usual && world.rank() == 0; ++naps) {
       require(naps < 20'000, "released memory piles up");
       std::this_thread::sleep_for(1ms);
     }

@@ -1,6 +1,6 @@
 // Makes each call to CUDA and NCCL fail in turn. The run must end, with that error or the right
 // numbers, and with nothing left behind.
-#include <tutti/tests/runtime/cuda/stand_in_machines.h>
+#include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
 
@@ -18,7 +18,7 @@ bool is_called_in_teardown(const std::string& function) {
   return names.contains(function);
 }
 
-void fail_each_call(const Machine& machine, int ranks, stand_in::Settings settings) {
+void fail_each_call(const Machine& machine, int ranks, fake_cuda::Settings settings) {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:" + std::to_string(ranks));
   const auto body = [&](Communicator& comm) {
     comm.load(ring);
@@ -26,9 +26,9 @@ void fail_each_call(const Machine& machine, int ranks, stand_in::Settings settin
   };
   std::map<std::string, int> calls;
   {
-    const stand_in::StandIn gpus(settings);
+    const fake_cuda::FakeCuda gpus(settings);
     machine.run(ranks, body);
-    calls = stand_in::calls();
+    calls = fake_cuda::calls();
   }
   for (const auto& [function, count] : calls) {
     // Those that are polled or asked at every turn are sampled.

@@ -1,5 +1,5 @@
 // What the ranks on GPUs are told of each fault.
-#include <tutti/tests/runtime/cuda/stand_in_machines.h>
+#include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
 
@@ -23,7 +23,7 @@ const Machine by_nccl{"nccl", {.backend = Backend::nccl, .timeout = 1h}};
 void one_sum(Communicator& comm) { sum_ones(comm); }
 
 template <class E>
-std::string error_on(const Machine& machine, const stand_in::Settings& settings,
+std::string error_on(const Machine& machine, const fake_cuda::Settings& settings,
                      const Body& body = one_sum) {
   return error_of<E>([&] { on_stand_in(machine, settings).run(2, body); });
 }
@@ -78,7 +78,7 @@ std::string messages_of(const std::function<void()>& work) {
 }
 
 TEST_CASE("without peer access the communicator uses NCCL, and says so") {
-  const stand_in::Settings apart{.has_peer_access = [](int, int) { return false; }};
+  const fake_cuda::Settings apart{.has_peer_access = [](int, int) { return false; }};
   const auto uses_nccl = [](Communicator& comm) {
     require(comm.backend() == Backend::nccl, "it claims to use cuda");
     sum_ones(comm);
@@ -103,7 +103,7 @@ TEST_CASE("peer access that is granted but does not work is found out at set-up"
 }
 
 TEST_CASE("only the GPUs that a schedule joins need peer access, and other schedules use NCCL") {
-  const stand_in::Settings ring{.has_peer_access = [](int a, int b) { return (a + b) % 2 == 1; }};
+  const fake_cuda::Settings ring{.has_peer_access = [](int a, int b) { return (a + b) % 2 == 1; }};
   for (const Machine& machine : {threads, processes})
     CHECK(messages_of([&] {
             CHECK(run_seeded(built_in("allreduce_ring", "ring:4"), {{.part_count = 99}},
@@ -171,7 +171,7 @@ TEST_CASE("ranks on GPUs that disagree on a call are told so") {
 }
 
 TEST_CASE("the kernel of a rank whose peer is killed ends long before its deadline") {
-  const stand_in::StandIn gpus;
+  const fake_cuda::FakeCuda gpus;
   const TemporaryFolder folder;
   const auto body = [&](Communicator& comm) {
     sum_ones(comm);
@@ -184,7 +184,7 @@ TEST_CASE("the kernel of a rank whose peer is killed ends long before its deadli
 }
 
 TEST_CASE("a process that has used CUDA is told that it cannot fork ranks") {
-  const stand_in::StandIn gpus;
+  const fake_cuda::FakeCuda gpus;
   threads.run(2, one_sum);
   CHECK(error_of<EnvironmentError>([&] { processes.run(2, one_sum); }) ==
         Containing("a process that has used CUDA cannot fork"));

@@ -1,5 +1,5 @@
 // How the host sizes, places and frees what it launches.
-#include <tutti/tests/runtime/cuda/stand_in_machines.h>
+#include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
 
@@ -10,13 +10,13 @@ namespace {
 
 const Machine threads{.options = {.backend = Backend::cuda}};
 
-stand_in::Grid grid_of(const VerifiedSchedule& schedule, const stand_in::Settings& settings,
-                       int count = 1000, const Machine& machine = threads) {
-  stand_in::Grid grid;
+fake_cuda::Grid grid_of(const VerifiedSchedule& schedule, const fake_cuda::Settings& settings,
+                        int count = 1000, const Machine& machine = threads) {
+  fake_cuda::Grid grid;
   on_stand_in(machine, settings).run(schedule.schedule().ranks, [&](Communicator& comm) {
     comm.load(schedule);
     sum_ones(comm, count);
-    if (comm.rank() == 0) grid = stand_in::last_grid();
+    if (comm.rank() == 0) grid = fake_cuda::last_grid();
   });
   return grid;
 }
@@ -42,7 +42,7 @@ TEST_CASE("a large call gets as many workers as fit, and a small one only one") 
 
 TEST_CASE("a schedule of more thread blocks than the GPU holds runs on those that it has") {
   const VerifiedSchedule wide = built_in("allreduce_allpairs", "full:3", {}, {.instances = 16});
-  const stand_in::Grid grid = grid_of(wide, {.gpus = 1}, 100'000);
+  const fake_cuda::Grid grid = grid_of(wide, {.gpus = 1}, 100'000);
   CHECK(grid.workers * grid.ranks == 6);
 }
 
@@ -61,7 +61,7 @@ TEST_CASE("small calls run under LL, and LL128 runs as Simple") {
     for (const int count : {1, 4096, 4097}) {
       sum_ones(comm, count);
       comm.barrier();
-      CHECK(stand_in::last_grid().is_low_latency == (count <= 4096));
+      CHECK(fake_cuda::last_grid().is_low_latency == (count <= 4096));
       comm.barrier();
     }
   });
@@ -77,7 +77,7 @@ TEST_CASE("the built-in allreduce depends on the size and on the memory") {
     REQUIRE(cudaMalloc(&ordinary, allocated.size()) == cudaSuccess);
     const auto choice = [&](void* data, int count) {
       const Output buffer{data, count, DataType::f32};
-      return comm.choice(Pattern::allreduce, buffer, buffer).schedule;
+      return comm.choice(CollectiveKind::allreduce, buffer, buffer).schedule;
     };
     CHECK(choice(ordinary, 4096) == "allreduce_oneshot");
     CHECK(choice(ordinary, 1 << 18) == "allreduce_allpairs");
@@ -93,10 +93,10 @@ TEST_CASE("a call allocates nothing, and waits for nothing") {
       const GpuFloats data(comm, 500, 0);
       comm.allreduce(data.all(), data.all());
       comm.barrier();
-      std::map<std::string, int> before = stand_in::calls();
+      std::map<std::string, int> before = fake_cuda::calls();
       comm.barrier();
       comm.allreduce(data.all(), data.all());
-      std::map<std::string, int> after = stand_in::calls();
+      std::map<std::string, int> after = fake_cuda::calls();
       comm.barrier();
       for (const char* name : {"cudaMalloc", "cudaMallocAsync", "cudaFree", "cudaMemcpyAsync",
                                "cudaDeviceSynchronize", "cudaStreamQuery", "cudaStreamSynchronize",
@@ -114,16 +114,16 @@ TEST_CASE("plans share one staging pool, and nothing synchronizes the device") {
       const Memory memory = comm.allocate(40'000);
       const Output data{memory.address(), 10'000, DataType::u32};
       comm.barrier();
-      const int allocations = stand_in::calls()["cudaMalloc"];
+      const int allocations = fake_cuda::calls()["cudaMalloc"];
       Communicator whole = comm.split(0);
-      const int with_second_pool = stand_in::calls()["cudaMalloc"];
+      const int with_second_pool = fake_cuda::calls()["cudaMalloc"];
       for (int load = 0; load < 3; ++load) {
         whole.run(whole.load(ring), data, data);
         whole.broadcast(data, load % 2);
       }
       whole.synchronize();
       whole.barrier();
-      std::map<std::string, int> calls = stand_in::calls();
+      std::map<std::string, int> calls = fake_cuda::calls();
       require(with_second_pool > allocations && calls["cudaMalloc"] == with_second_pool,
               "a plan has allocated");
       require(calls["cudaDeviceSynchronize"] + calls["cudaFree"] == 0,
@@ -161,7 +161,7 @@ TEST_CASE("a plan that is dropped is freed at the next load") {
         comm.load(ring);
         sum_ones(comm);
         comm.barrier();
-        counts.push_back(stand_in::allocations());
+        counts.push_back(fake_cuda::allocations());
         comm.barrier();
       }
       require(counts[5] == counts[2], "the allocations grow");
@@ -189,7 +189,7 @@ TEST_CASE("processes from any launcher open each other's memory") {
   const Machine joined{.options = {.backend = Backend::cuda, .gpus = {3, 5}},
                        .launcher = by_allgather.run};
   CHECK_NOTHROW(on_stand_in(joined).run(3, [](Communicator& comm) {
-    require(comm.backend() == Backend::cuda && stand_in::calls()["cudaIpcOpenMemHandle"] == 6,
+    require(comm.backend() == Backend::cuda && fake_cuda::calls()["cudaIpcOpenMemHandle"] == 6,
             "not by IPC");
     comm.barrier();
     sum_ones(comm);

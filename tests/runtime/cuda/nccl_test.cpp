@@ -2,7 +2,7 @@
 #include <tutti/runtime/bootstrap/message_bootstrap.h>
 #include <tutti/runtime/comm/backends.h>
 #include <tutti/runtime/driver/nccl_comm.h>
-#include <tutti/tests/runtime/cuda/stand_in_machines.h>
+#include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
 

@@ -9,7 +9,7 @@ namespace tutti::test {
 namespace {
 
 struct ShellWithGpus : Shell {
-  ShellWithGpus() { variables.emplace_back("LD_LIBRARY_PATH=" TUTTI_BUILD "/tests/stand_in"); }
+  ShellWithGpus() { variables.emplace_back("LD_LIBRARY_PATH=" TUTTI_BUILD "/tests/fake_cuda"); }
 };
 
 TEST_CASE("run takes each GPU back end, and a list of GPUs") {
@@ -62,7 +62,7 @@ TEST_CASE("the command is linked to neither CUDA nor NCCL") {
 TEST_CASE("gpu-check writes one report of its tests and benchmarks") {
   const Shell shell;
   const Exit exit =
-      shell.script(TUTTI_SOURCE "/tools/gpu-check --quick --build " TUTTI_BUILD "/tests/stand_in");
+      shell.script(TUTTI_SOURCE "/tools/gpu-check --quick --build " TUTTI_BUILD "/tests/fake_cuda");
   const std::string report = shell.read("gpu-check.txt");
   CHECK_MESSAGE(exit.status == 0, report);
   CHECK(shell.list() == "gpu-check.txt ");

@@ -35,7 +35,7 @@ double bandwidth(const Topology& topology, int from, int to) {
 
 TEST_CASE("NVm is m links, and PCIe is added where a pair has none") {
   const Topology topology = read(sample);
-  CHECK(topology.blueprint().switches == std::vector<std::string>{"pcie"});
+  CHECK(topology.desc().switches == std::vector<std::string>{"pcie"});
   CHECK(bandwidth(topology, 0, 1) == 50);
   CHECK(bandwidth(topology, 2, 1) == 25);
   CHECK(bandwidth(topology, 0, 2) == 0);

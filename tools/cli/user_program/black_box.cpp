@@ -19,7 +19,7 @@
 
 namespace tutti::cli {
 
-constexpr int most_calls = 64;
+constexpr int max_calls = 64;
 
 struct BlackBox::Record {
   enum class Stage : std::uint8_t { user_code, compiler, finished };
@@ -27,7 +27,7 @@ struct BlackBox::Record {
   const char* plugin = nullptr;
   Stage stage = Stage::user_code;
   std::array<char, 1024> thrown{};
-  std::array<std::ptrdiff_t, most_calls> calls{};  ///< Offsets in the plug-in, from the innermost.
+  std::array<std::ptrdiff_t, max_calls> calls{};  ///< Offsets in the plug-in, from the innermost.
   std::size_t depth = 0;
 };
 
@@ -41,8 +41,8 @@ BlackBox::Record* current = nullptr;  // for the handlers
 // NOLINTBEGIN(bugprone-signal-handler)
 void note_crash(int signal) {
   current->depth = 0;
-  std::array<void*, most_calls> frames{};
-  for (void* frame : std::span(frames).first(::backtrace(frames.data(), most_calls)))
+  std::array<void*, max_calls> frames{};
+  for (void* frame : std::span(frames).first(::backtrace(frames.data(), max_calls)))
     if (Dl_info info{};
         ::dladdr(frame, &info) != 0 && std::string_view(info.dli_fname) == current->plugin)
       // A return address is past its call.
@@ -118,7 +118,7 @@ void BlackBox::run_user_code(const std::function<void()>& work) {
 void BlackBox::finish() { record_->stage = Stage::finished; }
 
 /// The innermost line that is the user's own.
-Place BlackBox::place_of_crash() const {
+FileLocation BlackBox::place_of_crash() const {
   std::vector<std::string> command{"addr2line", "--inlines", "--exe", plugin_.path()};
   for (const std::ptrdiff_t offset : std::span(record_->calls).first(record_->depth))
     command.push_back(fmt::format("{:#x}", offset));
@@ -134,9 +134,10 @@ Place BlackBox::place_of_crash() const {
                             file.find("/include/tutti/") != std::string::npos ||
                             file.starts_with("/usr/");
     if (number > 0 && (is_source || !is_library))
-      return Place(is_source ? plugin_.source() : file, static_cast<int>(number.value_or(0)));
+      return FileLocation(is_source ? plugin_.source() : file,
+                          static_cast<int>(number.value_or(0)));
   }
-  return Place(plugin_.source());
+  return FileLocation(plugin_.source());
 }
 
 void BlackBox::explain(const Ending& ending) const {

@@ -28,7 +28,7 @@ class BlackBox {
   struct Record;
 
  private:
-  Place place_of_crash() const;
+  FileLocation place_of_crash() const;
 
   const Plugin& plugin_;
   Record* record_;

@@ -26,7 +26,7 @@ constexpr std::int64_t largest_source = 1 << 28;
 constexpr std::chrono::days kept_for{30};
 
 std::uint64_t extend(std::uint64_t hash, const std::string& text) {
-  return scramble(hash) ^ std::hash<std::string>()(text);
+  return mix64(hash) ^ std::hash<std::string>()(text);
 }
 
 /// Empty if there is no home.

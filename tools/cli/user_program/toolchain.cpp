@@ -93,7 +93,7 @@ void Toolchain::build(const std::string& source, const std::string& plugin,
         fmt::format("'{}' was ended by {}", command[0], describe_signal(ending.signal)));
   if (ending.status != 0)
     throw ProgramError(
-        Diagnostic{.place = Place(source),
+        Diagnostic{.place = FileLocation(source),
                    .message = fmt::format("{} could not build it", fmt::join(compiler_, " "))});
 }
 

@@ -23,7 +23,7 @@ void require_cpp(const std::string& source) {
   const std::string extension = std::filesystem::path(source).extension();
   if (find_name(extensions, extension)) return;
   throw UsageError(Diagnostic{
-      .place = Place(source),
+      .place = FileLocation(source),
       .message = "a program is a built-in name, or a C++ file whose name ends in .cpp",
       .help = extension == ".py" ? "the manual's page on MSCCLang maps its calls to tutti's"
                                  : "`tutti list` shows the built-in ones"});
@@ -31,8 +31,9 @@ void require_cpp(const std::string& source) {
 
 ProgramEntry load(const Plugin& plugin, const Flag& wanted) {
   const auto fail = [&](std::string message, std::string help) {
-    return Diagnostic{
-        .place = Place(plugin.source()), .message = std::move(message), .help = std::move(help)};
+    return Diagnostic{.place = FileLocation(plugin.source()),
+                      .message = std::move(message),
+                      .help = std::move(help)};
   };
   void* library = nullptr;
   const std::vector<ProgramEntry> entries =

@@ -1,5 +1,5 @@
+#include <tutti/compiler/analysis/chunk_numbering.h>
 #include <tutti/compiler/schedule/targets.h>
-#include <tutti/compiler/verify/cells.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/forecast.h>
 #include <tutti/tools/cli/viewer/page_data.h>
@@ -17,8 +17,8 @@ namespace {
 
 /// What the page needs of a schedule that is well formed.
 struct Anatomy {
-  Wiring wiring{};
-  Cells cells{};
+  StepGraph step_graph{};
+  ChunkNumbering cells{};
   std::vector<int> input_chunks{};  ///< By rank.
 };
 
@@ -29,15 +29,15 @@ bool has(const std::vector<Finding>& findings, FindingKind kind) {
 std::optional<Anatomy> dissect(const Schedule& schedule, const Verdict& verdict) {
   if (has(verdict.errors, FindingKind::malformed)) return std::nullopt;
   Findings known(schedule.file);
-  std::optional<Wiring> wiring = wire(schedule, known);
+  std::optional<StepGraph> step_graph = build_step_graph(schedule);
   const std::optional<Claim> claim = find_claim(schedule, {}, schedule.in_place, known);
-  if (!wiring || !claim) return std::nullopt;
-  const std::optional<Cells> cells = Cells::lay_out(*wiring, claim->collective, known);
+  if (!step_graph || !claim) return std::nullopt;
+  const std::optional<ChunkNumbering> cells = ChunkNumbering::build(*step_graph, claim->collective);
   if (!cells) return std::nullopt;
 
-  Anatomy anatomy{*std::move(wiring), *cells};
+  Anatomy anatomy{*std::move(step_graph), *cells};
   for (int rank = 0; rank < schedule.ranks; ++rank)
-    anatomy.input_chunks.push_back(claim->any_root || claim->collective.gives_input(rank)
+    anatomy.input_chunks.push_back(claim->any_root || claim->collective.has_input(rank)
                                        ? claim->collective.input_chunks(rank)
                                        : 0);
   return anatomy;
@@ -50,7 +50,7 @@ Json column(const Rows& rows, Field field) {
   return values;
 }
 
-void add_blocks(Json& page, const std::vector<Wiring::Block>& blocks) {
+void add_blocks(Json& page, const std::vector<StepGraph::Block>& blocks) {
   Json& table = page["blocks"];
   table["rank"] = column(blocks, [&](int i) { return blocks[i].rank; });
   table["first"] = column(blocks, [&](int i) { return blocks[i].first; });
@@ -61,21 +61,23 @@ void add_blocks(Json& page, const std::vector<Wiring::Block>& blocks) {
 }
 
 void add_steps(Json& page, const Anatomy& anatomy) {
-  const Wiring& wiring = anatomy.wiring;
-  const auto& nodes = wiring.nodes;
+  const StepGraph& step_graph = anatomy.step_graph;
+  const auto& nodes = step_graph.nodes;
   Json& table = page["steps"];
   table["block"] = column(nodes, [&](int i) { return nodes[i].block; });
   table["after"] = column(nodes, [&](int i) { return nodes[i].after; });
   table["sender"] = column(nodes, [&](int i) { return nodes[i].sender; });
-  table["type"] = column(nodes, [&](int i) { return wiring.step(i).type; });
-  table["count"] = column(nodes, [&](int i) { return wiring.step(i).count; });
-  table["line"] = column(nodes, [&](int i) { return wiring.step(i).line; });
-  table["srcBuffer"] = column(nodes, [&](int i) { return wiring.step(i).src.buffer; });
-  table["src"] = column(nodes, [&](int i) { return wiring.step(i).src.offset; });
-  table["dstBuffer"] = column(nodes, [&](int i) { return wiring.step(i).dst.buffer; });
-  table["dst"] = column(nodes, [&](int i) { return wiring.step(i).dst.offset; });
-  table["read"] = column(nodes, [&](int i) { return anatomy.cells.touched_by(wiring, i).read; });
-  table["write"] = column(nodes, [&](int i) { return anatomy.cells.touched_by(wiring, i).write; });
+  table["type"] = column(nodes, [&](int i) { return step_graph.step(i).type; });
+  table["count"] = column(nodes, [&](int i) { return step_graph.step(i).count; });
+  table["line"] = column(nodes, [&](int i) { return step_graph.step(i).line; });
+  table["srcBuffer"] = column(nodes, [&](int i) { return step_graph.step(i).src.buffer; });
+  table["src"] = column(nodes, [&](int i) { return step_graph.step(i).src.offset; });
+  table["dstBuffer"] = column(nodes, [&](int i) { return step_graph.step(i).dst.buffer; });
+  table["dst"] = column(nodes, [&](int i) { return step_graph.step(i).dst.offset; });
+  table["read"] =
+      column(nodes, [&](int i) { return anatomy.cells.accesses_of(step_graph, i).read; });
+  table["write"] =
+      column(nodes, [&](int i) { return anatomy.cells.accesses_of(step_graph, i).write; });
 }
 
 void add_vocabulary(Json& page, const Anatomy& anatomy) {
@@ -114,11 +116,11 @@ void add_spans(Json& page, const Prediction& prediction, int passes) {
 /// The links in use, the busiest first, and then the idle ones if they are few enough to draw.
 void add_topology(Json& page, const Topology& topology, std::vector<LinkLoad> loads,
                   std::int64_t bytes) {
-  constexpr int most_idle = 4000;
+  constexpr int max_idle = 4000;
   std::set<std::pair<int, int>> used;
   for (const LinkLoad& load : loads) used.emplace(load.link.from, load.link.to);
   if (const std::vector<Link> all = is_listable(topology) ? topology.links() : std::vector<Link>();
-      length(all) - length(used) <= most_idle)
+      length(all) - length(used) <= max_idle)
     for (const Link& link : all)
       if (!used.contains({link.from, link.to})) loads.push_back({link});
 
@@ -163,17 +165,17 @@ Json list_figures(const Forecast& forecast, const Prediction& prediction) {
 }
 
 std::vector<std::string> introduce(const Schedule& schedule, const Verdict& verdict,
-                                   const Wiring& wiring) {
+                                   const StepGraph& step_graph) {
   std::vector<std::string> about;
   if (schedule.name) about.push_back(*schedule.name);
   about.push_back(fmt::format(
       "{} on {}",
-      verdict.computes ? to_string(*verdict.computes) : std::string(name(schedule.pattern)),
-      counted(schedule.ranks, "rank")));
+      verdict.computes ? to_string(*verdict.computes) : std::string(name(schedule.kind)),
+      pluralize(schedule.ranks, "rank")));
   about.emplace_back(name(schedule.protocol));
-  if (!wiring.nodes.empty())
-    about.push_back(fmt::format("{} in {}", counted(length(wiring.nodes), "step"),
-                                counted(length(wiring.blocks), "thread block")));
+  if (!step_graph.nodes.empty())
+    about.push_back(fmt::format("{} in {}", pluralize(length(step_graph.nodes), "step"),
+                                pluralize(length(step_graph.blocks), "thread block")));
   about.emplace_back(verdict.ok() ? "verified" : "FAILED");
   return about;
 }
@@ -182,7 +184,7 @@ std::int64_t telling_size(const Schedule& schedule, const Verdict& verdict, Targ
   if (!has(verdict.errors, FindingKind::deadlock) && !has(verdict.warnings, FindingKind::deadlock))
     return 1 << 20;
   // One chunk a message, at which whatever can hang does.
-  return rules_of(target).message_bytes_of(schedule.protocol, schedule.pattern) *
+  return rules_of(target).message_bytes_of(schedule.protocol, schedule.kind) *
          schedule.chunks_per_loop;
 }
 
@@ -194,7 +196,7 @@ Json page_data(const Schedule& schedule, const Verdict& verdict, const Topology&
   const Anatomy nothing;
   const Anatomy& anatomy = found ? *found : nothing;
   const std::int64_t size = bytes.value_or(telling_size(schedule, verdict, model.target));
-  std::vector<std::string> about = introduce(schedule, verdict, anatomy.wiring);
+  std::vector<std::string> about = introduce(schedule, verdict, anatomy.step_graph);
   Json page{{"file", schedule.file}, {"figures", Json::array()}};
 
   Prediction prediction;
@@ -203,7 +205,7 @@ Json page_data(const Schedule& schedule, const Verdict& verdict, const Topology&
     // Only a reshard that has passed has the sizes of its steps.
     const Simulator simulator = schedule.boxes() != nullptr && verdict.ok()
                                     ? Simulator(VerifiedSchedule(schedule), topology, model)
-                                    : Simulator(schedule, anatomy.wiring, topology, model);
+                                    : Simulator(schedule, anatomy.step_graph, topology, model);
     prediction = simulator.predict(size);
     loads = simulator.loads();
     page["figures"] = list_figures(
@@ -218,7 +220,7 @@ Json page_data(const Schedule& schedule, const Verdict& verdict, const Topology&
   add_findings(page, verdict, found.has_value());
   add_topology(page, topology, std::move(loads), size);
   add_vocabulary(page, anatomy);
-  add_blocks(page, anatomy.wiring.blocks);
+  add_blocks(page, anatomy.step_graph.blocks);
   add_spans(page, prediction, passes);
   add_steps(page, anatomy);
   return page;

@@ -172,7 +172,7 @@ TEST_CASE("only the first two sources of an operation commute") {
   for_each_op([](const Subject& subject, const OpAt& op) {
     const std::vector<Operand>& sources = op.in(subject.plan).sources;
     // A random program may reduce equal values, whose order does not matter.
-    if (sources.size() < 3 || subject.plan.collective.pattern() == Pattern::custom) return 0;
+    if (sources.size() < 3 || subject.plan.collective.kind() == CollectiveKind::custom) return 0;
     for (int i = 1; i < length(sources); ++i)
       CHECK(subject.kind_after([&](ExecutionPlan& plan) {
         std::swap(op.in(plan).sources[i - 1], op.in(plan).sources[i]);

@@ -157,7 +157,7 @@ TEST_CASE("in place, an input that is read after its output was written has the 
 TEST_CASE("the right data over another link is a wrong result") {
   const Subject subject(built_in("broadcast_chain", "line:3", {"in_place=true"}), direct_access);
   CHECK(subject.error_after([](ExecutionPlan& plan) {
-    const PlanOp op{.chunks = {0, plan.collective.shape().chunks},
+    const PlanOp op{.chunks = {0, plan.collective.config().chunks},
                     .sources = {input(0)},
                     .targets = {output(1), output(2)}};
     plan.levels = 1;

@@ -1,0 +1,96 @@
+#include <tutti/compiler/analysis/chunk_numbering.h>
+#include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/text.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace tutti {
+namespace {
+
+struct ErrorReporter {
+  const std::string& file;
+  const DiagnosticHandler& on_error;
+  bool failed = false;
+
+  void report(int line, std::string message, std::string help = {}) {
+    failed = true;
+    if (on_error)
+      on_error({.place = FileLocation(file, line),
+                .message = std::move(message),
+                .help = std::move(help)});
+  }
+};
+
+/// Checks every range, and returns how much scratch each rank uses: it may declare far more.
+std::vector<int> check_ranges(const StepGraph& step_graph, const Collective& collective,
+                              ErrorReporter& errors) {
+  std::vector<int> scratch(collective.ranks());
+  std::int64_t all_scratch = 0;
+  const auto check = [&](int node, Address at) {
+    const Step& step = step_graph.step(node);
+    const int rank = step_graph.block_of(node).rank;
+    const std::array sizes{collective.input_chunks(rank), collective.output_chunks(rank),
+                           step_graph.gpus[rank]->declared(BufferKind::scratch)};
+    const int size = sizes[static_cast<int>(at.buffer)];
+    if (at.offset < 0 || step.count > size - at.offset) {
+      errors.report(step.line, fmt::format("{} reaches outside the {}, which has {}",
+                                           step_graph.describe(node), name(at.buffer),
+                                           pluralize(size, "chunk")));
+    } else if (at.buffer == BufferKind::scratch && all_scratch <= limits::chunks) {
+      const int growth = std::max(0, at.offset + step.count - scratch[rank]);
+      scratch[rank] += growth;
+      all_scratch += growth;
+      if (all_scratch > limits::chunks)
+        errors.report(
+            step.line,
+            fmt::format("with this step, scratch grows past the limit of {} chunks in all",
+                        limits::chunks));
+    }
+  };
+  for (int node = 0; node < length(step_graph.nodes); ++node) {
+    const Step& step = step_graph.step(node);
+    if (reads_src(step.type)) check(node, step.src);
+    if (writes_dst(step.type) && !(reads_src(step.type) && step.src == step.dst))
+      check(node, step.dst);
+  }
+  return scratch;
+}
+
+}  // namespace
+
+std::optional<ChunkNumbering> ChunkNumbering::build(const StepGraph& step_graph,
+                                                    const Collective& collective,
+                                                    const DiagnosticHandler& on_error) {
+  ErrorReporter errors{step_graph.file, on_error};
+  const std::vector<int> scratch = check_ranges(step_graph, collective, errors);
+  if (errors.failed) return std::nullopt;
+
+  ChunkNumbering cells;
+  for (int rank = 0; rank < collective.ranks(); ++rank) {
+    const int inputs = collective.input_chunks(rank);
+    const int outputs = collective.output_chunks(rank);
+    const int input = cells.size_ + collective.input_offset(rank);
+    const int output =
+        cells.size_ + (collective.in_place() ? collective.output_offset(rank) : inputs);
+    cells.size_ += collective.in_place() ? std::max(inputs, outputs) : inputs + outputs;
+    cells.starts_.push_back({input, output, cells.size_});
+    cells.size_ += scratch[rank];
+  }
+
+  for (int node = 0; node < length(step_graph.nodes); ++node) {
+    const auto [read, write, count] = cells.accesses_of(step_graph, node);
+    if (read != none && write != none && read != write && std::abs(read - write) < count)
+      errors.report(
+          step_graph.step(node).line,
+          fmt::format("{}the source and the destination of {} partly overlap",
+                      collective.in_place() ? "in place, " : "", step_graph.describe(node)),
+          "make them the same range, or go by way of scratch");
+  }
+  if (errors.failed) return std::nullopt;
+  return cells;
+}
+
+}  // namespace tutti

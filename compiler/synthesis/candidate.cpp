@@ -1,0 +1,43 @@
+#include <tutti/compiler/compile.h>
+#include <tutti/compiler/schedule/targets.h>
+#include <tutti/compiler/synthesis/candidate.h>
+#include <tutti/dsl/limits.h>
+#include <tutti/topologies/explain.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti {
+
+void Goal::check(const Topology& topology) const {
+  if (topology.ranks() > limits::synthesized_ranks)
+    throw UsageError(fmt::format("{} has {} ranks, past the limit of {} for synthesis and tuning",
+                                 topology.name(), topology.ranks(), limits::synthesized_ranks),
+                     "compile one of the programs of `tutti list`");
+  if (root < 0 || root >= topology.ranks())
+    throw UsageError(
+        fmt::format("root={} is not one of the ranks 0 to {}", root, topology.ranks() - 1));
+  if (const auto gap = find_gap(topology))
+    throw UsageError(fmt::format("the links of {} {}", topology.name(), to_string(*gap)));
+}
+
+Candidate::Candidate(Recipe how, const Topology& topology, const Goal& goal)
+    : recipe(std::move(how)),
+      verified(compile(*recipe.program, topology, recipe.options)),
+      simulator(verified, topology, goal.model()) {
+  if (goal.target() != Target::tutti && max_blocks() > resident_blocks)
+    throw ProgramError(
+        fmt::format("this does not fit {}: a rank has {} blocks, and an A100 holds {}",
+                    name(goal.target()), max_blocks(), resident_blocks),
+        "use fewer --instances, or --target tutti");
+}
+
+int Candidate::max_blocks() const {
+  int most = 0;
+  for (const Gpu& gpu : verified.schedule().gpus) most = std::max(most, length(gpu.blocks));
+  return most;
+}
+
+}  // namespace tutti

@@ -1,0 +1,15 @@
+// Selects the built-in programs that the tuner tries for a collective.
+#pragma once
+
+#include <tutti/compiler/synthesis/tune.h>
+
+#include <vector>
+
+namespace tutti {
+
+/// Returns the registered programs whose names start with the goal's collective, such as
+/// "allreduce_". Each gets the goal's root, and its in-place mode if the program has that
+/// parameter.
+std::vector<TuningProgram> built_in_tuning_programs(const Goal& goal);
+
+}  // namespace tutti

@@ -1,0 +1,32 @@
+#include <tutti/compiler/synthesis/simplex.h>
+#include <tutti/tests/support/testing.h>
+
+#include <array>
+
+namespace tutti::test {
+namespace {
+
+TEST_CASE("the simplex method follows each new constraint, until one cannot be met") {
+  synthesis::Simplex simplex({2, 3});
+  std::int64_t work = 1000;
+  const auto solves_to = [&](std::array<double, 2> weights, double least, double x, double y) {
+    simplex.require(weights, least);
+    return simplex.solve(work) && simplex.values()[0] == doctest::Approx(x) &&
+           simplex.values()[1] == doctest::Approx(y);
+  };
+  CHECK(solves_to({1, 1}, 4, 4, 0));
+  CHECK(solves_to({1, 3}, 6, 3, 1));
+  CHECK(solves_to({-1, 0}, -1, 1, 3));
+  simplex.require(std::array{0.0, -1.0}, -2);
+  CHECK(!simplex.solve(work));
+}
+
+TEST_CASE("the simplex method stops when its work is spent") {
+  synthesis::Simplex simplex({1});
+  simplex.require(std::array{1.0}, 1);
+  std::int64_t work = 0;
+  CHECK(!simplex.solve(work));
+}
+
+}  // namespace
+}  // namespace tutti::test

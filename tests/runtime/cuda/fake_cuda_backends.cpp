@@ -1,0 +1,79 @@
+#include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
+#include <tutti/tests/runtime/gpu_floats.h>
+
+#include <cuda_runtime_api.h>
+
+namespace tutti::test {
+
+Machine on_stand_in(Machine machine, const fake_cuda::Settings& settings) {
+  machine.launcher = [settings, launcher = machine.launcher](int ranks, const Body& body,
+                                                             const CommunicatorOptions& options) {
+    const fake_cuda::FakeCuda gpus(settings);
+    try {
+      launcher(ranks, body, options);
+    } catch (const Error&) {
+      CHECK(fake_cuda::complaints() == "");
+      throw;
+    }
+    CHECK(fake_cuda::complaints() == "");
+  };
+  return machine;
+}
+
+// Slices and pools are small, so that the slots are reused and every worker has several iterations.
+std::vector<Machine> gpu_machines() {
+  const auto small = [](std::int64_t slice_bytes, bool zero_copy = true) {
+    return CommunicatorOptions{.backend = Backend::cuda,
+                               .slice_bytes = slice_bytes,
+                               .shared_bytes = 4 << 20,
+                               .max_blocks = 3,
+                               .staging_bytes = 4 << 20,
+                               .zero_copy = zero_copy};
+  };
+  CommunicatorOptions on_gpu_1 = small(512);
+  on_gpu_1.gpus = {1};
+  std::vector<Machine> all{
+      on_stand_in({"one-gpu", on_gpu_1}),
+      on_stand_in({"gpus", small(256)}, {.gpus = 3, .warps = 1}),
+      on_stand_in({"gpus-staged", small(256, /*zero_copy=*/false)}, {.gpus = 2, .warps = 1}),
+      on_stand_in({.name = "gpus-ll", .options = small(256), .runs_as_ll = true}, {.gpus = 2}),
+      on_stand_in({.name = "nccl",
+                   .options = {.backend = Backend::nccl, .slice_bytes = 128},
+                   .max_ranks = 8},
+                  {.warps = 1})};
+  // ThreadSanitizer would take what is ordered by way of another process for a race.
+  if (!sees_races)
+    all.push_back(on_stand_in({"processes", small(1024), Communicator::processes, /*forks=*/true},
+                              {.warps = 1}));
+  return all;
+}
+
+void replay_across_flag_cycles(Communicator& comm) {
+  constexpr int count = 64;
+  constexpr int cycle = 32;
+  const GpuFloats data(comm, count, 0);
+  cudaStream_t stream = nullptr;
+  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  const std::shared_ptr<CUstream_st> stream_owner(stream, cudaStreamDestroy);
+  comm.use_stream(stream);
+
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t instance = nullptr;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
+  comm.broadcast(data.all(), 0);
+  for (int call = 1; call < cycle; ++call) comm.broadcast(data.first(1), 0);
+  cudaStreamEndCapture(stream, &graph);
+  cudaGraphInstantiate(&instance, graph, 0);
+  cudaGraphDestroy(graph);
+  const std::shared_ptr<CUgraphExec_st> instance_owner(instance, cudaGraphExecDestroy);
+
+  for (const float value : {1.0F, 2.0F, 3.0F}) {
+    if (comm.rank() == 0) data.fill(value);
+    comm.barrier();
+    cudaGraphLaunch(instance, stream);
+    comm.synchronize();
+    data.require_all(value);
+  }
+}
+
+}  // namespace tutti::test
