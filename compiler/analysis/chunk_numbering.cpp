@@ -10,7 +10,7 @@
 namespace tutti {
 namespace {
 
-struct ErrorReporter {
+struct RangeErrorReporter {
   const std::string& file;
   const DiagnosticHandler& on_error;
   bool failed = false;
@@ -24,11 +24,12 @@ struct ErrorReporter {
   }
 };
 
-/// Checks every range, and returns how much scratch each rank uses: it may declare far more.
-std::vector<int> check_ranges(const StepGraph& step_graph, const Collective& collective,
-                              ErrorReporter& errors) {
+/// Checks that every step's ranges lie within their buffers. Returns the number of scratch chunks
+/// that each rank uses, which may be far fewer than the rank declares.
+std::vector<int> check_step_ranges(const StepGraph& step_graph, const Collective& collective,
+                                   RangeErrorReporter& errors) {
   std::vector<int> scratch(collective.ranks());
-  std::int64_t all_scratch = 0;
+  std::int64_t total_scratch = 0;
   const auto check = [&](int node, Address at) {
     const Step& step = step_graph.step(node);
     const int rank = step_graph.block_of(node).rank;
@@ -39,11 +40,11 @@ std::vector<int> check_ranges(const StepGraph& step_graph, const Collective& col
       errors.report(step.line, fmt::format("{} reaches outside the {}, which has {}",
                                            step_graph.describe(node), name(at.buffer),
                                            pluralize(size, "chunk")));
-    } else if (at.buffer == BufferKind::scratch && all_scratch <= limits::chunks) {
+    } else if (at.buffer == BufferKind::scratch && total_scratch <= limits::chunks) {
       const int growth = std::max(0, at.offset + step.count - scratch[rank]);
       scratch[rank] += growth;
-      all_scratch += growth;
-      if (all_scratch > limits::chunks)
+      total_scratch += growth;
+      if (total_scratch > limits::chunks)
         errors.report(
             step.line,
             fmt::format("with this step, scratch grows past the limit of {} chunks in all",
@@ -64,33 +65,33 @@ std::vector<int> check_ranges(const StepGraph& step_graph, const Collective& col
 std::optional<ChunkNumbering> ChunkNumbering::build(const StepGraph& step_graph,
                                                     const Collective& collective,
                                                     const DiagnosticHandler& on_error) {
-  ErrorReporter errors{step_graph.file, on_error};
-  const std::vector<int> scratch = check_ranges(step_graph, collective, errors);
+  RangeErrorReporter errors{step_graph.file, on_error};
+  const std::vector<int> scratch = check_step_ranges(step_graph, collective, errors);
   if (errors.failed) return std::nullopt;
 
-  ChunkNumbering cells;
+  ChunkNumbering chunk_ids;
   for (int rank = 0; rank < collective.ranks(); ++rank) {
     const int inputs = collective.input_chunks(rank);
     const int outputs = collective.output_chunks(rank);
-    const int input = cells.size_ + collective.input_offset(rank);
+    const int input = chunk_ids.size_ + collective.input_offset(rank);
     const int output =
-        cells.size_ + (collective.in_place() ? collective.output_offset(rank) : inputs);
-    cells.size_ += collective.in_place() ? std::max(inputs, outputs) : inputs + outputs;
-    cells.starts_.push_back({input, output, cells.size_});
-    cells.size_ += scratch[rank];
+        chunk_ids.size_ + (collective.in_place() ? collective.output_offset(rank) : inputs);
+    chunk_ids.size_ += collective.in_place() ? std::max(inputs, outputs) : inputs + outputs;
+    chunk_ids.starts_.push_back({input, output, chunk_ids.size_});
+    chunk_ids.size_ += scratch[rank];
   }
 
   for (int node = 0; node < length(step_graph.nodes); ++node) {
-    const auto [read, write, count] = cells.accesses_of(step_graph, node);
+    const auto [read, write, count] = chunk_ids.accesses_of(step_graph, node);
     if (read != none && write != none && read != write && std::abs(read - write) < count)
       errors.report(
           step_graph.step(node).line,
           fmt::format("{}the source and the destination of {} partly overlap",
                       collective.in_place() ? "in place, " : "", step_graph.describe(node)),
-          "make them the same range, or go by way of scratch");
+          "make them the same range, or copy through scratch");
   }
   if (errors.failed) return std::nullopt;
-  return cells;
+  return chunk_ids;
 }
 
 }  // namespace tutti

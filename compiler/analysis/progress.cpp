@@ -7,49 +7,50 @@
 namespace tutti {
 namespace {
 
-class Simulation {
+/// A worklist simulation. Each runnable block advances until it must wait, and is queued again when
+/// the block that it waits for makes progress.
+class DryRunner {
  public:
-  Simulation(const StepGraph& step_graph, Fifos fifos)
+  DryRunner(const StepGraph& step_graph, Fifos fifos)
       : step_graph_(step_graph), fifos_(fifos), first_waiter_(step_graph.nodes.size(), none) {
-    progress_.order.reserve(step_graph.nodes.size());
+    result_.order.reserve(step_graph.nodes.size());
     for (const StepGraph::Block& block : step_graph.blocks)
       states_.push_back({.node = block.first});
     for (int block = 0; block < length(states_); ++block) wake(block);
   }
 
-  Progress run() && {
+  DryRunResult run() && {
     for (; !runnable_.empty(); runnable_.pop_front()) {
       const int block = runnable_.front();
       states_[block].runnable = false;
       while (states_[block].node < step_graph_.blocks[block].end && advance(block)) {
       }
     }
-    if (progress_.order.size() < step_graph_.nodes.size())
-      for (int block = 0; block < length(states_); ++block)
-        progress_.stalls.push_back(stall(block));
-    return std::move(progress_);
+    if (result_.order.size() < step_graph_.nodes.size())
+      for (int block = 0; block < length(states_); ++block) result_.stalls.push_back(stall(block));
+    return std::move(result_);
   }
 
  private:
-  struct State {
-    int node = 0;
-    int messages_done = 0;  // of that step
-    int inbox = 0;          // messages in the FIFO that it receives from
-    int next_waiter = none;
+  struct BlockState {
+    int node = 0;            // The current step.
+    int messages_done = 0;   // Messages that the current step has moved.
+    int queued = 0;          // Messages in the block's incoming FIFO.
+    int next_waiter = none;  // The next block that waits for the same signal.
     bool awaits_signal = false;
     bool runnable = false;
   };
 
   void wake(int block) {
-    State& state = states_[block];
+    BlockState& state = states_[block];
     if (!state.awaits_signal && !std::exchange(state.runnable, true)) runnable_.push_back(block);
   }
 
   bool finished(int node) const { return states_[step_graph_.nodes[node].block].node > node; }
 
-  /// Takes the block's step as far as it will go, and says whether that is to its end.
+  /// Advances the block's current step as far as possible. Returns true if the step finished.
   bool advance(int block) {
-    State& state = states_[block];
+    BlockState& state = states_[block];
     const StepGraph::Node& node = step_graph_.nodes[state.node];
     if (node.after != none && !finished(node.after)) {
       state.awaits_signal = true;
@@ -63,57 +64,59 @@ class Simulation {
       states_[waiter].awaits_signal = false;
       wake(waiter);
     }
-    progress_.order.push_back(state.node++);
+    result_.order.push_back(state.node++);
     state.messages_done = 0;
     return true;
   }
 
+  /// Moves as many of the current step's messages as the FIFOs allow. Returns true if none remain.
   bool move_messages(int block) {
-    State& state = states_[block];
+    BlockState& state = states_[block];
     const StepGraph::Node& node = step_graph_.nodes[state.node];
     const int producer = node.sender == none ? none : step_graph_.blocks[block].producer;
     const int consumer = node.receiver == none ? none : step_graph_.blocks[block].consumer;
-    const int left = (node.step->count - 1) / fifos_.message_chunks + 1 - state.messages_done;
-    int moved = left;
-    if (producer != none) moved = std::min(moved, state.inbox);
-    if (consumer != none) moved = std::min(moved, fifos_.depth - states_[consumer].inbox);
+    const int remaining = (node.step->count - 1) / fifos_.message_chunks + 1 - state.messages_done;
+    int moved = remaining;
+    if (producer != none) moved = std::min(moved, state.queued);
+    if (consumer != none) moved = std::min(moved, fifos_.depth - states_[consumer].queued);
     if (moved == 0) return false;
 
     state.messages_done += moved;
     if (producer != none) {
-      state.inbox -= moved;
+      state.queued -= moved;
       wake(producer);
     }
     if (consumer != none) {
-      states_[consumer].inbox += moved;
+      states_[consumer].queued += moved;
       wake(consumer);
     }
-    return moved == left;
+    return moved == remaining;
   }
 
-  Stall stall(int block) const {
-    const State& state = states_[block];
+  BlockStall stall(int block) const {
+    const BlockState& state = states_[block];
     if (state.node == step_graph_.blocks[block].end) return {};
     if (state.awaits_signal) return {.node = state.node, .on_dependency = true};
     const StepGraph::Node& node = step_graph_.nodes[state.node];
     return {.node = state.node,
-            .on_message = node.sender != none && state.inbox == 0,
+            .on_message = node.sender != none && state.queued == 0,
             .on_slot = node.receiver != none &&
-                       states_[step_graph_.blocks[block].consumer].inbox == fifos_.depth};
+                       states_[step_graph_.blocks[block].consumer].queued == fifos_.depth};
   }
 
   const StepGraph& step_graph_;
   Fifos fifos_;
-  std::vector<State> states_;
-  std::vector<int> first_waiter_;  // by step: a list of the blocks that wait for its signal
+  std::vector<BlockState> states_;  // Indexed by block.
+  // Indexed by node: the head of a linked list of the blocks that wait for the node's signal.
+  std::vector<int> first_waiter_;
   std::deque<int> runnable_;
-  Progress progress_;
+  DryRunResult result_;
 };
 
 }  // namespace
 
-Progress make_progress(const StepGraph& step_graph, Fifos fifos) {
-  return Simulation(step_graph, fifos).run();
+DryRunResult make_progress(const StepGraph& step_graph, Fifos fifos) {
+  return DryRunner(step_graph, fifos).run();
 }
 
 }  // namespace tutti

@@ -1,5 +1,6 @@
-// Runs a schedule with no data, to see how far it gets. Every wait is on one block, so the outcome
-// is the same whichever block runs first.
+// A dry run executes a schedule without data, to find whether it deadlocks and in what order its
+// steps can run. Every wait is for one specific block, so the set of steps that finish does not
+// depend on which block runs first.
 #pragma once
 
 #include <tutti/compiler/analysis/step_graph.h>
@@ -9,28 +10,32 @@
 
 namespace tutti {
 
+/// The capacity of each connection's FIFO.
 struct Fifos {
-  int depth = 2;                 ///< In messages.
-  int message_chunks = INT_MAX;  ///< A step with more moves as several messages.
+  int depth = 2;                 ///< The number of slots. A slot holds one message.
+  int message_chunks = INT_MAX;  ///< Chunks per message. A larger step takes several messages.
 };
 
+/// Returns the number of FIFO slots that the MSCCL runtimes have under `protocol`.
 constexpr int fifo_depth(Protocol protocol) { return protocol == Protocol::simple ? 2 : 8; }
 
-/// Why a block stands still, if it does. A fused step may lack both a message and a slot.
-struct Stall {
-  int node = none;
+/// What a thread block is waiting for when the run stops. A fused step can wait for both an
+/// incoming message and a free outgoing slot.
+struct BlockStall {
+  int node = none;  ///< The blocked step, or `none` if the block has finished.
   bool on_dependency = false;
   bool on_message = false;
   bool on_slot = false;
 };
 
-struct Progress {
-  std::vector<int> order;     ///< The steps that finished, each after all that it needs.
-  std::vector<Stall> stalls;  ///< By block. Empty when all finished.
+struct DryRunResult {
+  std::vector<int> order;          ///< The steps that finished, in a topological order.
+  std::vector<BlockStall> stalls;  ///< Indexed by block. Empty if every block finished.
 
   bool hangs() const { return !stalls.empty(); }
 };
 
-Progress make_progress(const StepGraph& step_graph, Fifos fifos);
+/// Runs the steps until every block has finished or is blocked.
+DryRunResult make_progress(const StepGraph& step_graph, Fifos fifos);
 
 }  // namespace tutti

@@ -11,16 +11,16 @@
 namespace tutti {
 namespace {
 
-/// One end of a connection.
-struct End {
+/// The sending or receiving end of a connection. Sorting puts the ends of a connection together.
+struct BlockEndpoint {
   int from;
   int to;
   int channel;
   bool receives;
   int block;
 
-  auto operator<=>(const End&) const = default;
-  bool same_connection(const End& other) const {
+  auto operator<=>(const BlockEndpoint&) const = default;
+  bool same_connection(const BlockEndpoint& other) const {
     return from == other.from && to == other.to && channel == other.channel;
   }
 };
@@ -33,11 +33,11 @@ class StepGraphBuilder {
   }
 
   std::optional<StepGraph> build() {
-    // Each stage leans on those before it.
+    // Each stage assumes that the earlier stages found no error.
     for (const auto stage :
-         {&StepGraphBuilder::check_header, &StepGraphBuilder::find_ranks,
+         {&StepGraphBuilder::check_header, &StepGraphBuilder::index_ranks,
           &StepGraphBuilder::number_steps, &StepGraphBuilder::resolve_dependencies,
-          &StepGraphBuilder::connect, &StepGraphBuilder::follow_streams}) {
+          &StepGraphBuilder::connect, &StepGraphBuilder::find_relay_chains}) {
       (this->*stage)();
       if (failed_) return std::nullopt;
     }
@@ -45,12 +45,12 @@ class StepGraphBuilder {
   }
 
  private:
-  FileLocation at(int line) const { return FileLocation(schedule_.file, line); }
+  FileLocation location(int line) const { return FileLocation(schedule_.file, line); }
 
   void fail(int line, std::string message, std::string help = {}, std::vector<Note> notes = {}) {
     failed_ = true;
     if (on_error_)
-      on_error_({.place = at(line),
+      on_error_({.place = location(line),
                  .message = std::move(message),
                  .notes = std::move(notes),
                  .help = std::move(help)});
@@ -67,14 +67,14 @@ class StepGraphBuilder {
       fail(schedule_.line, "minBytes and maxBytes cannot be negative");
   }
 
-  void find_ranks() {
+  void index_ranks() {
     step_graph_.gpus.resize(schedule_.ranks);
     for (const Gpu& gpu : schedule_.gpus) {
       if (gpu.id < 0 || gpu.id >= schedule_.ranks)
         fail(gpu.line, fmt::format("there is no rank {}: ngpus is {}", gpu.id, schedule_.ranks));
-      else if (const Gpu* twin = std::exchange(step_graph_.gpus[gpu.id], &gpu))
-        fail(gpu.line, fmt::format("rank {} stands twice", gpu.id), {},
-             {{at(twin->line), "here is the other"}});
+      else if (const Gpu* duplicate = std::exchange(step_graph_.gpus[gpu.id], &gpu))
+        fail(gpu.line, fmt::format("rank {} is defined twice", gpu.id), {},
+             {{location(duplicate->line), "the other definition is here"}});
       if (std::ranges::min(gpu.chunks) < 0)
         fail(gpu.line, fmt::format("a buffer of rank {} has a negative size", gpu.id));
     }
@@ -107,7 +107,7 @@ class StepGraphBuilder {
       block.first = length(step_graph_.nodes);
       for (const Step& step : block.source->steps)
         step_graph_.nodes.push_back(
-            {.step = &step, .block = number, .stream = length(step_graph_.nodes)});
+            {.step = &step, .block = number, .chain_head = length(step_graph_.nodes)});
       block.end = length(step_graph_.nodes);
       check_block(number);
       for (int node = block.first; node < block.end; ++node) check_step(node);
@@ -121,8 +121,9 @@ class StepGraphBuilder {
     if (block.id < 0) fail(block.line, subject() + " has a negative id");
     if (number > step_graph_.first_blocks[rank] &&
         id_of(step_graph_.blocks[number - 1]) == block.id)
-      fail(block.line, subject() + " stands twice", {},
-           {{at(step_graph_.blocks[number - 1].source->line), "here is the other"}});
+      fail(block.line, subject() + " is defined twice", {},
+           {{location(step_graph_.blocks[number - 1].source->line),
+             "the other definition is here"}});
     for (const std::optional<int>& peer : {block.send_peer, block.recv_peer})
       if (peer && (*peer < 0 || *peer >= schedule_.ranks || *peer == rank))
         fail(block.line, fmt::format("{} cannot have rank {} as a peer", subject(), *peer),
@@ -142,14 +143,15 @@ class StepGraphBuilder {
       fail(step.line, step_graph_.describe(node) + " sends, but its block has send=\"-1\"");
     if (receives(step.type) && !block.recv_peer)
       fail(step.line, step_graph_.describe(node) + " receives, but its block has recv=\"-1\"");
-    const bool was_within = chunks_ <= limits::step_chunks;
-    chunks_ += std::max(step.count, 0);
-    if (was_within && chunks_ > limits::step_chunks)
+    const bool was_within_limit = total_count_ <= limits::step_chunks;
+    total_count_ += std::max(step.count, 0);
+    if (was_within_limit && total_count_ > limits::step_chunks)
       fail(step.line, fmt::format("with this step, the counts add up past the limit of {} chunks",
                                   limits::step_chunks));
   }
 
   void resolve_dependencies() {
+    // Indexed by node: the first step of the same block, at or after that node, that signals.
     std::vector<int> next_signal(step_graph_.nodes.size());
     for (const StepGraph::Block& block : step_graph_.blocks)
       for (int node = block.end - 1, next = none; node >= block.first; --node) {
@@ -175,7 +177,7 @@ class StepGraphBuilder {
              fmt::format("{} waits for step {} of block {}, but no step signals there or later",
                          step_graph_.describe(node), position, id),
              "set hasdep=\"1\" on the step that it waits for; a nop never signals",
-             {{at(block->source->line),
+             {{location(block->source->line),
                "that block has " + pluralize(block->end - block->first, "step")}});
     }
   }
@@ -187,8 +189,9 @@ class StepGraphBuilder {
     return found != end && id_of(*found) == id ? &*found : nullptr;
   }
 
+  /// Pairs the sending and the receiving block of each connection, and matches their messages.
   void connect() {
-    std::vector<End> ends;
+    std::vector<BlockEndpoint> ends;
     for (int number = 0; number < length(step_graph_.blocks); ++number) {
       const int rank = step_graph_.blocks[number].rank;
       const ThreadBlock& block = *step_graph_.blocks[number].source;
@@ -198,31 +201,31 @@ class StepGraphBuilder {
     std::ranges::sort(ends);
 
     for (auto end = ends.begin(); end != ends.end();) {
-      const End connection = *end;
+      const BlockEndpoint connection = *end;
       std::array owners{none, none};
-      bool contested = false;
+      bool has_duplicate = false;
       for (; end != ends.end() && end->same_connection(connection); ++end)
-        if (const int twin = std::exchange(owners[end->receives ? 1 : 0], end->block);
-            twin != none) {
-          report_twins(*end, twin);
-          contested = true;
+        if (const int duplicate = std::exchange(owners[end->receives ? 1 : 0], end->block);
+            duplicate != none) {
+          report_duplicate_end(*end, duplicate);
+          has_duplicate = true;
         }
-      if (!contested) match_messages(connection, owners[0], owners[1]);
+      if (!has_duplicate) match_messages(connection, owners[0], owners[1]);
     }
   }
 
-  void report_twins(const End& end, int twin) {
+  void report_duplicate_end(const BlockEndpoint& end, int duplicate) {
     const StepGraph::Block& block = step_graph_.blocks[end.block];
     fail(block.source->line,
          fmt::format("blocks {} and {} of rank {} both {} rank {} on channel {}",
-                     id_of(step_graph_.blocks[twin]), id_of(block), block.rank,
+                     id_of(step_graph_.blocks[duplicate]), id_of(block), block.rank,
                      end.receives ? "receive from" : "send to", end.receives ? end.from : end.to,
                      end.channel),
          "a connection has one block at each end: move one of them to another channel",
-         {{at(step_graph_.blocks[twin].source->line), "here is the other"}});
+         {{location(step_graph_.blocks[duplicate].source->line), "the other block is here"}});
   }
 
-  /// The first step of `block` from `node` on that passes `test`.
+  /// Returns the first step of `block`, at or after `node`, whose type passes `test`, or `none`.
   int next_step(int block, int node, bool (*test)(StepType)) const {
     if (block == none) return none;
     for (node = std::max(node, step_graph_.blocks[block].first);
@@ -231,7 +234,7 @@ class StepGraphBuilder {
     return none;
   }
 
-  void match_messages(const End& connection, int producer, int consumer) {
+  void match_messages(const BlockEndpoint& connection, int producer, int consumer) {
     if (producer != none && consumer != none) {
       step_graph_.blocks[producer].consumer = consumer;
       step_graph_.blocks[consumer].producer = producer;
@@ -245,34 +248,34 @@ class StepGraphBuilder {
       if (sender == none || receiver == none)
         return report_unmatched(connection, std::max(sender, receiver), sender == none, message);
       if (step_graph_.step(sender).count != step_graph_.step(receiver).count)
-        return fail(
-            step_graph_.step(receiver).line,
-            fmt::format("{} receives {}, but the send that it meets has {}",
-                        step_graph_.describe(receiver),
-                        pluralize(step_graph_.step(receiver).count, "chunk"),
-                        step_graph_.step(sender).count),
-            "on each connection, the k-th send meets the k-th receive",
-            {{at(step_graph_.step(sender).line), "that is " + step_graph_.describe(sender)}});
+        return fail(step_graph_.step(receiver).line,
+                    fmt::format("{} receives {}, but the matching send has {}",
+                                step_graph_.describe(receiver),
+                                pluralize(step_graph_.step(receiver).count, "chunk"),
+                                step_graph_.step(sender).count),
+                    "on each connection, the k-th send matches the k-th receive",
+                    {{location(step_graph_.step(sender).line),
+                      "the matching send is " + step_graph_.describe(sender)}});
       step_graph_.nodes[sender].receiver = receiver;
       step_graph_.nodes[receiver].sender = sender;
     }
   }
 
-  void report_unmatched(const End& connection, int node, bool receives, int matched) {
+  void report_unmatched(const BlockEndpoint& connection, int node, bool receives, int matched) {
     fail(step_graph_.step(node).line,
-         fmt::format("{} is left over: on channel {}, rank {} {} {} {} rank {}",
+         fmt::format("{} is unmatched: on channel {}, rank {} {} {} {} rank {}",
                      step_graph_.describe(node), connection.channel,
                      receives ? connection.from : connection.to, receives ? "sends" : "receives",
                      matched == 0 ? "nothing" : "only " + pluralize(matched, "message"),
                      receives ? "to" : "from", receives ? connection.to : connection.from),
-         "give it a partner, or check the peers and the channel of both blocks");
+         "add the matching send or receive, or check the peers and the channel of both blocks");
   }
 
-  void follow_streams() {
+  void find_relay_chains() {
     for (int head = 0; head < length(step_graph_.nodes); ++head)
       if (step_graph_.nodes[head].sender == none)
         for (int node = head; node != none; node = step_graph_.nodes[node].receiver)
-          step_graph_.nodes[node].stream = head;
+          step_graph_.nodes[node].chain_head = head;
   }
 
   static int id_of(const StepGraph::Block& block) { return block.source->id; }
@@ -281,7 +284,7 @@ class StepGraphBuilder {
   const DiagnosticHandler& on_error_;
   bool failed_ = false;
   StepGraph step_graph_;
-  std::int64_t chunks_ = 0;
+  std::int64_t total_count_ = 0;  // The sum of the counts of the steps checked so far.
 };
 
 }  // namespace

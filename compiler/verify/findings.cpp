@@ -20,27 +20,27 @@ std::vector<Diagnostic> diagnostics_of(const std::vector<Finding>& findings) {
 
 void Findings::add(FindingKind kind, Diagnostic diagnostic, std::vector<int> steps) {
   if (diagnostic.severity == Severity::warning) {
-    // Both placements of one file may give the same warning.
+    // The in-place and the out-of-place check of one schedule may give the same warning.
     const auto same = [&](const Finding& old) {
       return old.diagnostic.message == diagnostic.message;
     };
     if (std::ranges::none_of(warnings_, same))
       warnings_.push_back({kind, std::move(diagnostic), std::move(steps)});
   } else if (std::ranges::count(errors_, kind, &Finding::kind) < limits::faults_shown) {
-    diagnostic.message.insert(0, introduction_);
+    diagnostic.message.insert(0, error_prefix_);
     errors_.push_back({kind, std::move(diagnostic), std::move(steps)});
   } else {
-    add_unshown(kind, 1);
+    add_omitted(kind, 1);
   }
 }
 
 void Findings::error(FindingKind kind, int line, std::string message, std::string help) {
-  add(kind, {.place = at(line), .message = std::move(message), .help = std::move(help)});
+  add(kind, {.place = location(line), .message = std::move(message), .help = std::move(help)});
 }
 
 void Findings::warn(FindingKind kind, int line, std::string message, std::string help) {
   add(kind, {.severity = Severity::warning,
-             .place = at(line),
+             .place = location(line),
              .message = std::move(message),
              .help = std::move(help)});
 }
@@ -49,17 +49,17 @@ DiagnosticHandler Findings::handler(FindingKind kind) {
   return [this, kind](Diagnostic diagnostic) { add(kind, std::move(diagnostic)); };
 }
 
-void Findings::add_unshown(FindingKind kind, std::int64_t count) {
-  unshown_[static_cast<int>(kind)] += count;
+void Findings::add_omitted(FindingKind kind, std::int64_t count) {
+  omitted_[static_cast<int>(kind)] += count;
 }
 
 std::vector<Finding> Findings::errors() const {
   std::vector<Finding> errors = errors_;
-  auto unshown = unshown_;
+  auto omitted = omitted_;
   for (Finding& last : std::views::reverse(errors))
-    if (const std::int64_t more = std::exchange(unshown[static_cast<int>(last.kind)], 0); more > 0)
+    if (const std::int64_t more = std::exchange(omitted[static_cast<int>(last.kind)], 0); more > 0)
       last.diagnostic.notes.push_back(
-          {at(0), fmt::format("and {} of this kind", pluralize(more, "more fault"))});
+          {location(0), fmt::format("and {} of this kind", pluralize(more, "more error"))});
   return errors;
 }
 

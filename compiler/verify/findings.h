@@ -1,3 +1,4 @@
+// Collects the errors and warnings that the checks of the verifier report.
 #pragma once
 
 #include <tutti/compiler/analysis/step_graph.h>
@@ -11,19 +12,21 @@
 
 namespace tutti {
 
-/// With the kind in brackets after each message.
+/// Returns the findings' diagnostics, each with its kind appended to the message, as in "[race]".
 std::vector<Diagnostic> diagnostics_of(const std::vector<Finding>& findings);
 
-/// Gathers what is found in one file: the first few of each kind, and the number of the rest.
+/// The findings for one schedule. Keeps the first few errors of each kind and counts the rest.
 class Findings {
  public:
   explicit Findings(std::string file) : file_(std::move(file)) {}
 
-  FileLocation at(int line) const { return FileLocation(file_, line); }
+  /// Returns a location in the schedule's file. Line 0 stands for the whole file.
+  FileLocation location(int line) const { return FileLocation(file_, line); }
 
-  /// Puts this in front of each further error.
-  void introduce_errors(std::string_view words) { introduction_ = words; }
+  /// Sets the text that is prepended to the message of every error added from now on.
+  void set_error_prefix(std::string_view prefix) { error_prefix_ = prefix; }
 
+  /// Adds an error or a warning, according to the diagnostic's severity. Drops a repeated warning.
   void add(FindingKind kind, Diagnostic diagnostic, std::vector<int> steps = {});
   void error(FindingKind kind, int line, std::string message, std::string help = {});
   void warn(FindingKind kind, int line, std::string message, std::string help = {});
@@ -31,19 +34,20 @@ class Findings {
   /// Returns a handler that adds each diagnostic as an error of this kind.
   DiagnosticHandler handler(FindingKind kind);
 
-  /// Counts errors that the caller did not trouble to describe.
-  void add_unshown(FindingKind kind, std::int64_t count);
+  /// Counts `count` further errors, for which the caller has built no diagnostics.
+  void add_omitted(FindingKind kind, std::int64_t count);
 
   bool failed() const { return !errors_.empty(); }
+  /// Returns the kept errors. A note on the last one of each kind says how many were omitted.
   std::vector<Finding> errors() const;
   const std::vector<Finding>& warnings() const { return warnings_; }
 
  private:
   std::string file_;
-  std::string introduction_;
+  std::string error_prefix_;
   std::vector<Finding> errors_;
   std::vector<Finding> warnings_;
-  std::array<std::int64_t, finding_kind_names.size()> unshown_{};
+  std::array<std::int64_t, finding_kind_names.size()> omitted_{};  // Indexed by FindingKind.
 };
 
 }  // namespace tutti

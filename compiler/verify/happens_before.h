@@ -1,7 +1,9 @@
-// Whether one step has finished before another touches any data.
+// The happens-before relation on steps. Step A happens before step B if A has finished before B
+// accesses any data.
 //
-// It has if a path leads from the one to the other, by way of blocks' own sequences, dependencies
-// and messages, that is not made of messages alone: the steps of one stream run at the same time.
+// That holds if a path leads from A to B through program order within blocks, dependencies and
+// messages. A path of messages alone does not count, because the steps of a relay chain run
+// concurrently.
 #pragma once
 
 #include <tutti/compiler/analysis/step_graph.h>
@@ -11,17 +13,19 @@
 
 namespace tutti {
 
-/// Two steps on one rank, as they stand in the order in which the steps can run.
+/// Two steps of one rank. `earlier` precedes `later` in the topological order.
 struct StepPair {
   int earlier = 0;
   int later = 0;
 };
 
-/// Whether the signal of an `s` step says that it has finished, or only that it has begun.
+/// Whether the signal of an `s` step means that the step has finished, or only that it has started.
+/// The second case models rccl under LL.
 enum class SendSignals : bool { when_finished, early };
 
-/// The positions, ascending, of the pairs that nothing orders. Pairs with the same `later` should
-/// be neighbours, since they share one search.
+/// Returns the indices, ascending, of the pairs in which `earlier` does not happen before `later`.
+/// `order` is a topological order of all steps. For speed, pairs with the same `later` should be
+/// adjacent, so that they share one search.
 std::vector<int> find_unordered(const StepGraph& step_graph, std::span<const int> order,
                                 std::span<const StepPair> pairs, SendSignals signals);
 

@@ -10,7 +10,8 @@ namespace tutti {
 
 namespace {
 
-std::int64_t chunks_of(const Gpu& gpu, const Collective& collective, std::int64_t& steps) {
+/// Returns the chunks of one rank that count toward the limit, and adds its steps to `steps`.
+std::int64_t count_rank_chunks(const Gpu& gpu, const Collective& collective, std::int64_t& steps) {
   std::int64_t counts = 0;
   int scratch = 0;
   for (const ThreadBlock& block : gpu.blocks)
@@ -32,12 +33,12 @@ std::optional<std::string> find_disproportion(const Schedule& schedule,
                                               const Collective& collective) {
   std::int64_t steps = 0;
   std::int64_t chunks = collective.listed_sources() * collective.config().chunks;
-  for (const Gpu& gpu : schedule.gpus) chunks += chunks_of(gpu, collective, steps);
+  for (const Gpu& gpu : schedule.gpus) chunks += count_rank_chunks(gpu, collective, steps);
 
-  const std::int64_t most = limits::free_chunks + limits::chunks_a_step * steps;
-  if (chunks <= most) return std::nullopt;
-  return fmt::format("its buffers and counts come to {} chunks, past the limit of {} for {}",
-                     chunks, most, pluralize(steps, "step"));
+  const std::int64_t max_chunks = limits::free_chunks + limits::chunks_a_step * steps;
+  if (chunks <= max_chunks) return std::nullopt;
+  return fmt::format("the buffers and step counts come to {} chunks, past the limit of {} for {}",
+                     chunks, max_chunks, pluralize(steps, "step"));
 }
 
 }  // namespace tutti

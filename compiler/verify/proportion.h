@@ -1,3 +1,5 @@
+// Limits a schedule's chunks in proportion to its steps. Verification takes time and memory per
+// chunk, so without the limit a tiny file could demand a huge amount of both.
 #pragma once
 
 #include <tutti/compiler/schedule/schedule.h>
@@ -7,9 +9,9 @@
 
 namespace tutti {
 
-/// Verifying costs time and memory by the chunk, so a small file must not claim many. Says so, if
-/// the buffers in use, the steps' counts and the specification's sources add up to too many for the
-/// number of steps. Every range must lie within its buffer.
+/// Returns an error message if the buffers in use, the steps' counts and the sources that
+/// `collective` lists add up to too many chunks for the number of steps. Every step's ranges must
+/// lie within their buffers.
 std::optional<std::string> find_disproportion(const Schedule& schedule,
                                               const Collective& collective);
 

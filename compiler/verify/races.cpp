@@ -11,93 +11,96 @@
 namespace tutti {
 namespace {
 
-/// The pairs of steps that must be ordered. It is enough to pair each access with the last write,
-/// and each write with the reads since: the rest follow.
-class Conflicts {
+/// Finds the pairs of steps that must be ordered. Each read is paired with the chunk's last write.
+/// Each write is paired with the reads since the last write, or with that write if there are none.
+/// All other orderings follow by transitivity.
+class StepConflicts {
  public:
-  Conflicts(const StepGraph& step_graph, const ChunkNumbering& cells, std::span<const int> order)
+  StepConflicts(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
+                std::span<const int> order)
       : step_graph_(step_graph),
-        histories_(cells.size()),
+        histories_(chunk_ids.size()),
         paired_with_(step_graph.nodes.size(), none) {
     for (const int node : order) {
-      const ChunkAccess touch = cells.accesses_of(step_graph, node);
-      for (int i = 0; i < touch.count; ++i) {
-        if (touch.read != none && touch.read != touch.write) read(touch.read + i, {node, i});
-        if (touch.write != none) write(touch.write + i, {node, i});
+      const ChunkAccess access = chunk_ids.accesses_of(step_graph, node);
+      for (int i = 0; i < access.count; ++i) {
+        if (access.read != none && access.read != access.write) read(access.read + i, {node, i});
+        if (access.write != none) write(access.write + i, {node, i});
       }
     }
   }
 
   std::span<const StepPair> pairs() const { return pairs_; }
-  int cell(int pair) const { return cells_[pair]; }
-  bool in_one_stream(StepPair pair) const {
-    return step_graph_.nodes[pair.earlier].stream == step_graph_.nodes[pair.later].stream;
+  int conflict_chunk(int pair) const { return conflict_chunks_[pair]; }
+  bool in_same_chain(StepPair pair) const {
+    return step_graph_.nodes[pair.earlier].chain_head == step_graph_.nodes[pair.later].chain_head;
   }
 
  private:
   struct Access {
     int node = none;
-    int chunk = 0;  // within the step's range
+    int chunk = 0;  // The index within the step's range.
   };
 
   struct Read {
     Access access;
-    int previous;
+    int previous;  // The previous read of the chunk, as an index into `reads_`, or `none`.
   };
 
-  struct History {
-    Access write;
-    int last_read = none;
+  struct ChunkHistory {
+    Access write;          // The last write.
+    int last_read = none;  // The head of the list of reads since that write.
   };
 
-  bool in_one_block(Access a, Access b) const {
+  bool in_same_block(Access a, Access b) const {
     return step_graph_.nodes[a.node].block == step_graph_.nodes[b.node].block;
   }
 
-  void read(int cell, Access access) {
-    History& history = histories_[cell];
-    conflict(cell, history.write, access);
-    if (history.last_read != none && in_one_block(reads_[history.last_read].access, access))
+  void read(int chunk_id, Access access) {
+    ChunkHistory& history = histories_[chunk_id];
+    add_conflict(chunk_id, history.write, access);
+    if (history.last_read != none && in_same_block(reads_[history.last_read].access, access))
       reads_[history.last_read].access = access;
     else
       reads_.push_back({access, std::exchange(history.last_read, length(reads_))});
   }
 
-  void write(int cell, Access access) {
-    const History history = std::exchange(histories_[cell], {.write = access});
-    if (history.last_read == none) conflict(cell, history.write, access);
+  void write(int chunk_id, Access access) {
+    const ChunkHistory history = std::exchange(histories_[chunk_id], {.write = access});
+    if (history.last_read == none) add_conflict(chunk_id, history.write, access);
     for (int read = history.last_read; read != none; read = reads_[read].previous)
-      conflict(cell, reads_[read].access, access);
+      add_conflict(chunk_id, reads_[read].access, access);
   }
 
-  void conflict(int cell, Access earlier, Access later) {
-    if (earlier.node == none || in_one_block(earlier, later)) return;
-    if (in_one_stream({earlier.node, later.node}) && earlier.chunk == later.chunk) return;
+  void add_conflict(int chunk_id, Access earlier, Access later) {
+    if (earlier.node == none || in_same_block(earlier, later)) return;
+    if (in_same_chain({earlier.node, later.node}) && earlier.chunk == later.chunk) return;
     if (std::exchange(paired_with_[earlier.node], later.node) == later.node) return;
     pairs_.push_back({earlier.node, later.node});
-    cells_.push_back(cell);
+    conflict_chunks_.push_back(chunk_id);
   }
 
   const StepGraph& step_graph_;
-  std::vector<History> histories_;
+  std::vector<ChunkHistory> histories_;  // Indexed by chunk id.
   std::vector<Read> reads_;
-  std::vector<int> paired_with_;
+  std::vector<int> paired_with_;  // Indexed by node: its last partner, to avoid duplicate pairs.
   std::vector<StepPair> pairs_;
-  std::vector<int> cells_;
+  std::vector<int> conflict_chunks_;  // Indexed like `pairs_`: a chunk id that both steps access.
 };
 
-/// The same order, but with `node` and all that needs it put off until just after `other`.
-std::vector<int> put_off(const StepGraph& step_graph, std::span<const int> order, int node,
-                         int other) {
-  std::vector<bool> late(order.size());
-  const auto is_late = [&](int step) { return step != none && late[step]; };
+/// Returns `order` with `node`, and every step that depends on it, delayed until after `other`.
+std::vector<int> delay_step(const StepGraph& step_graph, std::span<const int> order, int node,
+                            int other) {
+  std::vector<bool> delayed(order.size());
+  const auto is_delayed = [&](int step) { return step != none && delayed[step]; };
   for (const int step : order)
-    late[step] = step == node || is_late(step_graph.previous(step)) ||
-                 is_late(step_graph.nodes[step].after) || is_late(step_graph.nodes[step].sender);
+    delayed[step] = step == node || is_delayed(step_graph.previous(step)) ||
+                    is_delayed(step_graph.nodes[step].after) ||
+                    is_delayed(step_graph.nodes[step].sender);
   const auto end = std::ranges::find(order, other) + 1;
   std::vector<int> result;
-  std::ranges::remove_copy_if(order.begin(), end, std::back_inserter(result), is_late);
-  std::ranges::copy_if(order.begin(), end, std::back_inserter(result), is_late);
+  std::ranges::remove_copy_if(order.begin(), end, std::back_inserter(result), is_delayed);
+  std::ranges::copy_if(order.begin(), end, std::back_inserter(result), is_delayed);
   result.insert(result.end(), end, order.end());
   return result;
 }
@@ -114,57 +117,57 @@ std::string suggest_dependency(const StepGraph& step_graph, StepPair pair) {
       step_graph.step(pair.earlier).signals ? "" : ", and hasdep=\"1\" on " + name(pair.earlier));
 }
 
-/// "writes output[3]".
-std::string describe_access(const StepGraph& step_graph, const ChunkNumbering& cells, int node,
-                            int cell) {
-  const ChunkAccess touch = cells.accesses_of(step_graph, node);
+/// Returns the step's description, followed by text such as "writes output[3]".
+std::string describe_chunk_access(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
+                                  int node, int chunk_id) {
+  const ChunkAccess access = chunk_ids.accesses_of(step_graph, node);
   const bool writes =
-      touch.write != none && cell >= touch.write && cell < touch.write + touch.count;
+      access.write != none && chunk_id >= access.write && chunk_id < access.write + access.count;
   const Address start = writes ? step_graph.step(node).dst : step_graph.step(node).src;
-  return fmt::format(
-      "{} {} {}", step_graph.describe(node), writes ? "writes" : "reads",
-      format_range(name(start.buffer), start.offset + cell - (writes ? touch.write : touch.read)));
+  return fmt::format("{} {} {}", step_graph.describe(node), writes ? "writes" : "reads",
+                     format_range(name(start.buffer),
+                                  start.offset + chunk_id - (writes ? access.write : access.read)));
 }
 
 }  // namespace
 
-void check_races(const StepGraph& step_graph, const ChunkNumbering& cells,
-                 std::span<const int> order, const CountFaults& count_faults, Findings& findings) {
-  const Conflicts conflicts(step_graph, cells, order);
+void check_races(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
+                 std::span<const int> order, const CountErrors& count_errors, Findings& findings) {
+  const StepConflicts conflicts(step_graph, chunk_ids, order);
   std::vector<int> races =
       find_unordered(step_graph, order, conflicts.pairs(), SendSignals::when_finished);
   if (races.empty()) return;
 
-  findings.add_unshown(FindingKind::race, std::max(0, length(races) - limits::faults_shown));
+  findings.add_omitted(FindingKind::race, std::max(0, length(races) - limits::faults_shown));
   std::ranges::sort(races, {},
                     [&](int race) { return std::pair(conflicts.pairs()[race].later, race); });
   races.resize(std::min(length(races), limits::faults_shown));
-  const std::int64_t faults = count_faults(order);
+  const std::int64_t errors = count_errors(order);
   for (const int race : races) {
     StepPair pair = conflicts.pairs()[race];
-    const bool streams = conflicts.in_one_stream(pair);
-    if (!streams && faults > 0 &&
-        count_faults(put_off(step_graph, order, pair.earlier, pair.later)) < faults)
+    const bool same_chain = conflicts.in_same_chain(pair);
+    if (!same_chain && errors > 0 &&
+        count_errors(delay_step(step_graph, order, pair.earlier, pair.later)) < errors)
       std::swap(pair.earlier, pair.later);
     const auto access = [&](int node) {
-      return describe_access(step_graph, cells, node, conflicts.cell(race));
+      return describe_chunk_access(step_graph, chunk_ids, node, conflicts.conflict_chunk(race));
     };
     findings.add(
         FindingKind::race,
-        {.place = findings.at(step_graph.step(pair.later).line),
+        {.place = findings.location(step_graph.step(pair.later).line),
          .message = access(pair.later) + " in a race",
-         .notes = {{findings.at(step_graph.step(pair.earlier).line),
-                    access(pair.earlier) + (streams ? ", and one message streams through both"
-                                                    : ", and nothing orders the two")}},
-         .help = streams ? "give the two the same range, or ranges that do not overlap"
-                         : suggest_dependency(step_graph, pair)},
+         .notes = {{findings.location(step_graph.step(pair.earlier).line),
+                    access(pair.earlier) + (same_chain ? ", and both are in one relay chain"
+                                                       : ", and nothing orders the two")}},
+         .help = same_chain ? "give both steps the same range, or ranges that do not overlap"
+                            : suggest_dependency(step_graph, pair)},
         {pair.earlier, pair.later});
   }
 }
 
-std::optional<StepPair> find_race(const StepGraph& step_graph, const ChunkNumbering& cells,
+std::optional<StepPair> find_race(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
                                   std::span<const int> order, SendSignals signals) {
-  const Conflicts conflicts(step_graph, cells, order);
+  const StepConflicts conflicts(step_graph, chunk_ids, order);
   const std::vector<int> races = find_unordered(step_graph, order, conflicts.pairs(), signals);
   return races.empty() ? std::nullopt : std::optional(conflicts.pairs()[races[0]]);
 }

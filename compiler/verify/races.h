@@ -1,3 +1,6 @@
+// The data race check. Two steps race if they access the same chunk, at least one of them writes
+// it, and neither happens before the other. Steps of one relay chain are ordered on a chunk only if
+// the chunk has the same index in both steps' ranges.
 #pragma once
 
 #include <tutti/compiler/analysis/chunk_numbering.h>
@@ -11,16 +14,16 @@
 
 namespace tutti {
 
-/// How much goes wrong when the steps run in that order.
-using CountFaults = std::function<std::int64_t(std::span<const int> order)>;
+/// Returns the number of uninitialized reads and wrong output chunks if the steps run in `order`.
+using CountErrors = std::function<std::int64_t(std::span<const int> order)>;
 
-/// Reports steps that touch one chunk, of which one writes it, with nothing to order them. It
-/// suggests the dependency in whichever direction leaves fewer faults.
-void check_races(const StepGraph& step_graph, const ChunkNumbering& cells,
-                 std::span<const int> order, const CountFaults& count_faults, Findings& findings);
+/// Reports races, and suggests a dependency that fixes each. The dependency points in the direction
+/// for which `count_errors` finds fewer errors. `order` is a topological order of all steps.
+void check_races(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
+                 std::span<const int> order, const CountErrors& count_errors, Findings& findings);
 
-/// One race, if there is any.
-std::optional<StepPair> find_race(const StepGraph& step_graph, const ChunkNumbering& cells,
+/// Returns one pair of racing steps, or nullopt if there is no race.
+std::optional<StepPair> find_race(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
                                   std::span<const int> order, SendSignals signals);
 
 }  // namespace tutti

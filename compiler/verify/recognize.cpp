@@ -1,7 +1,7 @@
-#include <tutti/compiler/verify/claim.h>
 #include <tutti/compiler/verify/proportion.h>
 #include <tutti/compiler/verify/races.h>
 #include <tutti/compiler/verify/recognize.h>
+#include <tutti/compiler/verify/specification.h>
 #include <tutti/dsl/limits.h>
 
 #include <fmt/core.h>
@@ -12,40 +12,40 @@
 namespace tutti {
 namespace {
 
-/// The rank whose input comes out on the most ranks.
-int outward_root(const Collective& collective, const Outcome& outcome) {
+/// For broadcast and scatter: returns the rank whose input ends up in output[0] of the most ranks.
+int likeliest_source_root(const Collective& collective, const SymbolicState& state) {
   std::vector<int> votes(collective.ranks());
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    const Value value = outcome.output(rank, 0);
-    if (value != Value::undefined && !outcome.values().origin(value))
-      ++votes[outcome.values().flatten(value)[0].rank];
+    const Value value = state.output(rank, 0);
+    if (value != Value::undefined && !state.values().origin(value))
+      ++votes[state.values().flatten(value)[0].rank];
   }
   return static_cast<int>(std::ranges::max_element(votes) - votes.begin());
 }
 
-/// The rank with the most chunks that are right for a root.
-int inward_root(const Collective& collective, const Outcome& outcome) {
-  const Values& values = outcome.values();
+/// For reduce and gather: returns the rank with the most output chunks that are correct for a root.
+int likeliest_destination_root(const Collective& collective, const SymbolicState& state) {
+  const Values& values = state.values();
   std::vector<int> votes(collective.ranks());
   for (int index = 0; index < collective.output_chunks(0); ++index) {
-    const std::uint64_t wanted = values.content_hash(
+    const std::uint64_t expected = values.content_hash(
         collective.sources(collective.config().root, index).value_or(Sources{}));
     for (int rank = 0; rank < collective.ranks(); ++rank)
-      if (const Value held = outcome.output(rank, index); held != Value::undefined)
-        votes[rank] += values.content_hash(held) == wanted ? 1 : 0;
+      if (const Value actual = state.output(rank, index); actual != Value::undefined)
+        votes[rank] += values.content_hash(actual) == expected ? 1 : 0;
   }
   return static_cast<int>(std::ranges::max_element(votes) - votes.begin());
 }
 
-/// What each output chunk holds, rank after rank.
-std::vector<Contributions> flatten_outputs(const Collective& sizes, const Outcome& outcome,
-                                           const std::string& file) {
+/// Returns the contributions to each output chunk, ordered by rank and then by index.
+std::vector<Contributions> output_contributions(const Collective& sizes, const SymbolicState& state,
+                                                const std::string& file) {
   constexpr int max_repeats = 1024;
   std::vector<Contributions> outputs;
   std::int64_t total = 0;
   for (int rank = 0; rank < sizes.ranks(); ++rank)
     for (int index = 0; index < sizes.output_chunks(rank); ++index) {
-      outputs.push_back(outcome.values().flatten(outcome.output(rank, index)));
+      outputs.push_back(state.values().flatten(state.output(rank, index)));
       for (const Contribution& input : outputs.back())
         if (total += input.times; input.times > max_repeats || total > limits::step_chunks)
           throw ProgramError(Diagnostic{
@@ -57,8 +57,9 @@ std::vector<Contributions> flatten_outputs(const Collective& sizes, const Outcom
   return outputs;
 }
 
-/// Whether chunk k of every output part comes from chunk k of the same input parts.
-bool falls_into_parts(const std::vector<Contributions>& outputs, int chunks) {
+/// Returns true if the outputs divide into parts of `chunks` chunks, such that chunk k of each
+/// output part comes from chunk k of the same input parts.
+bool divides_into_parts(const std::vector<Contributions>& outputs, int chunks) {
   for (int at = 0; at < length(outputs); ++at) {
     const int k = at % chunks;
     const auto follows = [&](const Contribution& first, const Contribution& input) {
@@ -72,39 +73,41 @@ bool falls_into_parts(const std::vector<Contributions>& outputs, int chunks) {
 
 }  // namespace
 
-Collective with_best_root(const Collective& collective, const Outcome& outcome) {
+Collective with_best_root(const Collective& collective, const SymbolicState& state) {
   CollectiveConfig config = collective.config();
   if (has_root(collective.kind()))
-    config.root = spreads_from_root(collective.kind()) ? outward_root(collective, outcome)
-                                                       : inward_root(collective, outcome);
+    config.root = spreads_from_root(collective.kind())
+                      ? likeliest_source_root(collective, state)
+                      : likeliest_destination_root(collective, state);
   return collective.with_config(config);
 }
 
-std::optional<Collective> recognize(const Schedule& schedule, const StepGraph& step_graph,
-                                    std::span<const int> order, bool in_place) {
+std::optional<Collective> recognize_collective(const Schedule& schedule,
+                                               const StepGraph& step_graph,
+                                               std::span<const int> order, bool in_place) {
   for (int kind = 0; kind < static_cast<int>(CollectiveKind::custom); ++kind) {
     Findings ignored("");
-    const auto claim = find_claim(schedule, {.kind = static_cast<CollectiveKind>(kind), .root = 0},
-                                  in_place, ignored);
-    if (!claim) continue;
-    const auto cells = ChunkNumbering::build(step_graph, claim->collective);
-    if (!cells || find_disproportion(schedule, claim->collective)) continue;
-    const Outcome outcome(step_graph, *cells, claim->collective, order);
-    Collective candidate = with_best_root(claim->collective, outcome);
-    if (outcome.blind_reads().empty() &&
-        find_wrong_chunks(candidate, outcome.values(), outcome.outputs(), 1).count == 0 &&
-        !find_race(step_graph, *cells, order, SendSignals::when_finished))
+    const auto spec = find_claim(schedule, {.kind = static_cast<CollectiveKind>(kind), .root = 0},
+                                 in_place, ignored);
+    if (!spec) continue;
+    const auto chunk_ids = ChunkNumbering::build(step_graph, spec->collective);
+    if (!chunk_ids || find_disproportion(schedule, spec->collective)) continue;
+    const SymbolicState state(step_graph, *chunk_ids, spec->collective, order);
+    Collective candidate = with_best_root(spec->collective, state);
+    if (state.uninitialized_reads().empty() &&
+        find_wrong_chunks(candidate, state.values(), state.outputs(), 1).count == 0 &&
+        !find_race(step_graph, *chunk_ids, order, SendSignals::when_finished))
       return candidate;
   }
   return std::nullopt;
 }
 
-Collective describe_outcome(const Collective& sizes, const Outcome& outcome,
-                            const std::string& file) {
-  const std::vector<Contributions> outputs = flatten_outputs(sizes, outcome, file);
+Collective infer_custom_collective(const Collective& sizes, const SymbolicState& state,
+                                   const std::string& file) {
+  const std::vector<Contributions> outputs = output_contributions(sizes, state, file);
   const int common = std::gcd(sizes.input_chunks(0), sizes.output_chunks(0));
   int chunks = common;
-  while (common % chunks != 0 || !falls_into_parts(outputs, chunks)) --chunks;
+  while (common % chunks != 0 || !divides_into_parts(outputs, chunks)) --chunks;
 
   const Parts parts{.input = sizes.input_chunks(0) / chunks,
                     .output = sizes.output_chunks(0) / chunks};

@@ -1,23 +1,27 @@
-// From what the steps leave in the outputs, back to a collective.
+// Infers which collective a schedule computes, from the symbolic values in its outputs.
 #pragma once
 
-#include <tutti/compiler/verify/outcome.h>
+#include <tutti/compiler/verify/symbolic_state.h>
 #include <tutti/dsl/collective.h>
 
 #include <optional>
 
 namespace tutti {
 
-/// The same collective with the root that fits, or failing that with the likeliest.
-Collective with_best_root(const Collective& collective, const Outcome& outcome);
+/// Returns `collective` with the root that best matches the outputs. That is the correct root if
+/// there is one. A collective without a root is returned unchanged.
+Collective with_best_root(const Collective& collective, const SymbolicState& state);
 
-/// The standard collective that the schedule would be right for if its header named it, if any.
-std::optional<Collective> recognize(const Schedule& schedule, const StepGraph& step_graph,
-                                    std::span<const int> order, bool in_place);
+/// Returns the first standard collective that the steps compute correctly, whatever the schedule's
+/// header says, or nullopt if there is none.
+std::optional<Collective> recognize_collective(const Schedule& schedule,
+                                               const StepGraph& step_graph,
+                                               std::span<const int> order, bool in_place);
 
-/// A custom collective that asks for whatever the steps leave, in parts as large as they can be.
-/// Throws a ProgramError, at the schedule's `file`, where that would be too large to list.
-Collective describe_outcome(const Collective& sizes, const Outcome& outcome,
-                            const std::string& file);
+/// Returns a custom collective whose outputs are exactly those in `state`, with the buffer sizes of
+/// `sizes` and parts that are as large as possible. Throws a ProgramError, located at `file`, if
+/// the outputs have too many contributions to list.
+Collective infer_custom_collective(const Collective& sizes, const SymbolicState& state,
+                                   const std::string& file);
 
 }  // namespace tutti

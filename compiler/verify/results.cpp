@@ -1,6 +1,6 @@
-#include <tutti/compiler/verify/outcome.h>
 #include <tutti/compiler/verify/recognize.h>
 #include <tutti/compiler/verify/results.h>
+#include <tutti/compiler/verify/symbolic_state.h>
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
 
@@ -14,30 +14,30 @@
 namespace tutti {
 namespace {
 
-Collective resolve_root(const Claim& claim, const Outcome& outcome) {
-  return claim.any_root ? with_best_root(claim.collective, outcome) : claim.collective;
+Collective with_resolved_root(const Claim& spec, const SymbolicState& state) {
+  return spec.any_root ? with_best_root(spec.collective, state) : spec.collective;
 }
 
-class ResultChecker {
+class ScheduleResultChecker {
  public:
-  ResultChecker(const StepGraph& step_graph, const ChunkNumbering& cells, const Claim& claim,
-                std::span<const int> order, Findings& findings)
+  ScheduleResultChecker(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
+                        const Claim& spec, std::span<const int> order, Findings& findings)
       : step_graph_(step_graph),
-        cells_(cells),
-        claim_(claim),
+        chunk_ids_(chunk_ids),
+        spec_(spec),
         order_(order),
         findings_(findings),
-        outcome_(step_graph, cells, claim.collective, order),
-        collective_(resolve_root(claim, outcome_)) {}
+        state_(step_graph, chunk_ids, spec.collective, order),
+        collective_(with_resolved_root(spec, state_)) {}
 
   std::optional<Collective> check(const Schedule& schedule) {
-    report_blind_reads();
+    report_uninitialized_reads();
     if (findings_.failed()) return std::nullopt;
 
-    const WrongChunks wrong = find_wrong_chunks(collective_, outcome_.values(), outcome_.outputs());
+    const WrongChunks wrong = find_wrong_chunks(collective_, state_.values(), state_.outputs());
     std::optional<Collective> computed = collective_;
-    if (claim_.unspecified || wrong.count > 0)
-      computed = recognize(schedule, step_graph_, order_, collective_.in_place());
+    if (spec_.sizes_only || wrong.count > 0)
+      computed = recognize_collective(schedule, step_graph_, order_, collective_.in_place());
     if (wrong.count > 0) {
       report_wrong_chunks(wrong, computed);
     } else {
@@ -48,54 +48,56 @@ class ResultChecker {
   }
 
  private:
-  void report_blind_reads() {
-    for (const auto& [node, chunk] : outcome_.blind_reads())
+  void report_uninitialized_reads() {
+    for (const auto& [node, chunk] : state_.uninitialized_reads())
       findings_.add(
           FindingKind::uninitialized,
-          {.place = findings_.at(step_graph_.step(node).line),
+          {.place = findings_.location(step_graph_.step(node).line),
            .message =
                fmt::format("{} reads {}, which nothing has written", step_graph_.describe(node),
                            format_range(name(chunk.buffer), chunk.offset)),
-           .help = "scratch, and output that is not input, start undefined: write it first"},
+           .help =
+               "write it first: scratch starts undefined, as does output that aliases no input"},
           {node});
   }
 
   void report_wrong_chunks(const WrongChunks& wrong, const std::optional<Collective>& computed) {
     for (const OutputChunk& chunk : wrong.first) {
       Mismatch mismatch =
-          explain(collective_, outcome_.values(), chunk, outcome_.output(chunk.rank, chunk.index));
+          explain(collective_, state_.values(), chunk, state_.output(chunk.rank, chunk.index));
       const int writer = last_writer(chunk);
-      Diagnostic diagnostic{.place = findings_.at(line_of(chunk)),
+      Diagnostic diagnostic{.place = findings_.location(line_of(chunk)),
                             .message = std::move(mismatch.message),
                             .help = std::move(mismatch.help)};
-      std::vector<int> blamed;
+      std::vector<int> steps;
       if (writer != none && writer != mismatch.culprit)
-        diagnostic.notes.push_back(note(blamed.emplace_back(writer), "this writes it last"));
+        diagnostic.notes.push_back(
+            note(steps.emplace_back(writer), "this step writes the chunk last"));
       if (mismatch.culprit)
-        diagnostic.notes.push_back(note(blamed.emplace_back(*mismatch.culprit), mismatch.deed));
+        diagnostic.notes.push_back(note(steps.emplace_back(*mismatch.culprit), mismatch.deed));
       if (computed)
         diagnostic.help = fmt::format("the steps compute {}, not {}", to_string(*computed),
                                       to_string(collective_));
-      findings_.add(FindingKind::wrong_result, std::move(diagnostic), std::move(blamed));
+      findings_.add(FindingKind::wrong_result, std::move(diagnostic), std::move(steps));
     }
-    findings_.add_unshown(FindingKind::wrong_result, wrong.count - length(wrong.first));
+    findings_.add_omitted(FindingKind::wrong_result, wrong.count - length(wrong.first));
   }
 
   void warn_of_reduction_orders() {
-    const Values& values = outcome_.values();
-    std::unordered_map<std::uint64_t, OutputChunk> holders;  // by content
+    const Values& values = state_.values();
+    std::unordered_map<std::uint64_t, OutputChunk> first_seen;  // Keyed by content hash.
     for (int rank = 0; rank < collective_.ranks(); ++rank)
       for (int index = 0; index < collective_.output_chunks(rank); ++index) {
-        const Value value = outcome_.output(rank, index);
+        const Value value = state_.output(rank, index);
         if (value == Value::undefined || !values.origin(value)) continue;
         const OutputChunk chunk{.rank = rank, .index = index};
-        const auto known = holders.find(values.content_hash(value));
-        if (known == holders.end()) {
-          if (matters(chunk)) holders.emplace(values.content_hash(value), chunk);
+        const auto known = first_seen.find(values.content_hash(value));
+        if (known == first_seen.end()) {
+          if (is_required(chunk)) first_seen.emplace(values.content_hash(value), chunk);
           continue;
         }
         const OutputChunk other = known->second;
-        if (other.rank == rank || !differs_in_order(chunk, other) || !matters(chunk)) continue;
+        if (other.rank == rank || !differs_in_order(chunk, other) || !is_required(chunk)) continue;
         return findings_.warn(
             FindingKind::reduction_order, line_of(chunk),
             fmt::format("ranks {} and {} reduce output[{}] in different orders, so their "
@@ -109,27 +111,29 @@ class ResultChecker {
     if (collective_.in_place()) return;
     for (int node = 0; node < length(step_graph_.nodes); ++node)
       if (step_graph_.step(node).dst.buffer == BufferKind::input &&
-          cells_.accesses_of(step_graph_, node).write != none)
+          chunk_ids_.accesses_of(step_graph_, node).write != none)
         return findings_.warn(
             FindingKind::overwrites_input, step_graph_.step(node).line,
-            step_graph_.describe(node) + " overwrites the input, out of place",
+            step_graph_.describe(node) + " overwrites the input of an out-of-place call",
             "write to the output or to scratch; callers expect to keep their input");
   }
 
-  bool matters(OutputChunk chunk) const {
-    return claim_.unspecified || collective_.sources(chunk.rank, chunk.index).has_value();
+  /// Returns false if the collective leaves this output chunk unspecified.
+  bool is_required(OutputChunk chunk) const {
+    return spec_.sizes_only || collective_.sources(chunk.rank, chunk.index).has_value();
   }
 
   bool differs_in_order(OutputChunk a, OutputChunk b) const {
-    return outcome_.values().order_hash(outcome_.output(a.rank, a.index)) !=
-           outcome_.values().order_hash(outcome_.output(b.rank, b.index));
+    return state_.values().order_hash(state_.output(a.rank, a.index)) !=
+           state_.values().order_hash(state_.output(b.rank, b.index));
   }
 
   int last_writer(OutputChunk chunk) const {
-    const int cell = cells_.at(chunk.rank, {BufferKind::output, chunk.index});
+    const int chunk_id = chunk_ids_.at(chunk.rank, {BufferKind::output, chunk.index});
     for (const int node : std::views::reverse(order_))
-      if (const ChunkAccess touch = cells_.accesses_of(step_graph_, node);
-          touch.write != none && cell >= touch.write && cell < touch.write + touch.count)
+      if (const ChunkAccess access = chunk_ids_.accesses_of(step_graph_, node);
+          access.write != none && chunk_id >= access.write &&
+          chunk_id < access.write + access.count)
         return node;
     return none;
   }
@@ -140,31 +144,32 @@ class ResultChecker {
   }
 
   Note note(int node, const std::string& remark) const {
-    return {findings_.at(step_graph_.step(node).line), step_graph_.describe(node) + ": " + remark};
+    return {findings_.location(step_graph_.step(node).line),
+            step_graph_.describe(node) + ": " + remark};
   }
 
   const StepGraph& step_graph_;
-  const ChunkNumbering& cells_;
-  const Claim& claim_;
+  const ChunkNumbering& chunk_ids_;
+  const Claim& spec_;
   std::span<const int> order_;
   Findings& findings_;
-  Outcome outcome_;
+  SymbolicState state_;
   Collective collective_;
 };
 
 }  // namespace
 
 std::optional<Collective> check_results(const Schedule& schedule, const StepGraph& step_graph,
-                                        const ChunkNumbering& cells, const Claim& claim,
+                                        const ChunkNumbering& chunk_ids, const Claim& spec,
                                         std::span<const int> order, Findings& findings) {
-  return ResultChecker(step_graph, cells, claim, order, findings).check(schedule);
+  return ScheduleResultChecker(step_graph, chunk_ids, spec, order, findings).check(schedule);
 }
 
-std::int64_t count_result_faults(const StepGraph& step_graph, const ChunkNumbering& cells,
-                                 const Claim& claim, std::span<const int> order) {
-  const Outcome outcome(step_graph, cells, claim.collective, order);
-  return length(outcome.blind_reads()) +
-         find_wrong_chunks(resolve_root(claim, outcome), outcome.values(), outcome.outputs()).count;
+std::int64_t count_result_errors(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
+                                 const Claim& spec, std::span<const int> order) {
+  const SymbolicState state(step_graph, chunk_ids, spec.collective, order);
+  return length(state.uninitialized_reads()) +
+         find_wrong_chunks(with_resolved_root(spec, state), state.values(), state.outputs()).count;
 }
 
 }  // namespace tutti

@@ -1,9 +1,11 @@
+// The result check. It executes a schedule on symbolic values, and compares the outputs with the
+// specification. If the schedule has no race, every topological order gives the same outputs.
 #pragma once
 
 #include <tutti/compiler/analysis/chunk_numbering.h>
 #include <tutti/compiler/analysis/step_graph.h>
-#include <tutti/compiler/verify/claim.h>
 #include <tutti/compiler/verify/findings.h>
+#include <tutti/compiler/verify/specification.h>
 
 #include <cstdint>
 #include <optional>
@@ -11,15 +13,15 @@
 
 namespace tutti {
 
-/// Reports reads of what nothing wrote, outputs that do not hold what is claimed, and the warnings
-/// about results. Returns the collective that the steps compute, if it is the claimed one or a
-/// standard one.
+/// Reports `uninitialized` and `wrong-result` errors, and `reduction-order` and `overwrites-input`
+/// warnings. Returns the collective that the steps compute if that is the specified collective or a
+/// standard one, and otherwise nullopt.
 std::optional<Collective> check_results(const Schedule& schedule, const StepGraph& step_graph,
-                                        const ChunkNumbering& cells, const Claim& claim,
+                                        const ChunkNumbering& chunk_ids, const Claim& spec,
                                         std::span<const int> order, Findings& findings);
 
-/// The number of errors that `check_results` would find, of both kinds.
-std::int64_t count_result_faults(const StepGraph& step_graph, const ChunkNumbering& cells,
-                                 const Claim& claim, std::span<const int> order);
+/// Returns the number of uninitialized reads plus the number of wrong output chunks.
+std::int64_t count_result_errors(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
+                                 const Claim& spec, std::span<const int> order);
 
 }  // namespace tutti

@@ -1,5 +1,5 @@
-// For which calls a runtime runs a schedule that it has loaded. It gives all others to NCCL, and
-// does not say so.
+// Determines the calls for which an MSCCL runtime selects a schedule that it has loaded. For all
+// other calls, the runtime silently falls back to NCCL.
 #pragma once
 
 #include <tutti/compiler/schedule/schedule.h>
@@ -8,9 +8,10 @@
 
 namespace tutti {
 
+/// Returns the calls for which the runtime of `rules` selects the schedule, or why it never does.
 Selection find_selection(const Schedule& schedule, const TargetRules& rules);
 
-/// What the `count` of an NCCL call must be a multiple of.
+/// Returns the number that must divide an NCCL call's `count` for the schedule to be selected.
 int count_multiple(const Schedule& schedule, const Collective& collective);
 
 }  // namespace tutti

@@ -1,4 +1,5 @@
-// What the verifier finds. docs/verifier.md has its rules.
+// The result of verifying a schedule: its errors and warnings, the collective that it computes, and
+// the MSCCL runtimes that load it. docs/verifier.md describes each kind of finding.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -17,16 +18,16 @@ namespace tutti {
 
 enum class FindingKind : std::uint8_t {
   malformed,
-  deadlock,  ///< A warning, where it hangs only beyond its own range of sizes.
+  deadlock,  ///< A warning if the hang needs a size above maxBytes, or another runtime.
   race,
   uninitialized,
   wrong_result,
   target,
-  // The rest are always warnings.
+  // The kinds below are always warnings.
   reduction_order,
   overwrites_input,
-  never_selected,  ///< This and the next are about an MSCCL runtime.
-  hazard,
+  never_selected,  ///< An MSCCL runtime loads the schedule, but uses it for no call.
+  hazard,          ///< The schedule is correct, but can go wrong in an MSCCL runtime.
 };
 
 inline constexpr std::array<std::string_view, 10> finding_kind_names{
@@ -39,35 +40,40 @@ constexpr std::string_view name(FindingKind kind) {
   return finding_kind_names[static_cast<int>(kind)];
 }
 
+/// One error or warning.
 struct Finding {
   FindingKind kind = FindingKind::malformed;
   Diagnostic diagnostic{};
-  /// Internal. Those to blame, as the wiring numbers them. In a deadlock each waits for the next.
+  /// Internal. The steps involved, as StepGraph nodes. In a deadlock, each step waits for the next.
   std::vector<int> steps{};
 };
 
-/// The calls for which a runtime runs a schedule that it has loaded.
+/// The calls for which an MSCCL runtime selects a schedule that it has loaded.
 struct Selection {
-  std::optional<std::string> never{};  ///< The cause, if there is no such call.
-  std::string calls{};                 ///< "in place, up to 1 GiB".
+  std::optional<std::string> never{};  ///< Set to the reason if no call selects the schedule.
+  std::string calls{};                 ///< A description such as "in place, up to 1 GiB".
 };
 
-/// What one MSCCL runtime makes of a schedule.
+/// Whether one MSCCL runtime loads a schedule, and when it selects the schedule.
 struct TargetSupport {
   Target target = Target::tutti;
-  std::optional<Diagnostic> refusal{};  ///< The first cause, if it would refuse or misread it.
-  Selection selection{};                ///< Otherwise.
+  /// Set to the first reason if the runtime would reject or misread the schedule.
+  std::optional<Diagnostic> refusal{};
+  Selection selection{};  ///< Valid only if there is no `refusal`.
 };
 
 struct TUTTI_API Verdict {
   std::vector<Finding> errors{};
   std::vector<Finding> warnings{};
-  /// What the steps compute, where that is known: the claimed collective, or else a standard one.
+  /// The collective that the steps compute, if known: the declared one, or else a standard one.
   std::optional<Collective> computes{};
-  std::vector<TargetSupport> loadings{};  ///< For each runtime, unless it is malformed.
-  int count_multiple = 1;                 ///< They select it only for counts that this divides.
+  /// One entry for each MSCCL runtime. Empty if the schedule fails the structural checks.
+  std::vector<TargetSupport> loadings{};
+  /// The MSCCL runtimes select the schedule only for calls whose `count` is a multiple of this.
+  int count_multiple = 1;
 
   bool ok() const { return errors.empty(); }
+  /// Returns the MSCCL runtimes that load the schedule.
   std::vector<Target> loads_in() const;
 };
 

@@ -1,3 +1,5 @@
+// A VerifiedSchedule exists only if the verifier has accepted it. tutti saves and runs no other
+// kind of schedule.
 #pragma once
 
 #include <tutti/compiler/verify/verdict.h>
@@ -10,42 +12,48 @@ namespace tutti {
 struct Schedule;
 struct StepGraph;
 
-/// A verdict's errors, thrown.
+/// Thrown when a schedule fails verification. Its diagnostics are the verdict's errors.
 class TUTTI_API VerificationError : public ProgramError {
  public:
   explicit VerificationError(const Verdict& verdict);
 
+  /// Returns the kind of the first error.
   FindingKind kind() const { return kind_; }
 
  private:
   FindingKind kind_;
 };
 
-/// A schedule that has passed. It is all that tutti writes to a file or runs. Copies share it.
+/// An immutable schedule that has passed verification. Copies share one underlying schedule.
 class TUTTI_API VerifiedSchedule {
  public:
-  /// Reads MSCCL XML from any tool. Throws a UsageError if it cannot be read, or a Rejection.
+  /// Reads and verifies an MSCCL XML file from any tool. Throws UsageError if the file cannot be
+  /// read or parsed, and VerificationError if the schedule fails verification.
   static VerifiedSchedule load(const std::string& path);
 
-  /// The file appears whole, or not at all.
+  /// Writes the schedule as MSCCL XML. The write is atomic: a failure leaves no partial file.
   void save(const std::string& path) const;
 
   const Verdict& verdict() const;
 
-  /// Whether it runs in place, or out of place. It allows at least one.
+  /// Returns whether the schedule can run in place (if `in_place`) or out of place (if not). Every
+  /// schedule allows at least one of the two modes.
   bool allows(bool in_place) const;
 
-  /// What it computes in that placement, which it must allow. For a custom schedule with no
-  /// specification, that is whatever its steps leave.
+  /// Returns the collective that the schedule computes in the given mode, or throws UsageError if
+  /// the mode is not allowed. For a custom schedule with no specification, the collective is
+  /// inferred from the steps, and a ProgramError is thrown if it is too large to list.
   Collective collective(bool in_place) const;
 
-  /// Internal, as is the rest. Throws a Rejection.
+  /// Internal, like all members below. Verifies the schedule, and throws VerificationError if the
+  /// schedule fails.
   explicit VerifiedSchedule(Schedule schedule, Target target = Target::tutti);
 
   const Schedule& schedule() const;
   const StepGraph& step_graph() const;
 
-  /// For a reshard: the elements that each step moves, as the wiring numbers them.
+  /// Returns the number of elements that each step of a reshard moves, indexed by StepGraph node.
+  /// The list is empty for other schedules.
   const std::vector<std::int64_t>& loads() const;
 
  private:

@@ -1,8 +1,8 @@
 #include <tutti/compiler/analysis/progress.h>
 #include <tutti/compiler/schedule/xml.h>
-#include <tutti/compiler/verify/outcome.h>
 #include <tutti/compiler/verify/recognize.h>
-#include <tutti/compiler/verify/verification.h>
+#include <tutti/compiler/verify/schedule_verifier.h>
+#include <tutti/compiler/verify/symbolic_state.h>
 #include <tutti/dsl/support/files.h>
 
 #include <fmt/core.h>
@@ -13,13 +13,13 @@ namespace tutti {
 
 std::vector<Target> Verdict::loads_in() const {
   std::vector<Target> targets;
-  for (const TargetSupport& loading : loadings)
-    if (!loading.refusal) targets.push_back(loading.target);
+  for (const TargetSupport& support : loadings)
+    if (!support.refusal) targets.push_back(support.target);
   return targets;
 }
 
 Verdict verify(const Schedule& schedule, const VerifyOptions& options) {
-  return Verification(schedule, options).verdict();
+  return ScheduleVerifier(schedule, options).verdict();
 }
 
 VerificationError::VerificationError(const Verdict& verdict)
@@ -27,10 +27,10 @@ VerificationError::VerificationError(const Verdict& verdict)
 
 struct VerifiedSchedule::State {
   State(Schedule unverified, Target target)
-      : schedule(std::move(unverified)), verification(schedule, {.target = target}) {}
+      : schedule(std::move(unverified)), verifier(schedule, {.target = target}) {}
 
   Schedule schedule;
-  Verification verification;
+  ScheduleVerifier verifier;
 };
 
 VerifiedSchedule::VerifiedSchedule(Schedule schedule, Target target)
@@ -52,12 +52,12 @@ bool VerifiedSchedule::allows(bool in_place) const { return schedule().allows(in
 
 const Schedule& VerifiedSchedule::schedule() const { return state_->schedule; }
 
-const Verdict& VerifiedSchedule::verdict() const { return state_->verification.verdict(); }
+const Verdict& VerifiedSchedule::verdict() const { return state_->verifier.verdict(); }
 
-const StepGraph& VerifiedSchedule::step_graph() const { return state_->verification.step_graph(); }
+const StepGraph& VerifiedSchedule::step_graph() const { return state_->verifier.step_graph(); }
 
 const std::vector<std::int64_t>& VerifiedSchedule::loads() const {
-  return state_->verification.loads();
+  return state_->verifier.step_elements();
 }
 
 Collective VerifiedSchedule::collective(bool in_place) const {
@@ -65,17 +65,18 @@ Collective VerifiedSchedule::collective(bool in_place) const {
     throw UsageError(Diagnostic{.place = FileLocation(schedule().file),
                                 .message = fmt::format("the schedule runs only {}",
                                                        in_place ? "out of place" : "in place")});
-  const auto& [claim, layout, computes] = state_->verification.placement(in_place);
-  // What looks like a reduce or a gather may also leave results on the other ranks.
-  if (computes && !(claim.unspecified && collects_at_root(computes->kind()))) return *computes;
-  const Progress progress = make_progress(step_graph(), {.depth = fifo_depth(schedule().protocol)});
-  // In place, files often declare only the input.
-  const Parts declared = claim.collective.max_parts();
+  const auto& [spec, chunk_ids, computes] = state_->verifier.mode(in_place);
+  // A custom schedule that was recognized as a reduce or a gather may also leave results on ranks
+  // other than the root, so its collective is inferred below.
+  if (computes && !(spec.sizes_only && collects_at_root(computes->kind()))) return *computes;
+  const DryRunResult run = make_progress(step_graph(), {.depth = fifo_depth(schedule().protocol)});
+  // In-place files often declare only the size of the input.
+  const Parts declared = spec.collective.max_parts();
   const Collective sizes(
-      "custom", claim.collective.config(),
+      "custom", spec.collective.config(),
       {declared.input, in_place && declared.output == 0 ? declared.input : declared.output});
-  return describe_outcome(sizes, Outcome(step_graph(), layout, sizes, progress.order),
-                          schedule().file);
+  return infer_custom_collective(sizes, SymbolicState(step_graph(), chunk_ids, sizes, run.order),
+                                 schedule().file);
 }
 
 }  // namespace tutti

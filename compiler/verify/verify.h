@@ -1,28 +1,30 @@
-// Holds a schedule against its collective. It trusts no pass and shares no logic with them.
+// The verifier checks that a schedule computes its collective. It shares no logic with the
+// compiler's passes, so that it can catch their bugs.
 //
-// The rules, in the order in which they are tried. The first that fails is the verdict.
+// The checks run in this order, and verification stops at the first one that fails.
 //
-//   malformed      Ranks, peers, channels, ranges, dependencies and messages fit together.
-//                  Not so: a send on channel 0 whose receive is on channel 1.
-//   deadlock       It finishes at every size up to maxBytes, with the protocol's FIFOs.
-//                  Not so: two peers that each send cnt="3" before they receive.
-//   race           Steps that touch one chunk are ordered, unless both only read.
-//                  Not so: one block sends what another receives, with no dependency.
+//   malformed      Ranks, peers, channels, ranges, dependencies and messages are consistent.
+//                  Violation: a send on channel 0 whose receive is on channel 1.
+//   deadlock       The schedule finishes at every size up to maxBytes, with its protocol's FIFOs.
+//                  Violation: two peers that each send cnt="3" before they receive.
+//   race           Steps that access the same chunk are ordered, unless both only read.
+//                  Violation: one block sends a chunk that another receives, with no dependency.
 //   uninitialized  Each chunk is written before it is read.
-//                  Not so: a reduction into an output that nothing has filled.
-//   wrong-result   Each output chunk holds exactly the contributions that are asked for.
-//                  Not so: an rrs where the sum was also needed on that rank.
-//   target         The runtime that was named loads it, and reads it as it is meant.
-//                  Not so: an rrcs, for rccl.
+//                  Violation: a reduction into an output chunk that no step has written.
+//   wrong-result   Each output chunk holds exactly the contributions that the collective requires.
+//                  Violation: an rrs, which does not store its sum, on a rank that needs the sum.
+//   target         The requested MSCCL runtime loads the schedule and reads it correctly.
+//                  Violation: an rrcs step, for rccl.
 //
-// A reshard's boxes are held against its layouts first: reshard/boxes.h has those rules.
+// For a reshard, the boxes are first checked against the layouts, by the rules in reshard/boxes.h.
 #pragma once
 
-#include <tutti/compiler/verify/claim.h>
+#include <tutti/compiler/verify/specification.h>
 #include <tutti/compiler/verify/verified_schedule.h>
 
 namespace tutti {
 
+/// Returns the verdict on a schedule. Throws UsageError if `options.root` is not one of its ranks.
 [[nodiscard]] Verdict verify(const Schedule& schedule, const VerifyOptions& options = {});
 
 }  // namespace tutti

@@ -1,5 +1,5 @@
-// Any bytes are refused with a UsageError, or give a tensor that is the same once it has been
-// written and read again.
+// Fuzzes the .npy reader. Every input must either be rejected with a UsageError, or give a tensor
+// that is unchanged after it is written and read back.
 #include <tutti/dsl/error.h>
 #include <tutti/tools/workload/npy.h>
 

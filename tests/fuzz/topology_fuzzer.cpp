@@ -1,5 +1,5 @@
-// Any text is refused by each reader with a UsageError, or gives a topology in which every rank can
-// reach every other.
+// Fuzzes the JSON and nvidia-smi topology readers. Each must either reject the input with a
+// UsageError, or give a topology that has a route from its first rank to its last.
 #include <tutti/dsl/error.h>
 #include <tutti/topologies/readers/readers.h>
 #include <tutti/topologies/routes.h>

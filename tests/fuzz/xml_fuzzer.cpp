@@ -1,5 +1,6 @@
-// Any bytes are refused with a UsageError, or get a verdict. What verifies is still right once
-// it has been written and read again, and lowers to plans that pass the plan verifier.
+// Fuzzes the XML reader, the verifier and the lowering. Every input must either be rejected with a
+// UsageError or get a verdict. A schedule that passes must pass again after it is written and read
+// back, and must lower to execution plans that pass the plan verifier.
 #include <tutti/compiler/lower_to_plan.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/verify/verify.h>
@@ -21,8 +22,8 @@ void lower_in_every_mode(const VerifiedSchedule& schedule) {
   }
 }
 
-void examine(std::string bytes) {
-  constexpr std::int64_t max_chunks = 1 << 12;  // larger ones only slow the search down
+void check_xml(std::string bytes) {
+  constexpr std::int64_t max_chunks = 1 << 12;  // Larger schedules only slow the fuzzer down.
   const Schedule schedule = parse_xml(std::move(bytes), "fuzz.xml");
   const auto target = static_cast<Target>(schedule.name.value_or("").size() % target_names.size());
   if (!verify(schedule, {.target = target}).ok()) return;
@@ -33,8 +34,8 @@ void examine(std::string bytes) {
   try {
     lower_in_every_mode(verified);
   } catch (const ProgramError&) {
-    if (schedule.kind != CollectiveKind::custom)
-      std::abort();  // only those have a limit of their own
+    // Only a custom schedule can be too large to lower, when its collective must be inferred.
+    if (schedule.kind != CollectiveKind::custom) std::abort();
   }
 }
 
@@ -44,7 +45,7 @@ void examine(std::string bytes) {
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   try {
-    tutti::examine({data, size});
+    tutti::check_xml({data, size});
   } catch (const tutti::UsageError&) {
     return 0;
   }

@@ -1,5 +1,5 @@
 #include <tutti/compiler/verify/reshard/boxes.h>
-#include <tutti/compiler/verify/reshard/cover.h>
+#include <tutti/compiler/verify/reshard/coverage.h>
 #include <tutti/compiler/verify/reshard/view.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/dsl/support/text.h>
@@ -13,24 +13,26 @@
 namespace tutti {
 namespace {
 
-bool lies_within(const Box& box, std::int64_t elements) {
+/// Returns true if the box lies within a buffer of `elements` elements, and is no larger than the
+/// buffer. The tests are ordered so that no product can overflow.
+bool box_lies_within(const Box& box, std::int64_t elements) {
   if (box.offset < 0 || box.offset >= elements) return false;
-  std::int64_t least = box.offset;
-  std::int64_t most = box.offset;
+  std::int64_t lowest = box.offset;
+  std::int64_t highest = box.offset;
   std::int64_t size = 1;
   for (const auto [count, stride] : box.axes) {
     if (count < 1 || count > elements / size) return false;
     if (count > 1 && std::abs(stride) > elements / (count - 1)) return false;
     size *= count;
-    (stride < 0 ? least : most) += stride * (count - 1);
-    if (least < 0 || most >= elements) return false;
+    (stride < 0 ? lowest : highest) += stride * (count - 1);
+    if (lowest < 0 || highest >= elements) return false;
   }
   return true;
 }
 
-class BoxChecker {
+class BoxTableChecker {
  public:
-  BoxChecker(const Collective& collective, const BoxTable& table, int line, Findings& findings)
+  BoxTableChecker(const Collective& collective, const BoxTable& table, int line, Findings& findings)
       : collective_(collective),
         table_(table),
         from_(table.reshard.from()),
@@ -38,7 +40,7 @@ class BoxChecker {
         line_(line),
         findings_(findings),
         inputs_(table.ranks.size()),
-        copies_(table.ranks.size()) {}
+        copy_index_(table.ranks.size()) {}
 
   void check() {
     if (table_.reshard.end_rank() > collective_.ranks())
@@ -52,11 +54,11 @@ class BoxChecker {
           fail(line_, fmt::format("output box {} of rank {} is unspecified", part, rank));
     }
     if (findings_.failed()) return;
-    for (const int rank : from_.mesh().ranks()) lift_inputs(rank);
+    for (const int rank : from_.mesh().ranks()) map_inputs(rank);
 
-    std::map<int, Holders> shards;
+    std::map<int, ShardRanks> shards;
     for (const int rank : to_.mesh().ranks()) {
-      Holders& shard = shards[number_among<Shard>(to_, rank)];
+      ShardRanks& shard = shards[number_among<Shard>(to_, rank)];
       shard.resize(std::max(length(shard), number_among<Partial>(to_, rank) + 1));
       shard[number_among<Partial>(to_, rank)].push_back(rank);
     }
@@ -71,11 +73,11 @@ class BoxChecker {
   }
 
  private:
-  /// The ranks with one shard of the target: by Partial copy, its replicas.
-  using Holders = std::vector<std::vector<int>>;
+  /// The ranks that hold one shard of the target, indexed by Partial copy and then by replica.
+  using ShardRanks = std::vector<std::vector<int>>;
 
-  struct Input {
-    Box lifted;
+  struct InputBox {
+    Box global;  // In the element numbers of the whole source tensor.
     bool is_needed = false;
   };
 
@@ -87,74 +89,78 @@ class BoxChecker {
                     const Layout& layout) {
     const std::int64_t elements = layout.local_elements(rank);
     for (const auto& [box, line] : entries)
-      if (!lies_within(box, elements))
+      if (!box_lies_within(box, elements))
         fail(line, fmt::format("the box {} does not lie within rank {}'s {}, which has {}",
                                to_string(box), rank, buffer, pluralize(elements, "element")));
   }
 
-  /// In the elements of the whole source.
-  Box lift(const BoxTable::Entry& entry, std::initializer_list<const View*> views) {
+  /// Maps a local box through `views` to the element numbers of the whole source tensor. Reports
+  /// an error if the result is not a box.
+  Box to_global(const BoxTable::Entry& entry, std::initializer_list<const View*> views) {
     std::optional<Box> box = entry.box;
     for (const View* view : views)
-      if (box) box = view->lift(*box);
+      if (box) box = view->map_box(*box);
     if (box) return box->merged();
-    fail(entry.line, fmt::format("the box {} runs across an edge of a shard or of the slice",
+    fail(entry.line, fmt::format("the box {} crosses a boundary of a shard or of the slice",
                                  to_string(entry.box)));
     return {};
   }
 
-  void lift_inputs(int rank) {
-    copies_[rank] = number_among<Partial>(from_, rank);
+  void map_inputs(int rank) {
+    copy_index_[rank] = number_among<Partial>(from_, rank);
     const View view(from_, rank);
     for (const BoxTable::Entry& entry : table_.ranks[rank].inputs)
-      inputs_[rank].push_back({lift(entry, {&view})});
+      inputs_[rank].push_back({to_global(entry, {&view})});
   }
 
-  void check_outputs(const Holders& shard) {
+  void check_outputs(const ShardRanks& shard) {
     const int first = shard[0][0];
     const std::vector<BoxTable::Entry>& entries = table_.ranks[first].outputs;
     const int line = entries.empty() ? line_ : entries[0].line;
-    const auto [kind, element] = check_cover(entries, to_.local_elements(first));
-    if (kind == Cover::Kind::too_intricate)
+    const auto [status, element] = check_coverage(entries, to_.local_elements(first));
+    if (status == Coverage::Status::too_complex)
       fail(line,
            fmt::format("the boxes of rank {}'s output have too many strides to check", first));
-    else if (kind != Cover::Kind::exact)
+    else if (status != Coverage::Status::exact)
       fail(line, fmt::format("element {} of rank {}'s output is in {}", element, first,
-                             kind == Cover::Kind::gap ? "no box" : "more than one box"));
+                             status == Coverage::Status::gap ? "no box" : "more than one box"));
 
     for (const std::vector<int>& replicas : shard)
       for (const int rank : replicas) {
         const std::vector<BoxTable::Entry>& own = table_.ranks[rank].outputs;
-        const auto [ours, theirs] =
+        const auto [own_box, first_box] =
             std::ranges::mismatch(own, entries, {}, &BoxTable::Entry::box, &BoxTable::Entry::box);
-        if (ours != own.end() || theirs != entries.end())
-          fail(ours == own.end() ? line : ours->line,
-               fmt::format("ranks {} and {} have one shard of the target, but differ in box {}",
-                           first, rank, ours - own.begin()));
+        if (own_box != own.end() || first_box != entries.end())
+          fail(own_box == own.end() ? line : own_box->line,
+               fmt::format("ranks {} and {} have the same target shard, but differ in box {}",
+                           first, rank, own_box - own.begin()));
       }
   }
 
-  void check_sources(const Holders& shard) {
+  void check_sources(const ShardRanks& shard) {
     const int first = shard[0][0];
     const View view(to_, first);
     for (int part = 0; part < length(table_.ranks[first].outputs); ++part) {
-      const Box wanted = lift(table_.ranks[first].outputs[part], {&view, &slice_});
+      const Box expected = to_global(table_.ranks[first].outputs[part], {&view, &slice_});
       if (findings_.failed()) return;
-      std::vector<std::vector<int>> taken;
+      std::vector<std::vector<int>> copies_read;
       for (const std::vector<int>& replicas : shard)
-        taken.push_back(copies_in(replicas, part, wanted));
-      if (make_the_value(taken)) continue;
+        copies_read.push_back(source_copies(replicas, part, expected));
+      if (reduces_to_full_value(copies_read)) continue;
       if (shard.size() > 1)
-        blame(first, part, "and the other Partial copies do not come to the whole value");
+        report_wrong_box(first, part,
+                         "and its other Partial copies do not reduce to the full value");
       else if (from_.op())
-        blame(first, part, "does not take each Partial copy of the source once");
+        report_wrong_box(first, part, "does not read each Partial copy of the source exactly once");
       else
-        blame(first, part, fmt::format("must have 1 source, not {}", taken[0].size()));
+        report_wrong_box(first, part,
+                         fmt::format("must have 1 source, not {}", copies_read[0].size()));
     }
   }
 
-  /// The Partial copies of the source that one output box takes, ascending.
-  std::vector<int> copies_in(const std::vector<int>& replicas, int part, const Box& wanted) {
+  /// Returns the source's Partial copies that output box `part` reads, ascending. Reports a source
+  /// whose elements are not `expected`, and replicas that read different copies.
+  std::vector<int> source_copies(const std::vector<int>& replicas, int part, const Box& expected) {
     std::vector<int> agreed;
     std::optional<Sources> last;
     for (const int rank : replicas) {
@@ -162,40 +168,48 @@ class BoxChecker {
       if (sources == last) continue;
       std::vector<int> copies;
       for (const Source& source : sources)
-        for (int giver = source.rank; giver < source.rank + source.ranks; ++giver) {
-          copies.push_back(copies_[giver]);
-          inputs_[giver][source.index].is_needed = true;
-          if (const Box& given = inputs_[giver][source.index].lifted; given != wanted)
-            blame(rank, part,
-                  fmt::format("is the tensor's elements {}, but its source is {}",
-                              to_string(wanted), to_string(given)),
-                  {{findings_.at(table_.ranks[giver].inputs[source.index].line),
-                    fmt::format("that is input box {} of rank {}", source.index, giver)}});
+        for (int source_rank = source.rank; source_rank < source.rank + source.ranks;
+             ++source_rank) {
+          copies.push_back(copy_index_[source_rank]);
+          inputs_[source_rank][source.index].is_needed = true;
+          if (const Box& actual = inputs_[source_rank][source.index].global; actual != expected)
+            report_wrong_box(
+                rank, part,
+                fmt::format("is the tensor's elements {}, but its source is {}",
+                            to_string(expected), to_string(actual)),
+                {{findings_.location(table_.ranks[source_rank].inputs[source.index].line),
+                  fmt::format("the source is input box {} of rank {}", source.index,
+                              source_rank)}});
         }
       std::ranges::sort(copies);
       if (last && copies != agreed)
-        blame(rank, part, fmt::format("takes other copies than its replica, rank {}", replicas[0]));
+        report_wrong_box(
+            rank, part,
+            fmt::format("reads different Partial copies than its replica, rank {}", replicas[0]));
       agreed = std::move(copies);
       last = std::move(sources);
     }
     return agreed;
   }
 
-  /// Each copy counts once. A mean of means needs only that all weigh the same.
-  bool make_the_value(const std::vector<std::vector<int>>& taken) const {
+  /// Returns true if the target's Partial copies reduce to the full value. `copies_read` lists, for
+  /// each of them, the source copies that it reads. Each source copy must be read exactly once. For
+  /// avg the result is a mean of means, so the source copies need only have equal weights.
+  bool reduces_to_full_value(const std::vector<std::vector<int>>& copies_read) const {
     const bool averages = table_.reshard.op() == Op::avg;
-    std::vector<int> times(number_among<Partial>(from_, from_.mesh().ranks().back()) + 1);
-    for (const std::vector<int>& copies : taken) {
-      if (averages && (copies.empty() || copies.size() != taken[0].size())) return false;
-      for (const int copy : copies) ++times[copy];
+    std::vector<int> read_counts(number_among<Partial>(from_, from_.mesh().ranks().back()) + 1);
+    for (const std::vector<int>& copies : copies_read) {
+      if (averages && (copies.empty() || copies.size() != copies_read[0].size())) return false;
+      for (const int copy : copies) ++read_counts[copy];
     }
-    return std::ranges::count(times, averages ? times[0] : 1) == length(times);
+    return std::ranges::count(read_counts, averages ? read_counts[0] : 1) == length(read_counts);
   }
 
-  void blame(int rank, int part, const std::string& fault, std::vector<Note> notes = {}) {
+  void report_wrong_box(int rank, int part, const std::string& problem,
+                        std::vector<Note> notes = {}) {
     findings_.add(FindingKind::wrong_result,
-                  {.place = findings_.at(table_.ranks[rank].outputs[part].line),
-                   .message = fmt::format("output box {} of rank {} {}", part, rank, fault),
+                  {.place = findings_.location(table_.ranks[rank].outputs[part].line),
+                   .message = fmt::format("output box {} of rank {} {}", part, rank, problem),
                    .notes = std::move(notes)});
   }
 
@@ -206,15 +220,15 @@ class BoxChecker {
   View slice_{table_.reshard.slice()};
   int line_;
   Findings& findings_;
-  std::vector<std::vector<Input>> inputs_;  // by rank and part
-  std::vector<int> copies_;                 // by rank: which Partial copy of the source it has
+  std::vector<std::vector<InputBox>> inputs_;  // Indexed by rank and part.
+  std::vector<int> copy_index_;                // Indexed by rank: its Partial copy of the source.
 };
 
 }  // namespace
 
 void check_boxes(const Collective& collective, const BoxTable& table, int line,
                  Findings& findings) {
-  BoxChecker(collective, table, line, findings).check();
+  BoxTableChecker(collective, table, line, findings).check();
 }
 
 }  // namespace tutti

@@ -1,12 +1,13 @@
-// Holds a reshard's table against its two layouts. It shares nothing with the planner's cut, so it
-// takes any table that is right.
+// Checks a reshard's box table against its source and target layouts. The check shares no logic
+// with the reshard planner, so it accepts any correct table, however the tensor was divided.
 //
 //   malformed     Each box lies within its local tensor, and in one range of each dimension.
-//                 The boxes of an output cover it exactly once. Each box of an input is needed.
-//                 Ranks with the same shard of the target have the same boxes.
-//   wrong-result  Each source of an output box holds the same elements of the tensor.
-//                 Replicas take the same Partial copies.
-//                 The copies of a Partial target together take each copy of the source once.
+//                 A rank's output boxes cover its output exactly once.
+//                 Each input box is a source of some output box.
+//                 Ranks with the same shard of the target have the same output boxes.
+//   wrong-result  An output box and each of its sources hold the same elements of the tensor.
+//                 Replicas of an output box read the same Partial copies of the source.
+//                 The copies of a Partial target together read each copy of the source once.
 #pragma once
 
 #include <tutti/compiler/verify/findings.h>
@@ -14,7 +15,7 @@
 
 namespace tutti {
 
-/// `line` is blamed for what has no line of its own.
+/// Reports violations of the rules above. An error that belongs to no box is reported at `line`.
 void check_boxes(const Collective& collective, const BoxTable& table, int line, Findings& findings);
 
 }  // namespace tutti

@@ -20,7 +20,8 @@ View::View(const Slice& slice) {
   }
 }
 
-/// A dimension that is taken whole is folded into the next, so that a box may run across its end.
+/// Adds the next outer dimension. If the view includes the whole of the previous dimension, the two
+/// are merged, so that a box may wrap around the end of the inner one.
 void View::add(Dimension dimension) {
   if (!dimensions_.empty() && dimension.step == 1)
     if (const Dimension& inner = dimensions_.back();
@@ -43,21 +44,23 @@ std::int64_t View::operator[](std::int64_t element) const {
   return outer;
 }
 
-// Let each axis move each index as its first step does. Those indices give the right number to
-// every element of the box, so if they stay in range they are its true indices.
-std::optional<Box> View::lift(const Box& box) const {
+// Assumes that every step along an axis changes each index by as much as the first step does. The
+// assumed indices give the correct element number for every element of the box. So if they all stay
+// in range, they are the true indices.
+std::optional<Box> View::map_box(const Box& box) const {
   for (std::int64_t unit = 1; const Dimension& dimension : dimensions_) {
     const auto index_of = [&](std::int64_t element) { return element / unit % dimension.size; };
-    std::int64_t least = index_of(box.offset);
-    std::int64_t most = least;
+    std::int64_t lowest = index_of(box.offset);
+    std::int64_t highest = lowest;
     for (const auto [count, stride] : box.axes) {
       const std::int64_t step =
           count == 1 ? 0 : index_of(box.offset + stride) - index_of(box.offset);
       if (step != 0 && count - 1 > dimension.size / std::abs(step)) return std::nullopt;
-      (step < 0 ? least : most) += step * (count - 1);
-      if (least < 0 || most >= dimension.size) return std::nullopt;
+      (step < 0 ? lowest : highest) += step * (count - 1);
+      if (lowest < 0 || highest >= dimension.size) return std::nullopt;
     }
-    if (dimension[most] - dimension[least] != (most - least) * dimension.step) return std::nullopt;
+    if (dimension[highest] - dimension[lowest] != (highest - lowest) * dimension.step)
+      return std::nullopt;
     unit *= dimension.size;
   }
 

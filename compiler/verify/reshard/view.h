@@ -1,3 +1,5 @@
+// Maps the element numbers of a shard or of a tensor slice to those of the whole tensor. The
+// reshard verifier uses the mapping to compare boxes that belong to different ranks.
 #pragma once
 
 #include <tutti/dsl/support/index.h>
@@ -12,27 +14,29 @@
 
 namespace tutti {
 
-/// A tensor that is made of some indices of each dimension of a larger one. Elements of both are
-/// numbered in row-major order.
+/// A tensor that consists of a subset of the indices of each dimension of a larger, outer tensor.
+/// The elements of both tensors are numbered in row-major order.
 class View {
  public:
+  /// Views the local tensor of `rank` within the global tensor.
   View(const Layout& layout, int rank);
+  /// Views the result of a slice within the tensor that is sliced.
   explicit View(const Slice& slice);
 
-  /// The larger tensor's number for an element.
+  /// Returns the number in the outer tensor of an element of the view.
   std::int64_t operator[](std::int64_t element) const;
 
-  /// The same for a whole box, which must lie within the view. Gives nothing unless each of its
-  /// axes moves every index evenly, which makes the result a box too.
-  std::optional<Box> lift(const Box& box) const;
+  /// Maps a box, which must lie within the view, to the outer tensor. Returns nullopt unless each
+  /// axis of the box changes each outer index by a constant step, which makes the result a box too.
+  std::optional<Box> map_box(const Box& box) const;
 
  private:
   struct Dimension {
     std::int64_t size;
     std::int64_t outer_size;
-    std::int64_t step;  // between neighbours, where no gap lies between them
+    std::int64_t step;  // The distance in the outer tensor between neighbors in one range.
     std::function<std::int64_t(std::int64_t)> outer_index;
-    std::int64_t inner = 1;  // the elements of the whole dimensions that have been folded into it
+    std::int64_t inner = 1;  // The element count of the inner dimensions merged into this one.
 
     std::int64_t operator[](std::int64_t index) const {
       return outer_index(index / inner) * inner + index % inner;
@@ -41,16 +45,17 @@ class View {
 
   void add(Dimension dimension);
 
-  std::vector<Dimension> dimensions_;  // the innermost first
+  std::vector<Dimension> dimensions_;  // The innermost dimension comes first.
 };
 
-/// A rank's coordinates along the mesh dimensions of one kind, as one number.
-template <class Kind>
+/// Returns the rank's row-major index over the mesh dimensions whose placement is `PlacementType`.
+/// For Shard, that identifies the rank's shard. For Partial, it identifies the rank's Partial copy.
+template <class PlacementType>
 int number_among(const Layout& layout, int rank) {
   int number = 0;
-  for (int along = 0; along < length(layout.placements()); ++along)
-    if (std::holds_alternative<Kind>(layout.placements()[along]))
-      number = number * layout.mesh().shape()[along] + layout.mesh().coordinate(rank, along);
+  for (int mesh_dim = 0; mesh_dim < length(layout.placements()); ++mesh_dim)
+    if (std::holds_alternative<PlacementType>(layout.placements()[mesh_dim]))
+      number = number * layout.mesh().shape()[mesh_dim] + layout.mesh().coordinate(rank, mesh_dim);
   return number;
 }
 

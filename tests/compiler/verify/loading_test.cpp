@@ -1,3 +1,4 @@
+// Tests which MSCCL runtimes load a schedule: their limits, header rules and XML syntax.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
@@ -5,8 +6,9 @@
 namespace tutti::test {
 namespace {
 
-const std::string header = " ngpus=2 inplace=1 outofplace=0 minBytes=0 maxBytes=4096\n";
+const std::string broadcast_header = " ngpus=2 inplace=1 outofplace=0 minBytes=0 maxBytes=4096\n";
 
+/// Returns the names of the runtimes that load the file, or the first error if it is incorrect.
 std::string loads_in(const std::string& xml) {
   const Verdict verdict = verify(parse_xml(xml, "x.xml"));
   std::string text = verdict.ok() ? "" : to_string(verdict.errors[0].diagnostic);
@@ -15,62 +17,65 @@ std::string loads_in(const std::string& xml) {
   return text;
 }
 
-/// A broadcast that all three load, with more on its last rank.
-std::string with(const std::string& more = "") {
+/// Returns a broadcast that all three runtimes load, with the lines `more` added to its last rank.
+std::string broadcast_with(const std::string& more = "") {
   return sketch_xml(
-      "broadcast nchunksperloop=1" + header +
+      "broadcast nchunksperloop=1" + broadcast_header +
       "gpu i_chunks=1\ntb send=1\ns i0\ngpu i_chunks=1 s_chunks=40000\ntb recv=0\nr i0 hasdep=1\n" +
       more);
 }
 
-std::string times(int count, const std::string& line) {
+std::string repeat_line(int count, const std::string& line) {
   return replaced(std::string(count, '.'), ".", line + "\n");
 }
 
-std::string refusal(const std::string& xml, Target target = Target::azure) {
+/// Returns the first error from verifying the file for `target`, or "ok".
+std::string target_error(const std::string& xml, Target target = Target::azure) {
   const Verdict verdict = verify(parse_xml(xml, "x.xml"), {.target = target});
   return verdict.ok() ? "ok" : to_string(diagnostics_of(verdict.errors)[0]);
 }
 
-TEST_CASE("each limit is exact") {
+TEST_CASE("each runtime limit accepts its maximum and rejects one more") {
   const std::string all = "msccl azure rccl";
   const auto channels = [](int count) {
-    return replaced(with(), "nchannels=\"1\"", "nchannels=\"" + std::to_string(count) + "\"");
+    return replaced(broadcast_with(), "nchannels=\"1\"",
+                    "nchannels=\"" + std::to_string(count) + "\"");
   };
   const auto waits_for = [](int block) {
-    return with(times(block - 1, "tb") +
-                "tb\ncpy i0 i0 hasdep=1\ntb\ncpy i0 i0 deps=0 depid=" + std::to_string(block));
+    return broadcast_with(
+        repeat_line(block - 1, "tb") +
+        "tb\ncpy i0 i0 hasdep=1\ntb\ncpy i0 i0 deps=0 depid=" + std::to_string(block));
   };
   const auto elements = [](int count) {
-    return with(times(63, "tb\n" + times(62, "cpy i0 i0") + "cpy i0 i0") +
-                times(count - 4037, "cpy i0 i0"));
+    return broadcast_with(repeat_line(63, "tb\n" + repeat_line(62, "cpy i0 i0") + "cpy i0 i0") +
+                          repeat_line(count - 4037, "cpy i0 i0"));
   };
   const std::vector<std::pair<std::string, std::string>> cases{
-      {with(times(63, "cpy i0 i0")), all},
-      {with(times(64, "cpy i0 i0")), "msccl"},
-      {with(times(255, "cpy i0 i0")), "msccl"},
-      {with(times(256, "cpy i0 i0")), ""},
-      {with("cpy i0 i0 s=64"), "msccl"},
-      {with(times(63, "tb")), all},
-      {with(times(64, "tb")), "msccl azure"},
-      {with(times(215, "tb")), "msccl azure"},
-      {with(times(216, "tb")), "azure"},
-      {with(times(1023, "tb")), "azure"},
-      {with(times(1024, "tb")), ""},
+      {broadcast_with(repeat_line(63, "cpy i0 i0")), all},
+      {broadcast_with(repeat_line(64, "cpy i0 i0")), "msccl"},
+      {broadcast_with(repeat_line(255, "cpy i0 i0")), "msccl"},
+      {broadcast_with(repeat_line(256, "cpy i0 i0")), ""},
+      {broadcast_with("cpy i0 i0 s=64"), "msccl"},
+      {broadcast_with(repeat_line(63, "tb")), all},
+      {broadcast_with(repeat_line(64, "tb")), "msccl azure"},
+      {broadcast_with(repeat_line(215, "tb")), "msccl azure"},
+      {broadcast_with(repeat_line(216, "tb")), "azure"},
+      {broadcast_with(repeat_line(1023, "tb")), "azure"},
+      {broadcast_with(repeat_line(1024, "tb")), ""},
       {channels(32), all},
       {channels(33), "rccl"},
       {channels(128), "rccl"},
       {channels(129), ""},
-      {with("cpy s0 s0 cnt=71"), all},
-      {with("cpy s0 s0 cnt=72"), ""},
-      {with("cpy i0 s32767"), all},
-      {with("cpy i0 s32768"), ""},
+      {broadcast_with("cpy s0 s0 cnt=71"), all},
+      {broadcast_with("cpy s0 s0 cnt=72"), ""},
+      {broadcast_with("cpy i0 s32767"), all},
+      {broadcast_with("cpy i0 s32768"), ""},
       {waits_for(127), "msccl azure"},
       {waits_for(128), ""},
       {elements(4095), "msccl"},
       {elements(4096), ""},
-      {with("cpy i0 s0\n" + times(15, "re i0 s0")), all},
-      {with("cpy i0 s0\n" + times(16, "re i0 s0")), ""},
+      {broadcast_with("cpy i0 s0\n" + repeat_line(15, "re i0 s0")), all},
+      {broadcast_with("cpy i0 s0\n" + repeat_line(16, "re i0 s0")), ""},
   };
   for (std::size_t i = 0; i < cases.size(); ++i) {
     CAPTURE(i);
@@ -78,39 +83,42 @@ TEST_CASE("each limit is exact") {
   }
 }
 
-TEST_CASE("a rank has at most 32 sending blocks a channel") {
+TEST_CASE("a rank has at most 32 sending blocks per channel") {
   const auto fan = [](int peers) {
     std::string text =
         "custom nchunksperloop=1 ngpus=" + std::to_string(peers + 1) + "\ngpu i_chunks=1\n";
     for (int peer = 1; peer <= peers; ++peer) text += "tb send=" + std::to_string(peer) + "\n";
-    return sketch_xml(text + times(peers, "gpu\ntb recv=0"));
+    return sketch_xml(text + repeat_line(peers, "gpu\ntb recv=0"));
   };
   CHECK(loads_in(fan(32)) == "msccl");
-  CHECK(refusal(fan(33), Target::msccl) ==
-        "x.xml:35: error: this does not fit msccl: it takes at most 32 sending blocks a channel, "
-        "and rank 0 has more on channel 0 [target]");
+  CHECK(target_error(fan(33), Target::msccl) ==
+        "x.xml:35: error: this does not fit msccl: it allows at most 32 sending blocks per "
+        "channel, and rank 0 has more on channel 0 [target]");
 }
 
-TEST_CASE("what a loader would refuse or misread is named at its line") {
-  CHECK(refusal(with("tb id=2")) ==
-        "x.xml:8: error: this does not fit azure: it takes no gap in the ids of blocks, and rank 1 "
+TEST_CASE("a step or block that a runtime would reject or misread is reported at its line") {
+  CHECK(target_error(broadcast_with("tb id=2")) ==
+        "x.xml:8: error: this does not fit azure: it allows no gap in the block ids, and rank 1 "
         "has no block 1 [target]");
-  CHECK(refusal(with("cpy o0 s0")) == Containing("rank 1 uses output[0] with o_chunks=\"0\""));
-  CHECK(refusal(with("tb\nnop depid=0 deps=0\ncpy i0 s0")) ==
+  CHECK(target_error(broadcast_with("cpy o0 s0")) ==
+        Containing("rank 1 uses output[0] with o_chunks=\"0\""));
+  CHECK(target_error(broadcast_with("tb\nnop depid=0 deps=0\ncpy i0 s0")) ==
         Containing("x.xml:9: error: this does not fit azure: it needs a dependency on each nop"));
-  CHECK(refusal(with("nop\nnop")) == Containing("x.xml: note: and 1 more place like it"));
-  CHECK(refusal(with("cpy i0 s0\ncpy i0 s1\ncpy s0 s2 cnt=2\nre s2 s0\nre s2 s0 cnt=2")) ==
+  CHECK(target_error(broadcast_with("nop\nnop")) ==
+        Containing("x.xml: note: and 1 more place like this one"));
+  CHECK(target_error(
+            broadcast_with("cpy i0 s0\ncpy i0 s1\ncpy s0 s2 cnt=2\nre s2 s0\nre s2 s0 cnt=2")) ==
         Containing("x.xml:12: error: this does not fit azure: it would fuse two re steps and give "
                    "both cnt 2"));
-  CHECK(refusal(with("cpy i0 s0\ncpy i0 s1\ncpy s0 s2 cnt=2\nre s2 s0 hasdep=1\nre s2 s0 cnt=2")) ==
-        "ok");
-  CHECK(refusal(with("cpy i0 s0\nre s0 s0\nre s0 s0")) ==
+  CHECK(target_error(broadcast_with(
+            "cpy i0 s0\ncpy i0 s1\ncpy s0 s2 cnt=2\nre s2 s0 hasdep=1\nre s2 s0 cnt=2")) == "ok");
+  CHECK(target_error(broadcast_with("cpy i0 s0\nre s0 s0\nre s0 s0")) ==
         Containing("the second reads the first's sum"));
 }
 
-TEST_CASE("each runtime has its own header") {
+TEST_CASE("each runtime has its own rules for the header") {
   const auto edited = [](std::string_view old, std::string_view now) {
-    return loads_in(replaced(with(), old, now));
+    return loads_in(replaced(broadcast_with(), old, now));
   };
   CHECK(edited(" name=\"x\"", "") == "azure rccl");
   CHECK(edited(" outofplace=\"0\"", "") == "msccl");
@@ -123,15 +131,14 @@ TEST_CASE("each runtime has its own header") {
   const std::string scatter = to_xml(compiled(direct(reducescatter({.ranks = 2}))).schedule());
   CHECK(loads_in(scatter) == "azure");
   CHECK(loads_in(replaced(scatter, "\"reducescatter", "\"reduce_scatter")) == "msccl");
-  CHECK(
-      refusal(to_xml(compiled(direct(gather({.ranks = 2}))).schedule()), Target::rccl) ==
-      Containing(
-          "it would take nchunksperloop for one rank's part of the gather, which is 1 and not 2"));
+  CHECK(target_error(to_xml(compiled(direct(gather({.ranks = 2}))).schedule()), Target::rccl) ==
+        Containing(
+            "it would read nchunksperloop as one rank's part of the gather, which is 1 and not 2"));
 }
 
-TEST_CASE("XML that the runtimes' parser cannot take is named, and what it can take is not") {
-  const std::string plain = with();
-  const std::vector<std::pair<std::string, std::string>> quirks{
+TEST_CASE("XML syntax is reported only if the parser of the MSCCL runtimes rejects it") {
+  const std::string plain = broadcast_with();
+  const std::vector<std::pair<std::string, std::string>> syntax_issues{
       {"<?xml version=\"1.0\"?>" + plain, "1: an XML declaration"},
       {"\xef\xbb\xbf" + plain, "1: a byte-order mark"},
       {"<!DOCTYPE algo>" + plain, "1: a DOCTYPE or a CDATA section"},
@@ -153,12 +160,12 @@ TEST_CASE("XML that the runtimes' parser cannot take is named, and what it can t
       {replaced(plain, " deps=\"-1\"", ""), "4: a <step> with no deps"},
       {replaced(plain, "Simple", "simple"), "1: proto=\"simple\" in <algo>"},
       {replaced(plain, "hasdep=\"1\"", "hasdep=\"2\""), "7: hasdep=\"2\" in <step>"},
-      {with("cpy i0 s0\nnop srcbuf=x"), "9: srcbuf=\"x\" in <step>"},
+      {broadcast_with("cpy i0 s0\nnop srcbuf=x"), "9: srcbuf=\"x\" in <step>"},
   };
-  for (const auto& [xml, quirk] : quirks)
-    CHECK(refusal(xml).starts_with("x.xml:" + quirk.substr(0, 3) +
-                                   "error: this does not fit azure: its parser cannot take " +
-                                   quirk.substr(3)));
+  for (const auto& [xml, issue] : syntax_issues)
+    CHECK(target_error(xml).starts_with(
+        "x.xml:" + issue.substr(0, 3) +
+        "error: this does not fit azure: its XML parser does not accept " + issue.substr(3)));
 
   for (const std::string& xml :
        {"<!-- a = 'b'\t<c> -->\n<!--d-->" + plain, replaced(plain, "\n", "\r\n  "),

@@ -1,3 +1,4 @@
+// Keeps the examples in docs/verifier.md in step with the verifier.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/tests/support/schedules.h>
@@ -8,7 +9,7 @@
 namespace tutti::test {
 namespace {
 
-TEST_CASE("each example in the verifier's manual gets the diagnostic that stands under it") {
+TEST_CASE("each failing example in docs/verifier.md produces the diagnostic shown below it") {
   const std::string page = read_file(TUTTI_SOURCE "/docs/verifier.md", 1 << 20);
   std::size_t at = 0;
   const auto next_block = [&](std::string_view fence) {
@@ -25,6 +26,19 @@ TEST_CASE("each example in the verifier's manual gets the diagnostic that stands
     kinds.insert(verdict.errors[0].kind);
   }
   CHECK(kinds.size() == 6);
+}
+
+TEST_CASE("the working example in docs/verifier.md computes an allreduce") {
+  const std::string page = read_file(TUTTI_SOURCE "/docs/verifier.md", 1 << 20);
+  const std::string fence = "```xml allreduce.xml\n";
+  REQUIRE(page.find(fence) != std::string::npos);
+  const std::size_t start = page.find(fence) + fence.size();
+  const Verdict verdict =
+      verify(parse_xml(page.substr(start, page.find("```", start) - start), "allreduce.xml"));
+  CHECK(verdict.ok());
+  CHECK(verdict.warnings.empty());
+  CHECK((verdict.computes ? to_string(*verdict.computes) : "nothing") == "allreduce");
+  CHECK(verdict.loads_in() == std::vector{Target::msccl, Target::azure});
 }
 
 }  // namespace

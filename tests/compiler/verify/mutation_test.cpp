@@ -1,5 +1,6 @@
+// Differential test: compares the verifier with the reference verifier on mutated schedules.
 #include <tutti/compiler/schedule/xml.h>
-#include <tutti/tests/compiler/verify/model.h>
+#include <tutti/tests/compiler/verify/reference_verifier.h>
 #include <tutti/tests/support/random_program.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
@@ -12,9 +13,9 @@
 namespace tutti::test {
 namespace {
 
-/// Right, but of kinds that the compiler never makes: they hang beyond their sizes, or a wide
-/// stream comes back to its first rank.
-constexpr std::array risky_schedules{
+/// Correct schedules of kinds that the compiler never makes: they hang above their maxBytes, or a
+/// relay chain of several chunks returns to its first rank.
+constexpr std::array unusual_schedules{
     "allreduce ngpus=2 nchunksperloop=5 inplace=1 outofplace=1 maxBytes=3000000\n"
     "gpu\ntb send=1 recv=1\ns i0 cnt=5\nrrc i0 o0 cnt=5\ngpu\ntb send=0 recv=0\ns i0 cnt=5\nrrc i0 "
     "o0 cnt=5",
@@ -26,8 +27,8 @@ constexpr std::array risky_schedules{
     "gpu i_chunks=6\ntb send=1\ns i2 cnt=3 hasdep=1\ntb recv=2\nrrc i2 i2 cnt=3\n"
     "gpu\ntb send=2 recv=0\nrrs i0 cnt=3\ngpu\ntb send=0 recv=1\nrcs i1 cnt=3"};
 
-std::string right_schedule(int seed) {
-  if (seed % 5 == 0) return sketch_xml(risky_schedules[seed / 5 % risky_schedules.size()]);
+std::string correct_schedule(int seed) {
+  if (seed % 5 == 0) return sketch_xml(unusual_schedules[seed / 5 % unusual_schedules.size()]);
   const RandomProgram program(seed);
   Schedule schedule =
       compiled(program.record(), {.instances = 1 + seed % 2, .protocol = program.options.protocol})
@@ -36,7 +37,7 @@ std::string right_schedule(int seed) {
   return to_xml(schedule);
 }
 
-std::string other_value(Random& random, pugi::xml_attribute attribute) {
+std::string mutated_value(Random& random, pugi::xml_attribute attribute) {
   const auto any_of = [&](const auto& names) {
     return std::string(names[random.below(static_cast<int>(names.size()))]);
   };
@@ -54,8 +55,8 @@ std::string other_value(Random& random, pugi::xml_attribute attribute) {
                                                (random.one_in(2) ? 1 : -1) * random.between(1, 2));
 }
 
-/// Changes one attribute, or now and then swaps two steps.
-std::string mutate(Random& random, const std::string& xml) {
+/// Changes one attribute, or occasionally swaps two adjacent steps.
+std::string mutate_xml(Random& random, const std::string& xml) {
   pugi::xml_document document;
   document.load_string(xml.c_str());
   const pugi::xpath_node_set steps = document.select_nodes("//step[following-sibling::step]");
@@ -68,22 +69,23 @@ std::string mutate(Random& random, const std::string& xml) {
     if (attributes.empty() || random.one_in(8)) attributes = document.select_nodes("/algo/@*");
     pugi::xml_attribute attribute =
         attributes[random.below(static_cast<int>(attributes.size()))].attribute();
-    attribute.set_value(other_value(random, attribute).c_str());
+    attribute.set_value(mutated_value(random, attribute).c_str());
   }
   std::ostringstream text;
   document.save(text);
   return text.str();
 }
 
-TEST_CASE("on changed schedules, the verifier agrees with a slow and plain model") {
-  constexpr int changes_a_schedule = 25;
+TEST_CASE("the verifier agrees with the reference verifier on mutated schedules") {
+  constexpr int mutations_per_schedule = 25;
   std::map<std::string, int> verdicts;
-  std::string right;
+  std::string correct;
   for (int seed = 0; seed < trials(5000); ++seed) {
     CAPTURE(seed);
-    if (seed % changes_a_schedule == 0) right = right_schedule(seed / changes_a_schedule);
+    if (seed % mutations_per_schedule == 0)
+      correct = correct_schedule(seed / mutations_per_schedule);
     Random random(seed);
-    const std::string xml = mutate(random, right);
+    const std::string xml = mutate_xml(random, correct);
     Schedule schedule;
     try {
       schedule = parse_xml(xml, "x.xml");
@@ -94,7 +96,7 @@ TEST_CASE("on changed schedules, the verifier agrees with a slow and plain model
     const Verdict verdict = verify(schedule);
     const std::string kind = verdict.ok() ? "ok" : std::string(name(verdict.errors[0].kind));
     INFO(xml);
-    REQUIRE(kind == model_verdict(schedule));
+    REQUIRE(kind == reference_verdict(schedule));
     ++verdicts[kind];
   }
   for (const std::string kind :

@@ -1,3 +1,4 @@
+// A helper that turns a verdict into one string, for the verifier's tests to compare.
 #pragma once
 
 #include <tutti/tests/support/schedules.h>
@@ -5,11 +6,11 @@
 
 namespace tutti::test {
 
-/// "race: x.xml:4: error: ...", for the first error of a sketched schedule, or else for its first
-/// warning, or else "ok".
+/// Verifies a schedule in the notation of sketch(). Returns its first error, as in
+/// "race: x.xml:4: error: ...". If there is no error, returns the first warning, or else "ok".
 inline std::string first_finding(std::string_view text, const VerifyOptions& options = {}) {
   Verdict verdict = verify(sketch(text), options);
-  // Every file with a root has these; pitfalls_test.cpp is about them.
+  // Every rooted schedule gets a hazard warning. target_hazards_test.cpp tests those warnings.
   std::erase_if(verdict.warnings,
                 [](const Finding& warning) { return warning.kind == FindingKind::hazard; });
   const std::vector<Finding>& findings = verdict.ok() ? verdict.warnings : verdict.errors;

@@ -1,5 +1,5 @@
 #include <tutti/dsl/support/index.h>
-#include <tutti/tests/compiler/verify/model.h>
+#include <tutti/tests/compiler/verify/reference_verifier.h>
 
 #include <algorithm>
 #include <deque>
@@ -11,11 +11,12 @@
 namespace tutti::test {
 namespace {
 
-using Connection = std::tuple<int, int, int>;       // from, to, channel
-using Cell = std::tuple<int, BufferKind, int>;      // rank, buffer, index
-using Sum = std::map<std::pair<int, int>, double>;  // how often it holds each rank's each input
+using ConnectionKey = std::tuple<int, int, int>;    // from, to, channel
+using ChunkKey = std::tuple<int, BufferKind, int>;  // rank, buffer, index
+// A multiset of input chunks: the multiplicity of each (rank, index).
+using InputMultiset = std::map<std::pair<int, int>, double>;
 
-struct Node {
+struct ReferenceStep {
   int rank;
   const ThreadBlock* block;
   const Step* step;
@@ -23,13 +24,14 @@ struct Node {
   int awaited = none;
   int sender = none;
 
-  Connection out() const { return {rank, block->send_peer.value_or(none), block->channel}; }
-  Connection in() const { return {block->recv_peer.value_or(none), rank, block->channel}; }
+  ConnectionKey out() const { return {rank, block->send_peer.value_or(none), block->channel}; }
+  ConnectionKey in() const { return {block->recv_peer.value_or(none), rank, block->channel}; }
 };
 
-class Model {
+class ReferenceVerifier {
  public:
-  explicit Model(const Schedule& schedule) : schedule_(schedule), n_(schedule.ranks) {
+  explicit ReferenceVerifier(const Schedule& schedule)
+      : schedule_(schedule), ranks_(schedule.ranks) {
     for (const Gpu& gpu : schedule.gpus)
       for (const ThreadBlock& block : gpu.blocks)
         for (const Step& step : block.steps)
@@ -38,35 +40,37 @@ class Model {
   }
 
   std::string verdict() {
-    const auto in_some_placement = [&](bool (Model::*fault)()) {
+    const auto in_any_mode = [&](bool (ReferenceVerifier::*has_error)()) {
       return std::ranges::any_of(std::array{false, true}, [&](bool in_place) {
         in_place_ = in_place;
         return (in_place ? schedule_.in_place
                          : !schedule_.in_place || schedule_.out_of_place == true) &&
-               (this->*fault)();
+               (this->*has_error)();
       });
     };
-    if (!header_fits() || !blocks_fit() || !dependencies_fit() || !messages_fit() ||
-        in_some_placement(&Model::has_bad_range))
+    if (!header_is_valid() || !blocks_are_valid() || !resolve_dependencies() || !match_messages() ||
+        in_any_mode(&ReferenceVerifier::has_bad_range))
       return "malformed";
-    for (int a = 71; a >= 1; --a)
-      if (is_in_range(a) && !finishes(a)) return "deadlock";
+    for (int message_chunks = 71; message_chunks >= 1; --message_chunks)
+      if (is_in_range(message_chunks) && !finishes(message_chunks)) return "deadlock";
     finishes(71);
-    close_order();
-    if (in_some_placement(&Model::races)) return "race";
-    if (in_some_placement(&Model::reads_undefined)) return "uninitialized";
-    return in_some_placement(&Model::is_wrong) ? "wrong-result" : "ok";
+    compute_happens_before();
+    if (in_any_mode(&ReferenceVerifier::has_race)) return "race";
+    if (in_any_mode(&ReferenceVerifier::reads_undefined)) return "uninitialized";
+    return in_any_mode(&ReferenceVerifier::has_wrong_result) ? "wrong-result" : "ok";
   }
 
  private:
-  bool is(CollectiveKind a, CollectiveKind b) const {
-    return schedule_.kind == a || schedule_.kind == b;
+  bool kind_is_either(CollectiveKind one, CollectiveKind other) const {
+    return schedule_.kind == one || schedule_.kind == other;
   }
-  bool gathers() const { return is(CollectiveKind::allgather, CollectiveKind::gather); }
-  bool scatters() const { return is(CollectiveKind::reducescatter, CollectiveKind::scatter); }
+  bool gathers() const { return kind_is_either(CollectiveKind::allgather, CollectiveKind::gather); }
+  bool scatters() const {
+    return kind_is_either(CollectiveKind::reducescatter, CollectiveKind::scatter);
+  }
 
   int parts() const {
-    return gathers() || scatters() || schedule_.kind == CollectiveKind::alltoall ? n_ : 1;
+    return gathers() || scatters() || schedule_.kind == CollectiveKind::alltoall ? ranks_ : 1;
   }
 
   int largest_declared(BufferKind buffer) const {
@@ -75,11 +79,14 @@ class Model {
     return largest;
   }
 
-  int whole() const {
+  /// Returns the number of chunks in the larger of the input and the output.
+  int larger_buffer_chunks() const {
     const int chunks = schedule_.chunks_per_loop;
     const int declared = largest_declared(gathers() ? BufferKind::output : BufferKind::input);
-    return is(CollectiveKind::gather, CollectiveKind::scatter) && declared == n_ * chunks ? declared
-                                                                                          : chunks;
+    return kind_is_either(CollectiveKind::gather, CollectiveKind::scatter) &&
+                   declared == ranks_ * chunks
+               ? declared
+               : chunks;
   }
 
   int size(int rank, BufferKind buffer) const {
@@ -87,70 +94,74 @@ class Model {
     if (buffer == BufferKind::scratch)
       return std::ranges::find(schedule_.gpus, rank, &Gpu::id)->declared(buffer);
     const bool is_one_part = input ? gathers() : scatters();
-    if (schedule_.kind != CollectiveKind::custom) return is_one_part ? whole() / n_ : whole();
+    if (schedule_.kind != CollectiveKind::custom)
+      return is_one_part ? larger_buffer_chunks() / ranks_ : larger_buffer_chunks();
     if (const auto& own = schedule_.specification)
       return input ? own->input_chunks(rank) : own->output_chunks(rank);
     return largest_declared(buffer);
   }
 
-  Cell cell(int rank, Address at, int i) const {
+  /// Returns the key of chunk `i` of the range at `at`. In place, outputs map onto the input
+  /// buffer.
+  ChunkKey chunk_key(int rank, Address at, int i) const {
     if (!in_place_ || at.buffer == BufferKind::scratch) return {rank, at.buffer, at.offset + i};
     const bool inner = at.buffer == BufferKind::input ? gathers() : scatters();
-    return {rank, BufferKind::input, (inner ? rank * whole() / n_ : 0) + at.offset + i};
+    return {rank, BufferKind::input,
+            (inner ? rank * larger_buffer_chunks() / ranks_ : 0) + at.offset + i};
   }
 
-  bool header_fits() const {
+  bool header_is_valid() const {
     std::multiset<int> ids;
     for (const Gpu& gpu : schedule_.gpus) {
       if (std::ranges::min(gpu.chunks) < 0) return false;
       ids.insert(gpu.id);
     }
-    if (n_ < 1 || length(ids) != n_ || schedule_.chunks_per_loop < 1) return false;
-    for (int rank = 0; rank < n_; ++rank)
+    if (ranks_ < 1 || length(ids) != ranks_ || schedule_.chunks_per_loop < 1) return false;
+    for (int rank = 0; rank < ranks_; ++rank)
       if (ids.count(rank) != 1) return false;
     if (has_root(schedule_.kind) && schedule_.root && !ids.contains(*schedule_.root)) return false;
     if (schedule_.kind == CollectiveKind::custom)
       return schedule_.specification ||
              size(0, BufferKind::input) + size(0, BufferKind::output) > 0;
-    return whole() % parts() == 0;
+    return larger_buffer_chunks() % parts() == 0;
   }
 
-  bool blocks_fit() const {
+  bool blocks_are_valid() const {
     std::set<std::tuple<int, int, int, int>> taken;
     for (const Gpu& gpu : schedule_.gpus)
       for (const ThreadBlock& block : gpu.blocks) {
-        const auto peer_fits = [&](int side, std::optional<int> peer) {
-          return !peer || (*peer >= 0 && *peer < n_ && *peer != gpu.id &&
+        const auto peer_is_valid = [&](int side, std::optional<int> peer) {
+          return !peer || (*peer >= 0 && *peer < ranks_ && *peer != gpu.id &&
                            taken.emplace(gpu.id, side, *peer, block.channel).second);
         };
         if (block.id < 0 || !taken.emplace(gpu.id, 0, block.id, 0).second || block.channel < 0 ||
-            block.channel >= schedule_.channels || !peer_fits(1, block.send_peer) ||
-            !peer_fits(2, block.recv_peer))
+            block.channel >= schedule_.channels || !peer_is_valid(1, block.send_peer) ||
+            !peer_is_valid(2, block.recv_peer))
           return false;
       }
     return true;
   }
 
-  bool dependencies_fit() {
-    for (Node& node : nodes_) {
+  bool resolve_dependencies() {
+    for (ReferenceStep& node : nodes_) {
       const auto& after = node.step->after;
       if (!after) continue;
-      const auto signaller = std::ranges::find_if(nodes_, [&](const Node& other) {
+      const auto signaler = std::ranges::find_if(nodes_, [&](const ReferenceStep& other) {
         return other.rank == node.rank && other.block->id == after->block && other.step->signals &&
                other.step->type != StepType::nop &&
                other.step - other.block->steps.data() >= after->position;
       });
-      if (signaller == nodes_.end()) return false;
-      node.awaited = static_cast<int>(signaller - nodes_.begin());
+      if (signaler == nodes_.end()) return false;
+      node.awaited = static_cast<int>(signaler - nodes_.begin());
     }
     return true;
   }
 
-  bool messages_fit() {
-    std::map<Connection, std::deque<int>> sent;
+  bool match_messages() {
+    std::map<ConnectionKey, std::deque<int>> sent;
     for (int node = 0; node < length(nodes_); ++node)
       if (sends(nodes_[node].step->type)) sent[nodes_[node].out()].push_back(node);
-    for (Node& node : nodes_) {
+    for (ReferenceStep& node : nodes_) {
       if (!receives(node.step->type)) continue;
       std::deque<int>& queue = sent[node.in()];
       if (queue.empty() || nodes_[queue.front()].step->count != node.step->count) return false;
@@ -161,7 +172,7 @@ class Model {
   }
 
   bool has_bad_range() {
-    return std::ranges::any_of(nodes_, [&](const Node& node) {
+    return std::ranges::any_of(nodes_, [&](const ReferenceStep& node) {
       const Step& step = *node.step;
       const auto outside = [&](Address at) {
         return at.offset < 0 || at.offset + step.count > size(node.rank, at.buffer);
@@ -171,34 +182,38 @@ class Model {
           (writes_dst(step.type) && outside(step.dst)))
         return true;
       for (int i = 1; i < step.count && reads_src(step.type) && writes_dst(step.type); ++i)
-        if (cell(node.rank, step.src, i) == cell(node.rank, step.dst, 0) ||
-            cell(node.rank, step.src, 0) == cell(node.rank, step.dst, i))
+        if (chunk_key(node.rank, step.src, i) == chunk_key(node.rank, step.dst, 0) ||
+            chunk_key(node.rank, step.src, 0) == chunk_key(node.rank, step.dst, i))
           return true;
       return false;
     });
   }
 
-  /// Whether some size up to maxBytes has that many chunks a message.
-  bool is_in_range(int a) const {
+  /// Returns true if a message can hold as few as `message_chunks` at some size up to maxBytes.
+  bool is_in_range(int message_chunks) const {
     const std::array<std::int64_t, 3> bytes{
-        is(CollectiveKind::broadcast, CollectiveKind::reduce) ? 512 << 10 : 2 << 20, 32'768,
-        576'000};
-    const std::int64_t most = schedule_.max_bytes.value_or(0);
-    return most == 0 || a >= std::clamp<std::int64_t>(bytes[static_cast<int>(schedule_.protocol)] *
-                                                          schedule_.chunks_per_loop / most,
+        kind_is_either(CollectiveKind::broadcast, CollectiveKind::reduce) ? 512 << 10 : 2 << 20,
+        32'768, 576'000};
+    const std::int64_t max_bytes = schedule_.max_bytes.value_or(0);
+    return max_bytes == 0 ||
+           message_chunks >= std::clamp<std::int64_t>(bytes[static_cast<int>(schedule_.protocol)] *
+                                                          schedule_.chunks_per_loop / max_bytes,
                                                       1, 71);
   }
 
-  /// Moves one message at a time, and leaves the order in which the steps ended.
-  bool finishes(int a) {
+  /// Moves one message at a time, and returns true if every step finishes. Records the order in
+  /// which the steps finished in `order_`.
+  bool finishes(int message_chunks) {
     const int depth = schedule_.protocol == Protocol::simple ? 2 : 8;
-    std::map<Connection, int> queued;
+    std::map<ConnectionKey, int> queued;
     std::vector<int> left;
-    for (const Node& node : nodes_)
-      left.push_back(node.step->type == StepType::nop ? 1 : (node.step->count + a - 1) / a);
+    for (const ReferenceStep& node : nodes_)
+      left.push_back(node.step->type == StepType::nop
+                         ? 1
+                         : (node.step->count + message_chunks - 1) / message_chunks);
     const auto done = [&](int node) { return node == none || left[node] == 0; };
     const auto try_step = [&](int number) {
-      const Node& node = nodes_[number];
+      const ReferenceStep& node = nodes_[number];
       const StepType type = node.step->type;
       if (done(number) || !done(node.previous) || !done(node.awaited)) return false;
       if ((receives(type) && queued[node.in()] == 0) ||
@@ -215,8 +230,9 @@ class Model {
     return order_.size() == nodes_.size();
   }
 
-  /// Event 2k is the beginning of step k, and event 2k+1 its end.
-  void close_order() {
+  /// Fills `before_` with the transitive closure of happens-before. Event 2k is the start of step
+  /// k, and event 2k+1 is its end.
+  void compute_happens_before() {
     before_.assign(2 * nodes_.size(), {});
     const auto follow = [&](int later, int earlier) {
       if (earlier < 0) return;
@@ -232,33 +248,33 @@ class Model {
     }
   }
 
-  bool is_idle(const Node& node) const {
+  bool is_no_op(const ReferenceStep& node) const {
     return node.step->type == StepType::nop ||
            (node.step->type == StepType::cpy &&
-            cell(node.rank, node.step->src, 0) == cell(node.rank, node.step->dst, 0));
+            chunk_key(node.rank, node.step->src, 0) == chunk_key(node.rank, node.step->dst, 0));
   }
 
-  int stream_of(int node) const {
+  int chain_head_of(int node) const {
     while (nodes_[node].sender != none) node = nodes_[node].sender;
     return node;
   }
 
-  bool races() {
-    std::map<Cell, std::vector<std::tuple<int, int, bool>>> accesses;  // step, its chunk, writes
+  bool has_race() {
+    std::map<ChunkKey, std::vector<std::tuple<int, int, bool>>> accesses;  // step, index, is_write
     for (const int k : order_)
-      for (int i = 0; !is_idle(nodes_[k]) && i < nodes_[k].step->count; ++i) {
+      for (int i = 0; !is_no_op(nodes_[k]) && i < nodes_[k].step->count; ++i) {
         const Step& step = *nodes_[k].step;
         if (reads_src(step.type))
-          accesses[cell(nodes_[k].rank, step.src, i)].emplace_back(k, i, false);
+          accesses[chunk_key(nodes_[k].rank, step.src, i)].emplace_back(k, i, false);
         if (writes_dst(step.type))
-          accesses[cell(nodes_[k].rank, step.dst, i)].emplace_back(k, i, true);
+          accesses[chunk_key(nodes_[k].rank, step.dst, i)].emplace_back(k, i, true);
       }
     const auto race = [&](const auto& one, const auto& other) {
       const auto [x, i, x_writes] = one;
       const auto [y, j, y_writes] = other;
       const bool ordered = x == y || before_[2 * y].contains(2 * x + 1) ||
                            before_[2 * x].contains(2 * y + 1) ||
-                           (stream_of(x) == stream_of(y) && i == j);
+                           (chain_head_of(x) == chain_head_of(y) && i == j);
       return (x_writes || y_writes) && !ordered;
     };
     return std::ranges::any_of(accesses, [&](const auto& entry) {
@@ -266,66 +282,69 @@ class Model {
     });
   }
 
-  /// Leaves what each cell holds.
+  /// Executes the steps on multisets, and returns true if a step reads an undefined chunk. Records
+  /// the final value of each chunk in `contents_`.
   bool reads_undefined() {
-    held_.clear();
-    for (int rank = 0; rank < n_; ++rank)
+    contents_.clear();
+    for (int rank = 0; rank < ranks_; ++rank)
       for (int i = 0; i < size(rank, BufferKind::input); ++i)
-        held_[cell(rank, {BufferKind::input, 0}, i)] = {{{rank, i}, 1}};
-    std::map<std::pair<int, int>, Sum> sent;
+        contents_[chunk_key(rank, {BufferKind::input, 0}, i)] = {{{rank, i}, 1}};
+    std::map<std::pair<int, int>, InputMultiset> sent;
     bool undefined = false;
     for (const int k : order_)
-      for (int i = 0; !is_idle(nodes_[k]) && i < nodes_[k].step->count; ++i) {
+      for (int i = 0; !is_no_op(nodes_[k]) && i < nodes_[k].step->count; ++i) {
         const Step& step = *nodes_[k].step;
-        Sum sum = sent[{nodes_[k].sender, i}];
+        InputMultiset sum = sent[{nodes_[k].sender, i}];
         const auto add = [&](Address at) {
-          const Sum& there = held_[cell(nodes_[k].rank, at, i)];
-          undefined |= there.empty();
-          for (const auto& [input, times] : there) sum[input] += times;
+          const InputMultiset& operand = contents_[chunk_key(nodes_[k].rank, at, i)];
+          undefined |= operand.empty();
+          for (const auto& [input, times] : operand) sum[input] += times;
         };
         if (reads_src(step.type)) add(step.src);
         if (step.type == StepType::re) add(step.dst);
-        if (writes_dst(step.type)) held_[cell(nodes_[k].rank, step.dst, i)] = sum;
+        if (writes_dst(step.type)) contents_[chunk_key(nodes_[k].rank, step.dst, i)] = sum;
         sent[{k, i}] = sum;
       }
     return undefined;
   }
 
   bool computes(const Collective& collective) {
-    for (int rank = 0; rank < n_; ++rank)
+    for (int rank = 0; rank < ranks_; ++rank)
       for (int i = 0; i < collective.output_chunks(rank); ++i) {
-        Sum wanted;
+        InputMultiset expected;
         for (const Source& source : collective.sources(rank, i).value_or(Sources{}))
-          for (int k = 0; k < source.ranks; ++k) ++wanted[{source.rank + k, source.index}];
-        if (!wanted.empty() && wanted != held_[cell(rank, {BufferKind::output, 0}, i)])
+          for (int k = 0; k < source.ranks; ++k) ++expected[{source.rank + k, source.index}];
+        if (!expected.empty() && expected != contents_[chunk_key(rank, {BufferKind::output, 0}, i)])
           return false;
       }
     return true;
   }
 
-  bool is_wrong() {
+  bool has_wrong_result() {
     reads_undefined();
     if (schedule_.kind == CollectiveKind::custom)
       return schedule_.specification && !computes(*schedule_.specification);
-    const int chunks = whole() / parts();
-    for (int root = 0; root < n_; ++root)
+    const int chunks = larger_buffer_chunks() / parts();
+    for (int root = 0; root < ranks_; ++root)
       if ((!has_root(schedule_.kind) || schedule_.root.value_or(root) == root) &&
-          computes({schedule_.kind, {.ranks = n_, .chunks = chunks, .root = root}}))
+          computes({schedule_.kind, {.ranks = ranks_, .chunks = chunks, .root = root}}))
         return false;
     return true;
   }
 
   const Schedule& schedule_;
-  int n_;
+  int ranks_;
   bool in_place_ = false;
-  std::vector<Node> nodes_;
+  std::vector<ReferenceStep> nodes_;
   std::vector<int> order_;
   std::vector<std::set<int>> before_;
-  std::map<Cell, Sum> held_;
+  std::map<ChunkKey, InputMultiset> contents_;
 };
 
 }  // namespace
 
-std::string model_verdict(const Schedule& schedule) { return Model(schedule).verdict(); }
+std::string reference_verdict(const Schedule& schedule) {
+  return ReferenceVerifier(schedule).verdict();
+}
 
 }  // namespace tutti::test

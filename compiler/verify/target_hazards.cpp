@@ -1,6 +1,6 @@
-#include <tutti/compiler/verify/pitfalls.h>
 #include <tutti/compiler/verify/races.h>
 #include <tutti/compiler/verify/selection.h>
+#include <tutti/compiler/verify/target_hazards.h>
 #include <tutti/dsl/support/text.h>
 
 #include <fmt/format.h>
@@ -11,22 +11,24 @@
 namespace tutti {
 namespace {
 
-class Pitfalls {
+class TargetHazardFinder {
  public:
-  Pitfalls(const Schedule& schedule, const StepGraph& step_graph, const Collective& collective)
+  TargetHazardFinder(const Schedule& schedule, const StepGraph& step_graph,
+                     const Collective& collective)
       : schedule_(schedule), step_graph_(step_graph), collective_(collective) {}
 
-  void find(const TargetRules& rules, std::span<const ChunkNumbering* const> cells,
-            const Liveness& liveness) {
+  void check_target(const TargetRules& rules, std::span<const ChunkNumbering* const> numberings,
+                    const DeadlockResult& deadlock) {
     target_ = rules.target;
     if (const auto never = find_selection(schedule_, rules).never)
       return warn(FindingKind::never_selected, schedule_.line,
                   "the file loads but is never selected: " + *never);
-    find_in_header();
-    find_in_blocks();
-    find_earlier_hang(rules, liveness);
+    check_header();
+    check_blocks();
+    check_deadlock_size(rules, deadlock);
     if (rules.ll_sends_signal_early && schedule_.protocol == Protocol::ll)
-      for (const ChunkNumbering* placement : cells) find_early_signal(*placement, liveness.order);
+      for (const ChunkNumbering* chunk_ids : numberings)
+        check_early_signal(*chunk_ids, deadlock.order);
   }
 
   void report(Findings& findings) {
@@ -53,12 +55,12 @@ class Pitfalls {
       same->targets.push_back(name(target_));
   }
 
-  void find_in_header() {
+  void check_header() {
     const CollectiveKind kind = schedule_.kind;
     if (schedule_.ranks == 1 || !has_root(kind)) return;
     warn(
         FindingKind::hazard, schedule_.line,
-        fmt::format("the file runs for calls with any root, and gives wrong data unless that is {}",
+        fmt::format("the file is selected for any root, but gives wrong data unless the root is {}",
                     collective_.config().root),
         "load it only in a job that uses no other root at these sizes");
     if (schedule_.protocol == Protocol::simple &&
@@ -70,7 +72,7 @@ class Pitfalls {
            "use LL or LL128 across machines");
   }
 
-  void find_in_blocks() {
+  void check_blocks() {
     const Gpu& largest =
         *std::ranges::max(step_graph_.gpus, {}, [](const Gpu* gpu) { return gpu->blocks.size(); });
     if (length(largest.blocks) > resident_blocks)
@@ -81,32 +83,36 @@ class Pitfalls {
            "use fewer instances");
 
     for (const StepGraph::Block& block : step_graph_.blocks) {
-      const bool sends_in_vain = block.source->send_peer && block.consumer == none;
-      if (sends_in_vain || (block.source->recv_peer && block.producer == none))
+      const bool has_unmatched_send = block.source->send_peer && block.consumer == none;
+      if (has_unmatched_send || (block.source->recv_peer && block.producer == none))
         return warn(
             FindingKind::hazard, block.source->line,
             fmt::format(
-                "set-up can hang: block {} of rank {} names rank {}, which does not name it back",
+                "setup can hang: block {} of rank {} has peer {}, which has no matching block",
                 block.source->id, block.rank,
-                (sends_in_vain ? block.source->send_peer : block.source->recv_peer).value_or(none)),
-            fmt::format("write {}=\"-1\", since no step uses it", sends_in_vain ? "send" : "recv"));
+                (has_unmatched_send ? block.source->send_peer : block.source->recv_peer)
+                    .value_or(none)),
+            fmt::format("write {}=\"-1\", since no step uses it",
+                        has_unmatched_send ? "send" : "recv"));
     }
   }
 
-  void find_earlier_hang(const TargetRules& rules, const Liveness& liveness) {
-    const auto safe = safe_bytes(schedule_, collective_.kind(), rules, liveness);
+  /// Looks for a hang within maxBytes that this runtime's smaller messages cause.
+  void check_deadlock_size(const TargetRules& rules, const DeadlockResult& deadlock) {
+    const auto safe = max_safe_bytes(schedule_, collective_.kind(), rules, deadlock);
     if (safe && schedule_.max_bytes > safe)
       warn(FindingKind::deadlock, schedule_.line,
            fmt::format("messages are smaller, so it hangs above {}", format_size(*safe)),
            fmt::format("set maxBytes=\"{}\"", *safe));
   }
 
-  void find_early_signal(const ChunkNumbering& cells, std::span<const int> order) {
-    if (const auto pair = find_race(step_graph_, cells, order, SendSignals::early))
+  /// Looks for a race that appears only if a send signals before it has finished reading.
+  void check_early_signal(const ChunkNumbering& chunk_ids, std::span<const int> order) {
+    if (const auto pair = find_race(step_graph_, chunk_ids, order, SendSignals::early))
       warn(FindingKind::hazard, step_graph_.step(pair->later).line,
-           fmt::format(
-               "an LL send signals while it still reads, so {} can overwrite what {} is sending",
-               step_graph_.describe(pair->later), step_graph_.describe(pair->earlier)),
+           fmt::format("an LL send signals before it finishes reading, so {} can overwrite what {} "
+                       "is sending",
+                       step_graph_.describe(pair->later), step_graph_.describe(pair->earlier)),
            "wait for a later step of that block, or compile with --target rccl");
   }
 
@@ -119,13 +125,14 @@ class Pitfalls {
 
 }  // namespace
 
-void warn_of_pitfalls(const Schedule& schedule, const StepGraph& step_graph,
-                      const Collective& collective, std::span<const ChunkNumbering* const> cells,
-                      const Liveness& liveness, std::span<const Target> targets,
-                      Findings& findings) {
-  Pitfalls pitfalls(schedule, step_graph, collective);
-  for (const Target target : targets) pitfalls.find(rules_of(target), cells, liveness);
-  pitfalls.report(findings);
+void warn_of_target_hazards(const Schedule& schedule, const StepGraph& step_graph,
+                            const Collective& collective,
+                            std::span<const ChunkNumbering* const> numberings,
+                            const DeadlockResult& deadlock, std::span<const Target> targets,
+                            Findings& findings) {
+  TargetHazardFinder finder(schedule, step_graph, collective);
+  for (const Target target : targets) finder.check_target(rules_of(target), numberings, deadlock);
+  finder.report(findings);
 }
 
 }  // namespace tutti
