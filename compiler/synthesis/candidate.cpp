@@ -23,8 +23,8 @@ void Goal::check(const Topology& topology) const {
     throw UsageError(fmt::format("the links of {} {}", topology.name(), to_string(*gap)));
 }
 
-Candidate::Candidate(Recipe how, const Topology& topology, const Goal& goal)
-    : recipe(std::move(how)),
+Candidate::Candidate(Recipe compile_request, const Topology& topology, const Goal& goal)
+    : recipe(std::move(compile_request)),
       verified(compile(*recipe.program, topology, recipe.options)),
       simulator(verified, topology, goal.model()) {
   if (goal.target() != Target::tutti && max_blocks() > resident_blocks)
@@ -35,9 +35,9 @@ Candidate::Candidate(Recipe how, const Topology& topology, const Goal& goal)
 }
 
 int Candidate::max_blocks() const {
-  int most = 0;
-  for (const Gpu& gpu : verified.schedule().gpus) most = std::max(most, length(gpu.blocks));
-  return most;
+  int blocks = 0;
+  for (const Gpu& gpu : verified.schedule().gpus) blocks = std::max(blocks, length(gpu.blocks));
+  return blocks;
 }
 
 }  // namespace tutti

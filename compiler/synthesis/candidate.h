@@ -1,4 +1,5 @@
-// What synthesis and tuning are asked for, and what they choose among.
+// The input that synthesis and tuning share (a Goal), and the compiled schedules that they compare
+// (Candidates).
 #pragma once
 
 #include <tutti/compiler/simulate/simulator.h>
@@ -10,37 +11,42 @@
 
 namespace tutti {
 
+/// The collective to find a schedule for, and the options to compile it with.
 struct Goal {
   CollectiveKind kind = CollectiveKind::allreduce;
   int root = 0;
   bool in_place = false;
-  /// Instances and a protocol that are set here are not searched.
+  /// If `instances` or `protocol` is set, the search keeps that value.
   CompileOptions options{};
-  std::optional<double> block_bandwidth{};  ///< For the cost model.
+  std::optional<double> block_bandwidth{};  ///< Overrides CostModel's default, in GB/s.
 
   Target target() const { return options.target.value_or(Target::tutti); }
   CostModel model() const { return {target(), block_bandwidth}; }
 
-  /// Throws a UsageError for a root that the topology lacks, or one too large or cut in two.
+  /// Throws a UsageError if the topology is too large, is not connected, or has no rank `root`.
   void check(const Topology& topology) const;
 };
 
-/// All that it takes to compile one schedule.
+/// A program and its options: enough to compile the same schedule again.
 struct Recipe {
-  std::string method{};  ///< A library program's name, or "packed trees".
+  std::string method{};  ///< A library program's name, or a method such as "packed trees".
   std::shared_ptr<const Program> program{};
   CompileOptions options{};
 };
 
+/// A compiled and verified schedule, with a simulator that predicts its time.
 struct Candidate {
-  /// Throws a ProgramError where it does not fit the goal's target, or would hang an A100 there.
-  Candidate(Recipe how, const Topology& topology, const Goal& goal);
+  /// Compiles the request. Throws a ProgramError if the schedule does not fit the goal's target, or
+  /// if the target is an MSCCL runtime and a rank has more thread blocks than an A100 runs at once,
+  /// which would hang.
+  Candidate(Recipe compile_request, const Topology& topology, const Goal& goal);
 
   Recipe recipe;
   VerifiedSchedule verified;
   Simulator simulator;
 
-  int max_blocks() const;  ///< On one rank.
+  /// Returns the largest number of thread blocks on any rank.
+  int max_blocks() const;
 };
 
 }  // namespace tutti

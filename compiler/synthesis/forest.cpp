@@ -5,36 +5,36 @@
 
 namespace tutti::synthesis {
 
-Forest seedlings(const std::vector<int>& roots, int each) {
+Forest root_only_trees(const std::vector<int>& roots, int trees_per_root) {
   Forest forest;
-  for (const int root : roots) forest.insert(forest.end(), each, Tree{.root = root});
+  for (const int root : roots) forest.insert(forest.end(), trees_per_root, Tree{.root = root});
   return forest;
 }
 
-void set_waves(Forest& forest, int ranks) {
-  int tallest = 0;
+void assign_waves(Forest& forest, int ranks) {
+  int max_height = 0;
   std::vector<int> heights(ranks);
   for (Tree& tree : forest) {
     for (Edge& edge : std::views::reverse(tree.edges)) {
       edge.wave = -1 - heights[edge.to];
       heights[edge.from] = std::max(heights[edge.from], -edge.wave);
     }
-    tallest = std::max(tallest, heights[tree.root]);
+    max_height = std::max(max_height, heights[tree.root]);
     for (const Edge& edge : tree.edges) heights[edge.from] = 0;
   }
   for (Tree& tree : forest)
-    for (Edge& edge : tree.edges) edge.wave += tallest;
+    for (Edge& edge : tree.edges) edge.wave += max_height;
 }
 
-void Loads::add(int from, int to, int chunks) {
-  for (const int link : fabric_->pairs()[fabric_->pair(from, to)].links) chunks_[link] += chunks;
+void LinkUsage::add(int from, int to, int chunks) {
+  for (const int link : graph_->pairs()[graph_->pair(from, to)].links) chunks_[link] += chunks;
 }
 
-double Loads::peak() const {
-  double most = 0;
+double LinkUsage::peak() const {
+  double max_load = 0;
   for (int link = 0; link < length(chunks_); ++link)
-    most = std::max(most, chunks_[link] / fabric_->links()[link].bandwidth);
-  return most;
+    max_load = std::max(max_load, chunks_[link] / graph_->links()[link].bandwidth);
+  return max_load;
 }
 
 }  // namespace tutti::synthesis

@@ -1,7 +1,7 @@
-// What every method of synthesis makes: a tree for each chunk of the larger buffer.
+// Trees over the ranks of a RankGraph. Each tree is the route of one chunk.
 #pragma once
 
-#include <tutti/compiler/synthesis/fabric.h>
+#include <tutti/compiler/synthesis/rank_graph.h>
 
 #include <vector>
 
@@ -10,37 +10,41 @@ namespace tutti::synthesis {
 struct Edge {
   int from = 0;
   int to = 0;
-  int wave = 0;  ///< From 0, and above that of the edge into `from`. Lower ones are sent first.
+  /// The edge's position in the send order: lower waves are sent first. Waves start at 0, and an
+  /// edge has a higher wave than the edge into `from`.
+  int wave = 0;
 };
 
 struct Tree {
   int root = 0;
-  std::vector<Edge> edges{};  ///< Each after the one into its `from`.
+  std::vector<Edge> edges{};  ///< Each edge comes after the edge into its `from`.
 };
 
 using Forest = std::vector<Tree>;
 
-/// Trees with no edges yet: `each` for the first root, and then for the next.
-Forest seedlings(const std::vector<int>& roots, int each);
+/// Returns `trees_per_root` trees with no edges for each root, grouped by root.
+Forest root_only_trees(const std::vector<int>& roots, int trees_per_root);
 
-/// Gives the first waves to the edges that have the longest way below them.
-void set_waves(Forest& forest, int ranks);
+/// Sets the wave of every edge. The taller the subtree below an edge, the earlier its wave, so the
+/// longest paths start first.
+void assign_waves(Forest& forest, int ranks);
 
-/// What the links carry, in chunks.
-class Loads {
+/// Counts the chunks that each link carries.
+class LinkUsage {
  public:
-  explicit Loads(const Fabric& fabric) : fabric_(&fabric), chunks_(fabric.links().size()) {}
+  explicit LinkUsage(const RankGraph& graph) : graph_(&graph), chunks_(graph.links().size()) {}
 
+  /// Adds `chunks`, which may be negative, to every link on the route between two ranks.
   void add(int from, int to, int chunks = 1);
 
   int on(int link) const { return chunks_[link]; }
 
-  /// The most chunks on a link for each GB/s that it has. It is 0 where nothing is sent.
+  /// Returns the maximum over all links of chunks per GB/s of bandwidth, or 0 if nothing is sent.
   double peak() const;
 
  private:
-  const Fabric* fabric_;
-  std::vector<int> chunks_;
+  const RankGraph* graph_;
+  std::vector<int> chunks_;  // indexed by link
 };
 
 }  // namespace tutti::synthesis

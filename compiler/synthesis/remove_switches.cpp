@@ -1,5 +1,5 @@
-// Edge splitting, as in ForestColl (arXiv 2402.06787), but a whole route at a time. One test of the
-// cuts admits a whole round of offers, and only a round that fails is halved.
+// Unlike ForestColl, this code splits off a whole route at a time, and in batches. One test of the
+// cut condition accepts a whole batch, and only a batch that fails is bisected.
 #include <tutti/compiler/synthesis/remove_switches.h>
 #include <tutti/dsl/support/hash.h>
 
@@ -9,104 +9,115 @@
 namespace tutti::synthesis {
 namespace {
 
-class Splitter {
+class EdgeSplitter {
  public:
-  Splitter(const Fabric& fabric, const Demand& demand, Rooms link_rooms)
-      : fabric_(fabric),
+  EdgeSplitter(const RankGraph& graph, const TreeDemand& demand, Capacities link_capacities)
+      : graph_(graph),
         demand_(demand),
-        links_(std::move(link_rooms)),
-        pairs_(fabric.pairs().size()),
-        refused_(fabric.pairs().size()) {}
+        link_capacities_(std::move(link_capacities)),
+        pair_capacities_(graph.pairs().size()),
+        saturated_(graph.pairs().size()) {}
 
-  std::optional<Rooms> split(int attempt) && {
-    for (int pair = 0; pair < length(pairs_); ++pair)
-      if (const Fabric::Pair& way = fabric_.pairs()[pair]; way.is_direct())
-        move({pair, links_[way.links[0]]}, 1);
+  std::optional<Capacities> run(int attempt) && {
+    for (int pair = 0; pair < length(pair_capacities_); ++pair)
+      if (const RankGraph::Pair& route = graph_.pairs()[pair]; route.is_direct())
+        apply({pair, link_capacities_[route.links[0]]}, 1);
       else
-        open_.push_back(pair);
+        active_pairs_.push_back(pair);
     if (attempt > 0)
-      std::ranges::sort(open_, {},
+      std::ranges::sort(active_pairs_, {},
                         [&](int pair) { return mix64(std::uint64_t{1} * attempt << 32 | pair); });
 
-    for (std::vector<Offer> offers = make_offers(); !offers.empty() && work_left_ > 0;
-         offers = make_offers())
-      admit(offers);
-    if (find_narrow_cut(fabric_, demand_, {}, pairs_)) return std::nullopt;
-    return std::move(pairs_);
+    for (std::vector<Split> splits = propose_splits(); !splits.empty() && work_budget_ > 0;
+         splits = propose_splits())
+      apply_feasible(splits);
+    if (find_violated_cut(graph_, demand_, {}, pair_capacities_)) return std::nullopt;
+    return std::move(pair_capacities_);
   }
 
  private:
-  struct Offer {
+  /// Moves `capacity` from each link of a pair's route to the pair itself.
+  struct Split {
     int pair;
-    std::int64_t room;
+    std::int64_t capacity;
   };
 
-  void move(const Offer& offer, int sign) {
-    pairs_[offer.pair] += sign * offer.room;
-    for (const int link : fabric_.pairs()[offer.pair].links) links_[link] -= sign * offer.room;
+  /// Applies the split if `sign` is 1, and undoes it if `sign` is -1.
+  void apply(const Split& split, int sign) {
+    pair_capacities_[split.pair] += sign * split.capacity;
+    for (const int link : graph_.pairs()[split.pair].links)
+      link_capacities_[link] -= sign * split.capacity;
   }
 
-  /// Each open pair's even share of its links, or else 1 while they last.
-  std::vector<Offer> make_offers() {
-    std::erase_if(open_, [&](int pair) {
-      return refused_[pair] || std::ranges::any_of(fabric_.pairs()[pair].links,
-                                                   [&](int link) { return links_[link] == 0; });
+  /// Proposes for each active pair an even share of what its links have left. Where that share
+  /// rounds down to 0, pairs get 1 each until the link runs out.
+  std::vector<Split> propose_splits() {
+    std::erase_if(active_pairs_, [&](int pair) {
+      return saturated_[pair] || std::ranges::any_of(graph_.pairs()[pair].links, [&](int link) {
+               return link_capacities_[link] == 0;
+             });
     });
-    std::vector<int> users(links_.size());
-    for (const int pair : open_)
-      for (const int link : fabric_.pairs()[pair].links) ++users[link];
+    std::vector<int> users(link_capacities_.size());
+    for (const int pair : active_pairs_)
+      for (const int link : graph_.pairs()[pair].links) ++users[link];
 
-    std::vector<Offer> offers;
-    Rooms left = links_;
-    for (const int pair : open_) {
-      std::int64_t room = INT64_MAX;
-      for (const int link : fabric_.pairs()[pair].links)
-        room = std::min({room, left[link], std::max<std::int64_t>(links_[link] / users[link], 1)});
-      for (const int link : fabric_.pairs()[pair].links) left[link] -= room;
-      if (room > 0) offers.push_back({pair, room});
+    std::vector<Split> splits;
+    Capacities remaining = link_capacities_;
+    for (const int pair : active_pairs_) {
+      std::int64_t capacity = INT64_MAX;
+      for (const int link : graph_.pairs()[pair].links)
+        capacity = std::min({capacity, remaining[link],
+                             std::max<std::int64_t>(link_capacities_[link] / users[link], 1)});
+      for (const int link : graph_.pairs()[pair].links) remaining[link] -= capacity;
+      if (capacity > 0) splits.push_back({pair, capacity});
     }
-    return offers;
+    return splits;
   }
 
-  bool try_all(std::span<const Offer> offers) {
-    if (work_left_ <= 0) return false;
-    work_left_ -= std::ssize(pairs_) + 32 * std::int64_t{fabric_.vertices()};
-    for (const Offer& offer : offers) move(offer, 1);
-    if (!find_narrow_cut(fabric_, demand_, links_, pairs_)) return true;
-    for (const Offer& offer : offers) move(offer, -1);
+  /// Applies all splits and returns true if the cut condition still holds. Returns false, with
+  /// nothing applied, if it fails or the work budget is spent.
+  bool try_apply(std::span<const Split> splits) {
+    if (work_budget_ <= 0) return false;
+    work_budget_ -= std::ssize(pair_capacities_) + 32 * std::int64_t{graph_.vertices()};
+    for (const Split& split : splits) apply(split, 1);
+    if (!find_violated_cut(graph_, demand_, link_capacities_, pair_capacities_)) return true;
+    for (const Split& split : splits) apply(split, -1);
     return false;
   }
 
-  // NOLINTNEXTLINE(misc-no-recursion): it halves the offers
-  void admit(std::span<const Offer> offers) {
-    if (try_all(offers)) return;
-    if (offers.size() > 1) {
-      admit(offers.first(offers.size() / 2));
-      admit(offers.subspan(offers.size() / 2));
+  /// Applies as much of the splits as the cut condition allows.
+  // NOLINTNEXTLINE(misc-no-recursion): each call halves the batch
+  void apply_feasible(std::span<const Split> splits) {
+    if (try_apply(splits)) return;
+    if (splits.size() > 1) {
+      apply_feasible(splits.first(splits.size() / 2));
+      apply_feasible(splits.subspan(splits.size() / 2));
       return;
     }
-    // No move widens a cut, so what a pair is refused now it is refused for good.
-    refused_[offers[0].pair] = true;
-    for (std::int64_t too_much = offers[0].room; too_much > 1;) {
-      const Offer half{offers[0].pair, too_much / 2};
-      too_much = try_all({&half, 1}) ? too_much - half.room : half.room;
+    // A split never increases a cut's capacity, so a split that fails now will always fail. Give
+    // the pair the largest feasible amount, found by bisection, and propose no more for it.
+    saturated_[splits[0].pair] = true;
+    for (std::int64_t infeasible = splits[0].capacity; infeasible > 1;) {
+      const Split half{splits[0].pair, infeasible / 2};
+      infeasible = try_apply({&half, 1}) ? infeasible - half.capacity : half.capacity;
     }
   }
 
-  const Fabric& fabric_;
-  const Demand& demand_;
-  Rooms links_;  // what has not been dealt out
-  Rooms pairs_;
-  std::vector<int> open_;
-  std::vector<bool> refused_;
-  std::int64_t work_left_ = 1 << 23;  // in arcs, so that the result does not depend on a clock
+  const RankGraph& graph_;
+  const TreeDemand& demand_;
+  Capacities link_capacities_;  // not yet given to any pair
+  Capacities pair_capacities_;
+  std::vector<int> active_pairs_;  // those that may still get more capacity
+  std::vector<bool> saturated_;
+  // Counted in arcs visited. A time limit would make the result nondeterministic.
+  std::int64_t work_budget_ = 1 << 23;
 };
 
 }  // namespace
 
-std::optional<Rooms> remove_switches(const Fabric& fabric, const Demand& demand, Rooms link_rooms,
-                                     int attempt) {
-  return Splitter(fabric, demand, std::move(link_rooms)).split(attempt);
+std::optional<Capacities> remove_switches(const RankGraph& graph, const TreeDemand& demand,
+                                          Capacities link_capacities, int attempt) {
+  return EdgeSplitter(graph, demand, std::move(link_capacities)).run(attempt);
 }
 
 }  // namespace tutti::synthesis

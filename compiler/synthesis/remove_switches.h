@@ -1,13 +1,16 @@
+// Turns capacities on physical links into capacities on pairs of ranks, so that trees can be packed
+// on a graph with no switches. This is edge splitting, as in ForestColl (arXiv 2402.06787).
 #pragma once
 
-#include <tutti/compiler/synthesis/rooms.h>
+#include <tutti/compiler/synthesis/capacities.h>
 
 namespace tutti::synthesis {
 
-/// Deals each link's room out to the pairs whose route takes it, as evenly as leaves every cut room
-/// for the trees. Gives nothing where the pairs' rooms are then too few: a switch cannot copy a
-/// message, and a pair cannot choose its route. Each `attempt` deals in another order.
-std::optional<Rooms> remove_switches(const Fabric& fabric, const Demand& demand, Rooms link_rooms,
-                                     int attempt);
+/// Divides each link's capacity among the pairs whose routes use it, as evenly as the cut condition
+/// allows, and returns the capacities by pair. Returns nullopt if they violate the cut condition.
+/// That can happen even if the links satisfy it, because a switch cannot multicast and a pair
+/// cannot choose its route. Each value of `attempt` visits the pairs in a different order.
+std::optional<Capacities> remove_switches(const RankGraph& graph, const TreeDemand& demand,
+                                          Capacities link_capacities, int attempt);
 
 }  // namespace tutti::synthesis

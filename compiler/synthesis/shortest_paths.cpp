@@ -2,33 +2,33 @@
 
 namespace tutti::synthesis {
 
-Forest shortest_paths(const Fabric& fabric, const std::vector<int>& roots) {
-  Loads loads(fabric);
-  const auto cost = [&](const Fabric::Pair& pair) {
-    double crowding = 0;
+Forest shortest_path_trees(const RankGraph& graph, const std::vector<int>& roots) {
+  LinkUsage usage(graph);
+  const auto cost = [&](const RankGraph::Pair& pair) {
+    double congestion = 0;
     for (const int link : pair.links)
-      crowding += (loads.on(link) + 1) / fabric.links()[link].bandwidth;
-    return pair.latency + 1e-6 * crowding;
+      congestion += (usage.on(link) + 1) / graph.links()[link].bandwidth;
+    return pair.latency + 1e-6 * congestion;
   };
   Forest forest;
   for (const int root : roots)
-    for (const Edge& edge : forest.emplace_back(cheapest_paths(fabric, root, cost)).edges)
-      loads.add(edge.from, edge.to);
-  set_waves(forest, fabric.ranks());
+    for (const Edge& edge : forest.emplace_back(dijkstra_tree(graph, root, cost)).edges)
+      usage.add(edge.from, edge.to);
+  assign_waves(forest, graph.ranks());
   return forest;
 }
 
-int find_centre(const Fabric& fabric) {
-  const auto latency = [](const Fabric::Pair& pair) { return pair.latency; };
-  std::vector<double> radii;
-  for (int root = 0; root < fabric.ranks(); ++root) {
-    std::vector<double> distances(fabric.ranks());
-    for (const Edge& edge : cheapest_paths(fabric, root, latency).edges)
+int find_center(const RankGraph& graph) {
+  const auto latency = [](const RankGraph::Pair& pair) { return pair.latency; };
+  std::vector<double> eccentricities;
+  for (int root = 0; root < graph.ranks(); ++root) {
+    std::vector<double> distances(graph.ranks());
+    for (const Edge& edge : dijkstra_tree(graph, root, latency).edges)
       distances[edge.to] =
-          distances[edge.from] + latency(fabric.pairs()[fabric.pair(edge.from, edge.to)]);
-    radii.push_back(std::ranges::max(distances));
+          distances[edge.from] + latency(graph.pairs()[graph.pair(edge.from, edge.to)]);
+    eccentricities.push_back(std::ranges::max(distances));
   }
-  return static_cast<int>(std::ranges::min_element(radii) - radii.begin());
+  return static_cast<int>(std::ranges::min_element(eccentricities) - eccentricities.begin());
 }
 
 }  // namespace tutti::synthesis

@@ -1,3 +1,4 @@
+// Shortest-path trees, which minimize latency and so suit very small messages.
 #pragma once
 
 #include <tutti/compiler/synthesis/forest.h>
@@ -10,36 +11,37 @@
 
 namespace tutti::synthesis {
 
-/// The cheapest paths from the root, by Dijkstra's method. `cost` takes a Fabric::Pair.
+/// Returns the shortest-path tree from `root`, by Dijkstra's algorithm. `cost` maps a
+/// RankGraph::Pair to its non-negative length.
 template <class Cost>
-Tree cheapest_paths(const Fabric& fabric, int root, Cost cost) {
+Tree dijkstra_tree(const RankGraph& graph, int root, Cost cost) {
   Tree tree{.root = root};
-  std::vector<double> distances(fabric.ranks(), std::numeric_limits<double>::infinity());
-  std::vector<int> parents(fabric.ranks(), none);
-  using Entry = std::pair<double, int>;
-  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> open;
-  for (open.emplace(distances[root] = 0, root); !open.empty();) {
-    const auto [distance, rank] = open.top();
-    open.pop();
+  std::vector<double> distances(graph.ranks(), std::numeric_limits<double>::infinity());
+  std::vector<int> parents(graph.ranks(), none);
+  using QueueEntry = std::pair<double, int>;
+  std::priority_queue<QueueEntry, std::vector<QueueEntry>, std::greater<>> queue;
+  for (queue.emplace(distances[root] = 0, root); !queue.empty();) {
+    const auto [distance, rank] = queue.top();
+    queue.pop();
     if (distance > distances[rank]) continue;
     if (rank != root) tree.edges.push_back({parents[rank], rank});
-    for (const int number : fabric.pairs_from(rank)) {
-      const Fabric::Pair& pair = fabric.pairs()[number];
+    for (const int pair_id : graph.pairs_from(rank)) {
+      const RankGraph::Pair& pair = graph.pairs()[pair_id];
       if (distances[pair.to] <= distance) continue;
       if (const double through = distance + cost(pair); through < distances[pair.to]) {
         parents[pair.to] = rank;
-        open.emplace(distances[pair.to] = through, pair.to);
+        queue.emplace(distances[pair.to] = through, pair.to);
       }
     }
   }
   return tree;
 }
 
-/// For tiny messages: a tree of the least latency from each root. Of equal paths it takes the one
-/// that earlier trees have loaded least.
-Forest shortest_paths(const Fabric& fabric, const std::vector<int>& roots);
+/// Returns a minimum-latency tree for each root. Ties go to the links that the earlier trees use
+/// least.
+Forest shortest_path_trees(const RankGraph& graph, const std::vector<int>& roots);
 
-/// The rank whose farthest rank is nearest.
-int find_centre(const Fabric& fabric);
+/// Returns the center of the graph: the rank with the lowest latency to its farthest rank.
+int find_center(const RankGraph& graph);
 
 }  // namespace tutti::synthesis

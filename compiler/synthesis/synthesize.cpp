@@ -1,6 +1,6 @@
 #include <tutti/compiler/schedule/targets.h>
-#include <tutti/compiler/synthesis/designer.h>
-#include <tutti/compiler/synthesis/search.h>
+#include <tutti/compiler/synthesis/algorithm_generator.h>
+#include <tutti/compiler/synthesis/schedule_search.h>
 #include <tutti/compiler/synthesis/synthesize.h>
 
 #include <fmt/core.h>
@@ -11,55 +11,64 @@
 namespace tutti {
 namespace {
 
-using namespace synthesis;
-
-Goal checked(const Goal& goal, const Topology& topology) {
+Goal checked_goal(const Goal& goal, const Topology& topology) {
   if (!can_synthesize(goal.kind))
     throw UsageError(
         fmt::format("there is no synthesis for {}", name(goal.kind)),
-        "it makes allgather, reducescatter, allreduce, broadcast, reduce and alltoall");
+        "synthesis supports allgather, reducescatter, allreduce, broadcast, reduce and alltoall");
   goal.check(topology);
   return goal;
 }
 
-/// Takes away what a design that did not fit has too much of. Says whether there was any.
-bool tighten(Restraint& restraint, const Design& design, const Burden& burden, const Goal& goal) {
+/// Lowers the limit on chunks or on peers, whichever kept the algorithm from fitting the target.
+/// Returns false if neither can go lower.
+bool tighten_limits(synthesis::AlgorithmLimits& limits, const synthesis::TreeAlgorithm& algorithm,
+                    const synthesis::LoadStats& stats, const Goal& goal) {
   const TargetRules& rules = rules_of(goal.target());
   const int instances = goal.options.instances.value_or(1);
-  const int chunks = std::min(restraint.chunks, design.chunks);
-  if (burden.max_peers * instances <= std::min(rules.blocks, resident_blocks) && chunks > 1) {
+  const int chunks = std::min(limits.chunks, algorithm.chunks);
+  if (stats.max_peers * instances <= std::min(rules.blocks, resident_blocks) && chunks > 1) {
     // At best, half of a rank's transfers fuse with the other half.
-    const double fitting = 2.0 * rules.elements / instances / std::max(burden.max_transfers, 1);
-    restraint.chunks = std::max(static_cast<int>(chunks * std::min(fitting, 0.8)), 1);
+    const double fraction_that_fits =
+        2.0 * rules.elements / instances / std::max(stats.max_transfers, 1);
+    limits.chunks = std::max(static_cast<int>(chunks * std::min(fraction_that_fits, 0.8)), 1);
     return true;
   }
-  const int peers = std::min(restraint.peers, burden.max_peers);
-  restraint.peers = peers - std::max(peers / 8, 1);
-  return restraint.peers > 0;
+  const int peers = std::min(limits.peers, stats.max_peers);
+  limits.peers = peers - std::max(peers / 8, 1);
+  return limits.peers > 0;
 }
 
-/// The least restrained one whose best design fits the target.
-Designer fitting_designer(const Topology& topology, const Fabric& fabric, const Goal& goal,
-                          Restraint restraint) {
+/// Tightens the limits until the best large-message algorithm fits the target, and returns that
+/// generator. If none fits, returns the last one tried.
+synthesis::AlgorithmGenerator generator_that_fits(const Topology& topology,
+                                                  const synthesis::RankGraph& graph,
+                                                  const Goal& goal,
+                                                  synthesis::AlgorithmLimits limits) {
   for (;;) {
-    Designer designer(fabric, goal.kind, goal.root, restraint);
-    if (goal.target() == Target::tutti) return designer;
-    Search trial(topology, fabric, goal, 0);
-    const Design& design = designer.for_large_messages().front();
-    if (trial.fits(design) || !tighten(restraint, design, Burden(design, fabric), goal))
-      return designer;
+    synthesis::AlgorithmGenerator generator(graph, goal.kind, goal.root, limits);
+    if (goal.target() == Target::tutti) return generator;
+    synthesis::ScheduleSearch trial(topology, graph, goal, 0);
+    const synthesis::TreeAlgorithm& algorithm = generator.for_large_messages().front();
+    if (trial.fits(algorithm) ||
+        !tighten_limits(limits, algorithm, synthesis::LoadStats(algorithm, graph), goal))
+      return generator;
   }
 }
 
-/// Reductions into one chunk take turns, and with very many peers too few slices are affordable to
-/// hide that. Fewer peers can then be faster, though they leave links idle.
-std::optional<Designer> sparser_designer(const Designer& dense, const Fabric& fabric,
-                                         const Goal& goal, Restraint restraint) {
+/// Returns a second generator with fewer peers, if the best algorithm reduces and has very many.
+/// Reductions into one chunk are serialized, and with that many peers the schedule cannot afford
+/// enough sub-chunks to hide it. Fewer peers can then be faster, although some links stay idle.
+std::optional<synthesis::AlgorithmGenerator> sparser_generator(
+    const synthesis::AlgorithmGenerator& dense, const synthesis::RankGraph& graph, const Goal& goal,
+    synthesis::AlgorithmLimits limits) {
   constexpr int many_peers = 48;
-  const Design& design = dense.for_large_messages().front();
-  if (design.up.empty() || Burden(design, fabric).max_peers <= many_peers) return std::nullopt;
-  restraint.peers = 16;
-  return Designer(fabric, goal.kind, goal.root, restraint);
+  const synthesis::TreeAlgorithm& algorithm = dense.for_large_messages().front();
+  if (algorithm.reduce_trees.empty() ||
+      synthesis::LoadStats(algorithm, graph).max_peers <= many_peers)
+    return std::nullopt;
+  limits.peers = 16;
+  return synthesis::AlgorithmGenerator(graph, goal.kind, goal.root, limits);
 }
 
 }  // namespace
@@ -67,39 +76,44 @@ std::optional<Designer> sparser_designer(const Designer& dense, const Fabric& fa
 struct Synthesizer::State {
   const Topology& topology;
   Goal goal;
-  Restraint restraint;
-  Fabric fabric{topology};
-  Designer designer = fitting_designer(topology, fabric, goal, restraint);
-  std::optional<Designer> sparser = sparser_designer(designer, fabric, goal, restraint);
+  synthesis::AlgorithmLimits limits;
+  synthesis::RankGraph graph{topology};
+  synthesis::AlgorithmGenerator generator = generator_that_fits(topology, graph, goal, limits);
+  std::optional<synthesis::AlgorithmGenerator> sparser =
+      sparser_generator(generator, graph, goal, limits);
 };
 
 Synthesizer::Synthesizer(const Topology& topology, const Goal& goal, Chunks chunks)
-    : state_(std::make_unique<const State>(State{
-          topology, checked(goal, topology), {.powers_of_two = chunks == Chunks::powers_of_two}})) {
-}
+    : state_(std::make_unique<const State>(
+          State{topology,
+                checked_goal(goal, topology),
+                {.powers_of_two = chunks == Chunks::powers_of_two}})) {}
 
 Synthesizer::~Synthesizer() = default;
 
 Candidate Synthesizer::best_for(std::optional<std::int64_t> bytes) const {
-  const auto& [topology, goal, restraint, fabric, designer, sparser] = *state_;
-  Search search(topology, fabric, goal, bytes.value_or(large_message_bytes));
+  const auto& [topology, goal, limits, graph, generator, sparser] = *state_;
+  synthesis::ScheduleSearch search(topology, graph, goal, bytes.value_or(large_message_bytes));
   std::vector protocols{goal.options.protocol.value_or(Protocol::simple)};
   if (bytes && !goal.options.protocol) {
     protocols = {Protocol::simple, Protocol::ll128, Protocol::ll};
-    // An early winner spares the others their compilation.
+    // Try the likely winner first, so that the search can skip compiling the others.
     if (*bytes < 1 << 20) std::ranges::reverse(protocols);
   }
 
-  const std::span<const Design> large = designer.for_large_messages();
-  const std::vector<Design> others = bytes ? designer.for_size(*bytes) : std::vector<Design>();
+  const std::span<const synthesis::TreeAlgorithm> large = generator.for_large_messages();
+  const std::vector<synthesis::TreeAlgorithm> others =
+      bytes ? generator.for_size(*bytes) : std::vector<synthesis::TreeAlgorithm>();
   for (const Protocol protocol : protocols)
-    for (const std::span<const Design> designs : {bytes ? large : large.first(1), {others}})
-      for (const Design& design : designs) search.enter(design, protocol);
+    for (const std::span<const synthesis::TreeAlgorithm> algorithms :
+         {bytes ? large : large.first(1), {others}})
+      for (const synthesis::TreeAlgorithm& algorithm : algorithms)
+        search.add_algorithm(algorithm, protocol);
   if (sparser)
-    search.enter(sparser->for_large_messages().front(),
-                 goal.options.protocol.value_or(Protocol::simple));
+    search.add_algorithm(sparser->for_large_messages().front(),
+                         goal.options.protocol.value_or(Protocol::simple));
   search.refine(/*slack=*/bytes ? 1.02 : 1.08);
-  return std::move(search).winner();
+  return std::move(search).take_best();
 }
 
 }  // namespace tutti

@@ -1,5 +1,6 @@
-// From a topology to a schedule, with no solver. Each method makes a design, `write_program` turns
-// that into a program of the DSL, and the simulator chooses among what the compiler makes of them.
+// Synthesizes a schedule for a collective on a topology, with no external solver. There are three
+// stages: AlgorithmGenerator finds tree algorithms, write_program turns each into a DSL program,
+// and ScheduleSearch compiles those and keeps the one that the simulator predicts to be fastest.
 #pragma once
 
 #include <tutti/compiler/synthesis/candidate.h>
@@ -10,7 +11,7 @@
 
 namespace tutti {
 
-/// The size at which designs for large messages are compared.
+/// The size at which algorithms are compared when the caller gives none.
 inline constexpr std::int64_t large_message_bytes = 1 << 30;
 
 constexpr bool can_synthesize(CollectiveKind kind) {
@@ -20,18 +21,20 @@ constexpr bool can_synthesize(CollectiveKind kind) {
 
 class Synthesizer {
  public:
-  /// The MSCCL runtimes select a schedule only for counts that divide into its chunks.
+  /// The chunk counts that synthesis may use. An MSCCL runtime selects a schedule only if the
+  /// element count is a multiple of its chunks, so powers of two suit the most calls.
   enum class Chunks : std::uint8_t { any, powers_of_two };
 
-  /// Does the work that is the same for every size. The topology must outlive it. Throws a
-  /// UsageError for a goal that makes no sense, and a ProgramError where nothing fits the target.
+  /// Does the work that does not depend on the message size. The topology must outlive the
+  /// synthesizer. Throws a UsageError if the goal is invalid or cannot be synthesized.
   Synthesizer(const Topology& topology, const Goal& goal, Chunks chunks = Chunks::any);
   Synthesizer(const Synthesizer&) = delete;
   Synthesizer& operator=(const Synthesizer&) = delete;
   ~Synthesizer();
 
-  /// With no size, it has the most bandwidth that was found. The same arguments give the same
-  /// schedule.
+  /// Returns the fastest schedule found for a larger buffer of `bytes`, or with no size the one
+  /// with the highest bandwidth. The result is deterministic. Throws a ProgramError if nothing fits
+  /// the target.
   Candidate best_for(std::optional<std::int64_t> bytes = {}) const;
 
  private:

@@ -1,3 +1,4 @@
+// A bit set of the trees of a forest.
 #pragma once
 
 #include <tutti/dsl/support/index.h>
@@ -8,7 +9,7 @@
 
 namespace tutti::synthesis {
 
-/// Some of a forest's trees, by number.
+/// A tree is identified by its index in the forest.
 class TreeSet {
  public:
   explicit TreeSet(int trees) : words_((trees + word_bits - 1) / word_bits) {}
@@ -22,10 +23,11 @@ class TreeSet {
     return trees;
   }
 
-  /// Calls `visit` with each tree that is not in `other`, until that returns false. Says whether it
-  /// never did. `visit` may add its tree to `other`.
+  /// Calls `visit` with each tree of this set that is not in `other`. Stops and returns false as
+  /// soon as `visit` returns false, and otherwise returns true. `visit` may add its tree to
+  /// `other`.
   template <class Visit>
-  // NOLINTNEXTLINE(misc-no-recursion): `Supply::draw` recurs through `visit`
+  // NOLINTNEXTLINE(misc-no-recursion): `TreeFlow::pull_flow` recurses through `visit`
   bool for_each_not_in(const TreeSet& other, Visit visit) const {
     for (int word = 0; word < length(words_); ++word)
       for (std::uint64_t bits = words_[word] & ~other.words_[word]; bits != 0; bits &= bits - 1)
@@ -33,7 +35,7 @@ class TreeSet {
     return true;
   }
 
-  bool is_within(const TreeSet& other) const {
+  bool is_subset_of(const TreeSet& other) const {
     return for_each_not_in(other, [](int) { return false; });
   }
 

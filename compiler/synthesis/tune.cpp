@@ -1,5 +1,5 @@
 #include <tutti/compiler/settings.h>
-#include <tutti/compiler/synthesis/cover.h>
+#include <tutti/compiler/synthesis/choose_ranges.h>
 #include <tutti/compiler/synthesis/synthesize.h>
 #include <tutti/compiler/synthesis/tune.h>
 #include <tutti/dsl/chunk_graph.h>
@@ -19,14 +19,15 @@
 namespace tutti {
 namespace {
 
-constexpr std::int64_t smallest_size = 1 << 10;
-/// A schedule that is this close to the fastest may stand in for it, to spare a file.
-constexpr double tolerance = 1.03;
+constexpr std::int64_t min_tuned_bytes = 1 << 10;
+/// A schedule within this factor of the fastest may replace it, so that fewer files are needed.
+constexpr double max_tuning_slowdown = 1.03;
 
-/// Each power of two and each point halfway to the next, with both ends.
+/// Returns the sizes to simulate: `first`, `last`, and between them each power of two from 1 KiB
+/// and each midpoint between two such powers.
 std::vector<std::int64_t> sizes_between(std::int64_t first, std::int64_t last) {
   std::set<std::int64_t> sizes{first, last};
-  for (std::int64_t size = smallest_size; size < last; size *= 2)
+  for (std::int64_t size = min_tuned_bytes; size < last; size *= 2)
     for (const std::int64_t point : {size, size + size / 2})
       if (point > first && point < last) sizes.insert(point);
   return {sizes.begin(), sizes.end()};
@@ -38,52 +39,53 @@ class Tuner {
         const std::function<void(std::string_view)>& progress)
       : topology_(topology), goal_(goal), progress_(progress) {
     goal.check(topology);
-    first_ = std::exchange(goal_.options.min_bytes, {}).value_or(0);
-    last_ = std::exchange(goal_.options.max_bytes, {});
-    if (last_ == 0) last_.reset();
-    if (!last_ && rules().has_first_header) last_ = std::max(large_message_bytes, first_);
-    refuse_what_cannot_compile();
+    min_bytes_ = std::exchange(goal_.options.min_bytes, {}).value_or(0);
+    max_bytes_ = std::exchange(goal_.options.max_bytes, {});
+    if (max_bytes_ == 0) max_bytes_.reset();
+    if (!max_bytes_ && rules().has_first_header)
+      max_bytes_ = std::max(large_message_bytes, min_bytes_);
+    check_options();
 
-    const std::int64_t top = last_.value_or(std::max(large_message_bytes, first_));
-    sizes_ = sizes_between(std::min(std::max(first_, smallest_size), top), top);
-    best_.resize(sizes_.size());
-    library_.resize(sizes_.size());
+    const std::int64_t top = max_bytes_.value_or(std::max(large_message_bytes, min_bytes_));
+    sizes_ = sizes_between(std::min(std::max(min_bytes_, min_tuned_bytes), top), top);
+    fastest_.resize(sizes_.size());
+    fastest_library_.resize(sizes_.size());
   }
 
   Tuning tune(std::span<const TuningProgram> programs) && {
     if (can_synthesize(goal_.kind)) try_synthesis();
     for (const TuningProgram& program : programs) try_program(program);
-    if (recipes_.empty()) refuse();
+    if (requests_.empty()) throw_no_candidate();
 
     report("choosing");
     const std::vector<Candidate> finalists = compile_finalists();
     const std::vector<int> chosen = choose(finalists);
-    Tuning tuning{.tried = length(recipes_)};
+    Tuning tuning{.tried = length(requests_)};
     for (int size = 0; size < length(sizes_); ++size) {
       const Candidate& candidate = finalists[chosen[size]];
       if (size == 0) {
-        tuning.ranges.push_back({first_, last_, candidate});
+        tuning.ranges.push_back({min_bytes_, max_bytes_, candidate});
       } else if (chosen[size] != chosen[size - 1]) {
-        const std::int64_t first = crossing(finalists[chosen[size - 1]], candidate, size);
+        const std::int64_t first = crossover_size(finalists[chosen[size - 1]], candidate, size);
         tuning.ranges.back().last = first - 1;
-        tuning.ranges.push_back({first, last_, candidate});
+        tuning.ranges.push_back({first, max_bytes_, candidate});
       }
       tuning.rows.push_back({.bytes = sizes_[size],
                              .range = length(tuning.ranges) - 1,
                              .time = candidate.simulator.time(sizes_[size]),
-                             .min_time = best_[size].time,
-                             .library_time = library_[size].time});
-      if (library_[size].recipe != none)
-        tuning.rows.back().library = recipes_[library_[size].recipe];
+                             .min_time = fastest_[size].time,
+                             .library_time = fastest_library_[size].time});
+      if (fastest_library_[size].recipe != none)
+        tuning.rows.back().library = requests_[fastest_library_[size].recipe];
     }
-    for (Tuning::Range& range : tuning.ranges) stamp(range);
+    for (Tuning::Range& range : tuning.ranges) set_header(range);
     return tuning;
   }
 
  private:
-  struct Record {
+  struct BestTime {
     double time = std::numeric_limits<double>::infinity();
-    int recipe = none;
+    int recipe = none;  // index into `requests_`
   };
 
   const TargetRules& rules() const { return rules_of(goal_.target()); }
@@ -92,34 +94,35 @@ class Tuner {
     if (progress_) progress_(activity);
   }
 
-  [[noreturn]] void refuse() const {
+  [[noreturn]] void throw_no_candidate() const {
     throw ProgramError(
         Diagnostic{.message = fmt::format("no library program {}for {} runs on {}",
                                           can_synthesize(goal_.kind) ? "and no synthesis " : "",
                                           name(goal_.kind), topology_.name()),
-                   .notes = {{.message = "the last that was tried: " + refusal_}}});
+                   .notes = {{.message = "the last attempt failed with: " + last_error_}}});
   }
 
-  /// A fault in the options would otherwise pass for one of each candidate.
-  void refuse_what_cannot_compile() const {
+  /// Rejects invalid options up front. They would otherwise look like a failure of every candidate.
+  void check_options() const {
     if (goal_.kind == CollectiveKind::custom)
       throw UsageError("there are no programs for a custom collective");
     CompileOptions options = goal_.options;
-    options.min_bytes = first_;
-    options.max_bytes = last_.value_or(0);
+    options.min_bytes = min_bytes_;
+    options.max_bytes = max_bytes_.value_or(0);
     const Program empty(Collective(goal_.kind, {.ranks = 1}));
     const Settings settings(options, empty.graph());
   }
 
   void try_synthesis() {
-    // Each search finds a schedule that is good for some sizes around its own.
+    // Synthesize only for every fourth size, since a schedule is also good at nearby sizes.
     constexpr int stride = 4;
     try {
       const Synthesizer synthesizer(topology_, goal_,
                                     goal_.target() == Target::tutti
                                         ? Synthesizer::Chunks::any
                                         : Synthesizer::Chunks::powers_of_two);
-      // They run side by side, but race in order, so the result does not depend on the cores.
+      // The searches run in parallel, but their results are evaluated in a fixed order, so the
+      // outcome does not depend on the number of cores.
       const std::size_t cores = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
       std::deque<std::future<Candidate>> searches;
       for (int size = length(sizes_) - 1; size >= 0 || !searches.empty(); searches.pop_front()) {
@@ -127,10 +130,10 @@ class Tuner {
           report("synthesis for " + format_size(sizes_[size]));
           searches.push_back(std::async(&Synthesizer::best_for, &synthesizer, sizes_[size]));
         }
-        race(searches.front().get(), /*is_library=*/false);
+        evaluate(searches.front().get(), /*is_library=*/false);
       }
     } catch (const ProgramError& error) {
-      refusal_ = error.diagnostics()[0].message;
+      last_error_ = error.diagnostics()[0].message;
     }
   }
 
@@ -139,11 +142,12 @@ class Tuner {
       const auto program = std::make_shared<const Program>(entry.record(topology_));
       if (program->collective().in_place() == goal_.in_place) try_options(entry.name, program);
     } catch (const ProgramError& error) {
-      refusal_ = error.diagnostics()[0].message;
+      last_error_ = error.diagnostics()[0].message;
     }
   }
 
-  /// What does not compile will not with more instances either.
+  /// Tries the program with rising instance counts under each protocol. The first ProgramError ends
+  /// the loop, because more instances would not compile either.
   void try_options(const std::string& method, const std::shared_ptr<const Program>& program) {
     constexpr std::int64_t max_operations = 1 << 17;
     const CompileOptions& given = goal_.options;
@@ -161,55 +165,59 @@ class Tuner {
         Recipe recipe{method, program, given};
         recipe.options.instances = instances;
         recipe.options.protocol = protocol;
-        race(Candidate(std::move(recipe), topology_, goal_), /*is_library=*/true);
+        evaluate(Candidate(std::move(recipe), topology_, goal_), /*is_library=*/true);
       }
     }
   }
 
-  /// Plays it only at the sizes where it could set a record.
-  void race(const Candidate& candidate, bool is_library) {
-    const int number = length(recipes_);
-    recipes_.push_back(candidate.recipe);
+  /// Updates the best times with the candidate's. It simulates only the sizes at which the
+  /// candidate's lower bounds leave it a chance to win.
+  void evaluate(const Candidate& candidate, bool is_library) {
+    const int id = length(requests_);
+    requests_.push_back(candidate.recipe);
     const double latency = candidate.simulator.time(0);
     for (int size = 0; size < length(sizes_); ++size) {
-      const double record = (is_library ? library_ : best_)[size].time;
-      if (std::max(latency, candidate.simulator.min_time(sizes_[size])) >= record) continue;
+      const double time_to_beat = (is_library ? fastest_library_ : fastest_)[size].time;
+      if (std::max(latency, candidate.simulator.min_time(sizes_[size])) >= time_to_beat) continue;
       const double time = candidate.simulator.time(sizes_[size]);
-      if (time < best_[size].time) best_[size] = {time, number};
-      if (is_library && time < record) library_[size] = {time, number};
+      if (time < fastest_[size].time) fastest_[size] = {time, id};
+      if (is_library && time < time_to_beat) fastest_library_[size] = {time, id};
     }
   }
 
+  /// Compiles again each request that is the fastest at some size.
   std::vector<Candidate> compile_finalists() const {
-    std::set<int> numbers;
-    for (const Record& record : best_) numbers.insert(record.recipe);
+    std::set<int> ids;
+    for (const BestTime& fastest : fastest_) ids.insert(fastest.recipe);
     std::vector<Candidate> finalists;
-    for (const int number : numbers) finalists.emplace_back(recipes_[number], topology_, goal_);
+    for (const int id : ids) finalists.emplace_back(requests_[id], topology_, goal_);
     return finalists;
   }
 
-  /// By size. Only a target that loads few files makes it take one that is slower than the
-  /// tolerance, or than a library program.
+  /// Returns the index of the finalist to use at each size. The choice is slower than
+  /// `max_tuning_slowdown` allows, or than a library program, only if the target loads few files.
   std::vector<int> choose(const std::vector<Candidate>& finalists) const {
-    constexpr double breach = 1;
+    constexpr double too_slow_penalty = 1;
     std::vector<std::vector<double>> losses;
     for (const Candidate& candidate : finalists) {
       std::vector<double>& row = losses.emplace_back();
       for (int size = 0; size < length(sizes_); ++size) {
-        const double best = best_[size].time;
+        const double best = fastest_[size].time;
         double time = candidate.simulator.min_time(sizes_[size]);
         if (time < 2 * best) time = candidate.simulator.time(sizes_[size]);
-        const bool too_slow = time > std::min(best * tolerance, library_[size].time);
+        const bool too_slow =
+            time > std::min(best * max_tuning_slowdown, fastest_library_[size].time);
         const bool is_last = size + 1 == length(sizes_);
-        const bool must_pass = rules().schedules >= length(sizes_) || is_last;
-        row.push_back(std::log(time / best) + (too_slow && must_pass ? breach : 0));
+        const bool is_enforced = rules().schedules >= length(sizes_) || is_last;
+        row.push_back(std::log(time / best) + (too_slow && is_enforced ? too_slow_penalty : 0));
       }
     }
-    return synthesis::cover(losses, /*run_cost=*/0.05, rules().schedules);
+    return synthesis::choose_ranges(losses, /*range_cost=*/0.05, rules().schedules);
   }
 
-  /// The first size for `later`, which is chosen at `size` where `earlier` is at the one before.
-  std::int64_t crossing(const Candidate& earlier, const Candidate& later, int size) const {
+  /// Returns the byte count at which to switch from `earlier`, chosen at `sizes_[size - 1]`, to
+  /// `later`, chosen at `sizes_[size]`. Three bisection steps locate it.
+  std::int64_t crossover_size(const Candidate& earlier, const Candidate& later, int size) const {
     std::int64_t low = sizes_[size - 1];
     std::int64_t high = sizes_[size];
     for (int halving = 0; halving < 3 && high - low > 1; ++halving) {
@@ -219,7 +227,8 @@ class Tuner {
     return high;
   }
 
-  void stamp(Tuning::Range& range) const {
+  /// Recompiles the range's schedule with its name and its size range in the header.
+  void set_header(Tuning::Range& range) const {
     Recipe recipe = range.candidate.recipe;
     recipe.options.name = recipe.method;
     std::ranges::replace(*recipe.options.name, ' ', '_');
@@ -231,13 +240,14 @@ class Tuner {
   const Topology& topology_;
   Goal goal_;
   const std::function<void(std::string_view)>& progress_;
-  std::int64_t first_ = 0;
-  std::optional<std::int64_t> last_;
+  std::int64_t min_bytes_ = 0;
+  std::optional<std::int64_t> max_bytes_;
   std::vector<std::int64_t> sizes_;
-  std::vector<Recipe> recipes_;  // all that were tried; their schedules would fill the memory
-  std::vector<Record> best_;     // by size
-  std::vector<Record> library_;
-  std::string refusal_;
+  // Everything that was tried. Keeping the compiled schedules would take too much memory.
+  std::vector<Recipe> requests_;
+  std::vector<BestTime> fastest_;          // indexed like `sizes_`
+  std::vector<BestTime> fastest_library_;  // indexed like `sizes_`
+  std::string last_error_;
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Finds the schedule to run at each size: of the library's programs over instances and protocols,
-// and of what synthesis makes, the one that the simulator finds fastest.
+// Chooses the schedule to run at each message size. The candidates are the library's programs, with
+// several instance counts and protocols, and synthesized schedules. The simulator ranks them.
 #pragma once
 
 #include <tutti/compiler/synthesis/candidate.h>
@@ -17,35 +17,38 @@ namespace tutti {
 /// A program that the tuner tries in addition to the synthesized ones.
 struct TuningProgram {
   std::string name;
-  /// Records the program. A ProgramError means that it cannot run on the topology.
+  /// Records the program. Throws a ProgramError if the program cannot run on the topology.
   std::function<Program(const Topology&)> record;
 };
 
 struct Tuning {
-  /// One schedule, with its range of sizes in its header as the target reads them.
+  /// One schedule and the sizes, in bytes, that it is chosen for. The schedule's header has the
+  /// same range, in the form that the target expects.
   struct Range {
     std::int64_t first = 0;
-    std::optional<std::int64_t> last{};  ///< Included. Nothing for no limit.
+    std::optional<std::int64_t> last{};  ///< Inclusive. Empty if there is no upper limit.
     Candidate candidate;
   };
 
-  /// The predictions at one size.
+  /// The predictions at one size. Times are in microseconds.
   struct Row {
     std::int64_t bytes = 0;
-    int range = 0;
-    double time = 0;
-    double min_time = 0;              ///< Of all that was tried.
-    std::optional<Recipe> library{};  ///< The fastest library program, if any can run there.
+    int range = 0;                    ///< Index into `ranges`.
+    double time = 0;                  ///< Of the chosen schedule.
+    double min_time = 0;              ///< Of the fastest schedule that was tried.
+    std::optional<Recipe> library{};  ///< The fastest library program, if any can run.
     double library_time = 0;
   };
 
   std::vector<Range> ranges{};  ///< Ascending, with no gap and no overlap.
   std::vector<Row> rows{};
-  int tried = 0;
+  int tried = 0;  ///< The number of schedules that were compared.
 };
 
-/// The ranges go from the goal's `min_bytes`, or 0, to its `max_bytes`. Without that the last has
-/// no limit, or ends at 1 GiB for a target that needs one. `progress` is told what is being tried.
+/// Returns schedules that cover the sizes from the goal's `min_bytes` (default 0) to its
+/// `max_bytes`. Without `max_bytes` the last range is unbounded, or ends at 1 GiB if the target
+/// needs an upper limit. Calls `progress` with a description of each activity. Throws a
+/// ProgramError if nothing runs on the topology.
 Tuning tune(const Topology& topology, const Goal& goal, std::span<const TuningProgram> programs,
             const std::function<void(std::string_view)>& progress = {});
 

@@ -1,27 +1,30 @@
+// Turns a tree algorithm into a DSL program, which is then checked, compiled and verified like a
+// user's program.
 #pragma once
 
-#include <tutti/compiler/synthesis/design.h>
+#include <tutti/compiler/synthesis/tree_algorithm.h>
 #include <tutti/dsl/program.h>
 
 #include <climits>
 
 namespace tutti::synthesis {
 
-/// How a design's transfers are dealt out.
-struct Dealing {
-  /// Each chunk is cut into so many, which follow each other down its tree.
-  int slices = 1;
-  /// A pair of ranks gets a channel for each so many of its transfers, since one thread block
-  /// cannot fill a wide link.
-  int channel_load = INT_MAX;
-  /// Neighbouring chunks that go the same way in one wave share a step.
-  bool merges = false;
+/// How an algorithm's transfers are split, spread over channels, and merged.
+struct ChannelAssignment {
+  /// Each chunk is split into this many sub-chunks, which are pipelined through its tree.
+  int sub_chunks = 1;
+  /// A pair of ranks gets one channel for every so many of its transfers, up to 32 channels. One
+  /// thread block cannot saturate a fast link.
+  int transfers_per_channel = INT_MAX;
+  /// Whether adjacent chunks between the same two ranks in the same wave share one step.
+  bool merge_adjacent = false;
 
-  auto operator<=>(const Dealing&) const = default;
+  auto operator<=>(const ChannelAssignment&) const = default;
 };
 
-/// Calls the DSL, as a user would. The design sets the shape's chunks.
-Program write_program(CollectiveKind kind, CollectiveConfig config, const Design& design,
-                      const Dealing& dealing);
+/// Returns the program. `config.chunks` is ignored: a part has the algorithm's chunks times the
+/// assignment's sub-chunks.
+Program write_program(CollectiveKind kind, CollectiveConfig config, const TreeAlgorithm& algorithm,
+                      const ChannelAssignment& assignment);
 
 }  // namespace tutti::synthesis

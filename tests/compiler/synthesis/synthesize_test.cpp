@@ -1,5 +1,6 @@
-#include <tutti/compiler/synthesis/designer.h>
-#include <tutti/compiler/synthesis/share_links.h>
+// Tests that synthesized schedules are correct, and how close they come to the bandwidth bounds.
+#include <tutti/compiler/synthesis/algorithm_generator.h>
+#include <tutti/compiler/synthesis/bandwidth_lp.h>
 #include <tutti/compiler/synthesis/synthesize.h>
 #include <tutti/compiler/synthesis/write_program.h>
 #include <tutti/tests/support/link_loads.h>
@@ -14,11 +15,11 @@
 namespace tutti::test {
 namespace {
 
-constexpr std::array tree_patterns{CollectiveKind::allgather, CollectiveKind::broadcast,
-                                   CollectiveKind::reducescatter, CollectiveKind::reduce};
-constexpr std::array patterns{CollectiveKind::allgather,     CollectiveKind::broadcast,
-                              CollectiveKind::reducescatter, CollectiveKind::reduce,
-                              CollectiveKind::allreduce,     CollectiveKind::alltoall};
+constexpr std::array single_phase_kinds{CollectiveKind::allgather, CollectiveKind::broadcast,
+                                        CollectiveKind::reducescatter, CollectiveKind::reduce};
+constexpr std::array synthesizable_kinds{CollectiveKind::allgather,     CollectiveKind::broadcast,
+                                         CollectiveKind::reducescatter, CollectiveKind::reduce,
+                                         CollectiveKind::allreduce,     CollectiveKind::alltoall};
 
 Topology connected_topology(Random& random, int max_ranks, int max_switches) {
   for (;;)
@@ -36,7 +37,7 @@ VerifiedSchedule synthesized(const Topology& topology, const Goal& goal) {
   return Synthesizer(topology, goal).best_for().verified;
 }
 
-double share_reached(const Topology& topology, const Goal& goal) {
+double synthesized_fraction_of_bound(const Topology& topology, const Goal& goal) {
   return share_of_bound(synthesized(topology, goal), topology);
 }
 
@@ -49,8 +50,8 @@ TEST_CASE("without switches, trees reach the bound on random topologies") {
     INFO(seed);
     Random random(seed);
     const Topology topology = connected_topology(random, 12, 0);
-    const Goal goal = random_goal(random, tree_patterns[seed % 4], topology);
-    CHECK(share_reached(topology, goal) == doctest::Approx(1).epsilon(1e-9));
+    const Goal goal = random_goal(random, single_phase_kinds[seed % 4], topology);
+    CHECK(synthesized_fraction_of_bound(topology, goal) == doctest::Approx(1).epsilon(1e-9));
   }
 }
 
@@ -59,25 +60,26 @@ TEST_CASE("with switches, trees reach what the fixed routes allow on random topo
     INFO(seed);
     Random random(seed);
     const Topology topology = connected_topology(random, 9, 3);
-    const Goal goal = random_goal(random, tree_patterns[seed % 2], topology);
-    const synthesis::Fabric fabric(topology);
-    const std::vector<int> roots = seed % 2 == 0 ? fabric.all_ranks() : std::vector{goal.root};
-    const double allowed = share_links(fabric, roots).value_or(synthesis::Shares()).rate;
+    const Goal goal = random_goal(random, single_phase_kinds[seed % 2], topology);
+    const synthesis::RankGraph graph(topology);
+    const std::vector<int> roots = seed % 2 == 0 ? graph.all_ranks() : std::vector{goal.root};
+    const double allowed =
+        solve_bandwidth_lp(graph, roots).value_or(synthesis::BandwidthShares()).rate;
     const double reached = counted_algbw(synthesized(topology, goal), topology) / length(roots);
     CHECK(reached <= allowed * (1 + 1e-6));
     CHECK(reached >= allowed * 0.99);
   }
 }
 
-TEST_CASE("a link that no route takes is lost, though the bound counts it") {
-  TopologyDesc plan{.name = "bypass", .ranks = 2};
-  const int hub = plan.add_switch("hub");
-  for (const Link& link : {Link{0, 1, 10}, {0, hub, 30}, {1, hub, 30}}) plan.add_duplex(link);
-  CHECK(share_reached(Topology(plan), {.kind = CollectiveKind::broadcast}) ==
+TEST_CASE("synthesis cannot use a link that is on no route, although the bound counts it") {
+  TopologyDesc desc{.name = "bypass", .ranks = 2};
+  const int hub = desc.add_switch("hub");
+  for (const Link& link : {Link{0, 1, 10}, {0, hub, 30}, {1, hub, 30}}) desc.add_duplex(link);
+  CHECK(synthesized_fraction_of_bound(Topology(desc), {.kind = CollectiveKind::broadcast}) ==
         doctest::Approx(0.75));
 }
 
-TEST_CASE("trees reach the bound on clusters, and on one that has lost a card") {
+TEST_CASE("trees reach the bound on clusters, and on one with a missing NIC") {
   TopologyDesc broken = find_topology("ndv4", {.nodes = 2}).desc();
   const auto is_lost = [](const Link& link) {
     return link.bandwidth == 25 && (link.from == 3 || link.to == 3);
@@ -88,33 +90,35 @@ TEST_CASE("trees reach the bound on clusters, and on one that has lost a card") 
         find_topology("switch:3", {.nodes = 5})})
     for (const CollectiveKind kind : {CollectiveKind::allgather, CollectiveKind::broadcast}) {
       INFO(topology.name(), " ", name(kind));
-      CHECK(share_reached(topology, {.kind = kind}) >= 0.98);
+      CHECK(synthesized_fraction_of_bound(topology, {.kind = kind}) >= 0.98);
     }
 }
 
-TEST_CASE("two ranks that share a card get half of it each, though the bound gives either all") {
+TEST_CASE("two ranks that share a NIC get half of it each, although the bound assumes all") {
   const Topology topology = find_topology("dgx2", {.nodes = 2});
-  CHECK(share_reached(topology, {.kind = CollectiveKind::allgather}) ==
+  CHECK(synthesized_fraction_of_bound(topology, {.kind = CollectiveKind::allgather}) ==
         doctest::Approx((150 + 12.5 / 2) / (150 + 12.5)));
 }
 
-TEST_CASE("alltoall nears its bound, and allreduce has at least half of allgather's") {
+TEST_CASE("alltoall is near its bound, and allreduce reaches at least half of allgather's") {
   for (const char* machine : {"torus:4x4", "ring:7", "ndv2"}) {
     INFO(machine);
-    CHECK(share_reached(find_topology(machine), {.kind = CollectiveKind::alltoall}) >= 0.95);
+    CHECK(synthesized_fraction_of_bound(find_topology(machine),
+                                        {.kind = CollectiveKind::alltoall}) >= 0.95);
   }
-  CHECK(share_reached(find_topology("star:5"), {.in_place = true}) == doctest::Approx(1));
+  CHECK(synthesized_fraction_of_bound(find_topology("star:5"), {.in_place = true}) ==
+        doctest::Approx(1));
   const Topology ndv2 = find_topology("ndv2");
   CHECK(counted_algbw(synthesized(ndv2, {.in_place = true}), ndv2) == doctest::Approx(600.0 / 7));
 }
 
-TEST_CASE("a deep tree is pipelined, so the prediction nears what the links allow") {
+TEST_CASE("a deep tree is pipelined, so its predicted bandwidth is near the link limit") {
   const Topology line = find_topology("line:12");
   const Candidate best = Synthesizer(line, {.kind = CollectiveKind::broadcast}).best_for();
   CHECK(algbw(1 << 30, best.simulator.time(1 << 30)) >= 0.9 * 20);
 }
 
-TEST_CASE("what is made for a size is faster there than what is made for another") {
+TEST_CASE("a schedule synthesized for a size beats one synthesized for another size") {
   const Topology topology = find_topology("torus:3x3");
   const Synthesizer synthesizer(topology, {.kind = CollectiveKind::allgather});
   const Candidate small = synthesizer.best_for(1 << 10);
@@ -124,12 +128,13 @@ TEST_CASE("what is made for a size is faster there than what is made for another
   CHECK(1.5 * large.simulator.time(1 << 28) < small.simulator.time(1 << 28));
 }
 
-TEST_CASE("synthesized schedules run rightly on random topologies, at any size and target") {
+TEST_CASE(
+    "synthesized schedules give correct results on random topologies, at any size and target") {
   for (int seed = 0; seed < trials(48); ++seed) {
     INFO(seed);
     Random random(seed);
     const Topology topology = connected_topology(random, 6, 2);
-    Goal goal = random_goal(random, patterns[seed % 6], topology);
+    Goal goal = random_goal(random, synthesizable_kinds[seed % 6], topology);
     goal.options.target = static_cast<Target>(random.below(4));
     const std::optional bytes = std::int64_t{1} << random.between(8, 24);
     const Candidate best =
@@ -140,22 +145,23 @@ TEST_CASE("synthesized schedules run rightly on random topologies, at any size a
   }
 }
 
-TEST_CASE("every method's design runs rightly, whether or not it would win") {
+TEST_CASE("every synthesis method gives correct results, even where it is not the fastest") {
   std::set<std::string> methods;
   for (int seed = 0; seed < trials(24); ++seed) {
     Random random(seed);
     const Topology topology = connected_topology(random, 6, 2);
-    const Goal goal = random_goal(random, patterns[seed % 6], topology);
-    const synthesis::Designer designer(synthesis::Fabric(topology), goal.kind, goal.root,
-                                       {.chunks = 24});
-    std::vector<synthesis::Design> designs = designer.for_size(1 << 16);
-    for (const synthesis::Design& design : designer.for_large_messages()) designs.push_back(design);
-    for (const synthesis::Design& design : designs) {
-      INFO(seed, " ", design.method);
-      methods.insert(design.method);
+    const Goal goal = random_goal(random, synthesizable_kinds[seed % 6], topology);
+    const synthesis::AlgorithmGenerator generator(synthesis::RankGraph(topology), goal.kind,
+                                                  goal.root, {.chunks = 24});
+    std::vector<synthesis::TreeAlgorithm> algorithms = generator.for_size(1 << 16);
+    for (const synthesis::TreeAlgorithm& algorithm : generator.for_large_messages())
+      algorithms.push_back(algorithm);
+    for (const synthesis::TreeAlgorithm& algorithm : algorithms) {
+      INFO(seed, " ", algorithm.method);
+      methods.insert(algorithm.method);
       const Program program = write_program(
           goal.kind, {.ranks = topology.ranks(), .in_place = goal.in_place, .root = goal.root},
-          design, {random.between(1, 3), random.between(2, 20), random.one_in(2)});
+          algorithm, {random.between(1, 3), random.between(2, 20), random.one_in(2)});
       CHECK(first_wrong_element(compile(program, topology)) == "");
     }
   }
@@ -163,30 +169,30 @@ TEST_CASE("every method's design runs rightly, whether or not it would win") {
                                          "priced paths", "shortest paths", "spanning trees"});
 }
 
-TEST_CASE("a reduction among very many peers is not held up by their turns") {
+TEST_CASE("a reduction among very many peers is not slowed by serialized reduce steps") {
   const Topology topology = full(256);
   const Candidate best = Synthesizer(topology, {.kind = CollectiveKind::reducescatter}).best_for();
-  constexpr double max_of_a_ring = 25.1;
-  CHECK(algbw(large_message_bytes, best.simulator.time(large_message_bytes)) > 4 * max_of_a_ring);
+  constexpr double max_ring_algbw = 25.1;
+  CHECK(algbw(large_message_bytes, best.simulator.time(large_message_bytes)) > 4 * max_ring_algbw);
 }
 
-TEST_CASE("one rank needs no links") {
-  for (const CollectiveKind kind : patterns)
+TEST_CASE("synthesis works on a single rank with no links") {
+  for (const CollectiveKind kind : synthesizable_kinds)
     CHECK(first_wrong_element(synthesized(full(1), {.kind = kind})) == "");
 }
 
-TEST_CASE("what cannot be synthesized is refused at once") {
-  const auto refusal = [](const Topology& topology, const Goal& goal) {
+TEST_CASE("synthesis rejects unsupported topologies, roots and collectives") {
+  const auto error_for = [](const Topology& topology, const Goal& goal) {
     return error_of<UsageError>([&] { synthesized(topology, goal); });
   };
-  TopologyDesc plan = find_topology("line:5").desc();
-  std::erase_if(plan.links, [](const Link& link) { return link.from + link.to == 5; });
-  CHECK(refusal(Topology(plan), {}) ==
+  TopologyDesc desc = find_topology("line:5").desc();
+  std::erase_if(desc.links, [](const Link& link) { return link.from + link.to == 5; });
+  CHECK(error_for(Topology(desc), {}) ==
         "error: the links of line:5 cut off ranks 3-4: no path leads there from rank 0");
-  CHECK(refusal(full(513), {}) == Containing("513 ranks, past the limit of 512"));
-  CHECK(refusal(full(2), {.kind = CollectiveKind::reduce, .root = 2}) ==
+  CHECK(error_for(full(513), {}) == Containing("513 ranks, past the limit of 512"));
+  CHECK(error_for(full(2), {.kind = CollectiveKind::reduce, .root = 2}) ==
         "error: root=2 is not one of the ranks 0 to 1");
-  CHECK(refusal(full(2), {.kind = CollectiveKind::gather}) ==
+  CHECK(error_for(full(2), {.kind = CollectiveKind::gather}) ==
         Containing("no synthesis for gather"));
 }
 

@@ -1,3 +1,4 @@
+// Tests the schedules and the size ranges that the tuner chooses.
 #include <tutti/compiler/compile.h>
 #include <tutti/compiler/synthesis/tune.h>
 #include <tutti/programs/registry.h>
@@ -14,46 +15,48 @@ Tuning tune_built_ins(const Topology& topology, const Goal& goal) {
   return tune(topology, goal, built_in_tuning_programs(goal));
 }
 
-/// The files whose headers take that size, as the target reads them.
-std::vector<const Candidate*> selected(const Tuning& tuning, std::int64_t bytes, Target target) {
+/// Returns the schedules whose headers select `bytes`, under the target's rules.
+std::vector<const Candidate*> selected_candidates(const Tuning& tuning, std::int64_t bytes,
+                                                  Target target) {
   std::vector<const Candidate*> found;
   for (const Tuning::Range& range : tuning.ranges) {
     const Schedule& schedule = range.candidate.verified.schedule();
-    const std::int64_t most = schedule.max_bytes.value_or(0);
+    const std::int64_t max_bytes = schedule.max_bytes.value_or(0);
     if (bytes >= schedule.min_bytes &&
-        (target == Target::msccl ? bytes < most : most == 0 || bytes <= most))
+        (target == Target::msccl ? bytes < max_bytes : max_bytes == 0 || bytes <= max_bytes))
       found.push_back(&range.candidate);
   }
   return found;
 }
 
 double tuned_time(const Tuning& tuning, std::int64_t bytes) {
-  return selected(tuning, bytes, Target::tutti).at(0)->simulator.time(bytes);
+  return selected_candidates(tuning, bytes, Target::tutti).at(0)->simulator.time(bytes);
 }
 
-/// Returns how many programs could run there.
+/// Checks that the tuned schedules are no slower than any library program for `kind`. Returns the
+/// number of programs that could run on the topology.
 int check_against_library(const Tuning& tuning, const Topology& topology, CollectiveKind kind) {
-  int rivals = 0;
+  int baselines = 0;
   for (const ProgramEntry& entry : all_programs()) try {
       const Program program = entry.record(topology);
       if (program.collective().kind() != kind) continue;
       for (const int instances : {1, 4, 16})
         for (const Protocol protocol : {Protocol::simple, Protocol::ll, Protocol::ll128}) {
-          const Simulator rival(
+          const Simulator baseline(
               compile(program, topology, {.instances = instances, .protocol = protocol}), topology);
           for (std::int64_t bytes = 1 << 10; bytes <= 1 << 30; bytes *= 2) {
             INFO(entry.name, " x", instances, " ", name(protocol), " at ", bytes);
-            CHECK(tuned_time(tuning, bytes) <= rival.time(bytes));
+            CHECK(tuned_time(tuning, bytes) <= baseline.time(bytes));
           }
         }
-      ++rivals;
+      ++baselines;
     } catch (const ProgramError&) {
-      continue;  // it needs other links
+      continue;  // the program needs links that this topology lacks
     }
-  return rivals;
+  return baselines;
 }
 
-TEST_CASE("at each size, what tune picks is no slower than any library program") {
+TEST_CASE("at each size, the tuned schedule is no slower than any library program") {
   const Topology switched = find_topology("switch:4");
   CHECK(check_against_library(tune_built_ins(switched, {.in_place = true}), switched,
                               CollectiveKind::allreduce) == 6);
@@ -63,7 +66,7 @@ TEST_CASE("at each size, what tune picks is no slower than any library program")
     CHECK(check_against_library(tune_built_ins(cluster, {.kind = kind}), cluster, kind) >= 1);
 }
 
-TEST_CASE("each size selects exactly one file, as the target reads the headers") {
+TEST_CASE("each size selects exactly one file, under the target's rules for size ranges") {
   const Topology topology = find_topology("ring:4");
   for (const Target target : {Target::tutti, Target::msccl, Target::azure, Target::rccl}) {
     INFO(name(target));
@@ -77,27 +80,30 @@ TEST_CASE("each size selects exactly one file, as the target reads the headers")
       const std::vector<Target> loads_in = range.candidate.verified.verdict().loads_in();
       CHECK((target == Target::tutti || std::ranges::count(loads_in, target) == 1));
     }
-    for (const std::int64_t bytes : sizes) CHECK(selected(tuning, bytes, target).size() == 1);
+    for (const std::int64_t bytes : sizes)
+      CHECK(selected_candidates(tuning, bytes, target).size() == 1);
   }
 }
 
-TEST_CASE("for an MSCCL runtime, counts that are powers of two divide into the chunks") {
+TEST_CASE("for an MSCCL runtime, power-of-two counts are multiples of the tuned chunk counts") {
   const Topology topology = find_topology("ndv4");
   const Tuning tuning = tune_built_ins(
       topology,
       {.in_place = true,
        .options = {.target = Target::azure, .min_bytes = 400 << 10, .max_bytes = 512 << 10}});
+  REQUIRE(!tuning.ranges.empty());
   for (const Tuning::Range& range : tuning.ranges)
     CHECK(1024 % range.candidate.verified.verdict().count_multiple == 0);
 }
 
-TEST_CASE("tune keeps to the sizes, instances and protocol that it is given") {
+TEST_CASE("tune respects the given size range, instances and protocol") {
   const Tuning tuning = tune_built_ins(
       full(3),
       {.kind = CollectiveKind::reduce,
        .root = 2,
        .options = {
            .instances = 2, .protocol = Protocol::ll, .min_bytes = 5000, .max_bytes = 70'000}});
+  REQUIRE(!tuning.ranges.empty());
   CHECK(tuning.ranges.front().first == 5000);
   CHECK(tuning.ranges.back().last == 70'000);
   for (const Tuning::Range& range : tuning.ranges) {

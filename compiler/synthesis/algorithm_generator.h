@@ -1,0 +1,61 @@
+// Runs the synthesis methods that apply to a collective, and returns their tree algorithms.
+#pragma once
+
+#include <tutti/compiler/synthesis/allocate_capacity.h>
+#include <tutti/compiler/synthesis/tree_algorithm.h>
+#include <tutti/dsl/collective.h>
+
+#include <climits>
+#include <cstdint>
+#include <functional>
+
+namespace tutti::synthesis {
+
+/// Caps on the size of an algorithm, which keep its schedule within a runtime's limits.
+struct AlgorithmLimits {
+  int chunks = INT_MAX;        ///< The maximum number of chunks per part.
+  int peers = INT_MAX;         ///< The argument of RankGraph::with_peer_limit.
+  bool powers_of_two = false;  ///< Restricts the chunks per root to powers of two.
+};
+
+class AlgorithmGenerator {
+ public:
+  /// Builds the algorithms for large messages. Throws a UsageError for an alltoall with too many
+  /// hops.
+  AlgorithmGenerator(const RankGraph& graph, CollectiveKind kind, int root,
+                     const AlgorithmLimits& limits);
+
+  /// Returns the algorithms with the highest bandwidth, best first. There is at least one.
+  const std::vector<TreeAlgorithm>& for_large_messages() const { return large_message_algorithms_; }
+
+  /// Returns more algorithms to try for a larger buffer of `bytes`. They give up bandwidth for
+  /// fewer chunks or fewer hops.
+  std::vector<TreeAlgorithm> for_size(std::int64_t bytes) const;
+
+ private:
+  /// The reduce phase or the send phase of a collective. The reduce phase has the reversed graph,
+  /// so one method finds the trees of both.
+  struct Phase {
+    Forest TreeAlgorithm::* forest;  ///< Where this phase's trees go.
+    RankGraph graph;
+    CapacityAllocation allocation{};
+  };
+
+  std::vector<int> allowed_chunk_counts(std::int64_t transfers_per_chunk) const;
+  TreeAlgorithm build(std::string method,
+                      const std::function<Forest(const Phase&)>& make_forest) const;
+  TreeAlgorithm packed_trees();
+  TreeAlgorithm spanning_trees() const;
+  TreeAlgorithm priced_paths() const;
+  TreeAlgorithm fewest_chunks_near_best(std::span<const int> chunk_counts,
+                                        const std::function<TreeAlgorithm(int)>& make) const;
+
+  CollectiveKind kind_;
+  AlgorithmLimits limits_;
+  RankGraph graph_;
+  std::vector<int> roots_;
+  std::vector<Phase> phases_;
+  std::vector<TreeAlgorithm> large_message_algorithms_;
+};
+
+}  // namespace tutti::synthesis

@@ -1,0 +1,27 @@
+// The first step of tree packing. It chooses the number of trees per root, and turns the links'
+// bandwidths into integer capacities for the pairs of ranks, so that the trees carry data at the
+// highest rate that it can find.
+#pragma once
+
+#include <tutti/compiler/synthesis/capacities.h>
+
+namespace tutti::synthesis {
+
+/// Pair capacities that satisfy the cut condition for `demand`, so its trees can be packed.
+struct CapacityAllocation {
+  TreeDemand demand{};
+  Capacities capacities{};  ///< Indexed by pair.
+  /// Trees per GB/s: a link carries at most `scale` times its bandwidth in trees. So each tree gets
+  /// 1 / `scale` GB/s, and a smaller scale is faster.
+  double scale = 0;
+
+  /// Returns the rate at which each root sends, in GB/s.
+  double rate() const { return demand.trees_per_root / scale; }
+};
+
+/// Returns the best allocation found. `tree_counts` lists the allowed numbers of trees per root, in
+/// ascending order. Among equally fast allocations, the one with the fewest trees is preferred.
+CapacityAllocation allocate_capacity(const RankGraph& graph, const std::vector<int>& roots,
+                                     std::span<const int> tree_counts);
+
+}  // namespace tutti::synthesis

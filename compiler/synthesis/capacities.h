@@ -1,0 +1,33 @@
+// Integer capacities, counted in trees, and the cut condition on them: every set of vertices that
+// omits a rank needs at least as much outgoing capacity as there are trees rooted inside it.
+#pragma once
+
+#include <tutti/compiler/synthesis/rank_graph.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace tutti::synthesis {
+
+/// The number of trees that each link, or each pair of ranks, can carry.
+using Capacities = std::vector<std::int64_t>;
+
+/// The trees to pack. Each must reach every rank.
+struct TreeDemand {
+  std::vector<int> roots{};
+  int trees_per_root = 1;
+
+  int trees() const { return length(roots) * trees_per_root; }
+};
+
+/// Returns a cut that violates the cut condition, as a flag for each vertex that is inside it, or
+/// nullopt if there is none. The links' and the pairs' capacities both count, and either list may
+/// be empty. If pair capacities alone satisfy the condition, then by Edmonds' branching theorem the
+/// trees can be packed.
+std::optional<std::vector<bool>> find_violated_cut(const RankGraph& graph, const TreeDemand& demand,
+                                                   std::span<const std::int64_t> link_capacities,
+                                                   std::span<const std::int64_t> pair_capacities);
+
+}  // namespace tutti::synthesis

@@ -1,0 +1,74 @@
+// The graph that synthesis works on. Its vertices are the ranks, and its edges, called pairs, are
+// the ordered pairs of ranks that can communicate. A schedule cannot choose routes, so each pair
+// has one fixed route of physical links. Several pairs may share a link. Links on no route are left
+// out.
+#pragma once
+
+#include <tutti/dsl/support/numbering.h>
+#include <tutti/topologies/routes.h>
+
+#include <span>
+#include <vector>
+
+namespace tutti::synthesis {
+
+class RankGraph {
+ public:
+  struct Pair {
+    int from = 0;
+    int to = 0;
+    std::vector<int> links{};  ///< The route, as indices into RankGraph::links().
+    double bandwidth = 0;      ///< Of the route's slowest link, in GB/s.
+    double latency = 0;        ///< Of one send under the LL protocol, in microseconds.
+    LinkKind kind = LinkKind::nvlink;
+
+    /// Returns true if the route passes through no switch.
+    bool is_direct() const { return links.size() == 1; }
+  };
+
+  explicit RankGraph(const Topology& topology);
+
+  /// Returns the graph with every route reversed. A broadcast tree of that graph, run backward, is
+  /// a reduction tree of this one.
+  RankGraph reversed() const;
+
+  /// Returns a sparser graph. Each rank keeps at most `peers` direct pairs, and `peers` pairs for
+  /// each of its links to a switch, fastest first. More pairs are kept if the ranks would otherwise
+  /// be disconnected.
+  RankGraph with_peer_limit(int peers) const;
+
+  /// Returns a graph with no switches, in which pair i has a link of its own with `bandwidths[i]`
+  /// GB/s. A bandwidth may be 0.
+  RankGraph with_dedicated_links(std::span<const double> bandwidths) const;
+
+  int ranks() const { return ranks_; }
+  std::vector<int> all_ranks() const;
+  int vertices() const { return vertices_; }  ///< Ranks and switches.
+  const std::vector<Link>& links() const { return links_; }
+
+  /// Returns the pairs in rotation order: a sequence of shifts, in each of which every rank of a
+  /// regular cluster sends once and receives once. The first shifts follow the rails, between ranks
+  /// with the same local index on different nodes.
+  const std::vector<Pair>& pairs() const { return pairs_; }
+
+  /// Returns the index of the pair in pairs(), or `none` if `from` cannot send to `to`.
+  int pair(int from, int to) const { return pair_ids_[from * ranks_ + to]; }
+  std::span<const int> pairs_from(int rank) const { return pairs_from_[rank]; }
+
+ private:
+  RankGraph(int ranks, int vertices) : ranks_(ranks), vertices_(vertices) {}
+
+  void add(Pair pair, std::span<const Link> route);
+  std::vector<Link> route_of(const Pair& pair) const;
+  void keep_spanning_pairs(bool outward, std::vector<bool>& kept) const;
+
+  int ranks_;
+  int vertices_;
+  std::vector<Link> links_;
+  Numbering link_ids_;
+  std::vector<Pair> pairs_;
+  std::vector<int> pair_ids_ = std::vector(ranks_ * ranks_, none);  // row-major: from, to
+  std::vector<std::vector<int>> pairs_from_ = std::vector<std::vector<int>>(ranks_);
+};
+
+}  // namespace tutti::synthesis
