@@ -1,4 +1,5 @@
-// What things cost on a GPU. These are NCCL 2.30's own constants for rings, and none was fitted.
+// The simulator's constants for GPU latencies and bandwidths. They are NCCL 2.30's own tuning
+// constants for rings. None was fitted to measurements.
 #pragma once
 
 #include <tutti/dsl/options.h>
@@ -10,9 +11,9 @@
 namespace tutti {
 
 struct ProtocolCosts {
-  double launch;              ///< Microseconds.
-  std::array<double, 3> hop;  ///< Microseconds, by LinkKind.
-  double payload;             ///< The share of what it moves that is data, and not flags.
+  double launch;              ///< The fixed cost of a call, in microseconds.
+  std::array<double, 3> hop;  ///< The latency of a send in microseconds, indexed by LinkKind.
+  double payload;             ///< The fraction of the bytes sent that is data and not flags.
 };
 
 constexpr ProtocolCosts costs_of(Protocol protocol) {
@@ -25,21 +26,24 @@ constexpr ProtocolCosts costs_of(Protocol protocol) {
 }
 
 struct CostModel {
-  /// The runtime whose sizes of message count.
+  /// The runtime to model, which sets the maximum size of a message.
   Target target = Target::tutti;
-  /// What one thread block moves, in GB/s. By default 20, or 37 where a link has an H100's speed.
+  /// The bandwidth of one thread block, in GB/s.
   std::optional<double> block_bandwidth{};
 
+  /// Returns `block_bandwidth` if it is set. The default is 20 GB/s, or 37 if a rank has a link of
+  /// at least 400 GB/s, as an H100 does.
   double block_bandwidth_on(const Topology& topology) const;
 };
 
-/// From the end of a send to the start of its receive, in microseconds.
+/// Returns the time from the end of a send to the start of its receive, in microseconds.
 double hop_latency(const Route& route, Protocol protocol);
 
-/// What a link on a route of that kind carries in practice, in GB/s.
+/// Returns the bandwidth that a link achieves in practice, in GB/s. A link with no kind of its own
+/// has the kind of its `route`.
 double usable_bandwidth(const Link& link, LinkKind route);
 
-/// How long `bytes` take at `bandwidth` GB/s.
+/// Returns the time that `bytes` take at `bandwidth` GB/s.
 constexpr double microseconds(double bytes, double bandwidth) { return bytes / bandwidth / 1e3; }
 
 }  // namespace tutti

@@ -6,34 +6,35 @@
 namespace tutti {
 namespace {
 
-double fullness(const LinkLoad& load) { return load.share / load.link.bandwidth; }
+double relative_link_load(const LinkLoad& load) { return load.share / load.link.bandwidth; }
 
-std::vector<Span> join_messages(const std::vector<Action>& actions, int steps) {
+/// Merges the events of each step and iteration into one span.
+std::vector<Span> events_to_spans(const std::vector<TimelineEvent>& events, int steps) {
   std::vector<Span> spans;
   std::vector<int> latest(steps, none);
-  for (const Action& action : actions) {
-    int& span = latest[action.step];
-    if (span == none || spans[span].pass != action.pass) {
+  for (const TimelineEvent& event : events) {
+    int& span = latest[event.step];
+    if (span == none || spans[span].pass != event.iteration) {
       span = length(spans);
-      spans.push_back({action.step, action.pass, action.start});
+      spans.push_back({event.step, event.iteration, event.start});
     }
-    spans[span].end = action.end;
+    spans[span].end = event.end;
   }
   return spans;
 }
 
-CriticalPath find_critical_path(const std::vector<Action>& actions, double launch) {
+CriticalPath find_critical_path(const std::vector<TimelineEvent>& events, double launch) {
   CriticalPath path{.launch = launch};
-  if (actions.empty()) return path;
-  for (const Action* action = &*std::ranges::max_element(actions, {}, &Action::end);;
-       action = &actions[action->cause]) {
-    (action->held_by_link ? path.links : path.blocks) += action->end - action->start;
-    if (path.spans.empty() || path.spans.back().step != action->step ||
-        path.spans.back().pass != action->pass)
-      path.spans.push_back({.step = action->step, .pass = action->pass, .end = action->end});
-    path.spans.back().start = action->start;
-    if (action->cause == none) break;
-    path.hops += action->start - actions[action->cause].end;
+  if (events.empty()) return path;
+  for (const TimelineEvent* event = &*std::ranges::max_element(events, {}, &TimelineEvent::end);;
+       event = &events[event->cause]) {
+    (event->link_bound ? path.links : path.blocks) += event->end - event->start;
+    if (path.spans.empty() || path.spans.back().step != event->step ||
+        path.spans.back().pass != event->iteration)
+      path.spans.push_back({.step = event->step, .pass = event->iteration, .end = event->end});
+    path.spans.back().start = event->start;
+    if (event->cause == none) break;
+    path.hops += event->start - events[event->cause].end;
   }
   std::ranges::reverse(path.spans);
   return path;
@@ -44,72 +45,79 @@ CriticalPath find_critical_path(const std::vector<Action>& actions, double launc
 Simulator::Simulator(const VerifiedSchedule& verified, const Topology& topology,
                      const CostModel& model)
     : owner_(verified),
-      course_(verified.schedule(), verified.step_graph(), verified.loads(), topology, model) {}
+      routed_(verified.schedule(), verified.step_graph(), verified.loads(), topology, model) {}
 
 Simulator::Simulator(const Schedule& schedule, const StepGraph& step_graph,
                      const Topology& topology, const CostModel& model)
-    : course_(schedule, step_graph, {}, topology, model) {}
+    : routed_(schedule, step_graph, {}, topology, model) {}
 
 std::vector<LinkLoad> Simulator::loads() const {
-  std::vector<LinkLoad> loads = course_.links;
-  // Equal loads were summed in different orders, so their last bits must not decide.
+  std::vector<LinkLoad> loads = routed_.links;
+  // Compare as floats: equal loads can differ in their last bits, from the order of summation.
   std::ranges::sort(loads, {}, [](const LinkLoad& load) {
-    return std::tuple(-static_cast<float>(fullness(load)), load.link.from, load.link.to);
+    return std::tuple(-static_cast<float>(relative_link_load(load)), load.link.from, load.link.to);
   });
   return loads;
 }
 
 std::optional<double> Simulator::link_algbw() const {
-  double most = 0;
-  for (const LinkLoad& load : course_.links) most = std::max(most, fullness(load));
-  return most > 0 ? std::optional(1 / most) : std::nullopt;
+  double max_load = 0;
+  for (const LinkLoad& load : routed_.links)
+    max_load = std::max(max_load, relative_link_load(load));
+  return max_load > 0 ? std::optional(1 / max_load) : std::nullopt;
 }
 
 double Simulator::time(std::int64_t bytes) const {
-  const Passes passes(course_, bytes);
-  const int played = passes_to_play(passes);
-  const Playback playback = play(course_, passes, played, Keep::time);
-  return playback.hangs ? std::numeric_limits<double>::infinity()
-                        : extrapolate(passes, played, playback.time);
+  const IterationSplit split(routed_, bytes);
+  const int simulated = iterations_to_simulate(split);
+  const Timeline timeline =
+      simulate_iterations(routed_, split, simulated, TimelineDetail::time_only);
+  return timeline.hangs ? std::numeric_limits<double>::infinity()
+                        : extrapolate(split, simulated, timeline.time);
 }
 
 double Simulator::min_time(std::int64_t bytes) const {
-  return costs_of(course_.protocol).launch + course_.pace * static_cast<double>(bytes);
+  return costs_of(routed_.protocol).launch + routed_.us_per_byte * static_cast<double>(bytes);
 }
 
 Prediction Simulator::predict(std::int64_t bytes) const {
-  const Passes passes(course_, bytes);
-  const int played = passes_to_play(passes);
-  const Playback playback = play(course_, passes, played, Keep::actions);
+  const IterationSplit split(routed_, bytes);
+  const int simulated = iterations_to_simulate(split);
+  const Timeline timeline =
+      simulate_iterations(routed_, split, simulated, TimelineDetail::all_events);
   Prediction prediction{
-      .time = playback.hangs ? playback.time : extrapolate(passes, played, playback.time),
-      .passes = passes.count,
-      .played_passes = played,
-      .hangs = playback.hangs,
-      .spans = join_messages(playback.actions, length(course_.shares)),
-      .path = find_critical_path(playback.actions, costs_of(course_.protocol).launch)};
-  prediction.path.later_passes = prediction.time - playback.time;
+      .time = timeline.hangs ? timeline.time : extrapolate(split, simulated, timeline.time),
+      .passes = split.count,
+      .played_passes = simulated,
+      .hangs = timeline.hangs,
+      .spans = events_to_spans(timeline.events, length(routed_.shares)),
+      .path = find_critical_path(timeline.events, costs_of(routed_.protocol).launch)};
+  prediction.path.later_passes = prediction.time - timeline.time;
   return prediction;
 }
 
-int Simulator::passes_to_play(const Passes& passes) const {
+int Simulator::iterations_to_simulate(const IterationSplit& split) const {
   constexpr std::int64_t max_messages = 1 << 18;
-  constexpr std::int64_t max_passes = 128;
+  constexpr std::int64_t max_iterations = 128;
   std::int64_t messages = 1;
-  for (const StepGraph::Node& node : course_.step_graph->nodes)
-    messages += passes.messages_of(*node.step);
+  for (const StepGraph::Node& node : routed_.step_graph->nodes)
+    messages += split.messages_of(*node.step);
   return static_cast<int>(
-      std::min(passes.count, std::clamp(max_messages / messages, std::int64_t{2}, max_passes)));
+      std::min(split.count, std::clamp(max_messages / messages, std::int64_t{2}, max_iterations)));
 }
 
-/// Both plays fill and drain the pipeline, so their difference is the time of passes in full flow.
-double Simulator::extrapolate(const Passes& passes, int played, double played_time) const {
-  if (played == passes.count) return played_time;
-  const int fewer = played / 2;
+/// Returns the time of all iterations, given the time of the first `simulated`. It also simulates
+/// half as many. Both runs fill and drain the pipeline, so their difference gives the steady-state
+/// time of an iteration.
+double Simulator::extrapolate(const IterationSplit& split, int simulated,
+                              double simulated_time) const {
+  if (simulated == split.count) return simulated_time;
+  const int half = simulated / 2;
   const double period =
-      (played_time - play(course_, passes, fewer, Keep::time).time) / (played - fewer);
-  return played_time +
-         static_cast<double>(passes.count - played) * std::max(period, course_.pace * passes.bytes);
+      (simulated_time - simulate_iterations(routed_, split, half, TimelineDetail::time_only).time) /
+      (simulated - half);
+  return simulated_time + static_cast<double>(split.count - simulated) *
+                              std::max(period, routed_.us_per_byte * split.bytes);
 }
 
 }  // namespace tutti

@@ -1,8 +1,8 @@
-// Predicts how long a schedule takes on a topology. playback.h has the model, and cost_model.h its
-// constants. A size counts the larger buffer, and times are microseconds.
+// Predicts how long a schedule takes on a topology. event_simulator.h describes the model, and
+// cost_model.h has its constants. Sizes are bytes of the larger buffer, and times are microseconds.
 #pragma once
 
-#include <tutti/compiler/simulate/playback.h>
+#include <tutti/compiler/simulate/event_simulator.h>
 #include <tutti/compiler/verify/verify.h>
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 
 namespace tutti {
 
-/// What one step does in one pass.
+/// The time that one step takes in one iteration.
 struct Span {
   int step = 0;
   int pass = 0;
@@ -19,60 +19,64 @@ struct Span {
   double end = 0;
 };
 
-/// The chain of waits that ends last. Its five parts add up to the whole time.
+/// The chain of dependent steps that ends last. Its five times add up to the predicted time.
 struct CriticalPath {
   std::vector<Span> spans{};
   double launch = 0;
-  double hops = 0;
-  double links = 0;   ///< In messages that a link held back.
-  double blocks = 0;  ///< In those that went as fast as a block can.
-  double later_passes = 0;
+  double hops = 0;          ///< Latency between dependent steps.
+  double links = 0;         ///< Messages whose speed a link limited.
+  double blocks = 0;        ///< Messages whose speed their thread block limited.
+  double later_passes = 0;  ///< Extrapolated iterations.
 };
 
 struct Prediction {
   double time = 0;
   std::int64_t passes = 1;
-  /// Of very many passes only the first are played. The rest take as long as the last of those.
+  /// If there are very many iterations, only this many are simulated. The time of the rest is
+  /// extrapolated from the steady state.
   int played_passes = 1;
-  bool hangs = false;         ///< Then the rest tells how far it gets.
-  std::vector<Span> spans{};  ///< Each begins after all that it needs has begun.
+  bool hangs = false;         ///< If true, the other fields describe the run up to the deadlock.
+  std::vector<Span> spans{};  ///< Each starts after the spans that it depends on have started.
   CriticalPath path{};
 };
 
 class Simulator {
  public:
-  /// Throws a UsageError if the two differ in their ranks, and a ProgramError at a step that has no
-  /// link.
+  /// Throws a UsageError if the schedule and the topology have different numbers of ranks, and a
+  /// ProgramError if a step sends between ranks with no route.
   Simulator(const VerifiedSchedule& verified, const Topology& topology,
             const CostModel& model = {});
 
-  /// For a schedule that may be faulty. The wiring must outlive the simulator.
+  /// Simulates a schedule that may have failed verification. `step_graph` must outlive the
+  /// simulator.
   Simulator(const Schedule& schedule, const StepGraph& step_graph, const Topology& topology,
             const CostModel& model = {});
 
-  /// The links that it uses, the busiest first.
+  /// Returns the links that the schedule uses, the busiest first.
   std::vector<LinkLoad> loads() const;
 
-  /// The algbw at which the busiest link would run at its line rate. Nothing if it uses none.
+  /// Returns the algorithm bandwidth, in GB/s, at which the busiest link would run at its line
+  /// rate, or nullopt if the schedule uses no link.
   std::optional<double> link_algbw() const;
 
-  /// Infinite where it hangs.
+  /// Returns the predicted time, or infinity if the schedule deadlocks at this size.
   double time(std::int64_t bytes) const;
 
-  /// At most `time`, and it costs nothing.
+  /// Returns a lower bound on time(bytes), without simulating.
   double min_time(std::int64_t bytes) const;
 
+  /// Returns the predicted time, with a timeline and the critical path.
   Prediction predict(std::int64_t bytes) const;
 
  private:
-  int passes_to_play(const Passes& passes) const;
-  double extrapolate(const Passes& passes, int played, double played_time) const;
+  int iterations_to_simulate(const IterationSplit& split) const;
+  double extrapolate(const IterationSplit& split, int simulated, double simulated_time) const;
 
-  std::optional<VerifiedSchedule> owner_;
-  Course course_;
+  std::optional<VerifiedSchedule> owner_;  // keeps the step graph alive
+  RoutedSchedule routed_;
 };
 
-/// In GB/s.
+/// Returns the algorithm bandwidth in GB/s, for a `time` in microseconds.
 constexpr double algbw(std::int64_t bytes, double time) {
   return static_cast<double>(bytes) / time / 1e3;
 }

@@ -1,4 +1,4 @@
-// All text in it is tutti's own, so nothing needs escaping.
+// tutti generates every string in the trace, so none needs JSON escaping.
 #include <tutti/compiler/simulate/trace.h>
 
 #include <fmt/format.h>
@@ -21,12 +21,12 @@ class TraceWriter {
         path_process);
     name_tracks();
     for (const Span& span : prediction.path.spans)
-      slice(span, step_graph_.describe(span.step), {path_process, path_process});
+      add_span(span, step_graph_.describe(span.step), {path_process, path_process});
     for (const Span& span : prediction.spans) {
       const StepGraph::Node& node = step_graph_.nodes[span.step];
-      slice(span, to_string(*node.step), track_of(node.block));
-      if (node.sender != none) arrow(R"("ph":"f","bp":"e")", span, span.step);
-      if (node.receiver != none) arrow(R"("ph":"s")", span, node.receiver);
+      add_span(span, to_string(*node.step), track_of(node.block));
+      if (node.sender != none) add_arrow(R"("ph":"f","bp":"e")", span, span.step);
+      if (node.receiver != none) add_arrow(R"("ph":"s")", span, node.receiver);
     }
     sink_(text_ + "\n]}\n");
   }
@@ -39,21 +39,21 @@ class TraceWriter {
 
   static constexpr int path_process = 1;
 
-  /// Perfetto wants no two threads to share a number, and takes 0 for the kernel.
+  /// Perfetto needs thread ids that are unique across processes, and reserves id 0 for the kernel.
   Track track_of(int block) const {
     const int first = path_process + 1;
     return {first + step_graph_.blocks[block].rank, first + length(step_graph_.gpus) + block};
   }
 
-  /// To whole nanoseconds, so that neighbours meet and never overlap.
+  /// Rounds to whole nanoseconds, so that consecutive spans meet exactly and never overlap.
   static double rounded(double time) { return std::round(time * 1e3) / 1e3; }
 
   template <class... Values>
   void add(fmt::format_string<Values...> format, Values&&... values) {
-    constexpr std::size_t piece = 1 << 16;
+    constexpr std::size_t flush_bytes = 1 << 16;
     text_ += std::exchange(separator_, ",\n");
     fmt::format_to(std::back_inserter(text_), format, std::forward<Values>(values)...);
-    if (text_.size() >= piece) sink_(std::exchange(text_, {}));
+    if (text_.size() >= flush_bytes) sink_(std::exchange(text_, {}));
   }
 
   void name_tracks() {
@@ -68,15 +68,15 @@ class TraceWriter {
     }
   }
 
-  void slice(const Span& span, const std::string& label, Track track) {
+  void add_span(const Span& span, const std::string& label, Track track) {
     add(R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},)"
         R"("args":{{"pass":{},"line":{}}}}})",
         label, track.process, track.thread, rounded(span.start),
         rounded(span.end) - rounded(span.start), span.pass, step_graph_.step(span.step).line);
   }
 
-  /// One end of the arrow to the step `receiver`.
-  void arrow(std::string_view end, const Span& span, int receiver) {
+  /// Adds the start or the end of the flow arrow for the message to step `receiver`.
+  void add_arrow(std::string_view end, const Span& span, int receiver) {
     const Track track = track_of(step_graph_.nodes[span.step].block);
     add(R"({{{},"name":"message","cat":"message","id":{},"pid":{},"tid":{},"ts":{:.3f}}})", end,
         std::ssize(step_graph_.nodes) * span.pass + receiver, track.process, track.thread,

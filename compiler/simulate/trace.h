@@ -1,3 +1,4 @@
+// Exports a simulated timeline in Chrome's Trace Event JSON format, which Perfetto opens.
 #pragma once
 
 #include <tutti/compiler/schedule/xml.h>
@@ -5,8 +6,8 @@
 
 namespace tutti {
 
-/// Writes the passes that were played as Trace Event JSON, which Perfetto opens: a process for each
-/// rank, a thread for each block, an arrow for each message, and the critical path on top.
+/// Writes the simulated iterations to `sink`. The trace has a process for each rank, a thread for
+/// each thread block, an arrow for each message, and the critical path on top.
 void write_trace(const StepGraph& step_graph, const Prediction& prediction, const Sink& sink);
 
 }  // namespace tutti

@@ -1,3 +1,4 @@
+// Tests the simulator against closed-form times, bandwidth bounds and published measurements.
 #include <tutti/compiler/simulate/simulator.h>
 #include <tutti/programs/registry.h>
 #include <tutti/tests/support/link_loads.h>
@@ -18,10 +19,10 @@ Simulator simulator_of(std::string_view program, const std::string& topology,
   return {built_in(program, topology, settings, options), find_topology(topology), model};
 }
 
-/// On the abstract topologies, a block and a link both move 20,000 bytes a microsecond.
-constexpr double rate = 20e3;
+/// On the abstract topologies, a thread block and a link both move 20,000 bytes per microsecond.
+constexpr double bytes_per_us = 20e3;
 
-TEST_CASE("a ring takes its launch, and a chunk's time at each step and a hop between steps") {
+TEST_CASE("a ring's time is the launch, one chunk time per step, and one hop between steps") {
   struct Constants {
     Protocol protocol;
     double launch;
@@ -38,47 +39,48 @@ TEST_CASE("a ring takes its launch, and a chunk's time at each step and a hop be
         const Simulator ring = simulator_of("allreduce_ring", "ring:" + std::to_string(ranks), {},
                                             {.protocol = protocol});
         CHECK(ring.time(ranks * chunk) ==
-              exactly(launch + (2 * ranks - 1) * chunk / rate / payload + (2 * ranks - 2) * hop));
+              exactly(launch + (2 * ranks - 1) * chunk / bytes_per_us / payload +
+                      (2 * ranks - 2) * hop));
       }
 }
 
-TEST_CASE("chunks larger than a message take passes, and those not played count the same") {
+TEST_CASE("chunks larger than a message take several iterations, which extrapolate exactly") {
   const Simulator ring = simulator_of("allreduce_ring", "ring:4");
   constexpr int message = 2 << 20;
-  for (const int passes : {1, 3, 100'000}) {
-    const Prediction prediction = ring.predict(std::int64_t{4} * message * passes);
-    CHECK(prediction.passes == passes);
-    CHECK(prediction.played_passes == std::min(passes, 128));
-    CHECK(prediction.time == exactly(8.4 + passes * (7 * message / rate + 6 * 3.4)));
+  for (const int iterations : {1, 3, 100'000}) {
+    const Prediction prediction = ring.predict(std::int64_t{4} * message * iterations);
+    CHECK(prediction.passes == iterations);
+    CHECK(prediction.played_passes == std::min(iterations, 128));
+    CHECK(prediction.time == exactly(8.4 + iterations * (7 * message / bytes_per_us + 6 * 3.4)));
   }
   const Simulator on_rccl =
       simulator_of("allreduce_ring", "ring:4", {}, {.protocol = Protocol::ll}, {Target::rccl});
   CHECK(on_rccl.predict(4 * 32'768).passes == 2);
 }
 
-TEST_CASE("a chain is a pipeline") {
+TEST_CASE("a chain broadcast is pipelined") {
   for (const int chunks : {1, 8, 20}) {
     const Simulator chain =
         simulator_of("broadcast_chain", "line:6", {"chunks=" + std::to_string(chunks)},
                      {.protocol = Protocol::ll});
     CHECK(chain.time(chunks * 20'000) ==
-          exactly(6.6 + (chunks + 5) * 20'000 / (rate / 2) + 5 * 0.7));
+          exactly(6.6 + (chunks + 5) * 20'000 / (bytes_per_us / 2) + 5 * 0.7));
   }
 }
 
 TEST_CASE("a sender with two messages in its FIFO waits for a credit") {
   const Simulator chain = simulator_of("broadcast_chain", "line:2", {"chunks=8"});
-  const double chunk = 400'000 / rate;
+  const double chunk = 400'000 / bytes_per_us;
   const double last_start = 3 * (2 * chunk + 3.4) + chunk;
   CHECK(chain.time(8 * 400'000) == exactly(8.4 + last_start + chunk + 3.4 + chunk));
 }
 
-TEST_CASE("messages on one link share it") {
+TEST_CASE("messages on the same link share its bandwidth") {
   const Simulator gather =
       simulator_of("gather_direct", "switch:6", {"in_place=true"}, {}, {.block_bandwidth = 100});
   const Prediction prediction = gather.predict(6'000'000);
-  CHECK(prediction.time == exactly(8.4 + 5 * 1e6 / rate + 3.4 + 1e6 / 100e3));
-  CHECK(prediction.path.links == exactly(5 * 1e6 / rate));
+  CHECK(prediction.time == exactly(8.4 + 5 * 1e6 / bytes_per_us + 3.4 + 1e6 / 100e3));
+  CHECK(prediction.path.links == exactly(5 * 1e6 / bytes_per_us));
   CHECK(prediction.path.hops == exactly(3.4));
   CHECK(prediction.path.blocks == exactly(1e6 / 100e3));
   CHECK(prediction.path.spans.size() == 2);
@@ -87,27 +89,27 @@ TEST_CASE("messages on one link share it") {
   CHECK(gather.loads()[0].share == exactly(5.0 / 6));
 }
 
-TEST_CASE("a hop costs what its kind does, or its route's latency, and only NVLink loses a fifth") {
+TEST_CASE("hop latency depends on link kind and route latency, and only NVLink is derated") {
   const VerifiedSchedule send = built_in("broadcast_chain", "line:2", {"chunks=1"});
-  const auto beyond_the_receive = [&](std::optional<LinkKind> kind, double latency,
-                                      std::vector<std::vector<int>> nodes) {
-    TopologyDesc plan{.name = "pair", .ranks = 2, .nodes = std::move(nodes)};
-    plan.add_duplex({0, 1, 10, latency, kind});
-    return Simulator(send, Topology(plan)).time(80'000) - 8.4 - 80'000 / rate;
+  const auto send_and_hop_time = [&](std::optional<LinkKind> kind, double latency,
+                                     std::vector<std::vector<int>> nodes) {
+    TopologyDesc desc{.name = "pair", .ranks = 2, .nodes = std::move(nodes)};
+    desc.add_duplex({0, 1, 10, latency, kind});
+    return Simulator(send, Topology(desc)).time(80'000) - 8.4 - 80'000 / bytes_per_us;
   };
-  CHECK(beyond_the_receive({}, 1, {}) == exactly(10 + 3.4));
-  CHECK(beyond_the_receive(LinkKind::pcie, 1, {}) == exactly(8 + 5.7));
-  CHECK(beyond_the_receive({}, 1, {{0}, {1}}) == exactly(8 + 14));
-  CHECK(beyond_the_receive({}, 50, {{0}, {1}}) == exactly(8 + 50));
+  CHECK(send_and_hop_time({}, 1, {}) == exactly(10 + 3.4));
+  CHECK(send_and_hop_time(LinkKind::pcie, 1, {}) == exactly(8 + 5.7));
+  CHECK(send_and_hop_time({}, 1, {{0}, {1}}) == exactly(8 + 14));
+  CHECK(send_and_hop_time({}, 50, {{0}, {1}}) == exactly(8 + 50));
 }
 
-TEST_CASE("it is within a quarter of the published allreduces") {
+TEST_CASE("predictions are within 25 percent of published allreduce measurements") {
   const auto ring = [](const char* machine, Protocol protocol, int instances) {
     return simulator_of("allreduce_ring", machine, {},
                         {.instances = instances, .protocol = protocol});
   };
-  const auto is_near = [](double predicted, double least, double most) {
-    return predicted >= 0.75 * most && predicted <= 1.25 * least;
+  const auto is_near = [](double predicted, double measured_min, double measured_max) {
+    return predicted >= 0.75 * measured_max && predicted <= 1.25 * measured_min;
   };
   constexpr std::int64_t large = std::int64_t{8} << 30;
   const auto busbw = [&](const char* machine) {
@@ -135,8 +137,8 @@ void check_against_bounds(const VerifiedSchedule& schedule, const Topology& topo
   }
 }
 
-TEST_CASE("no library program beats its links or a bound, and its critical path adds up") {
-  int played = 0;
+TEST_CASE("predictions respect link loads and bounds, and critical paths sum to the time") {
+  int simulated = 0;
   for (const Topology& topology : {full(5), find_topology("ndv2"),
                                    find_topology("switch:3", {.nodes = 2, .network_bandwidth = 2})})
     for (const ProgramEntry& entry : all_programs()) {
@@ -144,18 +146,18 @@ TEST_CASE("no library program beats its links or a bound, and its critical path 
       std::optional<VerifiedSchedule> schedule;
       try {
         schedule = compile(entry.record(topology), topology,
-                           {.instances = 2, .protocol = static_cast<Protocol>(played % 3)});
+                           {.instances = 2, .protocol = static_cast<Protocol>(simulated % 3)});
       } catch (const ProgramError&) {
-        continue;  // it needs other links
+        continue;  // the program needs links that this topology lacks
       }
       if (schedule->schedule().kind == CollectiveKind::custom) continue;
       check_against_bounds(*schedule, topology);
-      ++played;
+      ++simulated;
     }
-  CHECK(played >= 45);
+  CHECK(simulated >= 45);
 }
 
-TEST_CASE("a reshard's steps weigh what their boxes hold") {
+TEST_CASE("a reshard's link loads follow the sizes of its boxes") {
   // The ranks hold 3 rows and 2, and each needs all 5.
   const Reshard reshard(layout_of("5x10 | 2 | S(0)"), layout_of("5x10 | 2 | R"));
   const std::vector<LinkLoad> loads = Simulator(resharded(reshard), full(2)).loads();
@@ -164,7 +166,7 @@ TEST_CASE("a reshard's steps weigh what their boxes hold") {
   CHECK(loads[1].share == exactly(0.4));
 }
 
-TEST_CASE("a schedule hangs in the simulator at the size that the verifier names") {
+TEST_CASE("a schedule hangs in the simulator at the size that the verifier reports") {
   const VerifiedSchedule exchange(sketch(R"(
       allgather ngpus=2 inplace=1 nchunksperloop=6 maxBytes=1024
       gpu
@@ -181,7 +183,7 @@ TEST_CASE("a schedule hangs in the simulator at the size that the verifier names
   CHECK(simulator.predict((6 << 20) + 1).hangs);
 }
 
-TEST_CASE("a topology that cannot carry the schedule is named") {
+TEST_CASE("the simulator rejects a topology with the wrong rank count or a missing link") {
   const VerifiedSchedule direct = built_in("allgather_direct", "full:4");
   CHECK(error_of<UsageError>([&] { Simulator(direct, full(5)).time(0); }) ==
         Containing("the schedule is for 4 ranks, but full:5 has 5"));

@@ -1,0 +1,51 @@
+// A schedule mapped onto a topology: the route that each thread block sends over, and the amount of
+// data that each step moves. Amounts are fractions of the larger buffer, called shares, so one
+// RoutedSchedule serves every message size.
+#pragma once
+
+#include <tutti/compiler/analysis/step_graph.h>
+#include <tutti/compiler/simulate/cost_model.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace tutti {
+
+struct LinkLoad {
+  Link link{};
+  double share = 0;  ///< Bytes over the link per byte of the larger buffer.
+};
+
+struct RoutedSchedule {
+  struct RouteLink {
+    int link = 0;          ///< Index into `links`.
+    double bandwidth = 0;  ///< In GB/s of payload.
+  };
+
+  struct Block {
+    double bandwidth = 0;            ///< In GB/s of payload.
+    double hop = 0;                  ///< The latency to the receiving block, in microseconds.
+    std::vector<RouteLink> route{};  ///< Empty if the block does not send.
+  };
+
+  /// Throws a UsageError if the schedule and the topology have different numbers of ranks, and a
+  /// ProgramError if a step sends between ranks with no route. For a reshard, `elements` has the
+  /// number of elements that each step moves. For other schedules it is empty. `steps` must outlive
+  /// this object.
+  RoutedSchedule(const Schedule& schedule, const StepGraph& steps,
+                 std::span<const std::int64_t> elements, const Topology& topology,
+                 const CostModel& model);
+
+  const StepGraph* step_graph;
+  Protocol protocol;
+  std::int64_t message_bytes;  ///< The maximum size of one message.
+  double max_chunk_share = 0;
+  std::vector<double> shares;   ///< Indexed by step.
+  std::vector<Block> blocks;    ///< Indexed like the step graph's blocks.
+  std::vector<LinkLoad> links;  ///< Only the links that the schedule uses.
+  /// The busy time of the busiest link or thread block, per byte of the larger buffer.
+  double us_per_byte = 0;
+};
+
+}  // namespace tutti
