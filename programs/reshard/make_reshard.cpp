@@ -1,10 +1,10 @@
-// Fills in the target layout, where the caller gives only what changes.
+// Infers the target layout of a reshard when the caller gives only what changes.
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/programs/reshard/cut.h>
+#include <tutti/programs/reshard/mesh_coordinates.h>
+#include <tutti/programs/reshard/overlap.h>
 #include <tutti/programs/reshard/reshard.h>
-#include <tutti/programs/reshard/roles.h>
 
 #include <fmt/core.h>
 
@@ -15,45 +15,51 @@
 namespace tutti {
 namespace {
 
-constexpr double unaffordable = HUGE_VAL;
+constexpr double too_costly = HUGE_VAL;
 
-/// The elements that ranks need and lack. It gives up beyond `most`, or the limit of cells.
-double count_moved(const Reshard& reshard, double most) {
+/// Returns the number of elements that ranks need and do not hold, summed over the ranks. Returns
+/// `too_costly` as soon as that exceeds `max_moved`, or the overlaps or boxes exceed their limit.
+double count_moved_elements(const Reshard& reshard, double max_moved) {
   if (reshard.to().elements() == 0) return 0;
-  const Roles holders(reshard, reshard.from());
-  const Roles needers(reshard, reshard.to());
+  const MeshCoordinates source_mesh(reshard, reshard.from());
+  const MeshCoordinates target_mesh(reshard, reshard.to());
   double moved = 0;
   std::int64_t boxes = 0;
-  const auto count = [&](const Cell& cell) {
-    for (const int replica : needers.replicas())
-      if (holders.group_of(needers.rank_at(cell.to_shard + replica)) != cell.from_shard)
-        moved += static_cast<double>(cell.places.elements());
-    boxes += std::max<std::int64_t>(length(needers.replicas()), limits::boxes / limits::cells);
-    return moved <= most && boxes <= limits::boxes;
+  const auto count = [&](const Overlap& overlap) {
+    for (const int replica : target_mesh.replicas())
+      if (source_mesh.shard_key_of(target_mesh.rank_at(overlap.to_shard + replica)) !=
+          overlap.from_shard)
+        moved += static_cast<double>(overlap.flat_indices.elements());
+    boxes += std::max<std::int64_t>(length(target_mesh.replicas()), limits::boxes / limits::cells);
+    return moved <= max_moved && boxes <= limits::boxes;
   };
-  const Side to(reshard.to(), Slice(reshard.to().shape()));
-  return for_each_cell(Side(reshard.from(), reshard.slice()), to, count) ? moved : unaffordable;
+  const IndexMap to(reshard.to(), Slice(reshard.to().shape()));
+  return for_each_overlap(IndexMap(reshard.from(), reshard.slice()), to, count) ? moved
+                                                                                : too_costly;
 }
 
-/// The shard of `shape` that takes what `shard` took of dimension `dim`, before a reshape from
-/// `old`.
-std::optional<Shard> follow_reshape(Shard shard, const Sizes& old, int dim, const Sizes& shape) {
-  constexpr std::int64_t max_splits = 1024;  // each is a cell
+/// Returns the placement that selects, after a reshape from `old_shape` to `shape`, the elements
+/// that `shard` selected along dimension `dim`. Returns nullopt if it finds none. For example, S(1)
+/// of a 4x8 tensor becomes SS(0,4) when the tensor is flattened.
+std::optional<Shard> follow_reshape(Shard shard, const Sizes& old_shape, int dim,
+                                    const Sizes& shape) {
+  constexpr std::int64_t max_splits = 1024;  // each split adds an overlap
   if (count_elements(shape) == 0) return std::nullopt;
-  std::int64_t before = count_elements(std::span(old).first(dim));
+  std::int64_t before = count_elements(std::span(old_shape).first(dim));
   for (shard.dim = 0; shard.dim < length(shape) && before >= shape[shard.dim]; ++shard.dim) {
     if (before % shape[shard.dim] != 0) return std::nullopt;
     before /= shape[shard.dim];
   }
   if (shard.dim == length(shape) || before > max_splits / shard.split_factor) return std::nullopt;
   shard.split_factor *= before;
-  for (std::int64_t& size : shard.sizes) size *= shape[shard.dim] / old[dim];
+  for (std::int64_t& size : shard.sizes) size *= shape[shard.dim] / old_shape[dim];
   return shard;
 }
 
-/// What a placement may become. The plainest come first.
-std::vector<Placement> candidates_for(const Placement& placement, int ranks, const Slice& slice,
-                                      const Sizes& shape) {
+/// Returns the placements that `placement` may become in the result, the simplest first. `ranks` is
+/// the size of its mesh dimension.
+std::vector<Placement> candidate_placements(const Placement& placement, int ranks,
+                                            const Slice& slice, const Sizes& shape) {
   if (!std::holds_alternative<Shard>(placement)) return {placement};
   if (shape.empty()) return {Replicate{}};
   Shard shard = std::get<Shard>(placement);
@@ -61,10 +67,11 @@ std::vector<Placement> candidates_for(const Placement& placement, int ranks, con
   if (!slice.keeps(shard.dim) || length(shard.sizes) != ranks) shard.sizes.clear();
   if (dim && shape == slice.shape()) {
     shard.dim = *dim;
-    // A shard whose own dimension is gone may come to cut this one first.
-    const bool drops = !std::ranges::all_of(
+    // If the tensor slice drops a dimension, the mesh dimension that sharded it may now split this
+    // one first. The explicit shard sizes would then not add up, so also offer an even split.
+    const bool drops_dimension = !std::ranges::all_of(
         slice.picks(), [](const Slice::Pick& pick) { return pick.result_dim.has_value(); });
-    if (shard.sizes.empty() || !drops) return {shard};
+    if (shard.sizes.empty() || !drops_dimension) return {shard};
     return {shard, Shard{*dim}};
   }
 
@@ -76,31 +83,35 @@ std::vector<Placement> candidates_for(const Placement& placement, int ranks, con
   return candidates;
 }
 
-/// Of the choices that move least it takes the most even, and of those the first.
-Reshard choose_least(const Layout& from, const Slice& slice, const Sizes& shape, const Mesh& mesh,
-                     const std::vector<std::vector<Placement>>& candidates) {
+/// Tries every combination of one candidate per mesh dimension, and returns the reshard that moves
+/// the fewest elements. Ties go to the smallest maximum local tensor, and then to the first.
+Reshard choose_cheapest_target(const Layout& from, const Slice& slice, const Sizes& shape,
+                               const Mesh& mesh,
+                               const std::vector<std::vector<Placement>>& candidates) {
   constexpr int max_choices = 4096;
   int choices = 1;
-  for (const std::vector<Placement>& some : candidates)
-    if (choices *= length(some); choices > max_choices)
+  for (const std::vector<Placement>& options : candidates)
+    if (choices *= length(options); choices > max_choices)
       throw UsageError(
           fmt::format("there are more than the limit of {} ways to shard the result", max_choices),
-          "give its placements");
+          "give the target placements explicitly");
   const auto reshard_for = [&](int choice) {
     std::vector<Placement> placements(candidates.size());
-    for (int along = length(candidates) - 1; along >= 0; choice /= length(candidates[along--]))
-      placements[along] = candidates[along][choice % length(candidates[along])];
+    for (int mesh_dim = length(candidates) - 1; mesh_dim >= 0;
+         choice /= length(candidates[mesh_dim--]))
+      placements[mesh_dim] = candidates[mesh_dim][choice % length(candidates[mesh_dim])];
     return Reshard(from, slice, Layout(shape, mesh, placements));
   };
 
   std::optional<int> best;
-  std::pair<double, std::int64_t> least{unaffordable, 0};
+  std::pair<double, std::int64_t> best_cost{too_costly, 0};
   for (int choice = 0; choice < choices && choices > 1; ++choice) try {
       const Reshard reshard = reshard_for(choice);
-      const std::pair cost{count_moved(reshard, least.first), reshard.to().max_local_elements()};
-      if (!best || cost < least) std::tie(best, least) = std::pair(choice, cost);
+      const std::pair cost{count_moved_elements(reshard, best_cost.first),
+                           reshard.to().max_local_elements()};
+      if (!best || cost < best_cost) std::tie(best, best_cost) = std::pair(choice, cost);
     } catch (const UsageError&) {
-      continue;  // its sizes do not add up
+      continue;  // the explicit shard sizes do not add up
     }
   return reshard_for(best.value_or(0));
 }
@@ -120,10 +131,10 @@ Reshard make_reshard(const Layout& from, const ReshardChanges& changes) {
         "give the new placements too");
 
   std::vector<std::vector<Placement>> candidates;
-  for (int along = 0; along < length(mesh.shape()); ++along)
+  for (int mesh_dim = 0; mesh_dim < length(mesh.shape()); ++mesh_dim)
     candidates.push_back(
-        candidates_for(from.placements()[along], mesh.shape()[along], slice, shape));
-  return choose_least(from, slice, shape, mesh, candidates);
+        candidate_placements(from.placements()[mesh_dim], mesh.shape()[mesh_dim], slice, shape));
+  return choose_cheapest_target(from, slice, shape, mesh, candidates);
 }
 
 }  // namespace tutti

@@ -1,8 +1,9 @@
-// Writes the itineraries as sends and reductions.
+// Turns the transfer plans of a reshard into a Collective, which specifies the result, and a DSL
+// program of sends and reductions.
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/index.h>
-#include <tutti/programs/reshard/itinerary.h>
 #include <tutti/programs/reshard/reshard.h>
+#include <tutti/programs/reshard/transfer_plan.h>
 
 #include <fmt/core.h>
 
@@ -13,21 +14,24 @@
 namespace tutti {
 namespace {
 
-Sources sum_of(const std::vector<RankPart>& givers) {
-  Sources sources;
-  for (const auto [rank, part] : givers)
-    if (!sources.empty() && sources.back().index == part &&
-        sources.back().rank + sources.back().ranks == rank)
-      ++sources.back().ranks;
+/// Returns the terms of a reduction, with consecutive ranks that have the same part merged into
+/// runs.
+Sources to_source_runs(const std::vector<RankPart>& sources) {
+  Sources runs;
+  for (const auto [rank, part] : sources)
+    if (!runs.empty() && runs.back().index == part && runs.back().rank + runs.back().ranks == rank)
+      ++runs.back().ranks;
     else
-      sources.push_back({.rank = rank, .index = part});
-  return sources;
+      runs.push_back({.rank = rank, .index = part});
+  return runs;
 }
 
-Collective specify(BoxTable table, const std::vector<Itinerary>& pieces) {
+/// Returns the collective that says which inputs each output box must hold.
+Collective make_reshard_collective(BoxTable table, const std::vector<TransferPlan>& pieces) {
   std::int64_t listed = 0;
-  for (const Itinerary& way : pieces)
-    if (!way.reductions.empty()) listed += std::ssize(way.takers) * std::ssize(sum_of(way.givers));
+  for (const TransferPlan& transfer : pieces)
+    if (!transfer.reductions.empty())
+      listed += std::ssize(transfer.destinations) * std::ssize(to_source_runs(transfer.sources));
   if (listed > limits::step_chunks)
     throw UsageError(fmt::format("the reshard's sums list {} sources, past the limit of {}", listed,
                                  limits::step_chunks),
@@ -35,96 +39,99 @@ Collective specify(BoxTable table, const std::vector<Itinerary>& pieces) {
 
   Collective collective(std::make_shared<const BoxTable>(std::move(table)));
   std::vector<Source> origins(collective.ranks());
-  for (const Itinerary& way : pieces) {
-    for (const auto [rank, part] : way.givers) origins[rank] = {.rank = rank, .index = part};
-    for (const Hop hop : way.sends) origins[hop.to] = origins[hop.from];
-    const Sources sum = way.reductions.empty() ? Sources{} : sum_of(way.givers);
-    for (const auto [rank, part] : way.takers)
+  for (const TransferPlan& transfer : pieces) {
+    for (const auto [rank, part] : transfer.sources) origins[rank] = {.rank = rank, .index = part};
+    for (const Hop hop : transfer.sends) origins[hop.to] = origins[hop.from];
+    const Sources sum = transfer.reductions.empty() ? Sources{} : to_source_runs(transfer.sources);
+    for (const auto [rank, part] : transfer.destinations)
       collective.expect(rank, part, sum.empty() ? Sources{origins[rank]} : sum);
-    for (const auto [rank, part] : way.blanks) collective.expect(rank, part, {});
+    for (const auto [rank, part] : transfer.identity_outputs) collective.expect(rank, part, {});
   }
   return collective;
 }
 
-/// Scratch chunks are used in turn, and together are no larger than the largest local tensor.
-int count_slots(const Reshard& reshard, const std::vector<Itinerary>& pieces) {
-  constexpr std::int64_t enough = 64;
-  const std::int64_t room =
+/// Returns the number of scratch chunks, which a rank reuses round-robin. Together they are no
+/// larger than the largest local tensor.
+int count_scratch_slots(const Reshard& reshard, const std::vector<TransferPlan>& pieces) {
+  constexpr std::int64_t max_slots = 64;
+  const std::int64_t max_scratch_elements =
       std::max(reshard.from().max_local_elements(), reshard.to().max_local_elements());
   std::int64_t largest = 1;
-  for (const Itinerary& way : pieces) largest = std::max(largest, way.elements);
-  return static_cast<int>(std::min(room / largest, enough));
+  for (const TransferPlan& transfer : pieces) largest = std::max(largest, transfer.elements);
+  return static_cast<int>(std::min(max_scratch_elements / largest, max_slots));
 }
 
-class Writer {
+class ReshardProgramWriter {
  public:
-  Writer(Program& program, int slots)
+  ReshardProgramWriter(Program& program, int slots)
       : input_(program.input()),
         output_(program.output()),
         scratch_(program.scratch("relay")),
         slots_(slots),
-        turns_(program.collective().ranks()),
-        stops_(program.collective().ranks()) {}
+        next_slot_(program.collective().ranks()),
+        states_(program.collective().ranks()) {}
 
-  void write(const Itinerary& way) {
+  void write(const TransferPlan& transfer) {
     ++piece_;
-    for (const auto [rank, part] : way.givers) stop(rank).given = input_.chunk(rank, part);
-    for (const auto [rank, part] : way.takers) stop(rank).place = {rank, output_, part};
+    for (const auto [rank, part] : transfer.sources) state(rank).input = input_.chunk(rank, part);
+    for (const auto [rank, part] : transfer.destinations)
+      state(rank).location = {rank, output_, part};
 
-    for (const auto [from, to] : way.reductions) {
-      if (stop(to).given && !stop(to).held) send(to, to);
-      if (const std::optional<Chunk> sum = stop(to).held)
-        stop(to).held = value(from).reduce({to, sum->buffer(), sum->index()});
+    for (const auto [from, to] : transfer.reductions) {
+      if (state(to).input && !state(to).current) send(to, to);
+      if (const std::optional<Chunk> sum = state(to).current)
+        state(to).current = value(from).reduce({to, sum->buffer(), sum->index()});
       else
         send(from, to);
     }
-    for (const auto [from, to] : way.sends) send(from, to);
-    for (const RankPart taker : way.takers)
-      if (!stop(taker.rank).held) send(taker.rank, taker.rank);
+    for (const auto [from, to] : transfer.sends) send(from, to);
+    for (const RankPart destination : transfer.destinations)
+      if (!state(destination.rank).current) send(destination.rank, destination.rank);
   }
 
  private:
-  /// What one rank has of the piece at hand.
-  struct Stop {
-    int piece = 0;
-    std::optional<Chunk> given{};
-    std::optional<SendTo> place{};  // in its output, or else in scratch
-    std::optional<Chunk> held{};    // there
+  /// Where one rank has the current piece.
+  struct RankState {
+    int piece = 0;                     // the other fields are valid only if this equals `piece_`
+    std::optional<Chunk> input{};      // the piece in the rank's input, if it is a source
+    std::optional<SendTo> location{};  // where the rank stores the piece: output or scratch
+    std::optional<Chunk> current{};    // the chunk at `location`, once written
   };
 
-  Stop& stop(int rank) {
-    if (stops_[rank].piece != piece_) stops_[rank] = {.piece = piece_};
-    return stops_[rank];
+  RankState& state(int rank) {
+    if (states_[rank].piece != piece_) states_[rank] = {.piece = piece_};
+    return states_[rank];
   }
 
   const Chunk& value(int rank) {
-    const std::optional<Chunk>& chunk = stop(rank).held ? stop(rank).held : stop(rank).given;
+    const std::optional<Chunk>& chunk =
+        state(rank).current ? state(rank).current : state(rank).input;
     if (!chunk) throw InternalError("the reshard planner sends a piece that has not arrived");
     return *chunk;
   }
 
   void send(int from, int to) {
-    std::optional<SendTo>& place = stop(to).place;
-    if (!place) place = {to, scratch_, turns_[to]++ % slots_};
-    stop(to).held = value(from).send(*place);
+    std::optional<SendTo>& location = state(to).location;
+    if (!location) location = {to, scratch_, next_slot_[to]++ % slots_};
+    state(to).current = value(from).send(*location);
   }
 
   Buffer input_;
   Buffer output_;
   Buffer scratch_;
   int slots_;
-  std::vector<int> turns_;  // these two are by rank
-  std::vector<Stop> stops_;
+  std::vector<int> next_slot_;     // indexed by rank
+  std::vector<RankState> states_;  // indexed by rank
   int piece_ = 0;
 };
 
 }  // namespace
 
 Program reshard_program(const Reshard& reshard, const Topology& topology) {
-  auto [table, pieces] = plan_itineraries(reshard, topology);
-  Program program(specify(std::move(table), pieces));
-  Writer writer(program, count_slots(reshard, pieces));
-  for (const Itinerary& way : pieces) writer.write(way);
+  auto [table, pieces] = plan_reshard(reshard, topology);
+  Program program(make_reshard_collective(std::move(table), pieces));
+  ReshardProgramWriter writer(program, count_scratch_slots(reshard, pieces));
+  for (const TransferPlan& transfer : pieces) writer.write(transfer);
   return program;
 }
 

@@ -1,4 +1,5 @@
-// Any layout to any other, as a program.
+// Resharding: builds the program that moves a tensor from any layout to any other, optionally
+// slicing and reshaping it on the way. docs/reshard.md has the rules and the limits.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -12,21 +13,25 @@
 
 namespace tutti {
 
-/// What is to be different about a tensor. The slice comes before the reshape.
+/// How the target of a reshard differs from its source. The slice is applied before the reshape.
 struct ReshardChanges {
-  /// Unset, each mesh dimension that shards goes on sharding: the same dimension of the tensor
-  /// where that is still there, and otherwise in the way that moves least.
+  /// The target's placements. If unset, each mesh dimension that shards the source also shards the
+  /// target: along the same tensor dimension if the result still has it, and otherwise in the way
+  /// that moves the fewest elements.
   std::optional<std::vector<Placement>> placements{};
-  std::optional<Mesh> mesh{};
-  std::optional<std::string> slice{};  ///< In Python's notation.
-  std::optional<Sizes> reshape{};      ///< As `resolve_reshape` takes it.
+  std::optional<Mesh> mesh{};          ///< The target's mesh. If unset, the source's.
+  std::optional<std::string> slice{};  ///< In Python's notation, such as "...,:4".
+  /// The new shape. As in `resolve_reshape`, one -1 is inferred, and 0 keeps a dimension's size.
+  std::optional<Sizes> reshape{};
 };
 
-/// Throws a UsageError that names the fault.
+/// Returns the reshard that applies `changes` to a tensor in the layout `from`. Throws a UsageError
+/// if the changes are invalid.
 TUTTI_API Reshard make_reshard(const Layout& from, const ReshardChanges& changes);
 
-/// Without Partial, a rank receives just what it needs and lacks, unless it must relay. With it,
-/// each element is reduced once. Throws a UsageError past one of the limits.
+/// Returns a program that performs the reshard on `topology`. Without Partial placements, a rank
+/// receives only the elements that it needs and does not hold, plus any that it relays. With them,
+/// each element is reduced once. Throws a UsageError if the reshard exceeds a limit.
 TUTTI_API Program reshard_program(const Reshard& reshard, const Topology& topology);
 
 }  // namespace tutti
