@@ -22,7 +22,7 @@ class MeshCoordinates {
   /// `layout` is the reshard's source or target, and must outlive this object.
   MeshCoordinates(const Reshard& reshard, const Layout& layout);
 
-  /// These three return all offsets of their class, in ascending order.
+  /// Each of the next three functions returns all offsets of its class, in ascending order.
   const std::vector<int>& partial_groups() const { return partial_groups_; }
   const std::vector<int>& contributions() const { return contributions_; }
   const std::vector<int>& replicas() const { return replicas_; }
