@@ -15,35 +15,39 @@
 namespace tutti {
 namespace {
 
-void count_the_rest(std::vector<Diagnostic>& shown, std::int64_t faults, std::string_view noun) {
-  if (const std::int64_t more = faults - std::ssize(shown); more > 0)
+/// If `total` exceeds the number of diagnostics shown, adds a note with the number omitted.
+void note_omitted(std::vector<Diagnostic>& shown, std::int64_t total, std::string_view noun) {
+  if (const std::int64_t more = total - std::ssize(shown); more > 0)
     shown.back().notes.push_back({{}, "and " + pluralize(more, fmt::format("more {}", noun))});
 }
 
-std::string in_phase(const ChunkGraph& graph, const Operation& op) {
+/// Returns ` (in "name")` for the operation's phase, or "" if the phase has no name.
+std::string phase_suffix(const ChunkGraph& graph, const Operation& op) {
   const std::string& phase = graph.phases[op.phase];
   return phase.empty() ? "" : fmt::format(" (in \"{}\")", phase);
 }
 
-Diagnostic missing_link(const ChunkGraph& graph, const Topology& topology, const Operation& op) {
+Diagnostic diagnose_missing_link(const ChunkGraph& graph, const Topology& topology,
+                                 const Operation& op) {
   return {.place = to_file_location(op.where),
           .message = fmt::format("{} has no link from rank {} to rank {}{}", topology.name(),
-                                 op.from.rank, op.to.rank, in_phase(graph, op)),
+                                 op.from.rank, op.to.rank, phase_suffix(graph, op)),
           .help = suggest_relay(topology, op.from.rank, op.to.rank)};
 }
 
-std::vector<Diagnostic> check_links(const ChunkGraph& graph, const Topology& topology) {
+std::vector<Diagnostic> check_program_links(const ChunkGraph& graph, const Topology& topology) {
   std::vector<Diagnostic> shown;
   std::set<std::pair<int, int>> missing;
   for (const Operation& op : graph.operations)
     if (!op.is_local() && !topology.linked(op.from.rank, op.to.rank) &&
         missing.emplace(op.from.rank, op.to.rank).second && shown.size() < limits::faults_shown)
-      shown.push_back(missing_link(graph, topology, op));
-  count_the_rest(shown, std::ssize(missing), "missing link");
+      shown.push_back(diagnose_missing_link(graph, topology, op));
+  note_omitted(shown, std::ssize(missing), "missing link");
   return shown;
 }
 
-const Operation* last_writer(const ChunkGraph& graph, Location chunk) {
+/// Returns the last operation that writes `chunk`, or null if none does.
+const Operation* find_last_writer(const ChunkGraph& graph, Location chunk) {
   for (const Operation& op : std::views::reverse(graph.operations))
     if (op.to.rank == chunk.rank && op.to.buffer == chunk.buffer && op.to.index <= chunk.index &&
         chunk.index < op.to.index + op.count)
@@ -51,41 +55,44 @@ const Operation* last_writer(const ChunkGraph& graph, Location chunk) {
   return nullptr;
 }
 
-/// The error stands at the reduction to blame, or else at the last write, or else at the program.
-Diagnostic blame(const ChunkGraph& graph, Location chunk, Mismatch mismatch) {
-  const Operation* writer = last_writer(graph, chunk);
+/// Builds the error for a wrong output chunk. The error points at the reduction at fault if there
+/// is one, else at the last write of the chunk, else at the start of the program.
+Diagnostic diagnose_wrong_chunk(const ChunkGraph& graph, Location chunk, Mismatch mismatch) {
+  const Operation* writer = find_last_writer(graph, chunk);
   const Operation* culprit = mismatch.culprit ? &graph.operations[*mismatch.culprit] : nullptr;
-  const Operation* blamed = culprit != nullptr ? culprit : writer;
-  Diagnostic diagnostic{.place = to_file_location(blamed != nullptr ? blamed->where : graph.where),
-                        .message = std::move(mismatch.message),
-                        .help = std::move(mismatch.help)};
+  const Operation* reported = culprit != nullptr ? culprit : writer;
+  Diagnostic diagnostic{
+      .place = to_file_location(reported != nullptr ? reported->where : graph.where),
+      .message = std::move(mismatch.message),
+      .help = std::move(mismatch.help)};
   if (culprit != nullptr)
     diagnostic.notes.push_back(
         {to_file_location(culprit->where),
          fmt::format("into {}, {}{}", graph.describe(culprit->to, culprit->count), mismatch.deed,
-                     in_phase(graph, *culprit))});
+                     phase_suffix(graph, *culprit))});
   if (writer != nullptr && writer != culprit)
     diagnostic.notes.push_back(
         {to_file_location(writer->where),
          fmt::format("a {} from {} writes it last{}", writer->reduces ? "reduction" : "send",
-                     graph.describe(writer->from, writer->count), in_phase(graph, *writer))});
+                     graph.describe(writer->from, writer->count), phase_suffix(graph, *writer))});
   return diagnostic;
 }
 
-std::vector<Diagnostic> check_results(const ChunkGraph& graph) {
+std::vector<Diagnostic> check_program_outputs(const ChunkGraph& graph) {
   const Collective& collective = graph.collective;
-  const Evaluation end = evaluate(graph, graph.operations.size());
+  const Evaluation final_state = evaluate(graph, graph.operations.size());
   const auto location = [&](int rank, int index) {
     return resolve_alias(collective, {rank, output_buffer, index});
   };
-  const auto output = [&](int rank, int index) { return end.held[location(rank, index)]; };
+  const auto output = [&](int rank, int index) { return final_state.held[location(rank, index)]; };
 
-  const WrongChunks wrong = find_wrong_chunks(collective, end.values, output);
+  const WrongChunks wrong = find_wrong_chunks(collective, final_state.values, output);
   std::vector<Diagnostic> shown;
   for (const OutputChunk& chunk : wrong.first)
-    shown.push_back(blame(graph, location(chunk.rank, chunk.index),
-                          explain(collective, end.values, chunk, output(chunk.rank, chunk.index))));
-  count_the_rest(shown, wrong.count, "wrong chunk");
+    shown.push_back(diagnose_wrong_chunk(
+        graph, location(chunk.rank, chunk.index),
+        explain(collective, final_state.values, chunk, output(chunk.rank, chunk.index))));
+  note_omitted(shown, wrong.count, "wrong chunk");
   return shown;
 }
 
@@ -97,8 +104,8 @@ void check(const ChunkGraph& graph, const Topology& topology) {
       fmt::format("the program is for {}, but {} has {}",
                   pluralize(graph.collective.ranks(), "rank"), topology.name(), topology.ranks()),
       graph.where);
-  std::vector<Diagnostic> diagnostics = check_links(graph, topology);
-  std::ranges::move(check_results(graph), std::back_inserter(diagnostics));
+  std::vector<Diagnostic> diagnostics = check_program_links(graph, topology);
+  std::ranges::move(check_program_outputs(graph), std::back_inserter(diagnostics));
   if (!diagnostics.empty()) throw ProgramError(std::move(diagnostics));
 }
 

@@ -1,3 +1,4 @@
+// Checks a user's program before any pass runs, so that errors point at the user's source lines.
 #pragma once
 
 #include <tutti/dsl/chunk_graph.h>
@@ -5,8 +6,8 @@
 
 namespace tutti {
 
-/// Holds a program against its collective and the topology's links. Throws a ProgramError that
-/// blames the user's lines.
+/// Checks that the program has the topology's rank count, sends only over links that exist, and
+/// computes its collective. Throws a ProgramError that names the source lines at fault.
 void check(const ChunkGraph& graph, const Topology& topology);
 
 }  // namespace tutti

@@ -1,6 +1,6 @@
 #include <tutti/compiler/check.h>
 #include <tutti/compiler/compile.h>
-#include <tutti/compiler/fit.h>
+#include <tutti/compiler/fit_to_target.h>
 #include <tutti/compiler/passes/allocate_scratch.h>
 #include <tutti/compiler/passes/assign_blocks.h>
 #include <tutti/compiler/passes/assign_channels.h>
@@ -24,89 +24,108 @@
 namespace tutti {
 namespace {
 
-/// Tells the observer of each stage.
-class Stages {
+/// Reports each pass, and the IR between passes, to a CompileObserver.
+class StageReporter {
  public:
-  explicit Stages(const CompileObserver& observer) : observer_(observer) {}
+  explicit StageReporter(const CompileObserver& observer) : observer_(observer) {}
 
-  /// `graph` is what the last stage left.
+  /// Dumps `graph` as the result of the previous stage, and announces the next one.
   template <class Graph>
   void begin(std::string_view stage, const Graph& graph) {
-    if (observer_.dump) observer_.dump(last_, to_string(graph));
+    if (observer_.dump) observer_.dump(previous_stage_, to_string(graph));
     if (observer_.begin) observer_.begin(stage);
-    last_ = stage;
+    previous_stage_ = stage;
   }
 
  private:
   const CompileObserver& observer_;
-  std::string_view last_ = "record";
+  std::string_view previous_stage_ = "record";
 };
 
-Schedule run_passes(const ChunkGraph& program, const Settings& settings, const Packing& packing,
-                    const CompileObserver& observer) {
-  const TargetRules& rules = settings.rules();
-  Stages stages(observer);
+/// The pass pipeline. Each pass's header says what the pass requires and guarantees.
+Schedule run_passes(const ChunkGraph& program, const Settings& resolved,
+                    const BlockPacking& packing, const CompileObserver& observer) {
+  const TargetRules& rules = resolved.rules();
+  StageReporter stages(observer);
 
+  // The first four passes rewrite operations. They run on the chunk graph, where dependencies are
+  // implicit in the chunk ranges, so they have no edges to update.
+  //
+  // replicate goes first, because it assumes that a reduction's operand is its destination, which
+  // forward_copies changes.
   stages.begin("replicate", program);
-  ChunkGraph chunks = replicate(program, settings.instances);
+  ChunkGraph chunks = replicate(program, resolved.instances);
   stages.begin("forward_copies", chunks);
   forward_copies(chunks);
   stages.begin("split_counts", chunks);
   split_counts(chunks, rules.count);
+  // Runs after forward_copies: a reduction whose operand was forwarded needs no scratch here.
   stages.begin("localize_reductions", chunks);
   if (!rules.has_fused_steps) localize_reductions(chunks);
 
+  // lower makes the dependencies explicit, so no later pass adds or removes an operation.
   stages.begin("lower", chunks);
   InstructionGraph graph = lower(std::move(chunks));
+  // Channels come before blocks, because a block owns connections, and a connection is a sender, a
+  // receiver and a channel.
   stages.begin("assign_channels", graph);
   assign_channels(graph);
   stages.begin("spread_channels", graph);
   spread_channels(graph, rules, packing);
   stages.begin("assign_blocks", graph);
   assign_blocks(graph, packing);
+  // order needs the blocks, and finds a deadlock-free order for any assignment of them. The three
+  // passes above therefore cannot cause a deadlock.
   stages.begin("order", graph);
   order(graph);
+  // fuse merges only the sends that order has marked as safe to fuse.
   stages.begin("fuse", graph);
   if (rules.has_fused_steps) fuse(graph);
+  // Runs after fuse, because an `rrs` stores nothing and so may leave a scratch chunk unused.
   stages.begin("allocate_scratch", graph);
   allocate_scratch(graph);
+  // Runs just before emit, because it needs the final order and accesses of the instructions.
   stages.begin("place_dependencies", graph);
-  place_dependencies(graph, settings.protocol);
+  place_dependencies(graph, resolved.protocol);
 
   stages.begin("emit", graph);
-  Schedule schedule = emit(graph, rules, settings.protocol);
-  schedule.name = settings.name;
-  schedule.min_bytes = settings.min_bytes;
-  schedule.max_bytes = settings.max_bytes;
+  Schedule schedule = emit(graph, rules, resolved.protocol);
+  schedule.name = resolved.name;
+  schedule.min_bytes = resolved.min_bytes;
+  schedule.max_bytes = resolved.max_bytes;
   return schedule;
 }
 
-[[noreturn]] void blame_compiler(std::vector<Diagnostic> diagnostics) {
+[[noreturn]] void throw_compiler_bug(std::vector<Diagnostic> diagnostics) {
   diagnostics.insert(diagnostics.begin(),
-                     {.message = "the verifier rejects what the compiler made of a right program",
+                     {.message = "the compiler made an invalid schedule from a correct program",
                       .help = "this is a bug in tutti: please report it, with the program"});
   throw InternalError(std::move(diagnostics));
 }
 
-[[noreturn]] void blame_size(std::vector<Diagnostic> diagnostics, const Settings& settings) {
+[[noreturn]] void throw_exceeds_target(std::vector<Diagnostic> diagnostics,
+                                       const Settings& resolved) {
   diagnostics.back().help =
       fmt::format("{}, or --target tutti, which has no such limits",
-                  settings.instances > 1
-                      ? fmt::format("use fewer --instances than {}", settings.instances)
+                  resolved.instances > 1
+                      ? fmt::format("use fewer --instances than {}", resolved.instances)
                       : "use a --topology with fewer ranks, a program with fewer chunks or hints");
   throw ProgramError(std::move(diagnostics));
 }
 
-VerifiedSchedule verify_own(Schedule schedule, const Settings& settings) {
+/// Verifies the compiler's output. Exceeding a target's limit is a ProgramError. Any other failure
+/// is a bug in tutti, and so an InternalError.
+VerifiedSchedule verify_compiled(Schedule schedule, const Settings& resolved) {
   try {
-    VerifiedSchedule verified(std::move(schedule), settings.target);
-    // Ours must not hang beyond its range of sizes either.
+    VerifiedSchedule verified(std::move(schedule), resolved.target);
+    // A deadlock outside the schedule's size range is only a warning to the verifier, but a
+    // compiled schedule must not deadlock at any size.
     for (const Finding& warning : verified.verdict().warnings)
-      if (warning.kind == FindingKind::deadlock) blame_compiler({warning.diagnostic});
+      if (warning.kind == FindingKind::deadlock) throw_compiler_bug({warning.diagnostic});
     return verified;
-  } catch (const VerificationError& rejection) {
-    if (rejection.kind() == FindingKind::target) blame_size(rejection.diagnostics(), settings);
-    blame_compiler(rejection.diagnostics());
+  } catch (const VerificationError& error) {
+    if (error.kind() == FindingKind::target) throw_exceeds_target(error.diagnostics(), resolved);
+    throw_compiler_bug(error.diagnostics());
   }
 }
 
@@ -115,21 +134,21 @@ VerifiedSchedule verify_own(Schedule schedule, const Settings& settings) {
 VerifiedSchedule compile(const Program& program, const Topology& topology,
                          const CompileOptions& options, const CompileObserver& observer) {
   const ChunkGraph& graph = program.graph();
-  const Settings settings(options, graph);
+  const Settings resolved(options, graph);
   if (observer.begin) observer.begin("check");
   check(graph, topology);
-  const Packing packing = fit(settings.rules(), [&](const Packing& trial) {
-    return run_passes(graph, settings, trial, {.begin = observer.begin});
+  const BlockPacking packing = fit_to_target(resolved.rules(), [&](const BlockPacking& trial) {
+    return run_passes(graph, resolved, trial, {.begin = observer.begin});
   });
-  Schedule schedule = run_passes(graph, settings, packing, observer);
+  Schedule schedule = run_passes(graph, resolved, packing, observer);
   if (observer.begin) observer.begin("verify");
   CollectiveConfig config = graph.collective.config();
-  config.chunks *= settings.instances;
+  config.chunks *= resolved.instances;
   if (const auto excess = find_disproportion(schedule, graph.collective.with_config(config)))
     throw ProgramError(Diagnostic{.place = to_file_location(graph.where),
                                   .message = *excess,
                                   .help = "use fewer, larger chunks"});
-  return verify_own(std::move(schedule), settings);
+  return verify_compiled(std::move(schedule), resolved);
 }
 
 }  // namespace tutti

@@ -1,3 +1,4 @@
+// The compiler's entry point, which turns a program into a verified MSCCL schedule.
 #pragma once
 
 #include <tutti/compiler/verify/verified_schedule.h>
@@ -12,18 +13,21 @@
 
 namespace tutti {
 
-/// Either may be left unset.
+/// Callbacks that follow a compilation. Either may be left unset.
 struct CompileObserver {
   using Dump = std::function<void(std::string_view pass, const std::string& text)>;
 
-  /// Is told of each stage as it begins: "check", each pass, and "verify".
+  /// Called as each stage begins, with "check", the name of a pass, or "verify". The passes may run
+  /// several times when the schedule must fit a target's limits.
   std::function<void(std::string_view stage)> begin{};
-  /// Is shown the program as text, as it was recorded and after each pass.
+  /// Called with the program as text: once as recorded (`pass` is "record"), and then after each
+  /// pass except `emit`, whose result is the schedule.
   Dump dump{};
 };
 
-/// A schedule that computes the program's collective, has no race and cannot hang at any size.
-/// Throws a ProgramError where the program is wrong. The same arguments give the same schedule.
+/// Returns a schedule that computes the program's collective, has no data race, and cannot deadlock
+/// at any size. Equal arguments give equal schedules. Throws a ProgramError if the program is wrong
+/// or does not fit the target, and a UsageError for an invalid option.
 TUTTI_API VerifiedSchedule compile(const Program& program, const Topology& topology,
                                    const CompileOptions& options = {},
                                    const CompileObserver& observer = {});

@@ -7,7 +7,7 @@
 namespace tutti {
 namespace {
 
-void check_options(const LoweringOptions& options) {
+void check_lowering_options(const LoweringOptions& options) {
   if (options.max_sources < 2 || options.max_targets < 2)
     throw InternalError("an operation must be allowed at least 2 sources and 2 targets");
   if (options.sync == SyncMode::flags &&
@@ -19,7 +19,7 @@ void check_options(const LoweringOptions& options) {
 
 ExecutionPlan lower_to_plan(const VerifiedSchedule& schedule, const Dataflow& dataflow,
                             const LoweringOptions& options) {
-  check_options(options);
+  check_lowering_options(options);
   OpGraph graph = select_ops(dataflow, options);
   resolve_in_place_hazards(graph, dataflow.collective);
   ExecutionPlan plan = synchronize_ops(std::move(graph), dataflow.collective, options);

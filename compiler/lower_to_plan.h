@@ -10,8 +10,9 @@
 
 namespace tutti {
 
-/// `dataflow` must be that of `schedule`. The plan is verified against the schedule before it is
-/// returned, and an InternalError reports one that fails, or options that do not go together.
+/// Returns the execution plan, verified against `schedule`. `dataflow` must have been built from
+/// `schedule`. Throws an InternalError if the options are incompatible or the plan fails
+/// verification.
 ExecutionPlan lower_to_plan(const VerifiedSchedule& schedule, const Dataflow& dataflow,
                             const LoweringOptions& options);
 

@@ -11,37 +11,39 @@ namespace tutti {
 namespace {
 
 template <class T>
-T pick(std::optional<T> CompileOptions::* option, const CompileOptions& given,
-       const ChunkGraph& program, const std::type_identity_t<T>& fallback) {
+T resolve_option(std::optional<T> CompileOptions::* option, const CompileOptions& given,
+                 const ChunkGraph& program, const std::type_identity_t<T>& fallback) {
   return (given.*option).value_or((program.defaults.*option).value_or(fallback));
 }
 
-void require_collective(Target target, const Collective& collective) {
+/// Throws a ProgramError if the target's runtime does not have the collective.
+void require_supported_collective(Target target, const Collective& collective) {
   if (target == Target::tutti) return;
   const CollectiveKind kind = header_kind(collective);
   if (collective.boxes() != nullptr && kind == CollectiveKind::custom)
-    throw ProgramError(fmt::format("this does not fit {}: a reshard loads there only where it is a "
-                                   "standard collective on equal ranges, with no idle rank",
-                                   name(target)),
-                       "use --target tutti");
+    throw ProgramError(
+        fmt::format("this does not fit {}: that runtime loads a reshard only if it is a "
+                    "standard collective on equal ranges, with no idle rank",
+                    name(target)),
+        "use --target tutti");
   if (!rules_of(target).spelling(kind).empty()) return;
-  std::vector<std::string_view> others;
+  std::vector<std::string_view> supporting_targets;
   for (const TargetRules& rules : target_rules)
-    if (!rules.spelling(kind).empty()) others.push_back(name(rules.target));
+    if (!rules.spelling(kind).empty()) supporting_targets.push_back(name(rules.target));
   throw ProgramError(
       fmt::format("this does not fit {}: it has no {} collective", name(target), name(kind)),
-      fmt::format("use --target {}", fmt::join(others, " or ")));
+      fmt::format("use --target {}", fmt::join(supporting_targets, " or ")));
 }
 
 }  // namespace
 
 Settings::Settings(const CompileOptions& options, const ChunkGraph& program)
-    : name(pick(&CompileOptions::name, options, program, program.collective.name())),
-      instances(pick(&CompileOptions::instances, options, program, 1)),
-      protocol(pick(&CompileOptions::protocol, options, program, Protocol::simple)),
-      target(pick(&CompileOptions::target, options, program, Target::tutti)),
-      min_bytes(pick(&CompileOptions::min_bytes, options, program, 0)),
-      max_bytes(pick(&CompileOptions::max_bytes, options, program, 1 << 30)) {
+    : name(resolve_option(&CompileOptions::name, options, program, program.collective.name())),
+      instances(resolve_option(&CompileOptions::instances, options, program, 1)),
+      protocol(resolve_option(&CompileOptions::protocol, options, program, Protocol::simple)),
+      target(resolve_option(&CompileOptions::target, options, program, Target::tutti)),
+      min_bytes(resolve_option(&CompileOptions::min_bytes, options, program, 0)),
+      max_bytes(resolve_option(&CompileOptions::max_bytes, options, program, 1 << 30)) {
   if (instances < 1 || instances > limits::instances)
     throw UsageError(
         fmt::format("there can be 1 to {} instances, not {}", limits::instances, instances));
@@ -51,10 +53,11 @@ Settings::Settings(const CompileOptions& options, const ChunkGraph& program)
                                  format_size(min_bytes), format_size(max_bytes)),
                      "raise --max-bytes");
   if (max_bytes == 0 && rules().has_first_header)
-    throw ProgramError(
-        fmt::format("this does not fit {}: there a maxBytes of 0 means never", tutti::name(target)),
-        "give --max-bytes the largest size that it should run for");
-  require_collective(target, program.collective);
+    throw ProgramError(fmt::format("this does not fit {}: in that runtime, a maxBytes of 0 means "
+                                   "never to use the schedule",
+                                   tutti::name(target)),
+                       "set --max-bytes to the largest size that the schedule should run for");
+  require_supported_collective(target, program.collective);
 
   if (rules().counts_one_part_of(program.collective.kind())) {
     const int ranks = program.collective.ranks();

@@ -1,3 +1,4 @@
+// The compile options with every default applied and every value validated.
 #pragma once
 
 #include <tutti/compiler/schedule/targets.h>
@@ -8,17 +9,20 @@
 
 namespace tutti {
 
-/// CompileOptions, with nothing left unset.
+/// Each field comes from the caller's options, else from the program's defaults, else from the
+/// built-in default.
 struct Settings {
-  /// Throws a UsageError for a value that cannot be, and a ProgramError for a collective that the
-  /// target does not have.
+  /// Throws a UsageError for an invalid value, and a ProgramError if the target does not support
+  /// the collective or the size range.
   Settings(const CompileOptions& options, const ChunkGraph& program);
 
   std::string name;
   int instances;
   Protocol protocol;
   Target target;
-  std::int64_t min_bytes;  ///< As the target counts them.
+  /// The size range as the target counts it. For a gather or a scatter in rccl, that is the size of
+  /// one rank's part.
+  std::int64_t min_bytes;
   std::int64_t max_bytes;
 
   const TargetRules& rules() const { return rules_of(target); }

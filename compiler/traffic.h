@@ -1,3 +1,4 @@
+// Counts the data that a reshard's schedule moves, and the scratch that it needs.
 #pragma once
 
 #include <tutti/compiler/verify/verify.h>
@@ -6,14 +7,14 @@
 
 namespace tutti {
 
-/// What a reshard costs, in elements, counted from its steps.
+/// The cost of a reshard in tensor elements, counted from the steps of its schedule.
 struct Traffic {
-  std::int64_t received = 0;     ///< By all ranks together.
-  std::int64_t max_sent = 0;     ///< By one rank.
-  std::int64_t max_scratch = 0;  ///< On one rank, if each chunk were held whole.
+  std::int64_t received = 0;     ///< Total over all ranks.
+  std::int64_t max_sent = 0;     ///< The most that any one rank sends.
+  std::int64_t max_scratch = 0;  ///< The most scratch on any one rank, with chunks held whole.
 };
 
-/// Throws a UsageError unless the schedule is a reshard.
+/// Throws a UsageError if the schedule is not a reshard, or if a total overflows 64 bits.
 Traffic count_traffic(const VerifiedSchedule& schedule);
 
 }  // namespace tutti

@@ -5,8 +5,9 @@
 namespace tutti {
 namespace {
 
-/// 0 for each scratch chunk that is touched, and `none` for the others.
-PerChunk<int> find_used(InstructionGraph& graph) {
+/// Returns 0 for each scratch chunk that an instruction accesses, and `none` for every other chunk.
+/// Also overwrites each instruction's unused `src` or `dst` with the one that it uses.
+PerChunk<int> find_used_scratch(InstructionGraph& graph) {
   PerChunk<int> used(graph.source, none);
   for (Instruction& instruction : graph.instructions) {
     // An unused field must not keep a chunk alive.
@@ -23,7 +24,7 @@ PerChunk<int> find_used(InstructionGraph& graph) {
 
 void allocate_scratch(InstructionGraph& graph) {
   std::vector<BufferSizes>& buffers = graph.source.buffers;
-  PerChunk<int> offsets = find_used(graph);
+  PerChunk<int> offsets = find_used_scratch(graph);
   std::vector<int> sizes(graph.source.collective.ranks());
   for (int buffer = first_scratch_buffer; buffer < length(buffers); ++buffer)
     for (int rank = 0; rank < length(sizes); ++rank)

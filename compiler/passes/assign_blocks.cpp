@@ -9,34 +9,36 @@
 namespace tutti {
 namespace {
 
-struct Connection {
+/// A connection, and the blocks chosen for its two ends.
+struct ConnectionInfo {
   int from = 0;
   int to = 0;
   int channel = 0;
-  int largest_count = 0;
+  int max_count = 0;  // In chunks, over its transfers.
   int send_block = none;
   int recv_block = none;
-  int onward = none;  // the connection that its receiving block should send on
-  bool fed = false;   // it is some other's `onward`
+  int downstream = none;      // The connection that this one's receiving block should send on.
+  bool has_upstream = false;  // Whether this is the `downstream` of another connection.
 };
 
 class BlockAssigner {
  public:
-  BlockAssigner(InstructionGraph& graph, const Packing& packing)
+  BlockAssigner(InstructionGraph& graph, const BlockPacking& packing)
       : graph_(graph), packing_(packing) {}
 
   void assign() {
     find_connections();
-    choose_relays();
-    if (!packing_.few_blocks) break_wide_rings();
-    for (Connection& connection : connections_)
-      if (connection.onward != none) share_block(connection, connections_[connection.onward]);
-    for (Connection& connection : connections_) pair_with_return(connection);
-    if (packing_.few_blocks) pair_the_rest();
-    // Transfers first, so that local tasks have all of their blocks to choose from.
+    pair_relay_connections();
+    if (!packing_.minimize_blocks) unpair_multi_chunk_rings();
+    for (ConnectionInfo& connection : connections_)
+      if (connection.downstream != none)
+        share_block(connection, connections_[connection.downstream]);
+    for (ConnectionInfo& connection : connections_) pair_with_reverse(connection);
+    if (packing_.minimize_blocks) pair_remaining();
+    // Transfers go first, so that local operations can choose among all the blocks.
     for (const bool local : {false, true})
-      for (int task = 0; task < length(graph_.tasks); ++task)
-        if (local == (connection_of_[task] == none)) place(task);
+      for (int op_id = 0; op_id < length(graph_.op_infos); ++op_id)
+        if (local == (connection_of_[op_id] == none)) assign_op(op_id);
   }
 
  private:
@@ -46,179 +48,193 @@ class BlockAssigner {
 
   int new_block(int rank, int channel) {
     graph_.blocks.push_back({.rank = rank, .channel = channel});
-    local_tasks_.push_back(0);
+    local_op_counts_.push_back(0);
     rank_blocks_[rank].push_back(length(graph_.blocks) - 1);
     return length(graph_.blocks) - 1;
   }
 
-  int named_block(int task, int rank, std::optional<int> hint) {
-    const auto label = of_instance(graph_.source, graph_.operation(task), hint);
+  /// Returns the block that `hint` names, which is created on first use, or `none` for no hint.
+  int named_block(int op_id, int rank, std::optional<int> hint) {
+    const auto label = hint_for_instance(graph_.source, graph_.operation(op_id), hint);
     if (!label) return none;
-    const auto [entry, is_new] = named_.try_emplace({rank, *label}, length(graph_.blocks));
-    if (is_new) graph_.blocks[new_block(rank, graph_.tasks[task].channel)].label = label;
+    const auto [entry, is_new] = named_blocks_.try_emplace({rank, *label}, length(graph_.blocks));
+    if (is_new) graph_.blocks[new_block(rank, graph_.op_infos[op_id].channel)].label = label;
     return entry->second;
   }
 
-  void send_from(Connection& connection, int block) {
+  void send_from(ConnectionInfo& connection, int block) {
     connection.send_block = block;
     graph_.blocks[block].send_peer = connection.to;
   }
 
-  void receive_in(Connection& connection, int block) {
+  void receive_in(ConnectionInfo& connection, int block) {
     connection.recv_block = block;
     graph_.blocks[block].recv_peer = connection.from;
   }
 
   void find_connections() {
-    connection_of_.assign(graph_.tasks.size(), none);
-    for (int task = 0; task < length(graph_.tasks); ++task) {
-      const Operation& op = graph_.operation(task);
+    connection_of_.assign(graph_.op_infos.size(), none);
+    for (int op_id = 0; op_id < length(graph_.op_infos); ++op_id) {
+      const Operation& op = graph_.operation(op_id);
       if (op.is_local()) continue;
-      const int channel = graph_.tasks[task].channel;
-      const int number = connection_of_[task] =
-          numbers_.add(key(op.from.rank, op.to.rank, channel));
-      if (number == length(connections_))
+      const int channel = graph_.op_infos[op_id].channel;
+      const int id = connection_of_[op_id] =
+          connection_ids_.add(key(op.from.rank, op.to.rank, channel));
+      if (id == length(connections_))
         connections_.push_back({.from = op.from.rank, .to = op.to.rank, .channel = channel});
-      Connection& connection = connections_[number];
-      connection.largest_count = std::max(connection.largest_count, op.count);
-      if (op.send_block) send_from(connection, named_block(task, op.from.rank, op.send_block));
-      if (op.recv_block) receive_in(connection, named_block(task, op.to.rank, op.recv_block));
+      ConnectionInfo& connection = connections_[id];
+      connection.max_count = std::max(connection.max_count, op.count);
+      if (op.send_block) send_from(connection, named_block(op_id, op.from.rank, op.send_block));
+      if (op.recv_block) receive_in(connection, named_block(op_id, op.to.rank, op.recv_block));
     }
   }
 
-  /// Whether one block could still own both.
-  bool can_share(const Connection& in, const Connection& out) const {
+  /// Returns whether one block can still both receive on `in` and send on `out`.
+  bool can_share(const ConnectionInfo& in, const ConnectionInfo& out) const {
     if (in.channel != out.channel) return false;
     if (in.recv_block != none && out.send_block != none) return in.recv_block == out.send_block;
     if (in.recv_block != none) return graph_.blocks[in.recv_block].send_peer == none;
     return out.send_block == none || graph_.blocks[out.send_block].recv_peer == none;
   }
 
-  void share_block(Connection& in, Connection& out) {
+  void share_block(ConnectionInfo& in, ConnectionInfo& out) {
     int block = std::max(in.recv_block, out.send_block);
     if (block == none) block = new_block(in.to, in.channel);
     receive_in(in, block);
     send_from(out, block);
   }
 
-  void choose_relays() {
+  /// Sets `downstream` by greedy matching: the pairs of connections with the most relays go first.
+  void pair_relay_connections() {
     Numbering pairs;
-    std::vector<std::tuple<int, int, int>> ballots;  // votes count down, so the most sort first
-    for (int task = 0; task < length(graph_.tasks); ++task)
-      if (const int forwarded = graph_.tasks[task].forwards; forwarded != none) {
+    // Each entry is (-relays, in, out), so that the pairs with the most relays sort first.
+    std::vector<std::tuple<int, int, int>> candidates;
+    for (int op_id = 0; op_id < length(graph_.op_infos); ++op_id)
+      if (const int forwarded = graph_.op_infos[op_id].forwarded_op; forwarded != none) {
         const int in = connection_of_[forwarded];
-        const int out = connection_of_[task];
+        const int out = connection_of_[op_id];
         const int pair = pairs.add(std::uint64_t{1} * in << 32 | out);
-        if (pair == length(ballots)) ballots.emplace_back(0, in, out);
-        --std::get<0>(ballots[pair]);
+        if (pair == length(candidates)) candidates.emplace_back(0, in, out);
+        --std::get<0>(candidates[pair]);
       }
-    std::ranges::sort(ballots);
-    for (const auto& [votes, in, out] : ballots)
-      if (connections_[in].onward == none && !connections_[out].fed &&
+    std::ranges::sort(candidates);
+    for (const auto& [negated_relays, in, out] : candidates)
+      if (connections_[in].downstream == none && !connections_[out].has_upstream &&
           can_share(connections_[in], connections_[out])) {
-        connections_[in].onward = out;
-        connections_[out].fed = true;
+        connections_[in].downstream = out;
+        connections_[out].has_upstream = true;
       }
   }
 
-  /// A ring of blocks can keep only single chunks in flight on all its links at once. Wider
-  /// messages would have to take turns, so their sends and receives are better apart.
-  void break_wide_rings() {
+  /// Unpairs each ring of connections that has a transfer of more than one chunk. A ring of fused
+  /// blocks keeps all its links busy only with single chunks. Larger transfers would be serialized,
+  /// so they are faster with separate blocks for sending and receiving.
+  void unpair_multi_chunk_rings() {
     std::vector<bool> seen(connections_.size());
     for (int start = 0; start < length(connections_); ++start) {
-      int widest = 0;
+      int max_count = 0;
       int at = start;
-      for (; at != none && !seen[at]; at = connections_[at].onward) {
+      for (; at != none && !seen[at]; at = connections_[at].downstream) {
         seen[at] = true;
-        widest = std::max(widest, connections_[at].largest_count);
+        max_count = std::max(max_count, connections_[at].max_count);
       }
-      if (at == start && widest > 1)
-        while (at != none) at = std::exchange(connections_[at].onward, none);
+      if (at == start && max_count > 1)
+        while (at != none) at = std::exchange(connections_[at].downstream, none);
     }
   }
 
-  void pair_with_return(Connection& in) {
-    const int found = numbers_.find(key(in.to, in.from, in.channel));
+  /// Pairs `in` with the connection in the opposite direction. A transfer that exceeds the FIFO
+  /// would serialize the two directions, so it prevents the pairing unless blocks are scarce.
+  void pair_with_reverse(ConnectionInfo& in) {
+    const int found = connection_ids_.find(key(in.to, in.from, in.channel));
     if (found == none) return;
-    Connection& out = connections_[found];
-    const bool fits = std::max(in.largest_count, out.largest_count) <= buffered_chunks;
-    if ((fits || packing_.few_blocks) && can_share(in, out)) share_block(in, out);
+    ConnectionInfo& out = connections_[found];
+    const bool fits = std::max(in.max_count, out.max_count) <= min_fifo_chunks;
+    if ((fits || packing_.minimize_blocks) && can_share(in, out)) share_block(in, out);
   }
 
-  void pair_the_rest() {
-    std::map<std::pair<int, int>, std::vector<Connection*>> lone_sends;  // by rank and channel
-    for (Connection& out : connections_)
-      if (out.send_block == none) lone_sends[{out.from, out.channel}].push_back(&out);
-    for (Connection& in : connections_)
-      if (auto& outs = lone_sends[{in.to, in.channel}];
+  void pair_remaining() {
+    // Keyed by rank and channel.
+    std::map<std::pair<int, int>, std::vector<ConnectionInfo*>> unpaired_sends;
+    for (ConnectionInfo& out : connections_)
+      if (out.send_block == none) unpaired_sends[{out.from, out.channel}].push_back(&out);
+    for (ConnectionInfo& in : connections_)
+      if (auto& outs = unpaired_sends[{in.to, in.channel}];
           !outs.empty() && can_share(in, *outs.back())) {
         share_block(in, *outs.back());
         outs.pop_back();
       }
   }
 
-  void place(int task) {
-    Instruction& first = graph_.instructions[graph_.tasks[task].first];
-    if (connection_of_[task] == none) {
-      first.block = local_block(task);
-      ++local_tasks_[first.block];
+  /// Sets the block of the operation's instructions, and creates blocks for unpaired connections.
+  void assign_op(int op_id) {
+    Instruction& first = graph_.instructions[graph_.op_infos[op_id].first_instruction];
+    if (connection_of_[op_id] == none) {
+      first.block = local_block(op_id);
+      ++local_op_counts_[first.block];
       return;
     }
-    Connection& connection = connections_[connection_of_[task]];
+    ConnectionInfo& connection = connections_[connection_of_[op_id]];
     if (connection.send_block == none)
       send_from(connection, new_block(connection.from, connection.channel));
     if (connection.recv_block == none)
       receive_in(connection, new_block(connection.to, connection.channel));
     first.block = connection.send_block;
-    graph_.instructions[graph_.tasks[task].last].block = connection.recv_block;
+    graph_.instructions[graph_.op_infos[op_id].last_instruction].block = connection.recv_block;
   }
 
-  /// The block of the last task that it must follow, which saves a dependency.
-  int local_block(int task) {
-    const Operation& op = graph_.operation(task);
+  /// Returns the block for a local operation. Without a hint, it prefers the block of the
+  /// operation's last predecessor, which saves a dependency.
+  int local_block(int op_id) {
+    const Operation& op = graph_.operation(op_id);
     const int rank = op.to.rank;
     if (op.send_block || op.recv_block)
-      return named_block(task, rank, op.send_block ? op.send_block : op.recv_block);
+      return named_block(op_id, rank, op.send_block ? op.send_block : op.recv_block);
 
-    const int channel = graph_.tasks[task].channel;
-    const auto suits = [&](int block) {
-      return local_tasks_[block] < packing_.capacity &&
+    const int channel = graph_.op_infos[op_id].channel;
+    const auto can_hold = [&](int block) {
+      return local_op_counts_[block] < packing_.capacity &&
              (channel == none || channel == graph_.blocks[block].channel);
     };
-    if (const auto predecessors = graph_.predecessors[task]; !predecessors.empty()) {
-      const Task& latest = graph_.tasks[predecessors.back()];
-      const bool sent_from_here = graph_.instructions[latest.first].rank() == rank;
-      const int block = graph_.instructions[sent_from_here ? latest.first : latest.last].block;
-      if (suits(block)) return block;
+    if (const auto predecessors = graph_.predecessors[op_id]; !predecessors.empty()) {
+      const OperationInfo& latest = graph_.op_infos[predecessors.back()];
+      const bool sent_from_here = graph_.instructions[latest.first_instruction].rank() == rank;
+      const int block =
+          graph_.instructions[sent_from_here ? latest.first_instruction : latest.last_instruction]
+              .block;
+      if (can_hold(block)) return block;
     }
-    if (packing_.few_blocks)
-      if (const auto any = std::ranges::find_if(rank_blocks_[rank], suits);
+    if (packing_.minimize_blocks)
+      if (const auto any = std::ranges::find_if(rank_blocks_[rank], can_hold);
           any != rank_blocks_[rank].end())
         return *any;
 
-    // A block with no peers opens no connection, so it needs no channel of its own.
-    int& own = local_.try_emplace({rank, channel == none ? -1 - op.instance : channel}, none)
-                   .first->second;
-    if (own == none || !suits(own)) own = new_block(rank, std::max(channel, 0));
-    return own;
+    // Fall back to a block with no peers. Such a block opens no connection, so it can be on channel
+    // 0 whatever its instance.
+    int& peerless =
+        local_blocks_.try_emplace({rank, channel == none ? -1 - op.instance : channel}, none)
+            .first->second;
+    if (peerless == none || !can_hold(peerless)) peerless = new_block(rank, std::max(channel, 0));
+    return peerless;
   }
 
   InstructionGraph& graph_;
-  Packing packing_;
-  std::vector<int> local_tasks_;  // by block
+  BlockPacking packing_;
+  std::vector<int> local_op_counts_;  // Indexed by block.
   std::vector<std::vector<int>> rank_blocks_ =
       std::vector<std::vector<int>>(graph_.source.collective.ranks());
-  std::vector<Connection> connections_;
-  Numbering numbers_;                         // of connections, by `key`
-  std::vector<int> connection_of_;            // by task
-  std::map<std::pair<int, int>, int> named_;  // blocks by rank and label
-  std::map<std::pair<int, int>, int>
-      local_;  // blocks with no peers, by rank and by channel or instance
+  std::vector<ConnectionInfo> connections_;
+  Numbering connection_ids_;        // Maps a connection's `key` to its index.
+  std::vector<int> connection_of_;  // Indexed by operation; `none` for a local one.
+  std::map<std::pair<int, int>, int> named_blocks_;  // Keyed by rank and label.
+  // The latest block with no peers, keyed by rank and channel. For an operation without a channel,
+  // the second key is -1 - instance.
+  std::map<std::pair<int, int>, int> local_blocks_;
 };
 
 }  // namespace
 
-void assign_blocks(InstructionGraph& graph, const Packing& packing) {
+void assign_blocks(InstructionGraph& graph, const BlockPacking& packing) {
   BlockAssigner(graph, packing).assign();
 }
 

@@ -10,7 +10,7 @@
 namespace tutti {
 namespace {
 
-/// One side of an operation on which the user named a block.
+/// The sending or receiving end of an operation, with the block that the user named for that end.
 struct NamedEnd {
   const Operation* op;
   bool sends;
@@ -22,11 +22,13 @@ struct NamedEnd {
   std::string_view verb() const { return sends ? "send to" : "receive from"; }
 };
 
-/// Named blocks that exchange messages with each other must be on one channel: they form a group.
-/// Every instance has the same hints, so they are settled once.
-class NamedBlocks {
+/// Chooses a channel for each named block. Named blocks that exchange messages must be on the same
+/// channel, so union-find merges them into groups. A group with a channel hint is pinned to that
+/// channel. Every other group takes the lowest channel on which its connections are free. All
+/// instances have the same hints, so one solution serves them all.
+class NamedBlockChannels {
  public:
-  explicit NamedBlocks(const ChunkGraph& graph) {
+  explicit NamedBlockChannels(const ChunkGraph& graph) {
     for (const Operation& op : graph.operations) {
       for (const bool sends : {true, false})
         if (const NamedEnd end{&op, sends}; end.label() != none) add(end);
@@ -38,7 +40,7 @@ class NamedBlocks {
       if (!end.op->is_local()) group.ends.push_back(end);
       if (end.op->channel) pin(group, end);
     }
-    // Those that have no choice go first.
+    // Pinned groups go first, because they have no choice of channel.
     for (const Group& group : groups_)
       if (group.pinned_by != nullptr) occupy(group);
     for (Group& group : groups_) {
@@ -48,6 +50,7 @@ class NamedBlocks {
     }
   }
 
+  /// Returns the channel of the operation's named block, or nullopt if it names none.
   std::optional<int> channel_of(const Operation& op) {
     if (!op.send_block && !op.recv_block) return std::nullopt;
     return groups_[group_of({&op, op.send_block.has_value()})].channel;
@@ -55,8 +58,8 @@ class NamedBlocks {
 
  private:
   struct Group {
-    std::vector<NamedEnd> ends;
-    const Operation* pinned_by = nullptr;
+    std::vector<NamedEnd> ends;            // The ends of the group's transfers.
+    const Operation* pinned_by = nullptr;  // The first operation with a channel hint, if any.
     int channel = 0;
   };
 
@@ -70,21 +73,23 @@ class NamedBlocks {
                                   .help = std::move(help)});
   }
 
+  /// Registers the end's block. Throws if that block already has another peer in this direction.
   void add(NamedEnd end) {
     ends_.push_back(end);
-    if (numbers_.try_emplace({end.rank(), end.label()}, length(parents_)).second)
+    if (block_indices_.try_emplace({end.rank(), end.label()}, length(parents_)).second)
       parents_.push_back(length(parents_));
     if (end.op->is_local()) return;
     const NamedEnd first =
         first_uses_.try_emplace({end.rank(), end.label(), end.sends}, end).first->second;
     if (first.peer() != end.peer())
       fail(*end.op, fmt::format("{} cannot {} rank {}", end.block(), end.verb(), end.peer()),
-           *first.op, fmt::format("it is told here to {} rank {}", end.verb(), first.peer()),
-           "a block has one peer each way: name another block, or none");
+           *first.op, fmt::format("this hint makes the block {} rank {}", end.verb(), first.peer()),
+           "a block has one peer in each direction: name another block, or none");
   }
 
+  /// Returns the root of the block's group (union-find with path halving).
   int group_of(NamedEnd end) {
-    int block = numbers_.at({end.rank(), end.label()});
+    int block = block_indices_.at({end.rank(), end.label()});
     while (parents_[block] != block) block = parents_[block] = parents_[parents_[block]];
     return block;
   }
@@ -94,7 +99,7 @@ class NamedBlocks {
     if (group.pinned_by != nullptr && group.channel != channel)
       fail(*end.op, fmt::format("{} cannot be on channel {}", end.block(), channel),
            *group.pinned_by,
-           fmt::format("this puts it, or a block that it exchanges with, on channel {}",
+           fmt::format("this hint puts the block, or a block connected to it, on channel {}",
                        group.channel),
            "a block has one channel: name another block, or leave the channel unset");
     if (group.pinned_by == nullptr) group.pinned_by = end.op;
@@ -107,6 +112,7 @@ class NamedBlocks {
     });
   }
 
+  /// Claims the group's connections. Throws if another named block already owns one.
   void occupy(const Group& group) {
     for (const NamedEnd& end : group.ends) {
       const NamedEnd owner =
@@ -116,33 +122,36 @@ class NamedBlocks {
         fail(*end.op,
              fmt::format("{} cannot {} rank {} on channel {}", end.block(), end.verb(), end.peer(),
                          group.channel),
-             *owner.op, fmt::format("block {} does that here", owner.label()),
+             *owner.op, fmt::format("this hint gives that connection to block {}", owner.label()),
              "a connection has one block at each end: use another channel, or the same blocks");
     }
   }
 
   std::vector<NamedEnd> ends_;
-  std::map<std::pair<int, int>, int> numbers_;                 // by rank and label
-  std::map<std::tuple<int, int, bool>, NamedEnd> first_uses_;  // and by direction
-  std::vector<int> parents_;                                   // a union-find forest
-  std::vector<Group> groups_;                                  // by the block at the root
+  // Keyed by rank and label: the block's index in `parents_`.
+  std::map<std::pair<int, int>, int> block_indices_;
+  // Keyed by rank, label and direction: the first transfer, which fixes the block's peer.
+  std::map<std::tuple<int, int, bool>, NamedEnd> first_uses_;
+  std::vector<int> parents_;   // The union-find forest.
+  std::vector<Group> groups_;  // Indexed by the root block.
   std::map<ConnectionEnd, NamedEnd> owners_;
 };
 
 }  // namespace
 
 void assign_channels(InstructionGraph& graph) {
-  NamedBlocks named(graph.source);
-  for (int number = 0; number < length(graph.tasks); ++number) {
-    const Operation& op = graph.operation(number);
-    Task& task = graph.tasks[number];
-    const auto hint = of_instance(graph.source, op, op.channel ? op.channel : named.channel_of(op));
+  NamedBlockChannels named(graph.source);
+  for (int op_id = 0; op_id < length(graph.op_infos); ++op_id) {
+    const Operation& op = graph.operation(op_id);
+    OperationInfo& info = graph.op_infos[op_id];
+    const auto hint =
+        hint_for_instance(graph.source, op, op.channel ? op.channel : named.channel_of(op));
     if (hint)
-      task.channel = *hint;
-    else if (task.forwards != none)
-      task.channel = graph.tasks[task.forwards].channel;
+      info.channel = *hint;
+    else if (info.forwarded_op != none)
+      info.channel = graph.op_infos[info.forwarded_op].channel;
     else if (!op.is_local())
-      task.channel = op.instance;
+      info.channel = op.instance;
   }
 }
 

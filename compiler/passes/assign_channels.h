@@ -1,15 +1,22 @@
+// The `assign_channels` pass gives every transfer a channel. In order of preference, that is:
+//
+//   1. the operation's channel hint;
+//   2. the channel of its named block;
+//   3. for a relay, the channel of the transfer that it forwards, so that the two can fuse;
+//   4. the first channel of its instance.
+//
+// Requires: the output of `lower`.
+//
+// Guarantees: each instance has its own channels, except that a relay may follow a transfer of
+// another instance. Each named block has one channel, at most one send peer and at most one receive
+// peer. Each connection has at most one named block at each end.
 #pragma once
 
 #include <tutti/compiler/passes/instruction_graph.h>
 
 namespace tutti {
 
-/// Gives every transfer a channel, and each instance channels of its own. A transfer with no hint
-/// stays on the channel of the one that it forwards, so that the two can fuse.
-///
-/// Afterwards each block that the user named has one channel and one peer each way, and each
-/// connection has at most one such block at each end. Hints that rule this out are a ProgramError
-/// at the user's line.
+/// Throws a ProgramError at the user's source line if the hints contradict each other.
 void assign_channels(InstructionGraph& graph);
 
 }  // namespace tutti

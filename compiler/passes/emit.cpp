@@ -12,7 +12,8 @@ Gpu declare_buffers(const InstructionGraph& graph, int rank, const TargetRules& 
                     const Schedule& schedule) {
   const auto chunks = [&](int buffer) {
     const int size = graph.source.buffers[buffer].chunks[rank];
-    // The specification has the true sizes.
+    // msccl requires a nonzero `i_chunks` or `o_chunks` of a custom collective to equal
+    // `nchunksperloop`. The schedule's specification still has the true sizes.
     const bool must_match = rules.has_first_header && buffer != first_scratch_buffer &&
                             schedule.kind == CollectiveKind::custom;
     return must_match && size > 0 ? schedule.chunks_per_loop : size;
@@ -21,7 +22,8 @@ Gpu declare_buffers(const InstructionGraph& graph, int rank, const TargetRules& 
           .chunks = {chunks(input_buffer), chunks(output_buffer), chunks(first_scratch_buffer)}};
 }
 
-Schedule header(const InstructionGraph& graph, const TargetRules& rules, Protocol protocol) {
+Schedule make_schedule_header(const InstructionGraph& graph, const TargetRules& rules,
+                              Protocol protocol) {
   const Collective& collective = graph.source.collective;
   const CollectiveKind kind = header_kind(collective);
   const int parts = rules.counts_one_part_of(kind)
@@ -34,7 +36,7 @@ Schedule header(const InstructionGraph& graph, const TargetRules& rules, Protoco
                     .spelling = std::string(rules.spelling(kind)),
                     .in_place = collective.in_place(),
                     .out_of_place = !collective.in_place()};
-  for (const Block& block : graph.blocks)
+  for (const BlockInfo& block : graph.blocks)
     schedule.channels = std::max(schedule.channels, block.channel + 1);
   if (has_root(kind)) schedule.root = collective.config().root;
   if (collective.kind() == CollectiveKind::custom) schedule.specification = collective;
@@ -43,35 +45,36 @@ Schedule header(const InstructionGraph& graph, const TargetRules& rules, Protoco
   return schedule;
 }
 
-/// Adds the empty blocks, and returns the id of each on its rank.
-std::vector<int> add_blocks(const InstructionGraph& graph, const std::vector<bool>& awaited,
-                            const TargetRules& rules, Schedule& schedule) {
-  // Only a block with a small id can be waited for.
+/// Adds the blocks to the schedule, without steps. Returns the id of each of `graph.blocks` on its
+/// rank. `awaited` is indexed by instruction.
+std::vector<int> add_empty_blocks(const InstructionGraph& graph, const std::vector<bool>& awaited,
+                                  const TargetRules& rules, Schedule& schedule) {
+  // The target limits `depid`, so on a rank with more blocks than that, the blocks that are waited
+  // for need the small ids.
   std::vector<bool> needs_small_id(graph.blocks.size());
-  std::vector<int> blocks_on(schedule.ranks);
-  for (const Block& block : graph.blocks) ++blocks_on[block.rank];
-  for (int number = 0; number < length(awaited); ++number)
-    if (const Instruction& instruction = graph.instructions[number];
-        awaited[number] && blocks_on[instruction.rank()] - 1 > rules.awaited_block)
+  std::vector<int> block_counts(schedule.ranks);
+  for (const BlockInfo& block : graph.blocks) ++block_counts[block.rank];
+  for (int index = 0; index < length(awaited); ++index)
+    if (const Instruction& instruction = graph.instructions[index];
+        awaited[index] && block_counts[instruction.rank()] - 1 > rules.awaited_block)
       needs_small_id[instruction.block] = true;
 
-  const auto sort_key = [&](int number) {
-    const Block& block = graph.blocks[number];
-    return std::tuple(!needs_small_id[number], block.label.value_or(INT_MAX), block.channel,
-                      number);
+  const auto sort_key = [&](int index) {
+    const BlockInfo& block = graph.blocks[index];
+    return std::tuple(!needs_small_id[index], block.label.value_or(INT_MAX), block.channel, index);
   };
-  std::vector<int> numbers(graph.blocks.size());
-  std::iota(numbers.begin(), numbers.end(), 0);
-  if (!std::ranges::is_sorted(numbers, {}, sort_key)) std::ranges::sort(numbers, {}, sort_key);
+  std::vector<int> indices(graph.blocks.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  if (!std::ranges::is_sorted(indices, {}, sort_key)) std::ranges::sort(indices, {}, sort_key);
 
-  for (Gpu& gpu : schedule.gpus) gpu.blocks.reserve(blocks_on[gpu.id]);
+  for (Gpu& gpu : schedule.gpus) gpu.blocks.reserve(block_counts[gpu.id]);
   const auto peer = [](int rank) { return rank == none ? std::nullopt : std::optional(rank); };
   std::vector<int> ids(graph.blocks.size());
-  for (const int number : numbers) {
-    const Block& block = graph.blocks[number];
+  for (const int index : indices) {
+    const BlockInfo& block = graph.blocks[index];
     std::vector<ThreadBlock>& blocks = schedule.gpus[block.rank].blocks;
-    ids[number] = length(blocks);
-    blocks.push_back({.id = ids[number],
+    ids[index] = length(blocks);
+    blocks.push_back({.id = ids[index],
                       .send_peer = peer(block.send_peer),
                       .recv_peer = peer(block.recv_peer),
                       .channel = block.channel});
@@ -79,77 +82,82 @@ std::vector<int> add_blocks(const InstructionGraph& graph, const std::vector<boo
   return ids;
 }
 
-/// Block after block, so that each rank's steps lie together in memory.
+/// Reserves the steps block by block, so that each rank's steps are close together in memory.
 void reserve_steps(const InstructionGraph& graph, const std::vector<int>& ids, Schedule& schedule) {
   std::vector<std::vector<int>> counts;
   for (const Gpu& gpu : schedule.gpus) counts.emplace_back(gpu.blocks.size());
-  for (int number = 0; number < length(graph.instructions); ++number) {
-    const Instruction& instruction = graph.instructions[number];
+  for (int index = 0; index < length(graph.instructions); ++index) {
+    const Instruction& instruction = graph.instructions[index];
     counts[instruction.rank()][ids[instruction.block]] +=
-        std::max(1, length(graph.dependencies[number]));
+        std::max(1, length(graph.dependencies[index]));
   }
   for (Gpu& gpu : schedule.gpus)
     for (ThreadBlock& block : gpu.blocks) block.steps.reserve(counts[gpu.id][block.id]);
 }
 
-/// A copy of a spare chunk onto itself. It cannot end before the step in front of it has.
-Step fence(Gpu& gpu, int spare_chunk) {
-  gpu.chunks[static_cast<int>(BufferKind::scratch)] = spare_chunk + 1;
-  const Address spare{BufferKind::scratch, spare_chunk};
-  return {.type = StepType::cpy, .src = spare, .dst = spare, .count = 1};
+/// Returns a step that copies an unused scratch chunk onto itself, and grows the scratch to include
+/// that chunk. The step cannot finish before the previous step of its block has.
+Step make_fence_step(Gpu& gpu, int unused_chunk) {
+  gpu.chunks[static_cast<int>(BufferKind::scratch)] = unused_chunk + 1;
+  const Address unused{BufferKind::scratch, unused_chunk};
+  return {.type = StepType::cpy, .src = unused, .dst = unused, .count = 1};
 }
 
-/// The loaders fuse neighbouring `re` steps into one place, unless the first signals.
-void part_reductions(std::vector<Step>& steps, int longest_chain) {
+/// The runtimes' loaders fuse consecutive `re` steps that have the same destination and source
+/// buffer, unless the first signals or the second waits. This sets `signals` to break a chain that
+/// would be too long, would mix counts, or would read its own partial sum.
+void break_reduction_chains(std::vector<Step>& steps, int max_chain) {
   for (int position = 1, chain = 1; position < length(steps); ++position) {
     Step& previous = steps[position - 1];
     const Step& step = steps[position];
     const bool chained = previous.type == StepType::re && step.type == StepType::re &&
                          previous.dst == step.dst && previous.src.buffer == step.src.buffer &&
                          !previous.signals && !step.after;
-    const bool parts =
-        chained && (chain == longest_chain || step.count != previous.count || step.src == step.dst);
-    previous.signals |= parts;
-    chain = chained && !parts ? chain + 1 : 1;
+    const bool breaks =
+        chained && (chain == max_chain || step.count != previous.count || step.src == step.dst);
+    previous.signals |= breaks;
+    chain = chained && !breaks ? chain + 1 : 1;
   }
 }
 
-Address address(Location at) { return {static_cast<BufferKind>(at.buffer), at.index}; }
+Address to_address(Location at) { return {static_cast<BufferKind>(at.buffer), at.index}; }
 
 }  // namespace
 
 Schedule emit(const InstructionGraph& graph, const TargetRules& rules, Protocol protocol) {
   std::vector<bool> awaited(graph.instructions.size());
-  for (int number = 0; number < length(awaited); ++number)
-    for (const int dependency : graph.dependencies[number]) awaited[dependency] = true;
-  Schedule schedule = header(graph, rules, protocol);
-  const std::vector<int> ids = add_blocks(graph, awaited, rules, schedule);
+  for (int index = 0; index < length(awaited); ++index)
+    for (const int dependency : graph.dependencies[index]) awaited[dependency] = true;
+  Schedule schedule = make_schedule_header(graph, rules, protocol);
+  const std::vector<int> ids = add_empty_blocks(graph, awaited, rules, schedule);
   reserve_steps(graph, ids, schedule);
   const bool fences_sends = rules.ll_sends_signal_early && protocol == Protocol::ll;
 
   std::vector<int> positions(graph.instructions.size());
-  for (int number = 0; number < length(graph.instructions); ++number) {
-    const Instruction& instruction = graph.instructions[number];
+  for (int index = 0; index < length(graph.instructions); ++index) {
+    const Instruction& instruction = graph.instructions[index];
     Gpu& gpu = schedule.gpus[instruction.rank()];
     std::vector<Step>& steps = gpu.blocks[ids[instruction.block]].steps;
     Step step{.type = instruction.type,
-              .src = address(instruction.src),
-              .dst = address(instruction.dst),
+              .src = to_address(instruction.src),
+              .dst = to_address(instruction.dst),
               .count = instruction.count};
-    for (const int dependency : graph.dependencies[number]) {
+    for (const int dependency : graph.dependencies[index]) {
       if (step.after) steps.push_back({.type = StepType::nop, .after = step.after});
       step.after = {.block = ids[graph.instructions[dependency].block],
                     .position = positions[dependency]};
     }
     steps.push_back(step);
-    if (fences_sends && awaited[number] && step.type == StepType::s)
-      steps.push_back(fence(gpu, graph.source.buffers[first_scratch_buffer].chunks[gpu.id]));
-    steps.back().signals = awaited[number];
-    positions[number] = length(steps) - 1;
+    if (fences_sends && awaited[index] && step.type == StepType::s)
+      steps.push_back(
+          make_fence_step(gpu, graph.source.buffers[first_scratch_buffer].chunks[gpu.id]));
+    steps.back().signals = awaited[index];
+    positions[index] = length(steps) - 1;
   }
 
   for (Gpu& gpu : schedule.gpus)
-    for (ThreadBlock& block : gpu.blocks) part_reductions(block.steps, rules.chained_reductions);
+    for (ThreadBlock& block : gpu.blocks)
+      break_reduction_chains(block.steps, rules.chained_reductions);
   return schedule;
 }
 

@@ -1,3 +1,16 @@
+// The `emit` pass builds the Schedule. It appends each instruction to its block as a step, and
+// fills in the header attributes that follow from the collective, in the target's spelling. A step
+// has room for one dependency, so each additional one becomes a `nop` before it:
+//
+//   s, after A and B    =>    nop after A; s after B
+//
+// Requires: `allocate_scratch` and `place_dependencies` have run.
+//
+// Guarantees:
+//   - A rank's named blocks get the lowest ids, in the order of the user's numbers. If the rank
+//     has more blocks than a `depid` can name, blocks that are waited for come before all others.
+//   - No runtime's loader fuses consecutive `re` steps in a way that changes the result.
+//   - If the target's LL sends signal too early, a no-op copy after the send signals instead.
 #pragma once
 
 #include <tutti/compiler/passes/instruction_graph.h>
@@ -6,12 +19,7 @@
 
 namespace tutti {
 
-/// Deals the instructions out to their blocks as steps, with a `nop` for each extra dependency, and
-/// fills in all of the header that follows from the collective, as the target spells it. A rank's
-/// named blocks come first, in the order of their names.
-///
-/// No runtime's loader misreads the result's chains of `re` steps. Where the target's sends signal
-/// too early, a step that does nothing signals for them.
+/// The caller sets the schedule's name and size range.
 Schedule emit(const InstructionGraph& graph, const TargetRules& rules, Protocol protocol);
 
 }  // namespace tutti

@@ -7,13 +7,15 @@
 namespace tutti {
 namespace {
 
-void read_originals(ChunkGraph& graph) {
+void propagate_copies(ChunkGraph& graph) {
   std::vector<Operation>& operations = graph.operations;
+  // The last operation in the whole program that writes each chunk.
   PerChunk<int> final_writers(graph, none);
   for (int number = 0; number < length(operations); ++number)
     for (int i = 0; i < operations[number].count; ++i)
       final_writers[operations[number].to + i] = number;
 
+  // The last operation so far that wrote each chunk.
   PerChunk<int> writers(graph, none);
   const auto original_of = [&](Location chunk) -> std::optional<Location> {
     const int writer = writers[chunk];
@@ -21,6 +23,7 @@ void read_originals(ChunkGraph& graph) {
     const Location original = operations[writer].from + (chunk.index - operations[writer].to.index);
     return final_writers[original] < writer ? std::optional(original) : std::nullopt;
   };
+  // Redirects a range if all its chunks are copies of one contiguous range.
   const auto forward = [&](Location& start, int count) {
     const std::optional<Location> original = original_of(start);
     if (!original) return;
@@ -32,17 +35,18 @@ void read_originals(ChunkGraph& graph) {
   for (int number = 0; number < length(operations); ++number) {
     Operation& op = operations[number];
     forward(op.from, op.count);
-    // A local reduction has no field for an operand apart from its destination.
+    // A local reduction becomes `re`, whose second operand is always its destination.
     if (op.reduces && !op.is_local()) forward(op.operand, op.count);
     for (int i = 0; i < op.count; ++i) writers[op.to + i] = number;
   }
 }
 
+/// Backward liveness analysis. A copy that is only partly dead shrinks to its live ranges.
 void delete_dead_copies(ChunkGraph& graph) {
   PerChunk<char> live(graph, 0);
   for_each_result(graph.collective, [&](Location chunk) { live[chunk] = 1; });
 
-  std::vector<Operation> kept;  // backwards
+  std::vector<Operation> kept;  // In reverse program order.
   kept.reserve(graph.operations.size());
   const auto keep = [&](const Operation& op) {
     for (int i = 0; i < op.count; ++i) {
@@ -67,7 +71,7 @@ void delete_dead_copies(ChunkGraph& graph) {
 
 void forward_copies(ChunkGraph& graph) {
   if (std::ranges::none_of(graph.operations, &Operation::is_copy)) return;
-  read_originals(graph);
+  propagate_copies(graph);
   delete_dead_copies(graph);
 }
 

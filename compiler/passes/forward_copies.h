@@ -1,14 +1,21 @@
+// The `forward_copies` pass is copy propagation followed by dead copy elimination. An operation
+// that reads a local copy reads the original instead, and copies that are then unused are deleted.
+// So "copy the input to the output, then work in place" costs no copy:
+//
+//   rank 1: output = input
+//   rank 1: output = received + output    =>    rank 1: output = received + input
+//
+// Requires: nothing. Afterwards, the operand of a reduction between ranks may differ from its
+// destination.
+//
+// Guarantees: no operation gains a dependency, because a copy is forwarded only if the original is
+// never overwritten after it. A copy that saves a value from being overwritten stays.
 #pragma once
 
 #include <tutti/dsl/chunk_graph.h>
 
 namespace tutti {
 
-/// Makes each operation that reads a local copy read its original, and deletes the copies that
-/// nothing then needs. So "copy the input to the output, then work in place" costs no copy.
-///
-/// Only an original that is never overwritten afterwards stands in. A copy that was made to get a
-/// value out of harm's way stays, and no operation gains a dependency.
 void forward_copies(ChunkGraph& graph);
 
 }  // namespace tutti

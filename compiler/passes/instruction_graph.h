@@ -1,5 +1,14 @@
-// A program on its way from operations to steps. `lower` makes it, each later pass fills in or
-// rewrites a little of it, and `emit` turns it into a Schedule.
+// The compiler's second IR, between the chunk graph and the schedule. `lower` builds it, each later
+// pass fills in or rewrites a part of it, and `emit` turns it into a Schedule.
+//
+// The passes use these terms:
+//   - An operation is a send or a reduction of the chunk graph. Its `op_id` is its index there.
+//   - A transfer is an operation between two ranks. Any other operation is local.
+//   - A relay is a transfer that sends on exactly the chunks that an earlier transfer wrote.
+//   - A relay chain is a send and the relays that are fused after it.
+//   - A named block is a thread block that the user chose with a `send_block` or `recv_block` hint.
+//
+// schedule/schedule.h defines connections, FIFOs and dependencies.
 #pragma once
 
 #include <tutti/compiler/schedule/step_type.h>
@@ -13,57 +22,67 @@
 
 namespace tutti {
 
-/// What the shallowest FIFO holds when chunks are large: two messages of one chunk.
-inline constexpr int buffered_chunks = 2;
+/// The number of chunks that a FIFO holds in the worst case over all runtimes and sizes: two slots
+/// with one chunk each.
+inline constexpr int min_fifo_chunks = 2;
 
-/// What one rank does for an operation. It becomes one step.
+/// One rank's share of an operation. `emit` turns it into one step.
 struct Instruction {
   StepType type = StepType::nop;
-  bool relays = false;  ///< A send of just what the instruction before it received, in its block.
-  Location src{};       ///< Both are on the instruction's rank, even where one is unused.
+  /// Set by `order` on a send that may fuse with the instruction just before it, which is the
+  /// receive of the same chunks in the same block.
+  bool is_relay = false;
+  /// Both `src` and `dst` are on the instruction's rank, even if the step type ignores one.
+  Location src{};
   Location dst{};
   int count = 1;
-  int task = 0;
-  int block = none;
+  int op_id = 0;     ///< After `fuse`, a fused instruction keeps the operation of its receive.
+  int block = none;  ///< Index into InstructionGraph::blocks. Set by `assign_blocks`.
 
   int rank() const { return src.rank; }
 };
 
-/// What the passes know of the operation with the same number.
-struct Task {
-  int first = 0;        ///< The instruction that sends, or the local one.
-  int last = 0;         ///< The instruction that receives, or the local one.
-  int forwards = none;  ///< The transfer whose whole result this transfer sends on.
-  int uses = 0;         ///< The tasks that read its result, and one more if that is an output.
-  int channel = none;   ///< Stays `none` for a local task that may run on any.
+/// What the passes have derived about one operation.
+struct OperationInfo {
+  int first_instruction = 0;  ///< Index of the send, or of the local instruction.
+  int last_instruction = 0;   ///< Index of the receive, or of the local instruction.
+  int forwarded_op = none;    ///< For a relay, the transfer whose result it sends on.
+  /// The number of operations that read the result, plus one if any chunk of it is a final output.
+  int use_count = 0;
+  /// Set by `assign_channels`. Stays `none` for a local operation that may run on any channel.
+  int channel = none;
 };
 
-struct Block {
+/// A thread block, before `emit` gives it an id on its rank.
+struct BlockInfo {
   int rank = 0;
   int channel = 0;
   int send_peer = none;
   int recv_peer = none;
-  std::optional<int> label{};  ///< The user's number for it, made distinct for each instance.
+  std::optional<int> label{};  ///< For a named block, the user's number after `hint_for_instance`.
 };
 
 struct InstructionGraph {
   ChunkGraph source;
-  std::vector<Task> tasks{};
-  Lists predecessors{};  ///< By task: the tasks that it must come after.
+  std::vector<OperationInfo> op_infos{};  ///< Indexed by operation.
+  Lists predecessors{};  ///< Indexed by operation: the operations that it must run after.
   std::vector<Instruction> instructions{};
-  std::vector<Block> blocks{};
-  Lists dependencies{};  ///< By instruction: those in other blocks whose signal it waits for.
+  std::vector<BlockInfo> blocks{};  ///< The blocks of all ranks.
+  /// Indexed by instruction: the instructions in other blocks of its rank whose signal it waits
+  /// for. Set by `place_dependencies`.
+  Lists dependencies{};
 
-  const Operation& operation(int task) const { return source.operations[task]; }
+  const Operation& operation(int op_id) const { return source.operations[op_id]; }
 };
 
-/// The user's number for a channel or a block, made distinct for the operation's instance.
-inline std::optional<int> of_instance(const ChunkGraph& graph, const Operation& op,
-                                      std::optional<int> hint) {
+/// Maps a channel hint or block hint to a number that only the operation's instance uses. Returns
+/// nullopt if there is no hint.
+inline std::optional<int> hint_for_instance(const ChunkGraph& graph, const Operation& op,
+                                            std::optional<int> hint) {
   return hint ? std::optional(*hint * graph.instances + op.instance) : std::nullopt;
 }
 
-/// One line an instruction, with all that is known of it.
+/// Returns the text for --dump-ir, with one line for each instruction.
 std::string to_string(const InstructionGraph& graph);
 
 }  // namespace tutti

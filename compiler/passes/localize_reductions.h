@@ -1,12 +1,20 @@
+// The `localize_reductions` pass is for a runtime that cannot reduce as it receives (rccl). It
+// turns each reduction between ranks into a send and a local reduction. If the operand is not the
+// destination, the message lands in the destination. If it is, the message lands in scratch:
+//
+//   dst = received + src    =>    dst = received;      dst = dst + src
+//   dst = received + dst    =>    scratch = received;  dst = dst + scratch
+//
+// Requires: nothing, but it uses less scratch after `forward_copies`.
+//
+// Guarantees: every reduction is local. No two messages share a scratch chunk, so no receive waits
+// for the reduction of another message.
 #pragma once
 
 #include <tutti/dsl/chunk_graph.h>
 
 namespace tutti {
 
-/// For a runtime that cannot reduce as it receives: makes each reduction between ranks a send and
-/// then a local reduction. The message lands in the destination where that is not the operand, and
-/// otherwise in scratch of its own, so that no receive waits for another's reduction.
 void localize_reductions(ChunkGraph& graph);
 
 }  // namespace tutti

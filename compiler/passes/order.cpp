@@ -1,11 +1,14 @@
-// Plays the program in rounds. In a round each connection carries at most one message:
+// List scheduling in rounds. In each round, a connection starts at most one transfer:
 //
-//   1. Single chunks that were held back in the last round are received and relayed. Their FIFOs
-//      may still hold one chunk, which leaves room for one. So a fused ring keeps all links busy.
-//   2. Local tasks run. All FIFOs that step 1 did not use are now empty.
-//   3. Each free connection takes its first ready transfer. What fits the FIFO waits there. What
-//      does not is received at once, and streams on through relays that visit no rank twice.
-//   4. What waits in a FIFO is received, unless it is a single chunk whose relay is ready.
+//   1. Single chunks that the last round held in their FIFOs are received and relayed. The relay's
+//      own FIFO may still hold one such chunk, which leaves room for one more. A fused ring
+//      therefore keeps all its links busy.
+//   2. Local operations run. Every FIFO that step 1 did not send on is now empty.
+//   3. Each connection that is still unused starts its earliest ready transfer. A single chunk
+//      stays in the FIFO, and so do two chunks that no relay can take at once. Any other transfer
+//      is received at once, and continues through a relay chain that visits no rank twice.
+//   4. Transfers in FIFOs are received, except for single chunks whose relay is ready. Those are
+//      held for step 1 of the next round.
 #include <tutti/compiler/passes/order.h>
 
 #include <algorithm>
@@ -16,35 +19,36 @@
 namespace tutti {
 namespace {
 
-class Rounds {
+class ListScheduler {
  public:
-  explicit Rounds(InstructionGraph& graph)
+  explicit ListScheduler(InstructionGraph& graph)
       : graph_(graph),
         successors_(graph.predecessors.transposed()),
-        states_(graph.tasks.size()),
-        outboxes_(graph.blocks.size()),
-        ready_(graph.tasks.size()),
-        last_stream_(graph.source.collective.ranks(), none) {
+        states_(graph.op_infos.size()),
+        send_queues_(graph.blocks.size()),
+        ready_(graph.op_infos.size()),
+        last_chain_(graph.source.collective.ranks(), none) {
     ordered_.reserve(graph.instructions.size());
-    for (int task = 0; task < length(states_); ++task) ++outbox_of(task).size;
-    for (int first = 0; Outbox & outbox : outboxes_) {
-      outbox.first = first;
-      first += std::exchange(outbox.size, 0);
+    // Reserve room in `ready_` for all the operations of each block.
+    for (int op_id = 0; op_id < length(states_); ++op_id) ++queue_of(op_id).size;
+    for (int first = 0; SendQueue & queue : send_queues_) {
+      queue.first = first;
+      first += std::exchange(queue.size, 0);
     }
-    for (int task = 0; task < length(states_); ++task) {
-      states_[task].unfinished = length(graph.predecessors[task]);
-      if (states_[task].unfinished == 0) make_ready(task);
-      const int forwarded = graph.tasks[task].forwards;
+    for (int op_id = 0; op_id < length(states_); ++op_id) {
+      states_[op_id].unfinished = length(graph.predecessors[op_id]);
+      if (states_[op_id].unfinished == 0) make_ready(op_id);
+      const int forwarded = graph.op_infos[op_id].forwarded_op;
       if (forwarded != none && states_[forwarded].relay == none &&
-          receive_of(forwarded).block == send_of(task).block)
-        states_[forwarded].relay = task;
+          receive_of(forwarded).block == send_of(op_id).block)
+        states_[forwarded].relay = op_id;
     }
   }
 
-  std::vector<Instruction> play() && {
-    for (; !held_.empty() || !ready_locals_.empty() || !busy_blocks_.empty(); ++round_) {
+  std::vector<Instruction> run() && {
+    for (; !held_.empty() || !ready_locals_.empty() || !ready_blocks_.empty(); ++round_) {
       relay_held_chunks();
-      run_local_tasks();
+      run_local_ops();
       start_transfers();
       finish_transfers();
     }
@@ -52,63 +56,65 @@ class Rounds {
   }
 
  private:
-  struct State {
-    int unfinished = 0;  // predecessors
-    int relay = none;    // a task that forwards this one from the block that receives it
+  struct OpState {
+    int unfinished = 0;  // The number of predecessors that have not finished.
+    int relay = none;    // The first relay of this transfer that its receiving block sends.
     bool started = false;
   };
 
-  /// A block sends on one connection, so it stands for it.
-  struct Outbox {
+  /// The ready transfers of one block, and so of the one connection that it sends on. They form a
+  /// min-heap of operation ids in `ready_[first, first + size)`.
+  struct SendQueue {
     int first = 0;  // its ready transfers are a heap in `ready_`, from here
     int size = 0;
-    int last_round = none;
+    int last_round = none;  // The last round in which the block sent.
   };
 
-  const Instruction& send_of(int task) const {
-    return graph_.instructions[graph_.tasks[task].first];
+  /// For a local operation, this and `receive_of` both return its one instruction.
+  const Instruction& send_of(int op_id) const {
+    return graph_.instructions[graph_.op_infos[op_id].first_instruction];
   }
-  const Instruction& receive_of(int task) const {
-    return graph_.instructions[graph_.tasks[task].last];
+  const Instruction& receive_of(int op_id) const {
+    return graph_.instructions[graph_.op_infos[op_id].last_instruction];
   }
-  Outbox& outbox_of(int task) { return outboxes_[send_of(task).block]; }
-  std::span<int> heap_of(const Outbox& outbox) {
-    return std::span(ready_).subspan(outbox.first, outbox.size);
-  }
-
-  void make_ready(int task) {
-    if (states_[task].started) return;
-    if (!sends(send_of(task).type)) return ready_locals_.push_back(task);
-    Outbox& outbox = outbox_of(task);
-    if (outbox.size == 0) busy_blocks_.push_back(send_of(task).block);
-    ready_[outbox.first + outbox.size++] = task;
-    std::ranges::push_heap(heap_of(outbox), std::greater());
+  SendQueue& queue_of(int op_id) { return send_queues_[send_of(op_id).block]; }
+  std::span<int> heap_of(const SendQueue& queue) {
+    return std::span(ready_).subspan(queue.first, queue.size);
   }
 
-  void release_successors(int task) {
-    for (const int successor : successors_[task])
+  void make_ready(int op_id) {
+    if (states_[op_id].started) return;
+    if (!sends(send_of(op_id).type)) return ready_locals_.push_back(op_id);
+    SendQueue& queue = queue_of(op_id);
+    if (queue.size == 0) ready_blocks_.push_back(send_of(op_id).block);
+    ready_[queue.first + queue.size++] = op_id;
+    std::ranges::push_heap(heap_of(queue), std::greater());
+  }
+
+  void release_successors(int op_id) {
+    for (const int successor : successors_[op_id])
       if (--states_[successor].unfinished == 0) make_ready(successor);
   }
 
-  void send(int task, bool relays) {
-    ordered_.emplace_back(send_of(task)).relays = relays;
-    states_[task].started = true;
-    outbox_of(task).last_round = round_;
-    started_.push_back(task);
+  void send(int op_id, bool is_relay) {
+    ordered_.emplace_back(send_of(op_id)).is_relay = is_relay;
+    states_[op_id].started = true;
+    queue_of(op_id).last_round = round_;
+    started_.push_back(op_id);
   }
 
-  void receive(int task) { ordered_.push_back(receive_of(task)); }
+  void receive(int op_id) { ordered_.push_back(receive_of(op_id)); }
 
   void relay_held_chunks() {
-    for (const int task : held_) {
-      receive(task);
-      send(states_[task].relay, /*relays=*/true);
-      buffered_.push_back(states_[task].relay);
+    for (const int op_id : held_) {
+      receive(op_id);
+      send(states_[op_id].relay, /*is_relay=*/true);
+      buffered_.push_back(states_[op_id].relay);
     }
     held_.clear();
   }
 
-  void run_local_tasks() {
+  void run_local_ops() {
     // NOLINTNEXTLINE(modernize-loop-convert): the list grows
     for (std::size_t i = 0; i < ready_locals_.size(); ++i) {
       ordered_.push_back(send_of(ready_locals_[i]));
@@ -118,50 +124,51 @@ class Rounds {
   }
 
   void start_transfers() {
-    std::erase_if(busy_blocks_, [&](int block) {
-      Outbox& outbox = outboxes_[block];
-      for (; outbox.size > 0; --outbox.size) {
-        if (const int first = ready_[outbox.first]; !states_[first].started) {
-          if (outbox.last_round == round_) break;
+    std::erase_if(ready_blocks_, [&](int block) {
+      SendQueue& queue = send_queues_[block];
+      for (; queue.size > 0; --queue.size) {
+        if (const int first = ready_[queue.first]; !states_[first].started) {
+          if (queue.last_round == round_) break;
           start(first);
         }
-        std::ranges::pop_heap(heap_of(outbox), std::greater());
+        std::ranges::pop_heap(heap_of(queue), std::greater());
       }
-      return outbox.size == 0;
+      return queue.size == 0;
     });
   }
 
+  /// Sends the transfer `head`, and either leaves it in the FIFO or runs its whole relay chain.
   void start(int head) {
     const int count = send_of(head).count;
-    send(head, /*relays=*/false);
-    last_stream_[send_of(head).rank()] = head;
-    int task = count == 1 ? none : next_in_stream(head, head);
-    if (count <= buffered_chunks && task == none) return buffered_.push_back(head);
-    for (receive(head); task != none; task = next_in_stream(task, head)) {
-      send(task, /*relays=*/true);
-      receive(task);
+    send(head, /*is_relay=*/false);
+    last_chain_[send_of(head).rank()] = head;
+    int op_id = count == 1 ? none : next_in_chain(head, head);
+    if (count <= min_fifo_chunks && op_id == none) return buffered_.push_back(head);
+    for (receive(head); op_id != none; op_id = next_in_chain(op_id, head)) {
+      send(op_id, /*is_relay=*/true);
+      receive(op_id);
     }
   }
 
-  /// The relay of `task`, if it can join the stream that began with `head`. The steps of a stream
-  /// run at the same time, so two on one rank could race.
-  int next_in_stream(int task, int head) {
-    last_stream_[receive_of(task).rank()] = head;
-    const int relay = states_[task].relay;
+  /// Returns the relay of `op_id` if it can join the chain that starts at `head`, or else `none`.
+  /// The steps of a chain run concurrently, so two of them on one rank could race.
+  int next_in_chain(int op_id, int head) {
+    last_chain_[receive_of(op_id).rank()] = head;
+    const int relay = states_[op_id].relay;
     const bool joins = relay != none && states_[relay].unfinished == 1 &&
-                       outbox_of(relay).last_round != round_ &&
-                       last_stream_[receive_of(relay).rank()] != head;
+                       queue_of(relay).last_round != round_ &&
+                       last_chain_[receive_of(relay).rank()] != head;
     return joins ? relay : none;
   }
 
   void finish_transfers() {
-    for (const int task : started_) release_successors(task);
-    for (const int task : buffered_) {
-      const int relay = states_[task].relay;
-      if (send_of(task).count == 1 && relay != none && states_[relay].unfinished == 0)
-        held_.push_back(task);
+    for (const int op_id : started_) release_successors(op_id);
+    for (const int op_id : buffered_) {
+      const int relay = states_[op_id].relay;
+      if (send_of(op_id).count == 1 && relay != none && states_[relay].unfinished == 0)
+        held_.push_back(op_id);
       else
-        receive(task);
+        receive(op_id);
     }
     started_.clear();
     buffered_.clear();
@@ -169,15 +176,15 @@ class Rounds {
 
   const InstructionGraph& graph_;
   Lists successors_;
-  std::vector<State> states_;
-  std::vector<Outbox> outboxes_;
+  std::vector<OpState> states_;         // Indexed by operation.
+  std::vector<SendQueue> send_queues_;  // Indexed by block.
   std::vector<int> ready_;
-  std::vector<int> last_stream_;  // by rank: the head of the last stream that visited it
-  std::vector<int> busy_blocks_;  // those with a ready transfer
+  std::vector<int> last_chain_;    // Indexed by rank: the head of the last chain to visit it.
+  std::vector<int> ready_blocks_;  // Blocks whose send queue is not empty.
   std::vector<int> ready_locals_;
-  std::vector<int> started_;  // in this round
-  std::vector<int> buffered_;
-  std::vector<int> held_;
+  std::vector<int> started_;   // Transfers sent in this round.
+  std::vector<int> buffered_;  // Transfers sent in this round that are still in a FIFO.
+  std::vector<int> held_;      // Single chunks left in a FIFO for the next round.
   std::vector<Instruction> ordered_;
   int round_ = 0;
 };
@@ -185,11 +192,11 @@ class Rounds {
 }  // namespace
 
 void order(InstructionGraph& graph) {
-  graph.instructions = Rounds(graph).play();
-  for (int number = 0; number < length(graph.instructions); ++number) {
-    const Instruction& instruction = graph.instructions[number];
-    if (!receives(instruction.type)) graph.tasks[instruction.task].first = number;
-    if (!sends(instruction.type)) graph.tasks[instruction.task].last = number;
+  graph.instructions = ListScheduler(graph).run();
+  for (int index = 0; index < length(graph.instructions); ++index) {
+    const Instruction& instruction = graph.instructions[index];
+    if (!receives(instruction.type)) graph.op_infos[instruction.op_id].first_instruction = index;
+    if (!sends(instruction.type)) graph.op_infos[instruction.op_id].last_instruction = index;
   }
 }
 

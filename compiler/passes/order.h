@@ -1,14 +1,23 @@
+// The `order` pass sorts the instructions so that the schedule cannot deadlock. It simulates the
+// program with FIFOs of two chunks, the minimum over all runtimes and sizes, and each block then
+// runs its instructions in the simulated order. For example, if two blocks exchange 3 chunks, both
+// would block in their sends, so one receives first:
+//
+//   rank 0: s, r    =>    rank 0: s, r
+//   rank 1: s, r          rank 1: r, s
+//
+// Requires: every instruction has a block.
+//
+// Guarantees: the schedule finishes at every size. The simulation is one execution that finishes,
+// and if one does then all do (see schedule/schedule.h). A send is marked `is_relay` if it may fuse
+// with the receive just before it, and the order is deadlock-free with or without that fusion. A
+// relay chain of more than one chunk visits each rank at most once.
 #pragma once
 
 #include <tutti/compiler/passes/instruction_graph.h>
 
 namespace tutti {
 
-/// Sorts the instructions into an order in which they can really run, with FIFOs that hold only
-/// two chunks. Each block then runs its own in that order. Since every wait is on one block, a
-/// schedule that can finish in one way finishes in every way, so it cannot hang at any size.
-///
-/// Marks the sends that may fuse with the receive before them. The order allows for that.
 void order(InstructionGraph& graph);
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-#include <tutti/compiler/passes/hazards.h>
+#include <tutti/compiler/passes/hazard_tracker.h>
 #include <tutti/compiler/passes/place_dependencies.h>
 
 #include <algorithm>
@@ -9,120 +9,131 @@
 namespace tutti {
 namespace {
 
-/// Walks back from an instruction through all that it follows, the latest first.
-class Ancestors {
+/// Decides whether an earlier instruction happens before the current one. It searches backward
+/// along block order, messages and dependencies, latest instruction first. Queries about the same
+/// current instruction continue one search.
+class AncestorSearch {
  public:
-  explicit Ancestors(const InstructionGraph& graph)
+  explicit AncestorSearch(const InstructionGraph& graph)
       : graph_(graph),
         seen_(graph.instructions.size(), none),
         latest_(graph.blocks.size()),
-        last_exits_(graph.blocks.size(), none) {
+        last_observable_(graph.blocks.size(), none) {
     std::vector<int> last(graph.blocks.size(), none);
     previous_.reserve(graph.instructions.size());
-    for (int number = 0; number < length(graph.instructions); ++number)
-      previous_.push_back(std::exchange(last[graph.instructions[number].block], number));
+    for (int index = 0; index < length(graph.instructions); ++index)
+      previous_.push_back(std::exchange(last[graph.instructions[index].block], index));
   }
 
+  /// Makes `instruction` the current instruction.
   void restart(int instruction) {
     start_ = instruction;
-    credit_ += wasted_visits_each;
-    budget_ = credit_ > 0 ? max_visits : wasted_visits_each;
-    open_.clear();
+    allowance_ += allowance_per_instruction;
+    budget_ = allowance_ > 0 ? max_visits : allowance_per_instruction;
+    frontier_.clear();
     add(previous_[instruction]);
   }
 
+  /// Records an ancestor of the current instruction, and queues it for the search. Ignores `none`.
   void add(int instruction) {
     if (instruction == none || std::exchange(seen_[instruction], start_) == start_) return;
     if (!is_known(instruction))
       latest_[graph_.instructions[instruction].block] = {start_, instruction};
-    open_.push_back(instruction);
-    std::ranges::push_heap(open_);
+    frontier_.push_back(instruction);
+    std::ranges::push_heap(frontier_);
   }
 
   void add_sender_of(int instruction) {
     const Instruction& receive = graph_.instructions[instruction];
-    if (receives(receive.type)) add(graph_.tasks[receive.task].first);
+    if (receives(receive.type)) add(graph_.op_infos[receive.op_id].first_instruction);
   }
 
-  /// Another block can learn that this instruction has run: by a message, or by waiting for it.
-  void add_exit(int instruction) {
-    int& last = last_exits_[graph_.instructions[instruction].block];
+  /// Records that another block can learn that `instruction` has run, because the instruction sends
+  /// a message or is waited for.
+  void mark_observable(int instruction) {
+    int& last = last_observable_[graph_.instructions[instruction].block];
     last = std::max(last, instruction);
   }
 
+  /// Returns true if `instruction` happens before the current one. Returns false if it does not, or
+  /// if the search runs out of budget. `instruction` must be in another block.
   bool includes(int instruction) {
-    if (last_exits_[graph_.instructions[instruction].block] < instruction) return false;
+    if (last_observable_[graph_.instructions[instruction].block] < instruction) return false;
     const int budget = budget_;
-    for (; !is_known(instruction) && !open_.empty() && open_[0] > instruction && budget_ > 0;
+    for (;
+         !is_known(instruction) && !frontier_.empty() && frontier_[0] > instruction && budget_ > 0;
          --budget_) {
-      std::ranges::pop_heap(open_);
-      const int ancestor = open_.back();
-      open_.pop_back();
+      std::ranges::pop_heap(frontier_);
+      const int ancestor = frontier_.back();
+      frontier_.pop_back();
       add(previous_[ancestor]);
       add_sender_of(ancestor);
       for (const int dependency : graph_.dependencies[ancestor]) add(dependency);
     }
-    if (!is_known(instruction)) credit_ -= budget - budget_;
+    if (!is_known(instruction)) allowance_ -= budget - budget_;
     return is_known(instruction);
   }
 
  private:
-  static constexpr int max_visits = 512;
-  /// In a large forest nearly every search is in vain, so those that fail share an allowance.
-  static constexpr int wasted_visits_each = 8;
+  static constexpr int max_visits = 512;  // The budget of one instruction's search.
+  /// In a program of many trees nearly every search fails, so failed searches draw on a shared
+  /// allowance. Each instruction adds this many visits to the allowance, and has only this budget
+  /// while the allowance is exhausted.
+  static constexpr int allowance_per_instruction = 8;
 
-  struct Latest {
+  /// A block's latest known ancestor. The entry is valid only while `start` equals `start_`.
+  struct LatestAncestor {
     int start = none;
     int instruction = none;
   };
 
   bool is_known(int instruction) const {
-    const Latest& latest = latest_[graph_.instructions[instruction].block];
+    const LatestAncestor& latest = latest_[graph_.instructions[instruction].block];
     return latest.start == start_ && latest.instruction >= instruction;
   }
 
   const InstructionGraph& graph_;
-  std::vector<int> previous_;  // in the same block
-  std::vector<int> seen_;
-  std::vector<Latest> latest_;   // by block
-  std::vector<int> last_exits_;  // by block
-  std::vector<int> open_;        // a heap
-  int start_ = none;
-  int budget_ = 0;
-  std::int64_t credit_ = 1 << 20;
+  std::vector<int> previous_;  // Indexed by instruction: the one before it in its block.
+  std::vector<int> seen_;      // Indexed by instruction: the last `start_` that reached it.
+  std::vector<LatestAncestor> latest_;  // Indexed by block.
+  std::vector<int> last_observable_;    // Indexed by block: its last observable instruction.
+  std::vector<int> frontier_;           // A max-heap of the ancestors not yet expanded.
+  int start_ = none;                    // The current instruction.
+  int budget_ = 0;                      // Visits left for the current instruction.
+  std::int64_t allowance_ = 1 << 20;
 };
 
 }  // namespace
 
 void place_dependencies(InstructionGraph& graph, Protocol protocol) {
-  Hazards hazards(graph.source);
-  Ancestors ancestors(graph);
+  HazardTracker hazards(graph.source);
+  AncestorSearch ancestors(graph);
   std::vector<int> waits;
   const auto wait_for_hazards = [&](int block) {
-    for (const int hazard : std::views::reverse(hazards.found()))
+    for (const int hazard : std::views::reverse(hazards.predecessors()))
       if (graph.instructions[hazard].block != block && !ancestors.includes(hazard)) {
         waits.push_back(hazard);
-        ancestors.add_exit(hazard);
+        ancestors.mark_observable(hazard);
         ancestors.add(hazard);
       }
   };
 
-  for (int number = 0; number < length(graph.instructions); ++number) {
-    const Instruction& instruction = graph.instructions[number];
+  for (int index = 0; index < length(graph.instructions); ++index) {
+    const Instruction& instruction = graph.instructions[index];
     waits.clear();
-    ancestors.restart(number);
-    hazards.begin(number);
+    ancestors.restart(index);
+    hazards.begin(index);
     if (reads_src(instruction.type)) hazards.read(instruction.src, instruction.count);
-    // Under LL and LL128 the runtimes load src before they wait for the message, so there the
-    // message vouches only for the write.
+    // Under LL and LL128, the runtimes load `src` before they wait for the message. The message
+    // then orders only the step's write, so resolve the read's hazards before adding the sender.
     if (protocol != Protocol::simple && receives(instruction.type))
       wait_for_hazards(instruction.block);
     if (writes_dst(instruction.type)) hazards.write(instruction.dst, instruction.count);
-    ancestors.add_sender_of(number);
+    ancestors.add_sender_of(index);
     wait_for_hazards(instruction.block);
     std::ranges::sort(waits);
     graph.dependencies.append(waits);
-    if (sends(instruction.type)) ancestors.add_exit(number);
+    if (sends(instruction.type)) ancestors.mark_observable(index);
   }
 }
 

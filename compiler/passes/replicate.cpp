@@ -9,7 +9,7 @@
 namespace tutti {
 namespace {
 
-void require_within_limits(const ChunkGraph& graph, int instances) {
+void require_replicas_within_limits(const ChunkGraph& graph, int instances) {
   std::int64_t moved = 0;
   for (const Operation& op : graph.operations) moved += op.count;
   std::int64_t scratch = 0;
@@ -17,30 +17,31 @@ void require_within_limits(const ChunkGraph& graph, int instances) {
     scratch +=
         std::reduce(graph.buffers[buffer].chunks.begin(), graph.buffers[buffer].chunks.end());
   const Parts parts = graph.collective.max_parts();
-  const std::int64_t given = std::int64_t{std::max(parts.input, parts.output)} *
-                             graph.collective.config().chunks * graph.collective.ranks();
+  const std::int64_t buffer_chunks = std::int64_t{std::max(parts.input, parts.output)} *
+                                     graph.collective.config().chunks * graph.collective.ranks();
 
-  const auto check = [&](std::int64_t each, std::int64_t limit, std::string_view what) {
-    if (each * instances > limit)
+  const auto check = [&](std::int64_t per_instance, std::int64_t limit, std::string_view what) {
+    if (per_instance * instances > limit)
       throw UsageError(fmt::format("{} instances make {} {}, past the limit of {}", instances,
-                                   each * instances, what, limit),
-                       fmt::format("use at most {}", limit / each));
+                                   per_instance * instances, what, limit),
+                       fmt::format("use at most {}", limit / per_instance));
   };
   check(std::ssize(graph.operations), limits::operations, "operations");
   check(moved, limits::moved_chunks, "moved chunks");
-  check(std::max(given, scratch), limits::chunks, "chunks");
+  check(std::max(buffer_chunks, scratch), limits::chunks, "chunks");
 }
 
-/// The chunks that are cut as one: a part, or the whole of a rank's scratch buffer.
-int run_length(const ChunkGraph& graph, Location at) {
+/// Returns the length in chunks of the segment that holds `at`. A segment is a part of the input or
+/// output, or one rank's whole scratch buffer.
+int segment_length(const ChunkGraph& graph, Location at) {
   return at.buffer < first_scratch_buffer ? graph.collective.config().chunks
                                           : graph.buffers[at.buffer].chunks[at.rank];
 }
 
-bool stays_within_parts(const ChunkGraph& graph) {
+bool stays_within_segments(const ChunkGraph& graph) {
   return std::ranges::all_of(graph.operations, [&](const Operation& op) {
     const auto stays = [&](Location at) {
-      return at.index % run_length(graph, at) + op.count <= run_length(graph, at);
+      return at.index % segment_length(graph, at) + op.count <= segment_length(graph, at);
     };
     return stays(op.from) && stays(op.to);
   });
@@ -50,7 +51,7 @@ bool stays_within_parts(const ChunkGraph& graph) {
 
 ChunkGraph replicate(const ChunkGraph& graph, int instances) {
   if (instances == 1) return graph;
-  require_within_limits(graph, instances);
+  require_replicas_within_limits(graph, instances);
 
   CollectiveConfig config = graph.collective.config();
   config.chunks *= instances;
@@ -61,21 +62,22 @@ ChunkGraph replicate(const ChunkGraph& graph, int instances) {
   for (BufferSizes& buffer : result.buffers)
     for (int& chunks : buffer.chunks) chunks *= instances;
 
-  // At best each instance has its own slice of every part, and no two ever meet. A range that runs
-  // on into the next part would not be contiguous then, so there each operation is cut on its own.
-  const bool apart = stays_within_parts(graph);
-  const auto share = [&](Location at, int count, int instance) {
-    const int run = run_length(graph, at);
-    at.index = apart ? (at.index / run * instances + instance) * run + at.index % run
-                     : at.index * instances + instance * count;
+  // If no range crosses a segment boundary, each instance gets its own contiguous share of every
+  // segment, and instances never touch each other's chunks. That layout would break up a range that
+  // crosses a boundary, so in that case each operation's range is divided on its own.
+  const bool disjoint = stays_within_segments(graph);
+  const auto instance_range = [&](Location at, int count, int instance) {
+    const int segment = segment_length(graph, at);
+    at.index = disjoint ? (at.index / segment * instances + instance) * segment + at.index % segment
+                        : at.index * instances + instance * count;
     return at;
   };
   result.operations.reserve(graph.operations.size() * instances);
   for (const Operation& original : graph.operations)
     for (int instance = 0; instance < instances; ++instance) {
       Operation& op = result.operations.emplace_back(original);
-      op.from = share(op.from, op.count, instance);
-      op.to = op.operand = share(op.to, op.count, instance);
+      op.from = instance_range(op.from, op.count, instance);
+      op.to = op.operand = instance_range(op.to, op.count, instance);
       op.instance = instance;
     }
   return result;

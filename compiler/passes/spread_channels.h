@@ -1,15 +1,22 @@
+// The `spread_channels` pass moves transfers to additional channels to meet a target's limits. A
+// transfer moves if its connection already has `packing.capacity` transfers, or if one of its ranks
+// would have more peers on the channel than the target allows. With a capacity of 2, three sends
+// from rank 0 to rank 1 on channel 0 end up on channels 0, 0 and 1.
+//
+// Requires: `assign_channels` has run.
+//
+// Guarantees: transfers that were on different channels stay on different channels. A transfer with
+// a named block stays with its channel. If the highest channel number is beyond the target's limit,
+// the channels in use are renumbered from 0 without gaps.
 #pragma once
 
+#include <tutti/compiler/passes/block_packing.h>
 #include <tutti/compiler/passes/instruction_graph.h>
-#include <tutti/compiler/passes/packing.h>
 #include <tutti/compiler/schedule/targets.h>
 
 namespace tutti {
 
-/// Moves transfers on to further channels where a connection has more than the packing's capacity,
-/// or a rank has more peers on a channel than the target takes. Transfers that were on different
-/// channels stay so, and those with a named block do not move. If the channels' numbers are then
-/// past the target's, their gaps are closed.
-void spread_channels(InstructionGraph& graph, const TargetRules& rules, const Packing& packing);
+void spread_channels(InstructionGraph& graph, const TargetRules& rules,
+                     const BlockPacking& packing);
 
 }  // namespace tutti

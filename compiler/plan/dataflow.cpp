@@ -8,12 +8,10 @@
 namespace tutti {
 namespace {
 
-using Kind = DataflowNode::Kind;
-
-/// Runs the schedule's steps on symbols, and records every value that they make.
-class SymbolicRun {
+/// Executes the schedule's steps symbolically, and records every value that they compute.
+class SymbolicExecution {
  public:
-  SymbolicRun(const VerifiedSchedule& schedule, const Collective& collective)
+  SymbolicExecution(const VerifiedSchedule& schedule, const Collective& collective)
       : step_graph_(schedule.step_graph()),
         chunk_ids_(number_chunks(step_graph_, collective)),
         contents_(chunk_ids_.size(), none),
@@ -34,9 +32,9 @@ class SymbolicRun {
 
  private:
   static ChunkNumbering number_chunks(const StepGraph& step_graph, const Collective& collective) {
-    std::optional<ChunkNumbering> cells = ChunkNumbering::build(step_graph, collective);
-    if (!cells) throw InternalError("a verified schedule does not fit its buffers");
-    return *std::move(cells);
+    std::optional<ChunkNumbering> chunk_ids = ChunkNumbering::build(step_graph, collective);
+    if (!chunk_ids) throw InternalError("a verified schedule does not fit its buffers");
+    return *std::move(chunk_ids);
   }
 
   int add(const DataflowNode& value) {
@@ -51,10 +49,11 @@ class SymbolicRun {
     if (sends(type)) first_received_[step_graph_.nodes[step].receiver] = length(sent_);
     for (int i = 0; i < count; ++i) {
       int value = receives(type) ? sent_[first_received_[step] + i] : contents_[read + i];
-      if (receives(type)) value = add({.kind = Kind::hop, .rank = rank, .a = value, .step = step});
+      if (receives(type))
+        value = add({.kind = DataflowNode::Kind::hop, .rank = rank, .a = value, .step = step});
       if (reduces(type)) {
         const int other = contents_[(receives(type) ? read : write) + i];
-        value = add({.kind = Kind::reduce, .rank = rank, .a = other, .b = value});
+        value = add({.kind = DataflowNode::Kind::reduce, .rank = rank, .a = other, .b = value});
       }
       if (write != none) contents_[write + i] = value;
       if (sends(type)) sent_.push_back(value);
@@ -64,13 +63,13 @@ class SymbolicRun {
   const StepGraph& step_graph_;
   ChunkNumbering chunk_ids_;
   std::vector<DataflowNode> values_;
-  std::vector<int> contents_;        // The value in each chunk.
+  std::vector<int> contents_;        // Indexed by chunk id: the value in that chunk.
   std::vector<int> sent_;            // The values of all messages.
   std::vector<int> first_received_;  // For each receiving step, an index into `sent_`.
 };
 
-/// Copies the values that an output needs into a graph, in depth-first order. That order depends
-/// only on the shape of the graph, so chunks that are treated alike get equal graphs.
+/// Copies the values that an output needs into a graph, in depth-first postorder. That order
+/// depends only on the graph's structure, so chunks that are computed alike get equal graphs.
 class GraphExtractor {
  public:
   explicit GraphExtractor(const std::vector<DataflowNode>& values)
@@ -102,12 +101,12 @@ class GraphExtractor {
   std::vector<int> stack_;
 };
 
-bool have_same_shape(const DataflowGraph& first, const DataflowGraph& second) {
-  const auto shape = [](const DataflowNode& node) {
+bool have_same_structure(const DataflowGraph& first, const DataflowGraph& second) {
+  const auto structure = [](const DataflowNode& node) {
     return std::tuple(node.kind, node.rank, node.a, node.b, node.part);
   };
   return first.outputs == second.outputs &&
-         std::ranges::equal(first.nodes, second.nodes, {}, shape, shape);
+         std::ranges::equal(first.nodes, second.nodes, {}, structure, structure);
 }
 
 /// avg divides each output by its number of contributions. The last reduction does that, unless
@@ -116,24 +115,25 @@ void place_divisions(DataflowGraph& graph) {
   std::vector<DataflowNode>& nodes = graph.nodes;
   std::vector<bool> is_reduced_further(nodes.size());
   for (int node = length(nodes) - 1; node >= 0; --node) {
-    if (nodes[node].kind == Kind::reduce) is_reduced_further[nodes[node].b] = true;
-    if (nodes[node].kind == Kind::reduce ||
-        (nodes[node].kind == Kind::hop && is_reduced_further[node]))
+    if (nodes[node].kind == DataflowNode::Kind::reduce) is_reduced_further[nodes[node].b] = true;
+    if (nodes[node].kind == DataflowNode::Kind::reduce ||
+        (nodes[node].kind == DataflowNode::Kind::hop && is_reduced_further[node]))
       is_reduced_further[nodes[node].a] = true;
   }
 
+  // For each node, the number of contributions that its value has not been divided by yet.
   std::vector<int> pending_divisors(nodes.size(), 1);
   for (int index = 0; index < length(nodes); ++index) {
     DataflowNode& node = nodes[index];
-    if (node.kind == Kind::hop) pending_divisors[index] = pending_divisors[node.a];
-    if (node.kind != Kind::reduce) continue;
+    if (node.kind == DataflowNode::Kind::hop) pending_divisors[index] = pending_divisors[node.a];
+    if (node.kind != DataflowNode::Kind::reduce) continue;
     const int contributions = pending_divisors[node.a] + pending_divisors[node.b];
     (is_reduced_further[index] ? pending_divisors[index] : node.divisor) = contributions;
   }
 
   for (DataflowOutput& output : graph.outputs) {
     if (pending_divisors[output.node] == 1) continue;
-    nodes.push_back({.kind = Kind::divide,
+    nodes.push_back({.kind = DataflowNode::Kind::divide,
                      .rank = nodes[output.node].rank,
                      .a = output.node,
                      .divisor = pending_divisors[output.node]});
@@ -162,19 +162,19 @@ Dataflow build_dataflow(const VerifiedSchedule& schedule, bool in_place) {
   Dataflow dataflow{schedule.collective(in_place)};
   const int chunks = dataflow.collective.config().chunks;
   const std::vector<SpecifiedPart> parts = specified_parts(dataflow.collective);
-  const SymbolicRun run(schedule, dataflow.collective);
+  const SymbolicExecution run(schedule, dataflow.collective);
   GraphExtractor extractor(run.values());
 
   for (int chunk = 0; chunk < chunks; ++chunk) {
     DataflowGraph graph{.chunks = {chunk, 1}};
     for (const auto& [rank, part, is_identity] : parts) {
-      if (is_identity) graph.nodes.push_back({.kind = Kind::identity, .rank = rank});
+      if (is_identity) graph.nodes.push_back({.kind = DataflowNode::Kind::identity, .rank = rank});
       const int node = is_identity
                            ? length(graph.nodes) - 1
                            : extractor.extract(run.output(rank, part * chunks + chunk), graph);
       graph.outputs.push_back({node, part});
     }
-    if (chunk > 0 && have_same_shape(dataflow.graphs.back(), graph))
+    if (chunk > 0 && have_same_structure(dataflow.graphs.back(), graph))
       ++dataflow.graphs.back().chunks.count;
     else
       dataflow.graphs.push_back(std::move(graph));

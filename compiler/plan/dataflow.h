@@ -1,8 +1,8 @@
 // The dataflow of a schedule: how each output is computed from the inputs, and over which links.
 //
 // Copies, scratch indices, channels and thread blocks do not appear, nor does a value that reaches
-// no output. Chunk k of an output part depends only on chunk k of input parts, so each k has a
-// graph of its own. Neighbouring chunks with equal graphs share one.
+// no output. Chunk k of an output part depends only on chunk k of input parts, so each k has its
+// own graph. Adjacent chunks with equal graphs share one.
 #pragma once
 
 #include <tutti/compiler/plan/execution_plan.h>
@@ -18,12 +18,12 @@ struct DataflowNode {
     hop,       ///< The value `a`, carried from its rank to this one.
     reduce,    ///< The reduction of `a` and `b`, which are on this rank.
     divide,    ///< The value `a`, which other nodes need undivided, divided by `divisor`.
-    identity,  ///< The reduction of nothing.
+    identity,  ///< The identity element of the reduction.
   };
 
   Kind kind = Kind::input;
   int rank = 0;
-  int a = none;
+  int a = none;  ///< Operands, as indices into the graph's `nodes`.
   int b = none;
   int part = none;
   int divisor = 1;  ///< Under avg, the result of a `reduce` or a `divide` is divided by this.
@@ -31,7 +31,7 @@ struct DataflowNode {
 };
 
 struct DataflowOutput {
-  int node = 0;  ///< It is stored on the node's rank.
+  int node = 0;  ///< The value to store. The output is on this node's rank.
   int part = 0;
 
   bool operator==(const DataflowOutput&) const = default;
@@ -39,16 +39,17 @@ struct DataflowOutput {
 
 struct DataflowGraph {
   ChunkRange chunks{};
-  std::vector<DataflowNode> nodes{};  ///< Each after its operands.
+  std::vector<DataflowNode> nodes{};  ///< In topological order: operands come first.
   std::vector<DataflowOutput> outputs{};
 };
 
 struct Dataflow {
   Collective collective;
-  std::vector<DataflowGraph> graphs{};  ///< By ascending range of chunks.
+  std::vector<DataflowGraph> graphs{};  ///< Sorted by chunk range.
 };
 
-/// Throws a UsageError if the schedule does not allow that in-place mode.
+/// Returns the dataflow for calls in place, or out of place. Throws a UsageError if the schedule
+/// does not allow that mode.
 Dataflow build_dataflow(const VerifiedSchedule& schedule, bool in_place);
 
 }  // namespace tutti

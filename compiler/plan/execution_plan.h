@@ -8,8 +8,8 @@
 // touch disjoint bytes of the input and the output. They reuse the staging slots, of which the
 // runtime keeps several sets and uses them in turn.
 //
-// This header is plain data. lower.h makes a plan, verify/plan/verify_plan.h checks it, and
-// docs/execution-plan.md explains it.
+// This header is plain data. compiler/lower_to_plan.h makes a plan, verify/plan/verify_plan.h
+// checks it, and docs/execution-plan.md explains it.
 #pragma once
 
 #include <tutti/dsl/collective.h>
@@ -41,11 +41,11 @@ enum class SyncMode : std::uint8_t {
   signals,
   /// Every store to a slot carries a flag, which the slot's owner polls (NCCL's LL protocol). There
   /// is no signal and no entry barrier, so only credits protect a slot from one call to the next.
-  /// It needs staged access, and only a slot's owner may read the slot.
+  /// This mode needs staged access, and only a slot's owner may read the slot.
   flags,
 };
 
-/// The rank that moves the data of a hop.
+/// The rank that moves the data of a hop. A hop is the transfer of one value over one link.
 enum class Initiator : std::uint8_t {
   /// The sender stores to the receiver's memory. With direct access, the receiver still loads an
   /// input chunk that it only reduces. This suits NVLink, where a store does not wait for a reply.
@@ -60,8 +60,8 @@ struct LoweringOptions {
   AccessMode access = AccessMode::staged;
   SyncMode sync = SyncMode::signals;
   Initiator initiator = Initiator::sender;
-  int max_sources = INT_MAX;  ///< Of one operation; at least 2.
-  int max_targets = INT_MAX;  ///< Of one operation; at least 2.
+  int max_sources = INT_MAX;  ///< The limit for one operation; at least 2.
+  int max_targets = INT_MAX;  ///< The limit for one operation; at least 2.
 
   auto operator<=>(const LoweringOptions&) const = default;
 };
@@ -96,12 +96,12 @@ struct ChunkRange {
 /// With no source, the result is the reduction's identity. Each element is read from all sources
 /// before it is written to any target, so a target may be a source.
 struct PlanOp {
-  ChunkRange chunks{};  ///< Of each part that it names.
+  ChunkRange chunks{};  ///< The same range in every part that an operand names.
   std::vector<Operand> sources{};
   std::vector<Operand> targets{};
   int divisor = 1;  ///< If the call's reduction is avg, the result is divided by this.
-  /// In a reshard, whose parts are boxes of different sizes: the elements of each box that it
-  /// names, or that its slots hold data of. Otherwise 0.
+  /// In a reshard, whose parts are boxes of different sizes: the number of elements in each box
+  /// that the operation accesses, directly or through a slot. In any other collective, 0.
   std::int64_t box_elements = 0;
 };
 
@@ -114,13 +114,14 @@ struct PlanWait {
 };
 
 struct PlanLevel {
-  int index = 0;  ///< Levels are numbered alike on all ranks. A rank omits those with no operation.
-  std::vector<PlanWait> waits{};  ///< Before the operations. One for each peer at most.
+  int index = 0;  ///< All ranks share one numbering. A rank omits levels with no operation.
+  std::vector<PlanWait> waits{};  ///< Done before the operations; at most one for each peer.
   std::vector<PlanOp> ops{};
-  std::vector<int> signals{};  ///< After the operations: the peers that wait for this level.
+  std::vector<int> signals{};  ///< The peers to signal after the operations.
 };
 
-/// Holds one slice of each of `chunks` chunks. One operation writes it in each iteration.
+/// Staging memory for one slice of each of `chunks` chunks. Exactly one operation writes the slot
+/// in each iteration.
 struct StagingSlot {
   int offset = 0;  ///< In chunk slices, from the start of the rank's set of slots.
   int chunks = 1;
@@ -129,18 +130,19 @@ struct StagingSlot {
 };
 
 struct RankPlan {
-  std::vector<PlanLevel> levels{};  ///< By ascending index.
-  /// After the last iteration, for the peers that touch this rank's input or output.
+  std::vector<PlanLevel> levels{};  ///< Sorted by index.
+  /// Done after the last iteration. These waits keep the rank in the call until its peers have
+  /// finished accessing its input and output.
   std::vector<PlanWait> exit_waits{};
-  /// By ascending offset. Those that one rank writes in one level are adjacent.
+  /// Sorted by offset. The slots that one rank writes in one level are adjacent.
   std::vector<StagingSlot> slots{};
   /// The peers that read a slot which this rank writes. Before this rank starts an iteration, each
   /// must have finished the last iteration that used the same set of slots.
   std::vector<int> credit_waits{};
-  /// The peers that this rank tells when it has finished an iteration.
+  /// The peers that this rank sends a credit to when it has finished an iteration.
   std::vector<int> credit_signals{};
 
-  /// The size of one set of its slots, in chunk slices.
+  /// Returns the size of one set of this rank's slots, in chunk slices.
   int slot_chunks() const { return slots.empty() ? 0 : slots.back().offset + slots.back().chunks; }
 };
 
@@ -148,8 +150,8 @@ struct ExecutionPlan {
   /// Gives the parts of each rank's buffers, the chunks of a part, and the in-place mode.
   Collective collective;
   LoweringOptions options{};
-  int levels = 0;  ///< One more than the largest level index.
-  std::vector<RankPlan> ranks{};
+  int levels = 0;                 ///< One more than the largest level index.
+  std::vector<RankPlan> ranks{};  ///< Indexed by rank.
 };
 
 }  // namespace tutti

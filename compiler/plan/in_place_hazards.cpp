@@ -1,3 +1,4 @@
+// Implements the `resolve_in_place_hazards` pass of op_graph.h.
 #include <tutti/compiler/plan/op_graph.h>
 #include <tutti/dsl/support/numbering.h>
 
@@ -15,13 +16,13 @@ int aliased_output_part(const Collective& collective, int rank, int input_part) 
 void resolve_in_place_hazards(OpGraph& graph, const Collective& collective) {
   if (!collective.in_place()) return;
 
-  // Numbers the ranges of the outputs that are also read as inputs.
+  // Find the operations that read each output range through the input that aliases it.
   Numbering ranges;
   const auto key = [&](int rank, int output_part, const OpGraph::Op& op) {
     return static_cast<std::uint64_t>(rank) << 32 |
            (output_part * collective.config().chunks + op.chunks.first);
   };
-  std::vector<std::vector<int>> readers;  // By range.
+  std::vector<std::vector<int>> readers;  // Indexed by the range's number in `ranges`.
   for (int op = 0; op < length(graph.ops); ++op)
     for (const int source : graph.ops[op].sources) {
       const auto [space, rank, part] = graph.stored[source].operand;

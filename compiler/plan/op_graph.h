@@ -1,5 +1,5 @@
-// The lowering's intermediate form: operations that are linked by the copies of values which they
-// read and write. It has no waits or signals yet, and its slots have no numbers.
+// The lowering's IR: a graph of operations, connected by the stored values that they read and
+// write. The graph has no waits or signals yet, and its slots have no indices.
 //
 // The passes run in the order in which they are declared here.
 #pragma once
@@ -11,16 +11,16 @@
 namespace tutti {
 
 struct OpGraph {
-  /// One copy of a value in memory. It is an input, or one operation writes it once.
+  /// One copy of a value in memory. Unless it is an input, exactly one operation writes it.
   struct StoredValue {
     Operand operand{};
-    int writer = none;
-    int step = none;  ///< The schedule's step that receives it, if it came over a link.
+    int writer = none;  ///< Index into `ops`, or `none` for an input.
+    int step = none;    ///< The schedule's step that receives it, if it came over a link.
   };
 
   struct Op {
     int rank = 0;
-    int level = 0;  ///< Higher than that of every operation that it depends on.
+    int level = 0;  ///< Higher than the level of every operation that it depends on.
     ChunkRange chunks{};
     int divisor = 1;
     std::int64_t box_elements = 0;
@@ -34,16 +34,22 @@ struct OpGraph {
   std::vector<Op> ops;
 };
 
-/// The output part that shares its memory with an input part, or `none`.
+/// Returns the output part that shares its memory with an input part, or `none`.
 int aliased_output_part(const Collective& collective, int rank, int input_part);
 
-/// Folds chains of reductions into operations, and chooses where each value is stored and who
-/// moves each hop. It treats an in-place output as separate from the input.
+/// Builds the operations. Folds chains of reductions into one operation each, and chooses where
+/// each value is stored and which rank moves each hop. For example, on one rank:
+///
+///   t = a + b;  u = t + c;  output = u    =>    output = a + b + c
+///
+/// The result treats an in-place output as separate from the input, so it may still have
+/// write-after-read hazards.
 OpGraph select_ops(const Dataflow& dataflow, const LoweringOptions& options);
 
-/// In place, orders each store to an output after the reads of the input that it overwrites. If
-/// one of those reads is not in an earlier level, the value goes to a slot, and a new operation
-/// copies it to the output later. Every dependency thus still points to a lower level.
+/// Resolves the write-after-read hazards of an in-place collective, by ordering each store to an
+/// output after the reads of the input that it overwrites. If one of those reads is not at a lower
+/// level, the value goes to a slot, and a new operation copies it to the output later. Every
+/// dependency therefore still points to a lower level.
 void resolve_in_place_hazards(OpGraph& graph, const Collective& collective);
 
 /// Numbers the slots, groups the operations by rank and level, and turns the dependencies between

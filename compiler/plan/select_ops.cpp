@@ -1,3 +1,4 @@
+// Implements the `select_ops` pass of op_graph.h, which is instruction selection for plans.
 #include <tutti/compiler/plan/op_graph.h>
 #include <tutti/dsl/tensor/box_table.h>
 
@@ -6,8 +7,6 @@
 
 namespace tutti {
 namespace {
-
-using Kind = DataflowNode::Kind;
 
 /// Adds the operations of one dataflow graph to an OpGraph.
 class OpSelector {
@@ -30,12 +29,12 @@ class OpSelector {
  private:
   struct NodeState {
     std::vector<int> output_parts;  // The outputs that still need a store.
-    std::vector<int> hops;
-    int local_uses = 0;         // By reductions and divisions on its rank.
-    std::vector<int> operands;  // After folding, the nodes that its operation reduces.
-    bool is_folded = false;     // It stays in a register of the operation that uses it.
-    int depth = 0;
-    int home = none;         // The stored value that operations on its rank read.
+    std::vector<int> hops;          // The hop nodes that carry this value to other ranks.
+    int local_uses = 0;             // Reductions and divisions on its rank that use it.
+    std::vector<int> operands;      // After folding, the nodes that its operation reduces.
+    bool is_folded = false;         // The operation that uses it computes it in a register.
+    int depth = 0;           // The longest path from an input, with folded chains counted once.
+    int local_copy = none;   // The stored value that operations on its rank read.
     int remote_copy = none;  // For a hop that the receiver moves: the stored value to load.
     std::int64_t box_elements = 0;
   };
@@ -52,7 +51,7 @@ class OpSelector {
       for (const int operand : {node.a, node.b}) {
         if (operand == none) continue;
         states_[operand].box_elements = states_[index].box_elements;
-        if (node.kind == Kind::hop)
+        if (node.kind == DataflowNode::Kind::hop)
           states_[operand].hops.push_back(index);
         else
           ++states_[operand].local_uses;
@@ -66,17 +65,18 @@ class OpSelector {
   }
 
   bool can_fold(int node) const {
-    return graph_.nodes[node].kind == Kind::reduce && has_one_local_use_only(node) &&
+    return graph_.nodes[node].kind == DataflowNode::Kind::reduce && has_one_local_use_only(node) &&
            length(states_[node].operands) < options_.max_sources;
   }
 
-  /// Reductions commute bit for bit, so the chain may continue through either operand.
+  /// Sets the node's operands, and folds one operand's reduction into it if possible. Reductions
+  /// commute bit for bit, so the chain may continue through either operand.
   void fold_reductions(int index) {
     const DataflowNode& node = graph_.nodes[index];
     NodeState& state = states_[index];
     if (node.a != none) state.depth = states_[node.a].depth + 1;
-    if (node.kind == Kind::divide) state.operands = {node.a};
-    if (node.kind != Kind::reduce) return;
+    if (node.kind == DataflowNode::Kind::divide) state.operands = {node.a};
+    if (node.kind != DataflowNode::Kind::reduce) return;
 
     const auto preference = [&](int operand) {
       return std::pair(can_fold(operand), states_[operand].depth);
@@ -112,25 +112,28 @@ class OpSelector {
                            .targets = {targets.begin(), targets.end()}});
   }
 
-  /// Copies a value that is already in its home.
+  /// Adds operations that copy the node's `local_copy` to `targets`.
   void add_copies(int node, std::span<const int> targets) {
     while (!targets.empty()) {
       const int count = std::min(length(targets), options_.max_targets);
-      add_op(node, {states_[node].home}, targets.first(count), 1);
+      add_op(node, {states_[node].local_copy}, targets.first(count), 1);
       targets = targets.subspan(count);
     }
   }
 
   bool is_direct() const { return options_.access == AccessMode::direct; }
 
+  /// Returns true if the receiver loads `hop` from the rank of `node`, and false if the sender
+  /// stores it.
   bool receiver_loads(int node, int hop) const {
     const bool prefers_loads = options_.initiator == Initiator::receiver;
     if (!is_direct()) return prefers_loads;
-    return graph_.nodes[node].kind == Kind::input &&
+    return graph_.nodes[node].kind == DataflowNode::Kind::input &&
            (prefers_loads || states_[hop].output_parts.empty());
   }
 
-  /// Where the sender stores a hop. That is also the hop's home.
+  /// Adds and returns the stored value that the sender writes for `hop`. The caller makes that the
+  /// hop's `local_copy`.
   int add_hop_target(int hop) {
     const DataflowNode& node = graph_.nodes[hop];
     std::vector<int>& parts = states_[hop].output_parts;
@@ -141,7 +144,8 @@ class OpSelector {
     return add_stored(MemorySpace::output, node.rank, part, node.step);
   }
 
-  /// The places that the node's rank must store it to. Those on that rank come first.
+  /// Adds and returns the stored values that the node's rank must write. Its own outputs come
+  /// first.
   std::vector<int> add_targets(int index) {
     const int rank = graph_.nodes[index].rank;
     NodeState& state = states_[index];
@@ -153,10 +157,10 @@ class OpSelector {
     std::ranges::stable_sort(state.hops, {}, [&](int hop) {
       return (graph_.nodes[hop].rank - rank + collective_.ranks()) % collective_.ranks();
     });
-    int exported = is_direct() ? state.home : none;
+    int exported = is_direct() ? state.local_copy : none;
     for (const int hop : state.hops) {
       if (!receiver_loads(index, hop)) {
-        targets.push_back(states_[hop].home = add_hop_target(hop));
+        targets.push_back(states_[hop].local_copy = add_hop_target(hop));
         continue;
       }
       if (exported == none) targets.push_back(exported = add_stored(MemorySpace::slot, rank));
@@ -165,27 +169,30 @@ class OpSelector {
     return targets;
   }
 
+  /// Adds the operations that compute the node and store it everywhere that it is needed.
   void select(int index) {
     const DataflowNode& node = graph_.nodes[index];
     NodeState& state = states_[index];
-    if (node.kind == Kind::input) {
-      state.home = add_stored(MemorySpace::input, node.rank, node.part);
+    if (node.kind == DataflowNode::Kind::input) {
+      state.local_copy = add_stored(MemorySpace::input, node.rank, node.part);
       std::erase(state.output_parts, aliased_output_part(collective_, node.rank, node.part));
     }
-    // A reduction loads such a hop itself. With more uses, that would cross the link repeatedly.
-    if (state.remote_copy != none && has_one_local_use_only(index)) state.home = state.remote_copy;
+    // If a loaded hop has one use, that use reads the remote copy directly. With more uses the hop
+    // is copied first, so that the data crosses the link only once.
+    if (state.remote_copy != none && has_one_local_use_only(index))
+      state.local_copy = state.remote_copy;
 
     std::vector<int> targets = add_targets(index);
-    if (state.home != none) return add_copies(index, targets);
+    if (state.local_copy != none) return add_copies(index, targets);
 
     if (state.local_uses > 0 || length(targets) > options_.max_targets) {
       if (targets.empty() || result_.stored[targets.front()].operand.rank != node.rank)
         targets.insert(targets.begin(), add_stored(MemorySpace::slot, node.rank));
-      state.home = targets.front();
+      state.local_copy = targets.front();
     }
     std::vector<int> sources;
     if (state.remote_copy != none) sources.push_back(state.remote_copy);
-    for (const int operand : state.operands) sources.push_back(states_[operand].home);
+    for (const int operand : state.operands) sources.push_back(states_[operand].local_copy);
     const int count = std::min(length(targets), options_.max_targets);
     add_op(index, std::move(sources), std::span(targets).first(count), node.divisor);
     add_copies(index, std::span(targets).subspan(count));
@@ -195,7 +202,7 @@ class OpSelector {
   const Collective& collective_;
   const LoweringOptions& options_;
   OpGraph& result_;
-  std::vector<NodeState> states_;  // By node.
+  std::vector<NodeState> states_;  // Indexed by node.
 };
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Implements the `synchronize_ops` pass of op_graph.h.
 #include <tutti/compiler/plan/op_graph.h>
 
 #include <algorithm>
@@ -7,8 +8,9 @@
 namespace tutti {
 namespace {
 
+/// Gives each slot its index and offset. The slots that one rank writes in one level are adjacent.
 void number_slots(OpGraph& graph, ExecutionPlan& plan) {
-  // The writer's level and rank, and the stored value.
+  // Each key is the writer's level, the writer's rank, and the stored value.
   std::vector<std::tuple<int, int, int>> keys;
   for (int value = 0; value < length(graph.stored); ++value) {
     if (graph.stored[value].operand.space != MemorySpace::slot) continue;
@@ -24,8 +26,8 @@ void number_slots(OpGraph& graph, ExecutionPlan& plan) {
   }
 }
 
-/// Sorted by rank and level. Within a level, a rank starts with the operations on the peer after
-/// it, so that the ranks do not all access one peer at the same time.
+/// Returns the operations' indices, sorted by rank and level. Within a level, a rank starts with
+/// the operations on the next rank, so that the ranks do not all access one peer at the same time.
 std::vector<int> sorted_ops(const OpGraph& graph, int ranks) {
   std::vector<std::tuple<int, int, int, int>> keys;
   for (int index = 0; index < length(graph.ops); ++index) {
@@ -52,7 +54,7 @@ void append_op(const OpGraph& graph, const OpGraph::Op& op, ExecutionPlan& plan)
     if (other != none && graph.ops[other].rank != op.rank)
       level.waits.push_back({graph.ops[other].rank, graph.ops[other].level, step});
   };
-  const auto touch = [&](int value) {
+  const auto access = [&](int value) {
     const auto& [operand, writer, step] = graph.stored[value];
     if (operand.rank != op.rank && operand.space != MemorySpace::slot)
       plan.ranks[operand.rank].exit_waits.push_back({op.rank, op.level, step});
@@ -65,14 +67,14 @@ void append_op(const OpGraph& graph, const OpGraph::Op& op, ExecutionPlan& plan)
   result.targets.reserve(op.targets.size());
   for (const int source : op.sources) {
     const auto& [operand, writer, step] = graph.stored[source];
-    result.sources.push_back(touch(source));
+    result.sources.push_back(access(source));
     if (plan.options.sync == SyncMode::signals) depend_on(writer, step);
     if (operand.space == MemorySpace::slot && graph.ops[writer].rank != op.rank) {
       plan.ranks[graph.ops[writer].rank].credit_waits.push_back(op.rank);
       plan.ranks[op.rank].credit_signals.push_back(graph.ops[writer].rank);
     }
   }
-  for (const int target : op.targets) result.targets.push_back(touch(target));
+  for (const int target : op.targets) result.targets.push_back(access(target));
   for (const int reader : op.war_dependencies) depend_on(reader, none);
 }
 
@@ -84,7 +86,7 @@ void sort_unique(std::vector<int>& ranks) {
 
 /// A peer finishes its levels in order, so a wait for one level covers all lower ones.
 void remove_implied_waits(RankPlan& rank) {
-  std::unordered_map<int, int> awaited_levels;  // By peer.
+  std::unordered_map<int, int> awaited_levels;  // Keyed by peer.
   const auto prune = [&](std::vector<PlanWait>& waits) {
     std::ranges::sort(waits, {}, [](const PlanWait& wait) {
       // Of equal waits, one that names a step makes the better error message.
@@ -118,12 +120,12 @@ ExecutionPlan synchronize_ops(OpGraph graph, const Collective& collective,
   number_slots(graph, plan);
   for (const int op : sorted_ops(graph, collective.ranks())) append_op(graph, graph.ops[op], plan);
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    RankPlan& own = plan.ranks[rank];
-    sort_unique(own.credit_waits);
-    sort_unique(own.credit_signals);
-    remove_implied_waits(own);
-    for (const PlanLevel& level : own.levels) add_signals(plan, rank, level.waits);
-    add_signals(plan, rank, own.exit_waits);
+    RankPlan& rank_plan = plan.ranks[rank];
+    sort_unique(rank_plan.credit_waits);
+    sort_unique(rank_plan.credit_signals);
+    remove_implied_waits(rank_plan);
+    for (const PlanLevel& level : rank_plan.levels) add_signals(plan, rank, level.waits);
+    add_signals(plan, rank, rank_plan.exit_waits);
   }
   return plan;
 }

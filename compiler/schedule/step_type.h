@@ -1,4 +1,4 @@
-// What each type of step does, and where. The CUDA kernel includes this too.
+// The step types of an MSCCL schedule, and the buffers that steps address.
 #pragma once
 
 #include <array>
@@ -23,7 +23,8 @@ struct Address {
   bool operator==(const Address&) const = default;
 };
 
-/// As MSCCL XML spells them. With m the incoming message:
+/// The names are those of MSCCL XML: s is send, r is receive, a second r is reduce, and c is copy.
+/// Below, m is the incoming message.
 enum class StepType : std::uint8_t {
   s,     ///< Sends src.
   r,     ///< dst = m.

@@ -1,3 +1,5 @@
+// The MSCCL runtimes share a parser that accepts only a small subset of XML. This header finds
+// syntax outside that subset.
 #pragma once
 
 #include <cstddef>
@@ -6,16 +8,16 @@
 
 namespace tutti {
 
-/// In bytes. A longer attribute overruns those parsers.
-inline constexpr std::size_t longest_value = 255;
+/// A longer attribute value overflows a buffer in the runtimes' parser.
+inline constexpr std::size_t max_attribute_bytes = 255;
 
-struct SyntaxQuirk {
-  std::size_t offset = 0;
-  std::string_view what;  ///< "a tab".
+struct RawSyntaxIssue {
+  std::size_t offset = 0;  ///< In bytes, from the start of the file.
+  std::string_view what;   ///< A noun phrase, such as "a tab".
 };
 
-/// The MSCCL runtimes share a parser that takes only a little of XML. This finds the first thing in
-/// a well-formed file that it would refuse or misread.
-std::optional<SyntaxQuirk> find_syntax_quirk(std::string_view bytes);
+/// Returns the first construct in a well-formed XML file that the runtimes' parser would reject or
+/// misread, or nullopt if there is none.
+std::optional<RawSyntaxIssue> find_syntax_issue(std::string_view bytes);
 
 }  // namespace tutti

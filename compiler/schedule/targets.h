@@ -1,5 +1,6 @@
-// What each MSCCL runtime loads, as data. The compiler fits to this table, and the verifier checks
-// against it. docs/format.md names the versions that it was read from.
+// The limits and behavior of each MSCCL runtime, as one table. The compiler fits schedules to this
+// table, and the verifier checks them against it. docs/format.md names the runtime versions that
+// the values come from.
 #pragma once
 
 #include <tutti/dsl/collective.h>
@@ -15,40 +16,47 @@ namespace tutti {
 struct TargetRules {
   Target target;
 
-  // The most of each thing.
-  int steps;   ///< In a block.
-  int blocks;  ///< On a rank.
+  // Inclusive limits.
+  int steps;   ///< In one block.
+  int blocks;  ///< On one rank.
   int channels;
-  int count = 71;
-  int offset = 32'767;
-  int awaited_block = 127;      ///< As a `depid`.
-  int channel_blocks = 32;      ///< That send on one channel of a rank; likewise that receive.
-  int elements = 4095;          ///< The `algo`, every `gpu`, and one rank's blocks and steps.
-  int chained_reductions = 15;  ///< Neighbouring `re` steps that the loader fuses.
-  int schedules = 1024;         ///< That a job loads.
+  int count = 71;           ///< A step's `cnt`.
+  int offset = 32'767;      ///< A step's `srcoff` and `dstoff`.
+  int awaited_block = 127;  ///< A step's `depid`.
+  /// Sending blocks on one channel of a rank. The same limit applies to receiving blocks.
+  int channel_blocks = 32;
+  /// XML elements that one rank reads: the <algo>, every <gpu>, and its own blocks and steps.
+  int elements = 4095;
+  int chained_reductions = 15;  ///< Consecutive `re` steps that the loader fuses.
+  int schedules = 1024;         ///< Schedules that one job loads.
 
-  /// `coll`, by Pattern. Empty where it has no such collective.
+  /// The `coll` attribute, indexed by CollectiveKind. Empty if the runtime lacks that collective.
   std::array<std::string_view, collective_kind_names.size()> spellings = collective_kind_names;
-  /// By Protocol.
+  /// The capacity of one message in bytes, indexed by Protocol. Read it through `message_bytes_of`.
   std::array<std::int64_t, 3> message_bytes{2 << 20, 32'768, 576'000};
 
-  bool has_fused_steps = true;  ///< `rcs`, `rrc`, `rrs` and `rrcs`.
-  /// Microsoft's first header: it needs a name, ignores `outofplace`, lets the sizes be absent,
-  /// excludes maxBytes itself, and holds `i_chunks` and `o_chunks` against `nchunksperloop`.
+  bool has_fused_steps = true;  ///< Supports `rcs`, `rrc`, `rrs` and `rrcs`.
+  /// Whether the runtime reads <algo> as the original microsoft/msccl does. That runtime requires
+  /// `name`, ignores `outofplace`, allows `minBytes` and `maxBytes` to be absent, treats `maxBytes`
+  /// as exclusive, and checks `i_chunks` and `o_chunks` against `nchunksperloop`.
   bool has_first_header = false;
+  /// False if the runtime loads gather and scatter schedules, but never selects them.
   bool calls_gather_and_scatter = true;
-  bool counts_one_part = false;        ///< In the `nchunksperloop` and the sizes of those two.
-  bool ll_sends_signal_early = false;  ///< While they are still reading.
+  /// Whether `nchunksperloop`, `minBytes` and `maxBytes` of a gather or a scatter count one rank's
+  /// part instead of the whole buffer.
+  bool counts_one_part = false;
+  /// Whether an `s` step under LL signals while it is still reading its source.
+  bool ll_sends_signal_early = false;
 
   constexpr std::string_view spelling(CollectiveKind kind) const {
     return spellings[static_cast<int>(kind)];
   }
 
   constexpr std::int64_t message_bytes_of(Protocol protocol, CollectiveKind kind) const {
-    const bool has_small_steps =
+    const bool has_small_messages =
         protocol == Protocol::simple &&
         (kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce);
-    return has_small_steps ? 512 << 10 : message_bytes[static_cast<int>(protocol)];
+    return has_small_messages ? 512 << 10 : message_bytes[static_cast<int>(protocol)];
   }
 
   constexpr bool counts_one_part_of(CollectiveKind kind) const {
@@ -56,16 +64,16 @@ struct TargetRules {
   }
 };
 
-/// However small the chunks are, a message has no more.
+/// The most chunks in one message, however small they are.
 inline constexpr int max_message_chunks = 71;
 
-/// The thread blocks that an A100 runs at once, with one on each multiprocessor.
+/// The number of thread blocks that an A100 runs at once, with one on each SM.
 inline constexpr int resident_blocks = 108;
 
-/// Where the first header has no maxBytes.
+/// The `maxBytes` that a runtime with the legacy header assumes when the attribute is absent.
 inline constexpr std::int64_t first_header_max_bytes = 128 << 20;
 
-/// By Target.
+/// Indexed by Target.
 inline constexpr std::array<TargetRules, target_names.size()> target_rules{{
     {.target = Target::tutti,
      .steps = INT_MAX,
@@ -107,7 +115,7 @@ constexpr const TargetRules& rules_of(Target target) {
   return target_rules[static_cast<int>(target)];
 }
 
-/// The targets that are someone else's runtime.
+/// The targets that are external MSCCL runtimes: all except `tutti`.
 inline constexpr std::array runtimes{Target::msccl, Target::azure, Target::rccl};
 
 }  // namespace tutti

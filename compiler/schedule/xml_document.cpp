@@ -12,7 +12,8 @@
 namespace tutti {
 namespace {
 
-constexpr std::size_t max_shown = 40;  // of a value
+/// An error message quotes at most this many bytes of a value.
+constexpr std::size_t max_quoted_bytes = 40;
 
 struct CodeUnit {
   std::size_t bytes = 1;
@@ -26,13 +27,15 @@ CodeUnit code_unit(pugi::xml_encoding encoding) {
           .big_endian = encoding == pugi::encoding_utf16_be || encoding == pugi::encoding_utf32_be};
 }
 
+/// Returns the bytes that a code unit takes in UTF-8. A surrogate pair takes 4, so each half is 2.
 std::uint32_t utf8_length(std::uint32_t unit) {
-  const bool half_a_pair = unit >= 0xd800 && unit < 0xe000;
+  const bool is_surrogate = unit >= 0xd800 && unit < 0xe000;
   if (unit < 0x80) return 1;
-  if (unit < 0x800 || half_a_pair) return 2;
+  if (unit < 0x800 || is_surrogate) return 2;
   return unit < 0x10000 ? 3 : 4;
 }
 
+/// Returns the name of an attribute that appears twice, or null. `names` is a reusable work buffer.
 const char* repeated_attribute(pugi::xml_node element, std::vector<const char*>& names) {
   names.clear();
   for (const pugi::xml_attribute attribute : element.attributes())
@@ -41,9 +44,9 @@ const char* repeated_attribute(pugi::xml_node element, std::vector<const char*>&
     return *a != *b ? *a - *b : std::strcmp(a, b);
   };
   std::ranges::sort(names, [&](const char* a, const char* b) { return order(a, b) < 0; });
-  const auto twin = std::ranges::adjacent_find(
+  const auto duplicate = std::ranges::adjacent_find(
       names, [&](const char* a, const char* b) { return order(a, b) == 0; });
-  return twin == names.end() ? nullptr : *twin;
+  return duplicate == names.end() ? nullptr : *duplicate;
 }
 
 }  // namespace
@@ -60,10 +63,11 @@ XmlDocument::XmlDocument(std::string bytes, std::string file)
   if (tags > 2 * limits::steps)
     fail(1, fmt::format("the file has more than the limit of {} tags", 2 * limits::steps));
 
-  // UTF-8 is parsed in place, which overwrites line breaks. Other encodings are copied first.
+  // pugixml parses UTF-8 in place and overwrites line breaks, so find the lines first. It converts
+  // other encodings in a copy, so their lines are found again after parsing.
   find_lines(pugi::encoding_utf8);
-  if (const auto quirk = find_syntax_quirk(bytes_))
-    note_quirk(line_at(static_cast<std::ptrdiff_t>(quirk->offset)), quirk->what);
+  if (const auto quirk = find_syntax_issue(bytes_))
+    note_syntax_issue(line_at(static_cast<std::ptrdiff_t>(quirk->offset)), quirk->what);
   const bool ends_in_tag = trim(bytes_).ends_with('>');
   const pugi::xml_parse_result parsed =
       tree_.load_buffer_inplace(bytes_.data(), bytes_.size(), pugi::parse_default);
@@ -106,7 +110,7 @@ void XmlDocument::find_lines(pugi::xml_encoding encoding) {
 }
 
 int XmlDocument::line_at(std::ptrdiff_t offset) const {
-  // Elements are mostly read in order, so walk on from the last answer.
+  // Elements are mostly read in order, so scan forward from the last line found.
   if (line_starts_[last_line_] > offset)
     last_line_ = std::ranges::upper_bound(line_starts_, std::max<std::ptrdiff_t>(offset, 0)) -
                  line_starts_.begin() - 1;
@@ -115,19 +119,20 @@ int XmlDocument::line_at(std::ptrdiff_t offset) const {
   return static_cast<int>(last_line_) + 1;
 }
 
-/// What pugixml lets through, but would lose data or be past a limit.
+/// Rejects what pugixml accepts but would lose data or exceed a limit: a second root element, deep
+/// nesting, a known element name in the wrong case, and a repeated attribute.
 void XmlDocument::check_elements() const {
   std::vector<const char*> names;
   int depth = 1;
   for (pugi::xml_node node = root(); !node.empty();) {
     if (depth == 1 && node != root() && node.type() == pugi::node_element)
-      fail(line_of(node), fmt::format("<{}> stands after the end of the document", node.name()),
+      fail(line_of(node), fmt::format("<{}> appears after the end of the document", node.name()),
            "a file holds one schedule");
     if (depth > limits::xml_depth)
       fail(line_of(node), fmt::format("elements nest past the limit of {}", limits::xml_depth));
     for (const std::string_view known : {"gpu", "tb", "step"})
       if (node.name() != known && same_name(node.name(), known))
-        fail(line_of(node), fmt::format("<{}> must be spelt <{}>", node.name(), known));
+        fail(line_of(node), fmt::format("<{}> must be spelled <{}>", node.name(), known));
     if (const char* name = repeated_attribute(node, names))
       fail(line_of(node), fmt::format("<{}> has the attribute {} twice", node.name(), name));
 
@@ -146,8 +151,8 @@ void XmlDocument::fail(int line, std::string message, std::string help) const {
       .place = FileLocation(file_, line), .message = std::move(message), .help = std::move(help)});
 }
 
-void XmlDocument::note_quirk(int line, std::string_view what) {
-  if (!quirk_ || line < quirk_->line) quirk_ = {line, std::string(what)};
+void XmlDocument::note_syntax_issue(int line, std::string_view what) {
+  if (!syntax_issue_ || line < syntax_issue_->line) syntax_issue_ = {line, std::string(what)};
 }
 
 std::optional<std::string_view> XmlElement::text(const char* name) const {
@@ -155,7 +160,7 @@ std::optional<std::string_view> XmlElement::text(const char* name) const {
   if (!attribute.empty()) return attribute.value();
   for (const pugi::xml_attribute other : node_.attributes())
     if (same_name(other.name(), name))
-      document_.fail(line_, fmt::format("the attribute {} must be spelt {}", other.name(), name));
+      document_.fail(line_, fmt::format("the attribute {} must be spelled {}", other.name(), name));
   return std::nullopt;
 }
 
@@ -180,47 +185,48 @@ std::optional<int> XmlElement::integer(const char* name) const {
 
 int XmlElement::integer(const char* name, std::optional<int> fallback) const {
   const std::optional<int> value = integer(name);
-  return value ? *value : absent(name, fallback);
+  return value ? *value : handle_absent(name, fallback);
 }
 
 int XmlElement::choice(const char* name, std::span<const std::string_view> names,
                        std::optional<int> fallback) const {
   const auto written = text(name);
-  if (!written) return absent(name, fallback);
+  if (!written) return handle_absent(name, fallback);
   if (const auto exact = std::ranges::find(names, *written); exact != names.end())
     return static_cast<int>(exact - names.begin());
   const auto found = find_name(names, trim(*written));
-  if (!found) fail(name, "is unknown", suggest(names, written->substr(0, max_shown)));
-  note_quirk(name);
+  if (!found) fail(name, "is unknown", suggest(names, written->substr(0, max_quoted_bytes)));
+  note_syntax_issue(name);
   return *found;
 }
 
 void XmlElement::skip(const char* name, std::span<const std::string_view> names) const {
   const auto written = text(name);
-  if (!written || (!names.empty() && std::ranges::count(names, *written) == 0)) note_quirk(name);
+  if (!written || (!names.empty() && std::ranges::count(names, *written) == 0))
+    note_syntax_issue(name);
 }
 
-void XmlElement::note_quirk(const char* name) const {
+void XmlElement::note_syntax_issue(const char* name) const {
   if (const auto& known = document_.quirk(); known && known->line <= line_) return;
-  document_.note_quirk(
+  document_.note_syntax_issue(
       line_, text(name) ? quote(name) : fmt::format("a <{}> with no {}", node_.name(), name));
 }
 
-void XmlElement::fail(const char* name, std::string_view fault, std::string help) const {
-  document_.fail(line_, fmt::format("{} {}", quote(name), fault), std::move(help));
+void XmlElement::fail(const char* name, std::string_view problem, std::string help) const {
+  document_.fail(line_, fmt::format("{} {}", quote(name), problem), std::move(help));
 }
 
-int XmlElement::absent(const char* name, std::optional<int> fallback) const {
+int XmlElement::handle_absent(const char* name, std::optional<int> fallback) const {
   if (!fallback)
     document_.fail(line_, fmt::format("<{}> needs the attribute {}", node_.name(), name));
-  note_quirk(name);
+  note_syntax_issue(name);
   return *fallback;
 }
 
 std::string XmlElement::quote(const char* name) const {
   const std::string_view written = text(name).value_or("");
-  return fmt::format(R"({}="{}{}" in <{}>)", name, written.substr(0, max_shown),
-                     written.size() > max_shown ? "..." : "", node_.name());
+  return fmt::format(R"({}="{}{}" in <{}>)", name, written.substr(0, max_quoted_bytes),
+                     written.size() > max_quoted_bytes ? "..." : "", node_.name());
 }
 
 }  // namespace tutti

@@ -1,5 +1,5 @@
-// pugixml, with what a reader of users' files needs around it: limits, lines and typed attributes.
-// Every failure is a UsageError at its line.
+// Wraps pugixml with what a reader of users' files needs: size limits, line numbers and typed
+// attributes. Every failure is a UsageError that names the file and the line.
 #pragma once
 
 #include <tutti/compiler/schedule/schedule.h>
@@ -16,6 +16,7 @@
 
 namespace tutti {
 
+/// A parsed file. The constructor throws if the text is malformed or exceeds a limit.
 class XmlDocument {
  public:
   XmlDocument(std::string bytes, std::string file);
@@ -25,24 +26,25 @@ class XmlDocument {
 
   [[noreturn]] void fail(int line, std::string message, std::string help = {}) const;
 
-  /// Keeps the earliest.
-  void note_quirk(int line, std::string_view what);
-  const std::optional<Quirk>& quirk() const { return quirk_; }
+  /// Records syntax that the MSCCL runtimes cannot read. Only the issue on the earliest line is
+  /// kept.
+  void note_syntax_issue(int line, std::string_view what);
+  const std::optional<SyntaxIssue>& quirk() const { return syntax_issue_; }
 
  private:
   void find_lines(pugi::xml_encoding encoding);
   int line_at(std::ptrdiff_t offset) const;
   void check_elements() const;
 
-  std::string bytes_;  // the tree points into these
+  std::string bytes_;  // `tree_` is parsed in place, and points into this string.
   std::string file_;
-  std::vector<std::uint32_t> line_starts_;  // in the text as UTF-8
-  mutable std::size_t last_line_ = 0;
-  std::optional<Quirk> quirk_;
+  std::vector<std::uint32_t> line_starts_;  // Byte offsets into the text as UTF-8.
+  mutable std::size_t last_line_ = 0;       // Index of the line that `line_at` last found.
+  std::optional<SyntaxIssue> syntax_issue_;
   pugi::xml_document tree_;
 };
 
-/// As a fallback: there is none.
+/// Pass this as a `fallback` to make an attribute mandatory.
 inline constexpr std::nullopt_t required = std::nullopt;
 
 /// The attributes of one element.
@@ -53,34 +55,36 @@ class XmlElement {
 
   int line() const { return line_; }
 
-  /// Each of these gives nothing where the attribute is absent.
+  /// These three getters return nullopt if the attribute is absent.
   std::optional<std::string_view> text(const char* name) const;
   std::optional<std::int64_t> large_integer(const char* name) const;
   std::optional<int> integer(const char* name) const;
 
-  /// Each of these fails where it is absent, unless there is a `fallback`: then that is a quirk.
+  /// If the attribute is absent, these two getters return `fallback` and record a syntax issue, or
+  /// throw if `fallback` is `required`. `choice` returns the index of the value in `names`.
   int integer(const char* name, std::optional<int> fallback) const;
   int choice(const char* name, std::span<const std::string_view> names,
              std::optional<int> fallback) const;
 
-  /// For an attribute that means nothing here, but that the runtimes need, and check against
-  /// `names` if there are any.
+  /// Handles an attribute that tutti ignores but the runtimes require. Records a syntax issue if
+  /// the attribute is absent, or if `names` is not empty and lacks its value.
   void skip(const char* name, std::span<const std::string_view> names = {}) const;
 
-  void note_quirk(const char* name) const;
+  /// Records the attribute's value, or its absence, as a syntax issue.
+  void note_syntax_issue(const char* name) const;
 
-  /// Blames the attribute's value.
-  [[noreturn]] void fail(const char* name, std::string_view fault, std::string help = {}) const;
+  /// Throws a UsageError that quotes the attribute, followed by `problem`.
+  [[noreturn]] void fail(const char* name, std::string_view problem, std::string help = {}) const;
 
  private:
-  int absent(const char* name, std::optional<int> fallback) const;
+  int handle_absent(const char* name, std::optional<int> fallback) const;
   std::string quote(const char* name) const;
 
   XmlDocument& document_;
   pugi::xml_node node_;
   int line_;
-  mutable pugi::xml_attribute
-      next_;  // attributes mostly stand in the order that they are asked for
+  // Where the next lookup starts. Attributes usually appear in the order in which they are read.
+  mutable pugi::xml_attribute next_;
 };
 
 }  // namespace tutti

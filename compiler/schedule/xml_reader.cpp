@@ -16,13 +16,13 @@ namespace {
 
 constexpr std::array<std::string_view, 3> buffer_letters{"i", "o", "s"};
 
-/// The format writes -1 for "no peer". Any other number is left for the verifier to judge.
-std::optional<int> peer(const XmlElement& block, const char* name) {
+/// Reads `send` or `recv`, where -1 means no peer. The verifier checks any other value.
+std::optional<int> read_peer(const XmlElement& block, const char* name) {
   const int value = block.integer(name, -1);
   return value == -1 ? std::nullopt : std::optional(value);
 }
 
-/// A field that the step does not use means nothing.
+/// Reads a buffer and an offset. If the step type does not use them, their values are ignored.
 Address read_address(const XmlElement& step, bool used, const char* buffer, const char* offset) {
   if (used)
     return {static_cast<BufferKind>(step.choice(buffer, buffer_letters, required)),
@@ -46,7 +46,8 @@ Step read_step(const XmlElement& element) {
   else
     element.skip("deps");
   const int signals = element.integer("hasdep", 0);
-  if (signals != 0 && signals != 1 && step.type != StepType::nop) element.note_quirk("hasdep");
+  if (signals != 0 && signals != 1 && step.type != StepType::nop)
+    element.note_syntax_issue("hasdep");
   step.signals = signals != 0;
   return step;
 }
@@ -57,14 +58,14 @@ ThreadBlock read_block(XmlDocument& document, pugi::xml_node node) {
     document.fail(document.line_of(op), "this is the <op> dialect of 2021, which no runtime loads",
                   "generate the file again, with <step> elements");
   ThreadBlock block{.id = element.integer("id", required),
-                    .send_peer = peer(element, "send"),
-                    .recv_peer = peer(element, "recv"),
+                    .send_peer = read_peer(element, "send"),
+                    .recv_peer = read_peer(element, "recv"),
                     .channel = element.integer("chan", 0),
                     .line = element.line()};
   for (const pugi::xml_node child : node.children("step")) {
     const XmlElement step(document, child);
     const int number = step.integer("s", 0);
-    if (number < 0) step.note_quirk("s");
+    if (number < 0) step.note_syntax_issue("s");
     block.numbered_steps = std::max(block.numbered_steps, std::min(number, INT_MAX - 1) + 1);
     block.steps.push_back(read_step(step));
   }
@@ -82,7 +83,7 @@ Gpu read_gpu(XmlDocument& document, pugi::xml_node node) {
   return gpu;
 }
 
-CollectiveKind read_pattern(const XmlElement& algo) {
+CollectiveKind read_collective_kind(const XmlElement& algo) {
   algo.skip("coll");
   const std::string_view written = trim(algo.text("coll").value_or("custom"));
   const std::optional<CollectiveKind> kind = parse_collective_kind(written);
@@ -103,7 +104,7 @@ Schedule parse_xml(std::string bytes, std::string file) {
 
   Schedule schedule{.name = std::optional<std::string>(algo.text("name")),
                     .protocol = static_cast<Protocol>(algo.choice("proto", protocol_names, 0)),
-                    .kind = read_pattern(algo),
+                    .kind = read_collective_kind(algo),
                     .spelling = std::string(algo.text("coll").value_or("")),
                     .in_place = algo.integer("inplace", 0) != 0,
 
@@ -114,14 +115,15 @@ Schedule parse_xml(std::string bytes, std::string file) {
                     .file = std::move(file),
                     .line = algo.line()};
   if (const auto value = algo.integer("outofplace")) schedule.out_of_place = *value != 0;
-  // The body comes first: an older dialect lacks the sizes, and is better told by its steps.
+  // Read the body before the required sizes. The 2021 dialect lacks those attributes, and its <op>
+  // elements give the clearer error.
   for (const pugi::xml_node gpu : root.children("gpu"))
     schedule.gpus.push_back(read_gpu(document, gpu));
   schedule.channels = algo.integer("nchannels", required);
   schedule.chunks_per_loop = algo.integer("nchunksperloop", required);
   schedule.ranks = algo.integer("ngpus", required);
-  if (const pugi::xml_node extras = root.child("tutti"); !extras.empty())
-    schedule.specification = read_specification(document, extras, schedule);
+  if (const pugi::xml_node extension = root.child("tutti"); !extension.empty())
+    schedule.specification = read_specification(document, extension, schedule);
   schedule.quirk = document.quirk();
   return schedule;
 }

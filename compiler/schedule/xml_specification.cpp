@@ -12,9 +12,9 @@
 namespace tutti {
 namespace {
 
-/// Gives the line to an error that knows none.
+/// Returns `read()`. If that throws an Error, throws its message again as a UsageError at `line`.
 template <class Read>
-auto at_line(const XmlDocument& document, int line, Read read) {
+auto with_error_line(const XmlDocument& document, int line, Read read) {
   try {
     return read();
   } catch (const Error& error) {
@@ -22,57 +22,62 @@ auto at_line(const XmlDocument& document, int line, Read read) {
   }
 }
 
-std::string_view needed_text(XmlDocument& document, pugi::xml_node node, const char* name) {
+std::string_view required_text(XmlDocument& document, pugi::xml_node node, const char* name) {
   const XmlElement element(document, node);
   if (const auto text = element.text(name)) return *text;
   document.fail(element.line(), fmt::format("<{}> needs the attribute {}", node.name(), name));
 }
 
-/// A layout or a slice that was passed over would change what the file means.
-void check_names(const XmlDocument& document, pugi::xml_node extras) {
-  for (const pugi::xml_node node : extras.children())
+/// Rejects a <from>, <slice> or <to> that is repeated or in the wrong case. Ignoring such an
+/// element would change the meaning of the file.
+void check_reshard_element_names(const XmlDocument& document, pugi::xml_node extension) {
+  for (const pugi::xml_node node : extension.children())
     for (const char* name : {"from", "slice", "to"})
-      if (same_name(node.name(), name) && node != extras.child(name))
+      if (same_name(node.name(), name) && node != extension.child(name))
         document.fail(document.line_of(node),
                       node.name() == std::string_view(name)
-                          ? fmt::format("<{}> stands twice", name)
-                          : fmt::format("<{}> must be spelt <{}>", node.name(), name));
+                          ? fmt::format("<{}> appears twice", name)
+                          : fmt::format("<{}> must be spelled <{}>", node.name(), name));
 }
 
-/// Any trace will do, since boxes must never be taken for equal ranges.
-bool is_reshard(pugi::xml_node extras) {
-  const auto is_trace = [](pugi::xml_node node) {
+/// Returns true if there is any element or attribute that only a reshard has. One is enough,
+/// because a damaged reshard must be rejected, and never be read as a collective of equal chunks.
+bool is_reshard(pugi::xml_node extension) {
+  const auto is_reshard_element = [](pugi::xml_node node) {
     const std::string_view name = node.name();
     return name == "from" || name == "slice" || name == "to" || name == "input" ||
            (name == "output" && !node.attribute("strides").empty());
   };
-  return !extras.find_node(is_trace).empty();
+  return !extension.find_node(is_reshard_element).empty();
 }
 
-Layout read_layout(XmlDocument& document, pugi::xml_node extras, const char* end) {
-  const pugi::xml_node node = extras.child(end);
+Layout read_layout(XmlDocument& document, pugi::xml_node extension, const char* tag) {
+  const pugi::xml_node node = extension.child(tag);
   if (node.empty())
-    document.fail(document.line_of(extras), fmt::format("a reshard needs <{}>", end));
-  return at_line(document, document.line_of(node), [&] {
-    return Layout::parse(needed_text(document, node, "shape"), needed_text(document, node, "mesh"),
-                         needed_text(document, node, "placements"));
+    document.fail(document.line_of(extension), fmt::format("a reshard needs <{}>", tag));
+  return with_error_line(document, document.line_of(node), [&] {
+    return Layout::parse(required_text(document, node, "shape"),
+                         required_text(document, node, "mesh"),
+                         required_text(document, node, "placements"));
   });
 }
 
-Reshard read_reshard(XmlDocument& document, pugi::xml_node extras) {
-  const Layout from = read_layout(document, extras, "from");
-  const Layout to = read_layout(document, extras, "to");
-  const pugi::xml_node slice = extras.child("slice");
-  return at_line(document, document.line_of(slice.empty() ? extras.child("to") : slice), [&] {
-    return Reshard(
-        from, Slice(from.shape(), slice.empty() ? "..." : needed_text(document, slice, "of")), to);
-  });
+Reshard read_reshard(XmlDocument& document, pugi::xml_node extension) {
+  const Layout from = read_layout(document, extension, "from");
+  const Layout to = read_layout(document, extension, "to");
+  const pugi::xml_node slice = extension.child("slice");
+  return with_error_line(
+      document, document.line_of(slice.empty() ? extension.child("to") : slice), [&] {
+        return Reshard(
+            from, Slice(from.shape(), slice.empty() ? "..." : required_text(document, slice, "of")),
+            to);
+      });
 }
 
 Box read_box(XmlDocument& document, pugi::xml_node node) {
-  const Sizes offset = parse_sizes(needed_text(document, node, "offset"), "offset");
-  const Sizes counts = parse_sizes(needed_text(document, node, "counts"), "counts");
-  const Sizes strides = parse_sizes(needed_text(document, node, "strides"), "strides");
+  const Sizes offset = parse_sizes(required_text(document, node, "offset"), "offset");
+  const Sizes counts = parse_sizes(required_text(document, node, "counts"), "counts");
+  const Sizes strides = parse_sizes(required_text(document, node, "strides"), "strides");
   if (offset.size() != 1 || counts.size() != strides.size())
     throw UsageError("a box has one offset, and a stride for each count");
   Box box{.offset = offset[0]};
@@ -88,12 +93,13 @@ std::vector<BoxTable::Entry> read_boxes(XmlDocument& document, pugi::xml_node ra
   for (const pugi::xml_node node : rank.children(buffer)) {
     const XmlElement element(document, node);
     if (element.integer("part", required) != length(entries))
-      element.fail("part", fmt::format("stands where part {} should", entries.size()));
-    entries.push_back({at_line(document, element.line(), [&] { return read_box(document, node); }),
-                       element.line()});
+      element.fail("part", fmt::format("is out of order: expected part {}", entries.size()));
+    entries.push_back(
+        {with_error_line(document, element.line(), [&] { return read_box(document, node); }),
+         element.line()});
   }
   if (length(entries) != parts)
-    document.fail(rank_line, fmt::format("this rank has {}, but a box for {}",
+    document.fail(rank_line, fmt::format("this rank has {}, but boxes for {}",
                                          pluralize(parts, buffer), entries.size()));
   return entries;
 }
@@ -108,8 +114,9 @@ void read_outputs(XmlDocument& document, pugi::xml_node node, int rank, Collecti
                          .index = source.integer("part", required),
                          .ranks = source.integer("ranks").value_or(1)});
     }
-    at_line(document, output.line(),
-            [&] { collective.expect(rank, output.integer("part", required), std::move(sources)); });
+    with_error_line(document, output.line(), [&] {
+      collective.expect(rank, output.integer("part", required), std::move(sources));
+    });
   }
 }
 
@@ -118,18 +125,20 @@ void read_outputs(XmlDocument& document, pugi::xml_node node, int rank, Collecti
 Collective read_specification(XmlDocument& document, pugi::xml_node node,
                               const Schedule& schedule) {
   const XmlElement element(document, node);
-  if (element.integer("version", required) != extras_version)
-    element.fail("version", fmt::format("is not {}, which this tutti reads", extras_version),
-                 "use a later release");
+  if (element.integer("version", required) != extension_version)
+    element.fail(
+        "version",
+        fmt::format("is not {}, the version that this release of tutti reads", extension_version),
+        "use a later release");
   std::shared_ptr<BoxTable> table;
-  check_names(document, node);
+  check_reshard_element_names(document, node);
   if (is_reshard(node)) table = std::make_shared<BoxTable>(BoxTable{read_reshard(document, node)});
 
   std::vector<Parts> parts;
   for (const pugi::xml_node child : node.children("rank")) {
     const XmlElement rank(document, child);
     if (rank.integer("id", required) != std::ssize(parts))
-      rank.fail("id", fmt::format("stands where rank {} should", parts.size()));
+      rank.fail("id", fmt::format("is out of order: expected rank {}", parts.size()));
     parts.push_back(
         {.input = rank.integer("inputs", required), .output = rank.integer("outputs", required)});
     if (table)
@@ -137,11 +146,11 @@ Collective read_specification(XmlDocument& document, pugi::xml_node node,
                               read_boxes(document, child, "output", parts.back().output)});
   }
 
-  Collective collective = at_line(document, element.line(), [&] {
+  Collective collective = with_error_line(document, element.line(), [&] {
     const int chunks = element.integer("chunks", required);
     require(length(parts) == schedule.ranks,
-            fmt::format("there are sizes for {}, but {}", pluralize(length(parts), "rank"),
-                        pluralize(schedule.ranks, "rank")));
+            fmt::format("<tutti> has sizes for {}, but the schedule has {}",
+                        pluralize(length(parts), "rank"), pluralize(schedule.ranks, "rank")));
     if (table) return Collective(table, chunks);
     return Collective(std::string(element.text("collective").value_or("custom")),
                       {.ranks = schedule.ranks, .chunks = chunks, .in_place = schedule.in_place},

@@ -11,8 +11,8 @@
 namespace tutti {
 namespace {
 
-/// The only way that anyone's text reaches the file.
-std::string escape(std::string_view text) {
+/// Escapes text for an attribute value. All user-supplied text must go through this function.
+std::string escape_xml(std::string_view text) {
   std::string escaped;
   for (const char c : text) {
     if (std::string_view("&<>\"'\t\n\r").find(c) != std::string_view::npos)
@@ -20,25 +20,26 @@ std::string escape(std::string_view text) {
     else if (static_cast<unsigned char>(c) >= ' ')
       escaped += c;
     else
-      throw UsageError(fmt::format("a name holds the control character {:#04x}, which XML cannot",
-                                   static_cast<int>(c)));
+      throw UsageError(
+          fmt::format("a name has the control character {:#04x}, which XML does not allow",
+                      static_cast<int>(c)));
   }
-  if (escaped.size() > longest_value)
+  if (escaped.size() > max_attribute_bytes)
     throw UsageError(fmt::format("the name '{}' takes {} bytes in XML, past the limit of {}", text,
-                                 escaped.size(), longest_value));
+                                 escaped.size(), max_attribute_bytes));
   return escaped;
 }
 
-std::string attributes(const Box& box) {
+std::string box_attributes(const Box& box) {
   if (box.axes.empty()) return fmt::format(R"( offset="{}" counts="1" strides="1")", box.offset);
   return fmt::format(R"( offset="{}" counts="{}" strides="{}")", box.offset,
                      fmt::join(box.axes | std::views::transform(&Axis::count), ","),
                      fmt::join(box.axes | std::views::transform(&Axis::stride), ","));
 }
 
-class Writer {
+class XmlWriter {
  public:
-  explicit Writer(const Sink& sink) : sink_(sink) {}
+  explicit XmlWriter(const Sink& sink) : sink_(sink) {}
 
   void write(const Schedule& schedule) {
     write_header(schedule);
@@ -54,7 +55,7 @@ class Writer {
   }
 
  private:
-  static constexpr std::size_t piece_bytes = 1 << 16;
+  static constexpr std::size_t flush_bytes = 1 << 16;
 
   template <class... Args>
   void print(fmt::format_string<Args...> format, Args&&... args) {
@@ -68,10 +69,10 @@ class Writer {
 
   void write_header(const Schedule& schedule) {
     print("<algo");
-    if (schedule.name) print(" name=\"{}\"", escape(*schedule.name));
+    if (schedule.name) print(" name=\"{}\"", escape_xml(*schedule.name));
     print(R"( proto="{}" nchannels="{}" nchunksperloop="{}" ngpus="{}" coll="{}" inplace="{:d}")",
           name(schedule.protocol), schedule.channels, schedule.chunks_per_loop, schedule.ranks,
-          escape(schedule.coll()), schedule.in_place);
+          escape_xml(schedule.coll()), schedule.in_place);
     if (schedule.out_of_place) print(" outofplace=\"{:d}\"", *schedule.out_of_place);
     if (schedule.min_bytes) print(" minBytes=\"{}\"", *schedule.min_bytes);
     if (schedule.max_bytes) print(" maxBytes=\"{}\"", *schedule.max_bytes);
@@ -81,8 +82,8 @@ class Writer {
   }
 
   void write_specification(const Collective& collective) {
-    print("  <tutti version=\"{}\" collective=\"{}\" chunks=\"{}\">\n", extras_version,
-          escape(collective.name()), collective.config().chunks);
+    print("  <tutti version=\"{}\" collective=\"{}\" chunks=\"{}\">\n", extension_version,
+          escape_xml(collective.name()), collective.config().chunks);
     const BoxTable* table = collective.boxes();
     if (table != nullptr) write_reshard(table->reshard);
     for (int rank = 0; rank < collective.ranks(); ++rank) {
@@ -90,27 +91,27 @@ class Writer {
       print("    <rank id=\"{}\" inputs=\"{}\" outputs=\"{}\">\n", rank, parts.input, parts.output);
       for (int part = 0; table != nullptr && part < parts.input; ++part)
         print("      <input part=\"{}\"{}/>\n", part,
-              attributes(table->ranks[rank].inputs[part].box));
+              box_attributes(table->ranks[rank].inputs[part].box));
       for (int part = 0; part < parts.output; ++part) {
         const auto sources = collective.part_sources(rank, part);
         if (!sources) continue;
         print("      <output part=\"{}\"{}>\n", part,
-              table == nullptr ? "" : attributes(table->ranks[rank].outputs[part].box));
+              table == nullptr ? "" : box_attributes(table->ranks[rank].outputs[part].box));
         for (const Source& source : *sources)
           print("        <source rank=\"{}\" ranks=\"{}\" part=\"{}\"/>\n", source.rank,
                 source.ranks, source.index);
         print("      </output>\n");
       }
       print("    </rank>\n");
-      if (text_.size() >= piece_bytes) flush();
+      if (text_.size() >= flush_bytes) flush();
     }
     print("  </tutti>\n");
   }
 
-  /// The notation has no character that XML would need escaped.
+  /// The text of a layout or a slice has no character that needs escaping.
   void write_reshard(const Reshard& reshard) {
-    const auto write_layout = [&](std::string_view end, const Layout& layout) {
-      print("    <{} shape=\"{}\" mesh=\"{}\" placements=\"{}\"/>\n", end,
+    const auto write_layout = [&](std::string_view tag, const Layout& layout) {
+      print("    <{} shape=\"{}\" mesh=\"{}\" placements=\"{}\"/>\n", tag,
             format_sizes(layout.shape()), to_string(layout.mesh()), to_string(layout.placements()));
     };
     write_layout("from", reshard.from());
@@ -126,7 +127,8 @@ class Writer {
       const Dependency after = step.after.value_or(Dependency{.block = -1, .position = -1});
       const Address src = reads_src(step.type) ? step.src : step.dst;
       const Address dst = writes_dst(step.type) ? step.dst : src;
-      // Nearly all of a file is these lines, so each is made with no check on the room.
+      // Steps are nearly all of a file, so they are formatted without bounds checks. The longest
+      // possible line fits in this buffer.
       std::array<char, 256> line;  // NOLINT(*-member-init)
       const char* end = fmt::format_to(
           line.data(),
@@ -135,7 +137,7 @@ class Writer {
           position, name(step.type), name(src.buffer)[0], src.offset, name(dst.buffer)[0],
           dst.offset, step.count, after.block, after.position, step.signals ? '1' : '0');
       text_.append(line.cbegin(), end);
-      if (text_.size() >= piece_bytes) flush();
+      if (text_.size() >= flush_bytes) flush();
     }
     print("    </tb>\n");
   }
@@ -146,7 +148,7 @@ class Writer {
 
 }  // namespace
 
-void write_xml(const Schedule& schedule, const Sink& sink) { Writer(sink).write(schedule); }
+void write_xml(const Schedule& schedule, const Sink& sink) { XmlWriter(sink).write(schedule); }
 
 std::string to_xml(const Schedule& schedule) {
   std::string text;

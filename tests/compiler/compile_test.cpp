@@ -1,3 +1,4 @@
+// Tests `compile` as a whole: its options, its size limit and its determinism.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/tests/support/random_program.h>
 #include <tutti/tests/support/schedules.h>
@@ -6,7 +7,7 @@
 namespace tutti::test {
 namespace {
 
-TEST_CASE("options come from the caller, then from the program") {
+TEST_CASE("the caller's options override the program's defaults") {
   Program p(allreduce({.ranks = 1, .in_place = true}));
   p.defaults({.instances = 2, .protocol = Protocol::ll, .max_bytes = 4096});
   const VerifiedSchedule verified = compiled(p, {.protocol = Protocol::ll128, .min_bytes = 8});
@@ -23,18 +24,18 @@ TEST_CASE("options come from the caller, then from the program") {
         Containing("1 to 1024 instances, not 0"));
 }
 
-TEST_CASE("a schedule that the verifier would refuse for its size is the program's fault") {
+TEST_CASE("a schedule past the verifier's size limit is a ProgramError") {
   const Program p(allreduce({.ranks = 1, .chunks = 1 << 21, .in_place = true}));
   CHECK(error_of<ProgramError>([&] { compiled(p); }) ==
         Containing("come to 4194304 chunks, past the limit of 1048576 for 0 steps"));
 }
 
-TEST_CASE("the limit on size does not count buffers that only a root has") {
+TEST_CASE("the size limit does not count buffers that only a root has") {
   CHECK(compiled(direct(gather({.ranks = 256, .chunks = 32}))).verdict().ok());
   CHECK(compiled(direct(scatter({.ranks = 256, .chunks = 32}))).verdict().ok());
 }
 
-TEST_CASE("the same program gives the same bytes") {
+TEST_CASE("compiling a program twice gives identical XML") {
   for (int seed = 0; seed < 50; ++seed) {
     const RandomProgram program(seed);
     CHECK(to_xml(compiled(program.record(), program.options).schedule()) ==

@@ -1,3 +1,5 @@
+// Tests synthesis, tuning and the simulator on the topologies and schedules of the conformance
+// data.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/synthesis/synthesize.h>
 #include <tutti/compiler/synthesis/tune.h>
@@ -14,38 +16,40 @@ namespace {
 
 std::vector<std::string> files_in(const std::string& folder, std::string_view extension) {
   std::vector<std::string> paths;
-  for (const auto& entry : std::filesystem::directory_iterator(path_of(folder)))
+  for (const auto& entry : std::filesystem::directory_iterator(conformance_path(folder)))
     if (entry.path().extension() == extension) paths.push_back(entry.path());
   REQUIRE(!paths.empty());
   return paths;
 }
 
-double share_reached(const std::string& path, CollectiveKind kind) {
+/// Returns the fraction of the bandwidth bound that the best synthesized schedule reaches.
+double synthesized_bound_fraction(const std::string& path, CollectiveKind kind) {
   const Topology topology = find_topology(path);
   return share_of_bound(Synthesizer(topology, {.kind = kind}).best_for().verified, topology);
 }
 
 TEST_CASE("synthesized allgathers and broadcasts reach the bound on every topology") {
-  if (skipped()) return;
+  if (skip_without_data()) return;
   for (const std::string& path : files_in("topologies", ".json"))
     for (const CollectiveKind kind : {CollectiveKind::allgather, CollectiveKind::broadcast}) {
       INFO(path, " ", name(kind));
-      CHECK(share_reached(path, kind) == doctest::Approx(1).epsilon(1e-9));
+      CHECK(synthesized_bound_fraction(path, kind) == doctest::Approx(1).epsilon(1e-9));
     }
 }
 
 TEST_CASE("a synthesized alltoall reaches the bound on the small torus") {
-  if (skipped()) return;
-  CHECK(share_reached(path_of("topologies/torus_4x4.json"), CollectiveKind::alltoall) ==
-        doctest::Approx(1));
+  if (skip_without_data()) return;
+  CHECK(synthesized_bound_fraction(conformance_path("topologies/torus_4x4.json"),
+                                   CollectiveKind::alltoall) == doctest::Approx(1));
 }
 
-TEST_CASE("with a failed link, what tune picks is clearly faster than a ring") {
-  if (skipped()) return;
-  const std::string path = path_of("topologies/ndv2_failed_link.json");
+TEST_CASE("with a failed link, the tuned schedules are clearly faster than a ring") {
+  if (skip_without_data()) return;
+  const std::string path = conformance_path("topologies/ndv2_failed_link.json");
   const Topology topology = find_topology(path);
   const Goal goal{.kind = CollectiveKind::allgather};
   const Tuning tuning = tune(topology, goal, built_in_tuning_programs(goal));
+  REQUIRE(!tuning.rows.empty());
   for (const int instances : {1, 8, 32})
     for (const Protocol protocol : {Protocol::simple, Protocol::ll, Protocol::ll128}) {
       const Simulator ring(
@@ -59,9 +63,9 @@ TEST_CASE("with a failed link, what tune picks is clearly faster than a ring") {
     }
 }
 
-TEST_CASE("other tools' right schedules play to their end, and beat no bound") {
-  if (skipped()) return;
-  int played = 0;
+TEST_CASE("other tools' valid schedules finish in the simulator, and stay below the bound") {
+  if (skip_without_data()) return;
+  int simulated = 0;
   for (const std::string& path : files_in("schedules", ".xml")) {
     INFO(path);
     const Schedule schedule = read_xml(path);
@@ -74,9 +78,9 @@ TEST_CASE("other tools' right schedules play to their end, and beat no bound") {
         Simulator(VerifiedSchedule(schedule), topology, {.block_bandwidth = 1e4}).predict(1 << 24);
     CHECK(!prediction.hangs);
     CHECK(algbw(1 << 24, prediction.time) < bound.value_or(Bound()).algbw);
-    ++played;
+    ++simulated;
   }
-  CHECK(played >= 20);
+  CHECK(simulated >= 20);
 }
 
 }  // namespace

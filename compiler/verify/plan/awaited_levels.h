@@ -1,3 +1,4 @@
+// Tracks which levels of its peers a rank has waited for, for the checks of races and of call exit.
 #pragma once
 
 #include <tutti/compiler/plan/execution_plan.h>
@@ -28,7 +29,7 @@ class AwaitedLevels {
 
  private:
   Numbering peers_;
-  std::vector<int> levels_;  // By the peer's number in `peers_`.
+  std::vector<int> levels_;  // Indexed by the peer's number in `peers_`.
 };
 
 }  // namespace tutti::plan_verifier

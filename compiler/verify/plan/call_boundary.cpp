@@ -6,8 +6,6 @@
 
 namespace tutti::plan_verifier {
 
-using enum PlanErrorKind;
-
 void check_entry(const ExecutionPlan& plan) {
   if (plan.options.sync == SyncMode::signals) return;
   if (plan.options.access == AccessMode::direct)
@@ -22,7 +20,7 @@ void check_entry(const ExecutionPlan& plan) {
 
 void check_exit(const ExecutionPlan& plan) {
   if (plan.options.access == AccessMode::staged) return;
-  std::vector<AwaitedLevels> awaited;  // By rank, at its exit.
+  std::vector<AwaitedLevels> awaited;  // Indexed by rank: all its waits up to its exit.
   for (const RankPlan& rank : plan.ranks) {
     awaited.emplace_back().add(rank.exit_waits);
     for (const PlanLevel& level : rank.levels) awaited.back().add(level.waits);
@@ -40,7 +38,7 @@ void check_exit(const ExecutionPlan& plan) {
 }
 
 void check_slot_reuse(const ExecutionPlan& plan) {
-  std::vector<std::vector<int>> credit_waits;  // By rank, and sorted.
+  std::vector<std::vector<int>> credit_waits;  // Indexed by rank. Each list is sorted.
   for (const RankPlan& rank : plan.ranks)
     std::ranges::sort(credit_waits.emplace_back(rank.credit_waits));
   for_each_op(plan, [&](const OpId& id, const PlanOp& op) {

@@ -5,15 +5,16 @@
 
 namespace tutti::plan_verifier {
 
-/// Only a plan with signals has an entry barrier. Any other must use staged access, and must read
-/// no peer's slot.
+/// Checks that a plan with flags, which has no entry barrier, uses staged access and reads no
+/// peer's slot.
 void check_entry(const ExecutionPlan& plan);
 
-/// Before a rank leaves the call, it waits for every operation of a peer on its input or output.
+/// Checks that before a rank leaves the call, it waits for every operation of a peer on its input
+/// or output.
 void check_exit(const ExecutionPlan& plan);
 
-/// A slot's writer waits for a credit from every other rank that reads the slot. The plan must have
-/// passed check_slots.
+/// Checks that a slot's writer waits for a credit from every other rank that reads the slot. The
+/// plan must have passed check_slots.
 void check_slot_reuse(const ExecutionPlan& plan);
 
 }  // namespace tutti::plan_verifier

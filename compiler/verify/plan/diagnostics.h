@@ -11,6 +11,8 @@
 
 namespace tutti::plan_verifier {
 
+using enum PlanErrorKind;
+
 /// Identifies an operation. The default value identifies none.
 struct OpId {
   int rank = none;
@@ -21,16 +23,17 @@ struct OpId {
   bool operator==(const OpId&) const = default;
 };
 
-/// "rank 3, level 1, operation 0".
+/// Returns text such as "rank 3, level 1, operation 0".
 inline std::string describe(const OpId& id) {
   return fmt::format("rank {}, level {}, operation {}", id.rank, id.level, id.position);
 }
 
-/// "slot[2] of rank 3".
+/// Returns text such as "slot[2] of rank 3".
 inline std::string describe(const Operand& operand) {
   return fmt::format("{}[{}] of rank {}", name(operand.space), operand.index, operand.rank);
 }
 
+/// Throws a PlanError with the formatted message.
 template <class... Args>
 [[noreturn]] void reject(PlanErrorKind kind, fmt::format_string<Args...> format, Args&&... args) {
   throw PlanError(kind, fmt::format(format, std::forward<Args>(args)...));

@@ -58,7 +58,7 @@ std::string ExpressionTable::describe_difference(int found, int expected) const 
       if (left.a == right.a || left.a == right.b) std::swap(left.a, left.b);
       if (right.a == left.b) std::swap(right.a, right.b);
       if (left.b != right.b)
-        return fmt::format("{} has other operands than in the schedule", describe(left));
+        return fmt::format("{} has different operands from the schedule's", describe(left));
     }
     found = left.a;
     expected = right.a;

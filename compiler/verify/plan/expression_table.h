@@ -16,13 +16,14 @@ class ExpressionTable {
   int input(int rank, int part) { return intern({Kind::input, rank, part}); }
   int identity(int rank) { return intern({Kind::identity, rank}); }
 
-  /// The value once it has crossed the link to `rank`. A value on that rank stays as it is.
+  /// Returns `value` after a hop to `rank`, or `value` itself if it is already on that rank.
   int move_to(int rank, int value);
 
-  /// The operands are on one rank. Reductions are commutative, but not associative.
+  /// Returns the reduction of two values on one rank. Reductions are commutative, but not
+  /// associative.
   int reduce(int first, int second);
 
-  /// Describes the outermost place at which two unequal expressions diverge.
+  /// Describes the outermost node at which two unequal expressions differ.
   std::string describe_difference(int found, int expected) const;
 
  private:
@@ -42,11 +43,11 @@ class ExpressionTable {
   std::string describe(const Node& node) const;
 
   std::vector<Node> nodes_;
-  // Most values have one use. So the first node whose `a` is a given node is found here, and only
-  // leaves and further uses cost a look-up in the hash table.
+  // Indexed by node: the first node that has it as operand `a`. Most values have one use, so only
+  // leaves and further uses need a lookup in the hash table.
   std::vector<int> first_users_;
   Numbering keys_;
-  std::vector<int> hashed_nodes_;  // By the key's number in `keys_`.
+  std::vector<int> hashed_nodes_;  // Indexed by the key's number in `keys_`.
 };
 
 }  // namespace tutti::plan_verifier

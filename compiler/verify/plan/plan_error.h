@@ -1,4 +1,4 @@
-// What the plan verifier reports.
+// The error that the plan verifier throws, and its kinds.
 #pragma once
 
 #include <tutti/dsl/error.h>
@@ -13,8 +13,8 @@ namespace tutti {
 enum class PlanErrorKind : std::uint8_t {
   malformed,      ///< The plan breaks a rule of execution_plan.h.
   deadlock,       ///< A wait for a signal, a flag or a credit may never end.
-  race,           ///< Two accesses to one place are unordered, and one of them writes.
-  uninitialized,  ///< An operation reads a place that the iteration has not written.
+  race,           ///< Two accesses to one location are unordered, and one of them writes.
+  uninitialized,  ///< An operation reads a location that the iteration has not written.
   wrong_result,   ///< An output is not what the schedule computes.
   call_boundary,  ///< A rank may touch the memory of a peer that is not in the call.
   slot_reuse,     ///< A slot may be written while an earlier iteration or call still uses it.

@@ -1,4 +1,4 @@
-// Traverses a plan's operations, and numbers the places that they access.
+// Traverses a plan's operations, and numbers the memory locations that they access.
 #pragma once
 
 #include <tutti/compiler/verify/plan/diagnostics.h>
@@ -22,8 +22,9 @@ void for_each_op(const ExecutionPlan& plan, const Visit& visit) {
     for (const PlanLevel& level : plan.ranks[rank].levels) for_each_op(rank, level, visit);
 }
 
-/// A place is a slot, or a range of chunks of an input or output part. In place, an input and the
-/// output over it are one place. The plan must have passed check_form, and must outlive the index.
+/// A location is a slot, or a range of chunks of an input or output part. In place, an input and
+/// the output that aliases it are one location. The plan must have passed check_well_formed, and
+/// must outlive the index.
 class PlanIndex {
  public:
   struct RankLevel {
@@ -36,23 +37,24 @@ class PlanIndex {
 
   const ExecutionPlan& plan() const { return plan_; }
 
-  /// The levels of all ranks, by ascending index.
+  /// Returns the levels of all ranks, sorted by index.
   std::span<const RankLevel> levels() const { return levels_; }
 
-  /// The slots of all ranks are the places below this number.
+  /// Returns the number of slots on all ranks. The slots are the locations below this number.
   int slot_count() const { return slot_count_; }
-  int place_count() const { return place_count_; }
+  int location_count() const { return location_count_; }
 
-  /// Ranges of chunks are equal or disjoint, so the first chunk identifies a range.
-  int place(const Operand& operand, int first_chunk) const {
-    const FirstPlaces& first = first_places_[operand.rank];
+  /// Returns the location that an operand names. Chunk ranges are equal or disjoint, so the first
+  /// chunk identifies a range.
+  int location(const Operand& operand, int first_chunk) const {
+    const FirstLocations& first = first_locations_[operand.rank];
     if (operand.space == MemorySpace::slot) return first.slot + operand.index;
     return (operand.space == MemorySpace::input ? first.input : first.output) +
            operand.index * plan_.collective.config().chunks + first_chunk;
   }
 
  private:
-  struct FirstPlaces {
+  struct FirstLocations {
     int slot = 0;
     int input = 0;
     int output = 0;
@@ -60,9 +62,9 @@ class PlanIndex {
 
   const ExecutionPlan& plan_;
   std::vector<RankLevel> levels_;
-  std::vector<FirstPlaces> first_places_;  // By rank.
+  std::vector<FirstLocations> first_locations_;  // Indexed by rank.
   int slot_count_ = 0;
-  int place_count_ = 0;
+  int location_count_ = 0;
 };
 
 }  // namespace tutti::plan_verifier

@@ -5,11 +5,11 @@ namespace tutti::plan_verifier {
 namespace {
 
 /// Visits the levels in ascending order. Happens-before is transitive, so it is enough to compare
-/// an access with the last write of its place, and a write also with the reads since then.
-class RaceChecker {
+/// an access with the last write of its location, and a write also with the reads since then.
+class PlanRaceChecker {
  public:
-  explicit RaceChecker(const PlanIndex& index)
-      : index_(index), awaited_(index.plan().ranks.size()), places_(index.place_count()) {}
+  explicit PlanRaceChecker(const PlanIndex& index)
+      : index_(index), awaited_(index.plan().ranks.size()), locations_(index.location_count()) {}
 
   void run() {
     for (const PlanIndex::RankLevel& entry : index_.levels()) {
@@ -22,7 +22,7 @@ class RaceChecker {
   }
 
  private:
-  struct PlaceState {
+  struct LocationState {
     OpId last_write{};
     int last_read = none;  // The head of the list of reads since that write.
   };
@@ -40,22 +40,22 @@ class RaceChecker {
   void read(const OpId& id, const Operand& source, const ChunkRange& chunks) {
     // A slot has one write, and its flag orders that before the reads.
     if (source.space == MemorySpace::slot && index_.plan().options.sync == SyncMode::flags) return;
-    PlaceState& place = places_[index_.place(source, chunks.first)];
-    if (place.last_write.exists() && !happens_before(place.last_write, id))
-      report(id, "reads", source, "write", place.last_write);
-    reads_.push_back({id, place.last_read});
-    place.last_read = length(reads_) - 1;
+    LocationState& state = locations_[index_.location(source, chunks.first)];
+    if (state.last_write.exists() && !happens_before(state.last_write, id))
+      report(id, "reads", source, "write", state.last_write);
+    reads_.push_back({id, state.last_read});
+    state.last_read = length(reads_) - 1;
   }
 
   void write(const OpId& id, const Operand& target, const ChunkRange& chunks) {
-    PlaceState& place = places_[index_.place(target, chunks.first)];
-    if (place.last_write.exists() && !happens_before(place.last_write, id))
-      report(id, "writes", target, "write", place.last_write);
+    LocationState& state = locations_[index_.location(target, chunks.first)];
+    if (state.last_write.exists() && !happens_before(state.last_write, id))
+      report(id, "writes", target, "write", state.last_write);
     // An operation reads each element before it writes it, so its own reads are no hazard.
-    for (int read = place.last_read; read != none; read = reads_[read].previous)
+    for (int read = state.last_read; read != none; read = reads_[read].previous)
       if (const OpId& reader = reads_[read].op; reader != id && !happens_before(reader, id))
         report(id, "writes", target, "read", reader);
-    place = {.last_write = id};
+    state = {.last_write = id};
   }
 
   [[noreturn]] static void report(const OpId& id, std::string_view verb, const Operand& operand,
@@ -65,13 +65,13 @@ class RaceChecker {
   }
 
   const PlanIndex& index_;
-  std::vector<AwaitedLevels> awaited_;  // By rank.
-  std::vector<PlaceState> places_;
+  std::vector<AwaitedLevels> awaited_;  // Indexed by rank.
+  std::vector<LocationState> locations_;
   std::vector<Read> reads_;
 };
 
 }  // namespace
 
-void check_races(const PlanIndex& index) { RaceChecker(index).run(); }
+void check_races(const PlanIndex& index) { PlanRaceChecker(index).run(); }
 
 }  // namespace tutti::plan_verifier

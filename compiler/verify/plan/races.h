@@ -5,9 +5,9 @@
 
 namespace tutti::plan_verifier {
 
-/// Of two accesses to one place, one of which writes, the earlier must be at a lower level of the
-/// same rank, or at a level that the later one's rank has itself waited for. An order that holds
-/// only by way of a third rank does not count. The plan must be free of deadlock.
+/// Checks each pair of accesses to one location of which at least one writes. The earlier must be
+/// at a lower level of the same rank, or at a level that the later one's rank has itself waited
+/// for. Ordering through a third rank does not count. The plan must be free of deadlock.
 void check_races(const PlanIndex& index);
 
 }  // namespace tutti::plan_verifier

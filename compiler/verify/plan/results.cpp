@@ -6,16 +6,14 @@
 namespace tutti::plan_verifier {
 namespace {
 
-using enum PlanErrorKind;
-
-class ResultChecker {
+class PlanResultChecker {
  public:
-  ResultChecker(const VerifiedSchedule& schedule, const PlanIndex& index)
+  PlanResultChecker(const VerifiedSchedule& schedule, const PlanIndex& index)
       : index_(index),
         collective_(index.plan().collective),
         chunks_(collective_.config().chunks),
         expected_(schedule_outputs(schedule, collective_, expressions_)),
-        values_(index.place_count()),
+        values_(index.location_count()),
         range_starts_(chunks_) {}
 
   void run() {
@@ -39,7 +37,7 @@ class ResultChecker {
   };
 
   Value& value_at(const Operand& operand, int first_chunk) {
-    return values_[index_.place(operand, first_chunk)];
+    return values_[index_.location(operand, first_chunk)];
   }
 
   void define_inputs(int rank) {
@@ -104,17 +102,17 @@ class ResultChecker {
 
   const PlanIndex& index_;
   const Collective& collective_;
-  int chunks_;  // Of one part.
+  int chunks_;  // The number of chunks in a part.
   ExpressionTable expressions_;
-  std::vector<std::vector<int>> expected_;
-  std::vector<Value> values_;      // By place.
+  std::vector<std::vector<int>> expected_;  // The schedule's outputs, indexed by rank and chunk.
+  std::vector<Value> values_;               // Indexed by location.
   std::vector<int> range_starts_;  // For each chunk of a part, the first chunk of its range.
 };
 
 }  // namespace
 
 void check_results(const VerifiedSchedule& schedule, const PlanIndex& index) {
-  ResultChecker(schedule, index).run();
+  PlanResultChecker(schedule, index).run();
 }
 
 }  // namespace tutti::plan_verifier

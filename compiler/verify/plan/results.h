@@ -1,4 +1,4 @@
-// Runs one iteration of a plan on symbols, and compares its outputs with the schedule's.
+// Executes one iteration of a plan symbolically, and compares its outputs with the schedule's.
 #pragma once
 
 #include <tutti/compiler/verify/plan/plan_index.h>
@@ -6,8 +6,9 @@
 
 namespace tutti::plan_verifier {
 
-/// Each specified output has the schedule's expression, hops included, and is divided once by its
-/// number of contributions. No other output is written. The plan must be free of races.
+/// Checks that each specified output has the schedule's expression, hops included, and is divided
+/// once by its number of contributions, and that no other output is written. The plan must be free
+/// of races.
 void check_results(const VerifiedSchedule& schedule, const PlanIndex& index);
 
 }  // namespace tutti::plan_verifier

@@ -10,7 +10,7 @@ void run_steps(const VerifiedSchedule& schedule, const ChunkNumbering& chunk_ids
                std::vector<int>& memory, ExpressionTable& expressions) {
   const StepGraph& step_graph = schedule.step_graph();
   std::vector<int> messages;
-  std::vector<int> message_starts(step_graph.nodes.size());  // By sending step.
+  std::vector<int> message_starts(step_graph.nodes.size());  // Indexed by sending step.
   const Fifos fifos{.depth = fifo_depth(schedule.schedule().protocol)};
   for (const int step : make_progress(step_graph, fifos).order) {
     const StepType type = step_graph.step(step).type;

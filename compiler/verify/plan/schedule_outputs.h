@@ -1,4 +1,4 @@
-// The expressions that a schedule's own steps compute, which the plan's must equal.
+// Executes a schedule's steps symbolically, to get the expressions that the plan must reproduce.
 #pragma once
 
 #include <tutti/compiler/verify/plan/expression_table.h>
@@ -8,8 +8,8 @@
 
 namespace tutti::plan_verifier {
 
-/// Returns the expression in each output chunk, by rank and then by chunk. It is `none` in a chunk
-/// that stays undefined. `collective` is the schedule's, in the in-place mode of interest.
+/// Returns the expression in each output chunk, indexed by rank and chunk, with `none` for a chunk
+/// that stays undefined. `collective` is the schedule's, in the plan's in-place mode.
 std::vector<std::vector<int>> schedule_outputs(const VerifiedSchedule& schedule,
                                                const Collective& collective,
                                                ExpressionTable& expressions);

@@ -7,8 +7,6 @@
 namespace tutti::plan_verifier {
 namespace {
 
-using enum PlanErrorKind;
-
 class SlotChecker {
  public:
   explicit SlotChecker(const PlanIndex& index)
@@ -37,7 +35,7 @@ class SlotChecker {
     std::int64_t box_elements = 0;
   };
 
-  SlotUse& use_of(const Operand& slot) { return uses_[index_.place(slot, 0)]; }
+  SlotUse& use_of(const Operand& slot) { return uses_[index_.location(slot, 0)]; }
 
   void check_write(const OpId& id, const PlanOp& op, const Operand& target) {
     const StagingSlot& slot = plan_.ranks[target.rank].slots[target.index];
@@ -100,7 +98,7 @@ class SlotChecker {
 
   const PlanIndex& index_;
   const ExecutionPlan& plan_;
-  std::vector<SlotUse> uses_;  // By place.
+  std::vector<SlotUse> uses_;  // Indexed by location.
 };
 
 }  // namespace

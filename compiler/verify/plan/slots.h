@@ -5,8 +5,9 @@
 
 namespace tutti::plan_verifier {
 
-/// Each slot has exactly one write and at least one read, all of the same chunks, and is laid out
-/// as execution_plan.h says. With flags, a slot is written at a lower level than it is read.
+/// Checks that each slot has exactly one write and at least one read, all of the same chunks, and
+/// is laid out as execution_plan.h says. With flags, also checks that a slot is written at a lower
+/// level than it is read.
 void check_slots(const PlanIndex& index);
 
 }  // namespace tutti::plan_verifier

@@ -1,10 +1,10 @@
 #include <tutti/compiler/verify/plan/call_boundary.h>
-#include <tutti/compiler/verify/plan/form.h>
 #include <tutti/compiler/verify/plan/races.h>
 #include <tutti/compiler/verify/plan/results.h>
 #include <tutti/compiler/verify/plan/slots.h>
 #include <tutti/compiler/verify/plan/verify_plan.h>
 #include <tutti/compiler/verify/plan/waits.h>
+#include <tutti/compiler/verify/plan/well_formed.h>
 
 namespace tutti {
 
@@ -12,7 +12,7 @@ namespace tutti {
 // every real execution only because the plan has no race.
 void verify_plan(const VerifiedSchedule& schedule, const ExecutionPlan& plan) {
   using namespace plan_verifier;
-  check_form(schedule, plan);
+  check_well_formed(schedule, plan);
   check_entry(plan);
 
   const PlanIndex index(plan);
@@ -24,7 +24,8 @@ void verify_plan(const VerifiedSchedule& schedule, const ExecutionPlan& plan) {
   check_results(schedule, index);
   check_exit(plan);
   check_slot_reuse(plan);
-  // This comes last, since a missing wait is better reported as the hazard that it causes.
+  // Unused signals come last, because a missing wait is better reported as the hazard that it
+  // causes.
   waits.check_unused_signals();
 }
 

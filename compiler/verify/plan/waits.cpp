@@ -8,12 +8,12 @@
 namespace tutti::plan_verifier {
 namespace {
 
-using enum PlanErrorKind;
-
 /// A credit is a signal that follows all levels.
 constexpr int end_of_iteration = INT_MAX;
 
-constexpr auto sort_key = [](const auto& signal) { return std::pair(signal.level, signal.waiter); };
+constexpr auto signal_key = [](const auto& signal) {
+  return std::pair(signal.level, signal.waiter);
+};
 
 }  // namespace
 
@@ -23,14 +23,14 @@ WaitChecker::WaitChecker(const ExecutionPlan& plan) : plan_(plan) {
     for (const PlanLevel& level : rank.levels)
       for (const int waiter : level.signals) signals.push_back({level.index, waiter});
     for (const int waiter : rank.credit_signals) signals.push_back({end_of_iteration, waiter});
-    std::ranges::sort(signals, {}, sort_key);
+    std::ranges::sort(signals, {}, signal_key);
   }
 }
 
 bool WaitChecker::match(int sender, int level, int waiter) {
   const std::pair key(level, waiter);
-  const auto found = std::ranges::lower_bound(signals_[sender], key, {}, sort_key);
-  if (found == signals_[sender].end() || sort_key(*found) != key) return false;
+  const auto found = std::ranges::lower_bound(signals_[sender], key, {}, signal_key);
+  if (found == signals_[sender].end() || signal_key(*found) != key) return false;
   found->is_awaited = true;
   return true;
 }
@@ -46,14 +46,14 @@ void WaitChecker::check_level(int rank, const PlanLevel& level) {
 
 void WaitChecker::check_deadlock() {
   for (int rank = 0; rank < length(plan_.ranks); ++rank) {
-    const RankPlan& own = plan_.ranks[rank];
-    for (const PlanLevel& level : own.levels) check_level(rank, level);
-    for (const PlanWait& wait : own.exit_waits)
+    const RankPlan& rank_plan = plan_.ranks[rank];
+    for (const PlanLevel& level : rank_plan.levels) check_level(rank, level);
+    for (const PlanWait& wait : rank_plan.exit_waits)
       if (!match(wait.peer, wait.level, rank))
         reject(deadlock,
                "rank {} waits at its exit for rank {}, level {}, which does not signal it", rank,
                wait.peer, wait.level);
-    for (const int peer : own.credit_waits)
+    for (const int peer : rank_plan.credit_waits)
       if (!match(peer, end_of_iteration, rank))
         reject(deadlock, "rank {} waits for a credit that rank {} does not send", rank, peer);
   }

@@ -1,7 +1,7 @@
 // Matches waits with signals, and shows that the plan cannot deadlock.
 //
 // The level indices are the proof. A wait for a signal or a flag must be for a lower level of the
-// same iteration, and a credit wait is for an earlier iteration. Every wait thus points backwards
+// same iteration, and a credit wait is for an earlier iteration. Every wait thus points backward
 // in the order of (iteration, level), and no number of iterations can close a cycle. Exit waits
 // follow all levels of a call, so nothing in that call depends on them.
 #pragma once
@@ -14,13 +14,14 @@ namespace tutti::plan_verifier {
 
 class WaitChecker {
  public:
-  /// The plan must have passed check_form, and must outlive the checker.
+  /// The plan must have passed check_well_formed, and must outlive the checker.
   explicit WaitChecker(const ExecutionPlan& plan);
 
-  /// Every wait has its signal and points backwards. check_slots covers the waits for flags.
+  /// Checks that every wait has its signal and points backward. check_slots covers the waits for
+  /// flags.
   void check_deadlock();
 
-  /// Every signal has its wait. Call this after check_deadlock.
+  /// Checks that every signal has its wait. Call this after check_deadlock.
   void check_unused_signals() const;
 
  private:
@@ -35,7 +36,7 @@ class WaitChecker {
   void check_level(int rank, const PlanLevel& level);
 
   const ExecutionPlan& plan_;
-  std::vector<std::vector<Signal>> signals_;  // By sender, and sorted by level and waiter.
+  std::vector<std::vector<Signal>> signals_;  // Indexed by sender; sorted by level and waiter.
 };
 
 }  // namespace tutti::plan_verifier

@@ -1,10 +1,11 @@
+// Tests the `allocate_scratch` pass, through the schedules that `compile` returns.
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 
 namespace tutti::test {
 namespace {
 
-TEST_CASE("allocate_scratch packs what is used of every name") {
+TEST_CASE("allocate_scratch packs the used chunks of all scratch buffers without gaps") {
   Program p(Collective("any", {.ranks = 2}, {.input = 2, .output = 0}));
   const Chunk both = p.input().chunk(0, 0, {.count = 2});
   both.send({.to = 1, .buffer = p.scratch("a"), .index = 100});

@@ -1,10 +1,11 @@
+// Tests the `forward_copies` pass, through the schedules that `compile` returns.
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 
 namespace tutti::test {
 namespace {
 
-TEST_CASE("forward_copies reads the original, and keeps only what is still needed") {
+TEST_CASE("forward_copies redirects reads to the original, and deletes the dead copies") {
   const Program p(allreduce({.ranks = 2, .chunks = 2}));
   for (const int rank : {0, 1})
     p.input().chunk(rank, 0, {.count = 2}).send({.to = rank, .buffer = p.output()});

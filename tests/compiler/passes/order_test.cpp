@@ -1,10 +1,11 @@
+// Tests the `order` pass, through the schedules that `compile` returns.
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 
 namespace tutti::test {
 namespace {
 
-TEST_CASE("order has one peer receive first, where hints put a wide exchange on one block") {
+TEST_CASE("order makes one rank receive first if an exchange on one block exceeds the FIFOs") {
   const Program p(allgather({.ranks = 2, .chunks = 3, .in_place = true}));
   for (const int rank : {0, 1})
     p.output()
@@ -14,7 +15,7 @@ TEST_CASE("order has one peer receive first, where hints put a wide exchange on 
   CHECK(outline(compiled(p), 1) == "r -> output[0:3]; s output[3:6]");
 }
 
-TEST_CASE("order streams a wide message along a chain, but not back to a rank that it has left") {
+TEST_CASE("order ends a multi-chunk relay chain before it revisits a rank") {
   const Program p(broadcast({.ranks = 3, .chunks = 4, .in_place = true}));
   Chunk chunk = p.input().chunk(0, 0, {.count = 4});
   for (const int rank : {1, 2, 0})

@@ -1,3 +1,4 @@
+// Tests the `place_dependencies` pass, through the schedules that `compile` returns.
 #include <tutti/tests/support/random_program.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
@@ -5,7 +6,7 @@
 namespace tutti::test {
 namespace {
 
-TEST_CASE("place_dependencies leaves none that could go") {
+TEST_CASE("place_dependencies adds no redundant dependency") {
   int dependencies = 0;
   for (int seed = 0; seed < trials(150); ++seed) {
     CAPTURE(seed);
@@ -25,7 +26,7 @@ TEST_CASE("place_dependencies leaves none that could go") {
   CHECK(dependencies > 1000);
 }
 
-TEST_CASE("place_dependencies lets a step's own message vouch for its source only under Simple") {
+TEST_CASE("place_dependencies lets a step's message order its read of src only under Simple") {
   const Program p(Collective("any", {.ranks = 3}));
   p.input()
       .chunk(2, 0)

@@ -28,7 +28,7 @@ inline std::string describe(const LoweringOptions& options) {
          std::to_string(options.max_sources) + " and " + std::to_string(options.max_targets);
 }
 
-/// In place if the schedule allows that.
+/// Lowers the schedule, in place if it allows that and out of place if not.
 inline ExecutionPlan lowered(const VerifiedSchedule& schedule, const LoweringOptions& options) {
   return lower_to_plan(schedule, build_dataflow(schedule, schedule.allows(true)), options);
 }

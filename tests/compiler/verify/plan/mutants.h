@@ -1,4 +1,4 @@
-// Changes a correct plan, and reports what the plan verifier makes of the result.
+// Mutates a correct plan, and returns the plan verifier's verdict on the mutant.
 #pragma once
 
 #include <tutti/compiler/verify/plan/verify_plan.h>
@@ -10,20 +10,20 @@
 
 namespace tutti::test {
 
-struct Subject {
+struct PlanUnderTest {
   using Mutation = std::function<void(ExecutionPlan&)>;
 
-  Subject(VerifiedSchedule verified, const LoweringOptions& options)
+  PlanUnderTest(VerifiedSchedule verified, const LoweringOptions& options)
       : schedule(std::move(verified)), plan(lowered(schedule, options)) {}
 
-  /// The error for a mutated copy of the plan, which ends with its kind in brackets.
+  /// Returns the error for a mutated copy of the plan. The text ends with the kind in brackets.
   std::string error_after(const Mutation& mutate) const {
     ExecutionPlan mutant = plan;
     mutate(mutant);
     return error_of<PlanError>([&] { verify_plan(schedule, mutant); });
   }
 
-  /// The name of that error's kind, or "accepted".
+  /// Returns the kind of error for a mutated copy of the plan, or "accepted".
   std::string kind_after(const Mutation& mutate) const {
     ExecutionPlan mutant = plan;
     mutate(mutant);

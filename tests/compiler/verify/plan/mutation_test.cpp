@@ -9,7 +9,7 @@
 namespace tutti::test {
 namespace {
 
-std::vector<Subject> make_subjects() {
+std::vector<PlanUnderTest> make_subjects() {
   std::vector<VerifiedSchedule> schedules;
   for (const char* name : {"allreduce_allpairs", "allreduce_oneshot", "allreduce_ring",
                            "allreduce_tree", "alltoall_direct", "broadcast_chain", "scan"})
@@ -19,16 +19,17 @@ std::vector<Subject> make_subjects() {
       resharded({layout_of("6x5 | 2x2 | S(0),P"), layout_of("6x5 | 2x2 | R,S(1)")}));
   for (int seed = 0; seed < 12; ++seed) schedules.push_back(compiled(RandomProgram(seed).record()));
 
-  std::vector<Subject> subjects;
+  std::vector<PlanUnderTest> subjects;
   for (const VerifiedSchedule& schedule : schedules)
     for (const LoweringOptions& options : all_modes) subjects.emplace_back(schedule, options);
   return subjects;
 }
 
-/// Calls `mutate(subject, rank)` for each rank of each plan. It returns its number of mutants.
+/// Calls `mutate(subject, rank)` for each rank of each plan. `mutate` returns the number of mutants
+/// that it tried, and the total must be at least 50.
 template <class Mutate>
-void for_each_rank(const Mutate& mutate) {
-  static const std::vector<Subject> subjects = make_subjects();
+void mutate_each_rank(const Mutate& mutate) {
+  static const std::vector<PlanUnderTest> subjects = make_subjects();
   int mutants = 0;
   for (int number = 0; number < length(subjects); ++number)
     for (int rank = 0; rank < length(subjects[number].plan.ranks); ++rank) {
@@ -38,7 +39,7 @@ void for_each_rank(const Mutate& mutate) {
   CHECK(mutants >= 50);
 }
 
-/// Finds one level, in the plan or in a copy of it.
+/// The position of a level, which is valid in the plan and in any copy of it.
 struct LevelAt {
   int rank = 0;
   int position = 0;
@@ -54,8 +55,8 @@ struct OpAt {
 };
 
 template <class Mutate>
-void for_each_level(const Mutate& mutate) {
-  for_each_rank([&](const Subject& subject, int rank) {
+void mutate_each_level(const Mutate& mutate) {
+  mutate_each_rank([&](const PlanUnderTest& subject, int rank) {
     int mutants = 0;
     for (int position = 0; position < length(subject.plan.ranks[rank].levels); ++position)
       mutants += mutate(subject, LevelAt{rank, position});
@@ -64,8 +65,8 @@ void for_each_level(const Mutate& mutate) {
 }
 
 template <class Mutate>
-void for_each_op(const Mutate& mutate) {
-  for_each_level([&](const Subject& subject, const LevelAt& level) {
+void mutate_each_op(const Mutate& mutate) {
+  mutate_each_level([&](const PlanUnderTest& subject, const LevelAt& level) {
     int mutants = 0;
     for (int position = 0; position < length(level.in(subject.plan).ops); ++position)
       mutants += mutate(subject, OpAt{level, position});
@@ -80,7 +81,7 @@ void erase_at(List& list, int position) {
 
 /// Redirects a wait to the peer's previous level, and makes that level signal it. Returns false if
 /// the peer has no such level.
-bool weaken(ExecutionPlan& plan, int waiter, PlanWait& wait) {
+bool weaken_wait(ExecutionPlan& plan, int waiter, PlanWait& wait) {
   std::vector<PlanLevel>& levels = plan.ranks[wait.peer].levels;
   const auto awaited = std::ranges::find(levels, wait.level, &PlanLevel::index);
   if (awaited == levels.begin()) return false;
@@ -93,14 +94,14 @@ bool weaken(ExecutionPlan& plan, int waiter, PlanWait& wait) {
 }
 
 TEST_CASE("a plan without one of its waits, or with a weaker one, has a race") {
-  for_each_level([](const Subject& subject, const LevelAt& level) {
+  mutate_each_level([](const PlanUnderTest& subject, const LevelAt& level) {
     const int waits = length(level.in(subject.plan).waits);
     for (int i = 0; i < waits; ++i) {
       CHECK(subject.kind_after([&](ExecutionPlan& plan) { erase_at(level.in(plan).waits, i); }) ==
             "race");
       CHECK(subject.kind_after([&](ExecutionPlan& plan) {
         std::vector<PlanWait>& list = level.in(plan).waits;
-        if (!weaken(plan, level.rank, list[i])) erase_at(list, i);
+        if (!weaken_wait(plan, level.rank, list[i])) erase_at(list, i);
       }) == "race");
     }
     return waits;
@@ -108,7 +109,7 @@ TEST_CASE("a plan without one of its waits, or with a weaker one, has a race") {
 }
 
 TEST_CASE("a plan without one of its signals deadlocks") {
-  for_each_level([](const Subject& subject, const LevelAt& level) {
+  mutate_each_level([](const PlanUnderTest& subject, const LevelAt& level) {
     const int signals = length(level.in(subject.plan).signals);
     for (int i = 0; i < signals; ++i)
       CHECK(subject.kind_after([&](ExecutionPlan& plan) { erase_at(level.in(plan).signals, i); }) ==
@@ -118,7 +119,7 @@ TEST_CASE("a plan without one of its signals deadlocks") {
 }
 
 TEST_CASE("without an exit wait, or with a weaker one, a rank leaves the call too early") {
-  for_each_rank([](const Subject& subject, int rank) {
+  mutate_each_rank([](const PlanUnderTest& subject, int rank) {
     const int waits = length(subject.plan.ranks[rank].exit_waits);
     for (int i = 0; i < waits; ++i) {
       CHECK(subject.kind_after([&](ExecutionPlan& plan) {
@@ -126,7 +127,7 @@ TEST_CASE("without an exit wait, or with a weaker one, a rank leaves the call to
       }) == "call-boundary");
       CHECK(subject.kind_after([&](ExecutionPlan& plan) {
         std::vector<PlanWait>& list = plan.ranks[rank].exit_waits;
-        if (!weaken(plan, rank, list[i])) erase_at(list, i);
+        if (!weaken_wait(plan, rank, list[i])) erase_at(list, i);
       }) == "call-boundary");
     }
     return waits;
@@ -134,7 +135,7 @@ TEST_CASE("without an exit wait, or with a weaker one, a rank leaves the call to
 }
 
 TEST_CASE("a missing credit wait lets a slot be overwritten, and a missing credit deadlocks") {
-  for_each_rank([](const Subject& subject, int rank) {
+  mutate_each_rank([](const PlanUnderTest& subject, int rank) {
     const std::vector<int>& peers = subject.plan.ranks[rank].credit_waits;
     for (const int peer : peers) {
       CHECK(subject.kind_after([&](ExecutionPlan& plan) {
@@ -150,7 +151,7 @@ TEST_CASE("a missing credit wait lets a slot be overwritten, and a missing credi
 
 TEST_CASE("no operation can move to its rank's previous level") {
   std::map<std::string, int> kinds;
-  for_each_op([&](const Subject& subject, const OpAt& op) {
+  mutate_each_op([&](const PlanUnderTest& subject, const OpAt& op) {
     // The mutant must stay well formed, with no empty level and the same layout of slots.
     const std::vector<Operand>& targets = op.in(subject.plan).targets;
     if (op.level.position == 0 || op.level.in(subject.plan).ops.size() == 1 ||
@@ -169,7 +170,7 @@ TEST_CASE("no operation can move to its rank's previous level") {
 }
 
 TEST_CASE("only the first two sources of an operation commute") {
-  for_each_op([](const Subject& subject, const OpAt& op) {
+  mutate_each_op([](const PlanUnderTest& subject, const OpAt& op) {
     const std::vector<Operand>& sources = op.in(subject.plan).sources;
     // A random program may reduce equal values, whose order does not matter.
     if (sources.size() < 3 || subject.plan.collective.kind() == CollectiveKind::custom) return 0;
@@ -181,8 +182,8 @@ TEST_CASE("only the first two sources of an operation commute") {
   });
 }
 
-TEST_CASE("any other divisor gives a wrong result") {
-  for_each_op([](const Subject& subject, const OpAt& op) {
+TEST_CASE("changing an operation's divisor gives a wrong result") {
+  mutate_each_op([](const PlanUnderTest& subject, const OpAt& op) {
     CHECK(subject.kind_after([&](ExecutionPlan& plan) { ++op.in(plan).divisor; }) ==
           "wrong-result");
     if (op.in(subject.plan).divisor > 1)
@@ -193,7 +194,7 @@ TEST_CASE("any other divisor gives a wrong result") {
 }
 
 TEST_CASE("an operation needs each of its sources once, and each of its targets") {
-  for_each_op([](const Subject& subject, const OpAt& op) {
+  mutate_each_op([](const PlanUnderTest& subject, const OpAt& op) {
     const PlanOp& original = op.in(subject.plan);
     for (int i = 0; i < length(original.sources); ++i) {
       // A slot that has lost its only reader is reported before the results are.
@@ -212,8 +213,8 @@ TEST_CASE("an operation needs each of its sources once, and each of its targets"
   });
 }
 
-TEST_CASE("no source can be another rank's input") {
-  for_each_op([](const Subject& subject, const OpAt& op) {
+TEST_CASE("replacing an input source with another rank's input is rejected") {
+  mutate_each_op([](const PlanUnderTest& subject, const OpAt& op) {
     int mutants = 0;
     for (int i = 0; i < length(op.in(subject.plan).sources); ++i) {
       if (op.in(subject.plan).sources[i].space != MemorySpace::input) continue;
@@ -229,7 +230,7 @@ TEST_CASE("no source can be another rank's input") {
 }
 
 TEST_CASE("a slot with another offset, size or writer is malformed") {
-  for_each_rank([](const Subject& subject, int rank) {
+  mutate_each_rank([](const PlanUnderTest& subject, int rank) {
     const int slots = length(subject.plan.ranks[rank].slots);
     for (int i = 0; i < slots; ++i) {
       const auto kind_after = [&](int StagingSlot::* field, int change) {
@@ -270,7 +271,7 @@ std::vector<int*> integer_fields(ExecutionPlan& plan) {
 
 TEST_CASE("an extreme value in any field of a plan is rejected") {
   for (const LoweringOptions& options : all_modes) {
-    Subject subject(built_in("allreduce_ring", "full:3"), options);
+    PlanUnderTest subject(built_in("allreduce_ring", "full:3"), options);
     const int fields = length(integer_fields(subject.plan));
     REQUIRE(fields > 50);
     for (int field = 0; field < fields; ++field)

@@ -11,11 +11,11 @@
 namespace tutti::test {
 namespace {
 
-/// The chunks that cross each directed link.
-using LinkLoads = std::map<std::pair<int, int>, int>;
+/// The number of chunks that cross each directed link, keyed by sender and receiver.
+using ChunksPerLink = std::map<std::pair<int, int>, int>;
 
-LinkLoads link_loads(const ExecutionPlan& plan) {
-  LinkLoads loads;
+ChunksPerLink chunks_per_link(const ExecutionPlan& plan) {
+  ChunksPerLink loads;
   for (int rank = 0; rank < length(plan.ranks); ++rank)
     for (const PlanLevel& level : plan.ranks[rank].levels)
       for (const PlanOp& op : level.ops) {
@@ -26,9 +26,9 @@ LinkLoads link_loads(const ExecutionPlan& plan) {
   return loads;
 }
 
-/// Of the hops whose values reach an output.
-LinkLoads link_loads(const Dataflow& dataflow) {
-  LinkLoads loads;
+/// Counts the hops, which the dataflow has only for values that reach an output.
+ChunksPerLink chunks_per_link(const Dataflow& dataflow) {
+  ChunksPerLink loads;
   for (const DataflowGraph& graph : dataflow.graphs)
     for (const DataflowNode& node : graph.nodes)
       if (node.kind == DataflowNode::Kind::hop)
@@ -36,9 +36,9 @@ LinkLoads link_loads(const Dataflow& dataflow) {
   return loads;
 }
 
-/// Of all sends.
-LinkLoads link_loads(const Schedule& schedule) {
-  LinkLoads loads;
+/// Counts all sends.
+ChunksPerLink chunks_per_link(const Schedule& schedule) {
+  ChunksPerLink loads;
   for (const Gpu& gpu : schedule.gpus)
     for (const ThreadBlock& block : gpu.blocks)
       for (const Step& step : block.steps)
@@ -53,23 +53,25 @@ int count_ops(const ExecutionPlan& plan) {
   return ops;
 }
 
+/// Checks that the link loads are the dataflow's in every mode, and at several operand limits.
 void check_every_lowering(const VerifiedSchedule& schedule) {
+  REQUIRE((schedule.allows(false) || schedule.allows(true)));
   for (const bool in_place : {false, true}) {
     if (!schedule.allows(in_place)) continue;
     const Dataflow dataflow = build_dataflow(schedule, in_place);
-    const LinkLoads loads = link_loads(dataflow);
+    const ChunksPerLink loads = chunks_per_link(dataflow);
     for (LoweringOptions options : all_modes)
       for (const int limit : {2, 8, INT_MAX}) {
         options.max_sources = options.max_targets = limit;
         INFO(describe(options), ", in place: ", in_place);
-        CHECK(link_loads(lower_to_plan(schedule, dataflow, options)) == loads);
+        CHECK(chunks_per_link(lower_to_plan(schedule, dataflow, options)) == loads);
       }
   }
 }
 
 /// Calls `check(name, settings)` for each built-in program, in each in-place mode that it has.
 template <class Check>
-void for_each_built_in(int ranks, const Check& check) {
+void for_each_built_in_program(int ranks, const Check& check) {
   REQUIRE(!all_programs().empty());
   for (const ProgramEntry& entry : all_programs()) {
     INFO(entry.name, " on ", ranks, " ranks");
@@ -85,12 +87,13 @@ void for_each_built_in(int ranks, const Check& check) {
 }
 
 TEST_CASE("every built-in program lowers in every mode, and keeps its link loads") {
-  for (const auto& machine : {std::pair{1, "full:1"}, {3, "full:3"}, {8, "ndv4"}, {11, "full:11"}})
-    for_each_built_in(
-        machine.first, [&](const std::string& name, const std::vector<std::string>& settings) {
-          const VerifiedSchedule schedule = built_in(name, machine.second, settings);
+  for (const auto& topology : {std::pair{1, "full:1"}, {3, "full:3"}, {8, "ndv4"}, {11, "full:11"}})
+    for_each_built_in_program(
+        topology.first, [&](const std::string& name, const std::vector<std::string>& settings) {
+          const VerifiedSchedule schedule = built_in(name, topology.second, settings);
           check_every_lowering(schedule);
-          CHECK(link_loads(lowered(schedule, direct_access)) == link_loads(schedule.schedule()));
+          CHECK(chunks_per_link(lowered(schedule, direct_access)) ==
+                chunks_per_link(schedule.schedule()));
         });
 }
 
@@ -132,7 +135,7 @@ TEST_CASE("a schedule that allows both in-place modes lowers in each") {
   CHECK(lower_to_plan(schedule, build_dataflow(schedule, true), direct_access).levels == 2);
 }
 
-TEST_CASE("an all-pairs allreduce is one operation a rank, or three levels if it is staged") {
+TEST_CASE("an all-pairs allreduce is one operation per rank, or three levels if it is staged") {
   for (const std::string setting : {"in_place=false", "in_place=true"}) {
     INFO(setting);
     const VerifiedSchedule schedule = built_in("allreduce_allpairs", "full:8", {setting});
@@ -178,7 +181,7 @@ TEST_CASE("instances add no levels, and no operations where their chunks are adj
       }
     }
   };
-  for_each_built_in(8, check);
+  for_each_built_in_program(8, check);
   CHECK(merged >= 100);
 }
 
@@ -197,7 +200,7 @@ TEST_CASE("a chain of 50,000 reductions lowers and verifies without recursion") 
   CHECK(plan.levels == rounds);
 }
 
-TEST_CASE("options that do not go together are rejected") {
+TEST_CASE("incompatible lowering options are rejected") {
   const VerifiedSchedule schedule = built_in("allgather_direct", "full:2");
   const auto error = [&](const LoweringOptions& options) {
     return error_of<InternalError>([&] { lowered(schedule, options); });
@@ -208,7 +211,7 @@ TEST_CASE("options that do not go together are rejected") {
   CHECK(error({.sync = SyncMode::flags, .initiator = Initiator::receiver}) == Containing("sender"));
 }
 
-TEST_CASE("the lowering returns no plan that differs from the schedule") {
+TEST_CASE("the lowering throws if its plan does not match the schedule") {
   const VerifiedSchedule ring = built_in("allgather_ring", "full:4");
   const Dataflow other = build_dataflow(built_in("allgather_direct", "full:4"), false);
   CHECK(error_of<InternalError>([&] { lower_to_plan(ring, other, direct_access); }) ==

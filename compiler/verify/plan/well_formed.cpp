@@ -1,6 +1,6 @@
 #include <tutti/compiler/analysis/step_graph.h>
-#include <tutti/compiler/verify/plan/form.h>
 #include <tutti/compiler/verify/plan/plan_index.h>
+#include <tutti/compiler/verify/plan/well_formed.h>
 #include <tutti/dsl/tensor/box_table.h>
 
 #include <algorithm>
@@ -10,9 +10,7 @@
 namespace tutti::plan_verifier {
 namespace {
 
-using enum PlanErrorKind;
-
-bool is_below(int index, int end) { return index >= 0 && index < end; }
+bool in_bounds(int index, int end) { return index >= 0 && index < end; }
 
 bool have_same_boxes(const BoxTable* first, const BoxTable* second) {
   if (first == nullptr || second == nullptr) return first == second;
@@ -25,11 +23,11 @@ bool have_same_boxes(const BoxTable* first, const BoxTable* second) {
 }
 
 bool is_same_collective(const Collective& first, const Collective& second) {
-  const auto config = [](const Collective& collective) {
-    const CollectiveConfig& shape = collective.config();
-    return std::tuple(collective.kind(), shape.ranks, shape.chunks, shape.in_place, shape.root);
+  const auto key = [](const Collective& collective) {
+    const CollectiveConfig& config = collective.config();
+    return std::tuple(collective.kind(), config.ranks, config.chunks, config.in_place, config.root);
   };
-  if (config(first) != config(second)) return false;
+  if (key(first) != key(second)) return false;
   if (first.kind() != CollectiveKind::custom) return true;
   for (int rank = 0; rank < first.ranks(); ++rank) {
     if (first.parts(rank) != second.parts(rank)) return false;
@@ -39,7 +37,7 @@ bool is_same_collective(const Collective& first, const Collective& second) {
   return have_same_boxes(first.boxes(), second.boxes());
 }
 
-void check_header(const VerifiedSchedule& schedule, const ExecutionPlan& plan) {
+void check_plan_header(const VerifiedSchedule& schedule, const ExecutionPlan& plan) {
   const bool in_place = plan.collective.in_place();
   if (!schedule.allows(in_place))
     reject(malformed, "the schedule does not run {}", in_place ? "in place" : "out of place");
@@ -52,24 +50,24 @@ void check_header(const VerifiedSchedule& schedule, const ExecutionPlan& plan) {
     reject(malformed, "the access mode or the synchronization mode is unknown");
 }
 
-class FormChecker {
+class WellFormedChecker {
  public:
-  FormChecker(const ExecutionPlan& plan, int steps)
+  WellFormedChecker(const ExecutionPlan& plan, int step_count)
       : plan_(plan),
         collective_(plan.collective),
-        steps_(steps),
+        step_count_(step_count),
         ranges_(collective_.config().chunks),
         last_lists_(plan.ranks.size(), none) {}
 
   void run() {
     int levels = 0;
     for (int rank = 0; rank < collective_.ranks(); ++rank) {
-      const RankPlan& own = plan_.ranks[rank];
+      const RankPlan& rank_plan = plan_.ranks[rank];
       levels = std::max(levels, check_levels(rank));
-      check_waits(rank, own.exit_waits);
-      check_peers(rank, "credit waits", own.credit_waits);
-      check_peers(rank, "credit signals", own.credit_signals);
-      for (const StagingSlot& slot : own.slots) check_step(rank, slot.step);
+      check_waits(rank, rank_plan.exit_waits);
+      check_peers(rank, "credit waits", rank_plan.credit_waits);
+      check_peers(rank, "credit signals", rank_plan.credit_signals);
+      for (const StagingSlot& slot : rank_plan.slots) check_step(rank, slot.step);
     }
     if (levels != plan_.levels)
       reject(malformed, "the plan declares {} levels, but has {}", plan_.levels, levels);
@@ -97,13 +95,13 @@ class FormChecker {
 
   bool uses_flags() const { return plan_.options.sync == SyncMode::flags; }
 
-  /// A list names only other ranks, and each of them once.
+  /// Checks that a list names only other ranks, and each at most once.
   template <class List, class Projection = std::identity>
   void check_peers(int rank, std::string_view what, const List& list, Projection peer_of = {}) {
     ++list_count_;
     for (const auto& entry : list) {
       const int peer = std::invoke(peer_of, entry);
-      if (!is_below(peer, collective_.ranks()) || peer == rank)
+      if (!in_bounds(peer, collective_.ranks()) || peer == rank)
         reject(malformed, "rank {} has {} for rank {}, which is not a peer", rank, what, peer);
       if (std::exchange(last_lists_[peer], list_count_) == list_count_)
         reject(malformed, "rank {} has two {} for rank {} in one list", rank, what, peer);
@@ -115,7 +113,7 @@ class FormChecker {
       reject(malformed, "rank {} waits for a signal, but the plan uses flags", rank);
     check_peers(rank, "waits", waits, &PlanWait::peer);
     for (const PlanWait& wait : waits) {
-      if (!is_below(wait.level, plan_.levels))
+      if (!in_bounds(wait.level, plan_.levels))
         reject(malformed, "rank {} waits for level {} of rank {}, but the plan has {} levels", rank,
                wait.level, wait.peer, plan_.levels);
       check_step(rank, wait.step);
@@ -123,8 +121,9 @@ class FormChecker {
   }
 
   void check_step(int rank, int step) const {
-    if (step != none && !is_below(step, steps_))
-      reject(malformed, "rank {} refers to step {}, but the schedule has {}", rank, step, steps_);
+    if (step != none && !in_bounds(step, step_count_))
+      reject(malformed, "rank {} refers to step {}, but the schedule has {}", rank, step,
+             step_count_);
   }
 
   void check_op(const OpId& id, const PlanOp& op) {
@@ -146,8 +145,9 @@ class FormChecker {
     }
   }
 
+  /// Checks that the range lies within a part, and equals or is disjoint from every earlier range.
   void check_range(const OpId& id, const ChunkRange& range) {
-    if (!is_below(range.first, length(ranges_)) || range.count < 1 ||
+    if (!in_bounds(range.first, length(ranges_)) || range.count < 1 ||
         range.count > length(ranges_) - range.first)
       reject(malformed, "{} covers {} chunks from chunk {}, but a part has {}", describe(id),
              range.count, range.first, ranges_.size());
@@ -162,11 +162,11 @@ class FormChecker {
 
   bool exists(const Operand& operand) const {
     const auto [space, rank, index] = operand;
-    if (!is_below(rank, collective_.ranks())) return false;
-    if (space == MemorySpace::slot) return is_below(index, length(plan_.ranks[rank].slots));
+    if (!in_bounds(rank, collective_.ranks())) return false;
+    if (space == MemorySpace::slot) return in_bounds(index, length(plan_.ranks[rank].slots));
     if (space == MemorySpace::input)
-      return collective_.has_input(rank) && is_below(index, collective_.parts(rank).input);
-    return collective_.has_output(rank) && is_below(index, collective_.parts(rank).output);
+      return collective_.has_input(rank) && in_bounds(index, collective_.parts(rank).input);
+    return collective_.has_output(rank) && in_bounds(index, collective_.parts(rank).output);
   }
 
   void check_operand(const OpId& id, const PlanOp& op, const Operand& operand) const {
@@ -192,7 +192,7 @@ class FormChecker {
 
   const ExecutionPlan& plan_;
   const Collective& collective_;
-  int steps_;
+  int step_count_;
   std::vector<RangeUse> ranges_;  // For each chunk of a part, the first operation that covers it.
   std::vector<int> last_lists_;   // For each rank, the number of the last list that named it.
   int list_count_ = 0;
@@ -200,9 +200,9 @@ class FormChecker {
 
 }  // namespace
 
-void check_form(const VerifiedSchedule& schedule, const ExecutionPlan& plan) {
-  check_header(schedule, plan);
-  FormChecker(plan, length(schedule.step_graph().nodes)).run();
+void check_well_formed(const VerifiedSchedule& schedule, const ExecutionPlan& plan) {
+  check_plan_header(schedule, plan);
+  WellFormedChecker(plan, length(schedule.step_graph().nodes)).run();
 }
 
 }  // namespace tutti::plan_verifier
