@@ -1,5 +1,10 @@
-// Buffers, and references to the chunks in them. Each call checks itself, and throws a
-// ProgramError that blames the caller's line.
+// The core of the DSL: buffers, and references to ranges of chunks in them. A program takes a
+// reference with `Buffer::chunk`, and then sends it or reduces it into another location:
+//
+//   p.input().chunk(0, 0).reduce({.into = 1}).send({.to = 2});
+//
+// These calls move no data; they record operations in the Program. Each call validates its
+// arguments at once, and throws a ProgramError that points at the caller's line.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -15,18 +20,21 @@ namespace tutti {
 class Chunk;
 class Recorder;
 
+/// The length of a range of chunks, as in `buffer.chunk(rank, index, {.count = 4})`.
 struct Extent {
   int count = 1;
 };
 
-/// The input, the output or a named scratch buffer, on all ranks.
+/// A handle to the input, the output or a named scratch buffer. One handle covers all ranks.
 class TUTTI_API Buffer {
  public:
-  /// What `rank` now holds in `count` chunks from `index` on.
+  /// Returns a reference to the current contents of `extent.count` chunks of `rank`, starting at
+  /// `index`. Throws a ProgramError if any of the chunks is out of bounds or uninitialized.
   Chunk chunk(int rank, int index, Extent extent = {},
               SourceLocation where = SourceLocation::current()) const;
 
-  /// In chunks. Scratch ends after the last chunk that has been written.
+  /// Returns the buffer's size on `rank`, in chunks. A scratch buffer ends after the highest chunk
+  /// that has been written so far.
   int size(int rank, SourceLocation where = SourceLocation::current()) const;
 
  private:
@@ -38,23 +46,24 @@ class TUTTI_API Buffer {
   int id_;
 };
 
-/// As the index of a send: the end of the destination's scratch buffer.
+/// Pass `append` as `SendTo::index` to write at the end of the destination's scratch buffer.
 inline constexpr struct Append {
 } append;
 
-/// Where a send goes. An unset buffer or index is the source's; the compiler chooses the rest.
+/// The destination of a send. An unset buffer or index defaults to the source's. The channel and
+/// the thread blocks are hints: the compiler chooses those that are unset.
 struct SendTo {
-  int to;
+  int to;  ///< The destination rank.
   std::optional<Buffer> buffer{};
   std::variant<std::monostate, int, Append> index{};
   std::optional<int> channel{};
-  std::optional<int> send_block{};  ///< The thread block, on the source's rank.
-  std::optional<int> recv_block{};  ///< The thread block, on the destination's.
+  std::optional<int> send_block{};  ///< The thread block on the source rank.
+  std::optional<int> recv_block{};  ///< The thread block on the destination rank.
 };
 
-/// Where a reduction goes, with the same defaults.
+/// The destination of a reduction. The fields have the same meanings and defaults as in SendTo.
 struct ReduceInto {
-  int into;
+  int into;  ///< The destination rank.
   std::optional<Buffer> buffer{};
   std::optional<int> index{};
   std::optional<int> channel{};
@@ -62,22 +71,26 @@ struct ReduceInto {
   std::optional<int> recv_block{};
 };
 
-/// Neighbouring chunks on one rank, as they were when the reference was taken. Once any of them is
-/// overwritten the reference is stale, and using it is an error.
+/// A reference to consecutive chunks on one rank, with the contents that they had when the
+/// reference was taken. Once any of the chunks is overwritten, the reference is stale, and sending,
+/// reducing, splitting or joining it throws a ProgramError.
 class TUTTI_API Chunk {
  public:
-  /// Overwrites the destination, and returns its new contents. To the same rank it is a copy.
+  /// Overwrites the destination with these chunks, and returns a reference to the destination. A
+  /// send to the same rank is a local copy.
   Chunk send(const SendTo& destination, SourceLocation where = SourceLocation::current()) const;
 
-  /// Combines with what the destination holds, and returns its new contents.
+  /// Reduces these chunks into the destination (`destination += source`), and returns a reference
+  /// to the result. The destination must be initialized.
   Chunk reduce(const ReduceInto& destination,
                SourceLocation where = SourceLocation::current()) const;
 
-  /// `pieces` equal references, in order.
+  /// Returns `pieces` references of equal length, in order. `pieces` must divide `count()`.
   std::vector<Chunk> split(int pieces, SourceLocation where = SourceLocation::current()) const;
 
-  /// One reference to these chunks and those of `neighbour`, on either side.
-  Chunk join(const Chunk& neighbour, SourceLocation where = SourceLocation::current()) const;
+  /// Returns one reference that covers this range and `neighbor`, which must lie directly before or
+  /// after it in the same buffer of the same rank.
+  Chunk join(const Chunk& neighbor, SourceLocation where = SourceLocation::current()) const;
 
   int rank() const { return rank_; }
   const Buffer& buffer() const { return buffer_; }
@@ -88,15 +101,15 @@ class TUTTI_API Chunk {
   friend class Buffer;
   Chunk(Buffer buffer, int rank, int index, int count, SourceLocation where);
 
-  Chunk push(const SendTo& destination, bool reduces, SourceLocation where) const;
-  void require_fresh(SourceLocation where) const;
+  Chunk record_operation(const SendTo& destination, bool reduces, SourceLocation where) const;
+  void require_not_stale(SourceLocation where) const;
 
   Buffer buffer_;
   int rank_;
   int index_;
   int count_;
-  int moment_;  // how many operations had been recorded
-  SourceLocation taken_;
+  int timestamp_;  // the number of operations recorded before this reference was taken
+  SourceLocation taken_at_;
 };
 
 }  // namespace tutti

@@ -1,8 +1,9 @@
-// What the DSL records: sends and reductions of chunk ranges, in the order of the program.
+// The chunk graph, which is the DSL's output and the compiler's first IR: the sends and reductions
+// of chunk ranges, in program order.
 //
-// The edges of the graph are implicit. An operation depends on each earlier one that wrote a chunk
-// that it touches (a true dependency, if it reads) or read one that it writes (an overwrite
-// dependency). So a pass may rewrite ranges and has no edges to mend.
+// The edges are implicit. An operation depends on each earlier operation that wrote a chunk that it
+// reads or writes (read-after-write, write-after-write), or that read a chunk that it writes
+// (write-after-read). A pass can therefore rewrite ranges without updating any edges.
 #pragma once
 
 #include <tutti/dsl/collective.h>
@@ -15,12 +16,12 @@
 
 namespace tutti {
 
-/// Buffers are numbered input, output, and then each named scratch.
+/// Buffer ids: the input, the output, and then one for each named scratch buffer.
 inline constexpr int input_buffer = 0;
 inline constexpr int output_buffer = 1;
 inline constexpr int first_scratch_buffer = 2;
 
-/// The first chunk of a range.
+/// The address of a chunk, or of the first chunk of a range.
 struct Location {
   int rank = 0;
   int buffer = 0;
@@ -30,60 +31,64 @@ struct Location {
   bool operator==(const Location&) const = default;
 };
 
-/// Whether two ranges of `count` chunks share some of them, but not all.
+/// Returns whether two ranges of `count` chunks overlap without being identical.
 constexpr bool partly_overlap(Location a, Location b, int count) {
   return a.rank == b.rank && a.buffer == b.buffer && a.index != b.index &&
          a.index < b.index + count && b.index < a.index + count;
 }
 
-/// The one name that the graph has for a location: in place, it is that in the larger buffer.
+/// Returns the canonical form of `location`, which is the only form that the graph stores. In
+/// place, the input and the output alias each other, and the canonical location is in the larger
+/// one (the input, if they are equal in size).
 Location resolve_alias(const Collective& collective, Location location);
 
-/// `to = from` for a send, and `to = from + operand` for a reduction.
+/// A send (`to = from`) or a reduction (`to = from + operand`) of `count` consecutive chunks.
 struct Operation {
   Location from{};
   Location to{};
-  Location operand{};  ///< Is `to`, until a copy is forwarded into it.
+  Location operand{};  ///< Equals `to`, unless `forward_copies` has redirected it.
   int count = 1;
   bool reduces = false;
   std::optional<int> channel{};
   std::optional<int> send_block{};
   std::optional<int> recv_block{};
-  int instance = 0;
-  int phase = 0;
+  int instance = 0;  ///< The parallel copy of the program that this operation belongs to.
+  int phase = 0;     ///< An index into `ChunkGraph::phases`.
   SourceLocation where{};
 
   bool is_local() const { return from.rank == to.rank; }
   bool is_copy() const { return is_local() && !reduces; }
 
-  /// The same, on `chunks` of its chunks from the `first` on.
+  /// Returns this operation restricted to `chunks` of its chunks, starting at offset `first`.
   Operation piece(int first, int chunks) const;
 };
 
 struct BufferSizes {
   std::string name;
-  std::vector<int> chunks;  ///< By rank. A buffer that lies within another has none of its own.
+  /// The size in chunks, indexed by rank. The size is 0 where the buffer is an in-place alias of
+  /// another buffer.
+  std::vector<int> chunks;
 };
 
 struct ChunkGraph {
   ChunkGraph(Collective specification, SourceLocation origin);
 
   Collective collective;
-  SourceLocation where;  ///< Where the program was begun.
+  SourceLocation where;  ///< Where the Program was constructed.
   CompileOptions defaults;
   int instances = 1;
-  std::vector<BufferSizes> buffers;
-  std::vector<std::string> phases{""};
+  std::vector<BufferSizes> buffers;     ///< Indexed by buffer id.
+  std::vector<std::string> phases{""};  ///< The labels given to `Program::phase`.
   std::vector<Operation> operations;
 
-  /// "rank 0 input[2:4]".
+  /// Formats a range for messages, such as "rank 0 input[2:4]".
   std::string describe(Location location, int count = 1) const;
 };
 
-/// One line an operation, under the names of the phases.
+/// Formats the graph with one line per operation, under a heading for each phase.
 std::string to_string(const ChunkGraph& graph);
 
-/// A `T` for every chunk of every buffer of a graph.
+/// A flat array with one `T` for every chunk of a graph, indexed by canonical Location.
 template <class T>
 class PerChunk {
  public:
@@ -95,21 +100,24 @@ class PerChunk {
         starts_.push_back(total);
         total += chunks;
       }
-    cells_.assign(total, initial);
+    elements_.assign(total, initial);
   }
 
-  T& operator[](Location at) { return cells_[cell(at)]; }
-  const T& operator[](Location at) const { return cells_[cell(at)]; }
+  T& operator[](Location at) { return elements_[offset_of(at)]; }
+  const T& operator[](Location at) const { return elements_[offset_of(at)]; }
 
  private:
-  std::size_t cell(Location at) const { return starts_[at.buffer * ranks_ + at.rank] + at.index; }
+  std::size_t offset_of(Location at) const {
+    return starts_[at.buffer * ranks_ + at.rank] + at.index;
+  }
 
   std::size_t ranks_;
-  std::vector<std::size_t> starts_;
-  std::vector<T> cells_;
+  std::vector<std::size_t> starts_;  // the offset into `elements_` of each (buffer, rank)
+  std::vector<T> elements_;
 };
 
-/// Calls `visit` with the location of each output chunk that the operations must produce.
+/// Calls `visit` with the canonical location of each output chunk that the operations must produce.
+/// Skips unspecified outputs, and outputs that must hold the reduction's identity.
 template <class Visit>
 void for_each_result(const Collective& collective, Visit visit) {
   const int chunks = collective.config().chunks;

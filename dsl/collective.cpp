@@ -61,8 +61,8 @@ Collective::Collective(std::string name, const CollectiveConfig& config,
       config_(config),
       parts_(std::move(parts_by_rank)) {
   require(std::ssize(parts_) == checked_ranks(config, where),
-          fmt::format("there are sizes for {}, but {}", pluralize(std::ssize(parts_), "rank"),
-                      pluralize(config.ranks, "rank")),
+          fmt::format("buffer sizes are given for {}, but the collective has {}",
+                      pluralize(std::ssize(parts_), "rank"), pluralize(config.ranks, "rank")),
           where);
   resolve_sizes(where);
 }
@@ -118,7 +118,7 @@ void Collective::expect(int rank, int part, Sources sources, SourceLocation wher
 }
 
 Collective Collective::with_config(const CollectiveConfig& config) const {
-  require(config.ranks == ranks(), "a collective cannot be reshaped to other ranks");
+  require(config.ranks == ranks(), "a collective's number of ranks cannot be changed");
   Collective result = *this;
   result.config_ = config;
   result.resolve_sizes(SourceLocation());

@@ -1,9 +1,11 @@
-// A collective is a specification: what each rank has, and what it must hold in the end.
+// A Collective is a specification: the buffers that each rank has, and the inputs that each output
+// must hold in the end. A Program is an algorithm that implements a Collective.
 //
-// A buffer is a row of equal parts, and a part is a row of equal chunks. The collective says where
-// parts go: an allgather's input is one part, and its output has one for each rank. Chunks are how
-// finely a program may handle a part; chunk k of an output part comes from chunk k of input parts.
-// Only a reshard's parts differ in size: tensor/box_table.h says where they lie.
+// A buffer is a sequence of equal parts, and a part is a sequence of equal chunks. The collective
+// says where the parts go. For example, an allgather's input is one part, and its output has one
+// part per rank. A chunk is the smallest unit that a program can send. Chunk k of an output part
+// comes from chunk k of its input parts. Only the parts of a reshard differ in size; the internal
+// header tensor/box_table.h describes them.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -23,6 +25,7 @@ namespace tutti {
 
 struct BoxTable;
 
+/// The standard collectives, as in MPI and NCCL. `custom` is a user-defined one or a reshard.
 enum class CollectiveKind : std::uint8_t {
   allreduce,
   broadcast,
@@ -43,13 +46,15 @@ constexpr std::string_view name(CollectiveKind kind) {
   return collective_kind_names[static_cast<int>(kind)];
 }
 
-/// Ignores letter case, and takes "reduce_scatter" too.
+/// Returns the kind that `text` names, or nullopt. Ignores case, and also accepts "reduce_scatter".
 TUTTI_API std::optional<CollectiveKind> parse_collective_kind(std::string_view text);
 
+/// Returns whether only the root has an input.
 constexpr bool spreads_from_root(CollectiveKind kind) {
   return kind == CollectiveKind::broadcast || kind == CollectiveKind::scatter;
 }
 
+/// Returns whether only the root has an output.
 constexpr bool collects_at_root(CollectiveKind kind) {
   return kind == CollectiveKind::reduce || kind == CollectiveKind::gather;
 }
@@ -58,11 +63,12 @@ constexpr bool has_root(CollectiveKind kind) {
   return spreads_from_root(kind) || collects_at_root(kind);
 }
 
+/// The parameters of a collective, as in `allreduce({.ranks = 8, .chunks = 8})`.
 struct CollectiveConfig {
   int ranks = 0;
-  int chunks = 1;  ///< In each part.
-  bool in_place = false;
-  int root = 0;
+  int chunks = 1;         ///< The number of chunks in each part.
+  bool in_place = false;  ///< Whether the input and the output share memory.
+  int root = 0;           ///< The root rank of a broadcast, reduce, gather or scatter.
 };
 
 /// The sizes of one rank's buffers, in parts.
@@ -73,7 +79,8 @@ struct Parts {
   bool operator==(const Parts&) const = default;
 };
 
-/// `input[index]` on each of `ranks` consecutive ranks. It counts parts, but in `sources` chunks.
+/// Stands for `input[index]` on each of `ranks` consecutive ranks, starting at `rank`. `index`
+/// counts parts, except in the result of `Collective::sources`, where it counts chunks.
 struct Source {
   int rank = 0;
   int index = 0;
@@ -82,36 +89,42 @@ struct Source {
   bool operator==(const Source&) const = default;
 };
 
-/// The inputs whose reduction an output must hold. With none, it holds the operation's identity.
+/// The inputs whose reduction an output must hold. An empty list means the identity of the
+/// reduction operation, such as 0 for a sum.
 using Sources = std::vector<Source>;
 
-/// The parts of a standard pattern's buffers, which are the same on every rank.
+/// Returns the buffer sizes of a standard collective, which are the same on every rank.
 TUTTI_API Parts standard_parts(CollectiveKind kind, int ranks);
 
+/// The specification of a standard or user-defined collective. The constructors, `expect` and
+/// `with_config` throw a ProgramError for invalid arguments.
 class TUTTI_API Collective {
  public:
-  /// A standard pattern. `allreduce({...})` and its siblings below are short for this.
+  /// Constructs a standard collective. `allreduce({...})` and the other functions below are
+  /// shorthands for this constructor.
   Collective(CollectiveKind kind, const CollectiveConfig& config,
              SourceLocation where = SourceLocation::current());
 
-  /// A user's own, in which every output is unspecified until it is given to `expect`. In place,
-  /// input and output start at one address.
+  /// Constructs a user-defined collective. Every output part is unspecified until it is passed to
+  /// `expect`. In place, the input and the output start at the same address.
   Collective(std::string name, const CollectiveConfig& config, Parts parts = {},
              SourceLocation where = SourceLocation::current());
 
-  /// The same, with sizes that differ from rank to rank.
+  /// Constructs a user-defined collective whose buffer sizes differ from rank to rank.
   Collective(std::string name, const CollectiveConfig& config, std::vector<Parts> parts_by_rank,
              SourceLocation where = SourceLocation::current());
 
-  /// Internal. A reshard, out of place, with a part for each box of the table.
+  /// Internal. Constructs an out-of-place reshard, with one part for each box of `table`.
   explicit Collective(std::shared_ptr<const BoxTable> table, int chunks = 1,
                       SourceLocation where = SourceLocation::current());
 
-  /// Output part `part` of `rank` must hold the reduction of the input parts in `sources`.
+  /// Specifies that output part `part` of `rank` must hold the reduction of the input parts in
+  /// `sources`. Only for user-defined collectives, and at most once per output part.
   void expect(int rank, int part, Sources sources,
               SourceLocation where = SourceLocation::current());
 
-  /// The same collective, with other chunks, placement or root.
+  /// Returns a copy with another chunk count, in-place mode or root. The number of ranks must stay
+  /// the same.
   Collective with_config(const CollectiveConfig& config) const;
 
   const std::string& name() const { return name_; }
@@ -120,28 +133,33 @@ class TUTTI_API Collective {
   int ranks() const { return config_.ranks; }
   bool in_place() const { return config_.in_place; }
 
-  /// Internal. Null, unless it is a reshard.
+  /// Internal. Returns the box table of a reshard, or null for any other collective.
   const BoxTable* boxes() const { return boxes_.get(); }
 
   Parts parts(int rank) const { return parts_[rank]; }
-  Parts max_parts() const { return max_parts_; }  ///< The largest buffers on any rank.
+  /// Returns the largest input size and the largest output size over all ranks.
+  Parts max_parts() const { return max_parts_; }
   int input_chunks(int rank) const { return parts_[rank].input * config_.chunks; }
   int output_chunks(int rank) const { return parts_[rank].output * config_.chunks; }
 
-  /// In place, the smaller buffer lies within the larger: these are where each starts, in chunks.
+  /// In place, the smaller buffer lies inside the larger. Each function returns where its buffer
+  /// starts inside the larger one, in chunks. Out of place, both return 0.
   int input_offset(int rank) const;
   int output_offset(int rank) const;
 
-  bool has_input(int rank) const;  ///< Only the root of a broadcast has an input, for one.
+  /// Returns whether `rank` provides an input. In a broadcast, for example, only the root does.
+  bool has_input(int rank) const;
+  /// Returns whether any of the output of `rank` is specified.
   bool has_output(int rank) const;
 
-  /// The input parts in an output part, or nothing where it is unspecified.
+  /// Returns the input parts that an output part must hold, or nullopt if it is unspecified.
   std::optional<Sources> part_sources(int rank, int part) const;
 
-  /// The input chunks in an output chunk, or nothing where it is unspecified.
+  /// Returns the input chunks that an output chunk must hold, or nullopt if it is unspecified.
   std::optional<Sources> sources(int rank, int index) const;
 
-  /// Internal. How many input parts have been given to `expect`, counting each rank of a run.
+  /// Internal. Returns the total number of input parts passed to `expect`. A Source that spans
+  /// several ranks counts once per rank.
   std::int64_t listed_sources() const { return listed_sources_; }
 
   // Aliases for the names in release 0.1.
@@ -160,14 +178,15 @@ class TUTTI_API Collective {
   CollectiveConfig config_;
   std::vector<Parts> parts_;
   Parts max_parts_;
-  std::map<std::pair<int, int>, Sources> expected_;  // a custom one's, by rank and part
+  std::map<std::pair<int, int>, Sources> expected_;  // from `expect`, keyed by (rank, part)
   std::int64_t listed_sources_ = 0;
   std::shared_ptr<const BoxTable> boxes_;
 };
 
-/// "allreduce", "broadcast from rank 2".
+/// Formats a collective for messages, such as "allreduce" or "broadcast from rank 2".
 TUTTI_API std::string to_string(const Collective& collective);
 
+// Shorthands that construct the standard collectives.
 TUTTI_API Collective allreduce(const CollectiveConfig& config,
                                SourceLocation where = SourceLocation::current());
 TUTTI_API Collective broadcast(const CollectiveConfig& config,

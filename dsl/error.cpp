@@ -7,12 +7,14 @@
 namespace tutti {
 namespace {
 
-std::string prefix(const FileLocation& place) {
-  if (place.file.empty()) return place.line > 0 ? fmt::format("line {}: ", place.line) : "";
-  return place.line > 0 ? fmt::format("{}:{}: ", place.file, place.line) : place.file + ": ";
+std::string location_prefix(const FileLocation& location) {
+  if (location.file.empty())
+    return location.line > 0 ? fmt::format("line {}: ", location.line) : "";
+  return location.line > 0 ? fmt::format("{}:{}: ", location.file, location.line)
+                           : location.file + ": ";
 }
 
-std::string print_all(const std::vector<Diagnostic>& diagnostics) {
+std::string format_diagnostics(const std::vector<Diagnostic>& diagnostics) {
   std::string text;
   for (const Diagnostic& diagnostic : diagnostics)
     text += (text.empty() ? "" : "\n") + to_string(diagnostic);
@@ -27,16 +29,16 @@ FileLocation to_file_location(SourceLocation where) {
 
 std::string to_string(const Diagnostic& diagnostic) {
   std::string text =
-      fmt::format("{}{}: {}", prefix(diagnostic.place),
+      fmt::format("{}{}: {}", location_prefix(diagnostic.place),
                   diagnostic.severity == Severity::error ? "error" : "warning", diagnostic.message);
   for (const Note& note : diagnostic.notes)
-    text += fmt::format("\n{}note: {}", prefix(note.place), note.message);
+    text += fmt::format("\n{}note: {}", location_prefix(note.place), note.message);
   if (!diagnostic.help.empty()) text += "\nhelp: " + diagnostic.help;
   return text;
 }
 
 Error::Error(std::vector<Diagnostic> diagnostics)
-    : std::runtime_error(print_all(diagnostics)),
+    : std::runtime_error(format_diagnostics(diagnostics)),
       diagnostics_(std::make_shared<const std::vector<Diagnostic>>(std::move(diagnostics))) {}
 
 Error::Error(const Diagnostic& diagnostic) : Error(std::vector{diagnostic}) {}

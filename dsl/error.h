@@ -1,4 +1,6 @@
-// Errors, and the diagnostics that they carry. An error's type says whose fault it is.
+// The exceptions that tutti throws, and the compiler-style diagnostics that they carry. An
+// exception's type tells where the fault lies: in the program, in the usage, in the environment or
+// in tutti itself.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -14,10 +16,11 @@
 
 namespace tutti {
 
-/// The caller's line. As a last parameter it fills itself in, so that errors can blame that line.
+/// A position in C++ source. Functions take one as a defaulted last parameter, so that their errors
+/// can point at the caller's line.
 using SourceLocation = std::source_location;
 
-/// A line of a program or a schedule. Line 0 is the whole file.
+/// A line in a source, schedule or topology file. Lines count from 1, and 0 means the whole file.
 struct FileLocation {
   FileLocation() = default;
   explicit FileLocation(std::string path, int number = 0) : file(std::move(path)), line(number) {}
@@ -28,6 +31,7 @@ struct FileLocation {
 
 TUTTI_API FileLocation to_file_location(SourceLocation where);
 
+/// A further location that helps to explain a Diagnostic.
 struct Note {
   FileLocation place{};
   std::string message{};
@@ -35,7 +39,7 @@ struct Note {
 
 enum class Severity : std::uint8_t { error, warning };
 
-/// What is wrong and where, the other places involved, and the mend.
+/// An error or a warning: what is wrong and where, related locations, and a suggested fix (`help`).
 struct Diagnostic {
   Severity severity = Severity::error;
   FileLocation place{};
@@ -44,10 +48,10 @@ struct Diagnostic {
   std::string help{};
 };
 
-/// The diagnostic as compilers print theirs, with no final line break.
+/// Formats a diagnostic as a compiler would ("file:line: error: ..."), with no final newline.
 TUTTI_API std::string to_string(const Diagnostic& diagnostic);
 
-/// The base of all that tutti throws. `what()` is the printed form of the diagnostics.
+/// The base class of tutti's exceptions. `what()` returns the formatted diagnostics.
 class TUTTI_API Error : public std::runtime_error {
  public:
   explicit Error(std::vector<Diagnostic> diagnostics);
@@ -57,7 +61,8 @@ class TUTTI_API Error : public std::runtime_error {
   const std::vector<Diagnostic>& diagnostics() const { return *diagnostics_; }
 
  private:
-  std::shared_ptr<const std::vector<Diagnostic>> diagnostics_;  // copying must not throw
+  std::shared_ptr<const std::vector<Diagnostic>>
+      diagnostics_;  // shared, so that copying cannot throw
 };
 
 /// A program, a schedule or a result is wrong.
@@ -66,13 +71,13 @@ class TUTTI_API ProgramError : public Error {
   using Error::Error;
 };
 
-/// An argument makes no sense, or an input cannot be read.
+/// An argument is invalid, or an input file cannot be read.
 class TUTTI_API UsageError : public Error {
  public:
   using Error::Error;
 };
 
-/// The machine failed: no GPU, a lost peer, a time-out, a full disk.
+/// The system failed: for example, a missing GPU, a lost peer, a timeout or a full disk.
 class TUTTI_API EnvironmentError : public Error {
  public:
   using Error::Error;

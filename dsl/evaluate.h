@@ -1,3 +1,4 @@
+// Symbolic execution of a chunk graph, which finds the inputs that each chunk holds.
 #pragma once
 
 #include <tutti/dsl/chunk_graph.h>
@@ -7,13 +8,14 @@
 
 namespace tutti {
 
-/// What every chunk holds. A reduction's origin is the number of its operation.
+/// The symbolic value of every chunk. The origin of each reduction in `values` is the index of its
+/// operation in the graph.
 struct Evaluation {
   Values values;
   PerChunk<Value> held;
 };
 
-/// Plays the first `operations` operations of the graph on symbolic inputs.
+/// Executes the first `operations` operations of the graph on symbolic inputs.
 Evaluation evaluate(const ChunkGraph& graph, std::size_t operations);
 
 }  // namespace tutti

@@ -1,5 +1,5 @@
-// The largest programs and schedules that tutti takes. Past one of these it refuses at once, so
-// that a slip of the pen costs an error and not the machine's memory.
+// Upper limits on the programs, schedules, topologies and tensors that tutti accepts. Input past a
+// limit is rejected early, so that a typo causes an error and does not exhaust memory.
 #pragma once
 
 #include <cstdint>
@@ -8,43 +8,47 @@ namespace tutti::limits {
 
 inline constexpr int ranks = 1 << 14;
 inline constexpr int instances = 1 << 10;
-/// Channels and thread blocks that a program may name.
+/// The channel and thread block numbers that a program names must be below this limit.
 inline constexpr int hints = 1 << 16;
-/// Chunks in all ranks' inputs together; likewise in their outputs, and in their scratch.
+/// Chunks in the inputs of all ranks together. The outputs and the scratch each have the same
+/// limit.
 inline constexpr std::int64_t chunks = 1 << 24;
-/// Sends and reductions in a program, after instances.
+/// Sends and reductions in a program, after replication into instances.
 inline constexpr std::int64_t operations = 1 << 23;
-/// The sum of the counts of a program's sends and reductions, after instances.
+/// The sum of the chunk counts of a program's sends and reductions, after replication.
 inline constexpr std::int64_t moved_chunks = 1 << 24;
-/// Steps in a schedule, and the sum of their counts. A send and its receive are two steps.
+/// Steps in a schedule, and the sum of their chunk counts. A send and its receive are two steps.
 inline constexpr std::int64_t steps = 2 * operations;
 inline constexpr std::int64_t step_chunks = 2 * moved_chunks;
-/// A schedule's buffers and counts come to at most so many chunks, and so many more for each step.
+/// A schedule's buffer sizes and the chunk counts of its steps may add up to `base_chunks`, plus
+/// `chunks_per_step` for each step, so that a small file cannot demand a large amount of work.
 inline constexpr std::int64_t free_chunks = 1 << 20;
 inline constexpr std::int64_t chunks_a_step = 512;
-/// The size of a schedule's file, and how deeply its elements nest.
+/// The size of a schedule's XML file, and the nesting depth of its elements.
 inline constexpr std::int64_t xml_bytes = std::int64_t{1} << 31;
 inline constexpr int xml_depth = 64;
-/// A topology's switches, its links in one direction each, and the size of its file.
+/// A topology's switches, its directed links, and the size of its file.
 inline constexpr int switches = 2 * ranks;
 inline constexpr int links = 1 << 20;
 inline constexpr std::int64_t topology_bytes = 64 << 20;
-/// Of a link, in GB/s.
+/// The range of a link's bandwidth, in GB/s.
 inline constexpr double min_bandwidth = 0.001;
 inline constexpr double max_bandwidth = 1e6;
-/// A tensor's elements, and its dimensions; likewise a mesh's dimensions.
+/// A tensor's elements, and the dimensions of a tensor or a mesh.
 inline constexpr std::int64_t elements = std::int64_t{1} << 60;
 inline constexpr int dimensions = 64;
-/// The ranges that a layout cuts one dimension into.
+/// The index ranges that a layout splits one dimension into.
 inline constexpr std::int64_t ranges = 1 << 20;
-/// The cells that a reshard cuts its tensor into, and the boxes of all ranks' outputs together.
+/// The overlaps of source and destination shards in a reshard. Also limits the rank numbers that
+/// the drawing of a layout prints.
 inline constexpr std::int64_t cells = 1 << 20;
+/// The boxes in the outputs of all ranks of a reshard.
 inline constexpr std::int64_t boxes = 1 << 22;
 /// The ranks of a topology that is given to synthesis or tuning.
 inline constexpr int synthesized_ranks = 512;
-/// Of a synthesized alltoall, over all pairs of ranks.
+/// The hops of a synthesized alltoall, summed over all pairs of ranks.
 inline constexpr std::int64_t synthesized_hops = 1 << 20;
-/// Faults of one kind that are shown. The rest are counted.
+/// The errors of one kind that are reported in full. Further ones are only counted.
 inline constexpr int faults_shown = 3;
 
 }  // namespace tutti::limits

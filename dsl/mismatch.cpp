@@ -9,7 +9,8 @@
 namespace tutti {
 namespace {
 
-int times_in(const Contributions& contributions, const Contribution& input) {
+/// Returns how many times `contributions` contains the chunk of `input`.
+int count_contribution(const Contributions& contributions, const Contribution& input) {
   const auto found = std::ranges::lower_bound(
       contributions, Contribution{.index = input.index, .rank = input.rank, .times = 0});
   const bool present =
@@ -20,76 +21,77 @@ int times_in(const Contributions& contributions, const Contribution& input) {
 }  // namespace
 
 WrongChunks find_wrong_chunks(const Collective& collective, const Values& values,
-                              const Outputs& outputs, std::int64_t enough) {
-  // Many ranks end with the same sum, and flattening it for each would be quadratic.
-  struct Verdict {
+                              const Outputs& outputs, std::int64_t max_count) {
+  // Many ranks end with the same sum. Cache the comparison, because flattening that sum once per
+  // rank would take quadratic time.
+  struct Comparison {
     Sources sources;
-    bool right = false;
+    bool matches = false;
   };
-  std::unordered_map<Value, Verdict> verdicts;
+  std::unordered_map<Value, Comparison> cache;
   const auto holds = [&](Value value, const Sources& sources) {
     if (sources.size() == 1 && sources[0].ranks == 1)
       return value == values.input(sources[0].rank, sources[0].index);
-    // The hash only ever says no.
+    // Different hashes prove a mismatch. Equal hashes still need the exact comparison.
     if (value == Value::undefined || values.content_hash(value) != values.content_hash(sources))
       return false;
-    Verdict& verdict = verdicts[value];
-    if (verdict.sources != sources)
-      verdict = {.sources = sources, .right = values.flatten(value) == expand(sources)};
-    return verdict.right;
+    Comparison& comparison = cache[value];
+    if (comparison.sources != sources)
+      comparison = {.sources = sources, .matches = values.flatten(value) == expand(sources)};
+    return comparison.matches;
   };
 
   WrongChunks wrong;
   for (int rank = 0; rank < collective.ranks(); ++rank) {
     if (!collective.has_output(rank)) continue;
     for (int index = 0; index < collective.output_chunks(rank); ++index) {
-      // The runtime fills in the identity, whatever the steps left there.
+      // An output with no sources is always correct: the runtime fills it with the identity.
       const auto sources = collective.sources(rank, index);
       if (!sources || sources->empty() || holds(outputs(rank, index), *sources)) continue;
       if (wrong.count < limits::faults_shown) wrong.first.push_back({.rank = rank, .index = index});
-      if (++wrong.count == enough) return wrong;
+      if (++wrong.count == max_count) return wrong;
     }
   }
   return wrong;
 }
 
 Mismatch explain(const Collective& collective, const Values& values, OutputChunk chunk,
-                 Value held) {
-  const Contributions wanted =
+                 Value actual) {
+  const Contributions expected =
       expand(collective.sources(chunk.rank, chunk.index).value_or(Sources{}));
-  const std::string demand =
-      fmt::format("rank {} output[{}] must hold {}", chunk.rank, chunk.index, describe_sum(wanted));
-  if (held == Value::undefined)
-    return {.message = demand + ", but nothing writes it", .help = "send it there"};
+  const std::string requirement = fmt::format("rank {} output[{}] must hold {}", chunk.rank,
+                                              chunk.index, describe_sum(expected));
+  if (actual == Value::undefined)
+    return {.message = requirement + ", but nothing writes it", .help = "send it there"};
 
-  const Contributions found = values.flatten(held);
+  const Contributions found = values.flatten(actual);
   Contributions missing;
   Contributions doubled;
-  Contributions foreign;
-  for (const Contribution& input : wanted)
-    if (times_in(found, input) < input.times) missing.push_back(input);
+  Contributions unexpected;
+  for (const Contribution& input : expected)
+    if (count_contribution(found, input) < input.times) missing.push_back(input);
   for (Contribution input : found) {
-    const int allowed = times_in(wanted, input);
+    const int allowed = count_contribution(expected, input);
     if (input.times <= allowed) continue;
     input.times = allowed + 1;
-    (allowed == 0 ? foreign : doubled).push_back(input);
+    (allowed == 0 ? unexpected : doubled).push_back(input);
   }
 
   std::vector<std::string> faults;
   if (!missing.empty()) faults.push_back("missing: " + to_string(missing));
   if (!doubled.empty()) faults.push_back("doubled: " + to_string(doubled));
-  if (!foreign.empty()) faults.push_back("foreign: " + to_string(foreign));
-  Mismatch mismatch{.message = fmt::format("{}; {}", demand, fmt::join(faults, "; "))};
+  if (!unexpected.empty()) faults.push_back("unexpected: " + to_string(unexpected));
+  Mismatch mismatch{.message = fmt::format("{}; {}", requirement, fmt::join(faults, "; "))};
   if (!doubled.empty()) {
-    mismatch.culprit = values.origin_of(held, doubled[0]);
+    mismatch.culprit = values.origin_of(actual, doubled[0]);
     mismatch.deed = fmt::format("this reduction adds {} again", to_string({doubled.data(), 1}));
     mismatch.help = "reduce each contribution once; to replace a partial sum, send instead";
-  } else if (!foreign.empty()) {
-    mismatch.culprit = values.origin_of(held, foreign[0]);
-    mismatch.deed = fmt::format("this reduction brings in {}", to_string({foreign.data(), 1}));
+  } else if (!unexpected.empty()) {
+    mismatch.culprit = values.origin_of(actual, unexpected[0]);
+    mismatch.deed = fmt::format("this reduction brings in {}", to_string({unexpected.data(), 1}));
     mismatch.help = "check the rank and the index of what is sent there";
   } else {
-    mismatch.culprit = values.origin(held);
+    mismatch.culprit = values.origin(actual);
     mismatch.deed = "this is its last reduction, which leaves " + describe_sum(found);
     mismatch.help = "reduce what is missing into it, before it is passed on";
   }

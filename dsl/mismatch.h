@@ -1,4 +1,5 @@
-// Holds the values that ended in the outputs against what a collective asks for.
+// Compares the final symbolic values of the outputs with a collective's specification, and explains
+// the differences. The program checker and the schedule verifier both use this code.
 #pragma once
 
 #include <tutti/dsl/collective.h>
@@ -12,7 +13,7 @@
 
 namespace tutti {
 
-/// What `rank` holds in `output[index]`.
+/// Returns the value that `rank` holds in `output[index]`.
 using Outputs = std::function<Value(int rank, int index)>;
 
 struct OutputChunk {
@@ -22,20 +23,26 @@ struct OutputChunk {
 
 struct WrongChunks {
   std::int64_t count = 0;
-  std::vector<OutputChunk> first{};  ///< As many as are shown.
+  std::vector<OutputChunk> first{};  ///< The first `limits::faults_shown` wrong chunks.
 };
 
-/// Stops once it has counted `enough`.
+/// Finds the output chunks whose values differ from the specification. Stops after `max_count`.
 WrongChunks find_wrong_chunks(const Collective& collective, const Values& values,
-                              const Outputs& outputs, std::int64_t enough = INT64_MAX);
+                              const Outputs& outputs, std::int64_t max_count = INT64_MAX);
 
+/// The text of the diagnostic for one wrong output chunk.
 struct Mismatch {
-  std::string message{};         ///< Names the contributions that are missing, doubled or foreign.
-  std::optional<int> culprit{};  ///< The origin of the reduction to blame, if there is one.
-  std::string deed{};            ///< What that reduction did.
+  /// Names the contributions that are missing, doubled or unexpected.
+  std::string message{};
+  /// The origin (see `ValueTable::reduce`) of the reduction that is at fault, if there is one.
+  std::optional<int> culprit{};
+  /// Says what the faulty reduction did, for a note at its location.
+  std::string deed{};
   std::string help{};
 };
 
-Mismatch explain(const Collective& collective, const Values& values, OutputChunk chunk, Value held);
+/// Explains how `actual`, the value of a wrong output chunk, differs from the specification.
+Mismatch explain(const Collective& collective, const Values& values, OutputChunk chunk,
+                 Value actual);
 
 }  // namespace tutti

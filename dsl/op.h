@@ -1,3 +1,4 @@
+// The reduction operations.
 #pragma once
 
 #include <array>
@@ -6,7 +7,8 @@
 
 namespace tutti {
 
-/// What a reduction computes. It is chosen when a schedule runs, never by the schedule.
+/// A reduction operation, like `ncclRedOp_t`. The caller chooses it at run time, so one schedule
+/// serves every operation.
 enum class Op : std::uint8_t { sum, prod, min, max, avg };
 
 inline constexpr std::array<std::string_view, 5> op_names{"sum", "prod", "min", "max", "avg"};

@@ -1,3 +1,4 @@
+// The options for compiling a program into a schedule.
 #pragma once
 
 #include <array>
@@ -8,7 +9,8 @@
 
 namespace tutti {
 
-/// How a GPU runtime frames messages. It sets the depth of the FIFOs and the size of their slots.
+/// The NCCL protocol with which a GPU runtime frames messages. The protocol determines the depth of
+/// the FIFOs and the size of their slots.
 enum class Protocol : std::uint8_t { simple, ll, ll128 };
 
 inline constexpr std::array<std::string_view, 3> protocol_names{"Simple", "LL", "LL128"};
@@ -17,24 +19,28 @@ constexpr std::string_view name(Protocol protocol) {
   return protocol_names[static_cast<int>(protocol)];
 }
 
-/// The runtime that a schedule must load in. `tutti` is the same format with no limits on size.
+/// The runtime that must be able to load the schedule. The target `tutti` uses the same XML format,
+/// without the other runtimes' size limits.
 enum class Target : std::uint8_t { tutti, msccl, azure, rccl };
 
 inline constexpr std::array<std::string_view, 4> target_names{"tutti", "msccl", "azure", "rccl"};
 
 constexpr std::string_view name(Target target) { return target_names[static_cast<int>(target)]; }
 
-/// What the caller leaves unset comes from the program's defaults, and then from those named here.
+/// An option that the caller leaves unset comes from `Program::defaults`. If it is unset there too,
+/// the default given below applies.
 struct CompileOptions {
-  /// What the schedule calls itself. The collective's name.
+  /// The schedule's name. Defaults to the collective's name.
   std::optional<std::string> name{};
-  /// Copies of the program that run side by side, each on its own share of every chunk. 1.
+  /// The number of copies of the program that run in parallel, each on its own share of every
+  /// chunk. Defaults to 1.
   std::optional<int> instances{};
-  /// Simple.
+  /// Defaults to `Protocol::simple`.
   std::optional<Protocol> protocol{};
-  /// tutti.
+  /// Defaults to `Target::tutti`.
   std::optional<Target> target{};
-  /// The sizes for which a runtime should select the schedule. 0 and 1 GiB.
+  /// The range of buffer sizes for which a runtime should select the schedule. Defaults to 0 and 1
+  /// GiB.
   std::optional<std::int64_t> min_bytes{};
   std::optional<std::int64_t> max_bytes{};
 };

@@ -1,3 +1,4 @@
+// Program, the entry point of the DSL. docs/dsl.md describes how to write one.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -13,8 +14,9 @@ namespace tutti {
 
 struct ChunkGraph;
 
-/// An algorithm for a collective. It means what its sends and reductions would do one after
-/// another; the compiler finds which of them can run at the same time.
+/// An algorithm for a collective, recorded as a sequence of sends and reductions (see chunk.h). The
+/// semantics are sequential: the result is as if the operations ran one after another in program
+/// order. The compiler finds out which of them can run concurrently.
 class TUTTI_API Program {
  public:
   explicit Program(Collective collective, SourceLocation where = SourceLocation::current());
@@ -23,21 +25,22 @@ class TUTTI_API Program {
 
   const Collective& collective() const;
 
-  /// In place, these are two names for one buffer, or one is a part of the other.
+  /// In place, the input and the output are the same memory, or one lies inside the other.
   Buffer input() const;
   Buffer output() const;
 
-  /// The scratch buffer of that name. It starts empty, and grows as it is written.
+  /// Returns the scratch buffer called `name`, and creates it on first use. A scratch buffer starts
+  /// empty and grows as it is written. The names "input" and "output" are reserved.
   Buffer scratch(std::string_view name, SourceLocation where = SourceLocation::current());
 
-  /// Labels what follows, in errors and dumps. It is no barrier.
+  /// Labels the operations that follow, for error messages and IR dumps. A phase is not a barrier.
   void phase(std::string label);
 
-  /// The options to compile with where the caller names none.
+  /// Sets or returns the compile options that apply where the caller of `compile` sets none.
   void defaults(const CompileOptions& options);
   const CompileOptions& defaults() const;
 
-  /// Internal.
+  /// Internal. Returns the operations recorded so far.
   const ChunkGraph& graph() const;
 
  private:

@@ -1,5 +1,6 @@
-// The state behind a Program. It grows the ChunkGraph, and knows who last wrote each chunk, which
-// is all that it takes to catch a stale or an uninitialized reference where it is made.
+// The state behind a Program. The Recorder appends operations to the ChunkGraph and tracks the last
+// writer of each chunk, which is enough to report a stale or uninitialized reference at the line
+// that causes the error.
 #pragma once
 
 #include <tutti/dsl/chunk_graph.h>
@@ -10,7 +11,8 @@
 
 namespace tutti {
 
-/// Takes locations as the user names them, and records them with their aliases resolved.
+/// Member functions take locations as the user wrote them, and throw a ProgramError at `where` if a
+/// check fails. The graph stores canonical locations (see `resolve_alias`).
 class Recorder {
  public:
   Recorder(Collective collective, SourceLocation where);
@@ -18,31 +20,37 @@ class Recorder {
   ChunkGraph& graph() { return graph_; }
   const ChunkGraph& graph() const { return graph_; }
 
-  /// The number of the next operation.
+  /// Returns the logical time, which is the index that the next operation will get.
   int now() const { return static_cast<int>(graph_.operations.size()); }
 
+  /// Returns the id of the named scratch buffer, and creates the buffer on first use.
   int scratch(std::string_view name, SourceLocation where);
+  /// Returns the size of a buffer on `rank`, in chunks.
   int size(int rank, int buffer, SourceLocation where) const;
 
-  void require_defined(Location start, int count, SourceLocation where) const;
-  void require_fresh(Location start, int count, int moment, SourceLocation taken,
-                     SourceLocation where) const;
+  /// Checks that the range is in bounds, and that each chunk is an input or has been written.
+  void require_initialized(Location start, int count, SourceLocation where) const;
+  /// Checks that no operation at or after `timestamp` has written to the range.
+  void require_not_stale(Location start, int count, int timestamp, SourceLocation taken_at,
+                         SourceLocation where) const;
 
+  /// Validates `op` and appends it to the graph. A send of a range onto itself is dropped.
   void record(Operation op);
 
  private:
-  // In place of an operation's number. Both are less than any moment.
-  static constexpr int nobody = -2;
-  static constexpr int the_caller = -1;
+  // Values of `writers_` other than operation indices. Both are less than any timestamp.
+  static constexpr int uninitialized = -2;
+  static constexpr int initial_input = -1;
 
-  int writer(Location resolved) const;
+  int last_writer(Location resolved) const;
   void require_in_bounds(Location start, int count, SourceLocation where) const;
   void grow_scratch(Location start, int count, SourceLocation where);
-  [[noreturn]] void fail_stale(Location start, int count, int moment, SourceLocation taken,
+  [[noreturn]] void fail_stale(Location start, int count, int timestamp, SourceLocation taken_at,
                                SourceLocation where) const;
 
   ChunkGraph graph_;
-  std::vector<std::vector<std::vector<int>>> writers_;  // by buffer, rank and index
+  /// The last operation that wrote each chunk, indexed by buffer, rank and chunk.
+  std::vector<std::vector<std::vector<int>>> writers_;
   std::int64_t scratch_chunks_ = 0;
   std::int64_t moved_chunks_ = 0;
 };

@@ -11,16 +11,16 @@
 namespace tutti {
 namespace {
 
-int add_times(int a, int b) { return std::min(a + b, (1 << 30) - 1); }
+int saturating_add(int a, int b) { return std::min(a + b, (1 << 30) - 1); }
 
-void sort_and_merge(Contributions& contributions) {
-  // They come in long runs, on which a merge sort is much the quicker.
+void normalize_contributions(Contributions& contributions) {
+  // The entries come in long sorted runs, on which a merge sort is much faster.
   if (!std::ranges::is_sorted(contributions)) std::ranges::stable_sort(contributions);
   std::size_t kept = 0;
   for (const Contribution& next : contributions) {
     Contribution* last = kept > 0 ? &contributions[kept - 1] : nullptr;
     if (last != nullptr && last->index == next.index && last->rank == next.rank)
-      last->times = add_times(last->times, next.times);
+      last->times = saturating_add(last->times, next.times);
     else
       contributions[kept++] = next;
   }
@@ -34,7 +34,7 @@ Contributions expand(const Sources& sources) {
   for (const Source& source : sources)
     for (int i = 0; i < source.ranks; ++i)
       contributions.push_back({.index = source.index, .rank = source.rank + i});
-  sort_and_merge(contributions);
+  normalize_contributions(contributions);
   return contributions;
 }
 
@@ -76,7 +76,7 @@ Values::Values(const Collective& collective)
 }
 
 Value Values::reduce(Value a, Value b, int origin) {
-  // Operations commute but do not associate, and so does the order's hash.
+  // Reductions are commutative but not associative, and `order_hash` has the same two properties.
   reductions_.push_back({.a = a,
                          .b = b,
                          .origin = origin,
@@ -86,25 +86,25 @@ Value Values::reduce(Value a, Value b, int origin) {
 }
 
 Contributions Values::flatten(Value value) const {
-  // Taking the latest reduction first visits each once, however many paths lead to it.
-  std::priority_queue<std::pair<Value, int>> open;
+  // Expanding in reverse topological order visits each reduction once, however many paths reach it.
+  std::priority_queue<std::pair<Value, int>> worklist;
   Contributions contributions;
   const auto visit = [&](Value operand, int times) {
     const int number = static_cast<int>(operand);
     if (is_input(operand))
       contributions.push_back({.index = number / ranks_, .rank = number % ranks_, .times = times});
     else
-      open.emplace(operand, times);
+      worklist.emplace(operand, times);
   };
   if (value != Value::undefined) visit(value, 1);
-  while (!open.empty()) {
-    auto [sum, times] = open.top();
-    for (open.pop(); !open.empty() && open.top().first == sum; open.pop())
-      times = add_times(times, open.top().second);
+  while (!worklist.empty()) {
+    auto [sum, times] = worklist.top();
+    for (worklist.pop(); !worklist.empty() && worklist.top().first == sum; worklist.pop())
+      times = saturating_add(times, worklist.top().second);
     visit(reductions_[reduction_number(sum)].a, times);
     visit(reductions_[reduction_number(sum)].b, times);
   }
-  sort_and_merge(contributions);
+  normalize_contributions(contributions);
   return contributions;
 }
 
@@ -136,18 +136,18 @@ std::optional<int> Values::origin(Value value) const {
 
 std::optional<int> Values::origin_of(Value value, const Contribution& input) const {
   const Value leaf = this->input(input.rank, input.index);
-  std::vector<int> held;
-  const auto times_in = [&](Value v) {
-    return is_input(v) ? static_cast<int>(v == leaf) : held[reduction_number(v)];
+  std::vector<int> leaf_counts;
+  const auto leaf_count = [&](Value v) {
+    return is_input(v) ? static_cast<int>(v == leaf) : leaf_counts[reduction_number(v)];
   };
   for (const Reduction& reduction : reductions_)
-    held.push_back(add_times(times_in(reduction.a), times_in(reduction.b)));
+    leaf_counts.push_back(saturating_add(leaf_count(reduction.a), leaf_count(reduction.b)));
 
   std::optional<int> found;
-  while (!is_input(value) && times_in(value) >= input.times) {
+  while (!is_input(value) && leaf_count(value) >= input.times) {
     const Reduction& reduction = reductions_[reduction_number(value)];
     found = reduction.origin;
-    value = times_in(reduction.a) >= input.times ? reduction.a : reduction.b;
+    value = leaf_count(reduction.a) >= input.times ? reduction.a : reduction.b;
   }
   return found;
 }

@@ -1,4 +1,5 @@
-// Symbolic values: what a chunk holds, in terms of the inputs that were reduced to make it.
+// Symbolic values, which describe a chunk's contents by the input chunks that were reduced to
+// produce them. The values form an expression DAG whose leaves are input chunks.
 #pragma once
 
 #include <tutti/dsl/collective.h>
@@ -11,51 +12,58 @@
 
 namespace tutti {
 
-/// An input chunk or a reduction of two values, as numbered by `Values`.
+/// The id of an input chunk, or of a reduction of two values, in a ValueTable.
 enum class Value : std::int32_t { undefined = -1, last = INT32_MAX };
 
-/// An input chunk, and how often it went into a value.
+/// An input chunk, and the number of times that it was reduced into a value.
 struct Contribution {
   int index = 0;
   int rank = 0;
-  int times = 1;  ///< Saturates.
+  int times = 1;  ///< Saturates at 2^30 - 1.
 
   auto operator<=>(const Contribution&) const = default;
 };
 
-/// Sorted, with each input chunk once.
+/// A multiset of input chunks, sorted by index and then by rank, with one entry per chunk.
 using Contributions = std::vector<Contribution>;
 
+/// Returns the individual input chunks that `sources` stands for.
 Contributions expand(const Sources& sources);
 
-/// "input[0] of rank 3", "input[2] of ranks 0-3, 6 and input[5] of rank 1".
+/// Formats a list such as "input[0] of rank 3" or "input[2] of ranks 0-3, 6 and input[5] of rank
+/// 1".
 std::string to_string(std::span<const Contribution> contributions);
 
-/// The same as a value: "the sum of input[2] of ranks 0-3".
+/// Formats the list as a value, such as "the sum of input[2] of ranks 0-3", or "nothing".
 std::string describe_sum(std::span<const Contribution> contributions);
 
+/// Owns the expression DAG. The input chunks have the lowest ids, and each reduction gets the next.
 class Values {
  public:
   explicit Values(const Collective& collective);
 
   Value input(int rank, int index) const { return Value{index * ranks_ + rank}; }
 
-  /// `origin` is the caller's name for whatever made the reduction, such as a step's number.
+  /// Adds a reduction of `a` and `b`, and returns its id. `origin` is the caller's id for whatever
+  /// performed the reduction, such as the index of a step.
   Value reduce(Value a, Value b, int origin);
 
+  /// Returns the input chunks that were reduced into `value`.
   Contributions flatten(Value value) const;
 
-  /// Equal for values with the same contributions.
+  /// Returns a hash of the multiset of inputs, which does not depend on the order of reduction.
   std::uint64_t content_hash(Value value) const;
   std::uint64_t content_hash(const Sources& sources) const;
 
-  /// Equal for values that were reduced in the same order, and so agree in every bit.
+  /// Returns a hash of the expression tree. The hash is equal for values that were reduced in the
+  /// same order, and that therefore have bitwise identical floating-point results.
   std::uint64_t order_hash(Value value) const;
 
-  /// The reduction that finished `value`, unless it is an input.
+  /// Returns the origin of the last reduction of `value`, or nullopt if `value` is an input.
   std::optional<int> origin(Value value) const;
 
-  /// The reduction at which `value` came to hold `input` at least `input.times` times.
+  /// Returns the origin of the reduction at which `value` first contained `input` at least
+  /// `input.times` times, or nullopt if there is no such reduction.
   std::optional<int> origin_of(Value value, const Contribution& input) const;
 
  private:
@@ -74,8 +82,9 @@ class Values {
 
   int ranks_;
   int inputs_;
-  std::vector<std::uint64_t> rank_hashes_{0};  // running sums, so that a run of ranks is one step
-  std::vector<Reduction> reductions_;          // each after its operands
+  /// Prefix sums of per-rank hashes, so that hashing a range of ranks takes constant time.
+  std::vector<std::uint64_t> rank_hashes_{0};
+  std::vector<Reduction> reductions_;  // in topological order: operands come first
 };
 
 }  // namespace tutti

@@ -23,25 +23,28 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Diagnostic failure(std::string_view action, const std::string& path, int code) {
+Diagnostic file_diagnostic(std::string_view action, const std::string& path, int code) {
   return {.place = FileLocation(path),
           .message = fmt::format("cannot {}: {}", action, std::generic_category().message(code))};
 }
 
-[[noreturn]] void fail_to(std::string_view action, const std::string& path, int code) {
+/// Throws a UsageError if `code` means a bad path, and an EnvironmentError for any other code.
+[[noreturn]] void throw_file_error(std::string_view action, const std::string& path, int code) {
   constexpr std::array bad_paths{ENOENT, ENOTDIR, EISDIR, EEXIST,      EACCES,
                                  EPERM,  EROFS,   ELOOP,  ENAMETOOLONG};
-  if (std::ranges::count(bad_paths, code) > 0) throw UsageError(failure(action, path, code));
-  throw EnvironmentError(failure(action, path, code));
+  if (std::ranges::count(bad_paths, code) > 0)
+    throw UsageError(file_diagnostic(action, path, code));
+  throw EnvironmentError(file_diagnostic(action, path, code));
 }
 
-/// Unlike `canonical`, this also follows a link to a file that is not there yet.
-fs::path follow_links(const std::string& path) {
+/// Resolves symbolic links. Unlike `fs::canonical`, also follows a link whose target does not
+/// exist.
+fs::path resolve_symlinks(const std::string& path) {
   constexpr int max_links = 40;
   fs::path target = path;
   std::error_code error;
   for (int links = 0; fs::is_symlink(target, error); ++links) {
-    if (links == max_links) fail_to("write", path, ELOOP);
+    if (links == max_links) throw_file_error("write", path, ELOOP);
     target = target.parent_path() / fs::read_symlink(target, error);
   }
   return target;
@@ -54,11 +57,11 @@ std::string read_file(const std::string& path, std::int64_t limit) {
                                                              std::fclose);
   struct stat status{};
   if (!file || ::fstat(::fileno(file.get()), &status) != 0)
-    throw UsageError(failure("read", path, errno));
+    throw UsageError(file_diagnostic("read", path, errno));
 
-  if (S_ISDIR(status.st_mode)) throw UsageError(failure("read", path, EISDIR));
+  if (S_ISDIR(status.st_mode)) throw UsageError(file_diagnostic("read", path, EISDIR));
 
-  // A pipe has no size, so ask for more until there is less.
+  // A pipe reports no size, so keep growing the buffer until a read reaches the end of the file.
   std::string bytes;
   std::int64_t size = status.st_size;
   for (std::int64_t filled = 0; size <= limit;) {
@@ -67,7 +70,7 @@ std::string read_file(const std::string& path, std::int64_t limit) {
                  1);
     filled += static_cast<std::int64_t>(
         std::fread(bytes.data() + filled, 1, bytes.size() - filled, file.get()));
-    if (std::ferror(file.get()) != 0) throw UsageError(failure("read", path, errno));
+    if (std::ferror(file.get()) != 0) throw UsageError(file_diagnostic("read", path, errno));
     if (std::feof(file.get()) != 0) {
       bytes.resize(filled);
       return bytes;
@@ -84,7 +87,8 @@ std::string decode_text(std::string bytes, const std::string& file) {
   if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
 
   iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) fail_to("decode UTF-16", file, errno);
+  if (reinterpret_cast<std::intptr_t>(converter) == -1)
+    throw_file_error("decode UTF-16", file, errno);
   std::string text(2 * bytes.size(), '\0');
   char* in = bytes.data();
   char* out = text.data();
@@ -92,7 +96,7 @@ std::string decode_text(std::string bytes, const std::string& file) {
   std::size_t out_left = text.size();
   ::iconv(converter, &in, &in_left, &out, &out_left);
   ::iconv_close(converter);
-  if (in_left > 0) throw UsageError(failure("decode UTF-16", file, EILSEQ));
+  if (in_left > 0) throw UsageError(file_diagnostic("decode UTF-16", file, EILSEQ));
   text.resize(text.size() - out_left);
   return text;
 }
@@ -100,13 +104,14 @@ std::string decode_text(std::string bytes, const std::string& file) {
 void create_folder(const std::string& path) {
   std::error_code error;
   fs::create_directories(path, error);
-  if (error) fail_to("create the folder", path, error.value());
+  if (error) throw_file_error("create the folder", path, error.value());
 }
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (path_.empty()) throw UsageError("the name of the output file is empty");
   open();
-  // That was a trial. Work that is interrupted before it writes must leave nothing behind.
+  // The open above only checked that the path is writable. Remove the temporary file until the
+  // first write, so that a process that is interrupted before then leaves nothing behind.
   if (!temporary_.empty()) discard();
 }
 
@@ -118,10 +123,10 @@ void OutputFile::open() {
   if (exists && !S_ISREG(status.st_mode)) {
     descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
-    // A rename would get round a read-only file's protection.
-    if (exists && ::access(path_.c_str(), W_OK) != 0) fail_to("write", path_, errno);
+    // Renaming over a read-only file would bypass its protection, so check the permission first.
+    if (exists && ::access(path_.c_str(), W_OK) != 0) throw_file_error("write", path_, errno);
     static std::atomic<int> serial;
-    const fs::path target = follow_links(path_);
+    const fs::path target = resolve_symlinks(path_);
     target_ = target;
     do {
       temporary_ = target.parent_path() / fmt::format(".tutti-{}-{}", ::getpid(), serial++);
@@ -129,7 +134,7 @@ void OutputFile::open() {
     } while (descriptor_ < 0 && errno == EEXIST);
     if (descriptor_ >= 0 && exists) ::fchmod(descriptor_, status.st_mode & ACCESSPERMS);
   }
-  if (descriptor_ < 0) fail_to("write", path_, errno);
+  if (descriptor_ < 0) throw_file_error("write", path_, errno);
   opened_ = true;
 }
 
@@ -143,7 +148,7 @@ void OutputFile::write(std::string_view bytes) {
   if (!opened_) open();
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail_to("write", path_, errno);
+    if (written < 0 && errno != EINTR) throw_file_error("write", path_, errno);
     bytes.remove_prefix(std::max<ssize_t>(written, 0));
   }
 }
@@ -151,13 +156,13 @@ void OutputFile::write(std::string_view bytes) {
 void OutputFile::close() {
   if (!opened_) open();
   if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0)
-    fail_to("write", path_, errno);
+    throw_file_error("write", path_, errno);
 }
 
 void OutputFile::commit() {
   close();
   if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0)
-    fail_to("write", path_, errno);
+    throw_file_error("write", path_, errno);
   temporary_.clear();
 }
 

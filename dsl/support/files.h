@@ -1,4 +1,4 @@
-// Files in and out, with errors that name the file and the cause.
+// Reads files and writes them atomically. Errors name the file and the cause.
 #pragma once
 
 #include <cstdint>
@@ -7,19 +7,22 @@
 
 namespace tutti {
 
-/// The file's bytes. Throws a UsageError if it cannot be read or is larger than `limit`.
+/// Returns the file's contents. Throws a UsageError if the file cannot be read or has more than
+/// `limit` bytes.
 std::string read_file(const std::string& path, std::int64_t limit);
 
-/// The text of `file` as UTF-8 with no byte order mark. PowerShell saves UTF-16, with one.
+/// Returns `bytes` as UTF-8 with no byte order mark. Converts UTF-16 that starts with a byte order
+/// mark, which is what PowerShell writes. `file` is the name to use in errors.
 std::string decode_text(std::string bytes, const std::string& file);
 
-/// Makes a folder and its parents, unless they are there.
+/// Creates a directory and any missing parents, like `mkdir -p`.
 void create_folder(const std::string& path);
 
-/// A file that appears whole, when it is committed, or not at all. A device or a pipe cannot be
-/// replaced, so it is written as the bytes come.
+/// Writes a file atomically: the bytes go to a temporary file, which `commit` renames into place.
+/// Without a commit, the destination is left untouched. A device or a pipe cannot be replaced by a
+/// rename, so it is written directly.
 ///
-/// A path that cannot be written is a UsageError; a disk that fails is an EnvironmentError.
+/// Throws a UsageError if the path is not writable, and an EnvironmentError if the disk fails.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
@@ -29,7 +32,7 @@ class OutputFile {
 
   void write(std::string_view bytes);
 
-  /// Ends the writing early, so that many files can wait to be committed together.
+  /// Closes the file descriptor without committing, so that many files can be committed together.
   void close();
   void commit();
 
@@ -38,7 +41,7 @@ class OutputFile {
   void discard();
 
   std::string path_;
-  std::string target_;     // `path_` with its links followed
+  std::string target_;     // `path_` with symbolic links resolved
   std::string temporary_;  // empty when there is nothing to rename or remove
   int descriptor_ = -1;
   bool opened_ = false;

@@ -1,14 +1,16 @@
-// Large graphs are kept in flat arrays, and their nodes name each other by index.
+// Helpers for `int` indices. Large graphs are stored in flat arrays, and their nodes refer to each
+// other by index.
 #pragma once
 
 #include <iterator>
 
 namespace tutti {
 
-/// An index that names nothing. It is less than every other.
+/// The null index, which is less than every valid index.
 inline constexpr int none = -1;
 
-/// The size as an index. The limits keep every array far below 2^31 entries.
+/// Returns the size of `range` as an `int`. The limits in limits.h keep every array far below 2^31
+/// entries.
 template <class Range>
 constexpr int length(const Range& range) {
   return static_cast<int>(std::size(range));

@@ -1,3 +1,4 @@
+// The adjacency lists of a directed graph, in compressed sparse row (CSR) form.
 #pragma once
 
 #include <tutti/dsl/support/index.h>
@@ -7,10 +8,10 @@
 
 namespace tutti {
 
-/// A list of indices for each node of a graph, all in one array.
+/// Stores one list of node indices for each node, all in one array.
 class Lists {
  public:
-  /// Gives the next node its list.
+  /// Adds a node whose adjacency list is `list`.
   void append(std::span<const int> list) {
     entries_.insert(entries_.end(), list.begin(), list.end());
     starts_.push_back(length(entries_));
@@ -22,7 +23,7 @@ class Lists {
     return {entries_.begin() + starts_[node], entries_.begin() + starts_[node + 1]};
   }
 
-  /// With every edge reversed. Each list ascends.
+  /// Returns the graph with every edge reversed. Each list of the result is in ascending order.
   Lists transposed() const {
     Lists result;
     result.starts_.assign(starts_.size(), 0);

@@ -1,3 +1,4 @@
+// A hash table that maps 64-bit keys to dense indices.
 #pragma once
 
 #include <tutti/dsl/support/hash.h>
@@ -8,13 +9,14 @@
 
 namespace tutti {
 
-/// Numbers keys in the order in which they first come. Unlike the standard maps, it keeps no node
-/// on the heap for each.
+/// Numbers keys 0, 1, 2... in the order of their first insertion. The table uses open addressing
+/// with linear probing, so unlike the standard maps it does not allocate per key.
 class Numbering {
  public:
-  /// `none` if it has not come.
+  /// Returns the number of `key`, or `none` if the key has not been added.
   int find(std::uint64_t key) const { return slots_[slot_of(key)]; }
 
+  /// Returns the number of `key`, and assigns the next one if the key is new.
   int add(std::uint64_t key) {
     if (2 * keys_.size() >= slots_.size()) {
       slots_.assign(4 * slots_.size(), none);

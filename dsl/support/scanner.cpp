@@ -10,11 +10,11 @@
 namespace tutti {
 namespace {
 
-/// The start of a long text, in whole characters.
-std::string quote(std::string_view text, std::size_t most) {
-  if (text.size() <= most) return fmt::format("'{}'", text);
-  while (most > 0 && (text[most] & 0xc0) == 0x80) --most;
-  return fmt::format("'{}...'", text.substr(0, most));
+/// Quotes `text`, truncated to at most `max_bytes` at a UTF-8 character boundary.
+std::string quote_truncated(std::string_view text, std::size_t max_bytes) {
+  if (text.size() <= max_bytes) return fmt::format("'{}'", text);
+  while (max_bytes > 0 && (text[max_bytes] & 0xc0) == 0x80) --max_bytes;
+  return fmt::format("'{}...'", text.substr(0, max_bytes));
 }
 
 }  // namespace
@@ -23,12 +23,12 @@ std::string_view Scanner::rest() { return rest_ = trim(rest_); }
 
 bool Scanner::at_end() { return rest().empty(); }
 
-bool Scanner::sees(std::string_view token) {
+bool Scanner::next_is(std::string_view token) {
   return same_name(rest().substr(0, token.size()), token);
 }
 
 bool Scanner::take(std::string_view token) {
-  const bool found = sees(token);
+  const bool found = next_is(token);
   if (found) rest_.remove_prefix(token.size());
   return found;
 }
@@ -37,7 +37,7 @@ void Scanner::expect(std::string_view token) {
   if (!take(token)) fail_expecting(fmt::format("'{}'", token));
 }
 
-std::string_view Scanner::take_opening() {
+std::string_view Scanner::take_open_bracket() {
   if (take("(")) return ")";
   return take("[") ? "]" : "";
 }
@@ -57,16 +57,16 @@ std::optional<std::int64_t> Scanner::take_integer() {
   std::int64_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   if (error == std::errc::invalid_argument) return std::nullopt;
-  // Every number that is left can be negated.
+  // INT64_MIN is rejected too, so that callers can negate any result.
   if (error != std::errc() || number == INT64_MIN)
-    fail(fmt::format("{} overflows 64 bits", quote({text.begin(), end}, 30)));
+    fail(fmt::format("{} overflows 64 bits", quote_truncated({text.begin(), end}, 30)));
   rest_.remove_prefix(end - text.begin());
   return number;
 }
 
-std::int64_t Scanner::expect_integer(std::string_view wanted) {
+std::int64_t Scanner::expect_integer(std::string_view expected) {
   if (const auto number = take_integer()) return *number;
-  fail_expecting(wanted);
+  fail_expecting(expected);
 }
 
 void Scanner::finish(std::string_view closing) {
@@ -74,13 +74,14 @@ void Scanner::finish(std::string_view closing) {
   if (!at_end()) fail_expecting("the end");
 }
 
-void Scanner::fail(std::string_view fault, std::string help) const {
-  throw UsageError(fmt::format("{} {}: {}", what_, quote(text_, 80), fault), std::move(help));
+void Scanner::fail(std::string_view message, std::string help) const {
+  throw UsageError(fmt::format("{} {}: {}", what_, quote_truncated(text_, 80), message),
+                   std::move(help));
 }
 
-void Scanner::fail_expecting(std::string_view wanted, std::string help) {
-  fail(at_end() ? fmt::format("it ends where {} should be", wanted)
-                : fmt::format("{} stands where {} should be", quote(rest(), 12), wanted),
+void Scanner::fail_expecting(std::string_view expected, std::string help) {
+  fail(at_end() ? fmt::format("expected {}, but the text ends", expected)
+                : fmt::format("expected {}, but found {}", expected, quote_truncated(rest(), 12)),
        std::move(help));
 }
 

@@ -14,17 +14,19 @@
 namespace tutti {
 namespace {
 
-constexpr std::array<std::string_view, 5> units{"B", "KiB", "MiB", "GiB", "TiB"};
+constexpr std::array<std::string_view, 5> size_units{"B", "KiB", "MiB", "GiB", "TiB"};
 
-char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+char to_lower_ascii(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
+/// Returns the Levenshtein distance, ignoring case.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   for (const char letter : a) {
     std::size_t diagonal = row[0]++;
     for (std::size_t j = 0; j < b.size(); ++j) {
-      const std::size_t replace = diagonal + (lower(letter) == lower(b[j]) ? 0 : 1);
+      const std::size_t replace =
+          diagonal + (to_lower_ascii(letter) == to_lower_ascii(b[j]) ? 0 : 1);
       diagonal = std::exchange(row[j + 1], std::min({replace, row[j] + 1, row[j + 1] + 1}));
     }
   }
@@ -33,9 +35,9 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::optional<int> power_of_1024(std::string_view suffix) {
   if (suffix.empty()) return 0;
-  for (int power = 0; power < std::ssize(units); ++power) {
-    const std::string letter(units[power].substr(0, 1));
-    if (same_name(suffix, units[power]) || same_name(suffix, letter) ||
+  for (int power = 0; power < std::ssize(size_units); ++power) {
+    const std::string letter(size_units[power].substr(0, 1));
+    if (same_name(suffix, size_units[power]) || same_name(suffix, letter) ||
         (power > 0 && same_name(suffix, letter + "B")))
       return power;
   }
@@ -45,7 +47,7 @@ std::optional<int> power_of_1024(std::string_view suffix) {
 }  // namespace
 
 bool same_name(std::string_view a, std::string_view b) {
-  return std::ranges::equal(a, b, {}, lower, lower);
+  return std::ranges::equal(a, b, {}, to_lower_ascii, to_lower_ascii);
 }
 
 std::optional<int> find_name(std::span<const std::string_view> names, std::string_view text) {
@@ -56,8 +58,8 @@ std::optional<int> find_name(std::span<const std::string_view> names, std::strin
 
 std::optional<std::string_view> nearest_name(std::span<const std::string_view> names,
                                              std::string_view text) {
-  constexpr std::size_t longest_name = 256;  // comparing costs the product of the lengths
-  if (names.empty() || text.size() > longest_name) return std::nullopt;
+  constexpr std::size_t max_name_length = 256;  // the edit distance takes quadratic time
+  if (names.empty() || text.size() > max_name_length) return std::nullopt;
   const std::string_view nearest = *std::ranges::min_element(
       names, {}, [&](std::string_view name) { return edit_distance(name, text); });
   if (2 * edit_distance(nearest, text) > std::max(nearest.size(), text.size())) return std::nullopt;
@@ -65,7 +67,7 @@ std::optional<std::string_view> nearest_name(std::span<const std::string_view> n
 }
 
 std::string suggest(std::span<const std::string_view> names, std::string_view text) {
-  if (names.empty()) return "there is none to choose from";
+  if (names.empty()) return "there are none to choose from";
   if (const auto nearest = nearest_name(names, text))
     return fmt::format("did you mean '{}'?", *nearest);
   return fmt::format("choose from {}", fmt::join(names, ", "));
@@ -99,23 +101,24 @@ bool parse_truth(std::string_view what, std::string_view text) {
 }
 
 std::int64_t parse_size(std::string_view what, std::string_view text) {
-  constexpr double largest = 0x1p53;  // up to here a double counts exactly
-  const std::string_view typed = trim(text);
+  constexpr double max_exact = 0x1p53;  // a double holds every integer up to here
+  const std::string_view trimmed = trim(text);
   double number = 0;
-  const auto [end, error] = std::from_chars(typed.begin(), typed.end(), number);
-  const auto power = power_of_1024(trim({end, typed.end()}));
+  const auto [end, error] = std::from_chars(trimmed.begin(), trimmed.end(), number);
+  const auto power = power_of_1024(trim({end, trimmed.end()}));
   const double size = std::ldexp(number, 10 * power.value_or(0));
   if (error != std::errc() || !power || size < 0 || size != std::floor(size))
     throw UsageError(fmt::format("{}: '{}' is not a size", what, text),
                      "write a whole number, with a suffix if you like: 4096, 64K, 1MiB, 1G");
-  if (size >= largest) throw UsageError(fmt::format("{}: '{}' is too large", what, text));
+  if (size >= max_exact) throw UsageError(fmt::format("{}: '{}' is too large", what, text));
   return static_cast<std::int64_t>(size);
 }
 
 std::string format_size(std::int64_t bytes) {
   int power = 0;
-  for (; bytes != 0 && bytes % 1024 == 0 && power + 1 < std::ssize(units); ++power) bytes /= 1024;
-  return power == 0 ? pluralize(bytes, "byte") : fmt::format("{} {}", bytes, units[power]);
+  for (; bytes != 0 && bytes % 1024 == 0 && power + 1 < std::ssize(size_units); ++power)
+    bytes /= 1024;
+  return power == 0 ? pluralize(bytes, "byte") : fmt::format("{} {}", bytes, size_units[power]);
 }
 
 std::string pluralize(std::int64_t count, std::string_view noun) {

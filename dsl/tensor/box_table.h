@@ -1,5 +1,5 @@
-// What makes a Collective a reshard: each of its parts is a box of a rank's local tensor. The
-// chunks of a part are even shares of that box, in its own order.
+// The table that makes a Collective a reshard. Each part of the collective is a box of a rank's
+// local tensor. The chunks of a part split the box evenly, in the box's element order.
 #pragma once
 
 #include <tutti/dsl/tensor/box.h>
@@ -10,14 +10,14 @@
 
 namespace tutti {
 
-/// Nothing here is known to make sense until it has been verified.
+/// A table may come from a file, so do not trust its contents until the verifier has checked them.
 struct BoxTable {
   struct Entry {
     Box box{};
-    int line = 0;  ///< In the file that it was read from.
+    int line = 0;  ///< The line in the schedule file, if the table was read from one.
   };
 
-  /// By part. An input has only the boxes that some output needs.
+  /// One rank's boxes, indexed by part. `inputs` lists only the boxes that some output needs.
   struct Rank {
     std::vector<Entry> inputs{};
     std::vector<Entry> outputs{};
@@ -27,7 +27,8 @@ struct BoxTable {
   std::vector<Rank> ranks{};
 };
 
-/// Share `number` of `shares`. Their sizes differ by at most 1.
+/// Splits `elements` into `shares` ranges whose sizes differ by at most 1, and returns range
+/// `number`.
 inline Interval even_share(std::int64_t elements, int shares, int number) {
   const auto start = [&](std::int64_t share) {
     return elements / shares * share + std::min(share, elements % shares);

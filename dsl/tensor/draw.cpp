@@ -1,3 +1,4 @@
+// Implements `draw` from layout.h, which prints a table of the ranks that hold each tensor region.
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/index.h>
@@ -10,18 +11,18 @@
 namespace tutti {
 namespace {
 
-using Row = std::vector<std::string>;
+using TableRow = std::vector<std::string>;
 
-/// The first row is the heading.
-std::string tabulate(std::vector<Row> rows) {
-  Row rules(rows[0].size());
-  for (const Row& row : rows)
+/// Formats rows as aligned columns. The first row is the heading, and gets a rule below it.
+std::string format_table(std::vector<TableRow> rows) {
+  TableRow rules(rows[0].size());
+  for (const TableRow& row : rows)
     for (std::size_t column = 0; column < row.size(); ++column)
       rules[column].resize(std::max(rules[column].size(), row[column].size()), '-');
   rows.insert(rows.begin() + 1, rules);
 
   std::string text;
-  for (const Row& row : rows) {
+  for (const TableRow& row : rows) {
     for (std::size_t column = 0; column + 1 < row.size(); ++column)
       text += fmt::format("{:{}}  ", row[column], rules[column].size());
     text += row.back() + '\n';
@@ -29,50 +30,52 @@ std::string tabulate(std::vector<Row> rows) {
   return text;
 }
 
-std::string first_to_last(const Stretch& stretch) {
-  return fmt::format("{}-{}", stretch.indices.start, stretch.indices.stop - 1);
+std::string format_inclusive_range(const Stretch& range) {
+  return fmt::format("{}-{}", range.indices.start, range.indices.stop - 1);
 }
 
-class Drawing {
+class LayoutDrawing {
  public:
-  Drawing(const Layout& layout, const DrawOptions& options)
+  LayoutDrawing(const Layout& layout, const DrawOptions& options)
       : layout_(layout),
         prefix_(options.prefix),
-        copies_(mesh_offsets(layout.mesh(), [&](int along) {
-          return !std::holds_alternative<Shard>(layout.placements()[along]);
+        replica_offsets_(mesh_offsets(layout.mesh(), [&](int mesh_dim) {
+          return !std::holds_alternative<Shard>(layout.placements()[mesh_dim]);
         })) {
     for (int dim = 0; dim < length(layout.shape()); ++dim)
-      stretches_.push_back(partition(layout, dim));
+      ranges_.push_back(partition(layout, dim));
   }
 
-  /// The last two dimensions make a table. There is one for each stretch of all the others.
+  /// Returns a table of the last two dimensions for each combination of ranges of the others.
   std::string tables() const {
     if (layout_.elements() == 0) return "";
-    if (stretches_.empty()) return tabulate({{"", "Ranks"}, {"Scalar", holders(0)}});
-    if (stretches_.size() <= 2) return table(0);
+    if (ranges_.empty()) return format_table({{"", "Ranks"}, {"Scalar", holders(0)}});
+    if (ranges_.size() <= 2) return table(0);
 
-    std::vector<std::pair<std::string, int>> titles{{"", 0}};  // with their offsets
-    for (const auto& stretches : std::span(stretches_).first(stretches_.size() - 2))
+    std::vector<std::pair<std::string, int>> titles{{"", 0}};  // each with its mesh offset
+    for (const auto& ranges : std::span(ranges_).first(ranges_.size() - 2))
       for (const auto& [title, offset] : std::exchange(titles, {}))
-        for (const Stretch& stretch : stretches)
-          titles.emplace_back(title + first_to_last(stretch) + ", ", offset + stretch.offset);
+        for (const Stretch& range : ranges)
+          titles.emplace_back(title + format_inclusive_range(range) + ", ", offset + range.offset);
     std::string text;
     for (const auto& [title, offset] : titles)
       text += fmt::format("{}[{}Row, Col]\n{}", text.empty() ? "" : "\n", title, table(offset));
     return text;
   }
 
-  /// What the tables cannot show.
+  /// Returns the lines that follow the tables: the ranks with no elements, and the Partial
+  /// placements.
   std::string notes() const {
     std::string text;
     std::vector<int> empty;
     for (const int rank : layout_.mesh().ranks())
       if (layout_.local_elements(rank) == 0) empty.push_back(rank);
-    if (!empty.empty()) text += fmt::format("Empty: {}\n", list(empty));
+    if (!empty.empty()) text += fmt::format("Empty: {}\n", format_rank_list(empty));
 
     std::vector<int> partial;
-    for (int along = 0; along < length(layout_.placements()); ++along)
-      if (std::holds_alternative<Partial>(layout_.placements()[along])) partial.push_back(along);
+    for (int mesh_dim = 0; mesh_dim < length(layout_.placements()); ++mesh_dim)
+      if (std::holds_alternative<Partial>(layout_.placements()[mesh_dim]))
+        partial.push_back(mesh_dim);
     if (const auto op = layout_.op())
       text += fmt::format("Partial: the value is the {} over mesh dimension{} {}\n", name(*op),
                           partial.size() > 1 ? "s" : "", fmt::join(partial, " and "));
@@ -81,34 +84,35 @@ class Drawing {
 
  private:
   std::string table(int offset) const {
-    const bool is_flat = stretches_.size() == 1;
-    const std::vector<Stretch> columns = is_flat ? std::vector<Stretch>(1) : stretches_.back();
-    std::vector<Row> rows{{""}};
+    const bool is_1d = ranges_.size() == 1;
+    const std::vector<Stretch> columns = is_1d ? std::vector<Stretch>(1) : ranges_.back();
+    std::vector<TableRow> rows{{""}};
     for (const Stretch& column : columns)
-      rows[0].push_back(is_flat ? "Ranks" : "Col " + first_to_last(column));
-    for (const Stretch& row : stretches_[is_flat ? 0 : stretches_.size() - 2]) {
-      rows.push_back({"Row " + first_to_last(row)});
+      rows[0].push_back(is_1d ? "Ranks" : "Col " + format_inclusive_range(column));
+    for (const Stretch& row : ranges_[is_1d ? 0 : ranges_.size() - 2]) {
+      rows.push_back({"Row " + format_inclusive_range(row)});
       for (const Stretch& column : columns)
         rows.back().push_back(holders(offset + row.offset + column.offset));
     }
-    return tabulate(std::move(rows));
+    return format_table(std::move(rows));
   }
 
   std::string holders(int offset) const {
     std::vector<int> ranks;
-    for (const int copy : copies_) ranks.push_back(layout_.mesh().ranks()[offset + copy]);
-    return list(std::move(ranks));
+    for (const int replica : replica_offsets_)
+      ranks.push_back(layout_.mesh().ranks()[offset + replica]);
+    return format_rank_list(std::move(ranks));
   }
 
-  std::string list(std::vector<int> ranks) const {
+  std::string format_rank_list(std::vector<int> ranks) const {
     std::ranges::sort(ranks);
     return fmt::format("{}{}", prefix_, fmt::join(ranks, ", " + prefix_));
   }
 
   const Layout& layout_;
   std::string prefix_;
-  std::vector<int> copies_;
-  std::vector<std::vector<Stretch>> stretches_;  // by dimension
+  std::vector<int> replica_offsets_;          // along the mesh dimensions that do not shard
+  std::vector<std::vector<Stretch>> ranges_;  // indexed by tensor dimension
 };
 
 }  // namespace
@@ -118,7 +122,7 @@ std::string draw(const Layout& layout, const DrawOptions& options) {
     throw UsageError(fmt::format("a drawing would name {:.0f} ranks, past the limit of {}", ranks,
                                  limits::cells),
                      "ask for each rank's ranges instead");
-  const Drawing drawing(layout, options);
+  const LayoutDrawing drawing(layout, options);
   return (options.header.empty() ? "" : options.header + '\n') + drawing.tables() + drawing.notes();
 }
 

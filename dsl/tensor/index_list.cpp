@@ -4,21 +4,21 @@
 
 namespace tutti {
 
-std::size_t IndexList::range_at(std::int64_t place) const {
-  return std::ranges::upper_bound(ends_, place) - ends_.begin();
+std::size_t IndexList::range_at(std::int64_t position) const {
+  return std::ranges::upper_bound(ends_, position) - ends_.begin();
 }
 
-std::int64_t IndexList::operator[](std::int64_t place) const {
-  const std::size_t range = range_at(place);
-  return ranges_[range].stop - (ends_[range] - place);
+std::int64_t IndexList::operator[](std::int64_t position) const {
+  const std::size_t range = range_at(position);
+  return ranges_[range].stop - (ends_[range] - position);
 }
 
-void IndexList::append(const IndexList& other, Interval places) {
-  for (std::size_t range = other.range_at(places.start); places.size() > 0; ++range) {
+void IndexList::append(const IndexList& other, Interval positions) {
+  for (std::size_t range = other.range_at(positions.start); positions.size() > 0; ++range) {
     const std::int64_t shift = other.ranges_[range].stop - other.ends_[range];
-    const std::int64_t stop = std::min(places.stop, other.ends_[range]);
-    append({places.start + shift, stop + shift});
-    places.start = stop;
+    const std::int64_t stop = std::min(positions.stop, other.ends_[range]);
+    append({positions.start + shift, stop + shift});
+    positions.start = stop;
   }
 }
 

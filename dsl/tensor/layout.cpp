@@ -13,59 +13,64 @@
 namespace tutti {
 namespace {
 
-/// Piece `number` of `pieces`. All are as large as the first, until the places run out.
-Interval piece(Interval places, std::int64_t pieces, std::int64_t number) {
-  const std::int64_t each = places.size() == 0 ? 0 : (places.size() - 1) / pieces + 1;
-  return {std::min(places.stop, places.start + number * each),
-          std::min(places.stop, places.start + (number + 1) * each)};
+/// Splits `positions` into `pieces` as `torch.chunk` does, and returns piece `number`. Each piece
+/// has the size ceil(size / pieces) until the positions run out, so the last ones may be short or
+/// empty.
+Interval torch_chunk(Interval positions, std::int64_t pieces, std::int64_t number) {
+  const std::int64_t piece_size = positions.size() == 0 ? 0 : (positions.size() - 1) / pieces + 1;
+  return {std::min(positions.stop, positions.start + number * piece_size),
+          std::min(positions.stop, positions.start + (number + 1) * piece_size)};
 }
 
-void require_sizes_fit(const Shard& shard, int ranks, std::int64_t indices, bool is_whole) {
-  const auto refuse = [&](const std::string& fault) {
-    return UsageError(fmt::format("{} {}", to_string(shard), fault));
+void require_valid_shard_sizes(const Shard& shard, int ranks, std::int64_t indices, bool is_whole) {
+  const auto make_error = [&](const std::string& message) {
+    return UsageError(fmt::format("{} {}", to_string(shard), message));
   };
-  if (shard.split_factor != 1) throw refuse("cannot have a split factor too");
+  if (shard.split_factor != 1) throw make_error("cannot have a split factor too");
   if (length(shard.sizes) != ranks)
-    throw refuse(fmt::format("gives {}, but its mesh dimension has {}",
-                             pluralize(length(shard.sizes), "size"), pluralize(ranks, "rank")));
+    throw make_error(fmt::format("gives {}, but its mesh dimension has {}",
+                                 pluralize(length(shard.sizes), "size"), pluralize(ranks, "rank")));
   std::int64_t total = 0;
   for (const std::int64_t size : shard.sizes) {
-    if (size < 0) throw refuse("gives a negative size");
+    if (size < 0) throw make_error("gives a negative size");
     if (__builtin_add_overflow(total, size, &total))
-      throw refuse("gives sizes whose sum overflows");
+      throw make_error("gives sizes whose sum overflows");
   }
   if (total != indices)
-    throw refuse(fmt::format("gives sizes that add up to {}, but {}dimension {} has {}", total,
-                             is_whole ? "" : "an earlier shard of ", shard.dim, indices));
+    throw make_error(fmt::format("gives sizes that add up to {}, but {}dimension {} has {}", total,
+                                 is_whole ? "" : "an earlier shard of ", shard.dim, indices));
 }
 
-/// Each list, cut into one for each of `ranks`.
-std::vector<IndexList> cut(const std::vector<IndexList>& lists, const Shard& shard, int ranks) {
+/// Applies `shard` to each list, which yields `ranks` lists for each.
+std::vector<IndexList> shard_index_lists(const std::vector<IndexList>& lists, const Shard& shard,
+                                         int ranks) {
   std::vector<IndexList> result;
   std::int64_t ranges = 0;
   for (const IndexList& list : lists) {
     result.resize(result.size() + ranks);
     const std::span<IndexList> pieces = std::span(result).last(ranks);
     if (!shard.sizes.empty()) {
-      require_sizes_fit(shard, ranks, list.size(), lists.size() == 1);
+      require_valid_shard_sizes(shard, ranks, list.size(), lists.size() == 1);
       for (std::int64_t i = 0, start = 0; i < ranks; start += shard.sizes[i++])
         pieces[i].append(list, {start, start + shard.sizes[i]});
       continue;
     }
     for (std::int64_t split = 0; split < shard.split_factor; ++split) {
-      const Interval places = piece({0, list.size()}, shard.split_factor, split);
-      if (places.size() == 0) break;
-      const std::int64_t takers = std::min<std::int64_t>(ranks, places.size());
-      if (ranges += takers; ranges > limits::ranges)
+      const Interval positions = torch_chunk({0, list.size()}, shard.split_factor, split);
+      if (positions.size() == 0) break;
+      const std::int64_t nonempty_pieces = std::min<std::int64_t>(ranks, positions.size());
+      if (ranges += nonempty_pieces; ranges > limits::ranges)
         throw UsageError(fmt::format("{} cuts dimension {} past the limit of {} ranges",
                                      to_string(shard), shard.dim, limits::ranges));
-      for (int i = 0; i < takers; ++i) pieces[i].append(list, piece(places, ranks, i));
+      for (int i = 0; i < nonempty_pieces; ++i)
+        pieces[i].append(list, torch_chunk(positions, ranks, i));
     }
   }
   return result;
 }
 
-void settle(Shard& shard, const Sizes& shape) {
+/// Validates `shard` against `shape`, and converts a negative dimension to its nonnegative form.
+void normalize_shard(Shard& shard, const Sizes& shape) {
   if (shard.dim < -length(shape) || shard.dim >= length(shape))
     throw UsageError(fmt::format("{}: dimension {} is out of range, since shape {} has {}",
                                  to_string(shard), shard.dim, format_sizes(shape),
@@ -83,16 +88,18 @@ struct Layout::State {
   Mesh mesh;
   std::vector<Placement> placements;
   std::optional<Op> op{};
-  /// By dimension, and then by a rank's coordinates along the mesh dimensions that shard it.
+  /// The indices that each rank holds. Indexed by tensor dimension, and then by the rank's
+  /// row-major coordinates along the mesh dimensions that shard that tensor dimension.
   std::vector<std::vector<IndexList>> lists{};
 
   const IndexList& list(int rank, int dim) const {
     const int position = mesh.position(rank);
     int number = 0;
-    for (int along = 0; along < length(placements); ++along)
-      if (const auto* shard = std::get_if<Shard>(&placements[along]);
+    for (int mesh_dim = 0; mesh_dim < length(placements); ++mesh_dim)
+      if (const auto* shard = std::get_if<Shard>(&placements[mesh_dim]);
           shard != nullptr && shard->dim == dim)
-        number = number * mesh.shape()[along] + position / mesh.stride(along) % mesh.shape()[along];
+        number = number * mesh.shape()[mesh_dim] +
+                 position / mesh.stride(mesh_dim) % mesh.shape()[mesh_dim];
     return lists.at(dim)[number];
   }
 };
@@ -108,11 +115,12 @@ Layout::Layout(Sizes shape, Mesh mesh, std::vector<Placement> placements) {
   State state{std::move(shape), elements, std::move(mesh), std::move(placements)};
   for (const std::int64_t size : state.shape) state.lists.push_back({IndexList(size)});
 
-  for (int along = 0; along < length(state.placements); ++along)
-    if (auto* shard = std::get_if<Shard>(&state.placements[along])) {
-      settle(*shard, state.shape);
-      state.lists[shard->dim] = cut(state.lists[shard->dim], *shard, state.mesh.shape()[along]);
-    } else if (const auto* partial = std::get_if<Partial>(&state.placements[along])) {
+  for (int mesh_dim = 0; mesh_dim < length(state.placements); ++mesh_dim)
+    if (auto* shard = std::get_if<Shard>(&state.placements[mesh_dim])) {
+      normalize_shard(*shard, state.shape);
+      state.lists[shard->dim] =
+          shard_index_lists(state.lists[shard->dim], *shard, state.mesh.shape()[mesh_dim]);
+    } else if (const auto* partial = std::get_if<Partial>(&state.placements[mesh_dim])) {
       if (state.op.value_or(partial->op) != partial->op)
         throw UsageError(fmt::format("{} mixes operations, but a layout has only one",
                                      to_string(state.placements)));
@@ -140,7 +148,7 @@ std::span<const Interval> Layout::ranges(int rank, int dim) const {
 }
 
 Sizes Layout::local_shape(int rank) const {
-  mesh().position(rank);  // a scalar has no list that would refuse the rank
+  mesh().position(rank);  // throws for a rank outside the mesh, even if the tensor is a scalar
   Sizes sizes;
   for (int dim = 0; dim < length(shape()); ++dim) sizes.push_back(state_->list(rank, dim).size());
   return sizes;
@@ -151,10 +159,10 @@ std::int64_t Layout::local_elements(int rank) const {
 }
 
 std::int64_t Layout::max_local_elements() const {
-  std::int64_t most = 1;
+  std::int64_t product = 1;
   for (const std::vector<IndexList>& lists : state_->lists)
-    most *= std::ranges::max_element(lists, {}, &IndexList::size)->size();
-  return most;
+    product *= std::ranges::max_element(lists, {}, &IndexList::size)->size();
+  return product;
 }
 
 std::int64_t Layout::global_index(int rank, int dim, std::int64_t local) const {

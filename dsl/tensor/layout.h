@@ -1,4 +1,5 @@
-// How a tensor is spread over a mesh of ranks. docs/reshard.md has the rules.
+// Layout, which describes how a tensor is distributed over a mesh of ranks, as PyTorch's DTensor
+// does. docs/reshard.md has the rules.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -16,7 +17,7 @@
 
 namespace tutti {
 
-/// The indices from `start` up to, but not with, `stop`.
+/// The half-open range of indices [start, stop).
 struct Interval {
   std::int64_t start = 0;
   std::int64_t stop = 0;
@@ -25,32 +26,36 @@ struct Interval {
   bool operator==(const Interval&) const = default;
 };
 
-/// A value, whose copies share their state. Each constructor throws a UsageError that names the
-/// fault, and so does asking about a rank that is not in the mesh.
+/// A tensor shape, a mesh, and one placement per mesh dimension. A Layout is immutable and cheap to
+/// copy. Invalid constructor arguments throw a UsageError, and so does a query about a rank outside
+/// the mesh.
 class TUTTI_API Layout {
  public:
-  /// With one placement for each dimension of the mesh.
+  /// `placements` must have one entry for each dimension of the mesh.
   Layout(Sizes shape, Mesh mesh, std::vector<Placement> placements);
 
-  /// `Layout::parse("4x4", "2x2", "R,S(0)")`.
+  /// Parses a layout from text, as in `Layout::parse("4x4", "2x2", "R,S(0)")`.
   static Layout parse(std::string_view shape, std::string_view mesh, std::string_view placements);
 
   const Sizes& shape() const;
   std::int64_t elements() const;
   const Mesh& mesh() const;
-  const std::vector<Placement>& placements() const;  ///< With no negative dimension.
-  std::optional<Op> op() const;                      ///< Of its Partial placements.
+  /// Returns the placements, with negative shard dimensions converted to nonnegative ones.
+  const std::vector<Placement>& placements() const;
+  /// Returns the operation of the Partial placements, or nullopt if there are none.
+  std::optional<Op> op() const;
 
-  /// The indices of `dim` that a rank holds, ascending. Its local tensor is the row-major product
-  /// of these lists.
+  /// Returns the global indices along `dim` that `rank` holds, in ascending order. The rank's local
+  /// tensor is the row-major Cartesian product of these lists over all dimensions.
   std::span<const Interval> ranges(int rank, int dim) const;
   Sizes local_shape(int rank) const;
 
-  /// This one takes any rank: outside the mesh it is 0.
+  /// Returns the size of the local tensor of `rank`. Accepts a rank outside the mesh, and returns 0
+  /// for it.
   std::int64_t local_elements(int rank) const;
   std::int64_t max_local_elements() const;
 
-  /// The index of `dim` that stands at `local` in a rank's own tensor.
+  /// Converts the index `local` along `dim` of the local tensor of `rank` to a global index.
   std::int64_t global_index(int rank, int dim, std::int64_t local) const;
 
   bool operator==(const Layout& other) const;
@@ -63,15 +68,16 @@ class TUTTI_API Layout {
   std::shared_ptr<const State> state_;
 };
 
-/// "4x4 on mesh 2x2 as R,S(0)".
+/// Formats a layout, such as "4x4 on mesh 2x2 as R,S(0)".
 TUTTI_API std::string to_string(const Layout& layout);
 
 struct DrawOptions {
-  std::string header{};  ///< A line above the table.
-  std::string prefix{};  ///< In front of each rank, such as "cuda:".
+  std::string header{};  ///< A line to print above the table.
+  std::string prefix{};  ///< Printed before each rank, such as "cuda:".
 };
 
-/// A table of who holds what, with a final line break. Throws a UsageError if it would be huge.
+/// Returns a text table of the ranks that hold each region of the tensor, with a final newline.
+/// Throws a UsageError if the table would be too large.
 TUTTI_API std::string draw(const Layout& layout, const DrawOptions& options = {});
 
 }  // namespace tutti

@@ -15,14 +15,14 @@
 namespace tutti {
 namespace {
 
-int checked_rank(std::int64_t rank) {
+int checked_mesh_rank(std::int64_t rank) {
   if (rank < 0 || rank >= limits::ranks)
     throw UsageError(
         fmt::format("the mesh names rank {}, but ranks are from 0 to {}", rank, limits::ranks - 1));
   return static_cast<int>(rank);
 }
 
-int count_ranks(const Sizes& shape) {
+int count_mesh_ranks(const Sizes& shape) {
   if (shape.empty() || shape.size() > limits::dimensions)
     throw UsageError(
         fmt::format("a mesh has 1 to {} dimensions, not {}", limits::dimensions, shape.size()));
@@ -37,23 +37,23 @@ int count_ranks(const Sizes& shape) {
   return static_cast<int>(ranks);
 }
 
-Mesh parse_nested(Scanner& scanner) {
-  std::vector<int> counts;  // so far, in each list that is open
+Mesh parse_nested_ranks(Scanner& scanner) {
+  std::vector<int> counts;  // the entries so far in each open list
   while (scanner.take("[")) counts.push_back(0);
   std::vector<int> shape(counts.size());
   std::vector<int> ranks;
   while (!counts.empty()) {
     for (; counts.size() < shape.size(); counts.push_back(0)) scanner.expect("[");
-    ranks.push_back(checked_rank(scanner.expect_integer("a rank")));
-    // Each list that ends here is one more entry of the list around it.
+    ranks.push_back(checked_mesh_rank(scanner.expect_integer("a rank")));
+    // Each list that closes here counts as one more entry of the enclosing list.
     for (; !counts.empty(); counts.pop_back()) {
       ++counts.back();
-      if (scanner.take(",") && !scanner.sees("]")) break;
+      if (scanner.take(",") && !scanner.next_is("]")) break;
       scanner.expect("]");
-      const int others = std::exchange(shape[counts.size() - 1], counts.back());
-      if (others != 0 && others != counts.back())
-        scanner.fail(
-            fmt::format("it is ragged: a list of {} follows a list of {}", counts.back(), others));
+      const int sibling_length = std::exchange(shape[counts.size() - 1], counts.back());
+      if (sibling_length != 0 && sibling_length != counts.back())
+        scanner.fail(fmt::format("it is ragged: a list of {} follows a list of {}", counts.back(),
+                                 sibling_length));
     }
   }
   return Mesh(std::move(shape), std::move(ranks));
@@ -63,7 +63,7 @@ Mesh parse_nested(Scanner& scanner) {
 
 Mesh::Mesh(std::vector<int> shape, std::vector<int> ranks)
     : shape_(std::move(shape)), ranks_(std::move(ranks)) {
-  const int size = count_ranks({shape_.begin(), shape_.end()});
+  const int size = count_mesh_ranks({shape_.begin(), shape_.end()});
   if (ranks_.empty()) {
     ranks_.resize(size);
     std::iota(ranks_.begin(), ranks_.end(), 0);
@@ -71,9 +71,9 @@ Mesh::Mesh(std::vector<int> shape, std::vector<int> ranks)
   if (length(ranks_) != size)
     throw UsageError(fmt::format("mesh {} needs {}, not {}", fmt::join(shape_, "x"),
                                  pluralize(size, "rank"), ranks_.size()));
-  for (int stride = size; const int along : shape_) strides_.push_back(stride /= along);
+  for (int stride = size; const int extent : shape_) strides_.push_back(stride /= extent);
   for (int position = 0; position < size; ++position) {
-    const int rank = checked_rank(ranks_[position]);
+    const int rank = checked_mesh_rank(ranks_[position]);
     if (rank >= end_rank()) positions_.resize(rank + 1, none);
     if (std::exchange(positions_[rank], position) != none)
       throw UsageError(fmt::format("the mesh names rank {} twice", rank));
@@ -82,13 +82,13 @@ Mesh::Mesh(std::vector<int> shape, std::vector<int> ranks)
 
 Mesh Mesh::parse(std::string_view text) {
   Scanner scanner("mesh", text);
-  if (const bool from_torch = scanner.take("tensor("); scanner.sees("[")) {
-    Mesh mesh = parse_nested(scanner);
+  if (const bool from_torch = scanner.take("tensor("); scanner.next_is("[")) {
+    Mesh mesh = parse_nested_ranks(scanner);
     scanner.finish(from_torch ? ")" : "");
     return mesh;
   }
   const Sizes shape = parse_sizes(text, "mesh");
-  count_ranks(shape);
+  count_mesh_ranks(shape);
   return Mesh({shape.begin(), shape.end()});
 }
 

@@ -8,38 +8,38 @@ namespace tutti {
 
 std::vector<int> mesh_offsets(const Mesh& mesh, const std::function<bool(int)>& varies) {
   std::vector<int> offsets{0};
-  for (int along = 0; along < length(mesh.shape()); ++along)
-    if (varies(along))
+  for (int mesh_dim = 0; mesh_dim < length(mesh.shape()); ++mesh_dim)
+    if (varies(mesh_dim))
       for (const int offset : std::exchange(offsets, {}))
-        for (int i = 0; i < mesh.shape()[along]; ++i)
-          offsets.push_back(offset + i * mesh.stride(along));
+        for (int i = 0; i < mesh.shape()[mesh_dim]; ++i)
+          offsets.push_back(offset + i * mesh.stride(mesh_dim));
   return offsets;
 }
 
 std::vector<Stretch> partition(const Layout& layout, int dim) {
-  const auto shards_dim = [&](int along) {
-    const auto* shard = std::get_if<Shard>(&layout.placements()[along]);
+  const auto shards_dim = [&](int mesh_dim) {
+    const auto* shard = std::get_if<Shard>(&layout.placements()[mesh_dim]);
     return shard != nullptr && shard->dim == dim;
   };
-  std::vector<Stretch> stretches;
+  std::vector<Stretch> ranges;
   for (const int offset : mesh_offsets(layout.mesh(), shards_dim)) {
-    const std::span<const Interval> ranges = layout.ranges(layout.mesh().ranks()[offset], dim);
+    const std::span<const Interval> intervals = layout.ranges(layout.mesh().ranks()[offset], dim);
     std::int64_t size = 0;
-    for (const Interval range : ranges) {
-      stretches.push_back({.indices = range, .offset = offset, .local = size});
-      size += range.size();
+    for (const Interval interval : intervals) {
+      ranges.push_back({.indices = interval, .offset = offset, .local = size});
+      size += interval.size();
     }
-    for (Stretch& stretch : std::span(stretches).last(ranges.size())) stretch.local_size = size;
+    for (Stretch& range : std::span(ranges).last(intervals.size())) range.local_size = size;
   }
-  std::ranges::sort(stretches, {}, [](const Stretch& stretch) { return stretch.indices.start; });
-  return stretches;
+  std::ranges::sort(ranges, {}, [](const Stretch& range) { return range.indices.start; });
+  return ranges;
 }
 
 double drawn_ranks(const Layout& layout) {
   double count = 1;
-  for (int along = 0; along < length(layout.placements()); ++along)
-    if (!std::holds_alternative<Shard>(layout.placements()[along]))
-      count *= layout.mesh().shape()[along];
+  for (int mesh_dim = 0; mesh_dim < length(layout.placements()); ++mesh_dim)
+    if (!std::holds_alternative<Shard>(layout.placements()[mesh_dim]))
+      count *= layout.mesh().shape()[mesh_dim];
   for (int dim = 0; dim < length(layout.shape()); ++dim) count *= length(partition(layout, dim));
   return count;
 }

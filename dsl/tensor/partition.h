@@ -1,7 +1,8 @@
-// A layout seen from the tensor's side: who holds each stretch of it.
+// The inverse view of a Layout: for each range of a tensor dimension, the ranks that hold it.
 //
-// A position in the mesh is a sum of coordinates times strides. So each group of mesh dimensions
-// adds its own offset to it, and a set of ranks is an offset plus every offset of the other groups.
+// A rank's position in the mesh is the sum of its coordinates times the mesh strides. Each group of
+// mesh dimensions therefore adds an independent term, called a mesh offset. A set of ranks is
+// described by one group's offset, combined with every offset of the other groups.
 #pragma once
 
 #include <tutti/dsl/tensor/layout.h>
@@ -12,21 +13,21 @@
 
 namespace tutti {
 
-/// Every offset that the mesh dimensions which pass the test can add, ascending.
+/// Returns, in ascending order, every mesh offset of the mesh dimensions that `varies` selects.
 std::vector<int> mesh_offsets(const Mesh& mesh, const std::function<bool(int)>& varies);
 
-/// Indices of one dimension that the same ranks hold, side by side.
+/// Consecutive indices of one tensor dimension that belong to the same shard.
 struct Stretch {
   Interval indices{};
-  int offset = 0;               ///< That the mesh dimensions which shard this dimension add.
-  std::int64_t local = 0;       ///< Where it starts in those ranks' own tensors,
-  std::int64_t local_size = 0;  ///< and their size along this dimension.
+  int offset = 0;               ///< The shard's mesh offset.
+  std::int64_t local = 0;       ///< Where the range starts in the local tensor.
+  std::int64_t local_size = 0;  ///< The local tensor's size along this dimension.
 };
 
-/// In order. They cover the dimension.
+/// Returns the ranges that tile dimension `dim`, in ascending order.
 std::vector<Stretch> partition(const Layout& layout, int dim);
 
-/// How many ranks a drawing names: those of each product of stretches.
+/// Returns how many rank numbers the tables of `draw` would print for `layout`.
 double drawn_ranks(const Layout& layout);
 
 }  // namespace tutti

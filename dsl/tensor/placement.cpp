@@ -11,13 +11,13 @@
 namespace tutti {
 namespace {
 
-/// Without Python's modules in front of it.
-std::string_view take_name(Scanner& scanner) {
+/// Consumes a name and drops its Python module prefix, so that "dist.Shard" gives "Shard".
+std::string_view take_unqualified_name(Scanner& scanner) {
   const std::string_view word = scanner.take_word();
   return word.substr(word.rfind('.') + 1);
 }
 
-bool is_any(std::string_view word, std::initializer_list<std::string_view> names) {
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> names) {
   return find_name(names, word).has_value();
 }
 
@@ -25,7 +25,7 @@ Partial read_partial(Scanner& scanner) {
   if (!scanner.take("(") || scanner.take(")")) return {};
   if (scanner.take("reduce_op")) scanner.expect("=");
   const bool quoted = scanner.take("'") || scanner.take("\"");
-  const std::string_view word = take_name(scanner);
+  const std::string_view word = take_unqualified_name(scanner);
   const std::optional<int> op = find_name(op_names, same_name(word, "product") ? "prod" : word);
   if (!op) scanner.fail(fmt::format("unknown operation '{}'", word), suggest(op_names, word));
   if (quoted && !scanner.take("'")) scanner.expect("\"");
@@ -59,14 +59,14 @@ Shard read_shard(Scanner& scanner, bool strided) {
 
 Placement read_placement(Scanner& scanner) {
   constexpr const char* help = "a placement is R, S(d), S(d:sizes), SS(d,k) or P(op)";
-  const std::string_view word = take_name(scanner);
-  if (is_any(word, {"R", "Replicate"})) {
+  const std::string_view word = take_unqualified_name(scanner);
+  if (is_one_of(word, {"R", "Replicate"})) {
     if (scanner.take("(")) scanner.expect(")");
     return Replicate{};
   }
-  if (is_any(word, {"P", "Partial", "_Partial"})) return read_partial(scanner);
-  if (is_any(word, {"S", "Shard"})) return read_shard(scanner, /*strided=*/false);
-  if (is_any(word, {"SS", "_S", "_StridedShard"})) return read_shard(scanner, /*strided=*/true);
+  if (is_one_of(word, {"P", "Partial", "_Partial"})) return read_partial(scanner);
+  if (is_one_of(word, {"S", "Shard"})) return read_shard(scanner, /*strided=*/false);
+  if (is_one_of(word, {"SS", "_S", "_StridedShard"})) return read_shard(scanner, /*strided=*/true);
   if (word.empty()) scanner.fail_expecting("a placement", help);
   scanner.fail(fmt::format("unknown placement '{}'", word), help);
 }
@@ -76,13 +76,15 @@ Placement read_placement(Scanner& scanner) {
 std::vector<Placement> parse_placements(std::string_view text) {
   Scanner scanner("placements", text);
   if (scanner.take("placements")) scanner.expect("=");
-  const std::string_view closing = scanner.take_opening();
-  const auto is_done = [&] { return closing.empty() ? scanner.at_end() : scanner.sees(closing); };
+  const std::string_view closing = scanner.take_open_bracket();
+  const auto is_done = [&] {
+    return closing.empty() ? scanner.at_end() : scanner.next_is(closing);
+  };
   std::vector<Placement> placements;
   do {
     // PyTorch's short form has no commas: "RS(0)R".
     while (std::ranges::any_of(std::array{"RR", "RS", "RP", "R_"},
-                               [&](const char* two) { return scanner.sees(two); })) {
+                               [&](const char* prefix) { return scanner.next_is(prefix); })) {
       scanner.take("R");
       placements.emplace_back(Replicate{});
     }

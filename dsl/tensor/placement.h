@@ -1,4 +1,5 @@
-// How a tensor lies along one dimension of a mesh.
+// Placements, as in PyTorch's DTensor. A placement says how a tensor is distributed along one
+// dimension of a mesh.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -13,23 +14,25 @@
 
 namespace tutti {
 
-/// `R`: every rank has all of it.
+/// `R`: every rank along the mesh dimension holds a full copy.
 struct Replicate {
   bool operator==(const Replicate&) const = default;
 };
 
-/// `S(dim)`: each rank has a piece of one dimension of the tensor.
+/// `S(dim)`: one dimension of the tensor is split, and each rank holds one piece.
 struct Shard {
-  int dim = 0;  ///< A negative one counts from the end.
-  /// `SS(dim,k)`: the dimension is first cut into so many, and each rank has a piece of each.
+  int dim = 0;  ///< The tensor dimension. A negative value counts from the end.
+  /// `SS(dim,k)`, a strided shard: the dimension is first split into k pieces, and then each of
+  /// them is sharded over the ranks.
   std::int64_t split_factor = 1;
-  /// `S(dim:1,2,3)`: the size of each rank's piece. With none, they are equal but for the last.
+  /// `S(dim:1,2,3)`: the size of each rank's piece. If the list is empty, the dimension is split as
+  /// by `torch.chunk`: the pieces are equal, except that the last ones may be short or empty.
   Sizes sizes{};
 
   bool operator==(const Shard&) const = default;
 };
 
-/// `P(op)`: the value is the reduction of what the ranks have.
+/// `P(op)`: each rank holds a partial result, and the tensor's value is their reduction.
 struct Partial {
   Op op = Op::sum;
 
@@ -38,8 +41,8 @@ struct Partial {
 
 using Placement = std::variant<Replicate, Shard, Partial>;
 
-/// "S(0),R,P(max)", or as PyTorch prints them: "(Shard(dim=0), Replicate(), Partial(max))". Throws
-/// a UsageError that names the fault.
+/// Parses "S(0),R,P(max)", or PyTorch's form "(Shard(dim=0), Replicate(), Partial(max))". Throws a
+/// UsageError if the text is invalid.
 TUTTI_API std::vector<Placement> parse_placements(std::string_view text);
 
 TUTTI_API std::string to_string(const Placement& placement);

@@ -10,18 +10,18 @@
 namespace tutti {
 namespace {
 
-Layout with_shape_of(const Layout& from, const Layout& to) {
+Layout require_same_shape(const Layout& from, const Layout& to) {
   if (from.shape() != to.shape())
     throw UsageError(fmt::format("a reshard cannot turn shape {} into {}",
                                  format_sizes(from.shape()), format_sizes(to.shape())),
-                     "to reshape it too, pass a Slice, which may take all of it");
+                     "to reshape it too, pass a Slice, which may select the whole tensor");
   return to;
 }
 
 }  // namespace
 
 Reshard::Reshard(const Layout& from, const Layout& to)
-    : Reshard(from, Slice(from.shape()), with_shape_of(from, to)) {}
+    : Reshard(from, Slice(from.shape()), require_same_shape(from, to)) {}
 
 Reshard::Reshard(Layout from, Slice slice, Layout to)
     : from_(std::move(from)), slice_(std::move(slice)), to_(std::move(to)) {
@@ -35,7 +35,7 @@ Reshard::Reshard(Layout from, Slice slice, Layout to)
   if (from_.op() && to_.op() && from_.op() != to_.op())
     throw UsageError(fmt::format("{} to {} mixes operations, but a reshard has only one",
                                  to_string(from_.placements()), to_string(to_.placements())),
-                     "reshard it in two steps, by way of a layout with no Partial");
+                     "reshard it in two steps, through a layout with no Partial");
 }
 
 int Reshard::end_rank() const { return std::max(from_.mesh().end_rank(), to_.mesh().end_rank()); }

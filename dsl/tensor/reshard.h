@@ -1,3 +1,4 @@
+// Reshard, the specification of a change of a tensor's layout.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -9,24 +10,26 @@
 
 namespace tutti {
 
-/// A tensor in one layout that is needed in another. Each constructor throws a UsageError that
-/// names the fault.
+/// Describes a conversion of a tensor from one layout to another, with an optional slice and
+/// reshape. The constructors throw a UsageError if the layouts and the slice do not match.
 class TUTTI_API Reshard {
  public:
-  /// The two have one shape.
+  /// `from` and `to` must have the same shape.
   Reshard(const Layout& from, const Layout& to);
 
-  /// `to` gets the elements of the slice in row-major order, so another shape is a reshape.
+  /// `to` receives the elements of `slice` in row-major order. If its shape differs from the
+  /// slice's, the reshard also reshapes the tensor.
   Reshard(Layout from, Slice slice, Layout to);
 
   const Layout& from() const { return from_; }
   const Slice& slice() const { return slice_; }
   const Layout& to() const { return to_; }
 
-  /// Of the Partial placements, at either end.
+  /// Returns the operation of the Partial placements of either layout, or nullopt if there are
+  /// none.
   std::optional<Op> op() const { return from_.op() ? from_.op() : to_.op(); }
 
-  /// One more than the highest rank of either mesh.
+  /// Returns the highest rank in either mesh, plus 1.
   int end_rank() const;
 
   bool operator==(const Reshard&) const = default;
@@ -37,7 +40,7 @@ class TUTTI_API Reshard {
   Layout to_;
 };
 
-/// "8 on mesh 4 as S(0), sliced [0:4], to 4 on mesh 4 as S(0)".
+/// Formats a reshard, such as "8 on mesh 4 as S(0), sliced [0:4], to 4 on mesh 4 as S(0)".
 TUTTI_API std::string to_string(const Reshard& reshard);
 
 }  // namespace tutti

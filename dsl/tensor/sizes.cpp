@@ -14,9 +14,9 @@ namespace tutti {
 Sizes parse_sizes(std::string_view text, std::string_view what) {
   Scanner scanner(what, text);
   const bool from_torch = scanner.take("torch.Size(");
-  const std::string_view closing = scanner.take_opening();
+  const std::string_view closing = scanner.take_open_bracket();
   Sizes sizes;
-  while (closing.empty() || !scanner.sees(closing)) {
+  while (closing.empty() || !scanner.next_is(closing)) {
     sizes.push_back(scanner.expect_integer("a size"));
     if (!scanner.take(",") && !scanner.take("x") && !scanner.take("×")) break;
   }
@@ -33,7 +33,7 @@ std::int64_t count_elements(std::span<const std::int64_t> sizes) {
   if (sizes.size() > limits::dimensions)
     throw UsageError(
         fmt::format("a shape has at most {} dimensions, not {}", limits::dimensions, sizes.size()));
-  // Even in an empty tensor, the strides must fit.
+  // Count a size of 0 as 1, because the strides must not overflow even in an empty tensor.
   std::int64_t product = 1;
   for (const std::int64_t size : sizes) {
     if (size < 0)
@@ -47,33 +47,34 @@ std::int64_t count_elements(std::span<const std::int64_t> sizes) {
   return std::ranges::count(sizes, 0) > 0 ? 0 : product;
 }
 
-Sizes resolve_reshape(const Sizes& shape, Sizes wanted) {
-  const auto refuse = [&, written = format_sizes(wanted)](const std::string& cause) {
+Sizes resolve_reshape(const Sizes& shape, Sizes requested) {
+  const auto make_error = [&, written = format_sizes(requested)](const std::string& cause) {
     return UsageError(
         fmt::format("cannot reshape {} to {}: {}", format_sizes(shape), written, cause));
   };
   const std::int64_t elements = count_elements(shape);
-  if (std::ranges::count(wanted, -1) > 1) throw refuse("only one size can be -1");
-  for (int dim = 0; dim < length(wanted); ++dim) {
-    if (wanted[dim] < -1) throw refuse(fmt::format("{} is a negative size", wanted[dim]));
-    if (wanted[dim] != 0 || elements == 0) continue;
+  if (std::ranges::count(requested, -1) > 1) throw make_error("only one size can be -1");
+  for (int dim = 0; dim < length(requested); ++dim) {
+    if (requested[dim] < -1) throw make_error(fmt::format("{} is a negative size", requested[dim]));
+    if (requested[dim] != 0 || elements == 0) continue;
     if (dim >= length(shape))
-      throw refuse(fmt::format("0 stands for the size of dimension {}, but the tensor has {}", dim,
-                               pluralize(length(shape), "dimension")));
-    wanted[dim] = shape[dim];
+      throw make_error(fmt::format("0 stands for the size of dimension {}, but the tensor has {}",
+                                   dim, pluralize(length(shape), "dimension")));
+    requested[dim] = shape[dim];
   }
 
-  if (const auto open = std::ranges::find(wanted, -1); open != wanted.end()) {
-    *open = 1;
-    const std::int64_t others = count_elements(wanted);
-    if (others == 0) throw refuse("beside a size of 0, -1 could be anything");
+  if (const auto inferred = std::ranges::find(requested, -1); inferred != requested.end()) {
+    *inferred = 1;
+    const std::int64_t others = count_elements(requested);
+    if (others == 0) throw make_error("another size is 0, so -1 could be anything");
     if (elements % others != 0)
-      throw refuse(fmt::format("{} do not divide by {}", pluralize(elements, "element"), others));
-    *open = elements / others;
+      throw make_error(
+          fmt::format("{} cannot be divided by {}", pluralize(elements, "element"), others));
+    *inferred = elements / others;
   }
-  if (const std::int64_t count = count_elements(wanted); count != elements)
-    throw refuse(fmt::format("it has {}, not {}", pluralize(elements, "element"), count));
-  return wanted;
+  if (const std::int64_t count = count_elements(requested); count != elements)
+    throw make_error(fmt::format("it has {}, not {}", pluralize(elements, "element"), count));
+  return requested;
 }
 
 }  // namespace tutti

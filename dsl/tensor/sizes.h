@@ -1,4 +1,4 @@
-// The shape of a tensor. Each function throws a UsageError that names the fault.
+// Tensor shapes. The functions here throw a UsageError for invalid arguments.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -11,21 +11,22 @@
 
 namespace tutti {
 
-/// One for each dimension, the outermost first. A scalar has none.
+/// A tensor's size along each dimension, outermost first. The list is empty for a scalar.
 using Sizes = std::vector<std::int64_t>;
 
-/// "8x2048", "8,2048", "[8, 2048]", "torch.Size([8, 2048])"; "[]" is a scalar. `what` names the
-/// text in errors.
+/// Parses "8x2048", "8,2048", "[8, 2048]" or "torch.Size([8, 2048])". "[]" is a scalar. `what`
+/// names the text in errors.
 TUTTI_API Sizes parse_sizes(std::string_view text, std::string_view what = "shape");
 
-/// "8x2048", or "[]".
+/// Formats a shape as "8x2048", or as "[]" for a scalar.
 TUTTI_API std::string format_sizes(std::span<const std::int64_t> sizes);
 
-/// Their product. Refuses a negative size, and a product that is past the limit.
+/// Returns the product of the sizes. Rejects a negative size, and a product above 2^60.
 TUTTI_API std::int64_t count_elements(std::span<const std::int64_t> sizes);
 
-/// The shape that `wanted` stands for, with as many elements as `shape`. It may have one -1 for
-/// what is left over, and 0 for the size that `shape` has there; in an empty tensor, 0 is a size.
-TUTTI_API Sizes resolve_reshape(const Sizes& shape, Sizes wanted);
+/// Returns the shape that results from reshaping `shape` to `requested`. One requested size may be
+/// -1, and is then inferred from the number of elements. A requested size of 0 copies the size of
+/// the same dimension of `shape`, unless the tensor is empty, where 0 means 0.
+TUTTI_API Sizes resolve_reshape(const Sizes& shape, Sizes requested);
 
 }  // namespace tutti

@@ -11,8 +11,8 @@
 namespace tutti {
 namespace {
 
-/// What stands between two commas.
-struct Term {
+/// One comma-separated term of a slice expression.
+struct SliceTerm {
   enum class Kind : std::uint8_t { range, index, ellipsis, new_dimension };
 
   Kind kind = Kind::range;
@@ -21,13 +21,13 @@ struct Term {
   std::int64_t step = 1;
 };
 
-Term read_term(Scanner& scanner) {
-  if (scanner.take("...") || scanner.take("…")) return {.kind = Term::Kind::ellipsis};
-  if (scanner.take("None")) return {.kind = Term::Kind::new_dimension};
-  Term term{.start = scanner.take_integer()};
+SliceTerm read_slice_term(Scanner& scanner) {
+  if (scanner.take("...") || scanner.take("…")) return {.kind = SliceTerm::Kind::ellipsis};
+  if (scanner.take("None")) return {.kind = SliceTerm::Kind::new_dimension};
+  SliceTerm term{.start = scanner.take_integer()};
   if (!scanner.take(":")) {
     if (!term.start) scanner.fail_expecting("an index or a range");
-    term.kind = Term::Kind::index;
+    term.kind = SliceTerm::Kind::index;
     return term;
   }
   term.stop = scanner.take_integer();
@@ -36,36 +36,43 @@ Term read_term(Scanner& scanner) {
   return term;
 }
 
-/// With a range for each dimension that the text leaves out.
-std::vector<Term> read_terms(Scanner& scanner, const Sizes& shape) {
-  const std::string_view closing = scanner.take_opening();
-  const auto is_done = [&] { return closing.empty() ? scanner.at_end() : scanner.sees(closing); };
-  std::vector<Term> terms{read_term(scanner)};
-  while (scanner.take(",") && !is_done()) terms.push_back(read_term(scanner));
+/// Parses the terms, and adds a full range for each dimension that the text leaves out.
+std::vector<SliceTerm> read_slice_terms(Scanner& scanner, const Sizes& shape) {
+  const std::string_view closing = scanner.take_open_bracket();
+  const auto is_done = [&] {
+    return closing.empty() ? scanner.at_end() : scanner.next_is(closing);
+  };
+  std::vector<SliceTerm> terms{read_slice_term(scanner)};
+  while (scanner.take(",") && !is_done()) terms.push_back(read_slice_term(scanner));
   scanner.finish(closing);
 
-  const auto count = [&](Term::Kind kind) { return std::ranges::count(terms, kind, &Term::kind); };
-  const std::int64_t named = count(Term::Kind::range) + count(Term::Kind::index);
-  if (count(Term::Kind::ellipsis) > 1) scanner.fail("it can have only one '...'");
-  if (named > length(shape))
-    scanner.fail(fmt::format("it indexes {}, but shape {} has {}", pluralize(named, "dimension"),
-                             format_sizes(shape), shape.size()));
-  auto gap = std::ranges::find(terms, Term::Kind::ellipsis, &Term::kind);
-  if (gap != terms.end()) gap = terms.erase(gap);
-  terms.insert(gap, length(shape) - named, Term{});
+  const auto count = [&](SliceTerm::Kind kind) {
+    return std::ranges::count(terms, kind, &SliceTerm::kind);
+  };
+  const std::int64_t indexed_dims = count(SliceTerm::Kind::range) + count(SliceTerm::Kind::index);
+  if (count(SliceTerm::Kind::ellipsis) > 1) scanner.fail("it can have only one '...'");
+  if (indexed_dims > length(shape))
+    scanner.fail(fmt::format("it indexes {}, but shape {} has {}",
+                             pluralize(indexed_dims, "dimension"), format_sizes(shape),
+                             shape.size()));
+  auto ellipsis_at = std::ranges::find(terms, SliceTerm::Kind::ellipsis, &SliceTerm::kind);
+  if (ellipsis_at != terms.end()) ellipsis_at = terms.erase(ellipsis_at);
+  terms.insert(ellipsis_at, length(shape) - indexed_dims, SliceTerm{});
   return terms;
 }
 
-/// Python's rules: a negative bound counts from the end, and one outside is moved to the edge.
-Slice::Pick pick_range(const Term& term, std::int64_t size) {
+/// Applies Python's rules: a negative bound counts from the end, and an out-of-range bound is
+/// clamped.
+Slice::Pick resolve_slice_range(const SliceTerm& term, std::int64_t size) {
   const bool backwards = term.step < 0;
-  const std::int64_t least = backwards ? -1 : 0;
-  const std::int64_t most = backwards ? size - 1 : size;
-  const auto bound = [&](std::optional<std::int64_t> index, std::int64_t edge) {
-    return index ? std::clamp(*index < 0 ? *index + size : *index, least, most) : edge;
+  const std::int64_t min_bound = backwards ? -1 : 0;
+  const std::int64_t max_bound = backwards ? size - 1 : size;
+  const auto bound = [&](std::optional<std::int64_t> index, std::int64_t default_bound) {
+    return index ? std::clamp(*index < 0 ? *index + size : *index, min_bound, max_bound)
+                 : default_bound;
   };
-  const std::int64_t start = bound(term.start, backwards ? most : least);
-  const std::int64_t stop = bound(term.stop, backwards ? least : most);
+  const std::int64_t start = bound(term.start, backwards ? max_bound : min_bound);
+  const std::int64_t stop = bound(term.stop, backwards ? min_bound : max_bound);
   const std::int64_t span = backwards ? start - stop : stop - start;
   if (span <= 0) return {};
   const std::int64_t count = (span - 1) / std::abs(term.step) + 1;
@@ -77,14 +84,14 @@ Slice::Pick pick_range(const Term& term, std::int64_t size) {
 Slice::Slice(Sizes shape, std::string_view text) : source_shape_(std::move(shape)) {
   count_elements(source_shape_);
   Scanner scanner("slice", text);
-  for (const Term& term : read_terms(scanner, source_shape_)) {
-    if (term.kind == Term::Kind::new_dimension) {
+  for (const SliceTerm& term : read_slice_terms(scanner, source_shape_)) {
+    if (term.kind == SliceTerm::Kind::new_dimension) {
       shape_.push_back(1);
       continue;
     }
     const std::int64_t size = source_shape_[picks_.size()];
-    if (term.kind == Term::Kind::range) {
-      picks_.emplace_back(pick_range(term, size)).result_dim = length(shape_);
+    if (term.kind == SliceTerm::Kind::range) {
+      picks_.emplace_back(resolve_slice_range(term, size)).result_dim = length(shape_);
       shape_.push_back(picks_.back().count);
       continue;
     }
@@ -104,7 +111,7 @@ bool Slice::keeps_all() const {
 
 std::string to_string(const Slice& slice) {
   std::vector<std::string> terms;
-  int written = 0;  // dimensions of the result
+  int written = 0;  // result dimensions written so far
   const auto add_new_dimensions = [&](int until) {
     for (; written < until; ++written) terms.emplace_back("None");
   };

@@ -1,3 +1,4 @@
+// Tensor slices in Python's notation, such as `tensor[1:-1:2, 3]`.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -11,27 +12,30 @@
 
 namespace tutti {
 
-/// What Python's `tensor[...]` takes from a tensor of one shape.
+/// A Python slice expression, resolved against the shape of a source tensor.
 class TUTTI_API Slice {
  public:
-  /// The indices that it takes from one dimension. With fewer than two, the step is 1.
+  /// The indices selected from one source dimension: `count` of them, from `start` in steps of
+  /// `step`. The step is 1 if `count` is less than 2.
   struct Pick {
     std::int64_t start = 0;
     std::int64_t count = 0;
     std::int64_t step = 1;
-    std::optional<int> result_dim{};  ///< Unset where a plain index drops the dimension.
+    /// The dimension of the result. Unset if an integer index drops the dimension.
+    std::optional<int> result_dim{};
 
     bool operator==(const Pick&) const = default;
   };
 
-  /// "...,:4", "1:-1:2,3", "None,::-1". Throws a UsageError that names the fault.
+  /// Parses `text`, such as "...,:4", "1:-1:2,3" or "None,::-1", for a tensor of `shape`. Throws a
+  /// UsageError if the text is invalid.
   explicit Slice(Sizes shape, std::string_view text = "...");
 
   const Sizes& source_shape() const { return source_shape_; }
-  const Sizes& shape() const { return shape_; }
-  const std::vector<Pick>& picks() const { return picks_; }  ///< By dimension of the source.
+  const Sizes& shape() const { return shape_; }              ///< The shape of the result.
+  const std::vector<Pick>& picks() const { return picks_; }  ///< Indexed by source dimension.
 
-  /// Whether it takes every index, in order.
+  /// Returns whether the slice selects every index of source dimension `dim`, in ascending order.
   bool keeps(int dim) const {
     return picks_[dim].count == source_shape_[dim] && picks_[dim].step == 1;
   }
@@ -45,7 +49,7 @@ class TUTTI_API Slice {
   std::vector<Pick> picks_;
 };
 
-/// With every dimension written out: "1:7:2,3".
+/// Formats a slice with every dimension written out, such as "1:7:2,3".
 TUTTI_API std::string to_string(const Slice& slice);
 
 }  // namespace tutti
