@@ -1,4 +1,4 @@
-// Each rank sends its part to every other.
+// Direct allgather: each rank sends its part to every other rank.
 //
 // 1 hop. A rank sends (n-1)/n times the output, to n-1 peers.
 #include <tutti/programs/prelude.h>

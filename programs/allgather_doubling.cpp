@@ -1,7 +1,8 @@
-// Neighbouring groups of ranks merge in pairs: each rank gets all that the other group holds, in
-// one message. The groups are cut evenly, so two that merge differ by one rank at most.
+// Recursive doubling. In each round, adjacent groups of ranks merge in pairs: each rank receives
+// all that the other group holds, in one message. The ranks are divided evenly, so two groups that
+// merge differ in size by at most one.
 //
-// log2(n) hops, rounded up. With a power of two, a rank sends (n-1)/n times the output.
+// ceil(log2(n)) hops. If n is a power of two, a rank sends (n-1)/n times the output.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;
@@ -18,10 +19,10 @@ static Program allgather_doubling(const Topology& topology, const Params& params
     for (int group = 0; group < groups; ++group) {
       if (size(group) == 0) continue;
       const int other = group ^ 1;
-      for (int seat = 0; seat < size(other); ++seat)
+      for (int local = 0; local < size(other); ++local)
         p.output()
-            .chunk(first(group) + seat % size(group), first(group), {.count = size(group)})
-            .send({.to = first(other) + seat});
+            .chunk(first(group) + local % size(group), first(group), {.count = size(group)})
+            .send({.to = first(other) + local});
     }
   }
   return p;

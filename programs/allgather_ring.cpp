@@ -1,6 +1,6 @@
-// Each rank's part goes round the ring once.
+// Ring allgather: each rank's part travels around the ring once.
 //
-// n-1 hops. A rank sends (n-1)/n times the output, which is the least that is possible.
+// n-1 hops. A rank sends (n-1)/n times the output, which is optimal.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;
@@ -18,5 +18,5 @@ static Program allgather_ring(const Topology& topology, const Params& params) {
   }
   return p;
 }
-TUTTI_PROGRAM(allgather_ring, "Allgather round a ring, for large buffers",
+TUTTI_PROGRAM(allgather_ring, "Allgather around a ring, for large buffers",
               in_place_parameter(false));

@@ -1,4 +1,5 @@
-// Each rank owns one chunk. All others reduce theirs into it, and it sends the sum back to each.
+// All-pairs (two-shot) allreduce. Each rank owns one chunk. The other ranks reduce their copies of
+// that chunk into the owner, which sends the sum back to each of them.
 //
 // 2 hops. A rank sends 2(n-1)/n times the buffer, to n-1 peers.
 #include <tutti/programs/prelude.h>
@@ -22,5 +23,5 @@ static Program allreduce_allpairs(const Topology& topology, const Params& params
       p.output().chunk(owner, owner).send({.to = (owner + distance) % n});
   return p;
 }
-TUTTI_PROGRAM(allreduce_allpairs, "Allreduce in two hops between all pairs, for middle sizes",
+TUTTI_PROGRAM(allreduce_allpairs, "Allreduce in two hops between all pairs, for medium sizes",
               in_place_parameter(true));

@@ -1,9 +1,10 @@
-// Partners swap halves of what they are summing, and each goes on with the half that it got. Once
-// each holds one finished chunk, the same pairs swap back. That takes a power of two, m; each rank
-// past it hands its buffer to one of those first, and is given the result last.
+// Rabenseifner's algorithm: a reduce-scatter by recursive halving, and then an allgather by
+// recursive doubling. It runs on m ranks, where m is the largest power of two up to n. Each extra
+// rank first reduces its buffer into one of the m ranks, and receives the result from it at the
+// end.
 //
-// 2 log2(m) hops, and 2 more unless n = m. A rank sends 2(m-1)/m times the buffer, and once more
-// if it stands in for another.
+// 2 log2(m) hops, and 2 more unless n = m. A rank sends 2(m-1)/m times the buffer, plus the whole
+// buffer once if it serves an extra rank.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;

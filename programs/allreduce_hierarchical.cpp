@@ -1,5 +1,6 @@
-// A ring within each node leaves every seat with the node's sum of one slice. The ranks in the same
-// seat of all nodes allreduce that slice round a ring of their own, and the nodes hand it out.
+// Hierarchical allreduce. A ring reduce-scatter within each node leaves each local rank with the
+// node's sum of one shard. The ranks with the same local index in all nodes (a rail) then run a
+// ring allreduce of that shard. Finally, a ring allgather within each node distributes the shards.
 //
 // With m nodes of g ranks: 2(g-1) + 2(m-1) hops. A rank sends only 2(m-1)/(gm) times the buffer
 // over the network.
@@ -7,17 +8,17 @@
 
 using namespace tutti;
 
-/// Sums a range round the ring, to end on `ring[owner]`.
-static void collect(const Buffer& data, const std::vector<int>& ring, int owner, int index,
-                    int count) {
+/// Reduces a range of chunks around the ring, so that the sum ends on `ring[owner]`.
+static void ring_reduce(const Buffer& data, const std::vector<int>& ring, int owner, int index,
+                        int count) {
   for (std::size_t hop = 1; hop < ring.size(); ++hop)
     data.chunk(ring[(owner + hop) % ring.size()], index, {.count = count})
         .reduce({.into = ring[(owner + hop + 1) % ring.size()]});
 }
 
-/// Passes a range from `ring[owner]` round the ring.
-static void hand_out(const Buffer& data, const std::vector<int>& ring, int owner, int index,
-                     int count) {
+/// Sends a range of chunks from `ring[owner]` to all other ranks of the ring.
+static void ring_broadcast(const Buffer& data, const std::vector<int>& ring, int owner, int index,
+                           int count) {
   Chunk chunk = data.chunk(ring[owner], index, {.count = count});
   for (std::size_t hop = 1; hop < ring.size(); ++hop)
     chunk = chunk.send({.to = ring[(owner + hop) % ring.size()]});
@@ -25,35 +26,37 @@ static void hand_out(const Buffer& data, const std::vector<int>& ring, int owner
 
 static Program allreduce_hierarchical(const Topology& topology, const Params& params) {
   const int nodes = static_cast<int>(topology.nodes().size());
-  int seats = topology.ranks();  // of the smallest node
+  int shards = topology.ranks();  // the size of the smallest node
   std::vector<std::vector<int>> rings;
   for (const std::vector<int>& node : topology.nodes()) {
-    seats = std::min(seats, static_cast<int>(node.size()));
+    shards = std::min(shards, static_cast<int>(node.size()));
     rings.push_back(find_ring(topology, node));
   }
   Program p(allreduce(
-      {.ranks = topology.ranks(), .chunks = seats * nodes, .in_place = params.in_place()}));
+      {.ranks = topology.ranks(), .chunks = shards * nodes, .in_place = params.in_place()}));
   const Buffer data = p.output();
   for (int rank = 0; rank < topology.ranks(); ++rank)
-    p.input().chunk(rank, 0, {.count = seats * nodes}).send({.to = rank, .buffer = data});
+    p.input().chunk(rank, 0, {.count = shards * nodes}).send({.to = rank, .buffer = data});
 
   p.phase("reduce-scatter within each node");
   for (const std::vector<int>& ring : rings)
-    for (int seat = 0; seat < seats; ++seat) collect(data, ring, seat, seat * nodes, nodes);
+    for (int local = 0; local < shards; ++local)
+      ring_reduce(data, ring, local, local * nodes, nodes);
 
   p.phase("allreduce across the nodes");
-  for (int seat = 0; seat < seats; ++seat) {
+  for (int local = 0; local < shards; ++local) {
     std::vector<int> rail;
-    for (const std::vector<int>& ring : rings) rail.push_back(ring[seat]);
+    for (const std::vector<int>& ring : rings) rail.push_back(ring[local]);
     for (int node = 0; node < nodes; ++node) {
-      collect(data, rail, node, seat * nodes + node, 1);
-      hand_out(data, rail, node, seat * nodes + node, 1);
+      ring_reduce(data, rail, node, local * nodes + node, 1);
+      ring_broadcast(data, rail, node, local * nodes + node, 1);
     }
   }
 
   p.phase("all-gather within each node");
   for (const std::vector<int>& ring : rings)
-    for (int seat = 0; seat < seats; ++seat) hand_out(data, ring, seat, seat * nodes, nodes);
+    for (int local = 0; local < shards; ++local)
+      ring_broadcast(data, ring, local, local * nodes, nodes);
   return p;
 }
 TUTTI_PROGRAM(allreduce_hierarchical, "Allreduce by rings within and across nodes",

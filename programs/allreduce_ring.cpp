@@ -1,7 +1,7 @@
-// Each chunk goes round the ring twice: once to gather its sum, and once to hand it out. All chunks
-// start on different ranks, so every link is busy all the time.
+// Ring allreduce. Each chunk travels around the ring twice: once to accumulate its sum, and once to
+// distribute it. The chunks start on different ranks, so every link is busy all the time.
 //
-// 2(n-1) hops. A rank sends 2(n-1)/n times the buffer, which is the least that is possible.
+// 2(n-1) hops. A rank sends 2(n-1)/n times the buffer, which is optimal.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;
@@ -11,7 +11,7 @@ static Program allreduce_ring(const Topology& topology, const Params& params) {
   const std::vector<int> ring = find_ring(topology);
   Program p(allreduce({.ranks = n, .chunks = n, .in_place = params.in_place()}));
 
-  // The compiler forwards this copy, so it costs nothing.
+  // The compiler eliminates this copy (see `forward_copies`), so it costs nothing.
   for (int rank = 0; rank < n; ++rank)
     p.input().chunk(rank, 0, {.count = n}).send({.to = rank, .buffer = p.output()});
 
@@ -22,5 +22,5 @@ static Program allreduce_ring(const Topology& topology, const Params& params) {
   }
   return p;
 }
-TUTTI_PROGRAM(allreduce_ring, "Allreduce round a ring, for large buffers",
+TUTTI_PROGRAM(allreduce_ring, "Allreduce around a ring, for large buffers",
               in_place_parameter(true));

@@ -1,39 +1,40 @@
-// Each half of the buffer is summed up a binary tree, and the total is passed back down. Half of a
-// tree's ranks are leaves, which send little; the second tree is shifted by one rank, so that the
-// inner ranks of each are leaves of the other.
+// Double binary tree, as in NCCL. Each half of the buffer is reduced up its own binary tree, and
+// the total is broadcast back down. Half of a tree's ranks are leaves, which send little. The
+// second tree is shifted by one rank, so that the inner ranks of each tree are leaves of the other.
 //
 // 2 log2(n) hops. A rank sends at most twice the buffer.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;
 
-/// Seats 1 to n in order, where a seat's height is its lowest set bit. The odd ones are the leaves.
-static int parent_of(int seat, int n) {
+/// Returns the parent in a binary tree whose positions are numbered 1 to n by in-order traversal.
+/// The lowest set bit of a position gives its height, so the odd positions are the leaves.
+static int tree_parent(int position, int n) {
   do {
-    const int height = seat & -seat;
-    seat = (seat - height) | (2 * height);
-  } while (seat > n);
-  return seat;
+    const int height = position & -position;
+    position = (position - height) | (2 * height);
+  } while (position > n);
+  return position;
 }
 
 static Program allreduce_tree(const Topology& topology, const Params& params) {
   const int n = topology.ranks();
-  const int top = static_cast<int>(std::bit_floor<unsigned>(n));
+  const int root_height = static_cast<int>(std::bit_floor<unsigned>(n));
   Program p(allreduce({.ranks = n, .chunks = 2, .in_place = params.in_place()}));
 
   for (const int tree : {0, 1}) {
-    const auto rank_at = [&](int seat) { return (seat - 1 + tree) % n; };
-    const auto half = [&](int seat) { return p.output().chunk(rank_at(seat), tree); };
+    const auto rank_at = [&](int position) { return (position - 1 + tree) % n; };
+    const auto half = [&](int position) { return p.output().chunk(rank_at(position), tree); };
     for (int rank = 0; rank < n; ++rank)
       p.input().chunk(rank, tree).send({.to = rank, .buffer = p.output()});
 
-    for (int height = 1; height < top; height *= 2)
-      for (int seat = height; seat <= n; seat += 2 * height)
-        half(seat).reduce({.into = rank_at(parent_of(seat, n)), .channel = tree});
+    for (int height = 1; height < root_height; height *= 2)
+      for (int position = height; position <= n; position += 2 * height)
+        half(position).reduce({.into = rank_at(tree_parent(position, n)), .channel = tree});
 
-    for (int height = top / 2; height >= 1; height /= 2)
-      for (int seat = height; seat <= n; seat += 2 * height)
-        half(parent_of(seat, n)).send({.to = rank_at(seat), .channel = tree});
+    for (int height = root_height / 2; height >= 1; height /= 2)
+      for (int position = height; position <= n; position += 2 * height)
+        half(tree_parent(position, n)).send({.to = rank_at(position), .channel = tree});
   }
   return p;
 }

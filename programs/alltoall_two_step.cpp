@@ -1,23 +1,25 @@
-// Networks are slow with small messages. So all that a node has for one rank of another node is
-// first gathered on the local rank in the same seat, and then crosses in one message.
+// Two-step alltoall, for networks that are slow with small messages. All data from one node for a
+// rank of another node is first gathered on a gateway, which is the sending node's rank with the
+// same local index. The gateway then sends the data over the network as one message.
 //
-// With m nodes of g ranks: 2 hops. A rank sends m-1 messages over the network, in place of (m-1)g.
+// With m nodes of g ranks: 2 hops. A rank sends m-1 messages over the network, instead of (m-1)g.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;
 
-/// Gathers what `ranks` have for `to` on the gateway, and sends it on.
-static void deliver(Program& p, const Buffer& outbox, const std::vector<int>& ranks, int gateway,
-                    int to) {
-  const Buffer parcels = p.scratch("parcels");
+/// Gathers the parts that `ranks` have for rank `to` on `gateway`, and forwards them to `to`.
+static void send_through_gateway(Program& p, const Buffer& source, const std::vector<int>& ranks,
+                                 int gateway, int to) {
+  const Buffer gathered = p.scratch("gathered");
   for (std::size_t next = 0; next < ranks.size();) {
-    // Ranks that follow each other fill one range of the output. Most nodes are one such run.
+    // Consecutive ranks fill one range of the output, so they share a message. In most nodes, all
+    // ranks are consecutive.
     const int first = ranks[next];
-    const int start = parcels.size(gateway);
+    const int start = gathered.size(gateway);
     int count = 0;
     for (; next < ranks.size() && ranks[next] == first + count; ++next, ++count)
-      outbox.chunk(ranks[next], to).send({.to = gateway, .buffer = parcels, .index = append});
-    parcels.chunk(gateway, start, {.count = count})
+      source.chunk(ranks[next], to).send({.to = gateway, .buffer = gathered, .index = append});
+    gathered.chunk(gateway, start, {.count = count})
         .send({.to = to, .buffer = p.output(), .index = first});
   }
 }
@@ -26,23 +28,23 @@ static Program alltoall_two_step(const Topology& topology, const Params& params)
   const int n = topology.ranks();
   Program p(alltoall({.ranks = n, .in_place = params.in_place()}));
 
-  // In place, what arrives would overwrite what has yet to leave.
-  const Buffer outbox = params.in_place() ? p.scratch("outbox") : p.input();
+  // In place, incoming parts would overwrite parts that are still unsent, so send from a copy.
+  const Buffer source = params.in_place() ? p.scratch("input_copy") : p.input();
   for (int rank = 0; rank < n; ++rank)
-    p.input().chunk(rank, 0, {.count = n}).send({.to = rank, .buffer = outbox});
+    p.input().chunk(rank, 0, {.count = n}).send({.to = rank, .buffer = source});
 
-  for (const std::vector<int>& home : topology.nodes())
-    for (const std::vector<int>& away : topology.nodes())
-      for (std::size_t seat = 0; seat < away.size(); ++seat) {
-        if (&away != &home)
-          deliver(p, outbox, home, home[seat % home.size()], away[seat]);
+  for (const std::vector<int>& source_node : topology.nodes())
+    for (const std::vector<int>& target_node : topology.nodes())
+      for (std::size_t local = 0; local < target_node.size(); ++local) {
+        if (&target_node != &source_node)
+          send_through_gateway(p, source, source_node, source_node[local % source_node.size()],
+                               target_node[local]);
         else
-          for (const int from : home)
-            outbox.chunk(from, away[seat])
-                .send({.to = away[seat], .buffer = p.output(), .index = from});
+          for (const int from : source_node)
+            source.chunk(from, target_node[local])
+                .send({.to = target_node[local], .buffer = p.output(), .index = from});
       }
   return p;
 }
-TUTTI_PROGRAM(alltoall_two_step,
-              "Alltoall that gathers within nodes, and crosses in large messages",
+TUTTI_PROGRAM(alltoall_two_step, "Alltoall that batches messages between nodes",
               in_place_parameter(false));

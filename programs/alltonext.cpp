@@ -1,5 +1,5 @@
-// A collective of one's own, as between the stages of a pipeline: rank r gets the input of rank
-// r-1. Rank 0 is asked for nothing.
+// A user-defined collective, as between the stages of a pipeline: rank r receives the input of rank
+// r-1. The output of rank 0 is unspecified.
 //
 // 1 hop. A rank sends the buffer once.
 #include <tutti/programs/prelude.h>
@@ -12,7 +12,7 @@ static Program alltonext(const Topology& topology, const Params& params) {
   for (int rank = 1; rank < n; ++rank) shift.expect(rank, 0, {{.rank = rank - 1, .index = 0}});
   Program p(shift);
 
-  // From the end, so that in place each input has left before it is overwritten.
+  // Start at the last rank, so that in place each input is sent before it is overwritten.
   for (int rank = n - 1; rank >= 1; --rank)
     p.input().chunk(rank - 1, 0).send({.to = rank, .buffer = p.output()});
   return p;

@@ -1,6 +1,8 @@
-// The buffer is passed along a chain in chunks, so that all of its links are busy at once.
+// Pipelined broadcast: the buffer moves along a chain in chunks, so that all links are busy at
+// once.
 //
-// n-1 hops, and one chunk's time for each further chunk. A rank sends the buffer once.
+// n-1 hops for the first chunk, and one more step for each further chunk. A rank sends the buffer
+// once.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;
@@ -20,4 +22,4 @@ static Program broadcast_chain(const Topology& topology, const Params& params) {
 }
 TUTTI_PROGRAM(broadcast_chain, "Broadcast along a pipelined chain, for large buffers",
               in_place_parameter(true), root_parameter(),
-              {"chunks", 8, "How many pieces follow each other down the chain"});
+              {"chunks", 8, "The number of chunks in the pipeline"});

@@ -1,4 +1,4 @@
-// The root sends its buffer straight to every other rank.
+// Direct broadcast: the root sends its buffer straight to every other rank.
 //
 // 1 hop. The root sends the buffer n-1 times.
 #include <tutti/programs/prelude.h>

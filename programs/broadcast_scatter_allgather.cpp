@@ -1,8 +1,8 @@
-// The root deals one chunk to each rank, by relays where it has no link. Each chunk then goes round
-// the ring, and skips the ranks that have had it.
+// Van de Geijn's broadcast. The root scatters one chunk to each rank, through relays where it has
+// no link. Each chunk then travels around the ring, skipping the ranks that already have it.
 //
-// n hops where all are linked. The root sends less than twice the buffer, and the others less than
-// once.
+// n hops on a fully connected topology. The root sends less than twice the buffer, and each other
+// rank less than once.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;
@@ -15,14 +15,14 @@ static Program broadcast_scatter_allgather(const Topology& topology, const Param
   p.input().chunk(root, 0, {.count = n}).send({.to = root, .buffer = p.output()});
 
   for (int start = 0; start < n; ++start) {
-    const std::vector<int> way = shortest_path(topology, root, ring[start]);
+    const std::vector<int> path = shortest_path(topology, root, ring[start]);
     Chunk chunk = p.output().chunk(root, start);
-    for (const int rank : way) chunk = chunk.send({.to = rank});
+    for (const int rank : path) chunk = chunk.send({.to = rank});
 
     for (int hop = 1; hop < n; ++hop) {
       const int next = ring[(start + hop) % n];
-      chunk = std::ranges::count(way, next) > 0 ? p.output().chunk(next, start)
-                                                : chunk.send({.to = next});
+      chunk = std::ranges::count(path, next) > 0 ? p.output().chunk(next, start)
+                                                 : chunk.send({.to = next});
     }
   }
   return p;

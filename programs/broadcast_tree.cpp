@@ -1,7 +1,7 @@
-// In each round, every rank that has the data sends it to one neighbour that has not. Where all
-// ranks are linked, that is the binomial tree.
+// Tree broadcast. In each round, every rank that has the data sends it to one neighbor that does
+// not. On a fully connected topology, the result is a binomial tree.
 //
-// There it takes log2(n) hops, and the root sends the buffer log2(n) times.
+// A binomial tree takes log2(n) hops, and the root sends the buffer log2(n) times.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;

@@ -1,4 +1,4 @@
-// Each rank sends its part to the root.
+// Direct gather: each rank sends its part to the root.
 //
 // 1 hop. The root receives (n-1)/n times the output.
 #include <tutti/programs/prelude.h>

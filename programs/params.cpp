@@ -9,14 +9,13 @@
 namespace tutti {
 namespace {
 
-void set(Parameter& parameter, std::string_view text) {
+void set_parameter(Parameter& parameter, std::string_view text) {
   if (std::holds_alternative<bool>(parameter.value)) {
     parameter.value = parse_truth(parameter.name, text);
   } else {
     const auto number = parse_integer(text);
     if (!number || !std::in_range<int>(*number))
-      throw UsageError(
-          fmt::format("{} is a whole number of 32 bits, not '{}'", parameter.name, text));
+      throw UsageError(fmt::format("{} must be a 32-bit integer, not '{}'", parameter.name, text));
     parameter.value = static_cast<int>(*number);
   }
 }
@@ -37,12 +36,11 @@ Params::Params(std::vector<Parameter> declared, const std::vector<std::string>& 
   for (const std::string_view setting : settings) {
     const std::size_t equals = setting.find('=');
     if (equals == std::string_view::npos)
-      throw UsageError(fmt::format("'{}' is not a parameter's setting", setting),
-                       "write NAME=VALUE");
+      throw UsageError(fmt::format("'{}' is not a parameter setting", setting), "write NAME=VALUE");
     const int number = choose("parameter", names, setting.substr(0, equals));
     if (given[number]) throw UsageError(fmt::format("{} is set twice", names[number]));
     given[number] = true;
-    set(parameters_[number], setting.substr(equals + 1));
+    set_parameter(parameters_[number], setting.substr(equals + 1));
   }
 }
 
@@ -51,8 +49,9 @@ T Params::get(std::string_view name, std::string_view type) const {
   for (const Parameter& parameter : parameters_)
     if (const T* value = std::get_if<T>(&parameter.value); value && parameter.name == name)
       return *value;
-  throw ProgramError(fmt::format("the program reads the {} '{}', but declares none", type, name),
-                     "add it to TUTTI_PROGRAM, with its default and its help");
+  throw ProgramError(
+      fmt::format("the program reads the {} '{}', but does not declare it", type, name),
+      "add it to TUTTI_PROGRAM, with its default and its help");
 }
 
 bool Params::flag(std::string_view name) const { return get<bool>(name, "flag"); }

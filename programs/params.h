@@ -1,4 +1,5 @@
-// A program's parameters: declared beside it, and set as NAME=VALUE on the command line.
+// The parameters of a registered program. The program declares them in TUTTI_PROGRAM, and the user
+// sets them as NAME=VALUE on the command line.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -10,32 +11,36 @@
 
 namespace tutti {
 
+/// The declaration of a parameter, such as `{"chunks", 8, "The number of chunks"}`.
 struct Parameter {
   std::string name;
-  std::variant<bool, int> value;  ///< Its default, which also gives its type.
+  std::variant<bool, int> value;  ///< The default value, which also determines the type.
   std::string help;
 };
 
-/// `in_place`, with its default.
+/// Returns the declaration of the standard flag `in_place`, with the given default.
 TUTTI_API Parameter in_place_parameter(bool by_default);
 
-/// `root`, which defaults to 0.
+/// Returns the declaration of the standard integer `root`, which defaults to 0.
 TUTTI_API Parameter root_parameter();
 
-/// Every declared parameter, with the value that it was given or else its default.
+/// The values of a program's parameters: the user's setting where there is one, or else the
+/// default.
 class TUTTI_API Params {
  public:
-  /// Throws a UsageError for a setting that is unknown, repeated or of the wrong type.
+  /// Applies `settings` of the form NAME=VALUE. Throws a UsageError for a setting that is unknown,
+  /// repeated or of the wrong type.
   explicit Params(std::vector<Parameter> declared = {},
                   const std::vector<std::string>& settings = {});
 
-  /// Each throws a ProgramError unless the parameter was declared, with that type.
+  /// Each returns a parameter's value, and throws a ProgramError unless the parameter was declared
+  /// with that type.
   bool flag(std::string_view name) const;
   int integer(std::string_view name) const;
 
   bool in_place() const { return flag("in_place"); }
 
-  /// Throws a UsageError unless `root` is one of `ranks`.
+  /// Returns the parameter `root`. Throws a UsageError unless it is from 0 to `ranks - 1`.
   int root(int ranks) const;
 
  private:

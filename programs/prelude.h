@@ -1,4 +1,4 @@
-// All that a program needs.
+// The one header that a program's source file needs: the DSL, topologies and TUTTI_PROGRAM.
 #pragma once
 
 #include <tutti/dsl/program.h>

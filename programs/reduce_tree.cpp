@@ -1,7 +1,7 @@
-// A broadcast tree run backwards: each rank adds up what its children send, and passes the sum on.
-// The sums are made in scratch, so only the root's buffers change.
+// Tree reduce, which is a tree broadcast in reverse: each rank adds what its children send, and
+// sends the sum to its parent. Partial sums are kept in scratch, so only the root's buffers change.
 //
-// Where all ranks are linked, log2(n) hops. A rank sends the buffer once.
+// log2(n) hops on a fully connected topology. A rank sends the buffer once.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;

@@ -1,4 +1,4 @@
-// Each rank reduces every part into that part's owner.
+// Direct reduce-scatter: each rank reduces every part into that part's owner.
 //
 // 1 hop. A rank sends (n-1)/n times the input, to n-1 peers.
 #include <tutti/programs/prelude.h>

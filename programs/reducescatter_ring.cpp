@@ -1,6 +1,7 @@
-// Each part goes round the ring once, gathering its sum, and ends on its owner.
+// Ring reduce-scatter: each part travels around the ring once, accumulating its sum, and ends on
+// its owner.
 //
-// n-1 hops. A rank sends (n-1)/n times the input, which is the least that is possible.
+// n-1 hops. A rank sends (n-1)/n times the input, which is optimal.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;
@@ -13,7 +14,8 @@ static Program reducescatter_ring(const Topology& topology, const Params& params
 
   for (int end = 0; end < n; ++end) {
     const int owner = ring[end];
-    // The sums are made in copies, to spare the input. The compiler forwards them, at no cost.
+    // Accumulate in copies, so that the input is not overwritten. The compiler eliminates the
+    // copies (see `forward_copies`), so they cost nothing.
     const auto copy_on = [&](int rank) {
       const Chunk part = p.input().chunk(rank, owner);
       return rank == owner ? part.send({.to = rank, .buffer = p.output(), .index = 0})
@@ -27,5 +29,5 @@ static Program reducescatter_ring(const Topology& topology, const Params& params
   }
   return p;
 }
-TUTTI_PROGRAM(reducescatter_ring, "Reduce-scatter round a ring, for large buffers",
+TUTTI_PROGRAM(reducescatter_ring, "Reduce-scatter around a ring, for large buffers",
               in_place_parameter(false));

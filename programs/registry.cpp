@@ -7,7 +7,7 @@
 namespace tutti {
 namespace {
 
-std::vector<ProgramEntry>& registry() {
+std::vector<ProgramEntry>& program_registry() {
   static std::vector<ProgramEntry> entries;
   return entries;
 }
@@ -15,23 +15,24 @@ std::vector<ProgramEntry>& registry() {
 }  // namespace
 
 bool register_program(ProgramEntry entry) {
-  const auto place = std::ranges::lower_bound(registry(), entry.name, {}, &ProgramEntry::name);
-  registry().insert(place, std::move(entry));
+  const auto position =
+      std::ranges::lower_bound(program_registry(), entry.name, {}, &ProgramEntry::name);
+  program_registry().insert(position, std::move(entry));
   return true;
 }
 
-const std::vector<ProgramEntry>& all_programs() { return registry(); }
+const std::vector<ProgramEntry>& all_programs() { return program_registry(); }
 
 const ProgramEntry& find_program(std::string_view name) {
   std::vector<std::string_view> names;
-  for (const ProgramEntry& entry : registry()) names.emplace_back(entry.name);
-  return registry()[choose("program", names, name)];
+  for (const ProgramEntry& entry : program_registry()) names.emplace_back(entry.name);
+  return program_registry()[choose("program", names, name)];
 }
 
 std::vector<ProgramEntry> programs_registered_by(const std::function<void()>& load) {
-  std::vector<ProgramEntry> others = std::exchange(registry(), {});
+  std::vector<ProgramEntry> saved = std::exchange(program_registry(), {});
   load();
-  return std::exchange(registry(), std::move(others));
+  return std::exchange(program_registry(), std::move(saved));
 }
 
 }  // namespace tutti

@@ -1,4 +1,5 @@
-// The programs that the command knows by name. Each registers itself, with TUTTI_PROGRAM.
+// The registry of programs that the `tutti` command finds by name. Each program registers itself
+// with TUTTI_PROGRAM during static initialization.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -13,34 +14,39 @@
 
 namespace tutti {
 
+/// A registered program: the function that records it for a topology, and its description.
 struct ProgramEntry {
   Program (*function)(const Topology&, const Params&);
   std::string name;
   std::string summary;
   std::vector<Parameter> parameters;
 
-  /// Runs the function, with settings of the form NAME=VALUE.
+  /// Calls the function with `settings` of the form NAME=VALUE, and returns the recorded program.
   Program record(const Topology& topology, const std::vector<std::string>& settings = {}) const {
     return function(topology, Params(parameters, settings));
   }
 };
 
+/// Adds a program to the registry. Always returns true, so that it can initialize a static
+/// variable.
 TUTTI_API bool register_program(ProgramEntry entry);
 
-/// By name.
+/// Returns all registered programs, sorted by name.
 TUTTI_API const std::vector<ProgramEntry>& all_programs();
 
-/// Throws a UsageError that suggests the nearest name.
+/// Returns the program called `name`, ignoring case. Throws a UsageError that suggests the closest
+/// name if there is none.
 TUTTI_API const ProgramEntry& find_program(std::string_view name);
 
-/// Internal. The programs that register while `load` runs, such as a plug-in's. They stay out of
-/// the registry, so they may have the names of built-in ones. `load` must not throw.
+/// Internal. Returns the programs that register while `load` runs, such as those of a plug-in. They
+/// are not added to the registry, so they may reuse the names of built-in programs. `load` must not
+/// throw.
 TUTTI_PRIVATE_API std::vector<ProgramEntry> programs_registered_by(
     const std::function<void()>& load);
 
 }  // namespace tutti
 
-/// Registers `function` under its own name. After the summary come its Parameters, if it has any.
+/// Registers `function` under its own name. Any arguments after `summary` declare Parameters.
 #define TUTTI_PROGRAM(function, summary, ...)                \
   [[maybe_unused]] static const bool function##_registered = \
       ::tutti::register_program({function, #function, summary, {__VA_ARGS__}})

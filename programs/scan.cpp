@@ -1,5 +1,5 @@
-// A collective of one's own: rank r gets the reduction of the inputs of ranks 0 to r. The running
-// sum is passed along the ranks.
+// A user-defined collective, the inclusive prefix reduction of `MPI_Scan`: rank r receives the
+// reduction of the inputs of ranks 0 to r. Each rank passes the running sum to the next.
 //
 // n-1 hops. A rank sends the buffer once.
 #include <tutti/programs/prelude.h>

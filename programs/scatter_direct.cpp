@@ -1,4 +1,4 @@
-// The root sends each rank its part.
+// Direct scatter: the root sends each rank its part.
 //
 // 1 hop. The root sends (n-1)/n times the input.
 #include <tutti/programs/prelude.h>

@@ -13,34 +13,37 @@
 namespace tutti {
 namespace {
 
-/// By vertex: whether it is inside a cut.
-using Side = std::vector<bool>;
+/// Indexed by vertex: whether the vertex is inside the cut.
+using CutSide = std::vector<bool>;
 
-/// The links with whole-number capacities, so that cuts compare exactly.
-class Capacities {
+/// The link bandwidths scaled to integers, so that cuts compare exactly.
+class IntegerCapacities {
  public:
-  explicit Capacities(const Topology& topology) : topology_(topology), links_(topology.links()) {
+  explicit IntegerCapacities(const Topology& topology)
+      : topology_(topology), links_(topology.links()) {
     double total = 1;
     for (const Link& link : links_) total += link.bandwidth;
-    // As fine a unit as leaves room to multiply any cut by the ranks.
+    // Use the finest unit at which any cut's capacity times the rank count still fits in 64 bits.
     exponent_ = 60 - std::ilogb(total * topology.ranks());
   }
 
-  /// With one more vertex, for a source.
+  /// Returns the flow network with capacities times `factor`, and one extra vertex for a
+  /// super-source.
   FlowNetwork network(std::int64_t factor) const {
     FlowNetwork result(topology_.vertices() + 1);
     for (const Link& link : links_) result.add(link.from, link.to, capacity(link) * factor);
     return result;
   }
 
-  std::int64_t leaving(const Side& side) const {
+  /// Returns the total capacity of the links that leave `side`.
+  std::int64_t outgoing_capacity(const CutSide& side) const {
     std::int64_t sum = 0;
     for (const Link& link : links_) sum += side[link.from] && !side[link.to] ? capacity(link) : 0;
     return sum;
   }
 
-  /// Where `shares` of the buffer's `parts` must cross the cut.
-  Bound bound(const Side& side, std::int64_t shares, int parts) const {
+  /// Returns the bound of a cut that the fraction `shares / parts` of the buffer must cross.
+  Bound bound(const CutSide& side, std::int64_t shares, int parts) const {
     Bound result;
     for (int vertex = 0; vertex < topology_.vertices(); ++vertex)
       if (side[vertex]) result.inside.push_back(vertex);
@@ -61,42 +64,43 @@ class Capacities {
   int exponent_ = 0;
 };
 
-void require_root(const Topology& topology, int root) {
+void require_valid_root(const Topology& topology, int root) {
   if (root < 0 || root >= topology.ranks())
     throw UsageError(
         fmt::format("root {} is not one of the ranks 0 to {}", root, topology.ranks() - 1));
 }
 
-/// Where each rank's shard must reach the ranks from `first` to before `end`.
-std::optional<Bound> gathering_bound(const Topology& topology, int first, int end) {
+/// Returns the bound for sending every rank's shard to each of the ranks in [first, end).
+std::optional<Bound> gather_bound(const Topology& topology, int first, int end) {
   const int ranks = topology.ranks();
   if (ranks == 1) return std::nullopt;
-  const Capacities capacities(topology);
+  const IntegerCapacities capacities(topology);
   const int source = topology.vertices();
 
-  // Newton's method on x = out / shards. A source feeds x to each rank; if some rank then cannot
-  // draw N x, the cut that stops it has a lower ratio.
-  Side side(topology.vertices(), true);
+  // Minimizes x = out / shards over all cuts with Dinkelbach's (Newton's) method. A super-source
+  // feeds x to each of the N ranks. If the maximum flow to some destination is then below N * x,
+  // the minimum cut has a lower ratio, and becomes the next candidate.
+  CutSide side(topology.vertices(), true);
   side[first] = false;
   for (;;) {
-    const std::int64_t out = capacities.leaving(side);
+    const std::int64_t out = capacities.outgoing_capacity(side);
     const std::int64_t shards = std::count(side.begin(), side.begin() + ranks, true);
     FlowNetwork network = capacities.network(shards);
     for (int rank = 0; rank < ranks; ++rank) network.add(source, rank, out);
-    std::optional<Side> tighter = std::move(network).min_cut(source, {first, end}, ranks * out);
+    std::optional<CutSide> tighter = std::move(network).min_cut(source, {first, end}, ranks * out);
     if (!tighter) return capacities.bound(side, shards, ranks);
     side = *std::move(tighter);
   }
 }
 
-Topology reversed(const Topology& topology) {
-  TopologyDesc plan = topology.desc();
-  for (Link& link : plan.links) link = link.reversed();
-  return Topology(std::move(plan));
+Topology reverse_links(const Topology& topology) {
+  TopologyDesc desc = topology.desc();
+  for (Link& link : desc.links) link = link.reversed();
+  return Topology(std::move(desc));
 }
 
-/// A bound of the reversed topology, as one of the topology itself.
-std::optional<Bound> turned_back(std::optional<Bound> bound, const Topology& topology) {
+/// Converts a bound of the reversed topology into a bound of `topology`.
+std::optional<Bound> reverse_bound(std::optional<Bound> bound, const Topology& topology) {
   if (!bound) return bound;
   for (Link& link : bound->cut) link = link.reversed();
   std::vector<int> others;
@@ -107,19 +111,19 @@ std::optional<Bound> turned_back(std::optional<Bound> bound, const Topology& top
 }
 
 std::optional<Bound> reduce_bound(const Topology& topology, int root) {
-  return turned_back(broadcast_bound(reversed(topology), root), topology);
+  return reverse_bound(broadcast_bound(reverse_links(topology), root), topology);
 }
 
 }  // namespace
 
 std::optional<Bound> allgather_bound(const Topology& topology) {
-  return gathering_bound(topology, 0, topology.ranks());
+  return gather_bound(topology, 0, topology.ranks());
 }
 
 std::optional<Bound> broadcast_bound(const Topology& topology, int root) {
-  require_root(topology, root);
-  const Capacities capacities(topology);
-  const std::optional<Side> side = capacities.network(1).min_cut(
+  require_valid_root(topology, root);
+  const IntegerCapacities capacities(topology);
+  const std::optional<CutSide> side = capacities.network(1).min_cut(
       root, {0, topology.ranks()}, std::numeric_limits<std::int64_t>::max());
   return side ? std::optional(capacities.bound(*side, 1, 1)) : std::nullopt;
 }
@@ -127,14 +131,14 @@ std::optional<Bound> broadcast_bound(const Topology& topology, int root) {
 std::optional<Bound> alltoall_bound(const Topology& topology) {
   const int ranks = topology.ranks();
   if (ranks == 1) return std::nullopt;
-  const Side side = find_sparsest_cut(topology);
+  const CutSide side = find_sparsest_cut(topology);
   const std::int64_t inside = std::count(side.begin(), side.begin() + ranks, true);
-  return Capacities(topology).bound(side, inside * (ranks - inside), ranks);
+  return IntegerCapacities(topology).bound(side, inside * (ranks - inside), ranks);
 }
 
-std::optional<Bound> find_bound(const Topology& topology, CollectiveKind pattern, int root) {
-  require_root(topology, root);
-  switch (pattern) {
+std::optional<Bound> find_bound(const Topology& topology, CollectiveKind kind, int root) {
+  require_valid_root(topology, root);
+  switch (kind) {
     case CollectiveKind::allreduce:
       return std::ranges::min({broadcast_bound(topology), reduce_bound(topology, 0)}, {},
                               [](const auto& bound) { return bound ? bound->algbw : 0; });
@@ -145,13 +149,13 @@ std::optional<Bound> find_bound(const Topology& topology, CollectiveKind pattern
     case CollectiveKind::allgather:
       return allgather_bound(topology);
     case CollectiveKind::reducescatter:
-      return turned_back(allgather_bound(reversed(topology)), topology);
+      return reverse_bound(allgather_bound(reverse_links(topology)), topology);
     case CollectiveKind::alltoall:
       return alltoall_bound(topology);
     case CollectiveKind::gather:
-      return gathering_bound(topology, root, root + 1);
+      return gather_bound(topology, root, root + 1);
     case CollectiveKind::scatter:
-      return turned_back(gathering_bound(reversed(topology), root, root + 1), topology);
+      return reverse_bound(gather_bound(reverse_links(topology), root, root + 1), topology);
     case CollectiveKind::custom:
       break;
   }

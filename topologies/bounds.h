@@ -1,4 +1,6 @@
-// The most bandwidth that any schedule can reach on a topology, and the cut that holds it there.
+// Cut bounds: upper limits on the algorithm bandwidth that any schedule can reach on a topology,
+// each with the bottleneck cut that sets the limit. Every function returns nullopt for a single
+// rank, which sends nothing.
 #pragma once
 
 #include <tutti/dsl/collective.h>
@@ -10,27 +12,30 @@
 namespace tutti {
 
 struct Bound {
-  double algbw = 0;           ///< GB/s: the larger buffer's bytes over the time.
+  double algbw = 0;           ///< The larger buffer's size over the time, in GB/s.
   std::vector<int> inside{};  ///< The vertices whose data must cross the cut, ascending.
-  std::vector<Link> cut{};    ///< The links that leave them.
-  double cut_bandwidth = 0;
+  std::vector<Link> cut{};    ///< The links that leave `inside`.
+  double cut_bandwidth = 0;   ///< The total bandwidth of `cut`, in GB/s.
 };
 
-/// Every shard in a set of vertices must leave it, unless the set holds all ranks. So with x the
-/// least of a set's outward bandwidth over its ranks, algbw is at most N x. Trees can reach that.
-/// Nothing for one rank, which sends nothing.
+/// Returns the allgather bound. The shard of every rank in a set of vertices must leave the set,
+/// unless the set contains all N ranks. If x is the minimum over such sets of the outgoing
+/// bandwidth per rank, algbw is at most N * x. A packing of spanning trees can reach this bound.
 std::optional<Bound> allgather_bound(const Topology& topology);
 
-/// The least maximum flow from the root to a rank.
+/// Returns the broadcast bound, which is the minimum over all ranks of the maximum flow from
+/// `root`.
 std::optional<Bound> broadcast_bound(const Topology& topology, int root = 0);
 
-/// With r ranks inside a cut, r (N - r) of the N^2 parts must leave. To find the sparsest cut is
-/// NP-hard, so beyond 20 vertices this is the best that a search finds. No schedule need reach it.
+/// Returns the alltoall bound. With r of the N ranks inside a cut, r * (N - r) of the N^2 parts
+/// must leave it. Finding the sparsest cut is NP-hard, so above 20 vertices the result is the best
+/// cut that a heuristic finds. The bound may not be achievable.
 std::optional<Bound> alltoall_bound(const Topology& topology);
 
-/// For any standard collective. One that runs another backwards has that one's bound, with the
-/// links reversed. An allreduce's is the least cut between ranks, which the whole buffer must
-/// cross; no schedule need reach that either.
-std::optional<Bound> find_bound(const Topology& topology, CollectiveKind pattern, int root = 0);
+/// Returns the bound of any standard collective, or nullopt for a custom one. Reduce, reducescatter
+/// and scatter are the duals of broadcast, allgather and gather, and use their bounds with the
+/// links reversed. The allreduce bound is the minimum cut between ranks, which the whole buffer
+/// must cross; it may not be achievable.
+std::optional<Bound> find_bound(const Topology& topology, CollectiveKind kind, int root = 0);
 
 }  // namespace tutti

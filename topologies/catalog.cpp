@@ -15,12 +15,12 @@
 namespace tutti {
 namespace {
 
-struct Family {
-  std::string_view pattern;  ///< After a colon, its sizes.
-  Server (*make)(int, int);
+struct TopologyFamily {
+  std::string_view pattern;  ///< The name, and after a colon any size parameters.
+  Server (*make_server)(int, int);
 };
 
-constexpr std::array<Family, 14> catalog{{
+constexpr std::array<TopologyFamily, 14> built_in_families{{
     {"full:N", [](int n, int) { return families::full(n); }},
     {"ring:N", [](int n, int) { return families::torus(1, n); }},
     {"line:N", [](int n, int) { return families::line(n); }},
@@ -37,60 +37,62 @@ constexpr std::array<Family, 14> catalog{{
     {"mi300x", [](int, int) { return families::mi300x(); }},
 }};
 
-std::string_view stem(std::string_view name) { return name.substr(0, name.find(':')); }
+/// Returns the part of `name` before the colon.
+std::string_view family_name(std::string_view name) { return name.substr(0, name.find(':')); }
 
-Server make(const Family& family, std::string_view name) {
-  const std::string_view kind = stem(family.pattern);
+Server make_server(const TopologyFamily& family, std::string_view name) {
+  const std::string_view kind = family_name(family.pattern);
   if (kind == family.pattern) {
-    if (stem(name) == name) return family.make(0, 0);
-    throw UsageError(fmt::format("topology {} takes no size, as in '{}'", kind, name),
+    if (family_name(name) == name) return family.make_server(0, 0);
+    throw UsageError(fmt::format("topology {} takes no size, but '{}' gives one", kind, name),
                      "for several of them, use --nodes");
   }
 
   const bool is_grid = family.pattern.ends_with("AxB");
   const std::string_view sizes = name.substr(std::min(name.size(), kind.size() + 1));
-  const std::size_t cross = std::min(sizes.find_first_of("xX"), sizes.size());
-  const std::int64_t a = parse_integer(is_grid ? sizes.substr(0, cross) : sizes).value_or(0);
+  const std::size_t separator = std::min(sizes.find_first_of("xX"), sizes.size());
+  const std::int64_t a = parse_integer(is_grid ? sizes.substr(0, separator) : sizes).value_or(0);
   const std::int64_t b =
-      is_grid ? parse_integer(sizes.substr(std::min(cross + 1, sizes.size()))).value_or(0) : 1;
+      is_grid ? parse_integer(sizes.substr(std::min(separator + 1, sizes.size()))).value_or(0) : 1;
   if (a < 1 || b < 1 || a > limits::ranks / b)
     throw UsageError(fmt::format("topology '{}' needs a number of ranks from 1 to {}{}", name,
                                  limits::ranks, is_grid ? ", in two dimensions" : ""),
                      fmt::format("write it like {}:{}", kind, is_grid ? "4x4" : "8"));
-  Server server = family.make(static_cast<int>(a), static_cast<int>(b));
-  server.inside.name = fmt::format("{}:{}", kind, a) + (is_grid ? fmt::format("x{}", b) : "");
+  Server server = family.make_server(static_cast<int>(a), static_cast<int>(b));
+  server.desc.name = fmt::format("{}:{}", kind, a) + (is_grid ? fmt::format("x{}", b) : "");
   return server;
 }
 
-void refuse_nvlink_options(const std::string& name, const TopologyOptions& options) {
+void reject_nvlink_options(const std::string& name, const TopologyOptions& options) {
   if (options.link_bandwidth || options.nvswitch)
     throw UsageError(
         fmt::format("--link-bandwidth and --nvswitch are for the output of nvidia-smi "
-                    "topo -m, which {} is not",
+                    "topo -m, not for {}",
                     name));
 }
 
-Server read(const std::string& path, const TopologyOptions& options) {
+Server read_server(const std::string& path, const TopologyOptions& options) {
   const std::string text = decode_text(read_file(path, limits::topology_bytes), path);
   const bool is_json = trim(text).starts_with('{') ||
                        same_name(std::filesystem::path(path).extension().string(), ".json");
-  if (is_json) refuse_nvlink_options(path, options);
-  return with_own_cards(is_json ? parse_topology_json(text, path)
-                                : parse_nvidia_smi(text, path, options));
+  if (is_json) reject_nvlink_options(path, options);
+  return with_nic_per_rank(is_json ? parse_topology_json(text, path)
+                                   : parse_nvidia_smi(text, path, options));
 }
 
 Server find_server(const std::string& name, const TopologyOptions& options) {
   std::vector<std::string_view> patterns;
-  for (const Family& family : catalog) {
+  for (const TopologyFamily& family : built_in_families) {
     patterns.push_back(family.pattern);
-    if (!same_name(stem(family.pattern), stem(name)) || name.find('.') != std::string::npos)
+    if (!same_name(family_name(family.pattern), family_name(name)) ||
+        name.find('.') != std::string::npos)
       continue;
-    refuse_nvlink_options(name, options);
-    return make(family, name);
+    reject_nvlink_options(name, options);
+    return make_server(family, name);
   }
-  std::error_code unknown;
-  if (name.find_first_of("./") != std::string::npos || std::filesystem::exists(name, unknown))
-    return read(name, options);
+  std::error_code ignored;
+  if (name.find_first_of("./") != std::string::npos || std::filesystem::exists(name, ignored))
+    return read_server(name, options);
   throw UsageError(fmt::format("unknown topology '{}'", name), suggest(patterns, name));
 }
 
@@ -99,10 +101,10 @@ Server find_server(const std::string& name, const TopologyOptions& options) {
 Topology find_topology(const std::string& name, const TopologyOptions& options) {
   Server server = find_server(name, options);
   if (options.network_bandwidth && !options.nodes)
-    throw UsageError("--network-bandwidth is that of the cards that --nodes joins",
+    throw UsageError("--network-bandwidth applies only to a cluster built with --nodes",
                      "give --nodes too");
-  server.card_bandwidth = options.network_bandwidth.value_or(server.card_bandwidth);
-  return Topology(options.nodes ? cluster(server, *options.nodes) : std::move(server.inside));
+  server.nic_bandwidth = options.network_bandwidth.value_or(server.nic_bandwidth);
+  return Topology(options.nodes ? make_cluster(server, *options.nodes) : std::move(server.desc));
 }
 
 Topology full(int ranks) { return find_topology(fmt::format("full:{}", ranks)); }

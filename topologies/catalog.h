@@ -1,4 +1,5 @@
-// Topologies by name, and from files.
+// Looks up built-in topologies by name, and loads topologies from files. docs/topologies.md lists
+// the names and the file formats.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -10,21 +11,25 @@
 namespace tutti {
 
 struct TopologyOptions {
-  /// Joins so many of the machine by their network cards, numbering the ranks node by node.
+  /// Builds a cluster of this many copies of the machine, joined by their network cards. Ranks are
+  /// numbered node by node.
   std::optional<int> nodes{};
-  /// Of each such card, in GB/s.
+  /// The bandwidth of each network card, in GB/s. Requires `nodes`.
   std::optional<double> network_bandwidth{};
-  /// The rest are for `nvidia-smi topo -m`, which says neither. Of one NVLink, in GB/s.
+  /// The bandwidth of one NVLink, in GB/s. Only for the output of `nvidia-smi topo -m`, which does
+  /// not state it.
   std::optional<double> link_bandwidth{};
-  /// Whether the NVLinks go to a switch.
+  /// Whether the NVLinks go to an NVSwitch. Only for the output of `nvidia-smi topo -m`, which does
+  /// not state it. If unset, the answer is inferred from the NVLink counts.
   std::optional<bool> nvswitch{};
 };
 
-/// A built-in machine such as "ndv4" or "torus:4x4", or else the path of a JSON file or of the
-/// output of `nvidia-smi topo -m`. Throws a UsageError that names the place and the cause.
+/// Returns the topology that `name` stands for: a built-in machine such as "ndv4" or "torus:4x4",
+/// or else the path of a JSON file or of saved `nvidia-smi topo -m` output. Throws a UsageError for
+/// an unknown name, an invalid option or a malformed file.
 TUTTI_API Topology find_topology(const std::string& name, const TopologyOptions& options = {});
 
-/// `full:N`: every rank is linked to every other.
+/// Returns the topology `full:N`, in which every rank has a link to every other.
 TUTTI_API Topology full(int ranks);
 
 }  // namespace tutti

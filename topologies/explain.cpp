@@ -10,8 +10,8 @@
 namespace tutti {
 namespace {
 
-/// By rank: whether a path leads there from rank 0, or from there to rank 0.
-std::vector<bool> connected_to_first(const Topology& topology, bool outward) {
+/// Returns, for each rank, whether it is reachable from rank 0 (`outward`) or can reach rank 0.
+std::vector<bool> connected_to_rank_zero(const Topology& topology, bool outward) {
   std::vector<std::vector<int>> next(topology.vertices());
   const auto add = [&](int from, int to) {
     next[outward ? from : to].push_back(outward ? to : from);
@@ -22,10 +22,10 @@ std::vector<bool> connected_to_first(const Topology& topology, bool outward) {
       for (std::size_t i = 0; i < node.size(); ++i) add(node[i], node[(i + 1) % node.size()]);
 
   std::vector<bool> reached(next.size());
-  for (std::vector<int> open{0}; !open.empty();) {
-    const int vertex = open.back();
-    open.pop_back();
-    if (!reached[vertex]) open.insert(open.end(), next[vertex].begin(), next[vertex].end());
+  for (std::vector<int> stack{0}; !stack.empty();) {
+    const int vertex = stack.back();
+    stack.pop_back();
+    if (!reached[vertex]) stack.insert(stack.end(), next[vertex].begin(), next[vertex].end());
     reached[vertex] = true;
   }
   reached.resize(topology.ranks());
@@ -50,20 +50,21 @@ std::string vertex_name(const Topology& topology, int vertex) {
                                    : topology.desc().switches[vertex - topology.ranks()];
 }
 
-std::string to_string(const Gap& gap) {
-  return fmt::format("cut off {}: no path leads {} rank {}", format_ranks(gap.ranks),
-                     gap.inward ? "there from" : "from there to", gap.other);
+std::string to_string(const Disconnection& disconnection) {
+  return fmt::format("cut off {}: no path leads {} rank {}", format_ranks(disconnection.ranks),
+                     disconnection.inward ? "there from" : "from there to", disconnection.other);
 }
 
-std::optional<Gap> find_gap(const Topology& topology) {
+std::optional<Disconnection> find_gap(const Topology& topology) {
   for (const bool outward : {true, false}) {
-    const std::vector<bool> connected = connected_to_first(topology, outward);
-    std::vector<int> near;
-    std::vector<int> far;
+    const std::vector<bool> connected = connected_to_rank_zero(topology, outward);
+    std::vector<int> reached;
+    std::vector<int> unreached;
     for (int rank = 0; rank < topology.ranks(); ++rank)
-      (connected[rank] ? near : far).push_back(rank);
-    if (far.empty()) continue;
-    return far.size() <= near.size() ? Gap{far, near[0], outward} : Gap{near, far[0], !outward};
+      (connected[rank] ? reached : unreached).push_back(rank);
+    if (unreached.empty()) continue;
+    return unreached.size() <= reached.size() ? Disconnection{unreached, reached[0], outward}
+                                              : Disconnection{reached, unreached[0], !outward};
   }
   return std::nullopt;
 }

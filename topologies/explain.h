@@ -1,27 +1,28 @@
-// What messages say of a topology.
+// Helpers for the messages and reports that describe a topology.
 #pragma once
 
 #include <tutti/topologies/topology.h>
 
 namespace tutti {
 
-/// The help for a send that has no link: "relay it, by way of rank 1".
+/// Returns the help text for a send between unlinked ranks, such as "relay it, by way of rank 1".
 std::string suggest_relay(const Topology& topology, int from, int to);
 
-/// A rank's number, or a switch's name.
+/// Returns the number of a rank, or the name of a switch.
 std::string vertex_name(const Topology& topology, int vertex);
 
-/// Ranks that no path reaches from `other` (inward), or from which none reaches it.
-struct Gap {
+/// A set of ranks that cannot be reached from rank `other` (if `inward`), or that cannot reach it.
+struct Disconnection {
   std::vector<int> ranks{};
   int other = 0;
   bool inward = true;
 };
 
-/// "cut off ranks 2-3: no path leads there from rank 0".
-std::string to_string(const Gap& gap);
+/// Formats a phrase such as "cut off ranks 2-3: no path leads there from rank 0".
+std::string to_string(const Disconnection& disconnection);
 
-/// Nothing if every rank can reach every other, with relays. It gives the smaller side.
-std::optional<Gap> find_gap(const Topology& topology);
+/// Returns nullopt if every rank can reach every other, directly or through relays. Otherwise
+/// returns the smaller side of a disconnection.
+std::optional<Disconnection> find_gap(const Topology& topology);
 
 }  // namespace tutti

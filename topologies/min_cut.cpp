@@ -1,4 +1,4 @@
-// Dinic's algorithm, searching back from the sink.
+// Computes each maximum flow with Dinic's algorithm, searching backward from the sink.
 #include <tutti/dsl/support/index.h>
 #include <tutti/topologies/min_cut.h>
 
@@ -7,8 +7,8 @@
 namespace tutti {
 
 void FlowNetwork::add(int from, int to, std::int64_t capacity) {
-  arcs_[to].push_back({.from = from, .twin = length(arcs_[from]), .room = capacity});
-  arcs_[from].push_back({.from = to, .twin = length(arcs_[to]) - 1, .room = 0});
+  arcs_[to].push_back({.from = from, .reverse = length(arcs_[from]), .residual = capacity});
+  arcs_[from].push_back({.from = to, .reverse = length(arcs_[to]) - 1, .residual = 0});
 }
 
 std::optional<std::vector<bool>> FlowNetwork::min_cut(int source, Sinks sinks,
@@ -16,76 +16,79 @@ std::optional<std::vector<bool>> FlowNetwork::min_cut(int source, Sinks sinks,
   is_source_.assign(arcs_.size(), 0);
   is_source_[source] = 1;
   distances_.assign(arcs_.size(), none);
-  tried_.assign(arcs_.size(), 0);
+  current_arc_.assign(arcs_.size(), 0);
 
-  std::optional<std::vector<bool>> least;
+  std::optional<std::vector<bool>> best;
   for (int sink = sinks.first; sink < sinks.end; is_source_[sink++] = 1) {
     if (sink == source) continue;
-    if (const std::int64_t flow = draw(sink, limit); flow < limit) {
+    if (const std::int64_t flow = push_flow(sink, limit); flow < limit) {
       limit = flow;
-      std::vector<bool>& side = least.emplace(arcs_.size(), true);
-      for (const int vertex : measured_) side[vertex] = false;
+      std::vector<bool>& side = best.emplace(arcs_.size(), true);
+      for (const int vertex : visited_) side[vertex] = false;
     }
   }
-  return least;
+  return best;
 }
 
-std::int64_t FlowNetwork::draw(int sink, std::int64_t wanted) {
+/// Pushes flow to `sink` until it reaches `demand` or is maximal, and returns the amount.
+std::int64_t FlowNetwork::push_flow(int sink, std::int64_t demand) {
   std::int64_t flow = 0;
-  while (flow < wanted && measure_distances(sink, wanted - flow))
-    for (std::int64_t more = 1; more > 0 && flow < wanted; flow += more)
-      more = augment(sink, wanted - flow);
+  while (flow < demand && build_level_graph(sink, demand - flow))
+    for (std::int64_t more = 1; more > 0 && flow < demand; flow += more)
+      more = augment(sink, demand - flow);
   return flow;
 }
 
-/// Until the arcs from sources that it has met have room for what is wanted. Where it meets none,
-/// it has measured the sink's side of the cut.
-bool FlowNetwork::measure_distances(int sink, std::int64_t wanted) {
-  for (const int vertex : measured_) distances_[vertex] = none;
-  measured_.assign(1, sink);
+/// Builds the level graph by a breadth-first search backward from `sink`, and returns whether it
+/// reached a source. The search stops once the arcs found from sources can carry `demand`. If it
+/// reaches no source, `visited_` is the sink's side of a minimum cut.
+bool FlowNetwork::build_level_graph(int sink, std::int64_t demand) {
+  for (const int vertex : visited_) distances_[vertex] = none;
+  visited_.assign(1, sink);
   distances_[sink] = 0;
-  std::int64_t offered = 0;
-  for (std::size_t i = 0; i < measured_.size() && offered < wanted; ++i) {
-    const int vertex = measured_[i];
+  std::int64_t supply = 0;
+  for (std::size_t i = 0; i < visited_.size() && supply < demand; ++i) {
+    const int vertex = visited_[i];
     for (const Arc& arc : arcs_[vertex]) {
-      if (arc.room == 0 || distances_[arc.from] != none) continue;
+      if (arc.residual == 0 || distances_[arc.from] != none) continue;
       if (is_source_[arc.from] != 0) {
-        offered += std::min(arc.room, wanted - offered);
+        supply += std::min(arc.residual, demand - supply);
       } else {
         distances_[arc.from] = distances_[vertex] + 1;
-        measured_.push_back(arc.from);
+        visited_.push_back(arc.from);
       }
     }
   }
-  for (const int vertex : measured_) tried_[vertex] = 0;
-  return offered > 0;
+  for (const int vertex : visited_) current_arc_[vertex] = 0;
+  return supply > 0;
 }
 
-/// Fills one path, each arc of which comes from further away or from a source.
-std::int64_t FlowNetwork::augment(int sink, std::int64_t wanted) {
-  const auto arc_into = [&](int vertex) -> Arc& { return arcs_[vertex][tried_[vertex]]; };
+/// Augments the flow along one path of the level graph by at most `demand`. Returns the amount, or
+/// 0 if no path is left.
+std::int64_t FlowNetwork::augment(int sink, std::int64_t demand) {
+  const auto arc_into = [&](int vertex) -> Arc& { return arcs_[vertex][current_arc_[vertex]]; };
   for (path_.assign(1, sink); is_source_[path_.back()] == 0;) {
     const int at = path_.back();
-    if (tried_[at] == length(arcs_[at])) {
+    if (current_arc_[at] == length(arcs_[at])) {
       path_.pop_back();
       if (path_.empty()) return 0;
-      ++tried_[path_.back()];
+      ++current_arc_[path_.back()];
     } else if (const Arc& arc = arc_into(at);
-               arc.room > 0 &&
+               arc.residual > 0 &&
                (is_source_[arc.from] != 0 || distances_[arc.from] == distances_[at] + 1)) {
       path_.push_back(arc.from);
     } else {
-      ++tried_[at];
+      ++current_arc_[at];
     }
   }
   path_.pop_back();
-  for (const int vertex : path_) wanted = std::min(wanted, arc_into(vertex).room);
+  for (const int vertex : path_) demand = std::min(demand, arc_into(vertex).residual);
   for (const int vertex : path_) {
     Arc& arc = arc_into(vertex);
-    arc.room -= wanted;
-    arcs_[arc.from][arc.twin].room += wanted;
+    arc.residual -= demand;
+    arcs_[arc.from][arc.reverse].residual += demand;
   }
-  return wanted;
+  return demand;
 }
 
 }  // namespace tutti

@@ -1,3 +1,4 @@
+// Minimum cuts in a directed graph with integer capacities.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +9,7 @@ namespace tutti {
 
 class FlowNetwork {
  public:
+  /// The vertices in [first, end).
   struct Sinks {
     int first;
     int end;
@@ -15,31 +17,32 @@ class FlowNetwork {
 
   explicit FlowNetwork(int vertices) : arcs_(vertices) {}
 
+  /// Adds a directed arc.
   void add(int from, int to, std::int64_t capacity);
 
-  /// The least cut that parts `source` from one of the `sinks`, if that is less than
-  /// `limit`: by vertex, whether it is on the source's side.
+  /// Finds the smallest cut that separates `source` from at least one of `sinks`. Returns, for each
+  /// vertex, whether it is on the source's side, or nullopt if no cut is smaller than `limit`.
   ///
-  /// The sinks take turns. One that has had its turn joins the source and the flow stays, as in the
-  /// method of Hao and Orlin, so the next finds most of what it needs close by.
+  /// The sinks are processed in order. As in the Hao-Orlin algorithm, a finished sink becomes a
+  /// source and the flow is kept, so that the next sink finds most of its flow nearby.
   std::optional<std::vector<bool>> min_cut(int source, Sinks sinks, std::int64_t limit) &&;
 
  private:
   struct Arc {
     int from;
-    int twin;  // where the arc that runs the other way is, among those into `from`
-    std::int64_t room;
+    int reverse;            // the index of the reverse arc in `arcs_[from]`
+    std::int64_t residual;  // residual capacity
   };
 
-  std::int64_t draw(int sink, std::int64_t wanted);
-  bool measure_distances(int sink, std::int64_t wanted);
-  std::int64_t augment(int sink, std::int64_t wanted);
+  std::int64_t push_flow(int sink, std::int64_t demand);
+  bool build_level_graph(int sink, std::int64_t demand);
+  std::int64_t augment(int sink, std::int64_t demand);
 
-  std::vector<std::vector<Arc>> arcs_;  // by the vertex that they enter
+  std::vector<std::vector<Arc>> arcs_;  // incoming arcs, indexed by vertex
   std::vector<char> is_source_;
-  std::vector<int> distances_;  // to the sink
-  std::vector<int> measured_;   // the vertices that have one
-  std::vector<int> tried_;      // by vertex: how many of its arcs lead nowhere
+  std::vector<int> distances_;    // indexed by vertex: the distance to the sink
+  std::vector<int> visited_;      // the vertices that have a distance
+  std::vector<int> current_arc_;  // indexed by vertex: the first arc not known to be a dead end
   std::vector<int> path_;
 };
 

@@ -1,8 +1,9 @@
-// Orders in which each rank is linked to the next.
+// Finds rings and chains: orders of the ranks in which each rank is linked to the next.
 //
-// To find one is NP-hard, so the search is bounded: where it finds none, it throws a ProgramError
-// at the caller's line. It prefers the order whose narrowest link is widest, and among those one
-// that finishes each node before it goes on. The same topology gives the same order.
+// Finding such an order is NP-hard, so the search is bounded, and throws a ProgramError at the
+// caller's line if it finds none. The search prefers the order with the highest bottleneck
+// bandwidth, and then an order that visits all ranks of a node before it leaves the node. The
+// result is deterministic.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -13,15 +14,17 @@
 
 namespace tutti {
 
-/// All ranks, such that the last is also linked to the first.
+/// Returns a ring through all ranks: the last rank is also linked to the first.
 TUTTI_API std::vector<int> find_ring(const Topology& topology,
                                      SourceLocation where = SourceLocation::current());
 
-/// The same through `ranks` only, such as those of a node. It starts with the first of them.
+/// Returns a ring through only `ranks`, such as the ranks of one node. The ring starts at
+/// `ranks[0]`.
 TUTTI_API std::vector<int> find_ring(const Topology& topology, const std::vector<int>& ranks,
                                      SourceLocation where = SourceLocation::current());
 
-/// All ranks, starting with `first`.
+/// Returns a chain through all ranks that starts at `first`. The last rank need not link to
+/// `first`.
 TUTTI_API std::vector<int> find_chain(const Topology& topology, int first,
                                       SourceLocation where = SourceLocation::current());
 

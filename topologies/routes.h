@@ -1,4 +1,4 @@
-// Ways through a topology, for programs and errors that must follow its links.
+// Routes, relay paths and trees in a topology, for programs that must follow its links.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -9,32 +9,38 @@
 
 namespace tutti {
 
-/// What a message from one rank to another travels over.
+/// The links that a message from one rank to another travels over.
 struct Route {
   std::vector<Link> links{};
-  double bandwidth = 0;  ///< Of the narrowest.
-  double latency = 0;    ///< Of all together.
-  /// The slowest kind that a link names. With none: `network` between nodes, and else `nvlink`.
+  double bandwidth = 0;  ///< The bandwidth of the slowest link, in GB/s.
+  double latency = 0;    ///< The sum of the links' latencies, in microseconds.
+  /// The slowest kind among the links that have one. If no link has a kind, the route's kind is
+  /// `network` between nodes and `nvlink` within a node.
   LinkKind kind = LinkKind::nvlink;
 };
 
-/// A schedule cannot choose: two ranks talk over the path, through switches only, with the widest
-/// bottleneck and then the fewest hops. Nothing if they are not linked.
+/// Returns the route between two ranks, or nullopt if they are not linked. A route passes only
+/// through switches, and has the highest bottleneck bandwidth and then the fewest hops. A schedule
+/// cannot choose another route.
 TUTTI_API std::optional<Route> find_route(const Topology& topology, int from, int to);
 
-/// The ranks on a path with the fewest relays, with both ends. Empty if there is none.
+/// Returns the ranks on a path with the fewest relays, including both ends. The result is empty if
+/// there is no path.
 TUTTI_API std::vector<int> shortest_path(const Topology& topology, int from, int to);
 
+/// A send from one rank to another.
 struct Hop {
   int from = 0;
   int to = 0;
 };
 
-/// Sends that reach all ranks from `root`. Each rank that has been reached sends in every round, so
-/// where all are linked this is the binomial tree. A hop comes after the one that it forwards.
+/// Returns the sends of a broadcast tree from `root`, each after the send that it forwards. In each
+/// round, every rank that has the data sends it to one peer that does not, which gives a binomial
+/// tree on a fully connected topology. Throws a ProgramError if a rank is unreachable.
 TUTTI_API std::vector<Hop> tree_from(const Topology& topology, int root);
 
-/// The same backwards: a rank sends once, after all that send to it.
+/// Returns the sends of a reduction tree into `root`, which is a broadcast tree in reverse. Each
+/// other rank sends once, after all its children have sent to it.
 TUTTI_API std::vector<Hop> tree_into(const Topology& topology, int root);
 
 }  // namespace tutti

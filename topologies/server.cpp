@@ -11,85 +11,91 @@
 namespace tutti {
 namespace {
 
-constexpr double latency_to_switch = 1.3;  // from a rank, through its card
-constexpr double latency_to_card = 0.35;
-constexpr double latency_from_card = 0.95;
+// Latencies in microseconds.
+constexpr double latency_to_switch = 1.3;  // from a rank, through its NIC
+constexpr double latency_to_nic = 0.35;
+constexpr double latency_from_nic = 0.95;
 
-void require_room(const TopologyDesc& one, int nodes) {
+/// Throws a UsageError if `nodes` is below 1, or if the cluster would exceed a limit.
+void require_cluster_within_limits(const TopologyDesc& machine, int nodes) {
   if (nodes < 1) throw UsageError(fmt::format("--nodes is at least 1, not {}", nodes));
-  for (const auto& [each, limit, things] :
-       {std::tuple<std::int64_t, std::int64_t, const char*>{one.ranks, limits::ranks, "ranks"},
-        {std::ssize(one.switches), limits::switches, "switches"},
-        {std::ssize(one.links), limits::links, "links"}})
-    if (each * nodes > limit)
+  for (const auto& [per_node, limit, noun] :
+       {std::tuple<std::int64_t, std::int64_t, const char*>{machine.ranks, limits::ranks, "ranks"},
+        {std::ssize(machine.switches), limits::switches, "switches"},
+        {std::ssize(machine.links), limits::links, "links"}})
+    if (per_node * nodes > limit)
       throw UsageError(fmt::format("{} nodes of {} have {} {}, past the limit of {}", nodes,
-                                   one.name, each * nodes, things, limit));
+                                   machine.name, per_node * nodes, noun, limit));
 }
 
-/// "nvswitch0" is "nvswitch3" in node 3. Other names could clash so, and get a suffix.
-std::string switch_name(const TopologyDesc& one, const std::string& name, int node) {
-  return one.switches == std::vector<std::string>{"nvswitch0"} ? fmt::format("nvswitch{}", node)
-                                                               : fmt::format("{}.{}", name, node);
+/// Returns the name of a switch in the cluster. A lone "nvswitch0" becomes "nvswitch3" in node 3.
+/// Renumbering other names could make them collide, so they get a suffix such as ".3".
+std::string cluster_switch_name(const TopologyDesc& machine, const std::string& name, int node) {
+  return machine.switches == std::vector<std::string>{"nvswitch0"}
+             ? fmt::format("nvswitch{}", node)
+             : fmt::format("{}.{}", name, node);
 }
 
-void add_node(TopologyDesc& all, const TopologyDesc& one, int node) {
-  const int first_rank = node * one.ranks;
-  const int first_switch = all.ranks + length(all.switches);
-  std::vector<int>& ranks = all.nodes.emplace_back(one.ranks);
+void add_cluster_node(TopologyDesc& cluster, const TopologyDesc& machine, int node) {
+  const int first_rank = node * machine.ranks;
+  const int first_switch = cluster.ranks + length(cluster.switches);
+  std::vector<int>& ranks = cluster.nodes.emplace_back(machine.ranks);
   std::iota(ranks.begin(), ranks.end(), first_rank);
-  for (const std::string& name : one.switches) all.add_switch(switch_name(one, name, node));
-  const auto moved = [&](int vertex) {
-    return vertex < one.ranks ? first_rank + vertex : first_switch + vertex - one.ranks;
+  for (const std::string& name : machine.switches)
+    cluster.add_switch(cluster_switch_name(machine, name, node));
+  const auto renumber = [&](int vertex) {
+    return vertex < machine.ranks ? first_rank + vertex : first_switch + vertex - machine.ranks;
   };
-  for (const Link& link : one.links)
-    all.links.push_back(link.between(moved(link.from), moved(link.to)));
+  for (const Link& link : machine.links)
+    cluster.links.push_back(link.between(renumber(link.from), renumber(link.to)));
 }
 
-void add_network(TopologyDesc& all, const Server& server) {
+void add_network(TopologyDesc& cluster, const Server& server) {
   const auto cable = [&](int from, int to, double latency) {
-    all.add_duplex({from, to, server.card_bandwidth, latency, LinkKind::network});
+    cluster.add_duplex({from, to, server.nic_bandwidth, latency, LinkKind::network});
   };
-  // A card that ranks share is a switch, so that they share its bandwidth too.
-  std::vector<int> cards;
-  for (const std::vector<int>& node : all.nodes)
-    for (const std::vector<int>& users : server.cards) {
+  // A NIC that several ranks share is modeled as a switch, so that they share its bandwidth.
+  std::vector<int> nics;
+  for (const std::vector<int>& node : cluster.nodes)
+    for (const std::vector<int>& users : server.nics) {
       const bool shared = users.size() > 1;
-      cards.push_back(shared ? all.add_switch(fmt::format("nic{}", cards.size())) : node[users[0]]);
+      nics.push_back(shared ? cluster.add_switch(fmt::format("nic{}", nics.size()))
+                            : node[users[0]]);
       if (shared)
-        for (const int user : users) cable(node[user], cards.back(), latency_to_card);
+        for (const int user : users) cable(node[user], nics.back(), latency_to_nic);
     }
 
-  const auto latency = [&](int card) {
-    return card < all.ranks ? latency_to_switch : latency_from_card;
+  const auto latency = [&](int nic) {
+    return nic < cluster.ranks ? latency_to_switch : latency_from_nic;
   };
-  if (cards.size() == 2 && cards[0] >= all.ranks)
-    return cable(cards[0], cards[1], 2 * latency_from_card);
-  const int hub = all.add_switch("ib");
-  for (const int card : cards) cable(card, hub, latency(card));
+  if (nics.size() == 2 && nics[0] >= cluster.ranks)
+    return cable(nics[0], nics[1], 2 * latency_from_nic);
+  const int hub = cluster.add_switch("ib");
+  for (const int nic : nics) cable(nic, hub, latency(nic));
 }
 
 }  // namespace
 
-Server with_own_cards(TopologyDesc inside, double bandwidth) {
-  Server server{.inside = std::move(inside), .card_bandwidth = bandwidth};
-  for (int rank = 0; rank < server.inside.ranks; ++rank) server.cards.push_back({rank});
+Server with_nic_per_rank(TopologyDesc desc, double bandwidth) {
+  Server server{.desc = std::move(desc), .nic_bandwidth = bandwidth};
+  for (int rank = 0; rank < server.desc.ranks; ++rank) server.nics.push_back({rank});
   return server;
 }
 
-TopologyDesc cluster(const Server& server, int nodes) {
-  const TopologyDesc& one = server.inside;
-  if (one.nodes.size() > 1)
+TopologyDesc make_cluster(const Server& server, int nodes) {
+  const TopologyDesc& machine = server.desc;
+  if (machine.nodes.size() > 1)
     throw UsageError(fmt::format("--nodes joins single machines, but {} has {} nodes already",
-                                 one.name, one.nodes.size()),
+                                 machine.name, machine.nodes.size()),
                      "leave --nodes out");
-  require_room(one, nodes);
-  if (nodes == 1) return one;
+  require_cluster_within_limits(machine, nodes);
+  if (nodes == 1) return machine;
 
-  TopologyDesc all{.ranks = one.ranks * nodes, .all_pairs = one.all_pairs};
-  all.name = fmt::format("{}_x{}", one.name, nodes);
-  for (int node = 0; node < nodes; ++node) add_node(all, one, node);
-  add_network(all, server);
-  return all;
+  TopologyDesc cluster{.ranks = machine.ranks * nodes, .all_pairs = machine.all_pairs};
+  cluster.name = fmt::format("{}_x{}", machine.name, nodes);
+  for (int node = 0; node < nodes; ++node) add_cluster_node(cluster, machine, node);
+  add_network(cluster, server);
+  return cluster;
 }
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-// One node, and how several of them are joined.
+// A single machine with its network cards (NICs), and the construction of a cluster from it.
 #pragma once
 
 #include <tutti/topologies/topology.h>
@@ -8,15 +8,16 @@
 namespace tutti {
 
 struct Server {
-  TopologyDesc inside{};
-  std::vector<std::vector<int>> cards{};  ///< For each network card, the ranks that share it.
-  double card_bandwidth = 0;
+  TopologyDesc desc{};                   ///< The links inside the machine.
+  std::vector<std::vector<int>> nics{};  ///< For each NIC, the ranks that share it.
+  double nic_bandwidth = 0;              ///< Of each NIC, in GB/s.
 };
 
-/// Gives each rank a card of its own.
-Server with_own_cards(TopologyDesc inside, double bandwidth = 12.5);
+/// Returns a server in which each rank has its own NIC of `bandwidth` GB/s.
+Server with_nic_per_rank(TopologyDesc desc, double bandwidth = 12.5);
 
-/// That many servers, with all their cards on one switch. Ranks are numbered node by node.
-TopologyDesc cluster(const Server& server, int nodes);
+/// Returns a cluster of `nodes` servers, with ranks numbered node by node. All NICs connect to one
+/// switch, except that two servers with one shared NIC each are cabled directly.
+TopologyDesc make_cluster(const Server& server, int nodes);
 
 }  // namespace tutti

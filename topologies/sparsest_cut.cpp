@@ -11,16 +11,16 @@
 namespace tutti {
 namespace {
 
-/// A cut that changes by one vertex at a time, and remembers the sparsest that it has been.
-class MovingCut {
+/// A cut that is updated one vertex at a time, and that remembers its sparsest state so far.
+class IncrementalCut {
  public:
-  explicit MovingCut(const Topology& topology)
+  explicit IncrementalCut(const Topology& topology)
       : ranks_(topology.ranks()), arcs_(topology.vertices()), inside_(topology.vertices()) {
-    // Whole numbers, so that a million moves add up to no error.
+    // Use integer bandwidths, so that a million updates accumulate no rounding error.
     for (const Link& link : topology.links()) {
-      const std::int64_t width = std::llround(link.bandwidth * 1e6);
-      arcs_[link.from].push_back({.other = link.to, .width = width, .leaves = true});
-      arcs_[link.to].push_back({.other = link.from, .width = width, .leaves = false});
+      const std::int64_t bandwidth = std::llround(link.bandwidth * 1e6);
+      arcs_[link.from].push_back({.other = link.to, .bandwidth = bandwidth, .is_outgoing = true});
+      arcs_[link.to].push_back({.other = link.from, .bandwidth = bandwidth, .is_outgoing = false});
     }
   }
 
@@ -30,11 +30,12 @@ class MovingCut {
                            [](int sum, const auto& list) { return sum + length(list); });
   }
 
+  /// Moves `vertex` to the other side of the cut.
   void flip(int vertex) {
     const int sign = inside_[vertex] != 0 ? -1 : 1;
     for (const Arc& arc : arcs_[vertex])
-      if (arc.leaves != (inside_[arc.other] != 0))
-        out_ += arc.leaves ? sign * arc.width : -sign * arc.width;
+      if (arc.is_outgoing != (inside_[arc.other] != 0))
+        out_ += arc.is_outgoing ? sign * arc.bandwidth : -sign * arc.bandwidth;
     inside_[vertex] = sign > 0 ? 1 : 0;
     ranks_inside_ += vertex < ranks_ ? sign : 0;
     if (ratio() < best_ratio_) {
@@ -43,9 +44,10 @@ class MovingCut {
     }
   }
 
-  /// Takes the ranks in, in this order, and then out again. Each switch goes where it costs least.
+  /// Moves the ranks into the cut in `order`, and then out again. After each move, an adjacent
+  /// switch also changes sides if that makes the cut sparser.
   void sweep(const std::vector<int>& order) {
-    for (int turn = 0; turn < 2; ++turn)
+    for (int round = 0; round < 2; ++round)
       for (const int rank : order) {
         flip(rank);
         for (const Arc& arc : arcs_[rank])
@@ -53,8 +55,8 @@ class MovingCut {
       }
   }
 
-  /// Moves single vertices of the best cut, while that makes it better.
-  void polish() {
+  /// Local search: moves single vertices of the best cut for as long as that improves it.
+  void refine() {
     for (double before = none; before != best_ratio_;) {
       before = best_ratio_;
       const std::vector<bool> start = best_;
@@ -64,7 +66,7 @@ class MovingCut {
     }
   }
 
-  /// By vertex: the links on its shortest way to `origin`, in either direction.
+  /// Returns each vertex's distance from `origin` in links, ignoring their direction.
   std::vector<int> distances(int origin) const {
     std::vector<int> result(arcs_.size(), none);
     result[origin] = 0;
@@ -81,15 +83,17 @@ class MovingCut {
  private:
   struct Arc {
     int other;
-    std::int64_t width;
-    bool leaves;
+    std::int64_t bandwidth;
+    bool is_outgoing;
   };
 
+  /// Returns the outgoing bandwidth per pair of ranks that the cut separates.
   double ratio() const {
     const int pairs = ranks_inside_ * (ranks_ - ranks_inside_);
     return pairs == 0 ? std::numeric_limits<double>::infinity() : static_cast<double>(out_) / pairs;
   }
 
+  /// Moves `vertex` only if that lowers the ratio.
   void try_flip(int vertex) {
     const double before = ratio();
     flip(vertex);
@@ -109,8 +113,9 @@ class MovingCut {
 
 std::vector<bool> find_sparsest_cut(const Topology& topology) {
   constexpr int max_enumerated = 20;
-  MovingCut cut(topology);
+  IncrementalCut cut(topology);
   if (topology.vertices() <= max_enumerated) {
+    // Enumerate every cut in Gray code order, which moves one vertex per step.
     for (unsigned gray = 1; gray < 1U << topology.vertices(); ++gray)
       cut.flip(std::countr_zero(gray));
     return cut.best();
@@ -121,20 +126,22 @@ std::vector<bool> find_sparsest_cut(const Topology& topology) {
     order.insert(order.end(), node.begin(), node.end());
   cut.sweep(order);
 
-  // The ranks that are nearer to one end of a link than to the other are half of a torus, or all
-  // that lies behind a bridge. The narrowest links are the likeliest to be in the cut.
+  // For each link, sweep the ranks in order of how much closer they are to one end than to the
+  // other. Such a sweep finds half of a torus, or everything behind a bridge. Start with the
+  // slowest links, which are the most likely to be in the cut.
   std::vector<Link> links = topology.links();
   std::ranges::stable_sort(links, {}, &Link::bandwidth);
   const std::int64_t cost = cut.arcs() + std::int64_t{topology.ranks()} * topology.vertices();
   links.resize(std::min(std::ssize(links), (1 << 22) / cost));
   for (const Link& link : links) {
-    const std::vector<int> near = cut.distances(link.from);
-    const std::vector<int> far = cut.distances(link.to);
-    std::ranges::stable_sort(
-        order, {}, [&](int rank) { return std::pair(near[rank] - far[rank], near[rank]); });
+    const std::vector<int> dist_from = cut.distances(link.from);
+    const std::vector<int> dist_to = cut.distances(link.to);
+    std::ranges::stable_sort(order, {}, [&](int rank) {
+      return std::pair(dist_from[rank] - dist_to[rank], dist_from[rank]);
+    });
     cut.sweep(order);
   }
-  cut.polish();
+  cut.refine();
   return cut.best();
 }
 

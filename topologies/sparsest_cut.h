@@ -1,3 +1,4 @@
+// The sparsest cut of a topology, which bounds the bandwidth of an alltoall.
 #pragma once
 
 #include <tutti/topologies/topology.h>
@@ -6,8 +7,9 @@
 
 namespace tutti {
 
-/// By vertex: whether it is inside a cut with little bandwidth out of it for each pair of ranks
-/// that it parts. It is the least on up to 20 vertices. Needs two ranks.
+/// Returns, for each vertex, whether it is inside a cut that minimizes the outgoing bandwidth per
+/// pair of separated ranks. The result is exact for up to 20 vertices, and heuristic for more. The
+/// topology must have at least two ranks.
 std::vector<bool> find_sparsest_cut(const Topology& topology);
 
 }  // namespace tutti

@@ -16,12 +16,12 @@ namespace {
 
 constexpr int word_bits = 64;
 
-std::pair<int, int> ends(const Link& link) { return {link.from, link.to}; }
+std::pair<int, int> link_endpoints(const Link& link) { return {link.from, link.to}; }
 
 std::uint64_t bit_of(int rank) { return std::uint64_t{1} << (rank % word_bits); }
 
-/// Returns whether the set grew.
-bool unite(std::span<std::uint64_t> set, std::span<const std::uint64_t> other) {
+/// Adds `other` to the bit set `set`, and returns whether `set` grew.
+bool unite_rank_sets(std::span<std::uint64_t> set, std::span<const std::uint64_t> other) {
   std::uint64_t added = 0;
   for (std::size_t word = 0; word < set.size(); ++word) {
     added |= other[word] & ~set[word];
@@ -30,16 +30,16 @@ bool unite(std::span<std::uint64_t> set, std::span<const std::uint64_t> other) {
   return added != 0;
 }
 
-Link side_by_side(const Link& a, const Link& b) {
+Link merge_parallel_links(const Link& a, const Link& b) {
   return {a.from, a.to, a.bandwidth + b.bandwidth, std::max(a.latency, b.latency),
           std::max(a.kind, b.kind)};
 }
 
 void require_at_most(const std::string& name, std::int64_t count, std::int64_t limit,
-                     std::string_view things) {
+                     std::string_view noun) {
   if (count > limit)
     throw UsageError(
-        fmt::format("topology {} has {} {}, past the limit of {}", name, count, things, limit));
+        fmt::format("topology {} has {} {}, past the limit of {}", name, count, noun, limit));
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ Topology::Topology(TopologyDesc desc) : desc_(std::move(desc)) {
   require_at_most(name(), std::ssize(desc_.links), limits::links, "links");
   resolve_nodes();
   resolve_links();
-  follow_switches();
+  compute_reachable_ranks();
 }
 
 void Topology::resolve_nodes() {
@@ -70,31 +70,30 @@ void Topology::resolve_nodes() {
     std::iota(all.begin(), all.end(), 0);
   }
   node_of_.assign(ranks(), none);
-  bool sound = true;
+  bool valid = true;
   for (int node = 0; node < length(nodes()); ++node) {
-    sound = sound && !nodes()[node].empty();
+    valid = valid && !nodes()[node].empty();
     for (const int rank : nodes()[node])
-      sound = sound && rank >= 0 && rank < ranks() && std::exchange(node_of_[rank], node) == none;
+      valid = valid && rank >= 0 && rank < ranks() && std::exchange(node_of_[rank], node) == none;
   }
-  if (!sound || std::ranges::count(node_of_, none) > 0)
-    throw UsageError(
-        fmt::format("in topology {}, each rank must be in one node, and no node empty", name()));
+  if (!valid || std::ranges::count(node_of_, none) > 0)
+    throw UsageError(fmt::format(
+        "in topology {}, each rank must be in one node, and no node may be empty", name()));
 }
 
 void Topology::resolve_links() {
-  std::ranges::stable_sort(desc_.links, {}, ends);
+  std::ranges::stable_sort(desc_.links, {}, link_endpoints);
   first_links_.assign(vertices() + 1, 0);
   for (const Link& link : std::exchange(desc_.links, {})) {
     if (std::min(link.from, link.to) < 0 || std::max(link.from, link.to) >= vertices() ||
         link.from == link.to || is_in_all_pairs(link.from, link.to) || !(link.bandwidth > 0))
-      throw UsageError(
-          fmt::format("topology {} cannot link {} to {} at {} GB/s", name(), link.from, link.to,
-                      link.bandwidth),
-          fmt::format(
-              "a link joins two of the vertices 0 to {} that no mesh joins, at more than 0 GB/s",
-              vertices() - 1));
-    if (!desc_.links.empty() && ends(desc_.links.back()) == ends(link)) {
-      desc_.links.back() = side_by_side(desc_.links.back(), link);
+      throw UsageError(fmt::format("topology {} cannot link {} to {} at {} GB/s", name(), link.from,
+                                   link.to, link.bandwidth),
+                       fmt::format("a link must join two of the vertices 0 to {} that all_pairs "
+                                   "does not already join, at more than 0 GB/s",
+                                   vertices() - 1));
+    if (!desc_.links.empty() && link_endpoints(desc_.links.back()) == link_endpoints(link)) {
+      desc_.links.back() = merge_parallel_links(desc_.links.back(), link);
     } else {
       desc_.links.push_back(link);
       ++first_links_[link.from + 1];
@@ -103,25 +102,28 @@ void Topology::resolve_links() {
   std::partial_sum(first_links_.begin(), first_links_.end(), first_links_.begin());
 }
 
-void Topology::follow_switches() {
+/// Computes `reachable_ranks_` by propagating sets backward along the links between switches, until
+/// a fixed point.
+void Topology::compute_reachable_ranks() {
   const int switches = length(desc_.switches);
-  reach_.assign(switches, RankSet((ranks() - 1) / word_bits + 1));
-  std::vector<std::vector<int>> feeders(switches);
-  std::deque<int> grown;
+  reachable_ranks_.assign(switches, RankSet((ranks() - 1) / word_bits + 1));
+  std::vector<std::vector<int>> predecessors(switches);
+  std::deque<int> worklist;
   for (int number = 0; number < switches; ++number) {
-    grown.push_back(number);
+    worklist.push_back(number);
     for (const Link& link : links_from(ranks() + number))
       if (link.to < ranks())
-        reach_[number][link.to / word_bits] |= bit_of(link.to);
+        reachable_ranks_[number][link.to / word_bits] |= bit_of(link.to);
       else
-        feeders[link.to - ranks()].push_back(number);
+        predecessors[link.to - ranks()].push_back(number);
   }
-  for (std::vector<bool> queued(switches, true); !grown.empty(); grown.pop_front()) {
-    queued[grown.front()] = false;
-    for (const int feeder : feeders[grown.front()])
-      if (unite(reach_[feeder], reach_[grown.front()]) && !queued[feeder]) {
-        queued[feeder] = true;
-        grown.push_back(feeder);
+  for (std::vector<bool> queued(switches, true); !worklist.empty(); worklist.pop_front()) {
+    queued[worklist.front()] = false;
+    for (const int predecessor : predecessors[worklist.front()])
+      if (unite_rank_sets(reachable_ranks_[predecessor], reachable_ranks_[worklist.front()]) &&
+          !queued[predecessor]) {
+        queued[predecessor] = true;
+        worklist.push_back(predecessor);
       }
   }
 }
@@ -131,8 +133,8 @@ std::span<const Link> Topology::links_from(int vertex) const {
           desc_.links.begin() + first_links_.at(vertex + 1)};
 }
 
-/// Its links to switches.
-std::span<const Link> Topology::ports_of(int vertex) const {
+/// Returns the links from `vertex` to switches.
+std::span<const Link> Topology::switch_links_from(int vertex) const {
   const std::span<const Link> all = links_from(vertex);
   return {std::ranges::lower_bound(all, ranks(), {}, &Link::to), all.end()};
 }
@@ -153,20 +155,20 @@ bool Topology::linked(int from, int to) const {
   if (from == to || std::min(from, to) < 0 || std::max(from, to) >= ranks()) return false;
   return is_in_all_pairs(from, to) ||
          std::ranges::binary_search(links_from(from), to, {}, &Link::to) ||
-         std::ranges::any_of(ports_of(from), [&](const Link& port) {
-           return (reach_[port.to - ranks()][to / word_bits] & bit_of(to)) != 0;
+         std::ranges::any_of(switch_links_from(from), [&](const Link& port) {
+           return (reachable_ranks_[port.to - ranks()][to / word_bits] & bit_of(to)) != 0;
          });
 }
 
 std::vector<int> Topology::peers(int rank) const {
   RankSet set((ranks() - 1) / word_bits + 1);
-  for (const int mate : desc_.all_pairs ? nodes()[node_of(rank)] : std::span<const int>())
-    set[mate / word_bits] |= bit_of(mate);
+  for (const int local_peer : desc_.all_pairs ? nodes()[node_of(rank)] : std::span<const int>())
+    set[local_peer / word_bits] |= bit_of(local_peer);
   for (const Link& link : links_from(rank))
     if (link.to < ranks())
       set[link.to / word_bits] |= bit_of(link.to);
     else
-      unite(set, reach_[link.to - ranks()]);
+      unite_rank_sets(set, reachable_ranks_[link.to - ranks()]);
 
   std::vector<int> result;
   for (int word = 0; word < length(set); ++word)
@@ -182,13 +184,13 @@ std::vector<Link> Topology::links() const {
   for (const std::vector<int>& node : nodes()) count += std::ssize(node) * (std::ssize(node) - 1);
   require_at_most(name(), count, limits::links, "links to list");
 
-  TopologyDesc spelled_out = desc_;
-  spelled_out.all_pairs.reset();
+  TopologyDesc expanded = desc_;
+  expanded.all_pairs.reset();
   for (const std::vector<int>& node : nodes())
     for (const int from : node)
       for (const int to : node)
-        if (from != to) spelled_out.links.push_back(desc_.all_pairs->between(from, to));
-  return Topology(std::move(spelled_out)).desc_.links;
+        if (from != to) expanded.links.push_back(desc_.all_pairs->between(from, to));
+  return Topology(std::move(expanded)).desc_.links;
 }
 
 }  // namespace tutti

@@ -1,4 +1,6 @@
-// A machine: ranks in nodes, switches, and the links among them.
+// Topology, the model of a machine or a cluster. A topology is a directed graph whose vertices are
+// ranks and switches, and whose edges are links with a bandwidth and a latency. The ranks are
+// grouped into nodes.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -13,88 +15,101 @@
 
 namespace tutti {
 
+/// The interconnect of a link, from fastest to slowest.
 enum class LinkKind : std::uint8_t { nvlink, pcie, network };
 
 inline constexpr std::array<std::string_view, 3> link_kind_names{"nvlink", "pcie", "network"};
 
 constexpr std::string_view name(LinkKind kind) { return link_kind_names[static_cast<int>(kind)]; }
 
-/// One direction of a link. Its ends are vertices: the ranks, and after them the switches.
+/// A directed link. `from` and `to` are vertices: the ranks are numbered first, and the switches
+/// follow them.
 struct Link {
   int from = 0;
   int to = 0;
-  double bandwidth = 0;  ///< GB/s.
-  double latency = 0;    ///< Microseconds.
+  double bandwidth = 0;  ///< In GB/s.
+  double latency = 0;    ///< In microseconds.
   std::optional<LinkKind> kind{};
 
+  /// Returns a link with the same properties from `a` to `b`.
   Link between(int a, int b) const { return {a, b, bandwidth, latency, kind}; }
   Link reversed() const { return between(to, from); }
   bool operator==(const Link&) const = default;
 };
 
-/// What a Topology is made from.
+/// The editable description from which a Topology is constructed.
 struct TUTTI_API TopologyDesc {
   std::string name{};
   int ranks = 0;
-  std::vector<std::vector<int>> nodes{};  ///< The ranks of each. Empty for one node.
-  std::vector<std::string> switches{};
-  std::vector<Link> links{};  ///< Those with the same ends add up.
-  /// A link like this between every two ranks of a node, which `links` then leaves out.
+  std::vector<std::vector<int>> nodes{};  ///< The ranks of each node. Empty means a single node.
+  std::vector<std::string> switches{};    ///< The name of each switch.
+  /// Links with the same `from` and `to` are merged, and their bandwidths add up.
+  std::vector<Link> links{};
+  /// If set, every two ranks of a node have a link with these properties, and `links` must not list
+  /// links between them.
   std::optional<Link> all_pairs{};
 
-  /// Returns its vertex.
+  /// Adds a switch and returns its vertex number. Set `ranks` first.
   int add_switch(std::string switch_name);
+  /// Adds `link` in both directions.
   void add_duplex(const Link& link);
 };
 
+/// A validated, immutable topology.
 class TUTTI_API Topology {
  public:
-  /// Throws a UsageError where the blueprint makes no sense.
+  /// Throws a UsageError if `desc` is invalid.
   explicit Topology(TopologyDesc desc);
 
   const std::string& name() const { return desc_.name; }
   int ranks() const { return desc_.ranks; }
 
-  /// The ranks of each node.
+  /// Returns the ranks of each node.
   const std::vector<std::vector<int>>& nodes() const { return desc_.nodes; }
   int node_of(int rank) const { return node_of_.at(rank); }
 
-  /// Whether one rank can send to another: over a link, or by way of switches only.
+  /// Returns whether rank `from` can send to rank `to`, over a direct link or through switches
+  /// only.
   bool linked(int from, int to) const;
 
-  /// The ranks that `rank` can send to, ascending.
+  /// Returns the ranks that `rank` can send to, in ascending order.
   std::vector<int> peers(int rank) const;
 
-  /// With its nodes filled in, and its links merged and sorted by their ends.
+  /// Returns the normalized description: `nodes` is filled in, and the links are merged and sorted
+  /// by `from` and then `to`.
   const TopologyDesc& desc() const { return desc_; }
 
+  /// Returns the number of ranks plus the number of switches.
   int vertices() const { return ranks() + static_cast<int>(desc_.switches.size()); }
 
-  /// The link that joins two vertices with nothing between them.
+  /// Returns the direct link from one vertex to another, or nullopt if there is none.
   std::optional<Link> link(int from, int to) const;
 
-  /// The links out of a vertex, without those of `all_pairs`.
+  /// Returns the links out of `vertex`, except those that `TopologyDesc::all_pairs` implies.
   std::span<const Link> links_from(int vertex) const;
 
-  /// Every link, those of `all_pairs` too. Throws a UsageError if there are too many to list.
+  /// Returns every link, including those that `TopologyDesc::all_pairs` implies. Throws a
+  /// UsageError if there are too many to list.
   std::vector<Link> links() const;
 
   // An alias for the name in release 0.1.
   const TopologyDesc& blueprint() const { return desc(); }
 
  private:
-  using RankSet = std::vector<std::uint64_t>;
+  using RankSet = std::vector<std::uint64_t>;  // one bit per rank
 
   void resolve_nodes();
   void resolve_links();
-  void follow_switches();
+  void compute_reachable_ranks();
   bool is_in_all_pairs(int from, int to) const;
-  std::span<const Link> ports_of(int vertex) const;
+  std::span<const Link> switch_links_from(int vertex) const;
 
   TopologyDesc desc_;
   std::vector<int> node_of_;
-  std::vector<int> first_links_;  // by vertex, and then the number of links
-  std::vector<RankSet> reach_;    // by switch: the ranks that it leads to
+  /// Indexed by vertex: where its links start in `desc_.links`. A last entry holds the link count.
+  std::vector<int> first_links_;
+  /// Indexed by switch: the ranks that it reaches through switches only.
+  std::vector<RankSet> reachable_ranks_;
 };
 
 // An alias for the name in release 0.1.

@@ -1,4 +1,4 @@
-// Every program of the library, on every shape of machine.
+// Compiles, verifies and runs every built-in program on a range of topologies.
 #include <tutti/compiler/compile.h>
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/programs/registry.h>
@@ -13,25 +13,34 @@
 namespace tutti::test {
 namespace {
 
-bool takes(const ProgramEntry& program, std::string_view parameter) {
+/// Returns the built-in programs, and fails the test if there are too few for a sweep to check any.
+/// The sweeps skip at most one program, allreduce_ndv2.
+const std::vector<ProgramEntry>& programs_to_sweep() {
+  REQUIRE(all_programs().size() > 1);
+  return all_programs();
+}
+
+bool has_parameter(const ProgramEntry& program, std::string_view parameter) {
   return std::ranges::count(program.parameters, parameter, &Parameter::name) > 0;
 }
 
-/// Both placements, with the first, a middle and the last rank as the root.
+/// Returns the settings for both in-place modes, with the first, a middle and the last rank as the
+/// root.
 std::vector<std::vector<std::string>> every_setting(const ProgramEntry& program, int ranks) {
   std::vector<std::vector<std::string>> all;
   for (const bool in_place : {false, true})
     for (const int root : {0, ranks / 2, ranks - 1}) {
       std::vector<std::string> settings;
-      if (takes(program, "in_place")) settings.push_back(fmt::format("in_place={}", in_place));
-      if (takes(program, "root")) settings.push_back(fmt::format("root={}", root));
+      if (has_parameter(program, "in_place"))
+        settings.push_back(fmt::format("in_place={}", in_place));
+      if (has_parameter(program, "root")) settings.push_back(fmt::format("root={}", root));
       if (std::ranges::count(all, settings) == 0) all.push_back(settings);
     }
   return all;
 }
 
-void require_right(const ProgramEntry& entry, const Topology& topology,
-                   const CompileOptions& options) {
+void require_correct(const ProgramEntry& entry, const Topology& topology,
+                     const CompileOptions& options) {
   for (const std::vector<std::string>& settings : every_setting(entry, topology.ranks())) {
     INFO(fmt::format("{} {} on {}, {} instances, for {}", entry.name, fmt::join(settings, " "),
                      topology.name(), options.instances.value_or(1),
@@ -52,14 +61,14 @@ TEST_CASE("the library has its 24 programs, each with the usual parameters") {
     const Program program = entry.record(full(8));
     const CollectiveKind kind = program.collective().kind();
     CHECK(entry.name.starts_with(program.collective().name()));
-    CHECK(takes(entry, "root") == has_root(kind));
-    CHECK(takes(entry, "in_place") == (entry.name != "allreduce_ndv2"));
+    CHECK(has_parameter(entry, "root") == has_root(kind));
+    CHECK(has_parameter(entry, "in_place") == (entry.name != "allreduce_ndv2"));
     CHECK(program.collective().in_place() ==
           (kind == CollectiveKind::allreduce || kind == CollectiveKind::broadcast));
   }
 }
 
-TEST_CASE("every program is right for any ranks, nodes, root, placement and instances") {
+TEST_CASE("every program is correct for any ranks, nodes, root, in-place mode and instances") {
   for (const auto& [ranks, nodes, instances] : {std::tuple{1, 1, 1},
                                                 {1, 1, 2},
                                                 {2, 1, 1},
@@ -74,35 +83,39 @@ TEST_CASE("every program is right for any ranks, nodes, root, placement and inst
                                                 {3, 2, 1},
                                                 {2, 5, 2},
                                                 {4, 3, 1}})
-    for (const ProgramEntry& entry : all_programs())
+    for (const ProgramEntry& entry : programs_to_sweep())
       if (entry.name != "allreduce_ndv2" || ranks * nodes == 8)
-        require_right(entry, find_topology(fmt::format("full:{}", ranks), {.nodes = nodes}),
-                      {.instances = instances});
+        require_correct(entry, find_topology(fmt::format("full:{}", ranks), {.nodes = nodes}),
+                        {.instances = instances});
 }
 
 TEST_CASE("every program verifies on every number of ranks up to 40") {
-  for (int ranks = 1; ranks <= trials(40); ++ranks)
-    for (const ProgramEntry& entry : all_programs()) {
+  constexpr int max_ranks = 40;
+  for (int ranks = 1; ranks <= max_ranks; ++ranks)
+    for (const ProgramEntry& entry : programs_to_sweep()) {
       INFO(fmt::format("{} on {}", entry.name, ranks));
       if (entry.name != "allreduce_ndv2")
         CHECK(compile(entry.record(full(ranks)), full(ranks)).verdict().ok());
     }
 }
 
-TEST_CASE("every program is right on nodes that are uneven and out of order") {
-  TopologyDesc plan = find_topology("switch:9").desc();
-  plan.nodes = {{4, 5, 0, 8}, {7, 6}, {1, 2, 3}};
-  for (const ProgramEntry& entry : all_programs())
-    if (entry.name != "allreduce_ndv2") require_right(entry, Topology(plan), {});
+TEST_CASE("every program is correct on nodes of unequal size with unordered ranks") {
+  TopologyDesc desc = find_topology("switch:9").desc();
+  desc.nodes = {{4, 5, 0, 8}, {7, 6}, {1, 2, 3}};
+  for (const ProgramEntry& entry : programs_to_sweep())
+    if (entry.name != "allreduce_ndv2") require_correct(entry, Topology(desc), {});
 }
 
 TEST_CASE("on 8 ranks, every program fits each runtime that has its collective") {
+  int checked = 0;
   for (const ProgramEntry& entry : all_programs())
     for (const Target target : runtimes)
       if (!rules_of(target).spelling(entry.record(full(8)).collective().kind()).empty()) {
-        require_right(entry, full(8), {.target = target});
-        require_right(entry, find_topology("full:4", {.nodes = 2}), {.target = target});
+        require_correct(entry, full(8), {.target = target});
+        require_correct(entry, find_topology("full:4", {.nodes = 2}), {.target = target});
+        ++checked;
       }
+  CHECK(checked > 0);
 }
 
 TEST_CASE("on a sparse machine, rings, chains and trees work, and the rest name a missing link") {
@@ -114,11 +127,15 @@ TEST_CASE("on a sparse machine, rings, chains and trees work, and the rest name 
                                                          "reducescatter_ring",
                                                          "broadcast_scatter_allgather"};
   const Topology topology = find_topology("ndv2", {.nodes = 2});
+  std::size_t worked = 0;
+  int rejected = 0;
   for (const ProgramEntry& entry : all_programs()) {
     if (std::ranges::count(follow_links, entry.name) > 0) {
-      require_right(entry, topology, {});
-      require_right(entry, find_topology("ndv2"), {});
+      require_correct(entry, topology, {});
+      require_correct(entry, find_topology("ndv2"), {});
+      ++worked;
     } else if (entry.name != "allreduce_ndv2") {
+      ++rejected;
       const std::string error =
           error_of<ProgramError>([&] { compile(entry.record(topology), topology); });
       CHECK(error == Containing("programs/" + entry.name + ".cpp:"));
@@ -126,6 +143,8 @@ TEST_CASE("on a sparse machine, rings, chains and trees work, and the rest name 
       CHECK(error == Containing("help: relay it, by way of rank "));
     }
   }
+  CHECK(worked == follow_links.size());
+  CHECK(rejected > 0);
 }
 
 }  // namespace

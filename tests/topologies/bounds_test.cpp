@@ -1,3 +1,4 @@
+// Tests the cut bounds against a brute-force enumeration of all cuts.
 #include <tutti/tests/topologies/random_topology.h>
 #include <tutti/topologies/bounds.h>
 #include <tutti/topologies/catalog.h>
@@ -8,14 +9,15 @@
 namespace tutti::test {
 namespace {
 
-double leaving(const std::vector<Link>& links, unsigned set) {
+/// Returns the bandwidth of the links that leave `set`, which has one bit per vertex.
+double outgoing_bandwidth(const std::vector<Link>& links, unsigned set) {
   double sum = 0;
   for (const Link& link : links)
     if ((set >> link.from & 1) == 1 && (set >> link.to & 1) == 0) sum += link.bandwidth;
   return sum;
 }
 
-TEST_CASE("the bounds are the least that any cut allows, and their cuts allow just that") {
+TEST_CASE("the allgather and broadcast bounds and their cuts match the minimum over all cuts") {
   for (int seed = 0; seed < trials(400); ++seed) {
     INFO(seed);
     Random random(seed);
@@ -23,26 +25,27 @@ TEST_CASE("the bounds are the least that any cut allows, and their cuts allow ju
     const std::vector<Link> links = topology.links();
     const int ranks = topology.ranks();
     const int root = random.below(ranks);
-    const auto allows = [&](unsigned set, bool broadcast) {
+    const auto cut_bound = [&](unsigned set, bool broadcast) {
       const int inside = std::popcount(set % (1U << ranks));
       if (inside == 0 || inside == ranks || (broadcast && (set >> root & 1) == 0)) return 1e9;
-      return leaving(links, set) * (broadcast ? 1 : ranks / static_cast<double>(inside));
+      return outgoing_bandwidth(links, set) * (broadcast ? 1 : ranks / static_cast<double>(inside));
     };
     for (const bool broadcast : {false, true}) {
-      double least = 1e9;
+      double minimum = 1e9;
       for (unsigned set = 0; set < 1U << topology.vertices(); ++set)
-        least = std::min(least, allows(set, broadcast));
+        minimum = std::min(minimum, cut_bound(set, broadcast));
       const Bound bound = (broadcast ? broadcast_bound(topology, root) : allgather_bound(topology))
                               .value_or(Bound());
       unsigned inside = 0;
       for (const int vertex : bound.inside) inside |= 1U << vertex;
-      CHECK(bound.algbw == doctest::Approx(least).epsilon(1e-12));
-      CHECK(allows(inside, broadcast) == doctest::Approx(least).epsilon(1e-12));
+      CHECK(bound.algbw == doctest::Approx(minimum).epsilon(1e-12));
+      CHECK(cut_bound(inside, broadcast) == doctest::Approx(minimum).epsilon(1e-12));
     }
   }
 }
 
-/// How much of the larger buffer must leave a set with `inside` of the ranks.
+/// Returns the data that must leave a set with `inside` of the ranks, in units of the larger
+/// buffer.
 double must_leave(CollectiveKind kind, double inside, double ranks, bool has_root_inside) {
   if (inside == 0 || inside == ranks) return 0;
   switch (kind) {
@@ -61,7 +64,7 @@ double must_leave(CollectiveKind kind, double inside, double ranks, bool has_roo
   }
 }
 
-TEST_CASE("every other collective's bound is the least that any cut allows") {
+TEST_CASE("the bounds of the other collectives match the minimum over all cuts") {
   for (int seed = 0; seed < trials(200); ++seed)
     for (const CollectiveKind kind :
          {CollectiveKind::allreduce, CollectiveKind::reduce, CollectiveKind::reducescatter,
@@ -72,17 +75,17 @@ TEST_CASE("every other collective's bound is the least that any cut allows") {
       const std::vector<Link> links = topology.links();
       const int ranks = topology.ranks();
       const int root = random.below(ranks);
-      double least = 1e9;
+      double minimum = 1e9;
       for (unsigned set = 0; set < 1U << topology.vertices(); ++set)
         if (const double share =
                 must_leave(kind, std::popcount(set % (1U << ranks)), ranks, (set >> root & 1) == 1);
             share > 0)
-          least = std::min(least, leaving(links, set) / share);
-      CHECK(find_bound(topology, kind, root).value_or(Bound()).algbw == doctest::Approx(least));
+          minimum = std::min(minimum, outgoing_bandwidth(links, set) / share);
+      CHECK(find_bound(topology, kind, root).value_or(Bound()).algbw == doctest::Approx(minimum));
     }
 }
 
-TEST_CASE("where cuts are too many to list, alltoall's is still found on a torus and a cluster") {
+TEST_CASE("the heuristic finds the alltoall bound of a large torus and of a cluster") {
   const auto bound = [](const Topology& topology) {
     return alltoall_bound(topology).value_or(Bound()).algbw;
   };
@@ -90,14 +93,14 @@ TEST_CASE("where cuts are too many to list, alltoall's is still found on a torus
   CHECK(bound(find_topology("ndv4", {.nodes = 4})) == doctest::Approx(32.0 * 8 * 25 / (8 * 24)));
 }
 
-TEST_CASE("the slowest and the fastest links can stand in one topology") {
-  TopologyDesc plan = find_topology("ring:64").desc();
-  for (Link& link : plan.links) link.bandwidth = link.to == 9 ? 0.001 : 1e6;
-  CHECK(allgather_bound(Topology(plan)).value_or(Bound()).algbw ==
+TEST_CASE("a bound is accurate with the minimum and maximum link bandwidths in one topology") {
+  TopologyDesc desc = find_topology("ring:64").desc();
+  for (Link& link : desc.links) link.bandwidth = link.to == 9 ? 0.001 : 1e6;
+  CHECK(allgather_bound(Topology(desc)).value_or(Bound()).algbw ==
         doctest::Approx(0.002 * 64 / 63));
 }
 
-TEST_CASE("nothing bounds one rank") {
+TEST_CASE("a single rank has no bound, and an invalid root is rejected") {
   CHECK(!allgather_bound(full(1)));
   CHECK(!broadcast_bound(full(1)));
   CHECK(error_of<UsageError>([] { broadcast_bound(full(2), 2); }) ==

@@ -1,3 +1,4 @@
+// Tests the built-in topologies, clusters of them, and the rejection of invalid topologies.
 #include <tutti/tests/support/testing.h>
 #include <tutti/topologies/catalog.h>
 
@@ -10,7 +11,7 @@ double bandwidth_out_of(const Topology& topology, int rank) {
   return sum;
 }
 
-TEST_CASE("each family has its ranks, its peers and its bandwidth") {
+TEST_CASE("each built-in topology has the expected ranks, peers and bandwidth") {
   struct Family {
     const char* name;
     int ranks;
@@ -54,7 +55,7 @@ TEST_CASE("nodes are joined by their network cards") {
   CHECK(find_topology("ndv4", {.nodes = 1}).name() == "ndv4");
 }
 
-TEST_CASE("full:N stores no links, and will not list too many") {
+TEST_CASE("full:N stores no links, and listing too many of them is an error") {
   const Topology largest = full(16'384);
   CHECK(largest.desc().links.empty());
   CHECK(largest.linked(16'383, 0));
@@ -63,32 +64,32 @@ TEST_CASE("full:N stores no links, and will not list too many") {
         Containing("has 268419072 links to list, past the limit of 1048576"));
 }
 
-TEST_CASE("a name or an option that makes no sense is refused") {
-  const auto refusal = [](const char* name, const TopologyOptions& options = {}) {
+TEST_CASE("an invalid topology name or option is rejected") {
+  const auto usage_error = [](const char* name, const TopologyOptions& options = {}) {
     return error_of<UsageError>([&] { find_topology(name, options); });
   };
-  CHECK(refusal("ndv") == "error: unknown topology 'ndv'\nhelp: did you mean 'ndv2'?");
+  CHECK(usage_error("ndv") == "error: unknown topology 'ndv'\nhelp: did you mean 'ndv2'?");
   for (const char* name :
        {"full", "full:0", "ring:x", "full:99999999999", "torus:4", "torus:200x200", "torus:-2x-2"})
-    CHECK(refusal(name) == Containing("needs a number of ranks from 1 to 16384"));
-  CHECK(refusal("ndv4:2") == Containing("for several of them, use --nodes"));
-  CHECK(refusal("absent.json") == Containing("absent.json: error: cannot read"));
-  CHECK(refusal("ndv4", {.nodes = 0}) == "error: --nodes is at least 1, not 0");
-  CHECK(refusal("ndv4", {.nodes = 2'000'000'000}) ==
+    CHECK(usage_error(name) == Containing("needs a number of ranks from 1 to 16384"));
+  CHECK(usage_error("ndv4:2") == Containing("for several of them, use --nodes"));
+  CHECK(usage_error("absent.json") == Containing("absent.json: error: cannot read"));
+  CHECK(usage_error("ndv4", {.nodes = 0}) == "error: --nodes is at least 1, not 0");
+  CHECK(usage_error("ndv4", {.nodes = 2'000'000'000}) ==
         Containing("16000000000 ranks, past the limit of 16384"));
-  CHECK(refusal("ndv4", {.nvswitch = false}) == Containing("are for the output of nvidia-smi"));
-  CHECK(refusal("ndv4", {.network_bandwidth = 5}) == Containing("give --nodes too"));
+  CHECK(usage_error("ndv4", {.nvswitch = false}) == Containing("are for the output of nvidia-smi"));
+  CHECK(usage_error("ndv4", {.network_bandwidth = 5}) == Containing("give --nodes too"));
 }
 
-TEST_CASE("a blueprint that makes no sense is refused") {
-  const auto refusal = [](const TopologyDesc& plan) {
-    return error_of<UsageError>([&] { return Topology(plan); });
+TEST_CASE("an invalid TopologyDesc is rejected") {
+  const auto usage_error = [](const TopologyDesc& desc) {
+    return error_of<UsageError>([&] { return Topology(desc); });
   };
-  CHECK(refusal({.ranks = 2, .nodes = {{0}}}) == Containing("each rank must be in one node"));
-  CHECK(refusal({.ranks = 2, .nodes = {{0, 1}, {1}}}) ==
+  CHECK(usage_error({.ranks = 2, .nodes = {{0}}}) == Containing("each rank must be in one node"));
+  CHECK(usage_error({.ranks = 2, .nodes = {{0, 1}, {1}}}) ==
         Containing("each rank must be in one node"));
-  CHECK(refusal({.ranks = 2, .links = {{0, 2, 25}}}) == Containing("cannot link 0 to 2"));
-  CHECK(refusal({.ranks = 2, .links = {{0, 1, 0}}}) == Containing("at 0 GB/s"));
+  CHECK(usage_error({.ranks = 2, .links = {{0, 2, 25}}}) == Containing("cannot link 0 to 2"));
+  CHECK(usage_error({.ranks = 2, .links = {{0, 1, 0}}}) == Containing("at 0 GB/s"));
 }
 
 }  // namespace

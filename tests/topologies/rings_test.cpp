@@ -1,3 +1,4 @@
+// Tests the search for rings and chains.
 #include <tutti/tests/topologies/random_topology.h>
 #include <tutti/topologies/catalog.h>
 #include <tutti/topologies/rings.h>
@@ -15,8 +16,8 @@ std::vector<int> all_ranks(const Topology& topology) {
   return ranks;
 }
 
-/// Of its narrowest route: 0 if one is missing.
-double width_of(const Topology& topology, const std::vector<int>& order, bool closed) {
+/// Returns the bandwidth of the slowest route along `order`, or 0 if a route is missing.
+double bottleneck_bandwidth(const Topology& topology, const std::vector<int>& order, bool closed) {
   double width = 1e9;
   for (std::size_t i = closed ? 0 : 1; i < order.size() && width > 0; ++i) {
     const int from = order[(i + order.size() - 1) % order.size()];
@@ -25,7 +26,7 @@ double width_of(const Topology& topology, const std::vector<int>& order, bool cl
   return width;
 }
 
-TEST_CASE("on small topologies, the search finds the widest of all rings and chains") {
+TEST_CASE("on small topologies, rings and chains have the highest possible bottleneck bandwidth") {
   for (int seed = 0; seed < trials(150); ++seed)
     for (const bool closed : {true, false}) {
       INFO(seed);
@@ -34,7 +35,7 @@ TEST_CASE("on small topologies, the search finds the widest of all rings and cha
       double best = 0;
       std::vector<int> order = all_ranks(topology);
       do {
-        best = std::max(best, width_of(topology, order, closed));
+        best = std::max(best, bottleneck_bandwidth(topology, order, closed));
       } while (std::next_permutation(order.begin() + 1, order.end()));
 
       const auto search = [&] { return closed ? find_ring(topology) : find_chain(topology, 0); };
@@ -42,7 +43,7 @@ TEST_CASE("on small topologies, the search finds the widest of all rings and cha
         CHECK(error_of<ProgramError>(search) == Containing("error: found no "));
       } else {
         CHECK(std::ranges::is_permutation(search(), order));
-        CHECK(width_of(topology, search(), closed) == best);
+        CHECK(bottleneck_bandwidth(topology, search(), closed) == best);
       }
     }
 }
@@ -59,15 +60,15 @@ TEST_CASE("rings and chains are found on large sparse machines") {
     INFO(topology.name());
     const std::vector<int> ring = find_ring(topology);
     CHECK(std::ranges::is_permutation(ring, all_ranks(topology)));
-    CHECK(width_of(topology, ring, /*closed=*/true) > 0);
+    CHECK(bottleneck_bandwidth(topology, ring, /*closed=*/true) > 0);
     const std::vector<int> chain = find_chain(topology, 13);
     CHECK(chain[0] == 13);
     CHECK(std::ranges::is_permutation(chain, all_ranks(topology)));
-    CHECK(width_of(topology, chain, /*closed=*/false) > 0);
+    CHECK(bottleneck_bandwidth(topology, chain, /*closed=*/false) > 0);
   }
 }
 
-TEST_CASE("a ring keeps to the plain order where that is as wide as any") {
+TEST_CASE("a ring keeps the default order if no other order is faster") {
   const Topology cluster = find_topology("full:2", {.nodes = 3});
   CHECK(find_ring(cluster) == all_ranks(cluster));
   CHECK(find_ring(cluster, {5, 1, 3}) == std::vector{5, 1, 3});
@@ -79,10 +80,10 @@ TEST_CASE("a ring keeps to the plain order where that is as wide as any") {
 TEST_CASE("where there is no ring, the error names a missing link and its relay") {
   const int first = __LINE__;
   const std::string error = error_of<ProgramError>([] { find_ring(find_topology("line:4")); });
-  CHECK(
-      relative(error, first) ==
-      "+1: error: found no ring through ranks 0-3 of line:4: in the plain order, there is no link "
-      "from rank 3 to rank 0\nhelp: relay it, by way of rank 2 and rank 1");
+  CHECK(relative(error, first) ==
+        "+1: error: found no ring through ranks 0-3 of line:4: in the default order, there is no "
+        "link "
+        "from rank 3 to rank 0\nhelp: relay it, by way of rank 2 and rank 1");
   CHECK(error_of<ProgramError>([] { find_ring(full(4), {1, 1}); }) == Containing("each once"));
 }
 

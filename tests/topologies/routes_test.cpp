@@ -1,3 +1,4 @@
+// Tests routes, relay paths and trees.
 #include <tutti/tests/topologies/random_topology.h>
 #include <tutti/topologies/catalog.h>
 #include <tutti/topologies/explain.h>
@@ -9,7 +10,8 @@
 namespace tutti::test {
 namespace {
 
-/// The width, and minus the hops, of the best of all paths through switches.
+/// Returns the bottleneck bandwidth and the negated hop count of the best path through switches, by
+/// enumerating all paths.
 std::pair<double, int> best_of_all_paths(const Topology& topology, int from, int to) {
   std::pair best{0.0, 0};
   for (std::vector<std::pair<std::vector<int>, double>> open{{{from}, 1e9}}; !open.empty();) {
@@ -42,7 +44,7 @@ TEST_CASE("a route is the widest of all paths through switches, and then the sho
   }
 }
 
-TEST_CASE("a route has the kind of its links, or else that of its ends") {
+TEST_CASE("a route takes its kind from its links, or else from the nodes of its endpoints") {
   const Topology cluster = find_topology("line:3", {.nodes = 2});
   const auto route = [](const Topology& topology, int to) {
     return find_route(topology, 0, to).value_or(Route());
@@ -64,7 +66,7 @@ TEST_CASE("relays follow the links") {
         Containing("rank 7 and rank 8 and 90 more"));
 }
 
-TEST_CASE("trees follow the links in their own direction") {
+TEST_CASE("trees respect the direction of one-way links") {
   const Topology one_way(
       {.name = "cycle", .ranks = 3, .links = {{0, 1, 25}, {1, 2, 25}, {2, 0, 25}}});
   for (const std::vector<Hop>& tree : {tree_from(one_way, 1), tree_into(one_way, 1)}) {

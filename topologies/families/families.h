@@ -1,4 +1,4 @@
-// The built-in machines. Bandwidths are line rates in one direction, and latencies are rough.
+// The built-in machines. Bandwidths are line rates per direction, and latencies are estimates.
 #pragma once
 
 #include <tutti/topologies/server.h>
@@ -8,7 +8,7 @@ namespace tutti::families {
 /// One NVLink of a V100, an A100 or an H100, between two GPUs.
 inline constexpr Link nvlink{.bandwidth = 25, .latency = 0.7};
 
-/// The same between a GPU and an NVSwitch, which is half of the way.
+/// The latency from a GPU to an NVSwitch, which is half of the path between two GPUs.
 inline constexpr double nvswitch_latency = nvlink.latency / 2;
 
 Server full(int ranks);

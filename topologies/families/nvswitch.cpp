@@ -1,30 +1,30 @@
-// Machines in which all of each GPU's NVLinks go to NVSwitches, which act as one.
+// Machines in which every NVLink goes to an NVSwitch. A machine's NVSwitches are modeled as one.
 #include <tutti/topologies/families/families.h>
 
 namespace tutti::families {
 namespace {
 
-TopologyDesc round_a_switch(const char* name, int gpus, int nvlinks) {
-  TopologyDesc plan{.name = name, .ranks = gpus};
-  const int hub = plan.add_switch("nvswitch0");
+TopologyDesc nvswitch_machine(const char* name, int gpus, int nvlinks) {
+  TopologyDesc desc{.name = name, .ranks = gpus};
+  const int hub = desc.add_switch("nvswitch0");
   for (int gpu = 0; gpu < gpus; ++gpu)
-    plan.add_duplex({gpu, hub, nvlinks * nvlink.bandwidth, nvswitch_latency});
-  return plan;
+    desc.add_duplex({gpu, hub, nvlinks * nvlink.bandwidth, nvswitch_latency});
+  return desc;
 }
 
 }  // namespace
 
-/// Sixteen V100s, and a card of 100 Gb/s for every two.
+/// Sixteen V100s, with one 100 Gb/s NIC for every two.
 Server dgx2() {
-  Server server{.inside = round_a_switch("dgx2", 16, /*nvlinks=*/6), .card_bandwidth = 12.5};
-  for (int gpu = 0; gpu < server.inside.ranks; gpu += 2) server.cards.push_back({gpu, gpu + 1});
+  Server server{.desc = nvswitch_machine("dgx2", 16, /*nvlinks=*/6), .nic_bandwidth = 12.5};
+  for (int gpu = 0; gpu < server.desc.ranks; gpu += 2) server.nics.push_back({gpu, gpu + 1});
   return server;
 }
 
-/// Eight A100s, each with a card of 200 Gb/s.
-Server ndv4() { return with_own_cards(round_a_switch("ndv4", 8, /*nvlinks=*/12), 25); }
+/// Eight A100s, each with a 200 Gb/s NIC.
+Server ndv4() { return with_nic_per_rank(nvswitch_machine("ndv4", 8, /*nvlinks=*/12), 25); }
 
-/// Eight H100s, each with a card of 400 Gb/s.
-Server ndv5() { return with_own_cards(round_a_switch("ndv5", 8, /*nvlinks=*/18), 50); }
+/// Eight H100s, each with a 400 Gb/s NIC.
+Server ndv5() { return with_nic_per_rank(nvswitch_machine("ndv5", 8, /*nvlinks=*/18), 50); }
 
 }  // namespace tutti::families

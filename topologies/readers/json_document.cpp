@@ -22,16 +22,18 @@ std::string element_path(const std::string& parent, int index) {
   return fmt::format("{}[{}]", parent, index);
 }
 
-/// The library keeps no places, so this follows its parser through the text: once for the syntax,
-/// and again to find the line of a value at fault.
-class Surveyor : public Json::json_sax_t {
+/// A SAX handler that tracks the path and the line of each value, since nlohmann::json keeps no
+/// source locations. One run checks the syntax, and a further run finds the line of an invalid
+/// value.
+class JsonLocator : public Json::json_sax_t {
  public:
-  Surveyor(std::string_view text, const std::string& file)
+  JsonLocator(std::string_view text, const std::string& file)
       : text_(text), file_(file), stream_(std::string(text)) {}
 
-  /// 0 if there is no such value.
+  /// Returns the line of the value at `path`, or 0 if there is none. With no path, only checks the
+  /// syntax.
   int line_of(std::optional<std::string> path) {
-    wanted_ = std::move(path);
+    target_path_ = std::move(path);
     const bool ran_to_end = Json::sax_parse(stream_, this, Json::input_format_t::json,
                                             /*strict=*/true, /*ignore_comments=*/true);
     return ran_to_end ? 0 : line();
@@ -50,8 +52,8 @@ class Surveyor : public Json::json_sax_t {
   bool end_array() override { return leave(); }
 
   bool key(std::string& name) override {
-    open_.back().key = name;
-    if (!open_.back().keys.insert(name).second) fail(path() + " stands twice");
+    stack_.back().key = name;
+    if (!stack_.back().keys.insert(name).second) fail(path() + " appears twice");
     return true;
   }
 
@@ -65,7 +67,7 @@ class Surveyor : public Json::json_sax_t {
   }
 
  private:
-  static constexpr int deepest = 64;
+  static constexpr int max_depth = 64;
 
   struct Level {
     bool is_array = false;
@@ -75,30 +77,32 @@ class Surveyor : public Json::json_sax_t {
   };
 
   bool visit() {
-    if (!open_.empty()) ++open_.back().index;
-    return !wanted_ || path() != wanted_;
+    if (!stack_.empty()) ++stack_.back().index;
+    return !target_path_ || path() != target_path_;
   }
 
   bool enter(bool is_array) {
-    if (open_.size() == deepest) fail(fmt::format("values nest past the limit of {}", deepest));
-    const bool goes_on = visit();
-    open_.push_back({.is_array = is_array});
-    return goes_on;
+    if (stack_.size() == max_depth)
+      fail(fmt::format("values nest past the limit of {}", max_depth));
+    const bool keep_going = visit();
+    stack_.push_back({.is_array = is_array});
+    return keep_going;
   }
 
   bool leave() {
-    open_.pop_back();
+    stack_.pop_back();
     return true;
   }
 
   std::string path() const {
     std::string result;
-    for (const Level& level : open_)
+    for (const Level& level : stack_)
       result = level.is_array ? element_path(result, level.index) : member_path(result, level.key);
     return result;
   }
 
-  /// The parser may have read one character more than the token, so the last does not count.
+  /// Returns the current line. The parser may have read one character past the token, so the last
+  /// character is not counted.
   int line() {
     const std::streamoff read = stream_.rdbuf()->pubseekoff(0, std::ios::cur, std::ios::in);
     return 1 + static_cast<int>(std::ranges::count(text_.substr(0, read > 0 ? read - 1 : 0), '\n'));
@@ -112,39 +116,39 @@ class Surveyor : public Json::json_sax_t {
   std::string_view text_;
   const std::string& file_;
   std::istringstream stream_;
-  std::optional<std::string> wanted_;
-  std::vector<Level> open_;
+  std::optional<std::string> target_path_;
+  std::vector<Level> stack_;
 };
 
-Json parse(std::string_view text, const std::string& file) {
-  Surveyor(text, file).line_of(std::nullopt);
+Json parse_checked_json(std::string_view text, const std::string& file) {
+  JsonLocator(text, file).line_of(std::nullopt);
   return Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
 }
 
 }  // namespace
 
 JsonDocument::JsonDocument(std::string_view text, std::string file)
-    : text_(text), file_(std::move(file)), root_(parse(text_, file_)) {}
+    : text_(text), file_(std::move(file)), root_(parse_checked_json(text_, file_)) {}
 
 JsonDocument::Node::Node(const JsonDocument& document, const Json& value, std::string path)
     : document_(&document), value_(&value), path_(std::move(path)) {}
 
-void JsonDocument::Node::fail(const std::string& complaint, std::string help) const {
+void JsonDocument::Node::fail(const std::string& problem, std::string help) const {
   const std::string& file = document_->file_;
   throw UsageError(
-      Diagnostic{.place = FileLocation(file, Surveyor(document_->text_, file).line_of(path_)),
-                 .message = fmt::format("{} {}", path_.empty() ? "the file" : path_, complaint),
+      Diagnostic{.place = FileLocation(file, JsonLocator(document_->text_, file).line_of(path_)),
+                 .message = fmt::format("{} {}", path_.empty() ? "the file" : path_, problem),
                  .help = std::move(help)});
 }
 
-void JsonDocument::Node::fail_to_be(std::string_view type) const {
+void JsonDocument::Node::fail_wrong_type(std::string_view type) const {
   fail(fmt::format(
       "must be {}, not {}", type,
       value_->is_structured() ? fmt::format("an {}", value_->type_name()) : value_->dump()));
 }
 
 std::optional<JsonDocument::Node> JsonDocument::Node::find(const std::string& key) const {
-  if (!value_->is_object()) fail_to_be("an object");
+  if (!value_->is_object()) fail_wrong_type("an object");
   const auto found = value_->find(key);
   if (found == value_->end() || found->is_null()) return std::nullopt;
   return Node(*document_, *found, member_path(path_, key));
@@ -157,7 +161,7 @@ JsonDocument::Node JsonDocument::Node::at(const std::string& key) const {
 }
 
 std::vector<JsonDocument::Node> JsonDocument::Node::elements() const {
-  if (!value_->is_array()) fail_to_be("an array");
+  if (!value_->is_array()) fail_wrong_type("an array");
   std::vector<Node> nodes;
   for (int index = 0; const Json& element : *value_)
     nodes.push_back({*document_, element, element_path(path_, index++)});
@@ -165,24 +169,25 @@ std::vector<JsonDocument::Node> JsonDocument::Node::elements() const {
 }
 
 const std::string& JsonDocument::Node::text() const {
-  if (!value_->is_string()) fail_to_be("a string");
+  if (!value_->is_string()) fail_wrong_type("a string");
   return value_->get_ref<const std::string&>();
 }
 
-bool JsonDocument::Node::truth() const {
-  if (!value_->is_boolean()) fail_to_be("true or false");
+bool JsonDocument::Node::boolean() const {
+  if (!value_->is_boolean()) fail_wrong_type("true or false");
   return value_->get<bool>();
 }
 
 double JsonDocument::Node::number() const {
-  if (!value_->is_number()) fail_to_be("a number");
+  if (!value_->is_number()) fail_wrong_type("a number");
   return value_->get<double>();
 }
 
-int JsonDocument::Node::integer(int least, int most) const {
+int JsonDocument::Node::integer(int min_value, int max_value) const {
   const double found = value_->is_number() ? number() : NAN;
-  if (found >= least && found <= most && found == std::floor(found)) return static_cast<int>(found);
-  fail_to_be(fmt::format("a whole number from {} to {}", least, most));
+  if (found >= min_value && found <= max_value && found == std::floor(found))
+    return static_cast<int>(found);
+  fail_wrong_type(fmt::format("a whole number from {} to {}", min_value, max_value));
 }
 
 }  // namespace tutti

@@ -1,4 +1,5 @@
-// Topology files. Each reader takes UTF-8, and throws a UsageError at the faulty line of `file`.
+// The parsers for topology files. Each takes UTF-8 text, and throws a UsageError that points at the
+// invalid line of `file`.
 #pragma once
 
 #include <tutti/topologies/catalog.h>
@@ -10,7 +11,8 @@ namespace tutti {
 
 TopologyDesc parse_topology_json(std::string_view text, const std::string& file);
 
-/// The output of `nvidia-smi topo -m`, with whatever came along when it was pasted.
+/// Parses the output of `nvidia-smi topo -m`. Ignores shell prompts, color codes and other text
+/// that was pasted along with the table.
 TopologyDesc parse_nvidia_smi(std::string_view text, const std::string& file,
                               const TopologyOptions& options = {});
 

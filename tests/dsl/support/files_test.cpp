@@ -1,3 +1,4 @@
+// Tests file reading, atomic file writing and text decoding.
 #include <tutti/dsl/support/files.h>
 #include <tutti/tests/support/testing.h>
 
@@ -6,7 +7,7 @@
 namespace tutti::test {
 namespace {
 
-TEST_CASE("a file appears whole or not at all") {
+TEST_CASE("an uncommitted output file leaves the old contents untouched") {
   const TemporaryFolder folder;
   const std::string path = folder.write("x", "old");
   {
@@ -17,7 +18,7 @@ TEST_CASE("a file appears whole or not at all") {
   CHECK(folder.read("x") == "old");
 }
 
-TEST_CASE("writing through a link keeps the link") {
+TEST_CASE("writing through a symbolic link keeps the link") {
   const TemporaryFolder folder;
   std::filesystem::create_symlink("target", folder / "link");
   folder.write("link", "new");
@@ -25,7 +26,7 @@ TEST_CASE("writing through a link keeps the link") {
   CHECK(folder.read("target") == "new");
 }
 
-TEST_CASE("a bad path is the user's fault, and a full disk the machine's") {
+TEST_CASE("a bad path is a UsageError, and a full disk is an EnvironmentError") {
   const TemporaryFolder folder;
   CHECK(error_of<UsageError>([&] { const OutputFile file(folder / "no/x"); }) ==
         Containing("no/x: error: cannot write: No such file or directory"));

@@ -1,3 +1,4 @@
+// Tests the parsing and formatting of sizes, and the suggestions for unknown names.
 #include <tutti/dsl/support/text.h>
 #include <tutti/tests/support/testing.h>
 
@@ -19,7 +20,7 @@ TEST_CASE("sizes take suffixes, all powers of 1024") {
   CHECK(format_size(1025) == "1025 bytes");
 }
 
-TEST_CASE("an unknown name gets the nearest, or else the whole choice") {
+TEST_CASE("an unknown name suggests the closest name, or else lists all names") {
   constexpr std::array<std::string_view, 3> names{"allreduce", "allgather", "scatter"};
   CHECK(choose("collective", names, "AllGather") == 1);
   CHECK(suggest(names, "alreduse") == "did you mean 'allreduce'?");

@@ -1,3 +1,4 @@
+// Tests layouts: their index ranges, notations, errors and drawings.
 #include <tutti/dsl/support/index.h>
 #include <tutti/tests/support/plain_tensor.h>
 #include <tutti/tests/support/schedules.h>
@@ -7,11 +8,11 @@
 namespace tutti::test {
 namespace {
 
-std::string refusal(std::string_view text) {
+std::string layout_error(std::string_view text) {
   return error_of<UsageError>([&] { layout_of(text); });
 }
 
-TEST_CASE("a layout's ranges hold what cutting lists of indices gives") {
+TEST_CASE("a layout's ranges match a reference that shards explicit index lists") {
   for (int trial = 0; trial < trials(1000); ++trial) {
     Random random(trial);
     const Layout layout = random_reshard(random, 12).reshard.from();
@@ -30,15 +31,15 @@ TEST_CASE("a layout's ranges hold what cutting lists of indices gives") {
   }
 }
 
-TEST_CASE("nothing in a layout costs by the element") {
+TEST_CASE("the cost of a layout does not depend on its number of elements") {
   const Layout layout = layout_of("1000000007x1000000009 | 4x3 | SS(0,2),S(-1)");
   CHECK(layout.local_shape(11) == Sizes{250'000'001, 333'333'335});
   CHECK(layout.ranges(11, 0).size() == 2);
-  CHECK(refusal("1099511627776 | 2 | SS(0,1099511627776)") ==
+  CHECK(layout_error("1099511627776 | 2 | SS(0,1099511627776)") ==
         "error: SS(0,1099511627776) cuts dimension 0 past the limit of 1048576 ranges");
 }
 
-TEST_CASE("every notation of a layout reads alike") {
+TEST_CASE("all notations of a layout parse to the same layout") {
   const Layout plain = layout_of("8x6 | 2x1x2x2 | S(0),R,P,SS(1,3)");
   for (const char* text :
        {"8,6 | 2,1,2,2 | s(-2), r, p(SUM), ss(-1, 3)",
@@ -55,8 +56,8 @@ TEST_CASE("every notation of a layout reads alike") {
         "0x10 on mesh [[0,2],[1,3]] as S(1:3,7),R");
 }
 
-TEST_CASE("a faulty layout gets an error that names the fault") {
-  for (const auto& [text, fault] : std::vector<std::pair<const char*, const char*>>{
+TEST_CASE("an invalid layout is rejected with a specific error") {
+  for (const auto& [text, message] : std::vector<std::pair<const char*, const char*>>{
            {"4x4|2|S(2)", "S(2): dimension 2 is out of range, since shape 4x4 has 2 dimensions"},
            {"4x4|2|S(-3)", "dimension -3 is out of range"},
            {"[]|2|S(0)", "dimension 0 is out of range"},
@@ -69,28 +70,28 @@ TEST_CASE("a faulty layout gets an error that names the fault") {
            {"4|[0,1,0]|R", "the mesh names rank 0 twice"},
            {"4|[0,-1]|R", "the mesh names rank -1"},
            {"4|[[0,1],[2]]|R,R", "it is ragged: a list of 1 follows a list of 2"},
-           {"4|[[0,1],2]|R,R", "'2]' stands where '[' should be"},
-           {"4|[]|R", "']' stands where a rank should be"},
+           {"4|[[0,1],2]|R,R", "expected '[', but found '2]'"},
+           {"4|[]|R", "expected a rank, but found ']'"},
            {"4|2x0|R,R", "mesh 2x0 has a size below 1"},
            {"4|4294967297|R", "is past the limit of 16384 ranks"},
            {"4|2x2|S(0)", "S(0) is 1 placement, but the mesh has 2 dimensions"},
            {"4|2x2|P,P(max)", "P(sum),P(max) mixes operations"},
            {"4|2|P(mean)", "unknown operation 'mean'"},
            {"4|2|Q", "placements 'Q': unknown placement 'Q'"},
-           {"4|2|(S(0)", "it ends where a placement should be"},
-           {"4|2|", "it ends where a placement should be"},
-           {"4x|2|R", "shape '4x': it ends where a size should be"},
-           {"4.5|2|R", "'.5' stands where the end should be"},
+           {"4|2|(S(0)", "expected a placement, but the text ends"},
+           {"4|2|", "expected a placement, but the text ends"},
+           {"4x|2|R", "shape '4x': expected a size, but the text ends"},
+           {"4.5|2|R", "expected the end, but found '.5'"},
            {"4x-4|2|R", "has the negative size -4"},
            {"4294967296x4294967296|2|R", "shape 4294967296x4294967296 overflows"},
            {"0x4294967296x4294967296|2|R", "overflows"},
            {"99999999999999999999|2|R", "'99999999999999999999' overflows 64 bits"}})
-    CHECK(refusal(text) == Containing(fault));
+    CHECK(layout_error(text) == Containing(message));
   CHECK(error_of<UsageError>([] { layout_of("[]|[5]|R").local_shape(0); }) ==
         "error: rank 0 is not in the mesh");
 }
 
-TEST_CASE("a drawing shows who holds what") {
+TEST_CASE("a drawing shows the ranks that hold each region") {
   CHECK(draw(layout_of("4x4|2x2|R,S(0)"), {.header = "weights", .prefix = "cuda:"}) == R"(weights
          Col 0-3
 -------  --------------

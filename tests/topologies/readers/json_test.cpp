@@ -1,10 +1,11 @@
+// Tests the reader of JSON topology files.
 #include <tutti/tests/support/testing.h>
 #include <tutti/topologies/readers/readers.h>
 
 namespace tutti::test {
 namespace {
 
-constexpr const char* sample = R"({"name": "two", "ranks": 2,
+constexpr const char* sample_json = R"({"name": "two", "ranks": 2,
  "nodes": [[0], [1]],
  "switches": ["ib"],
  "links": [
@@ -14,36 +15,39 @@ constexpr const char* sample = R"({"name": "two", "ranks": 2,
   }
  ]})";
 
-Topology read(const std::string& text) { return Topology(parse_topology_json(text, "x.json")); }
+Topology read_json(const std::string& text) {
+  return Topology(parse_topology_json(text, "x.json"));
+}
 
 TEST_CASE("a topology file gives its nodes, its switches and its links") {
-  const Topology topology = read(sample);
+  const Topology topology = read_json(sample_json);
   CHECK(topology.name() == "two");
   CHECK(topology.node_of(1) == 1);
   CHECK(topology.links() ==
         std::vector<Link>{
             {0, 2, 25, 1.3}, {1, 2, 12.5, 0, LinkKind::network}, {2, 0, 25, 1.3}, {2, 1, 50}});
-  CHECK(read(R"({"ranks": 1, "links": []})").name() == "x");
+  CHECK(read_json(R"({"ranks": 1, "links": []})").name() == "x");
 }
 
-TEST_CASE("comments, remarks, further keys and CRLF change nothing") {
+TEST_CASE("comments, string-valued keys, extra top-level keys and CRLF are ignored") {
   for (const auto& [old, with] : {std::pair{"\n", " // so\r\n"},
                                   {R"("ranks": 2)", R"("ranks": 2.0, "allgather_algbw": 3)"},
                                   {R"("from": 0)", R"("note": "port 1", "kind": null, "from": 0)"}})
-    CHECK(read(replaced(sample, old, with)).links() == read(sample).links());
+    CHECK(read_json(replaced(sample_json, old, with)).links() == read_json(sample_json).links());
 }
 
-TEST_CASE("links with the same ends add up") {
-  const Topology topology = read(replaced(sample, R"("Network")", R"("network", "duplex": true)"));
+TEST_CASE("the bandwidths of parallel links add up") {
+  const Topology topology =
+      read_json(replaced(sample_json, R"("Network")", R"("network", "duplex": true)"));
   CHECK(topology.link(2, 1).value_or(Link()).bandwidth == 62.5);
 }
 
-TEST_CASE("each fault of a topology file is named by its line and its path") {
+TEST_CASE("each error in a topology file gives its line and its JSON path") {
   const std::vector<std::array<std::string, 3>> faults{
       {R"("to": "ib", "bandwidth": 12.5)", R"("to": "ibb", "bandwidth": 12.5)",
-       "6: error: links[1].to is 'ibb', which is no switch\nhelp: did you mean 'ib'?"},
+       "6: error: links[1].to is 'ibb', which is not a switch\nhelp: did you mean 'ib'?"},
       {R"("to": 1)", R"("to": "1")",
-       "7: error: links[2].to is '1', which is no switch\nhelp: write a rank as a number"},
+       "7: error: links[2].to is '1', which is not a switch\nhelp: write a rank as a number"},
       {R"("to": 1)", R"("to": 2)",
        "7: error: links[2].to must be a whole number from 0 to 1, not 2"},
       {R"("to": 1)", R"("to": "ib")", "7: error: links[2] ends where it starts"},
@@ -57,7 +61,7 @@ TEST_CASE("each fault of a topology file is named by its line and its path") {
       {"duplex", "duplx",
        "5: error: links[0].duplx is not a known key\nhelp: did you mean 'duplex'?"},
       {"nodes", "node", "2: error: node is not a known key\nhelp: did you mean 'nodes'?"},
-      {"Network", "ethernet", "6: error: links[1].kind is 'ethernet', which is no kind of link"},
+      {"Network", "ethernet", "6: error: links[1].kind is 'ethernet', which is not a link kind"},
       {R"("to": 1)", R"("to": 0)",
        "4: error: links cut off rank 1: no path leads there from rank 0"},
       {R"("from": 1,)", R"("from": 0,)",
@@ -69,13 +73,13 @@ TEST_CASE("each fault of a topology file is named by its line and its path") {
       {R"(["ib"])", R"(["ib", "ib"])", "3: error: switches[1] is a second switch named 'ib'"},
       {R"("ranks": 2)", R"("ranks": 2e9)",
        "1: error: ranks must be a whole number from 1 to 16384"},
-      {R"("switches")", R"("ranks": 3, "switches")", "3: error: ranks stands twice"},
+      {R"("switches")", R"("ranks": 3, "switches")", "3: error: ranks appears twice"},
       {"}\n ]", "},\n ]", "9: error: this is not JSON: unexpected ']'"},
       {"[[0], [1]]", std::string(100'000, '['), "2: error: values nest past the limit of 64"},
-      {sample, "[]", "1: error: the file must be an object, not an array"},
-      {sample, "", "1: error: this is not JSON: unexpected end of input"}};
+      {sample_json, "[]", "1: error: the file must be an object, not an array"},
+      {sample_json, "", "1: error: this is not JSON: unexpected end of input"}};
   for (const auto& fault : faults)
-    CHECK(error_of<UsageError>([&] { read(replaced(sample, fault[0], fault[1])); }) ==
+    CHECK(error_of<UsageError>([&] { read_json(replaced(sample_json, fault[0], fault[1])); }) ==
           Containing("x.json:" + fault[2]));
 }
 
