@@ -1,14 +1,16 @@
+// `tutti bench`: times a schedule or a collective over a range of sizes, and prints a table in the
+// format of nccl-tests.
 #include <tutti/compiler/compile.h>
 #include <tutti/compiler/schedule/schedule.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/registry.h>
 #include <tutti/runtime/comm/backends.h>
+#include <tutti/tools/cli/baseline_kind.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
-#include <tutti/tools/cli/launch.h>
-#include <tutti/tools/cli/peer.h>
-#include <tutti/tools/cli/stopwatch.h>
+#include <tutti/tools/cli/launcher.h>
+#include <tutti/tools/cli/timing_loop.h>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -20,52 +22,55 @@
 namespace tutti::cli {
 namespace {
 
-struct Row {
+/// One row of the table: a size and its measurements.
+struct BenchRow {
   Workload workload;
-  std::int64_t bytes = 0;  ///< Of the larger buffer.
-  std::string schedule{};
-  Timing own{};
-  std::optional<Timing> peer{};
+  std::int64_t bytes = 0;  ///< Size of the larger buffer.
+  std::string schedule{};  ///< Set only if the communicator chose the schedule.
+  Timing timing{};
+  std::optional<Timing> baseline{};
 
-  double algbw() const { return static_cast<double>(bytes) / own.microseconds / 1e3; }
+  double algbw() const { return static_cast<double>(bytes) / timing.microseconds / 1e3; }
 };
 
-/// With no schedule, the communicator chooses one for each size.
-struct Subject {
+/// What to benchmark. If `schedule` is empty, the communicator chooses one for each size.
+struct BenchSubject {
   Collective collective;
   std::optional<VerifiedSchedule> schedule{};
 };
 
-/// Where not all ranks are linked, and so the communicator's own choice would not run.
+/// Returns the built-in program for `kind`. It is used on topologies that are not fully connected,
+/// where the communicator's own choice would not run.
 const ProgramEntry& default_program(CollectiveKind kind) {
-  // By Pattern.
+  // Indexed by CollectiveKind.
   constexpr std::array<std::string_view, collective_kind_names.size() - 1> programs{
       "allreduce_ring",     "broadcast_tree",  "reduce_tree",   "allgather_ring",
       "reducescatter_ring", "alltoall_direct", "gather_direct", "scatter_direct"};
   if (kind == CollectiveKind::custom)
     throw UsageError("there is no built-in program for a custom collective",
-                     "name a schedule's file");
+                     "pass a schedule file");
   return find_program(programs[static_cast<int>(kind)]);
 }
 
-/// Anything but a collective's name is a file.
-Subject find_subject(const BenchArguments& arguments, std::optional<bool> in_place,
-                     const Launch& launch) {
+/// Interprets the positional argument as a collective's name, or else as a schedule file.
+BenchSubject find_subject(const BenchArguments& arguments, std::optional<bool> in_place,
+                          const Launcher& launcher) {
   const std::optional<CollectiveKind> kind = parse_collective_kind(arguments.subject);
   if (!kind) {
     if (arguments.subject.find_first_of("./") == std::string::npos &&
         !std::filesystem::exists(arguments.subject))
-      pattern_named(arguments.subject);
+      require_collective_kind(arguments.subject);  // Throws, and suggests the closest name.
     if (arguments.topology != TopologyArguments{.name = ""})
-      throw UsageError("a schedule's file has its own ranks, so it takes no topology",
-                       "`tutti simulate` predicts its time on one");
+      throw UsageError("a schedule file fixes its own ranks, so it takes no topology",
+                       "`tutti simulate` predicts its time on a topology");
     const VerifiedSchedule schedule = VerifiedSchedule::load(arguments.subject);
     return {schedule.collective(in_place.value_or(schedule.schedule().in_place)), schedule};
   }
-  TopologyArguments machine = arguments.topology;
-  if (machine.name.empty())
-    machine.name = fmt::format("full:{}", launch.world() == nullptr ? 8 : launch.world()->ranks());
-  const Topology topology = topology_of(machine);
+  TopologyArguments topology_arguments = arguments.topology;
+  if (topology_arguments.name.empty())
+    topology_arguments.name =
+        fmt::format("full:{}", launcher.world() == nullptr ? 8 : launcher.world()->ranks());
+  const Topology topology = parse_topology_flags(topology_arguments);
   std::vector<std::string> settings;
   if (in_place) settings.push_back(fmt::format("in_place={}", *in_place));
   const Program program = default_program(*kind).record(topology, settings);
@@ -76,26 +81,26 @@ Subject find_subject(const BenchArguments& arguments, std::optional<bool> in_pla
   return {program.collective().with_config(config)};
 }
 
-/// The rows' sizes, in whole elements a part, with none twice.
-std::vector<Row> plan_rows(const BenchArguments& arguments, const Collective& collective,
-                           Workload workload) {
-  const std::int64_t least = parse_size("-b", arguments.min_bytes);
-  const std::int64_t most = parse_size("-e", arguments.max_bytes);
+/// Returns one row for each distinct size, after rounding to a whole number of elements per part.
+std::vector<BenchRow> make_bench_rows(const BenchArguments& arguments, const Collective& collective,
+                                      Workload workload) {
+  const std::int64_t min_bytes = parse_size("-b", arguments.min_bytes);
+  const std::int64_t max_bytes = parse_size("-e", arguments.max_bytes);
   const double factor = positive_flag("-f", arguments.factor);
-  if (least > most)
-    throw UsageError(
-        fmt::format("-b is {}, which is above -e, {}", format_size(least), format_size(most)));
+  if (min_bytes > max_bytes)
+    throw UsageError(fmt::format("-b is {}, which is above -e, {}", format_size(min_bytes),
+                                 format_size(max_bytes)));
   if (factor < 1.01) throw UsageError(fmt::format("-f must be at least 1.01, not {}", factor));
 
-  if (const BoxTable* table = collective.boxes()) {  // it has one size
+  if (const BoxTable* table = collective.boxes()) {  // A reshard has a single, fixed size.
     workload.part_count = std::max(table->reshard.from().max_local_elements(),
                                    table->reshard.to().max_local_elements());
     return {{.workload = workload, .bytes = workload.part_bytes()}};
   }
 
   const std::int64_t parts = std::max(collective.max_parts().input, collective.max_parts().output);
-  std::vector<Row> rows;
-  for (auto size = static_cast<double>(least); size <= static_cast<double>(most);) {
+  std::vector<BenchRow> rows;
+  for (auto size = static_cast<double>(min_bytes); size <= static_cast<double>(max_bytes);) {
     workload.part_count = static_cast<std::int64_t>(size) / parts / size_of(workload.type);
     if (size > 0) workload.part_count = std::max<std::int64_t>(workload.part_count, 1);
     if (rows.empty() || rows.back().workload.part_count != workload.part_count)
@@ -105,85 +110,88 @@ std::vector<Row> plan_rows(const BenchArguments& arguments, const Collective& co
   return rows;
 }
 
-/// As nccl-tests has it: the share of the buffer that crosses each rank's links.
+/// Returns busbw / algbw as nccl-tests defines it: the multiple of the buffer size that crosses
+/// each rank's links.
 double bus_factor(const Collective& collective) {
   const CollectiveKind kind = collective.kind();
-  const double others = 1 - 1.0 / collective.ranks();
-  if (kind == CollectiveKind::allreduce) return 2 * others;
+  const double remote_fraction = 1 - 1.0 / collective.ranks();
+  if (kind == CollectiveKind::allreduce) return 2 * remote_fraction;
   return kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce ||
                  kind == CollectiveKind::custom
              ? 1
-             : others;
+             : remote_fraction;
 }
 
-void measure(Communicator& communicator, const Collective& collective,
-             const std::optional<Plan>& plan, const Baseline& baseline, bool is_ordinary,
-             Row& row) {
+/// Times one row. Every rank must call this function, and only rank 0 writes to `row`.
+void measure_row(Communicator& communicator, const Collective& collective,
+                 const std::optional<Plan>& plan, const Baseline& baseline, bool is_ordinary,
+                 BenchRow& row) {
   const RankBuffers buffers(communicator, collective, row.workload, is_ordinary);
   const Input input = buffers.input_elements();
   const Output output = buffers.output_elements();
   const CollectiveKind kind = collective.kind();
   const CallOptions options = buffers.call_options(collective);
-  std::vector<std::function<void()>> contenders;
+  std::vector<std::function<void()>> candidates;
   if (plan)
-    contenders.emplace_back([&, &loaded = *plan] { buffers.run(loaded); });
+    candidates.emplace_back([&, &loaded = *plan] { buffers.run(loaded); });
   else
-    contenders.emplace_back([&] { communicator.call(kind, input, output, options); });
-  if (baseline) contenders.emplace_back([&] { baseline(kind, input, output, options); });
+    candidates.emplace_back([&] { communicator.call(kind, input, output, options); });
+  if (baseline) candidates.emplace_back([&] { baseline(kind, input, output, options); });
 
   const SeededData data(collective, communicator.rank(), row.workload);
-  const std::vector<Timing> timings = time_turns(communicator, buffers, data, contenders);
+  const std::vector<Timing> timings = time_interleaved(communicator, buffers, data, candidates);
   if (communicator.rank() != 0) return;
   if (!plan) row.schedule = communicator.choice(kind, input, output, options).schedule;
-  row.own = timings[0];
-  if (baseline) row.peer = timings[1];
+  row.timing = timings[0];
+  if (baseline) row.baseline = timings[1];
 }
 
-void print_header(const Collective& collective, Backend backend, std::optional<Peer> peer) {
+void print_bench_header(const Collective& collective, Backend backend,
+                        std::optional<BaselineKind> against) {
   print_result(fmt::format(
       "# {} on {} ({}), {}\n"
       "#       size         count    type   redop    root        time    algbw    busbw  #wrong{}\n"
       "#        (B)    (elements)                                (us)   (GB/s)   (GB/s){}\n",
       to_string(collective), pluralize(collective.ranks(), "rank"), name(backend),
       collective.in_place() ? "in place" : "out of place",
-      peer ? fmt::format("{:>7} time   times", name(*peer)) : "",
-      peer ? "                (us) as fast" : ""));
+      against ? fmt::format("{:>7} time   times", name(*against)) : "",
+      against ? "                (us) as fast" : ""));
 }
 
-void print_row(const Row& row, const Collective& collective) {
-  print_result(
-      fmt::format("{:>12}{:>14}{:>8}{:>8}{:>8}{:>12.2f}{:>9.2f}{:>9.2f}{:>8}{}\n", row.bytes,
-                  row.workload.part_count, name(row.workload.type), name(row.workload.op),
-                  has_root(collective.kind()) ? collective.config().root : -1, row.own.microseconds,
-                  row.algbw(), row.algbw() * bus_factor(collective), row.own.wrong.count,
-                  row.peer ? fmt::format("{:>12.2f}{:>8.2f}", row.peer->microseconds,
-                                         row.peer->microseconds / row.own.microseconds)
-                           : ""));
+void print_bench_row(const BenchRow& row, const Collective& collective) {
+  print_result(fmt::format(
+      "{:>12}{:>14}{:>8}{:>8}{:>8}{:>12.2f}{:>9.2f}{:>9.2f}{:>8}{}\n", row.bytes,
+      row.workload.part_count, name(row.workload.type), name(row.workload.op),
+      has_root(collective.kind()) ? collective.config().root : -1, row.timing.microseconds,
+      row.algbw(), row.algbw() * bus_factor(collective), row.timing.wrong.count,
+      row.baseline ? fmt::format("{:>12.2f}{:>8.2f}", row.baseline->microseconds,
+                                 row.baseline->microseconds / row.timing.microseconds)
+                   : ""));
 }
 
-void print_ratios(const std::vector<Row>& rows) {
-  double logs = 0;
-  double least = HUGE_VAL;
-  for (const Row& row : rows) {
-    const double ratio = row.peer.value_or(Timing{}).microseconds / row.own.microseconds;
-    logs += std::log(ratio);
-    least = std::min(least, ratio);
+void print_speedup_summary(const std::vector<BenchRow>& rows) {
+  double log_sum = 0;
+  double min_ratio = HUGE_VAL;
+  for (const BenchRow& row : rows) {
+    const double ratio = row.baseline.value_or(Timing{}).microseconds / row.timing.microseconds;
+    log_sum += std::log(ratio);
+    min_ratio = std::min(min_ratio, ratio);
   }
   print_result(fmt::format("# {:.2f} times as fast in the geometric mean, and {:.2f} at worst\n",
-                           std::exp(logs / static_cast<double>(rows.size())), least));
+                           std::exp(log_sum / static_cast<double>(rows.size())), min_ratio));
 }
 
-Json to_json(const std::vector<Row>& rows, const Collective& collective, Backend backend) {
+Json to_json(const std::vector<BenchRow>& rows, const Collective& collective, Backend backend) {
   Json list = Json::array();
-  for (const Row& row : rows) {
+  for (const BenchRow& row : rows) {
     Json& object = list.emplace_back(Json{{"bytes", row.bytes},
                                           {"part_count", row.workload.part_count},
-                                          {"time_us", row.own.microseconds},
+                                          {"time_us", row.timing.microseconds},
                                           {"algbw", row.algbw()},
                                           {"busbw", row.algbw() * bus_factor(collective)},
-                                          {"wrong", row.own.wrong.count}});
+                                          {"wrong", row.timing.wrong.count}});
     if (!row.schedule.empty()) object["schedule"] = row.schedule;
-    if (row.peer) object["peer_time_us"] = row.peer->microseconds;
+    if (row.baseline) object["peer_time_us"] = row.baseline->microseconds;
   }
   return {{"collective", name(collective.kind())},
           {"ranks", collective.ranks()},
@@ -194,56 +202,61 @@ Json to_json(const std::vector<Row>& rows, const Collective& collective, Backend
           {"rows", list}};
 }
 
-void require_right(const std::vector<Row>& rows, std::optional<Peer> peer) {
-  for (const Row& row : rows) {
-    if (row.own.wrong.count > 0)
-      throw ProgramError(fmt::format("at {}, {}", format_size(row.bytes), row.own.wrong.first));
-    if (peer && peer != Peer::copy && row.peer && row.peer->wrong.count > 0)
+/// Throws a ProgramError for the first row with a wrong result. The copy baseline computes nothing,
+/// so its result is ignored.
+void require_correct_results(const std::vector<BenchRow>& rows,
+                             std::optional<BaselineKind> against) {
+  for (const BenchRow& row : rows) {
+    if (row.timing.wrong.count > 0)
+      throw ProgramError(fmt::format("at {}, {}", format_size(row.bytes), row.timing.wrong.first));
+    if (against && against != BaselineKind::copy && row.baseline && row.baseline->wrong.count > 0)
       throw ProgramError(fmt::format("at {}, after {}'s call, {}", format_size(row.bytes),
-                                     name(*peer), row.peer->wrong.first),
-                         peer == Peer::mpi ? "Open MPI's vector sums of small integers saturate; "
-                                             "mpirun --mca op ^avx turns them off"
-                                           : "");
+                                     name(*against), row.baseline->wrong.first),
+                         against == BaselineKind::mpi
+                             ? "Open MPI's vector sums of small integers saturate; "
+                               "mpirun --mca op ^avx turns them off"
+                             : "");
   }
 }
 
 }  // namespace
 
-Status bench_command(const BenchArguments& arguments) {
-  const std::optional<Peer> peer = peer_flag(arguments.against);
-  const RuntimeSettings settings(arguments.runtime, /*prefers_gpus=*/peer && peer != Peer::mpi);
+ExitCode bench_command(const BenchArguments& arguments) {
+  const std::optional<BaselineKind> against = baseline_flag(arguments.against);
+  const RuntimeSettings settings(arguments.runtime,
+                                 /*prefers_gpus=*/against && against != BaselineKind::mpi);
   if (arguments.ordinary_buffers && uses_gpus(settings.communicator.backend))
-    throw UsageError("--ordinary-buffers are in the host's memory, which a GPU cannot use");
-  const Launch launch(settings.communicator, /*needs_mpi=*/peer == Peer::mpi);
-  if (peer) require_possible(*peer, launch, settings.communicator.backend);
-  const Subject subject = find_subject(arguments, settings.in_place, launch);
+    throw UsageError("--ordinary-buffers allocates host memory, which a GPU cannot use");
+  const Launcher launcher(settings.communicator, /*needs_mpi=*/against == BaselineKind::mpi);
+  if (against) require_baseline_usable(*against, launcher, settings.communicator.backend);
+  const BenchSubject subject = find_subject(arguments, settings.in_place, launcher);
   const Collective& collective = subject.collective;
-  std::vector<Row> rows = plan_rows(
+  std::vector<BenchRow> rows = make_bench_rows(
       arguments, collective, {settings.type.value_or(DataType::f32), settings.op_for(collective)});
-  launch.require_memory(collective, rows.back().workload);
+  launcher.require_memory(collective, rows.back().workload);
 
   Backend backend = Backend::cpu;
-  launch.run(collective.ranks(), [&](Communicator& communicator) {
+  launcher.run(collective.ranks(), [&](Communicator& communicator) {
     std::optional<Plan> plan;
     if (subject.schedule)
       plan = communicator.load(*subject.schedule, {.in_place = collective.in_place()});
     const Baseline baseline =
-        peer ? make_baseline(*peer, launch, communicator, rows.back().bytes) : Baseline();
+        against ? make_baseline(*against, launcher, communicator, rows.back().bytes) : Baseline();
     const bool prints = communicator.rank() == 0 && !arguments.runtime.json;
     if (communicator.rank() == 0) backend = communicator.backend();
-    if (prints) print_header(collective, backend, peer);
-    for (Row& row : rows) {
-      measure(communicator, collective, plan, baseline, arguments.ordinary_buffers, row);
-      if (prints) print_row(row, collective);
+    if (prints) print_bench_header(collective, backend, against);
+    for (BenchRow& row : rows) {
+      measure_row(communicator, collective, plan, baseline, arguments.ordinary_buffers, row);
+      if (prints) print_bench_row(row, collective);
     }
   });
-  if (!launch.speaks()) return Status::fine;
+  if (!launcher.has_rank_zero()) return ExitCode::success;
   if (arguments.runtime.json)
     print_json(to_json(rows, collective, backend));
-  else if (peer)
-    print_ratios(rows);
-  require_right(rows, peer);
-  return Status::fine;
+  else if (against)
+    print_speedup_summary(rows);
+  require_correct_results(rows, against);
+  return ExitCode::success;
 }
 
 }  // namespace tutti::cli

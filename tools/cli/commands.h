@@ -1,5 +1,5 @@
-// One function a command. Each takes its arguments as they were typed, and returns the exit status
-// or throws.
+// The subcommands of `tutti`. Each has a struct that holds its arguments as unparsed text, and a
+// function that returns the exit code or throws. main.cpp fills in the structs.
 #pragma once
 
 #include <cstdint>
@@ -9,21 +9,24 @@
 
 namespace tutti::cli {
 
-enum class Status : std::uint8_t {
-  fine = 0,
-  wrong = 1,        ///< The program, the schedule or the result.
-  usage = 2,        ///< Or unreadable input.
-  environment = 3,  ///< No GPU, a lost peer, a time-out, a full disk.
-  bug = 70,
+/// The process's exit code. Each error type in dsl/error.h maps to one value.
+enum class ExitCode : std::uint8_t {
+  success = 0,
+  program_error = 1,      ///< The program, the schedule or the result is wrong.
+  usage_error = 2,        ///< Bad usage, or input that cannot be read.
+  environment_error = 3,  ///< No GPU, a lost peer, a timeout, a full disk.
+  internal_error = 70,    ///< A bug in tutti.
 };
 
+/// The text of an optional flag, or nullopt if the flag was not given.
 using Flag = std::optional<std::string>;
 
 struct ListArguments {
   bool json = false;
 };
 
-/// What the commands that take a topology share.
+/// Shared by the commands that take a topology. An empty `name` means that the command derives the
+/// default from its rank count.
 struct TopologyArguments {
   std::string name = "full:8";
   Flag nodes{};
@@ -40,7 +43,7 @@ struct TopologyCommandArguments {
   bool json = false;
 };
 
-/// What the commands that make a schedule share.
+/// Shared by the commands that write a schedule.
 struct OutputArguments {
   Flag file;
   Flag target;
@@ -52,7 +55,7 @@ struct OutputArguments {
 
 struct CompileArguments {
   std::string program;
-  std::vector<std::string> settings;
+  std::vector<std::string> settings;  ///< Parameters, as NAME=VALUE.
   Flag entry;
   TopologyArguments topology;
   OutputArguments output;
@@ -92,7 +95,7 @@ struct ExplainArguments {
   bool json = false;
 };
 
-/// What `run` and `bench` share.
+/// Shared by `run` and `bench`.
 struct RuntimeArguments {
   Flag backend;
   Flag gpus;
@@ -112,7 +115,7 @@ struct RunArguments {
 };
 
 struct BenchArguments {
-  std::string subject;
+  std::string subject;  ///< A schedule file, or the name of a collective.
   RuntimeArguments runtime;
   TopologyArguments topology{.name = ""};
   Flag against;
@@ -122,7 +125,7 @@ struct BenchArguments {
   std::string factor = "2";
 };
 
-/// What the commands that ask the simulator share.
+/// Shared by the commands that use the simulator.
 struct ModelArguments {
   TopologyArguments topology{};
   Flag block_bandwidth{};
@@ -137,10 +140,10 @@ struct SimulateArguments {
   bool json = false;
 };
 
-/// What `synthesize` and `tune` share.
+/// Shared by `synthesize` and `tune`.
 struct GoalArguments {
   std::string collective;
-  std::vector<std::string> settings;
+  std::vector<std::string> settings;  ///< Parameters, as NAME=VALUE.
   ModelArguments model;
   OutputArguments output;
   bool json = false;
@@ -159,18 +162,18 @@ struct ViewArguments {
   std::string page;
 };
 
-Status list_command(const ListArguments& arguments);
-Status topology_command(const TopologyCommandArguments& arguments);
-Status compile_command(const CompileArguments& arguments);
-Status layout_command(const LayoutArguments& arguments);
-Status reshard_command(const ReshardArguments& arguments);
-Status verify_command(const VerifyArguments& arguments);
-Status explain_command(const ExplainArguments& arguments);
-Status run_command(const RunArguments& arguments);
-Status bench_command(const BenchArguments& arguments);
-Status simulate_command(const SimulateArguments& arguments);
-Status synthesize_command(const SynthesizeArguments& arguments);
-Status tune_command(const GoalArguments& arguments);
-Status view_command(const ViewArguments& arguments);
+ExitCode list_command(const ListArguments& arguments);
+ExitCode topology_command(const TopologyCommandArguments& arguments);
+ExitCode compile_command(const CompileArguments& arguments);
+ExitCode layout_command(const LayoutArguments& arguments);
+ExitCode reshard_command(const ReshardArguments& arguments);
+ExitCode verify_command(const VerifyArguments& arguments);
+ExitCode explain_command(const ExplainArguments& arguments);
+ExitCode run_command(const RunArguments& arguments);
+ExitCode bench_command(const BenchArguments& arguments);
+ExitCode simulate_command(const SimulateArguments& arguments);
+ExitCode synthesize_command(const SynthesizeArguments& arguments);
+ExitCode tune_command(const GoalArguments& arguments);
+ExitCode view_command(const ViewArguments& arguments);
 
 }  // namespace tutti::cli

@@ -15,14 +15,14 @@ void print_result(std::string_view text) {
 }
 
 void print_json(const Json& object) {
-  // A file's name, or its text, need not be UTF-8.
+  // File names and file contents may not be valid UTF-8, so replace invalid bytes.
   print_result(object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 void print_message(std::string_view text) {
   const std::string line = std::string(text) + "\n";
-  std::ignore =
-      std::fwrite(line.data(), 1, line.size(), stderr);  // there is nowhere left to complain
+  // A failed write to standard error cannot be reported anywhere.
+  std::ignore = std::fwrite(line.data(), 1, line.size(), stderr);
 }
 
 void print_findings(const std::vector<Finding>& findings) {
@@ -42,25 +42,25 @@ Json to_json(const Finding& finding) {
           {"help", diagnostic.help}};
 }
 
-Status report_errors(const std::function<Status()>& work) {
-  const auto report = [](std::string_view message, Status status) {
+ExitCode report_errors(const std::function<ExitCode()>& work) {
+  const auto report = [](std::string_view message, ExitCode status) {
     print_message(message);
     return status;
   };
   try {
     return work();
   } catch (const ProgramError& error) {
-    return report(error.what(), Status::wrong);
+    return report(error.what(), ExitCode::program_error);
   } catch (const UsageError& error) {
-    return report(error.what(), Status::usage);
+    return report(error.what(), ExitCode::usage_error);
   } catch (const EnvironmentError& error) {
-    return report(error.what(), Status::environment);
+    return report(error.what(), ExitCode::environment_error);
   } catch (const InternalError& error) {
-    return report(error.what(), Status::bug);
+    return report(error.what(), ExitCode::internal_error);
   } catch (const std::bad_alloc&) {
-    return report("error: out of memory", Status::environment);
+    return report("error: out of memory", ExitCode::environment_error);
   } catch (const std::exception& error) {
-    return report(std::string("error: a bug in tutti: ") + error.what(), Status::bug);
+    return report(std::string("error: a bug in tutti: ") + error.what(), ExitCode::internal_error);
   }
 }
 

@@ -1,4 +1,4 @@
-// Results go to standard output, and messages to standard error.
+// Terminal output. Results go to standard output, and messages go to standard error.
 #pragma once
 
 #include <tutti/compiler/verify/findings.h>
@@ -14,20 +14,21 @@ namespace tutti::cli {
 
 using Json = nlohmann::ordered_json;
 
-/// Throws an EnvironmentError if the text cannot be written.
+/// Writes to standard output and flushes. Throws an EnvironmentError if the write fails.
 void print_result(std::string_view text);
 
-/// On one line.
+/// Prints `object` to standard output, on one line.
 void print_json(const Json& object);
 
-/// Ends the line.
+/// Writes `text` and a newline to standard error.
 void print_message(std::string_view text);
 
 void print_findings(const std::vector<Finding>& findings);
 
 Json to_json(const Finding& finding);
 
-/// Prints what `work` throws, and gives the exit status for that kind of error.
-Status report_errors(const std::function<Status()>& work);
+/// Runs `work` and returns its exit code. If `work` throws, prints the error and returns the exit
+/// code for that error type.
+ExitCode report_errors(const std::function<ExitCode()>& work);
 
 }  // namespace tutti::cli

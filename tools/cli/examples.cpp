@@ -5,8 +5,8 @@
 namespace tutti::cli {
 namespace {
 
-// The tests run them all, in this order and in one folder.
-constexpr std::array lines{
+// The tests run every example in one folder, so an example may use the files of earlier ones.
+constexpr std::array example_lines{
     "list",
     "list --json",
     "compile allreduce_ring --topology ndv2 --instances 2 -o ring.xml",
@@ -36,7 +36,7 @@ constexpr std::array lines{
 
 std::string examples_of(std::string_view command) {
   std::string text = "Examples:";
-  for (const std::string_view line : lines)
+  for (const std::string_view line : example_lines)
     if (line.substr(0, line.find(' ')) == command) text.append("\n  tutti ").append(line);
   return text;
 }

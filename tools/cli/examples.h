@@ -1,3 +1,4 @@
+// The example command lines that `tutti COMMAND --help` shows.
 #pragma once
 
 #include <string>
@@ -5,7 +6,7 @@
 
 namespace tutti::cli {
 
-/// For the end of a command's help.
+/// Returns the "Examples:" section that ends the help text of `command`.
 std::string examples_of(std::string_view command);
 
 }  // namespace tutti::cli

@@ -1,3 +1,4 @@
+// `tutti explain`: lowers a schedule and prints its execution plan.
 #include <tutti/compiler/lower_to_plan.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/console.h>
@@ -11,7 +12,7 @@
 namespace tutti::cli {
 namespace {
 
-/// Summed over all ranks. Reads and writes count the schedule's chunks.
+/// Counts summed over all ranks. Reads and writes are in units of the schedule's chunks.
 struct PlanTotals {
   std::int64_t ops = 0;
   std::int64_t chunk_reads = 0;
@@ -36,7 +37,7 @@ PlanTotals totals_of(const ExecutionPlan& plan) {
   return totals;
 }
 
-/// Lowers the file as the CUDA back end would.
+/// Loads the schedule and lowers it as the CUDA backend would.
 ExecutionPlan lower_file(const ExplainArguments& arguments) {
   const LoweringOptions options{
       .access = static_cast<AccessMode>(choose("access mode", access_mode_names, arguments.access)),
@@ -54,7 +55,7 @@ ExecutionPlan lower_file(const ExplainArguments& arguments) {
                        options);
 }
 
-std::string summary_text(const std::string& file, const ExecutionPlan& plan) {
+std::string plan_summary_text(const std::string& file, const ExecutionPlan& plan) {
   const Collective& collective = plan.collective;
   const PlanTotals totals = totals_of(plan);
   return fmt::format(
@@ -66,7 +67,7 @@ std::string summary_text(const std::string& file, const ExecutionPlan& plan) {
       pluralize(totals.slot_chunks, "slot chunk"));
 }
 
-Json summary_json(const ExecutionPlan& plan) {
+Json plan_summary_json(const ExecutionPlan& plan) {
   const PlanTotals totals = totals_of(plan);
   return {{"collective", plan.collective.name()},
           {"ranks", plan.collective.ranks()},
@@ -82,18 +83,18 @@ Json summary_json(const ExecutionPlan& plan) {
 
 }  // namespace
 
-Status explain_command(const ExplainArguments& arguments) {
+ExitCode explain_command(const ExplainArguments& arguments) {
   const std::optional<int> rank = integer_flag("--rank", arguments.rank);
   const ExecutionPlan plan = lower_file(arguments);
   if (rank && (*rank < 0 || *rank >= plan.collective.ranks()))
     throw UsageError(fmt::format("--rank is {}, but the schedule has ranks 0 to {}", *rank,
                                  plan.collective.ranks() - 1));
   if (arguments.json)
-    print_json(summary_json(plan));
+    print_json(plan_summary_json(plan));
   else
-    print_result(summary_text(arguments.file, plan) +
+    print_result(plan_summary_text(arguments.file, plan) +
                  (rank ? list_rank(plan, *rank) : list_plan(plan)));
-  return Status::fine;
+  return ExitCode::success;
 }
 
 }  // namespace tutti::cli

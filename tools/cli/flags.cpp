@@ -56,32 +56,32 @@ double positive_flag(std::string_view name, std::string_view text) {
   return number;
 }
 
-void require_apart(const Flag& output, std::initializer_list<std::string_view> inputs) {
-  std::error_code absent;
+void require_output_not_input(const Flag& output, std::initializer_list<std::string_view> inputs) {
+  std::error_code ignored;
   for (const std::string_view input : inputs)
-    if (output && std::filesystem::is_regular_file(input, absent) &&
-        std::filesystem::equivalent(*output, input, absent))
+    if (output && std::filesystem::is_regular_file(input, ignored) &&
+        std::filesystem::equivalent(*output, input, ignored))
       throw UsageError(fmt::format("the output would replace {}, which is an input", input));
 }
 
-CollectiveKind pattern_named(std::string_view text) {
+CollectiveKind require_collective_kind(std::string_view text) {
   if (const std::optional<CollectiveKind> kind = parse_collective_kind(text)) return *kind;
   throw UsageError(fmt::format("unknown collective '{}'", text),
                    suggest(collective_kind_names, text));
 }
 
-Topology topology_of(TopologyArguments arguments, int ranks) {
-  if (!arguments.name.empty()) return topology_of(arguments);
+Topology parse_topology_flags(TopologyArguments arguments, int ranks) {
+  if (!arguments.name.empty()) return parse_topology_flags(arguments);
   const int nodes = std::max(integer_flag("--nodes", arguments.nodes).value_or(1), 1);
   if (ranks % nodes != 0)
     throw UsageError(
-        fmt::format("{} do not divide among {} nodes", pluralize(ranks, "rank"), nodes),
-        "name each node's machine with --topology");
+        fmt::format("{} cannot be divided evenly among {} nodes", pluralize(ranks, "rank"), nodes),
+        "pass the topology of one node with --topology");
   arguments.name = fmt::format("full:{}", std::clamp(ranks / nodes, 1, limits::ranks));
-  return topology_of(arguments);
+  return parse_topology_flags(arguments);
 }
 
-Topology topology_of(const TopologyArguments& arguments) {
+Topology parse_topology_flags(const TopologyArguments& arguments) {
   const auto bandwidth = [](std::string_view name, const Flag& text) -> std::optional<double> {
     if (!text) return std::nullopt;
     const double number = positive_flag(name, *text);
@@ -101,7 +101,7 @@ Topology topology_of(const TopologyArguments& arguments) {
 RuntimeSettings::RuntimeSettings(const RuntimeArguments& arguments, bool prefers_gpus) {
   const std::string backend =
       arguments.backend.value_or(prefers_gpus || arguments.gpus ? "cuda" : "cpu");
-  communicator.backend = static_cast<Backend>(choose("back end", backend_names, backend));
+  communicator.backend = static_cast<Backend>(choose("backend", backend_names, backend));
   if (arguments.gpus && !uses_gpus(communicator.backend))
     throw UsageError(fmt::format("--gpus needs --backend cuda or nccl, not {}", backend));
   if (arguments.gpus) communicator.gpus = parse_gpus(*arguments.gpus);
@@ -115,11 +115,12 @@ RuntimeSettings::RuntimeSettings(const RuntimeArguments& arguments, bool prefers
 }
 
 Op RuntimeSettings::op_for(const Collective& collective) const {
-  const std::optional<Op> own =
+  const std::optional<Op> required =
       collective.boxes() == nullptr ? op : collective.boxes()->reshard.op();
-  if (own && op && own != op)
-    throw UsageError(fmt::format("--op is {}, but the reshard's is {}", name(*op), name(*own)));
-  return own.value_or(Op::sum);
+  if (required && op && required != op)
+    throw UsageError(
+        fmt::format("--op is {}, but the reshard's is {}", name(*op), name(*required)));
+  return required.value_or(Op::sum);
 }
 
 }  // namespace tutti::cli

@@ -1,4 +1,5 @@
-// From typed text to values. Each failure is a UsageError that names the flag.
+// Parses the text of command-line flags into values. A bad value throws a UsageError that names the
+// flag. The functions that take a `Flag` return nullopt if the flag was not given.
 #pragma once
 
 #include <tutti/tools/cli/commands.h>
@@ -15,17 +16,20 @@ std::optional<std::int64_t> size_flag(std::string_view name, const Flag& text);
 std::optional<Target> target_flag(const Flag& text);
 double positive_flag(std::string_view name, std::string_view text);
 
-/// Refuses an output that would replace one of the command's own inputs.
-void require_apart(const Flag& output, std::initializer_list<std::string_view> inputs);
+/// Throws a UsageError if `output` is the same file as one of `inputs`.
+void require_output_not_input(const Flag& output, std::initializer_list<std::string_view> inputs);
 
-CollectiveKind pattern_named(std::string_view text);
+CollectiveKind require_collective_kind(std::string_view text);
 
-Topology topology_of(const TopologyArguments& arguments);
+Topology parse_topology_flags(const TopologyArguments& arguments);
 
-/// With no name it is `full:N` with so many ranks in all, which any nodes share.
-Topology topology_of(TopologyArguments arguments, int ranks);
+/// Like the overload above, but an empty name defaults to `ranks` ranks in total, divided evenly
+/// into fully connected nodes.
+Topology parse_topology_flags(TopologyArguments arguments, int ranks);
 
+/// The parsed form of RuntimeArguments.
 struct RuntimeSettings {
+  /// If --backend is not given, `prefers_gpus` or --gpus makes the default cuda instead of cpu.
   explicit RuntimeSettings(const RuntimeArguments& arguments, bool prefers_gpus = false);
 
   CommunicatorOptions communicator;
@@ -33,7 +37,8 @@ struct RuntimeSettings {
   std::optional<Op> op;
   std::optional<bool> in_place;
 
-  /// A reshard has an operation of its own, which the flag must not contradict.
+  /// Returns the reduction to use, sum by default. A reshard that reduces fixes its own operation;
+  /// throws a UsageError if --op contradicts that.
   Op op_for(const Collective& collective) const;
 };
 

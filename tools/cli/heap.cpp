@@ -17,15 +17,16 @@ void keep_heap_on_huge_pages() {
   ::mallopt(M_TRIM_THRESHOLD, INT_MAX);
   // NOLINTEND(concurrency-mt-unsafe)
 
-  // Under a limit on addresses, those that the heap took would be missing elsewhere.
+  // If the address space is limited, a large reservation could make other mappings fail.
   if (rlimit limit{}; ::getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY)
     return;
 
-  // Only addresses are taken, and they stay the heap's. Where that is refused, pages stay small.
+  // Reserve address space without touching it, and mark it for huge pages. The range stays in the
+  // heap after the free. If the reservation fails, the heap keeps using small pages.
   constexpr std::size_t bytes = std::size_t{7} << 28;
-  if (void* room = std::aligned_alloc(::getpagesize(), bytes)) {
-    ::madvise(room, bytes, MADV_HUGEPAGE);
-    std::free(room);
+  if (void* reserved = std::aligned_alloc(::getpagesize(), bytes)) {
+    ::madvise(reserved, bytes, MADV_HUGEPAGE);
+    std::free(reserved);
   }
 }
 

@@ -1,3 +1,4 @@
+// `tutti layout`: shows which part of a tensor each rank holds.
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/dsl/tensor/layout.h>
@@ -31,7 +32,7 @@ Json to_json(const Layout& layout) {
       Json& pairs = ranges.emplace_back(Json::array());
       for (const auto [start, stop] : layout.ranges(rank, dim)) pairs.push_back({start, stop});
     }
-    // Unlike operator[], this does not search the keys so far.
+    // Unlike operator[], emplace_back does not do a linear search of the existing keys.
     ranks.emplace_back(std::to_string(rank),
                        Json{{"shape", layout.local_shape(rank)}, {"ranges", std::move(ranges)}});
   }
@@ -43,13 +44,13 @@ Json to_json(const Layout& layout) {
 
 }  // namespace
 
-Status layout_command(const LayoutArguments& arguments) {
+ExitCode layout_command(const LayoutArguments& arguments) {
   const Layout layout = Layout::parse(arguments.shape, arguments.mesh, arguments.placements);
   if (arguments.json)
     print_json(to_json(layout));
   else
     print_result(draw(layout));
-  return Status::fine;
+  return ExitCode::success;
 }
 
 }  // namespace tutti::cli

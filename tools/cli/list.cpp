@@ -1,3 +1,4 @@
+// `tutti list`: prints the built-in programs and their parameters.
 #include <tutti/programs/registry.h>
 #include <tutti/tools/cli/commands.h>
 #include <tutti/tools/cli/console.h>
@@ -8,7 +9,7 @@
 namespace tutti::cli {
 namespace {
 
-std::string value_text(const Parameter& parameter) {
+std::string default_value_text(const Parameter& parameter) {
   return std::visit([](auto value) { return fmt::format("{}", value); }, parameter.value);
 }
 
@@ -24,20 +25,20 @@ Json to_json(const ProgramEntry& program) {
 
 }  // namespace
 
-Status list_command(const ListArguments& arguments) {
+ExitCode list_command(const ListArguments& arguments) {
   if (arguments.json) {
     Json programs = Json::array();
     for (const ProgramEntry& program : all_programs()) programs.push_back(to_json(program));
     print_json({{"programs", programs}});
-    return Status::fine;
+    return ExitCode::success;
   }
   for (const ProgramEntry& program : all_programs()) {
     print_result(fmt::format("{:<28}{}\n", program.name, program.summary));
     for (const Parameter& parameter : program.parameters)
-      print_result(fmt::format("    {:<26}{}\n", parameter.name + "=" + value_text(parameter),
-                               parameter.help));
+      print_result(fmt::format(
+          "    {:<26}{}\n", parameter.name + "=" + default_value_text(parameter), parameter.help));
   }
-  return Status::fine;
+  return ExitCode::success;
 }
 
 }  // namespace tutti::cli

@@ -10,12 +10,13 @@
 namespace tutti::cli {
 namespace {
 
-/// "output[0]@3".
+/// Returns, for example, "output[0]@3".
 std::string format_operand(const Operand& operand) {
   return fmt::format("{}[{}]@{}", name(operand.space), operand.index, operand.rank);
 }
 
-/// The order of targets has no meaning, so one index on consecutive ranks is "output[0]@0-7".
+/// Sorts the targets, whose order does not matter, and merges the same index on consecutive ranks
+/// into a range such as "output[0]@0-7".
 std::string format_targets(std::vector<Operand> targets) {
   std::ranges::sort(targets, {}, [](const Operand& target) {
     return std::tuple(target.space, target.index, target.rank);
@@ -53,7 +54,7 @@ std::string format_op(const PlanOp& op, int chunks_per_part) {
   return text;
 }
 
-/// "level 0 of ranks 1-3; level 2 of rank 5".
+/// Returns, for example, "level 0 of ranks 1-3; level 2 of rank 5".
 std::string format_waits(const std::vector<PlanWait>& waits) {
   std::map<int, std::vector<int>> peers_by_level;
   for (const PlanWait& wait : waits) peers_by_level[wait.level].push_back(wait.peer);
@@ -66,22 +67,22 @@ std::string format_waits(const std::vector<PlanWait>& waits) {
 }  // namespace
 
 std::string list_rank(const ExecutionPlan& plan, int rank) {
-  const RankPlan& own = plan.ranks[rank];
+  const RankPlan& rank_plan = plan.ranks[rank];
   std::string text = fmt::format("\nrank {}\n", rank);
-  if (own.levels.empty()) text += "  no operations\n";
-  if (!own.credit_waits.empty())
-    text += fmt::format("  wait for credit from {}\n", format_ranks(own.credit_waits));
-  for (const PlanLevel& level : own.levels) {
+  if (rank_plan.levels.empty()) text += "  no operations\n";
+  if (!rank_plan.credit_waits.empty())
+    text += fmt::format("  wait for credit from {}\n", format_ranks(rank_plan.credit_waits));
+  for (const PlanLevel& level : rank_plan.levels) {
     text += fmt::format("  level {}\n", level.index);
     if (!level.waits.empty()) text += fmt::format("    wait for {}\n", format_waits(level.waits));
     for (const PlanOp& op : level.ops)
       text += fmt::format("    {}\n", format_op(op, plan.collective.config().chunks));
     if (!level.signals.empty()) text += fmt::format("    signal {}\n", format_ranks(level.signals));
   }
-  if (!own.credit_signals.empty())
-    text += fmt::format("  send credit to {}\n", format_ranks(own.credit_signals));
-  if (!own.exit_waits.empty())
-    text += fmt::format("  at exit, wait for {}\n", format_waits(own.exit_waits));
+  if (!rank_plan.credit_signals.empty())
+    text += fmt::format("  send credit to {}\n", format_ranks(rank_plan.credit_signals));
+  if (!rank_plan.exit_waits.empty())
+    text += fmt::format("  at exit, wait for {}\n", format_waits(rank_plan.exit_waits));
   return text;
 }
 

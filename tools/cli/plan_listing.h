@@ -1,4 +1,4 @@
-// An execution plan as text for people. docs/execution-plan.md explains the notation.
+// Formats an execution plan as text. docs/execution-plan.md explains the notation.
 #pragma once
 
 #include <tutti/compiler/plan/execution_plan.h>
@@ -7,10 +7,10 @@
 
 namespace tutti::cli {
 
-/// The whole plan of one rank, after an empty line.
+/// Returns an empty line followed by the whole plan of one rank.
 std::string list_rank(const ExecutionPlan& plan, int rank);
 
-/// The plans of all ranks. A long listing is cut short, and says how to see the rest.
+/// Returns the plans of all ranks. A long listing is truncated, and says how to see the rest.
 std::string list_plan(const ExecutionPlan& plan);
 
 }  // namespace tutti::cli

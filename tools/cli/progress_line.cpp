@@ -12,18 +12,18 @@ namespace tutti::cli {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
+using ProgressClock = std::chrono::steady_clock;
 
-const Clock::time_point command_start = Clock::now();
+const ProgressClock::time_point command_start = ProgressClock::now();
 
-bool on_terminal() {
-  const char* kind = ::secure_getenv("TERM");
-  return ::isatty(STDERR_FILENO) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
+bool stderr_is_terminal() {
+  const char* term = ::secure_getenv("TERM");
+  return ::isatty(STDERR_FILENO) == 1 && (term == nullptr || std::string_view(term) != "dumb");
 }
 
-/// With wrapping off, a long line is cut and can still be erased. The cursor goes back to the
-/// margin, so that whatever else is printed starts there.
-void draw(std::string_view text) {
+/// Replaces the current line with `text`. Line wrapping is turned off, so a long line is truncated
+/// and can still be erased. The cursor returns to the left margin, so other output starts there.
+void draw_progress_line(std::string_view text) {
   const std::string line = fmt::format("\r\x1b[K\x1b[?7l{}\x1b[?7h\r", text);
   std::ignore = ::write(STDERR_FILENO, line.data(), line.size());
 }
@@ -31,17 +31,17 @@ void draw(std::string_view text) {
 }  // namespace
 
 ProgressLine::ProgressLine(std::string activity) : activity_(std::move(activity)) {
-  if (on_terminal()) painter_ = std::thread(&ProgressLine::redraw_until_done, this);
+  if (stderr_is_terminal()) redraw_thread_ = std::thread(&ProgressLine::redraw_until_done, this);
 }
 
 ProgressLine::~ProgressLine() {
-  if (!painter_.joinable()) return;
+  if (!redraw_thread_.joinable()) return;
   {
     const std::scoped_lock lock(mutex_);
     done_ = true;
   }
   finished_.notify_one();
-  painter_.join();
+  redraw_thread_.join();
 }
 
 void ProgressLine::show(std::string activity) {
@@ -50,19 +50,19 @@ void ProgressLine::show(std::string activity) {
 }
 
 void ProgressLine::erase() {
-  if (on_terminal()) draw("");
+  if (stderr_is_terminal()) draw_progress_line("");
 }
 
 void ProgressLine::redraw_until_done() {
   std::unique_lock lock(mutex_);
   bool drawn = false;
   for (auto next = command_start + 500ms; !finished_.wait_until(lock, next, [&] { return done_; });
-       next = Clock::now() + 100ms) {
-    const std::chrono::duration<double> elapsed = Clock::now() - command_start;
-    draw(fmt::format("{:.1f} s: {}", elapsed.count(), activity_));
+       next = ProgressClock::now() + 100ms) {
+    const std::chrono::duration<double> elapsed = ProgressClock::now() - command_start;
+    draw_progress_line(fmt::format("{:.1f} s: {}", elapsed.count(), activity_));
     drawn = true;
   }
-  if (drawn) draw("");
+  if (drawn) draw_progress_line("");
 }
 
 }  // namespace tutti::cli

@@ -1,3 +1,4 @@
+// A one-line progress indicator on standard error.
 #pragma once
 
 #include <condition_variable>
@@ -7,8 +8,8 @@
 
 namespace tutti::cli {
 
-/// What the command is doing and how long it has run, on a line of the terminal that it erases
-/// when it goes. It shows nothing in the first half second, or where standard error is no terminal.
+/// Shows the current activity and the command's elapsed time, and erases the line on destruction.
+/// Shows nothing during the command's first half second, or if standard error is not a terminal.
 class ProgressLine {
  public:
   explicit ProgressLine(std::string activity);
@@ -18,17 +19,17 @@ class ProgressLine {
 
   void show(std::string activity);
 
-  /// For a line that a child process may have left.
+  /// Erases a line that a child process may have left behind.
   static void erase();
 
  private:
   void redraw_until_done();
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards `activity_` and `done_`.
   std::condition_variable finished_;
   std::string activity_;
   bool done_ = false;
-  std::thread painter_;
+  std::thread redraw_thread_;
 };
 
 }  // namespace tutti::cli

@@ -13,36 +13,36 @@
 namespace tutti::cli {
 namespace {
 
-std::string path_of(const std::string& folder, std::size_t rank) {
+std::string rank_file_path(const std::string& folder, std::size_t rank) {
   return std::filesystem::path(folder) / fmt::format("rank{}.npy", rank);
 }
 
-[[noreturn]] void fail(const std::string& path, std::string message) {
+[[noreturn]] void reject_input_file(const std::string& path, std::string message) {
   throw UsageError(Diagnostic{.place = FileLocation(path), .message = std::move(message)});
 }
 
-void require_type(const Tensor& tensor, const std::string& path, const RankInputs& inputs) {
+void require_same_type(const Tensor& tensor, const std::string& path, const RankInputs& inputs) {
   if (tensor.type != inputs.type)
-    fail(path, fmt::format("its type is {}, but that of {} is {}", name(tensor.type),
-                           inputs.first_file, name(inputs.type)));
+    reject_input_file(path, fmt::format("its type is {}, but that of {} is {}", name(tensor.type),
+                                        inputs.first_file, name(inputs.type)));
 }
 
-/// The type of an empty shard counts only if all are empty.
+/// Reads the local tensors of a reshard. An empty shard's type is ignored unless all are empty.
 void read_shards(const std::string& folder, const Layout& layout, RankInputs& inputs) {
   for (int rank = 0; rank < layout.mesh().end_rank(); ++rank) {
     if (!layout.mesh().contains(rank)) continue;
-    const std::string path = path_of(folder, rank);
+    const std::string path = rank_file_path(folder, rank);
     const Tensor& tensor = inputs.tensors[rank].emplace(read_npy(path));
     if (const Sizes shape = layout.local_shape(rank); tensor.shape != shape)
-      fail(path,
-           fmt::format("its shape is {}, but rank {} holds {} of {}", format_sizes(tensor.shape),
-                       rank, format_sizes(shape), to_string(layout)));
+      reject_input_file(path, fmt::format("its shape is {}, but rank {} holds {} of {}",
+                                          format_sizes(tensor.shape), rank, format_sizes(shape),
+                                          to_string(layout)));
     if (tensor.count() == 0 && layout.elements() > 0) continue;
     if (inputs.first_file.empty()) {
       inputs.type = tensor.type;
       inputs.first_file = path;
     }
-    require_type(tensor, path, inputs);
+    require_same_type(tensor, path, inputs);
   }
 }
 
@@ -56,23 +56,24 @@ RankInputs read_inputs(const std::string& folder, const Collective& collective) 
   }
   for (int rank = 0; rank < collective.ranks(); ++rank) {
     if (!collective.has_input(rank)) continue;
-    const std::string path = path_of(folder, rank);
+    const std::string path = rank_file_path(folder, rank);
     const Tensor& tensor = inputs.tensors[rank].emplace(read_npy(path));
     const int parts = collective.parts(rank).input;
     if (inputs.first_file.empty()) {
       if (tensor.count() % parts != 0)
-        fail(path, fmt::format("it has {}, but {} needs a multiple of {}",
-                               pluralize(tensor.count(), "element"), collective.name(), parts));
+        reject_input_file(
+            path, fmt::format("it has {}, but {} needs a multiple of {}",
+                              pluralize(tensor.count(), "element"), collective.name(), parts));
       inputs.type = tensor.type;
       inputs.part_count = tensor.count() / parts;
       inputs.first_file = path;
       inputs.first_shape = tensor.shape;
     }
-    require_type(tensor, path, inputs);
+    require_same_type(tensor, path, inputs);
     if (tensor.count() != inputs.part_count * parts)
-      fail(path, fmt::format("it has {}, but needs {} to go with {}",
-                             pluralize(tensor.count(), "element"), inputs.part_count * parts,
-                             inputs.first_file));
+      reject_input_file(path, fmt::format("it has {}, but needs {} to match {}",
+                                          pluralize(tensor.count(), "element"),
+                                          inputs.part_count * parts, inputs.first_file));
   }
   return inputs;
 }
@@ -91,7 +92,7 @@ void write_outputs(const std::string& folder, const std::vector<std::optional<Te
   std::deque<OutputFile> files;
   for (std::size_t rank = 0; rank < tensors.size(); ++rank)
     if (const std::optional<Tensor>& tensor = tensors[rank]) {
-      OutputFile& file = files.emplace_back(path_of(folder, rank));
+      OutputFile& file = files.emplace_back(rank_file_path(folder, rank));
       file.write(npy_header(*tensor));
       file.write(tensor->bytes);
       file.close();

@@ -1,4 +1,5 @@
-// A folder with a file rankR.npy for each rank that the collective gives or asks something.
+// Reads and writes the folders of `run --input` and `run --output`. A folder has a file rankR.npy
+// for each rank R that has an input, or an output, in the collective.
 #pragma once
 
 #include <tutti/dsl/collective.h>
@@ -11,21 +12,22 @@
 namespace tutti::cli {
 
 struct RankInputs {
-  std::vector<std::optional<Tensor>> tensors;  ///< By rank.
+  std::vector<std::optional<Tensor>> tensors;  ///< Indexed by rank.
   DataType type = DataType::f32;
   std::int64_t part_count = 0;
-  std::string first_file{};  ///< That gave the type and the count.
+  std::string first_file{};  ///< The file that determined `type` and `part_count`.
   std::vector<std::int64_t> first_shape{};
 };
 
-/// Throws a UsageError for a file that is missing, or whose type or size differs from the others';
-/// or in a reshard, whose shape is not its rank's.
+/// Reads every rank's input. Throws a UsageError if a file is missing, or if its type or size
+/// differs from the others'. In a reshard, each file must instead have its rank's local shape.
 RankInputs read_inputs(const std::string& folder, const Collective& collective);
 
-/// The input's shape, with its first dimension scaled to hold `count`; flat where that cannot be.
+/// Returns `input_shape` with its first dimension scaled to hold `count` elements, or a flat shape
+/// if no first dimension gives that count.
 std::vector<std::int64_t> output_shape(std::vector<std::int64_t> input_shape, std::int64_t count);
 
-/// No file is replaced until all have been written.
+/// Writes a file for each tensor that is present. Replaces no file until all have been written.
 void write_outputs(const std::string& folder, const std::vector<std::optional<Tensor>>& tensors);
 
 }  // namespace tutti::cli

@@ -1,3 +1,5 @@
+// `tutti reshard`: plans and compiles the move of a tensor between two layouts, and reports its
+// traffic.
 #include <tutti/compiler/traffic.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/partition.h>
@@ -5,9 +7,9 @@
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/heap.h>
-#include <tutti/tools/cli/loadings.h>
-#include <tutti/tools/cli/output.h>
 #include <tutti/tools/cli/progress_line.h>
+#include <tutti/tools/cli/schedule_output.h>
+#include <tutti/tools/cli/target_support.h>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -17,7 +19,7 @@
 namespace tutti::cli {
 namespace {
 
-Reshard read_reshard(const ReshardArguments& arguments) {
+Reshard parse_reshard(const ReshardArguments& arguments) {
   const LayoutArguments& from = arguments.from;
   const Layout layout = Layout::parse(from.shape, from.mesh, from.placements);
   ReshardChanges changes{.slice = arguments.slice};
@@ -27,37 +29,40 @@ Reshard read_reshard(const ReshardArguments& arguments) {
   return make_reshard(layout, changes);
 }
 
-Program plan(const Reshard& reshard, const Topology& topology) {
+Program plan_with_progress(const Reshard& reshard, const Topology& topology) {
   keep_heap_on_huge_pages();
   const ProgressLine progress("planning the reshard");
   return reshard_program(reshard, topology);
 }
 
-std::string show(std::string_view end, const Layout& layout) {
+/// Returns a heading that starts with `label`, and a drawing of the layout unless that is too
+/// large.
+std::string describe_layout(std::string_view label, const Layout& layout) {
   constexpr int max_drawn = 256;
-  const std::string header = fmt::format("{} {}", end, to_string(layout));
+  const std::string header = fmt::format("{} {}", label, to_string(layout));
   return drawn_ranks(layout) > max_drawn ? header + '\n' : draw(layout, {.header = header});
 }
 
-void print_text(const Reshard& reshard, const Traffic& traffic) {
+void print_reshard_report(const Reshard& reshard, const Traffic& traffic) {
   const Slice& slice = reshard.slice();
   print_result(
-      fmt::format("{}\n{}{}\nReceived:  {} in all\nSent:      at most {} a rank\nScratch:   at "
-                  "most {} a rank\n",
-                  show("From", reshard.from()),
+      fmt::format("{}\n{}{}\nReceived:  {} in all\nSent:      at most {} per rank\nScratch:   at "
+                  "most {} per rank\n",
+                  describe_layout("From", reshard.from()),
                   slice.keeps_all() ? "" : fmt::format("Sliced [{}]\n\n", to_string(slice)),
-                  show("To", reshard.to()), pluralize(traffic.received, "element"),
+                  describe_layout("To", reshard.to()), pluralize(traffic.received, "element"),
                   traffic.max_sent, traffic.max_scratch));
 }
 
 }  // namespace
 
-Status reshard_command(const ReshardArguments& arguments) {
-  require_apart(arguments.output.file, {arguments.topology.name});
-  const Reshard reshard = read_reshard(arguments);
-  const Topology topology = topology_of(arguments.topology, reshard.end_rank());
+ExitCode reshard_command(const ReshardArguments& arguments) {
+  require_output_not_input(arguments.output.file, {arguments.topology.name});
+  const Reshard reshard = parse_reshard(arguments);
+  const Topology topology = parse_topology_flags(arguments.topology, reshard.end_rank());
   ScheduleOutput output(arguments.output);
-  const VerifiedSchedule verified = output.compile(plan(reshard, topology), topology, "reshard");
+  const VerifiedSchedule verified =
+      output.compile(plan_with_progress(reshard, topology), topology, "reshard");
   const Traffic traffic = count_traffic(verified);
   const bool is_written = output.write(verified.schedule());
 
@@ -71,13 +76,13 @@ Status reshard_command(const ReshardArguments& arguments) {
                 {"max_sent_elements", traffic.max_sent},
                 {"scratch_elements", traffic.max_scratch}});
   else
-    print_text(reshard, traffic);
-  if (!is_written) return Status::fine;
+    print_reshard_report(reshard, traffic);
+  if (!is_written) return ExitCode::success;
   print_message(fmt::format("{}: {} on {}: {}", arguments.output.file.value_or(""),
                             kind == CollectiveKind::custom ? "reshard" : name(kind),
                             pluralize(topology.ranks(), "rank"), describe_size(verified)));
-  if (kind != CollectiveKind::custom) print_message(describe_loadings(verified.verdict()));
-  return Status::fine;
+  if (kind != CollectiveKind::custom) print_message(describe_target_support(verified.verdict()));
+  return ExitCode::success;
 }
 
 }  // namespace tutti::cli

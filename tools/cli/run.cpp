@@ -1,3 +1,4 @@
+// `tutti run`: runs a schedule once, on seeded data that it checks or on the user's .npy files.
 #include <tutti/compiler/schedule/schedule.h>
 #include <tutti/compiler/schedule/standard_form.h>
 #include <tutti/dsl/support/files.h>
@@ -5,7 +6,7 @@
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
-#include <tutti/tools/cli/launch.h>
+#include <tutti/tools/cli/launcher.h>
 #include <tutti/tools/cli/rank_files.h>
 #include <tutti/tools/workload/seeded_data.h>
 #include <tutti/tools/workload/timing.h>
@@ -18,15 +19,15 @@
 namespace tutti::cli {
 namespace {
 
-/// Of all ranks together.
-struct Result {
+/// The outcome of the run: the slowest rank's time, and the wrong elements of all ranks.
+struct RunResult {
   Backend backend = Backend::cpu;
   double microseconds = 0;
   WrongElements wrong{};
 };
 
-/// Everything that the ranks read, and what each of them leaves.
-struct Job {
+/// State shared by the ranks. Each rank writes only its own entry of `outputs`.
+struct RunJob {
   VerifiedSchedule schedule;
   Collective collective;
   std::optional<RankInputs> inputs{};
@@ -36,13 +37,13 @@ struct Job {
   std::vector<std::optional<Tensor>> outputs =
       std::vector<std::optional<Tensor>>(collective.ranks());
 
-  /// --count is the elements of one rank's input, which is this many parts.
+  /// Returns the number of parts in one rank's input. --count is the total over those parts.
   int input_parts() const { return std::max(collective.max_parts().input, 1); }
   bool has_outputs() const {
     return collective.kind() != CollectiveKind::custom || collective.boxes() != nullptr ||
            collective.listed_sources() > 0;
   }
-  /// In a reshard, it is the largest.
+  /// Returns the number of elements in one rank's input, or in a reshard's largest input.
   std::int64_t count() const {
     if (const BoxTable* table = collective.boxes())
       return table->reshard.from().max_local_elements();
@@ -57,7 +58,8 @@ struct Job {
   }
 };
 
-void resolve_workload(Job& job, const RuntimeSettings& settings,
+/// Sets `job.workload` from the input files or the flags. Throws a UsageError if they disagree.
+void resolve_workload(RunJob& job, const RuntimeSettings& settings,
                       std::optional<std::int64_t> count) {
   constexpr std::int64_t default_count = 1 << 16;
   const int parts = job.input_parts();
@@ -80,7 +82,7 @@ void resolve_workload(Job& job, const RuntimeSettings& settings,
                                  pluralize(job.count(), "element")));
 }
 
-Result run_rank(Job& job, Communicator& communicator) {
+RunResult run_rank(RunJob& job, Communicator& communicator) {
   const int rank = communicator.rank();
   const Plan plan = communicator.load(job.schedule, {.in_place = job.collective.in_place()});
   const RankBuffers buffers(communicator, job.collective, job.workload);
@@ -91,8 +93,8 @@ Result run_rank(Job& job, Communicator& communicator) {
   std::optional<SeededData> seeded;
   if (job.inputs) {
     const std::optional<Tensor>& input = job.inputs->tensors[rank];
-
-    buffers.write_output(0, std::as_bytes(std::span(output.bytes)));  // zeros, where unspecified
+    // Zero the output, so that elements which the collective leaves unspecified are saved as zeros.
+    buffers.write_output(0, std::as_bytes(std::span(output.bytes)));
     if (input) buffers.write_input(0, std::as_bytes(std::span(input->bytes)));
   } else {
     seeded.emplace(job.collective, rank, job.workload).prepare(buffers);
@@ -102,7 +104,7 @@ Result run_rank(Job& job, Communicator& communicator) {
       std::ranges::max(communicator.exchange(time_call(communicator, [&] { buffers.run(plan); })));
 
   const WrongElements wrong =
-      add_up(communicator, seeded ? seeded->check(buffers) : WrongElements{});
+      merge_wrong_elements(communicator, seeded ? seeded->check(buffers) : WrongElements{});
   if (job.keeps_outputs && buffers.output().parts > 0) {
     output.shape = job.shape_of_output(rank, output_count);
     buffers.read_output(0, std::as_writable_bytes(std::span(output.bytes)));
@@ -111,7 +113,7 @@ Result run_rank(Job& job, Communicator& communicator) {
   return {communicator.backend(), microseconds, wrong};
 }
 
-Status report(const Job& job, const Result& result, const RunArguments& arguments) {
+ExitCode report_run(const RunJob& job, const RunResult& result, const RunArguments& arguments) {
   const auto& [backend, microseconds, wrong] = result;
   if (wrong.count > 0) print_message("error: " + wrong.first);
 
@@ -128,44 +130,45 @@ Status report(const Job& job, const Result& result, const RunArguments& argument
                 {"wrong", wrong.count},
                 {"time_us", microseconds}});
   } else {
-    std::string verdict =
+    std::string check_summary =
         wrong.count == 0 ? "every element is right" : pluralize(wrong.count, "element") + " WRONG";
-    if (!job.has_outputs()) verdict = "and it asks for no input in any output";
+    if (!job.has_outputs()) check_summary = "nothing to check: no output depends on an input";
     print_result(fmt::format("{} on {} ({}), {} x {}, {}: {:.1f} us{}\n", to_string(job.collective),
                              pluralize(job.collective.ranks(), "rank"), name(backend), job.count(),
                              name(job.workload.type), name(job.workload.op), microseconds,
-                             job.inputs ? "" : ", " + verdict));
+                             job.inputs ? "" : ", " + check_summary));
   }
-  return wrong.count == 0 ? Status::fine : Status::wrong;
+  return wrong.count == 0 ? ExitCode::success : ExitCode::program_error;
 }
 
 }  // namespace
 
-Status run_command(const RunArguments& arguments) {
+ExitCode run_command(const RunArguments& arguments) {
   const RuntimeSettings settings(arguments.runtime);
   const auto count = size_flag("--count", arguments.count);
   const VerifiedSchedule schedule = VerifiedSchedule::load(arguments.file);
-  const Launch launch(settings.communicator);
-  // The other warnings are about the MSCCL runtimes.
+  const Launcher launcher(settings.communicator);
+  // Print only the warnings about reduction order. The others concern the MSCCL runtimes.
   for (const Finding& warning : schedule.verdict().warnings)
-    if (warning.kind == FindingKind::reduction_order && launch.speaks()) print_findings({warning});
+    if (warning.kind == FindingKind::reduction_order && launcher.has_rank_zero())
+      print_findings({warning});
 
-  Job job{
+  RunJob job{
       .schedule = schedule,
       .collective = schedule.collective(settings.in_place.value_or(schedule.schedule().in_place)),
       .keeps_outputs = arguments.output_folder.has_value()};
   if (arguments.input_folder) job.inputs = read_inputs(*arguments.input_folder, job.collective);
   resolve_workload(job, settings, count);
-  launch.require_memory(job.collective, job.workload);
+  launcher.require_memory(job.collective, job.workload);
   if (arguments.output_folder) create_folder(*arguments.output_folder);
 
-  Result result;
-  launch.run(job.collective.ranks(), [&](Communicator& communicator) {
-    const Result own = run_rank(job, communicator);
-    if (communicator.rank() == 0) result = own;
+  RunResult result;
+  launcher.run(job.collective.ranks(), [&](Communicator& communicator) {
+    const RunResult rank_result = run_rank(job, communicator);
+    if (communicator.rank() == 0) result = rank_result;
   });
   if (arguments.output_folder) write_outputs(*arguments.output_folder, job.outputs);
-  return launch.speaks() ? report(job, result, arguments) : Status::fine;
+  return launcher.has_rank_zero() ? report_run(job, result, arguments) : ExitCode::success;
 }
 
 }  // namespace tutti::cli

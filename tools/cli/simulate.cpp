@@ -1,8 +1,10 @@
+// `tutti simulate`: predicts a schedule's time on a topology, and reports the busiest links and the
+// critical path.
 #include <tutti/compiler/simulate/trace.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/tools/cli/estimate.h>
 #include <tutti/tools/cli/flags.h>
-#include <tutti/tools/cli/forecast.h>
 #include <tutti/tools/cli/progress_line.h>
 #include <tutti/topologies/explain.h>
 
@@ -15,28 +17,29 @@
 namespace tutti::cli {
 namespace {
 
-struct Simulation {
+struct SimulationReport {
   VerifiedSchedule verified;
   Topology topology;
   Prediction prediction{};
-  Forecast forecast{};
+  Estimate estimate{};
   std::vector<LinkLoad> loads{};
 
   double bytes_on(const LinkLoad& load) const {
-    return load.share * static_cast<double>(forecast.bytes);
+    return load.share * static_cast<double>(estimate.bytes);
   }
 
-  /// The share of the time for which the link would be busy at its line rate.
-  double use_of(const LinkLoad& load) const {
-    return microseconds(bytes_on(load), load.link.bandwidth) / forecast.time;
+  /// Returns the fraction of the predicted time for which the link would be busy at its line rate.
+  double utilization(const LinkLoad& load) const {
+    return microseconds(bytes_on(load), load.link.bandwidth) / estimate.time;
   }
 };
 
-Simulation simulate(const SimulateArguments& arguments, std::int64_t bytes) {
-  const CostModel model = model_of(arguments.model, arguments.target);
+SimulationReport run_simulation(const SimulateArguments& arguments, std::int64_t bytes) {
+  const CostModel model = parse_cost_model(arguments.model, arguments.target);
   ProgressLine progress("reading " + arguments.file);
   const VerifiedSchedule verified = VerifiedSchedule::load(arguments.file);
-  Simulation result{verified, topology_of(arguments.model.topology, verified.schedule().ranks)};
+  SimulationReport result{
+      verified, parse_topology_flags(arguments.model.topology, verified.schedule().ranks)};
 
   progress.show("simulating " + arguments.file);
   const Simulator simulator(verified, result.topology, model);
@@ -44,15 +47,15 @@ Simulation simulate(const SimulateArguments& arguments, std::int64_t bytes) {
   if (result.prediction.hangs)
     throw ProgramError(
         Diagnostic{.place = FileLocation(arguments.file),
-                   .message = fmt::format("it hangs at {}", format_size(bytes)),
+                   .message = fmt::format("the schedule hangs at {}", format_size(bytes)),
                    .help = "`tutti verify` shows the steps that wait for each other"});
-  result.forecast = {bytes, result.prediction.time, simulator.link_algbw(),
+  result.estimate = {bytes, result.prediction.time, simulator.link_algbw(),
                      bound_algbw(result.topology, verified.verdict().computes)};
   result.loads = simulator.loads();
   return result;
 }
 
-std::string describe_links(const Simulation& simulation) {
+std::string describe_busiest_links(const SimulationReport& simulation) {
   constexpr int max_shown = 5;
   const auto& loads = simulation.loads;
   if (loads.empty()) return "";
@@ -62,11 +65,11 @@ std::string describe_links(const Simulation& simulation) {
         fmt::format("  {:>9} -> {:<9} {:>6g} GB/s  carries {:.4g} of the buffer, busy {:.0f}%\n",
                     vertex_name(simulation.topology, load.link.from),
                     vertex_name(simulation.topology, load.link.to), load.link.bandwidth, load.share,
-                    100 * simulation.use_of(load));
+                    100 * simulation.utilization(load));
   return text;
 }
 
-std::string describe_path(const Simulation& simulation) {
+std::string describe_critical_path(const SimulationReport& simulation) {
   const Prediction& prediction = simulation.prediction;
   const CriticalPath& path = prediction.path;
   std::string text =
@@ -74,10 +77,10 @@ std::string describe_path(const Simulation& simulation) {
   const std::array<std::pair<double, std::string>, 5> parts{{
       {path.launch, "the launch"},
       {path.hops, "the latency of hops"},
-      {path.links, "messages that a link holds back"},
-      {path.blocks, "messages at a thread block's rate"},
+      {path.links, "messages limited by a link's bandwidth"},
+      {path.blocks, "messages limited by a thread block's bandwidth"},
       {path.later_passes,
-       fmt::format("{} more passes like the {} that were played",
+       fmt::format("{} more iterations, extrapolated from the {} that were simulated",
                    prediction.passes - prediction.played_passes, prediction.played_passes)},
   }};
   for (const auto& [time, cause] : parts)
@@ -96,33 +99,33 @@ std::string describe_path(const Simulation& simulation) {
     const Span& span = path.spans[i];
     text += fmt::format("  {:>9}  {}{}\n", format_time(span.start),
                         simulation.verified.step_graph().describe(span.step),
-                        prediction.passes > 1 ? fmt::format(", pass {}", span.pass) : "");
+                        prediction.passes > 1 ? fmt::format(", iteration {}", span.pass) : "");
   }
   return text;
 }
 
-std::string to_text(const Simulation& simulation) {
+std::string to_text(const SimulationReport& simulation) {
   const Schedule& schedule = simulation.verified.schedule();
   const auto& computes = simulation.verified.verdict().computes;
   return fmt::format("{}: {} on {}, under {}\n{}\n{}{}", schedule.file,
                      computes ? to_string(*computes) : "a custom collective",
                      simulation.topology.name(), name(schedule.protocol),
-                     describe(simulation.forecast), describe_links(simulation),
-                     describe_path(simulation));
+                     describe(simulation.estimate), describe_busiest_links(simulation),
+                     describe_critical_path(simulation));
 }
 
-Json to_json(const Simulation& simulation) {
+Json to_json(const SimulationReport& simulation) {
   const Topology& topology = simulation.topology;
-  const auto end = [&](int vertex) {
+  const auto vertex_json = [&](int vertex) {
     return vertex < topology.ranks() ? Json(vertex) : Json(vertex_name(topology, vertex));
   };
   Json links = Json::array();
   for (const LinkLoad& load : simulation.loads)
-    links.push_back({{"from", end(load.link.from)},
-                     {"to", end(load.link.to)},
+    links.push_back({{"from", vertex_json(load.link.from)},
+                     {"to", vertex_json(load.link.to)},
                      {"bandwidth", load.link.bandwidth},
                      {"bytes", simulation.bytes_on(load)},
-                     {"busy", simulation.use_of(load)}});
+                     {"busy", simulation.utilization(load)}});
 
   const StepGraph& step_graph = simulation.verified.step_graph();
   const CriticalPath& path = simulation.prediction.path;
@@ -135,7 +138,7 @@ Json to_json(const Simulation& simulation) {
                      {"start_us", span.start},
                      {"end_us", span.end}});
 
-  Json object = to_json(simulation.forecast);
+  Json object = to_json(simulation.estimate);
   object["passes"] = simulation.prediction.passes;
   object["played_passes"] = simulation.prediction.played_passes;
   object["critical_path"] = {{"launch_us", path.launch},
@@ -150,12 +153,12 @@ Json to_json(const Simulation& simulation) {
 
 }  // namespace
 
-Status simulate_command(const SimulateArguments& arguments) {
-  require_apart(arguments.trace, {arguments.file, arguments.model.topology.name});
+ExitCode simulate_command(const SimulateArguments& arguments) {
+  require_output_not_input(arguments.trace, {arguments.file, arguments.model.topology.name});
   const std::int64_t bytes = parse_size("--bytes", arguments.bytes);
   std::optional<OutputFile> trace;
   if (arguments.trace) trace.emplace(*arguments.trace);
-  const Simulation simulation = simulate(arguments, bytes);
+  const SimulationReport simulation = run_simulation(arguments, bytes);
   if (trace) {
     write_trace(simulation.verified.step_graph(), simulation.prediction,
                 [&file = *trace](std::string_view piece) { file.write(piece); });
@@ -165,7 +168,7 @@ Status simulate_command(const SimulateArguments& arguments) {
     print_json(to_json(simulation));
   else
     print_result(to_text(simulation));
-  return Status::fine;
+  return ExitCode::success;
 }
 
 }  // namespace tutti::cli

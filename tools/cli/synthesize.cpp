@@ -1,12 +1,14 @@
+// `tutti synthesize`: generates a verified schedule for a topology, and reports its predicted
+// performance.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/synthesis/synthesize.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/tools/cli/estimate.h>
 #include <tutti/tools/cli/flags.h>
-#include <tutti/tools/cli/forecast.h>
 #include <tutti/tools/cli/heap.h>
-#include <tutti/tools/cli/loadings.h>
-#include <tutti/tools/cli/output.h>
 #include <tutti/tools/cli/progress_line.h>
+#include <tutti/tools/cli/schedule_output.h>
+#include <tutti/tools/cli/target_support.h>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -14,13 +16,13 @@
 namespace tutti::cli {
 namespace {
 
-struct Synthesis {
+struct SynthesisResult {
   Candidate candidate;
-  Forecast forecast;
+  Estimate estimate;
 };
 
-Synthesis synthesize(const Topology& topology, const Goal& goal,
-                     std::optional<std::int64_t> bytes) {
+SynthesisResult synthesize_with_progress(const Topology& topology, const Goal& goal,
+                                         std::optional<std::int64_t> bytes) {
   const ProgressLine progress(fmt::format("synthesizing for {}", name(goal.target())));
   const Candidate candidate = Synthesizer(topology, goal).best_for(bytes);
   const std::int64_t size = bytes.value_or(large_message_bytes);
@@ -29,34 +31,37 @@ Synthesis synthesize(const Topology& topology, const Goal& goal,
            bound_algbw(topology, candidate.recipe.program->collective())}};
 }
 
-std::string describe_cost(Target target, const Forecast& fitted, const Forecast& unlimited) {
-  const double of_links = 1 - fitted.link_algbw.value_or(1) / unlimited.link_algbw.value_or(1);
-  const double of_speed = 1 - unlimited.time / fitted.time;
+/// Describes the bandwidth lost to the target's limits, compared with a schedule made without them.
+std::string describe_cost_of_limits(Target target, const Estimate& fitted,
+                                    const Estimate& unlimited) {
+  const double link_loss = 1 - fitted.link_algbw.value_or(1) / unlimited.link_algbw.value_or(1);
+  const double algbw_loss = 1 - unlimited.time / fitted.time;
   constexpr double noticeable = 0.0005;
-  if (std::max(of_links, of_speed) < noticeable)
+  if (std::max(link_loss, algbw_loss) < noticeable)
     return fmt::format("  the limits of {} cost no bandwidth", name(target));
   return fmt::format(
       "  the limits of {} cost {:.1f}% of what the link loads allow, and {:.1f}% of the predicted "
       "algbw",
-      name(target), 100 * std::max(of_links, 0.0), 100 * std::max(of_speed, 0.0));
+      name(target), 100 * std::max(link_loss, 0.0), 100 * std::max(algbw_loss, 0.0));
 }
 
-/// Trees reach these bounds unless fixed routes keep them from some links.
-bool is_held_by_routes(const Topology& topology, CollectiveKind kind, const Forecast& forecast) {
+/// Returns whether fixed routes are the likely reason that the schedule misses the bound. For these
+/// collectives, packed trees reach the bound unless routing keeps them off some links.
+bool is_limited_by_routes(const Topology& topology, CollectiveKind kind, const Estimate& estimate) {
   return kind != CollectiveKind::allreduce && kind != CollectiveKind::alltoall &&
          topology.vertices() > topology.ranks() &&
-         forecast.link_algbw.value_or(0) < 0.98 * forecast.bound.value_or(0);
+         estimate.link_algbw.value_or(0) < 0.98 * estimate.bound.value_or(0);
 }
 
 }  // namespace
 
-Status synthesize_command(const SynthesizeArguments& arguments) {
-  require_apart(arguments.goal.output.file, {arguments.goal.model.topology.name});
-  const Topology topology = topology_of(arguments.goal.model.topology);
+ExitCode synthesize_command(const SynthesizeArguments& arguments) {
+  require_output_not_input(arguments.goal.output.file, {arguments.goal.model.topology.name});
+  const Topology topology = parse_topology_flags(arguments.goal.model.topology);
   const std::optional<std::int64_t> bytes = size_flag("--bytes", arguments.bytes);
-  Goal goal = goal_of(arguments.goal, topology);
+  Goal goal = parse_goal(arguments.goal, topology);
   goal.options.name = fmt::format("{}_synthesized", name(goal.kind));
-  // The size that it is made for must be one that selects it.
+  // The schedule's size range must include the size that it is synthesized for.
   if (!goal.options.max_bytes && bytes >= large_message_bytes)
     goal.options.max_bytes = 2 * bytes.value_or(0);
   if (bytes && (bytes < goal.options.min_bytes ||
@@ -65,12 +70,12 @@ Status synthesize_command(const SynthesizeArguments& arguments) {
   ScheduleOutput output(arguments.goal.output);
   if (topology.ranks() > 16) keep_heap_on_huge_pages();
 
-  const auto [candidate, forecast] = synthesize(topology, goal, bytes);
-  std::optional<Forecast> unlimited;
+  const auto [candidate, estimate] = synthesize_with_progress(topology, goal, bytes);
+  std::optional<Estimate> unlimited;
   if (goal.target() != Target::tutti) {
-    Goal free = goal;
-    free.options.target.reset();
-    unlimited = synthesize(topology, free, bytes).forecast;
+    Goal unlimited_goal = goal;
+    unlimited_goal.options.target.reset();
+    unlimited = synthesize_with_progress(topology, unlimited_goal, bytes).estimate;
   }
 
   const VerifiedSchedule& verified = candidate.verified;
@@ -78,7 +83,7 @@ Status synthesize_command(const SynthesizeArguments& arguments) {
   if (!output.write(verified.schedule()) && !arguments.goal.json)
     write_xml(verified.schedule(), print_result);
   if (arguments.goal.json) {
-    Json object = to_json(forecast);
+    Json object = to_json(estimate);
     object["method"] = candidate.recipe.method;
     object["protocol"] = name(verified.schedule().protocol);
     object["count_multiple"] = verified.verdict().count_multiple;
@@ -88,12 +93,13 @@ Status synthesize_command(const SynthesizeArguments& arguments) {
   print_message(fmt::format("{}: {}\n  method      {}, under {}\n{}",
                             arguments.goal.output.file.value_or(topology.name()),
                             summarize(verified), candidate.recipe.method,
-                            name(verified.schedule().protocol), describe(forecast)));
-  if (!bytes && is_held_by_routes(topology, goal.kind, unlimited.value_or(forecast)))
-    print_message("  the bound counts every path, but two ranks talk only over their widest");
-  if (unlimited) print_message(describe_cost(goal.target(), forecast, *unlimited));
-  print_message(describe_loadings(verified.verdict()));
-  return Status::fine;
+                            name(verified.schedule().protocol), describe(estimate)));
+  if (!bytes && is_limited_by_routes(topology, goal.kind, unlimited.value_or(estimate)))
+    print_message(
+        "  the bound counts every path, but each pair of ranks uses only its widest path");
+  if (unlimited) print_message(describe_cost_of_limits(goal.target(), estimate, *unlimited));
+  print_message(describe_target_support(verified.verdict()));
+  return ExitCode::success;
 }
 
 }  // namespace tutti::cli

@@ -1,11 +1,13 @@
+// `tutti tune`: finds the fastest predicted schedule for each range of sizes, and writes the
+// schedules to a folder.
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/synthesis/tune.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/programs/tuning_programs.h>
+#include <tutti/tools/cli/estimate.h>
 #include <tutti/tools/cli/flags.h>
-#include <tutti/tools/cli/forecast.h>
 #include <tutti/tools/cli/progress_line.h>
 
 #include <fmt/format.h>
@@ -21,33 +23,36 @@
 namespace tutti::cli {
 namespace {
 
-/// The files of one tuning. Others may share their folder: for other collectives, ranks, roots and
-/// placements. It holds nothing else, since azure and rccl read every file there as a schedule.
-class Folder {
+/// Names and writes the files of one tuning. Tunings for other collectives, rank counts, roots and
+/// in-place modes may share the folder. Only schedules are written there, because azure and rccl
+/// read every file in the folder as a schedule.
+class TuningFolder {
  public:
-  Folder(std::string path, const Goal& goal, int ranks)
+  TuningFolder(std::string path, const Goal& goal, int ranks)
       : path_(std::move(path)),
         stem_(fmt::format("{}{}-{}ranks-{}-", name(goal.kind),
                           has_root(goal.kind) ? fmt::format("-root{}", goal.root) : "", ranks,
                           goal.in_place ? "inplace" : "outofplace")) {
-    std::error_code unknown;
-    is_new_ = !std::filesystem::exists(path_, unknown);
+    std::error_code ignored;
+    is_new_ = !std::filesystem::exists(path_, ignored);
     create_folder(path_);
-    const OutputFile can_be_written(path_of(0));
+    const OutputFile writability_probe(path_of(0));  // Fails before the slow work starts.
   }
 
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
+  TuningFolder(const TuningFolder&) = delete;
+  TuningFolder& operator=(const TuningFolder&) = delete;
 
-  /// A tuning that fails leaves no empty folder, which a runtime would take in silence.
-  ~Folder() {
+  /// Removes a newly created folder if it is still empty. After a failed tuning, a runtime would
+  /// silently accept the empty folder.
+  ~TuningFolder() {
     if (is_new_) ::rmdir(path_.c_str());
   }
 
   std::string name_of(int range) const { return fmt::format("{}{:02}.xml", stem_, range); }
   std::string path_of(int range) const { return std::filesystem::path(path_) / name_of(range); }
 
-  /// What an earlier tuning left beyond these ranges would overlap them, so it goes.
+  /// Writes one file per range. Removes any higher-numbered files from an earlier tuning, because
+  /// their ranges would overlap the new ones.
   void write(const Tuning& tuning) const {
     std::list<OutputFile> files;
     for (const Tuning::Range& range : tuning.ranges) {
@@ -73,25 +78,27 @@ class Folder {
   bool is_new_ = false;
 };
 
-/// "allreduce_ring x4, LL".
-std::string describe(const Recipe& recipe) {
+/// Returns, for example, "allreduce_ring x4, LL".
+std::string describe_method(const Recipe& recipe) {
   const int instances = recipe.options.instances.value_or(1);
   return fmt::format("{}{}, {}", recipe.method, instances > 1 ? fmt::format(" x{}", instances) : "",
                      name(recipe.options.protocol.value_or(Protocol::simple)));
 }
 
-std::string describe_files(const Tuning& tuning, const Folder& folder) {
+std::string describe_tuned_files(const Tuning& tuning, const TuningFolder& folder) {
   const std::size_t width = folder.name_of(0).size();
   std::string text =
       fmt::format("{:<{}}  {:>11}  {:>6}  schedule\n", "file", width, "from", "chunks");
   for (int number = 0; const auto& [first, last, candidate] : tuning.ranges)
-    text += fmt::format("{}  {:>11}  {:>6}  {}\n", folder.name_of(number++), format_size(first),
-                        candidate.verified.verdict().count_multiple, describe(candidate.recipe));
+    text +=
+        fmt::format("{}  {:>11}  {:>6}  {}\n", folder.name_of(number++), format_size(first),
+                    candidate.verified.verdict().count_multiple, describe_method(candidate.recipe));
   const std::optional<std::int64_t> end = tuning.ranges.back().last;
-  return text + (end ? fmt::format("the last is for sizes up to {}\n", format_size(*end)) : "");
+  return text +
+         (end ? fmt::format("the last file is for sizes up to {}\n", format_size(*end)) : "");
 }
 
-std::string describe_rows(const Tuning& tuning) {
+std::string describe_tuned_sizes(const Tuning& tuning) {
   std::string text = fmt::format("{:>8}  {:>4}  {:>9}  {:>13}  {:>7}  {}\n", "size", "file",
                                  "predicted", "algbw", "speedup", "over the library's best");
   for (const Tuning::Row& row : tuning.rows) {
@@ -100,15 +107,17 @@ std::string describe_rows(const Tuning& tuning) {
     text += fmt::format("{:>8}    {:02}  {:>9}  {:>13}  ", format_size(row.bytes), row.range,
                         format_time(row.time), format_bandwidth(algbw(row.bytes, row.time)));
     text += row.library ? fmt::format("{:>6.2f}x  {}\n", row.library_time / row.time,
-                                      describe(*row.library))
+                                      describe_method(*row.library))
                         : fmt::format("{:>7}  none runs on these links\n", "");
   }
   return text;
 }
 
-std::string describe_loading(const Tuning& tuning, const Folder& folder, const Goal& goal,
-                             const std::string& path) {
-  if (goal.target() == Target::tutti) return "give Communicator::load_folder " + path;
+/// Returns instructions for making the target runtime load the folder.
+std::string describe_how_to_load(const Tuning& tuning, const TuningFolder& folder, const Goal& goal,
+                                 const std::string& path) {
+  if (goal.target() == Target::tutti)
+    return "load the folder with Communicator::load_folder(\"" + path + "\")";
   if (goal.target() != Target::msccl)
     return fmt::format("set MSCCL_ALGO_DIR to {}{}", path,
                        goal.target() == Target::rccl ? ", and RCCL_MSCCL_FORCE_ENABLE to 1" : "");
@@ -130,7 +139,7 @@ Json to_json(const Recipe& recipe) {
           {"protocol", name(recipe.options.protocol.value_or(Protocol::simple))}};
 }
 
-Json to_json(const Tuning& tuning, const Folder& folder) {
+Json to_json(const Tuning& tuning, const TuningFolder& folder) {
   Json files = Json::array();
   for (const auto& [first, last, candidate] : tuning.ranges) {
     Json file = to_json(candidate.recipe);
@@ -153,15 +162,15 @@ Json to_json(const Tuning& tuning, const Folder& folder) {
   return {{"files", std::move(files)}, {"rows", std::move(rows)}};
 }
 
-/// Each once, since the files are alike in most.
-void print_warnings(const Tuning& tuning) {
+/// Prints each distinct warning once, because the files share most of their warnings.
+void print_distinct_warnings(const Tuning& tuning) {
   std::set<std::string> seen;
   for (const Tuning::Range& range : tuning.ranges)
     for (const Finding& warning : range.candidate.verified.verdict().warnings)
       if (seen.insert(warning.diagnostic.message).second) print_findings({warning});
 }
 
-Tuning tune_aloud(const Topology& topology, const Goal& goal) {
+Tuning tune_with_progress(const Topology& topology, const Goal& goal) {
   ProgressLine progress("tuning");
   return tune(topology, goal, built_in_tuning_programs(goal), [&](std::string_view activity) {
     progress.show(fmt::format("tuning: {}", activity));
@@ -170,28 +179,28 @@ Tuning tune_aloud(const Topology& topology, const Goal& goal) {
 
 }  // namespace
 
-Status tune_command(const GoalArguments& arguments) {
-  const Topology topology = topology_of(arguments.model.topology);
-  const Goal goal = goal_of(arguments, topology);
+ExitCode tune_command(const GoalArguments& arguments) {
+  const Topology topology = parse_topology_flags(arguments.model.topology);
+  const Goal goal = parse_goal(arguments, topology);
   goal.check(topology);
   const std::string path = arguments.output.file.value_or("");
-  const Folder folder(path, goal, topology.ranks());
+  const TuningFolder folder(path, goal, topology.ranks());
 
-  const Tuning tuning = tune_aloud(topology, goal);
+  const Tuning tuning = tune_with_progress(topology, goal);
   folder.write(tuning);
   if (goal.target() != Target::tutti) {
-    print_warnings(tuning);
+    print_distinct_warnings(tuning);
     print_message(
-        "a call whose count is no multiple of its file's chunks falls back to NCCL in silence");
+        "a call whose count is not a multiple of its file's chunks silently falls back to NCCL");
   }
   if (arguments.json)
     print_json(to_json(tuning, folder));
   else
-    print_result(describe_files(tuning, folder) + "\n" + describe_rows(tuning));
+    print_result(describe_tuned_files(tuning, folder) + "\n" + describe_tuned_sizes(tuning));
   print_message(fmt::format("{}: {}, verified, of {} that were tried\n{}", path,
                             pluralize(length(tuning.ranges), "schedule"), tuning.tried,
-                            describe_loading(tuning, folder, goal, path)));
-  return Status::fine;
+                            describe_how_to_load(tuning, folder, goal, path)));
+  return ExitCode::success;
 }
 
 }  // namespace tutti::cli

@@ -1,10 +1,11 @@
+// `tutti verify`: checks schedule files, and exits with the worst status among them.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/verify/verify.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
-#include <tutti/tools/cli/loadings.h>
 #include <tutti/tools/cli/progress_line.h>
+#include <tutti/tools/cli/target_support.h>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -14,30 +15,31 @@
 namespace tutti::cli {
 namespace {
 
-struct Report {
+struct FileVerdict {
   Verdict verdict;
-  Status status = Status::fine;
+  ExitCode status = ExitCode::success;
 };
 
-VerifyOptions read_options(const VerifyArguments& arguments) {
+VerifyOptions parse_verify_options(const VerifyArguments& arguments) {
   VerifyOptions options{.root = integer_flag("--root", arguments.root),
                         .target = target_flag(arguments.target).value_or(Target::tutti)};
-  if (arguments.collective) options.kind = pattern_named(*arguments.collective);
+  if (arguments.collective) options.kind = require_collective_kind(*arguments.collective);
   return options;
 }
 
-/// A file that cannot be read does not stop the others from being checked.
-Report examine(const std::string& file, const VerifyOptions& options) {
+/// Reads and verifies one file. A read error becomes a finding, so that the remaining files are
+/// still checked.
+FileVerdict verify_file(const std::string& file, const VerifyOptions& options) {
   ProgressLine progress("reading " + file);
   Schedule schedule;
   try {
     schedule = read_xml(file);
   } catch (const UsageError& error) {
-    return {{.errors = {{FindingKind::malformed, error.diagnostics()[0]}}}, Status::usage};
+    return {{.errors = {{FindingKind::malformed, error.diagnostics()[0]}}}, ExitCode::usage_error};
   }
   progress.show("verifying " + file);
   Verdict verdict = verify(schedule, options);
-  const Status status = verdict.ok() ? Status::fine : Status::wrong;
+  const ExitCode status = verdict.ok() ? ExitCode::success : ExitCode::program_error;
   return {std::move(verdict), status};
 }
 
@@ -58,32 +60,32 @@ Json to_json(const std::string& file, const Verdict& verdict) {
   object["loads_in"] = Json::array();
   for (const Target target : verdict.loads_in()) object["loads_in"].push_back(name(target));
   object["runtimes"] = Json::object();
-  for (const TargetSupport& loading : verdict.loadings)
-    object["runtimes"][std::string(name(loading.target))] = describe(loading);
+  for (const TargetSupport& support : verdict.loadings)
+    object["runtimes"][std::string(name(support.target))] = describe(support);
   object["count_multiple"] = verdict.loadings.empty() ? Json() : Json(verdict.count_multiple);
   object["errors"] = to_json(verdict.errors);
   object["warnings"] = to_json(verdict.warnings);
   return object;
 }
 
-std::string headline(const Verdict& verdict) {
+std::string summarize_verdict(const Verdict& verdict) {
   if (!verdict.ok()) return fmt::format("FAILED: {}", name(verdict.errors[0].kind));
   std::string text = "ok: ";
   text += verdict.computes ? fmt::format("computes {} on {}", to_string(*verdict.computes),
                                          pluralize(verdict.computes->ranks(), "rank"))
-                           : "a custom collective, with no specification to hold it against";
+                           : "a custom collective, with no specification to check it against";
   if (!verdict.warnings.empty()) text += "; " + pluralize(std::ssize(verdict.warnings), "warning");
-  return text + "\n" + describe_loadings(verdict);
+  return text + "\n" + describe_target_support(verdict);
 }
 
 }  // namespace
 
-Status verify_command(const VerifyArguments& arguments) {
-  const VerifyOptions options = read_options(arguments);
-  Status worst = Status::fine;
+ExitCode verify_command(const VerifyArguments& arguments) {
+  const VerifyOptions options = parse_verify_options(arguments);
+  ExitCode worst = ExitCode::success;
   int failures = 0;
   for (const std::string& file : arguments.files) {
-    const auto [verdict, status] = examine(file, options);
+    const auto [verdict, status] = verify_file(file, options);
     worst = std::max(worst, status);
     failures += verdict.ok() ? 0 : 1;
     if (arguments.json) {
@@ -91,7 +93,7 @@ Status verify_command(const VerifyArguments& arguments) {
     } else {
       print_findings(verdict.errors);
       print_findings(verdict.warnings);
-      print_result(fmt::format("{}: {}\n", file, headline(verdict)));
+      print_result(fmt::format("{}: {}\n", file, summarize_verdict(verdict)));
     }
   }
   if (const auto files = std::ssize(arguments.files); files > 1 && !arguments.json)

@@ -1,6 +1,6 @@
-// The cache has two kinds of file. KEY.d lists what a source included when it was last built, where
-// the key stands for the source and the compiler. A plug-in is named for that key and the contents
-// of all on the list.
+// The cache holds two kinds of file. KEY.d is the dependency file from a source's last build, where
+// KEY is a hash of the source and the toolchain. HASH.so is a plug-in, where HASH combines KEY with
+// the contents of every file that KEY.d lists.
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/hash.h>
@@ -20,32 +20,33 @@ namespace tutti::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Clock = fs::file_time_type::clock;
+using FileClock = fs::file_time_type::clock;
 
-constexpr std::int64_t largest_source = 1 << 28;
-constexpr std::chrono::days kept_for{30};
+constexpr std::int64_t max_source_bytes = 1 << 28;
+constexpr std::chrono::days cache_lifetime{30};
 
-std::uint64_t extend(std::uint64_t hash, const std::string& text) {
+std::uint64_t hash_combine(std::uint64_t hash, const std::string& text) {
   return mix64(hash) ^ std::hash<std::string>()(text);
 }
 
-/// Empty if there is no home.
+/// Returns an empty path if neither XDG_CACHE_HOME nor HOME is an absolute path.
 fs::path cache_folder() {
-  if (const fs::path named = environment("XDG_CACHE_HOME"); named.is_absolute())
+  if (const fs::path named = environment_variable("XDG_CACHE_HOME"); named.is_absolute())
     return named / "tutti/programs";
-  const fs::path home = environment("HOME");
+  const fs::path home = environment_variable("HOME");
   return home.is_absolute() ? home / ".cache/tutti/programs" : fs::path();
 }
 
-/// Nothing if the rule, or a file that it names, cannot be read or was written from `since` on.
-std::optional<std::string> plugin_name(std::uint64_t key, const fs::path& rule,
+/// Returns the plug-in's file name in the cache. Returns nullopt if `depfile` or a file that it
+/// lists cannot be read, or if a listed file was modified at or after `since`.
+std::optional<std::string> plugin_name(std::uint64_t key, const fs::path& depfile,
                                        fs::file_time_type since = fs::file_time_type::max()) try {
-  const std::vector<std::string> files = prerequisites(read_file(rule, largest_source));
+  const std::vector<std::string> files = parse_prerequisites(read_file(depfile, max_source_bytes));
   for (const std::string& file : files) {
-    key = extend(key, read_file(file, largest_source));
-    std::error_code unknown;
-    if (const auto written = fs::last_write_time(file, unknown);
-        written >= since && written <= Clock::now())
+    key = hash_combine(key, read_file(file, max_source_bytes));
+    std::error_code ignored;
+    if (const auto written = fs::last_write_time(file, ignored);
+        written >= since && written <= FileClock::now())
       return std::nullopt;
   }
   return files.empty() ? std::nullopt : std::optional(fmt::format("{:016x}.so", key));
@@ -53,28 +54,31 @@ std::optional<std::string> plugin_name(std::uint64_t key, const fs::path& rule,
   return std::nullopt;
 }
 
-/// Also marks it as used. A cache that cannot be written can still be read.
-bool is_there(const fs::path& file) {
-  std::error_code unknown;
-  fs::last_write_time(file, Clock::now(), unknown);
-  return fs::exists(file, unknown);
+/// Returns whether `file` exists, and updates its modification time to mark it as used. A failed
+/// update is ignored, so a read-only cache still works.
+bool touch_if_exists(const fs::path& file) {
+  std::error_code ignored;
+  fs::last_write_time(file, FileClock::now(), ignored);
+  return fs::exists(file, ignored);
 }
 
-void forget_unused(const fs::path& cache) {
+/// Removes the entries that have not been used for `cache_lifetime`.
+void evict_unused(const fs::path& cache) {
   std::error_code error;
   for (fs::directory_iterator entry(cache, error), end; entry != end; entry.increment(error))
-    if (const auto used = entry->last_write_time(error); !error && used < Clock::now() - kept_for)
+    if (const auto used = entry->last_write_time(error);
+        !error && used < FileClock::now() - cache_lifetime)
       fs::remove_all(*entry, error);
 }
 
 }  // namespace
 
-Plugin::Workshop::~Workshop() {
+Plugin::BuildDir::~BuildDir() {
   std::error_code ignored;
   if (!folder.empty()) fs::remove_all(folder, ignored);
 }
 
-bool Plugin::Workshop::open_in(const fs::path& parent) {
+bool Plugin::BuildDir::create_in(const fs::path& parent) {
   std::error_code error;
   fs::create_directories(parent, error);
   std::string name = parent / "tutti-build-XXXXXX";
@@ -85,38 +89,39 @@ bool Plugin::Workshop::open_in(const fs::path& parent) {
 
 Plugin::Plugin(std::string source) : source_(std::move(source)) {
   const Toolchain toolchain;
-  // The path counts too: includes are found by it, and errors name it.
+  // The key includes the path, because it affects include lookup and appears in error messages.
   std::error_code error;
   std::uint64_t key = 0;
   for (const std::string& part : {toolchain.identity(), fs::current_path(error).string(), source_,
-                                  read_file(source_, largest_source)})
-    key = extend(key, part);
+                                  read_file(source_, max_source_bytes)})
+    key = hash_combine(key, part);
 
   const fs::path cache = cache_folder();
-  const fs::path cached_rule = cache / fmt::format("{:016x}.d", key);
-  if (!cache.empty() && is_there(cached_rule))
-    if (const auto name = plugin_name(key, cached_rule); name && is_there(cache / *name)) {
+  const fs::path cached_depfile = cache / fmt::format("{:016x}.d", key);
+  if (!cache.empty() && touch_if_exists(cached_depfile))
+    if (const auto name = plugin_name(key, cached_depfile);
+        name && touch_if_exists(cache / *name)) {
       path_ = cache / *name;
       return;
     }
 
-  const bool caches = !cache.empty() && workshop_.open_in(cache);
-  if (!caches && !workshop_.open_in(fs::temp_directory_path(error)))
+  const bool uses_cache = !cache.empty() && build_dir_.create_in(cache);
+  if (!uses_cache && !build_dir_.create_in(fs::temp_directory_path(error)))
     throw EnvironmentError("there is no folder to build " + source_ + " in",
-                           "set XDG_CACHE_HOME or TMPDIR to one that can be written");
-  const fs::path rule = workshop_.folder / "plugin.d";
-  path_ = workshop_.folder / "plugin.so";
-  const auto start = Clock::now();
-  toolchain.build(source_, path_, rule);
-  if (!caches) return;
+                           "set XDG_CACHE_HOME or TMPDIR to a writable folder");
+  const fs::path depfile = build_dir_.folder / "plugin.d";
+  path_ = build_dir_.folder / "plugin.so";
+  const auto start = FileClock::now();
+  toolchain.build(source_, path_, depfile);
+  if (!uses_cache) return;
 
   // A file that was saved during the build may not be what the compiler read.
-  if (const auto name = plugin_name(key, rule, start)) {
+  if (const auto name = plugin_name(key, depfile, start)) {
     fs::rename(path_, cache / *name, error);
     if (!error) path_ = cache / *name;
-    fs::rename(rule, cached_rule, error);
+    fs::rename(depfile, cached_depfile, error);
   }
-  forget_unused(cache);
+  evict_unused(cache);
 }
 
 }  // namespace tutti::cli

@@ -1,3 +1,4 @@
+// Builds a user's C++ file into a shared library, with a cache.
 #pragma once
 
 #include <filesystem>
@@ -5,8 +6,9 @@
 
 namespace tutti::cli {
 
-/// A user's file as a shared library: from the cache, if the file, all that it includes and the
-/// compiler are as they were, and otherwise newly built. Without a cache it is built every time.
+/// A user's file, built as a shared library. The constructor reuses the cached library if the file,
+/// everything it includes and the compiler are unchanged, and otherwise builds it. If no cache
+/// folder is usable, the file is built every time.
 class Plugin {
  public:
   explicit Plugin(std::string source);
@@ -15,21 +17,23 @@ class Plugin {
   const std::string& path() const { return path_; }
 
  private:
-  /// Where the build is done. It goes away with all that did not move to the cache.
-  struct Workshop {
-    Workshop() = default;
-    Workshop(const Workshop&) = delete;
-    Workshop& operator=(const Workshop&) = delete;
-    ~Workshop();
+  /// A temporary build directory. The destructor removes it, with whatever was not moved to the
+  /// cache.
+  struct BuildDir {
+    BuildDir() = default;
+    BuildDir(const BuildDir&) = delete;
+    BuildDir& operator=(const BuildDir&) = delete;
+    ~BuildDir();
 
-    bool open_in(const std::filesystem::path& parent);
+    /// Creates a uniquely named directory under `parent`. Returns false on failure.
+    bool create_in(const std::filesystem::path& parent);
 
     std::filesystem::path folder;
   };
 
   std::string source_;
   std::string path_;
-  Workshop workshop_;
+  BuildDir build_dir_;
 };
 
 }  // namespace tutti::cli

@@ -16,17 +16,17 @@
 
 namespace tutti::cli {
 
-Ending wait_for(pid_t child) {
+ExitStatus wait_for_child(pid_t child) {
   int status = 0;
   while (::waitpid(child, &status, 0) != child)
     if (errno != EINTR)
       throw EnvironmentError("cannot wait for a child process: " +
                              std::generic_category().message(errno));
-  return WIFSIGNALED(status) ? Ending{.signal = WTERMSIG(status)}
-                             : Ending{.status = WEXITSTATUS(status)};
+  return WIFSIGNALED(status) ? ExitStatus{.signal = WTERMSIG(status)}
+                             : ExitStatus{.code = WEXITSTATUS(status)};
 }
 
-Ending run_process(std::vector<std::string> command, int output, const std::string& help) {
+ExitStatus run_process(std::vector<std::string> command, int output, const std::string& help) {
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());
   arguments.push_back(nullptr);
@@ -42,33 +42,34 @@ Ending run_process(std::vector<std::string> command, int output, const std::stri
     throw EnvironmentError(
         fmt::format("cannot run '{}': {}", command[0], std::generic_category().message(error)),
         help);
-  return wait_for(child);
+  return wait_for_child(child);
 }
 
-std::optional<std::string> output_of(std::vector<std::string> command) {
+std::optional<std::string> capture_output(std::vector<std::string> command) {
   if (!find_executable(command[0])) return std::nullopt;
-  const int memory = ::memfd_create("output", MFD_CLOEXEC);
-  if (memory < 0) return std::nullopt;
-  const bool fine = run_process(std::move(command), memory).fine();
-  std::string text(std::max<off_t>(::lseek(memory, 0, SEEK_END), 0), '\0');
-  const bool whole = ::pread(memory, text.data(), text.size(), 0) == std::ssize(text);
-  ::close(memory);
-  return fine && whole ? std::optional(text) : std::nullopt;
+  const int memory_file = ::memfd_create("output", MFD_CLOEXEC);
+  if (memory_file < 0) return std::nullopt;
+  const bool succeeded = run_process(std::move(command), memory_file).succeeded();
+  std::string text(std::max<off_t>(::lseek(memory_file, 0, SEEK_END), 0), '\0');
+  const bool read_all = ::pread(memory_file, text.data(), text.size(), 0) == std::ssize(text);
+  ::close(memory_file);
+  return succeeded && read_all ? std::optional(text) : std::nullopt;
 }
 
 std::optional<std::string> find_executable(const std::string& name) {
-  const auto runs = [](const std::string& path) {
-    std::error_code unknown;
-    return ::access(path.c_str(), X_OK) == 0 && std::filesystem::is_regular_file(path, unknown);
+  const auto is_executable = [](const std::string& path) {
+    std::error_code ignored;
+    return ::access(path.c_str(), X_OK) == 0 && std::filesystem::is_regular_file(path, ignored);
   };
-  if (name.find('/') != std::string::npos) return runs(name) ? std::optional(name) : std::nullopt;
-  std::istringstream folders(environment("PATH"));
+  if (name.find('/') != std::string::npos)
+    return is_executable(name) ? std::optional(name) : std::nullopt;
+  std::istringstream folders(environment_variable("PATH"));
   for (std::string folder; std::getline(folders, folder, ':');)
-    if (std::string path = std::filesystem::path(folder) / name; runs(path)) return path;
+    if (std::string path = std::filesystem::path(folder) / name; is_executable(path)) return path;
   return std::nullopt;
 }
 
-std::string environment(const char* variable) {
+std::string environment_variable(const char* variable) {
   const char* value = ::secure_getenv(variable);
   return value == nullptr ? "" : value;
 }

@@ -1,4 +1,4 @@
-// Child processes. No shell is involved, so an argument may hold any character.
+// Runs child processes. No shell is involved, so an argument may hold any character.
 #pragma once
 
 #include <sys/types.h>
@@ -10,29 +10,29 @@
 namespace tutti::cli {
 
 /// How a process ended.
-struct Ending {
-  int status = 0;
-  int signal = 0;  ///< Or 0 if it exited.
+struct ExitStatus {
+  int code = 0;
+  int signal = 0;  ///< The signal that killed the process, or 0 if it exited.
 
-  bool fine() const { return status == 0 && signal == 0; }
+  bool succeeded() const { return code == 0 && signal == 0; }
 };
 
-Ending wait_for(pid_t child);
+ExitStatus wait_for_child(pid_t child);
 
-/// Runs a program that is on the PATH, with `output` for its standard output. Throws an
-/// EnvironmentError, with that `help`, if it cannot be started.
-Ending run_process(std::vector<std::string> command, int output, const std::string& help = {});
+/// Runs a program from the PATH, with its standard output redirected to the descriptor `output`,
+/// and waits for it. Throws an EnvironmentError that carries `help` if it cannot be started.
+ExitStatus run_process(std::vector<std::string> command, int output, const std::string& help = {});
 
-/// What the program prints, if it is there and ends well.
-std::optional<std::string> output_of(std::vector<std::string> command);
+/// Runs a program and returns its standard output. Returns nullopt if it is missing or fails.
+std::optional<std::string> capture_output(std::vector<std::string> command);
 
-/// The file that would run for that name.
+/// Returns the path of the executable that `name` resolves to, searching the PATH as a shell would.
 std::optional<std::string> find_executable(const std::string& name);
 
-/// Empty if it is not set.
-std::string environment(const char* variable);
+/// Returns the value of an environment variable, or an empty string if it is not set.
+std::string environment_variable(const char* variable);
 
-/// "SIGSEGV (Segmentation fault)".
+/// Returns, for example, "SIGSEGV (Segmentation fault)".
 std::string describe_signal(int signal);
 
 }  // namespace tutti::cli

@@ -1,4 +1,5 @@
-// The system's C++ compiler, set to build against the library that this process runs.
+// Invokes the system's C++ compiler to build plug-ins against the libtutti that this process
+// loaded.
 #pragma once
 
 #include <string>
@@ -9,22 +10,24 @@ namespace tutti::cli {
 
 class Toolchain {
  public:
-  /// From CXX and CXXFLAGS, or else `c++`.
+  /// Takes the compiler from CXX, or `c++` if that is not set, and extra flags from CXXFLAGS.
   Toolchain();
 
-  /// Differs wherever the same files could build to something else.
+  /// Returns text for a cache key. The text changes whenever the same sources could produce a
+  /// different plug-in.
   std::string identity() const;
 
-  /// Writes the plug-in, and a Makefile rule with the files that went into it. The compiler's
-  /// messages pass through to standard error, and its refusal is a ProgramError.
-  void build(const std::string& source, const std::string& plugin, const std::string& rule) const;
+  /// Builds `source` into `plugin`, and writes a Makefile dependency rule to `depfile`. The
+  /// compiler's messages go to standard error. Throws a ProgramError if the compilation fails.
+  void build(const std::string& source, const std::string& plugin,
+             const std::string& depfile) const;
 
  private:
   std::vector<std::string> compiler_;
   std::vector<std::string> flags_;
 };
 
-/// The files that such a rule names.
-std::vector<std::string> prerequisites(std::string_view rule);
+/// Returns the prerequisites in the text of a Makefile dependency rule.
+std::vector<std::string> parse_prerequisites(std::string_view rule);
 
 }  // namespace tutti::cli

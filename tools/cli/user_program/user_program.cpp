@@ -1,7 +1,7 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/progress_line.h>
-#include <tutti/tools/cli/user_program/black_box.h>
+#include <tutti/tools/cli/user_program/crash_recorder.h>
 #include <tutti/tools/cli/user_program/user_program.h>
 
 #include <dlfcn.h>
@@ -18,7 +18,7 @@
 namespace tutti::cli {
 namespace {
 
-void require_cpp(const std::string& source) {
+void require_cpp_extension(const std::string& source) {
   constexpr std::array<std::string_view, 5> extensions{".cpp", ".cc", ".cxx", ".c++", ".c"};
   const std::string extension = std::filesystem::path(source).extension();
   if (find_name(extensions, extension)) return;
@@ -29,8 +29,10 @@ void require_cpp(const std::string& source) {
                                  : "`tutti list` shows the built-in ones"});
 }
 
-ProgramEntry load(const Plugin& plugin, const Flag& wanted) {
-  const auto fail = [&](std::string message, std::string help) {
+/// Loads the plug-in and returns one of the programs that it registers: the requested one, the only
+/// one, or the one named after the file.
+ProgramEntry load_program(const Plugin& plugin, const Flag& requested) {
+  const auto diagnostic = [&](std::string message, std::string help) {
     return Diagnostic{.place = FileLocation(plugin.source()),
                       .message = std::move(message),
                       .help = std::move(help)};
@@ -39,83 +41,87 @@ ProgramEntry load(const Plugin& plugin, const Flag& wanted) {
   const std::vector<ProgramEntry> entries =
       programs_registered_by([&] { library = ::dlopen(plugin.path().c_str(), RTLD_NOW); });
   if (library == nullptr) {
-    const std::string cause = ::dlerror();  // NOLINT(concurrency-mt-unsafe): glibc's is by thread
+    const std::string cause = ::dlerror();  // NOLINT(concurrency-mt-unsafe): thread-local in glibc
     std::ignore = std::remove(plugin.path().c_str());
-    throw EnvironmentError(fail("cannot load what was built: " + cause,
-                                "it is no longer in the cache, so the next run builds it anew"));
+    throw EnvironmentError(
+        diagnostic("cannot load the compiled plug-in: " + cause,
+                   "it was removed from the cache, so the next run rebuilds it"));
   }
   if (entries.empty())
     throw ProgramError(
-        fail("the file registers no program",
-             R"(after the function, write TUTTI_PROGRAM(its_name, "what it does");)"));
+        diagnostic("the file registers no program",
+                   R"(after the function, write TUTTI_PROGRAM(its_name, "what it does");)"));
 
   std::vector<std::string_view> names;
   for (const ProgramEntry& entry : entries) names.emplace_back(entry.name);
-  if (wanted) return entries[choose("program", names, *wanted)];
+  if (requested) return entries[choose("program", names, *requested)];
   if (entries.size() == 1) return entries[0];
-  if (const auto namesake =
+  if (const auto stem_match =
           find_name(names, std::filesystem::path(plugin.source()).stem().string()))
-    return entries[*namesake];
-  throw UsageError(fail(fmt::format("the file has several programs: {}", fmt::join(names, ", ")),
-                        "choose one with --entry NAME"));
+    return entries[*stem_match];
+  throw UsageError(
+      diagnostic(fmt::format("the file has several programs: {}", fmt::join(names, ", ")),
+                 "choose one with --entry NAME"));
 }
 
-/// Standard output is for the XML, so what the program prints goes to standard error.
-class PrintsToStandardError {
+/// Redirects standard output to standard error for its lifetime, so that whatever the user's
+/// program prints stays out of the XML.
+class StdoutToStderr {
  public:
-  PrintsToStandardError() {
-    std::ignore = std::setvbuf(stdout, nullptr, _IONBF, 0);  // a crash must not swallow them
+  StdoutToStderr() {
+    // Unbuffered, so that a crash loses no output.
+    std::ignore = std::setvbuf(stdout, nullptr, _IONBF, 0);
     ::dup2(STDERR_FILENO, STDOUT_FILENO);
   }
-  PrintsToStandardError(const PrintsToStandardError&) = delete;
-  PrintsToStandardError& operator=(const PrintsToStandardError&) = delete;
-  ~PrintsToStandardError() {
+  StdoutToStderr(const StdoutToStderr&) = delete;
+  StdoutToStderr& operator=(const StdoutToStderr&) = delete;
+  ~StdoutToStderr() {
     std::cout.flush();
-    ::dup2(output_, STDOUT_FILENO);
-    ::close(output_);
+    ::dup2(saved_stdout_, STDOUT_FILENO);
+    ::close(saved_stdout_);
   }
 
  private:
-  int output_ = ::dup(STDOUT_FILENO);
+  int saved_stdout_ = ::dup(STDOUT_FILENO);
 };
 
 }  // namespace
 
-bool names_file(const std::string& program) {
+bool is_source_path(const std::string& program) {
   return program.find_first_of("./") != std::string::npos;
 }
 
-Status with_user_program(const std::string& source, const Flag& entry,
-                         const std::function<Program(const ProgramEntry&)>& record,
-                         const std::function<void(const Program&)>& finish) {
-  require_cpp(source);
+ExitCode with_user_program(const std::string& source, const Flag& entry,
+                           const std::function<Program(const ProgramEntry&)>& record,
+                           const std::function<void(const Program&)>& finish) {
+  require_cpp_extension(source);
   const Plugin plugin(source);
-  BlackBox box(plugin);
+  CrashRecorder recorder(plugin);
   const pid_t child = ::fork();
   if (child < 0)
     throw EnvironmentError("cannot start a process: " + std::generic_category().message(errno));
 
   if (child == 0) {
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // an endless loop must not outlive the command
-    const Status status = report_errors([&] {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // Kill the child if the command dies first.
+    const ExitCode status = report_errors([&] {
       std::optional<Program> program;
-      box.run_user_code([&] {
-        const PrintsToStandardError diversion;
-        program = record(load(plugin, entry));
+      recorder.run_user_code([&] {
+        const StdoutToStderr redirect;
+        program = record(load_program(plugin, entry));
       });
       if (program) finish(*program);
-      return Status::fine;
+      return ExitCode::success;
     });
-    box.finish();
+    recorder.mark_finished();
     ::_exit(static_cast<int>(status));
   }
 
-  const Ending ending = wait_for(child);
-  // As a built-in program would end, when what reads the XML has had enough.
-  if (ending.signal == SIGPIPE) std::ignore = std::raise(SIGPIPE);
-  if (ending.signal != 0) ProgressLine::erase();
-  box.explain(ending);
-  return static_cast<Status>(ending.status);
+  const ExitStatus exit_status = wait_for_child(child);
+  // If the reader of the XML closed the pipe, die of SIGPIPE as for a built-in program.
+  if (exit_status.signal == SIGPIPE) std::ignore = std::raise(SIGPIPE);
+  if (exit_status.signal != 0) ProgressLine::erase();
+  recorder.throw_if_crashed(exit_status);
+  return static_cast<ExitCode>(exit_status.code);
 }
 
 }  // namespace tutti::cli

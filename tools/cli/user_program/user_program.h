@@ -1,5 +1,5 @@
-// `tutti compile my.cpp`: the file is built as a plug-in, and run in a child process so that no
-// fault of its can end the command without a word.
+// Implements `tutti compile my.cpp`. The file is built as a plug-in and run in a child process, so
+// that the command can report a crash in the user's code instead of dying with it.
 #pragma once
 
 #include <tutti/programs/registry.h>
@@ -10,13 +10,14 @@
 
 namespace tutti::cli {
 
-/// Whether it names a file. No built-in program has a dot or a slash in its name.
-bool names_file(const std::string& program);
+/// Returns whether `program` is a path. No built-in program has a dot or a slash in its name.
+bool is_source_path(const std::string& program);
 
-/// Records the file's program, or that named `entry`, and has `finish` take it from there. Both
-/// run in the child, which reports its own errors.
-Status with_user_program(const std::string& source, const Flag& entry,
-                         const std::function<Program(const ProgramEntry&)>& record,
-                         const std::function<void(const Program&)>& finish);
+/// Builds `source`, calls `record` on its program (the one named `entry`, if given), and passes the
+/// result to `finish`. Both callbacks run in the child, which prints its own errors. Returns the
+/// child's exit code, or throws if the child crashed.
+ExitCode with_user_program(const std::string& source, const Flag& entry,
+                           const std::function<Program(const ProgramEntry&)>& record,
+                           const std::function<void(const Program&)>& finish);
 
 }  // namespace tutti::cli

@@ -1,4 +1,5 @@
-// The schedule, as page_data.cpp lays it out: a column for each field, and -1 for "none".
+// Reads the schedule data that page_data.cpp embeds in the page. Each table has one array per
+// field, and -1 means "none". A span is one step's execution in one iteration.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const { blocks, steps, spans } = data;
@@ -30,67 +31,69 @@ function stepName(step) {
   return `rank ${blocks.rank[block]}, block ${blocks.id[block]}, step ${step - blocks.first[block]}`;
 }
 
-// By step: its span in the first pass. The steps that a deadlock holds up get spans of their own,
-// after all that can run.
+// Indexed by step: its span in the first iteration. Steps that a deadlock blocks get placeholder
+// spans, drawn after all the simulated ones.
 const firstSpan = new Int32Array(stepCount).fill(-1);
-const playedSpans = spans.step.length;
-const playedTime = spans.end.reduce((a, b) => Math.max(a, b), 0);
+const simulatedSpans = spans.step.length;
+const simulatedTime = spans.end.reduce((a, b) => Math.max(a, b), 0);
 spans.step.forEach((step, span) => {
-  if (spans.pass[span] === 0) firstSpan[step] = span;
+  if (spans.iteration[span] === 0) firstSpan[step] = span;
 });
-for (let step = 0, place = 0; step < stepCount; ++step) {
-  if (step === blocks.first[steps.block[step]]) place = 0;
+for (let step = 0, position = 0; step < stepCount; ++step) {
+  if (step === blocks.first[steps.block[step]]) position = 0;
   if (firstSpan[step] >= 0) continue;
-  const width = Math.max(playedTime / 8, 1);
+  const width = Math.max(simulatedTime / 8, 1);
   firstSpan[step] = spans.step.push(step) - 1;
-  spans.pass.push(0);
-  spans.start.push(playedTime + width * (place + 0.1));
-  spans.end.push(playedTime + width * ++place);
+  spans.iteration.push(0);
+  spans.start.push(simulatedTime + width * (position + 0.1));
+  spans.end.push(simulatedTime + width * ++position);
 }
-const runs = (span) => span < playedSpans;
+const isSimulated = (span) => span < simulatedSpans;
 
-// Plays the first pass on numbers. `start` gives each input chunk its own, and `combine` joins two
-// in a reduction. `visit` sees each chunk of each step, with what the step makes and what it got.
+// Runs the first iteration with one integer per chunk. `start(rank, index)` gives each input
+// chunk's value, and `combine` reduces two values. `visit(step, result, other)` is called for each
+// chunk of each step, where `other` is the received value or a local reduction's second operand.
 function replay(start, combine, visit) {
-  const cells = new Int32Array(data.cells);
-  data.inputs.forEach(({ cell, chunks }, rank) => {
-    for (let index = 0; index < chunks; ++index) cells[cell + index] = start(rank, index);
+  const values = new Int32Array(data.chunkCount);
+  data.inputs.forEach(({ firstChunk, chunks }, rank) => {
+    for (let index = 0; index < chunks; ++index) values[firstChunk + index] = start(rank, index);
   });
   const messages = new Array(stepCount);
-  for (let span = 0; span < playedSpans; ++span) {
+  for (let span = 0; span < simulatedSpans; ++span) {
     const step = spans.step[span];
     const [read, write, sender] = [steps.read[step], steps.write[step], steps.sender[step]];
-    if (spans.pass[span] > 0 || Math.max(read, write, sender) < 0) continue;
+    if (spans.iteration[span] > 0 || Math.max(read, write, sender) < 0) continue;
     const type = typeOf(step);
-    const made = [];
+    const result = [];
     for (let i = 0; i < steps.count[step]; ++i) {
-      const other = sender >= 0 ? messages[sender][i] : type.reduces ? cells[write + i] : 0;
-      made[i] = combine(other, read >= 0 ? cells[read + i] : 0);
-      if (write >= 0) cells[write + i] = made[i];
-      visit(step, made[i], other);
+      const other = sender >= 0 ? messages[sender][i] : type.reduces ? values[write + i] : 0;
+      result[i] = combine(other, read >= 0 ? values[read + i] : 0);
+      if (write >= 0) values[write + i] = result[i];
+      visit(step, result[i], other);
     }
-    if (type.sends) messages[step] = made;
+    if (type.sends) messages[step] = result;
   }
 }
 
-// The steps that move an input chunk or a sum with it, and the receives among them that it reaches.
+// Returns the steps that move an input chunk or a reduction that includes it (`touched`), and the
+// receives whose message carries it, in order of arrival (`arrivals`).
 function followChunk(rank, index) {
   const touched = new Set();
   const arrivals = new Set();
-  replay((r, i) => Number(r === rank && i === index), Math.max, (step, made, got) => {
-    if (made) touched.add(step);
-    if (got && steps.sender[step] >= 0) arrivals.add(step);
+  replay((r, i) => Number(r === rank && i === index), Math.max, (step, result, received) => {
+    if (result) touched.add(step);
+    if (received && steps.sender[step] >= 0) arrivals.add(step);
   });
   const byTime = (a, b) => spans.end[firstSpan[a]] - spans.end[firstSpan[b]];
   return { touched: [...touched], arrivals: [...arrivals].sort(byTime) };
 }
 
-// One of the input chunks in what a step moves, as [rank, index].
-function originOf(wanted) {
+// Returns one of the input chunks that contribute to a step's data, as [rank, index], or null.
+function originOf(target) {
   let origin = 0;
   const ranks = data.inputs.length;
-  replay((rank, index) => index * ranks + rank + 1, (a, b) => a || b, (step, made) => {
-    if (step === wanted) origin ||= made;
+  replay((rank, index) => index * ranks + rank + 1, (a, b) => a || b, (step, result) => {
+    if (step === target) origin ||= result;
   });
   return origin > 0 ? [(origin - 1) % ranks, Math.floor((origin - 1) / ranks)] : null;
 }

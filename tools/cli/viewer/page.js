@@ -1,5 +1,6 @@
-// Fills the page, and keeps its parts on one subject. Whatever comes from the file goes in as text.
-// The address holds the subject: #path, #chunk=RANK,INDEX or #finding=NUMBER.
+// Fills in the page, and keeps the list, the topology and the timeline on the same selection.
+// Strings from the schedule are always inserted as text, never as HTML. The URL fragment holds the
+// selection: #path, #chunk=RANK,INDEX or #finding=NUMBER.
 
 const $ = (id) => document.getElementById(id);
 
@@ -7,16 +8,17 @@ function add(parent, tag, text = "", properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text }, properties));
 }
 
-// Each row is its cells, and perhaps a span to go to.
+// Shows a table in the side panel. Each row has `cells`, and optionally a `span` to pick on a
+// click.
 function showList(title, headings, rows) {
-  const mostRows = 300;
-  $("list-title").textContent = title + (rows.length > mostRows ? ` (the first ${mostRows})` : "");
+  const maxRows = 300;
+  $("list-title").textContent = title + (rows.length > maxRows ? ` (the first ${maxRows})` : "");
   $("list").replaceChildren();
   if (rows.length === 0) return;
   const table = add($("list"), "table");
   const head = add(table, "tr");
   for (const heading of headings) add(head, "th", heading);
-  for (const { cells, span } of rows.slice(0, mostRows)) {
+  for (const { cells, span } of rows.slice(0, maxRows)) {
     const row = add(table, "tr", "", span === undefined ? {} : { className: "link", onclick: () => pick(span) });
     for (const cell of cells) add(row, "td", cell);
   }
@@ -36,19 +38,19 @@ function pick(span) {
     `channel ${blocks.channel[block]}`,
     steps.after[step] >= 0 && `after ${stepName(steps.after[step])}`,
     `line ${steps.line[step]}`,
-    runs(span) ? `${formatTime(spans.start[span])} to ${formatTime(spans.end[span])}` : "never runs",
-    spans.pass[span] > 0 && `pass ${spans.pass[span]}`,
+    isSimulated(span) ? `${formatTime(spans.start[span])} to ${formatTime(spans.end[span])}` : "never runs",
+    spans.iteration[span] > 0 && `iteration ${spans.iteration[span]}`,
   ].filter(Boolean).join(" · ");
   const origin = originOf(step);
   if (origin) add($("step"), "button", "Follow this chunk", { onclick: () => go(`chunk=${origin}`) });
 }
 
-const plain = { spans: [], arrows: [], badges: [], hops: [], colour: "#1c2430" };
+const noFocus = { spans: [], arrows: [], badges: [], hops: [], color: "#1c2430" };
 const ranksOf = (arrows) => arrows.map((ends) => ends.map((span) => rankOf(spans.step[span])));
 const stepRow = (span) => ({
   span,
   cells: [stepName(spans.step[span]), typeOf(spans.step[span]).name,
-          runs(span) ? formatTime(spans.start[span]) : "never"],
+          isSimulated(span) ? formatTime(spans.start[span]) : "never"],
 });
 
 function focusOnLinks() {
@@ -56,13 +58,13 @@ function focusOnLinks() {
     cells: [`${data.vertices[link.from]} → ${data.vertices[link.to]}`, link.bandwidth,
             formatBytes(link.bytes), `${Math.round(100 * link.load)}%`],
   })));
-  return plain;
+  return noFocus;
 }
 
 function focusOnPath() {
   const arrows = data.path.slice(1).map((span, i) => [data.path[i], span]);
   showList(`The critical path: ${data.path.length} steps`, ["step", "type", "starts"], data.path.map(stepRow));
-  return { ...plain, spans: data.path, arrows, hops: ranksOf(arrows) };
+  return { ...noFocus, spans: data.path, arrows, hops: ranksOf(arrows) };
 }
 
 function focusOnChunk(rank, index) {
@@ -70,7 +72,7 @@ function focusOnChunk(rank, index) {
   const chunks = data.inputs[rank]?.chunks ?? 0;
   if (!(index < chunks)) {
     showList(`Rank ${rank} has ${chunks} input chunks`, [], []);
-    return plain;
+    return noFocus;
   }
   const { touched, arrivals } = followChunk(rank, index);
   const arrows = arrivals.map((step) => [firstSpan[steps.sender[step]], firstSpan[step]]);
@@ -79,41 +81,41 @@ function focusOnChunk(rank, index) {
       span: firstSpan[step],
       cells: [`${rankOf(steps.sender[step])} → ${rankOf(step)}`, stepText(step), formatTime(spans.end[firstSpan[step]])],
     })));
-  return { ...plain, spans: touched.map((step) => firstSpan[step]), arrows, hops: ranksOf(arrows), colour: "#c2410c" };
+  return { ...noFocus, spans: touched.map((step) => firstSpan[step]), arrows, hops: ranksOf(arrows), color: "#c2410c" };
 }
 
-function focusOnFinding({ kind, steps: blamed }) {
-  const badges = blamed.map((step) => firstSpan[step]);
+function focusOnFinding({ kind, steps: involved }) {
+  const badges = involved.map((step) => firstSpan[step]);
   const isCycle = kind === "deadlock";
   const arrows = isCycle || kind === "race" ? badges.map((span, i) => [span, badges[(i + 1) % badges.length]]) : [];
   const title = isCycle ? "The deadlock: each step waits for the next" :
-    kind === "race" ? "The two racing steps" : "The steps to blame";
+    kind === "race" ? "The two racing steps" : "The steps involved";
   showList(title, ["step", "type", "line"], badges.map((span, i) => ({
     span,
-    cells: [`${i + 1}. ${stepName(blamed[i])}`, typeOf(blamed[i]).name, steps.line[blamed[i]]],
+    cells: [`${i + 1}. ${stepName(involved[i])}`, typeOf(involved[i]).name, steps.line[involved[i]]],
   })));
-  return { spans: badges, arrows, badges, hops: ranksOf(arrows), colour: "#c11f2b" };
+  return { spans: badges, arrows, badges, hops: ranksOf(arrows), color: "#c11f2b" };
 }
 
-let subject = "";
+let selection = "";
 
-function show(wanted) {
-  subject = wanted;
-  const [name, value = ""] = subject.split("=");
+function show(requested) {
+  selection = requested;
+  const [name, value = ""] = selection.split("=");
   const numbers = value.split(",").map(Number);
   const finding = name === "finding" ? data.findings[numbers[0]] : undefined;
   const focus = name === "path" ? focusOnPath() :
     name === "chunk" && numbers.length === 2 ? focusOnChunk(...numbers) :
     finding?.steps.length > 0 ? focusOnFinding(finding) : focusOnLinks();
-  $("show-all").setAttribute("aria-pressed", focus === plain);
+  $("show-all").setAttribute("aria-pressed", focus === noFocus);
   for (const button of ["path", "chunk"]) $(`show-${button}`).setAttribute("aria-pressed", name === button);
-  topology.showHops(focus.hops, focus.colour);
+  topology.showHops(focus.hops, focus.color);
   timeline.show(focus, $("only").checked);
 }
 
-function go(wanted) {
-  show(wanted);
-  location.hash = wanted;
+function go(requested) {
+  show(requested);
+  location.hash = requested;
 }
 
 function fillHeader() {
@@ -126,9 +128,9 @@ function fillHeader() {
     add(figure, "dt", label);
     add(figure, "dd", value);
   }
-  const kinds = spans.step.length > playedSpans ? [...Timeline.KINDS, ["never runs", Timeline.STUCK]] : Timeline.KINDS;
-  for (const [label, colour] of kinds) {
-    add($("step-legend"), "span", "", { className: "swatch" }).style.background = colour;
+  const kinds = spans.step.length > simulatedSpans ? [...Timeline.KINDS, ["never runs", Timeline.STUCK]] : Timeline.KINDS;
+  for (const [label, color] of kinds) {
+    add($("step-legend"), "span", "", { className: "swatch" }).style.background = color;
     add($("step-legend"), "span", label);
   }
 }
@@ -139,10 +141,10 @@ function fillFindings() {
       className: `finding ${finding.severity}`, open: number === 0 && finding.severity === "error",
     });
     const summary = add(box, "summary", "", { onclick: () => finding.steps.length > 0 && go(`finding=${number}`) });
-    const placed = ({ line, message }) => (line > 0 ? `line ${line}: ` : "") + message;
+    const withLine = ({ line, message }) => (line > 0 ? `line ${line}: ` : "") + message;
     add(summary, "b", `${finding.kind} `);
-    add(summary, "span", placed(finding));
-    for (const note of finding.notes) add(box, "p", placed(note));
+    add(summary, "span", withLine(finding));
+    for (const note of finding.notes) add(box, "p", withLine(note));
     if (finding.help) add(box, "p", `help: ${finding.help}`);
   });
 }
@@ -157,12 +159,12 @@ function connectControls() {
   $("chunk-rank").max = data.inputs.length - 1;
   $("chunk-rank").value = Math.max(data.inputs.findIndex((input) => input.chunks > 0), 0);
   $("only").checked = blocks.id.length > 40;
-  $("only").onchange = () => show(subject);
+  $("only").onchange = () => show(selection);
   $("zoom-in").onclick = () => timeline.zoom(0.5);
   $("zoom-out").onclick = () => timeline.zoom(2);
   $("zoom-fit").onclick = () => timeline.setWindow(0, Infinity);
   addEventListener("hashchange", () => {
-    if (location.hash.slice(1) !== subject) show(location.hash.slice(1));
+    if (location.hash.slice(1) !== selection) show(location.hash.slice(1));
   });
 }
 
@@ -170,7 +172,7 @@ fillHeader();
 fillFindings();
 connectControls();
 if (stepCount === 0) {
-  $("step").textContent = "It has no steps that can be laid out in time.";
+  $("step").textContent = "The schedule has no steps that can be shown on a timeline.";
   $("controls").hidden = $("scroller").hidden = $("step-legend").hidden = true;
 }
 const topology = new TopologyView($("topology"));

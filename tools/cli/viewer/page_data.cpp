@@ -1,7 +1,7 @@
 #include <tutti/compiler/analysis/chunk_numbering.h>
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/tools/cli/forecast.h>
+#include <tutti/tools/cli/estimate.h>
 #include <tutti/tools/cli/viewer/page_data.h>
 #include <tutti/topologies/explain.h>
 
@@ -15,36 +15,39 @@
 namespace tutti::cli {
 namespace {
 
-/// What the page needs of a schedule that is well formed.
-struct Anatomy {
+/// The analyses of a well-formed schedule that the page needs.
+struct ViewModel {
   StepGraph step_graph{};
-  ChunkNumbering cells{};
-  std::vector<int> input_chunks{};  ///< By rank.
+  ChunkNumbering numbering{};
+  std::vector<int> input_chunks{};  ///< Indexed by rank.
 };
 
-bool has(const std::vector<Finding>& findings, FindingKind kind) {
+bool has_finding(const std::vector<Finding>& findings, FindingKind kind) {
   return std::ranges::count(findings, kind, &Finding::kind) > 0;
 }
 
-std::optional<Anatomy> dissect(const Schedule& schedule, const Verdict& verdict) {
-  if (has(verdict.errors, FindingKind::malformed)) return std::nullopt;
-  Findings known(schedule.file);
+/// Returns nullopt if the schedule is too malformed to analyze.
+std::optional<ViewModel> build_view_model(const Schedule& schedule, const Verdict& verdict) {
+  if (has_finding(verdict.errors, FindingKind::malformed)) return std::nullopt;
+  Findings ignored_findings(schedule.file);
   std::optional<StepGraph> step_graph = build_step_graph(schedule);
-  const std::optional<Claim> claim = find_claim(schedule, {}, schedule.in_place, known);
-  if (!step_graph || !claim) return std::nullopt;
-  const std::optional<ChunkNumbering> cells = ChunkNumbering::build(*step_graph, claim->collective);
-  if (!cells) return std::nullopt;
+  const std::optional<Claim> spec = find_claim(schedule, {}, schedule.in_place, ignored_findings);
+  if (!step_graph || !spec) return std::nullopt;
+  const std::optional<ChunkNumbering> numbering =
+      ChunkNumbering::build(*step_graph, spec->collective);
+  if (!numbering) return std::nullopt;
 
-  Anatomy anatomy{*std::move(step_graph), *cells};
+  ViewModel view_model{*std::move(step_graph), *numbering};
   for (int rank = 0; rank < schedule.ranks; ++rank)
-    anatomy.input_chunks.push_back(claim->any_root || claim->collective.has_input(rank)
-                                       ? claim->collective.input_chunks(rank)
-                                       : 0);
-  return anatomy;
+    view_model.input_chunks.push_back(spec->any_root || spec->collective.has_input(rank)
+                                          ? spec->collective.input_chunks(rank)
+                                          : 0);
+  return view_model;
 }
 
+/// Returns the array of `field(row)` for each row index. The page stores its tables by column.
 template <class Rows, class Field>
-Json column(const Rows& rows, Field field) {
+Json json_column(const Rows& rows, Field field) {
   Json values = Json::array();
   for (int row = 0; row < length(rows); ++row) values.push_back(field(row));
   return values;
@@ -52,58 +55,61 @@ Json column(const Rows& rows, Field field) {
 
 void add_blocks(Json& page, const std::vector<StepGraph::Block>& blocks) {
   Json& table = page["blocks"];
-  table["rank"] = column(blocks, [&](int i) { return blocks[i].rank; });
-  table["first"] = column(blocks, [&](int i) { return blocks[i].first; });
-  table["id"] = column(blocks, [&](int i) { return blocks[i].source->id; });
-  table["channel"] = column(blocks, [&](int i) { return blocks[i].source->channel; });
-  table["from"] = column(blocks, [&](int i) { return blocks[i].source->recv_peer.value_or(none); });
-  table["to"] = column(blocks, [&](int i) { return blocks[i].source->send_peer.value_or(none); });
+  table["rank"] = json_column(blocks, [&](int i) { return blocks[i].rank; });
+  table["first"] = json_column(blocks, [&](int i) { return blocks[i].first; });
+  table["id"] = json_column(blocks, [&](int i) { return blocks[i].source->id; });
+  table["channel"] = json_column(blocks, [&](int i) { return blocks[i].source->channel; });
+  table["from"] =
+      json_column(blocks, [&](int i) { return blocks[i].source->recv_peer.value_or(none); });
+  table["to"] =
+      json_column(blocks, [&](int i) { return blocks[i].source->send_peer.value_or(none); });
 }
 
-void add_steps(Json& page, const Anatomy& anatomy) {
-  const StepGraph& step_graph = anatomy.step_graph;
+void add_steps(Json& page, const ViewModel& view_model) {
+  const StepGraph& step_graph = view_model.step_graph;
   const auto& nodes = step_graph.nodes;
   Json& table = page["steps"];
-  table["block"] = column(nodes, [&](int i) { return nodes[i].block; });
-  table["after"] = column(nodes, [&](int i) { return nodes[i].after; });
-  table["sender"] = column(nodes, [&](int i) { return nodes[i].sender; });
-  table["type"] = column(nodes, [&](int i) { return step_graph.step(i).type; });
-  table["count"] = column(nodes, [&](int i) { return step_graph.step(i).count; });
-  table["line"] = column(nodes, [&](int i) { return step_graph.step(i).line; });
-  table["srcBuffer"] = column(nodes, [&](int i) { return step_graph.step(i).src.buffer; });
-  table["src"] = column(nodes, [&](int i) { return step_graph.step(i).src.offset; });
-  table["dstBuffer"] = column(nodes, [&](int i) { return step_graph.step(i).dst.buffer; });
-  table["dst"] = column(nodes, [&](int i) { return step_graph.step(i).dst.offset; });
-  table["read"] =
-      column(nodes, [&](int i) { return anatomy.cells.accesses_of(step_graph, i).read; });
-  table["write"] =
-      column(nodes, [&](int i) { return anatomy.cells.accesses_of(step_graph, i).write; });
+  table["block"] = json_column(nodes, [&](int i) { return nodes[i].block; });
+  table["after"] = json_column(nodes, [&](int i) { return nodes[i].after; });
+  table["sender"] = json_column(nodes, [&](int i) { return nodes[i].sender; });
+  table["type"] = json_column(nodes, [&](int i) { return step_graph.step(i).type; });
+  table["count"] = json_column(nodes, [&](int i) { return step_graph.step(i).count; });
+  table["line"] = json_column(nodes, [&](int i) { return step_graph.step(i).line; });
+  table["srcBuffer"] = json_column(nodes, [&](int i) { return step_graph.step(i).src.buffer; });
+  table["src"] = json_column(nodes, [&](int i) { return step_graph.step(i).src.offset; });
+  table["dstBuffer"] = json_column(nodes, [&](int i) { return step_graph.step(i).dst.buffer; });
+  table["dst"] = json_column(nodes, [&](int i) { return step_graph.step(i).dst.offset; });
+  table["read"] = json_column(
+      nodes, [&](int i) { return view_model.numbering.accesses_of(step_graph, i).read; });
+  table["write"] = json_column(
+      nodes, [&](int i) { return view_model.numbering.accesses_of(step_graph, i).write; });
 }
 
-void add_vocabulary(Json& page, const Anatomy& anatomy) {
+void add_step_types_and_inputs(Json& page, const ViewModel& view_model) {
   page["buffers"] = buffer_names;
-  page["types"] = column(step_type_names, [](int number) {
+  page["types"] = json_column(step_type_names, [](int number) {
     const auto type = static_cast<StepType>(number);
     return Json{{"name", name(type)},         {"receives", receives(type)},
                 {"sends", sends(type)},       {"reads", reads_src(type)},
                 {"writes", writes_dst(type)}, {"reduces", reduces(type)}};
   });
-  page["cells"] = anatomy.cells.size();
-  page["inputs"] = column(anatomy.input_chunks, [&](int rank) {
-    return Json{{"cell", anatomy.cells.at(rank, {})}, {"chunks", anatomy.input_chunks[rank]}};
+  page["chunkCount"] = view_model.numbering.size();
+  page["inputs"] = json_column(view_model.input_chunks, [&](int rank) {
+    return Json{{"firstChunk", view_model.numbering.at(rank, {})},
+                {"chunks", view_model.input_chunks[rank]}};
   });
 }
 
-/// Of the first `passes`.
-void add_spans(Json& page, const Prediction& prediction, int passes) {
+/// Adds the spans of the first `iterations` iterations, and the critical path as indices into them.
+void add_spans(Json& page, const Prediction& prediction, int iterations) {
   std::vector<Span> spans = prediction.spans;
-  std::erase_if(spans, [&](const Span& span) { return span.pass >= passes; });
+  std::erase_if(spans, [&](const Span& span) { return span.pass >= iterations; });
   const auto rounded = [](double time) { return std::round(time * 1e4) / 1e4; };
   Json& table = page["spans"];
-  table["step"] = column(spans, [&](int i) { return spans[i].step; });
-  table["pass"] = column(spans, [&](int i) { return spans[i].pass; });
-  table["start"] = column(spans, [&](int i) { return rounded(spans[i].start); });
-  table["end"] = column(spans, [&](int i) { return rounded(spans[i].end); });
+  table["step"] = json_column(spans, [&](int i) { return spans[i].step; });
+  table["iteration"] = json_column(spans, [&](int i) { return spans[i].pass; });
+  table["start"] = json_column(spans, [&](int i) { return rounded(spans[i].start); });
+  table["end"] = json_column(spans, [&](int i) { return rounded(spans[i].end); });
 
   std::set<std::pair<int, int>> critical;
   for (const Span& span : prediction.path.spans) critical.emplace(span.step, span.pass);
@@ -113,29 +119,31 @@ void add_spans(Json& page, const Prediction& prediction, int passes) {
   page["path"] = std::move(path);
 }
 
-/// The links in use, the busiest first, and then the idle ones if they are few enough to draw.
+/// Adds the vertices and links: the links in use, busiest first, and then the idle ones if they are
+/// few enough to draw.
 void add_topology(Json& page, const Topology& topology, std::vector<LinkLoad> loads,
                   std::int64_t bytes) {
   constexpr int max_idle = 4000;
   std::set<std::pair<int, int>> used;
   for (const LinkLoad& load : loads) used.emplace(load.link.from, load.link.to);
-  if (const std::vector<Link> all = is_listable(topology) ? topology.links() : std::vector<Link>();
+  if (const std::vector<Link> all =
+          can_list_links(topology) ? topology.links() : std::vector<Link>();
       length(all) - length(used) <= max_idle)
     for (const Link& link : all)
       if (!used.contains({link.from, link.to})) loads.push_back({link});
 
-  const auto fullness = [&](int i) { return loads[i].share / loads[i].link.bandwidth; };
+  const auto relative_load = [&](int i) { return loads[i].share / loads[i].link.bandwidth; };
   page["topology"] = topology.name();
   page["nodes"] = topology.nodes();
   page["vertices"] = Json::array();
   for (int vertex = 0; vertex < topology.vertices(); ++vertex)
     page["vertices"].push_back(vertex_name(topology, vertex));
-  page["links"] = column(loads, [&](int i) {
+  page["links"] = json_column(loads, [&](int i) {
     return Json{{"from", loads[i].link.from},
                 {"to", loads[i].link.to},
                 {"bandwidth", loads[i].link.bandwidth},
                 {"bytes", loads[i].share * static_cast<double>(bytes)},
-                {"load", fullness(i) > 0 ? fullness(i) / fullness(0) : 0}};
+                {"load", relative_load(i) > 0 ? relative_load(i) / relative_load(0) : 0}};
   });
 }
 
@@ -144,15 +152,15 @@ void add_findings(Json& page, const Verdict& verdict, bool has_steps) {
   for (const auto& [severity, list] :
        {std::pair{"error", &verdict.errors}, {"warning", &verdict.warnings}})
     for (const Finding& finding : *list) {
-      findings.push_back(to_json(finding));
+      findings.push_back(cli::to_json(finding));
       findings.back()["severity"] = severity;
       findings.back()["steps"] = has_steps ? finding.steps : std::vector<int>();
     }
   page["findings"] = std::move(findings);
 }
 
-Json list_figures(const Forecast& forecast, const Prediction& prediction) {
-  const auto& [bytes, time, link_algbw, bound] = forecast;
+Json list_figures(const Estimate& estimate, const Prediction& prediction) {
+  const auto& [bytes, time, link_algbw, bound] = estimate;
   Json figures = Json::array();
   const auto add = [&](const std::string& label, const std::string& value) {
     figures.push_back(Json::array({label, value}));
@@ -164,8 +172,9 @@ Json list_figures(const Forecast& forecast, const Prediction& prediction) {
   return figures;
 }
 
-std::vector<std::string> introduce(const Schedule& schedule, const Verdict& verdict,
-                                   const StepGraph& step_graph) {
+/// Returns the phrases of the page's subtitle.
+std::vector<std::string> subtitle_phrases(const Schedule& schedule, const Verdict& verdict,
+                                          const StepGraph& step_graph) {
   std::vector<std::string> about;
   if (schedule.name) about.push_back(*schedule.name);
   about.push_back(fmt::format(
@@ -180,10 +189,12 @@ std::vector<std::string> introduce(const Schedule& schedule, const Verdict& verd
   return about;
 }
 
-std::int64_t telling_size(const Schedule& schedule, const Verdict& verdict, Target target) {
-  if (!has(verdict.errors, FindingKind::deadlock) && !has(verdict.warnings, FindingKind::deadlock))
+/// Returns the size to simulate if the user gave none.
+std::int64_t default_view_bytes(const Schedule& schedule, const Verdict& verdict, Target target) {
+  if (!has_finding(verdict.errors, FindingKind::deadlock) &&
+      !has_finding(verdict.warnings, FindingKind::deadlock))
     return 1 << 20;
-  // One chunk a message, at which whatever can hang does.
+  // Each chunk fills a whole message at this size, so a schedule that can hang does hang.
   return rules_of(target).message_bytes_of(schedule.protocol, schedule.kind) *
          schedule.chunks_per_loop;
 }
@@ -192,37 +203,37 @@ std::int64_t telling_size(const Schedule& schedule, const Verdict& verdict, Targ
 
 Json page_data(const Schedule& schedule, const Verdict& verdict, const Topology& topology,
                const CostModel& model, std::optional<std::int64_t> bytes) {
-  const std::optional<Anatomy> found = dissect(schedule, verdict);
-  const Anatomy nothing;
-  const Anatomy& anatomy = found ? *found : nothing;
-  const std::int64_t size = bytes.value_or(telling_size(schedule, verdict, model.target));
-  std::vector<std::string> about = introduce(schedule, verdict, anatomy.step_graph);
+  const std::optional<ViewModel> found = build_view_model(schedule, verdict);
+  const ViewModel empty_model;
+  const ViewModel& view_model = found ? *found : empty_model;
+  const std::int64_t size = bytes.value_or(default_view_bytes(schedule, verdict, model.target));
+  std::vector<std::string> about = subtitle_phrases(schedule, verdict, view_model.step_graph);
   Json page{{"file", schedule.file}, {"figures", Json::array()}};
 
   Prediction prediction;
   std::vector<LinkLoad> loads;
   if (found) {
-    // Only a reshard that has passed has the sizes of its steps.
+    // The step sizes of a reshard are known only once it has been verified.
     const Simulator simulator = schedule.boxes() != nullptr && verdict.ok()
                                     ? Simulator(VerifiedSchedule(schedule), topology, model)
-                                    : Simulator(schedule, anatomy.step_graph, topology, model);
+                                    : Simulator(schedule, view_model.step_graph, topology, model);
     prediction = simulator.predict(size);
     loads = simulator.loads();
     page["figures"] = list_figures(
         {size, prediction.time, simulator.link_algbw(), bound_algbw(topology, verdict.computes)},
         prediction);
   }
-  const int passes = prediction.hangs ? 1 : prediction.played_passes;
+  const int iterations = prediction.hangs ? 1 : prediction.played_passes;
   if (prediction.passes > 1)
-    about.push_back(fmt::format("{} of {} passes shown", passes, prediction.passes));
+    about.push_back(fmt::format("{} of {} iterations shown", iterations, prediction.passes));
 
   page["about"] = about;
   add_findings(page, verdict, found.has_value());
   add_topology(page, topology, std::move(loads), size);
-  add_vocabulary(page, anatomy);
-  add_blocks(page, anatomy.step_graph.blocks);
-  add_spans(page, prediction, passes);
-  add_steps(page, anatomy);
+  add_step_types_and_inputs(page, view_model);
+  add_blocks(page, view_model.step_graph.blocks);
+  add_spans(page, prediction, iterations);
+  add_steps(page, view_model);
   return page;
 }
 

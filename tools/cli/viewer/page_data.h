@@ -1,3 +1,4 @@
+// Builds the JSON that the page of `tutti view` displays. model.js reads it.
 #pragma once
 
 #include <tutti/compiler/simulate/simulator.h>
@@ -8,8 +9,8 @@
 
 namespace tutti::cli {
 
-/// All that the page shows of a schedule, right or wrong. model.js reads it. With no size, it takes
-/// one at which the schedule hangs, or else 1 MiB.
+/// Returns everything that the page shows. The schedule need not have passed verification. If
+/// `bytes` is not given, simulates a size at which the schedule hangs, or 1 MiB if there is none.
 Json page_data(const Schedule& schedule, const Verdict& verdict, const Topology& topology,
                const CostModel& model, std::optional<std::int64_t> bytes);
 

@@ -1,5 +1,5 @@
-// A row for each thread block, on a canvas. It draws only the rows in sight, and at most one bar a
-// pixel, so its cost does not grow with the schedule.
+// Draws the timeline on a canvas, with one row per thread block. Only the visible rows are drawn,
+// with at most one bar per pixel, so the cost of drawing does not grow with the schedule.
 
 class Timeline {
   static GUTTER = 150;
@@ -15,7 +15,7 @@ class Timeline {
 
   constructor(scroller, canvas, extent, onPick) {
     Object.assign(this, { scroller, canvas, extent, onPick });
-    this.colours = data.types.map((type) => Timeline.KINDS.find((kind) => kind[2](type))[1]);
+    this.colors = data.types.map((type) => Timeline.KINDS.find((kind) => kind[2](type))[1]);
     this.spansOf = blocks.id.map(() => []);
     spans.step.forEach((step, span) => this.spansOf[steps.block[step]].push(span));
     this.end = spans.end.reduce((a, b) => Math.max(a, b), 1e-3) * 1.01;
@@ -24,13 +24,14 @@ class Timeline {
     this.listen();
   }
 
-  // A focus has `spans` that stand out, `arrows` between spans, and `badges` that are numbered.
-  show(focus, onlyItsBlocks) {
+  // Shows a focus: its `spans` are highlighted, its `arrows` join pairs of spans, and its `badges`
+  // are spans that get a number.
+  show(focus, onlyInvolved) {
     this.focus = focus;
-    this.lit = new Set(focus.spans);
+    this.highlighted = new Set(focus.spans);
     const involved = new Set(focus.spans.map((span) => steps.block[spans.step[span]]));
     this.rows = [...blocks.id.keys()].filter(
-      (block) => !onlyItsBlocks || involved.size === 0 || involved.has(block));
+      (block) => !onlyInvolved || involved.size === 0 || involved.has(block));
     this.rowOf = new Map(this.rows.map((block, row) => [block, row]));
     this.resize();
     if (focus.spans.length > 0) this.reveal(focus.spans[0]);
@@ -39,9 +40,9 @@ class Timeline {
   resize() {
     const { clientWidth: width, clientHeight: height } = this.scroller;
     Object.assign(this, { width, height });
-    const room = height - Timeline.AXIS;
-    this.rowHeight = Math.max(4, Math.min(30, Math.floor(room / Math.max(this.rows.length, 1))));
-    this.extent.style.height = `${Math.max(this.rows.length * this.rowHeight - room, 0)}px`;
+    const availableHeight = height - Timeline.AXIS;
+    this.rowHeight = Math.max(4, Math.min(30, Math.floor(availableHeight / Math.max(this.rows.length, 1))));
+    this.extent.style.height = `${Math.max(this.rows.length * this.rowHeight - availableHeight, 0)}px`;
     this.canvas.width = width * devicePixelRatio;
     this.canvas.height = height * devicePixelRatio;
     Object.assign(this.canvas.style, { width: `${width}px`, height: `${height}px` });
@@ -83,8 +84,8 @@ class Timeline {
     this.setWindow(isSeen ? this.from : spans.start[span] - length / 2, length);
   }
 
-  // The position in `list` of the first span that ends at `time` or later.
-  static search(list, time) {
+  // Returns the index in `list` of the first span that ends at or after `time`, by binary search.
+  static lowerBound(list, time) {
     let [low, high] = [0, list.length];
     while (low < high) {
       const middle = (low + high) >> 1;
@@ -97,7 +98,7 @@ class Timeline {
   spanAt(x, y) {
     const list = this.spansOf[this.rows[Math.floor((y - this.yOf(0)) / this.rowHeight)]];
     if (!list || x < Timeline.GUTTER || y < Timeline.AXIS) return -1;
-    const near = [0, 4].map((slack) => list[Timeline.search(list, this.timeAt(x - slack))]);
+    const near = [0, 4].map((slack) => list[Timeline.lowerBound(list, this.timeAt(x - slack))]);
     return near.find((span) => this.xOf(spans.start[span]) <= x + 1) ?? -1;
   }
 
@@ -128,32 +129,32 @@ class Timeline {
   }
 
   draw() {
-    const pen = this.canvas.getContext("2d");
-    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    pen.clearRect(0, 0, this.width, this.height);
-    pen.font = "11px system-ui, sans-serif";
-    pen.textBaseline = "middle";
+    const context = this.canvas.getContext("2d");
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    context.clearRect(0, 0, this.width, this.height);
+    context.font = "11px system-ui, sans-serif";
+    context.textBaseline = "middle";
     const first = Math.floor(this.scroller.scrollTop / this.rowHeight);
     const end = Math.min(first + Math.ceil(this.height / this.rowHeight), this.rows.length);
-    for (let row = first; row < end; ++row) this.drawRow(pen, row);
-    this.drawFocus(pen);
-    this.drawLabels(pen, first, end);
-    this.drawAxis(pen);
+    for (let row = first; row < end; ++row) this.drawRow(context, row);
+    this.drawFocus(context);
+    this.drawLabels(context, first, end);
+    this.drawAxis(context);
   }
 
-  drawRow(pen, row) {
+  drawRow(context, row) {
     const block = this.rows[row];
     if (blocks.rank[block] % 2 === 1) {
-      pen.fillStyle = "#f3f5f9";
-      pen.fillRect(0, this.yOf(row), this.width, this.rowHeight);
+      context.fillStyle = "#f3f5f9";
+      context.fillRect(0, this.yOf(row), this.width, this.rowHeight);
     }
-    pen.globalAlpha = this.lit.size > 0 ? 0.25 : 1;
+    context.globalAlpha = this.highlighted.size > 0 ? 0.25 : 1;
     const list = this.spansOf[block];
-    for (let at = Timeline.search(list, this.from); spans.start[list[at]] <= this.to;) {
-      const right = this.drawSpan(pen, list[at]);
-      at = Math.max(at + 1, Timeline.search(list, this.timeAt(right + 1)));
+    for (let at = Timeline.lowerBound(list, this.from); spans.start[list[at]] <= this.to;) {
+      const right = this.drawSpan(context, list[at]);
+      at = Math.max(at + 1, Timeline.lowerBound(list, this.timeAt(right + 1)));
     }
-    pen.globalAlpha = 1;
+    context.globalAlpha = 1;
   }
 
   boxOf(span) {
@@ -163,48 +164,49 @@ class Timeline {
     return [left, this.middleOf(span) - height / 2, width > 4 ? width - 1 : width, height];
   }
 
-  // Returns its right edge.
-  drawSpan(pen, span) {
+  // Draws one span, and returns the x coordinate of its right edge.
+  drawSpan(context, span) {
     const [x, y, width, height] = this.boxOf(span);
     const step = spans.step[span];
-    pen.fillStyle = runs(span) ? this.colours[steps.type[step]] : Timeline.STUCK;
-    pen.fillRect(x, y, width, height);
+    context.fillStyle = isSimulated(span) ? this.colors[steps.type[step]] : Timeline.STUCK;
+    context.fillRect(x, y, width, height);
     if (height >= 10 && width > 24) {
       const left = Math.max(x, Timeline.GUTTER) + 3;
       const label = [stepText(step), typeOf(step).name].find(
-        (text) => left + pen.measureText(text).width < x + width);
-      pen.fillStyle = runs(span) ? "#fff" : "#1c2430";
-      pen.fillText(label ?? "", left, y + height / 2);
+        (text) => left + context.measureText(text).width < x + width);
+      context.fillStyle = isSimulated(span) ? "#fff" : "#1c2430";
+      context.fillText(label ?? "", left, y + height / 2);
     }
     return x + width;
   }
 
-  drawFocus(pen) {
-    const { arrows, badges, colour } = this.focus;
-    const inSight = (span) => Math.abs(this.middleOf(span) - this.height / 2) < this.height;
-    for (const span of this.lit) if (inSight(span)) this.drawSpan(pen, span);
+  drawFocus(context) {
+    const { arrows, badges, color } = this.focus;
+    const isVisible = (span) => Math.abs(this.middleOf(span) - this.height / 2) < this.height;
+    for (const span of this.highlighted) if (isVisible(span)) this.drawSpan(context, span);
 
-    pen.strokeStyle = colour;
-    pen.lineWidth = badges.length > 0 ? 2 : 1;
-    for (const [from, to] of arrows.slice(0, 5000)) this.drawArrow(pen, from, to);
+    context.strokeStyle = color;
+    context.lineWidth = badges.length > 0 ? 2 : 1;
+    for (const [from, to] of arrows.slice(0, 5000)) this.drawArrow(context, from, to);
     badges.forEach((span, number) => {
-      if (!inSight(span)) return;
+      if (!isVisible(span)) return;
       const [x, y, width, height] = this.boxOf(span);
-      pen.strokeRect(x, y, width, height);
+      context.strokeRect(x, y, width, height);
       const label = String(number + 1);
-      const size = pen.measureText(label).width + 8;
-      pen.fillStyle = colour;
-      pen.fillRect(x - size, y + height / 2 - 7, size, 14);
-      pen.fillStyle = "#fff";
-      pen.fillText(label, x - size + 4, y + height / 2);
+      const size = context.measureText(label).width + 8;
+      context.fillStyle = color;
+      context.fillRect(x - size, y + height / 2 - 7, size, 14);
+      context.fillStyle = "#fff";
+      context.fillText(label, x - size + 4, y + height / 2);
     });
-    pen.strokeStyle = "#000";
-    pen.lineWidth = 2;
-    if (this.picked >= 0) pen.strokeRect(...this.boxOf(this.picked));
+    context.strokeStyle = "#000";
+    context.lineWidth = 2;
+    if (this.picked >= 0) context.strokeRect(...this.boxOf(this.picked));
   }
 
-  // A wait bends to its own side, so that two steps that wait for each other show both.
-  drawArrow(pen, from, to) {
+  // A wait arrow curves to a side that depends on its direction, so that both arrows are visible
+  // when two steps wait for each other.
+  drawArrow(context, from, to) {
     const isWait = this.focus.badges.length > 0;
     const middle = (span) => (spans.start[span] + spans.end[span]) / 2;
     const [x0, y0] = [this.xOf(isWait ? middle(from) : spans.end[from]), this.middleOf(from)];
@@ -212,50 +214,50 @@ class Timeline {
     const x = (x0 + x1) / 2 + (isWait ? Math.sign(y1 - y0) * 24 : 0);
     const angle = Math.atan2((y1 - y0) / 2, x1 - x);
     const head = isWait ? 9 : 5;
-    pen.beginPath();
-    pen.moveTo(x0, y0);
-    pen.quadraticCurveTo(x, (y0 + y1) / 2, x1, y1);
+    context.beginPath();
+    context.moveTo(x0, y0);
+    context.quadraticCurveTo(x, (y0 + y1) / 2, x1, y1);
     for (const turn of [0.45, -0.45]) {
-      pen.moveTo(x1, y1);
-      pen.lineTo(x1 - head * Math.cos(angle + turn), y1 - head * Math.sin(angle + turn));
+      context.moveTo(x1, y1);
+      context.lineTo(x1 - head * Math.cos(angle + turn), y1 - head * Math.sin(angle + turn));
     }
-    pen.stroke();
+    context.stroke();
   }
 
-  drawLabels(pen, first, end) {
-    pen.fillStyle = "#fff";
-    pen.fillRect(0, 0, Timeline.GUTTER, this.height);
-    for (let row = first, free = 0; row < end; ++row) {
+  drawLabels(context, first, end) {
+    context.fillStyle = "#fff";
+    context.fillRect(0, 0, Timeline.GUTTER, this.height);
+    for (let row = first, nextLabelY = 0; row < end; ++row) {
       const block = this.rows[row];
       const y = this.yOf(row);
-      if ((row === first || blocks.rank[this.rows[row - 1]] !== blocks.rank[block]) && y >= free) {
-        pen.fillStyle = "#d9dee6";
-        pen.fillRect(0, y, Timeline.GUTTER, 1);
-        pen.fillStyle = "#1c2430";
+      if ((row === first || blocks.rank[this.rows[row - 1]] !== blocks.rank[block]) && y >= nextLabelY) {
+        context.fillStyle = "#d9dee6";
+        context.fillRect(0, y, Timeline.GUTTER, 1);
+        context.fillStyle = "#1c2430";
         const top = Math.max(y, Timeline.AXIS);
-        pen.fillText(`rank ${blocks.rank[block]}`, 4, top + Math.max(this.rowHeight / 2, 7));
-        free = top + 12;
+        context.fillText(`rank ${blocks.rank[block]}`, 4, top + Math.max(this.rowHeight / 2, 7));
+        nextLabelY = top + 12;
       }
       if (this.rowHeight < 11) continue;
       const [from, to] = [blocks.from[block], blocks.to[block]];
-      pen.fillStyle = "#5b6676";
-      pen.fillText(`b${blocks.id[block]} ${from < 0 ? "" : `←${from}`} ${to < 0 ? "" : `→${to}`}`,
+      context.fillStyle = "#5b6676";
+      context.fillText(`b${blocks.id[block]} ${from < 0 ? "" : `←${from}`} ${to < 0 ? "" : `→${to}`}`,
                    60, y + this.rowHeight / 2, Timeline.GUTTER - 64);
     }
   }
 
-  drawAxis(pen) {
-    pen.fillStyle = "#fff";
-    pen.fillRect(0, 0, this.width, Timeline.AXIS);
+  drawAxis(context) {
+    context.fillStyle = "#fff";
+    context.fillRect(0, 0, this.width, Timeline.AXIS);
     const rough = (this.to - this.from) * 90 / Math.max(this.width - Timeline.GUTTER, 90);
     const power = 10 ** Math.floor(Math.log10(rough));
     const tick = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
-    const last = spans.step.length > playedSpans ? Math.min(this.to, playedTime) : this.to;
-    pen.fillStyle = "#5b6676";
+    const last = spans.step.length > simulatedSpans ? Math.min(this.to, simulatedTime) : this.to;
+    context.fillStyle = "#5b6676";
     for (let number = Math.ceil(this.from / tick); number * tick <= last; ++number) {
-      pen.fillRect(this.xOf(number * tick), 6, 1, Timeline.AXIS - 6);
-      pen.fillText(formatTime(number * tick, 9), this.xOf(number * tick) + 4, 10);
+      context.fillRect(this.xOf(number * tick), 6, 1, Timeline.AXIS - 6);
+      context.fillText(formatTime(number * tick, 9), this.xOf(number * tick) + 4, 10);
     }
-    pen.fillRect(0, Timeline.AXIS - 1, this.width, 0.5);
+    context.fillRect(0, Timeline.AXIS - 1, this.width, 0.5);
   }
 }

@@ -1,14 +1,15 @@
-// The topology, with each direction of a link bent to its own side and shaded by its load.
+// Draws the topology as SVG. The two directions of a link curve to opposite sides, and each is
+// shaded by its load.
 
 class TopologyView {
   static WIDTH = 440;
   static HEIGHT = 400;
-  static MOST_DRAWN = 4000;
+  static MAX_DRAWN = 4000;
 
   constructor(svg) {
     this.svg = svg;
     this.ranks = data.nodes.flat().length;
-    this.places = data.vertices.map(() => [TopologyView.WIDTH / 2, TopologyView.HEIGHT / 2]);
+    this.positions = data.vertices.map(() => [TopologyView.WIDTH / 2, TopologyView.HEIGHT / 2]);
     this.radius = Math.max(Math.min(13, this.placeRanks() * 0.36), 1.2);
     this.placeSwitches();
     this.linkLayer = this.add(svg, "g", {});
@@ -24,7 +25,7 @@ class TopologyView {
     return child;
   }
 
-  // The length of a row, if the ranks are linked as in a grid or a torus.
+  // Returns the length of a row if the ranks are linked as a grid or a torus, or else undefined.
   rowLength() {
     const across = data.links.filter(({ from, to }) => from === 0 && to > 1 && to < this.ranks);
     const fits = (row) => ({ from, to }) =>
@@ -33,60 +34,61 @@ class TopologyView {
       (row) => this.ranks % row === 0 && data.links.every(fits(row)));
   }
 
-  // Returns the distance between neighbours.
+  // Places the ranks on a grid, or on one circle per node. Returns the distance between neighbors.
   placeRanks() {
     const [width, height] = [TopologyView.WIDTH, TopologyView.HEIGHT];
     const row = data.nodes.length === 1 ? this.rowLength() : undefined;
     if (row) {
       const [dx, dy] = [width / (row + 0.4), height / (this.ranks / row + 0.4)];
       for (let rank = 0; rank < this.ranks; ++rank)
-        this.places[rank] = [dx * (rank % row + 0.7), dy * (Math.floor(rank / row) + 0.7)];
+        this.positions[rank] = [dx * (rank % row + 0.7), dy * (Math.floor(rank / row) + 0.7)];
       return Math.min(dx, dy);
     }
-    const round = ([x, y], radius, turn) =>
+    const onCircle = ([x, y], radius, turn) =>
       [x + radius * Math.sin(2 * Math.PI * turn), y - radius * Math.cos(2 * Math.PI * turn)];
     const count = data.nodes.length;
     const outer = height / 2 - 18;
     const half = Math.sin(Math.PI / count);
     const inner = count === 1 ? outer : 0.84 * outer * half / (1 + half);
     data.nodes.forEach((node, number) => {
-      const centre = round([width / 2, height / 2], outer - inner + (count === 2 ? 18 : 0),
+      const center = onCircle([width / 2, height / 2], outer - inner + (count === 2 ? 18 : 0),
                            (number - 0.5) / count);
-      node.forEach((rank, seat) => {
-        this.places[rank] = round(centre, inner, (seat + 0.5) / node.length);
+      node.forEach((rank, index) => {
+        this.positions[rank] = onCircle(center, inner, (index + 0.5) / node.length);
       });
     });
     return 2 * Math.PI * inner / Math.max(...data.nodes.map((node) => node.length));
   }
 
-  // Each goes to the middle of its neighbours, and then out of the way of whatever is there.
+  // Moves each switch to the centroid of its neighbors, and then outward along a spiral until it
+  // overlaps no other vertex.
   placeSwitches() {
-    const neighbours = data.vertices.map(() => []);
+    const neighbors = data.vertices.map(() => []);
     for (const { from, to } of data.links) {
-      neighbours[from].push(to);
-      neighbours[to].push(from);
+      neighbors[from].push(to);
+      neighbors[to].push(from);
     }
     for (let round = 0; round < 20; ++round)
-      for (let vertex = this.ranks; vertex < this.places.length; ++vertex) {
-        const near = neighbours[vertex].map((other) => this.places[other]);
+      for (let vertex = this.ranks; vertex < this.positions.length; ++vertex) {
+        const near = neighbors[vertex].map((other) => this.positions[other]);
         if (near.length > 0)
-          this.places[vertex] = [0, 1].map((i) => near.reduce((sum, p) => sum + p[i], 0) / near.length);
+          this.positions[vertex] = [0, 1].map((i) => near.reduce((sum, p) => sum + p[i], 0) / near.length);
       }
-    const taken = this.places.slice(0, this.ranks);
-    for (const place of this.places.slice(this.ranks, 512)) {
-      const [x, y] = place;
-      const crowds = (other) => Math.hypot(other[0] - place[0], other[1] - place[1]) < 2.6 * this.radius;
-      for (let turn = 1; turn < 40 && taken.some(crowds); ++turn) {
-        place[0] = x + this.radius * Math.sqrt(turn) * Math.cos(2.4 * turn);
-        place[1] = y + this.radius * Math.sqrt(turn) * Math.sin(2.4 * turn);
+    const taken = this.positions.slice(0, this.ranks);
+    for (const position of this.positions.slice(this.ranks, 512)) {
+      const [x, y] = position;
+      const isTooClose = (other) => Math.hypot(other[0] - position[0], other[1] - position[1]) < 2.6 * this.radius;
+      for (let turn = 1; turn < 40 && taken.some(isTooClose); ++turn) {
+        position[0] = x + this.radius * Math.sqrt(turn) * Math.cos(2.4 * turn);
+        position[1] = y + this.radius * Math.sqrt(turn) * Math.sin(2.4 * turn);
       }
-      taken.push(place);
+      taken.push(position);
     }
   }
 
-  // Returns the arrow, and a point on it for a label.
-  arrow(layer, from, to, colour, width, bend) {
-    const [a, b] = [this.places[from], this.places[to]];
+  // Draws a curved arrow. Returns its path element, and a point on it for a label.
+  arrow(layer, from, to, color, width, bend) {
+    const [a, b] = [this.positions[from], this.positions[to]];
     const middle = [(a[0] + b[0]) / 2 - (b[1] - a[1]) * bend, (a[1] + b[1]) / 2 + (b[0] - a[0]) * bend];
     const angle = Math.atan2(b[1] - middle[1], b[0] - middle[0]);
     const back = ([x, y], length, turn) =>
@@ -95,7 +97,7 @@ class TopologyView {
     const head = Math.min(3 + 2 * width, this.radius * 0.7);
     const path = this.add(layer, "path", {
       d: `M${a} Q${middle} ${tip} M${back(tip, head, 0.4)} L${tip} L${back(tip, head, -0.4)}`,
-      fill: "none", stroke: colour, "stroke-width": width,
+      fill: "none", stroke: color, "stroke-width": width,
     });
     const t = 0.62;
     return [path, [0, 1].map((i) => (1 - t) ** 2 * a[i] + 2 * t * (1 - t) * middle[i] + t * t * b[i])];
@@ -109,25 +111,25 @@ class TopologyView {
   }
 
   drawLinks() {
-    const links = data.links.slice(0, TopologyView.MOST_DRAWN);
+    const links = data.links.slice(0, TopologyView.MAX_DRAWN);
     const widest = Math.max(...links.map((link) => link.bandwidth));
     const scale = Math.min(1, this.radius / 9, 14 / Math.sqrt(links.length));
     const labels = [];
     for (const link of [...links].reverse()) {
       const width = scale * (0.9 + 1.7 * Math.sqrt(link.bandwidth / widest));
-      const colour = link.load > 0 ? TopologyView.shade(link.load) : "#c3c9d2";
-      const [path, spot] = this.arrow(this.linkLayer, link.from, link.to, colour, width, 0.09);
+      const color = link.load > 0 ? TopologyView.shade(link.load) : "#c3c9d2";
+      const [path, labelPosition] = this.arrow(this.linkLayer, link.from, link.to, color, width, 0.09);
       if (link.load === 0) path.setAttribute("stroke-dasharray", "3 3");
       this.add(path, "title", {}, `${data.vertices[link.from]} → ${data.vertices[link.to]}: ` +
         `${link.bandwidth} GB/s, carries ${formatBytes(link.bytes)}`);
-      if (link.load > 0 && links.length <= 40) labels.push([spot, `${Math.round(100 * link.load)}%`]);
+      if (link.load > 0 && links.length <= 40) labels.push([labelPosition, `${Math.round(100 * link.load)}%`]);
     }
     for (const [[x, y], text] of labels) this.add(this.linkLayer, "text", { x, y, class: "load" }, text);
   }
 
   drawVertices() {
     const r = this.radius;
-    this.places.forEach(([x, y], vertex) => {
+    this.positions.forEach(([x, y], vertex) => {
       const name = data.vertices[vertex];
       const isRank = vertex < this.ranks;
       const label = name.length > 10 ? `${name.slice(0, 9)}…` : name;
@@ -143,12 +145,12 @@ class TopologyView {
     });
   }
 
-  // Lays arrows from rank to rank over the links.
-  showHops(hops, colour) {
+  // Draws rank-to-rank arrows on top of the links.
+  showHops(hops, color) {
     this.hopLayer.replaceChildren();
     this.linkLayer.setAttribute("opacity", hops.length > 0 ? 0.2 : 1);
     const pairs = new Map(hops.filter(([from, to]) => from !== to).map((hop) => [String(hop), hop]));
-    for (const [from, to] of [...pairs.values()].slice(0, TopologyView.MOST_DRAWN))
-      this.arrow(this.hopLayer, from, to, colour, Math.min(2.4, this.radius / 3), 0.14);
+    for (const [from, to] of [...pairs.values()].slice(0, TopologyView.MAX_DRAWN))
+      this.arrow(this.hopLayer, from, to, color, Math.min(2.4, this.radius / 3), 0.14);
   }
 }

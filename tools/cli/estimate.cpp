@@ -1,9 +1,9 @@
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/programs/params.h>
+#include <tutti/tools/cli/estimate.h>
 #include <tutti/tools/cli/flags.h>
-#include <tutti/tools/cli/forecast.h>
-#include <tutti/tools/cli/output.h>
+#include <tutti/tools/cli/schedule_output.h>
 #include <tutti/topologies/bounds.h>
 
 #include <fmt/core.h>
@@ -14,27 +14,27 @@ namespace {
 
 Json or_null(std::optional<double> number) { return number ? Json(*number) : Json(); }
 
-std::string with_share(double algbw, std::optional<double> bound) {
+std::string format_against_bound(double algbw, std::optional<double> bound) {
   return format_bandwidth(algbw) +
          (bound ? fmt::format(", {:.1f}% of the bound", 100 * algbw / *bound) : "");
 }
 
 }  // namespace
 
-CostModel model_of(const ModelArguments& arguments, const Flag& target) {
+CostModel parse_cost_model(const ModelArguments& arguments, const Flag& target) {
   CostModel model{.target = target_flag(target).value_or(Target::tutti)};
   if (const Flag& text = arguments.block_bandwidth) {
     const double bandwidth = positive_flag("--block-bandwidth", *text);
     if (bandwidth != std::clamp(bandwidth, limits::min_bandwidth, limits::max_bandwidth))
-      throw UsageError(fmt::format("--block-bandwidth is from {} to {} GB/s, not {}",
+      throw UsageError(fmt::format("--block-bandwidth must be from {} to {} GB/s, not {}",
                                    limits::min_bandwidth, limits::max_bandwidth, *text));
     model.block_bandwidth = bandwidth;
   }
   return model;
 }
 
-Goal goal_of(const GoalArguments& arguments, const Topology& topology) {
-  const CollectiveKind kind = pattern_named(arguments.collective);
+Goal parse_goal(const GoalArguments& arguments, const Topology& topology) {
+  const CollectiveKind kind = require_collective_kind(arguments.collective);
   std::vector parameters{
       in_place_parameter(kind == CollectiveKind::allreduce || kind == CollectiveKind::broadcast)};
   if (has_root(kind)) parameters.push_back(root_parameter());
@@ -42,19 +42,19 @@ Goal goal_of(const GoalArguments& arguments, const Topology& topology) {
   return {.kind = kind,
           .root = has_root(kind) ? params.root(topology.ranks()) : 0,
           .in_place = params.in_place(),
-          .options = options_of(arguments.output),
-          .block_bandwidth = model_of(arguments.model, {}).block_bandwidth};
+          .options = parse_compile_options(arguments.output),
+          .block_bandwidth = parse_cost_model(arguments.model, {}).block_bandwidth};
 }
 
 std::optional<double> bound_algbw(const Topology& topology,
                                   const std::optional<Collective>& collective) {
-  if (!collective || !is_listable(topology)) return std::nullopt;
+  if (!collective || !can_list_links(topology)) return std::nullopt;
   const auto bound = find_bound(topology, collective->kind(),
                                 has_root(collective->kind()) ? collective->config().root : 0);
   return bound ? std::optional(bound->algbw) : std::nullopt;
 }
 
-bool is_listable(const Topology& topology) {
+bool can_list_links(const Topology& topology) {
   std::int64_t links = std::ssize(topology.desc().links);
   if (topology.desc().all_pairs)
     for (const std::vector<int>& node : topology.nodes())
@@ -62,21 +62,22 @@ bool is_listable(const Topology& topology) {
   return links <= limits::links;
 }
 
-std::string describe(const Forecast& forecast) {
-  const auto& [bytes, time, link_algbw, bound] = forecast;
-  std::string text = fmt::format("  predicted   {} at {}: algbw {}", format_time(time),
-                                 format_size(bytes), with_share(algbw(bytes, time), bound));
-  if (link_algbw) text += "\n  link loads  allow " + with_share(*link_algbw, bound);
+std::string describe(const Estimate& estimate) {
+  const auto& [bytes, time, link_algbw, bound] = estimate;
+  std::string text =
+      fmt::format("  predicted   {} at {}: algbw {}", format_time(time), format_size(bytes),
+                  format_against_bound(algbw(bytes, time), bound));
+  if (link_algbw) text += "\n  link loads  allow " + format_against_bound(*link_algbw, bound);
   if (bound) text += "\n  bound       " + format_bandwidth(*bound);
   return text;
 }
 
-Json to_json(const Forecast& forecast) {
-  return {{"bytes", forecast.bytes},
-          {"time_us", forecast.time},
-          {"algbw", algbw(forecast.bytes, forecast.time)},
-          {"link_algbw", or_null(forecast.link_algbw)},
-          {"bound_algbw", or_null(forecast.bound)}};
+Json to_json(const Estimate& estimate) {
+  return {{"bytes", estimate.bytes},
+          {"time_us", estimate.time},
+          {"algbw", algbw(estimate.bytes, estimate.time)},
+          {"link_algbw", or_null(estimate.link_algbw)},
+          {"bound_algbw", or_null(estimate.bound)}};
 }
 
 std::string format_time(double microseconds) {

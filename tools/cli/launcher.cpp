@@ -1,6 +1,6 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/runtime/comm/backends.h>
-#include <tutti/tools/cli/launch.h>
+#include <tutti/tools/cli/launcher.h>
 
 #include <dlfcn.h>
 #include <fmt/core.h>
@@ -13,8 +13,9 @@
 namespace tutti::cli {
 namespace {
 
-/// Open MPI sets the first, and MPICH and its kin the second.
-bool is_one_of_several() {
+/// Returns whether an MPI launcher started more than one process. Open MPI sets the first variable,
+/// and MPICH and its derivatives set the second.
+bool is_multi_process_launch() {
   return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}, [](const char* name) {
     const char* size = std::getenv(name);
     return size != nullptr && parse_integer(size) > 1;
@@ -26,36 +27,37 @@ int ranks_on_this_host() {
   return static_cast<int>(parse_integer(size == nullptr ? "" : size).value_or(1));
 }
 
-MpiWorld* open_world() {
-  // MPI loads modules of its own, which need its symbols.
+MpiWorld* load_mpi_module() {
+  // RTLD_GLOBAL is needed because MPI loads its own plug-ins, which link against its symbols.
   void* module = ::dlopen("libtutti_mpi.so", RTLD_NOW | RTLD_GLOBAL);
   void* entry = module == nullptr ? nullptr : ::dlsym(module, "tutti_open_mpi_world");
   if (entry == nullptr)
-    throw EnvironmentError(fmt::format("this tutti cannot use MPI: {}", ::dlerror()),
-                           "install libopenmpi-dev, and build it again");
+    throw EnvironmentError(fmt::format("this build of tutti cannot use MPI: {}", ::dlerror()),
+                           "install libopenmpi-dev, and rebuild tutti");
   return reinterpret_cast<decltype(&tutti_open_mpi_world)>(entry)();
 }
 
 }  // namespace
 // NOLINTEND(concurrency-mt-unsafe)
 
-Launch::Launch(const CommunicatorOptions& options, bool needs_mpi) : options_(options) {
-  if (needs_mpi || options.backend == Backend::mpi || is_one_of_several()) world_ = open_world();
+Launcher::Launcher(const CommunicatorOptions& options, bool needs_mpi) : options_(options) {
+  if (needs_mpi || options.backend == Backend::mpi || is_multi_process_launch())
+    world_ = load_mpi_module();
 }
 
-void Launch::require_memory(const Collective& collective, const Workload& workload) const {
+void Launcher::require_memory(const Collective& collective, const Workload& workload) const {
   constexpr double gibibyte = 1 << 30;
   const int ranks = world_ == nullptr ? collective.ranks() : ranks_on_this_host();
   const double needed = RankBuffers::total_bytes(collective, workload) / collective.ranks() * ranks;
-  const auto present = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-  if (!uses_gpus(options_.backend) && needed > present)
+  const auto physical = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  if (!uses_gpus(options_.backend) && needed > physical)
     throw EnvironmentError(
         fmt::format("the buffers of all {} ranks need {:.1f} GiB, but this machine has {:.1f}",
-                    ranks, needed / gibibyte, present / gibibyte),
+                    ranks, needed / gibibyte, physical / gibibyte),
         "use a smaller size");
 }
 
-void Launch::run(int ranks, const std::function<void(Communicator&)>& body) const {
+void Launcher::run(int ranks, const std::function<void(Communicator&)>& body) const {
   if (world_ == nullptr) return Communicator::threads(ranks, body, options_);
   if (ranks != world_->ranks())
     throw UsageError(fmt::format("the schedule is for {}, but MPI has {}", pluralize(ranks, "rank"),
@@ -66,18 +68,18 @@ void Launch::run(int ranks, const std::function<void(Communicator&)>& body) cons
     body(communicator);
     communicator.barrier();
   }
-  world_->finish();
+  world_->finalize();
 }
 
-WrongElements add_up(Communicator& communicator, const WrongElements& own) {
+WrongElements merge_wrong_elements(Communicator& communicator, const WrongElements& local) {
   struct Packed {
     std::int64_t count = 0;
     std::array<char, 200> first{};
-  } packed{own.count};
-  own.first.copy(packed.first.data(), packed.first.size() - 1);
+  } packed{local.count};
+  local.first.copy(packed.first.data(), packed.first.size() - 1);
   WrongElements all;
-  for (const Packed& theirs : communicator.exchange(packed))
-    all += {theirs.count, theirs.first.data()};
+  for (const Packed& remote : communicator.exchange(packed))
+    all += {remote.count, remote.first.data()};
   return all;
 }
 

@@ -1,4 +1,5 @@
-// The way from a program to a file, which the commands that make a schedule share.
+// Compiles a program and writes the schedule to a file. Shared by the commands that produce a
+// schedule.
 #pragma once
 
 #include <tutti/compiler/compile.h>
@@ -10,18 +11,19 @@
 
 namespace tutti::cli {
 
-CompileOptions options_of(const OutputArguments& arguments);
+CompileOptions parse_compile_options(const OutputArguments& arguments);
 
 class ScheduleOutput {
  public:
-  /// All that can be refused is refused here, before the long work.
+  /// Validates the flags and the output path, so that usage errors are reported before the slow
+  /// work starts.
   explicit ScheduleOutput(const OutputArguments& arguments);
 
-  /// Shows its progress, and prints the warnings.
+  /// Compiles `program` with a progress line, and prints the verifier's warnings.
   VerifiedSchedule compile(const Program& program, const Topology& topology,
                            const std::string& name, const CompileObserver::Dump& dump = {}) const;
 
-  /// Gives false if no file was named.
+  /// Writes the XML to the output file. Returns false, and writes nothing, if no file was given.
   bool write(const Schedule& schedule);
 
  private:
@@ -30,10 +32,10 @@ class ScheduleOutput {
   std::optional<OutputFile> file_;
 };
 
-/// "allreduce on 8 ranks, in place: ", and its size.
+/// Returns, for example, "allreduce on 8 ranks, in place: ", followed by `describe_size`.
 std::string summarize(const VerifiedSchedule& verified);
 
-/// "96 steps in 16 thread blocks, verified".
+/// Returns, for example, "96 steps in 16 thread blocks, verified".
 std::string describe_size(const VerifiedSchedule& verified);
 
 }  // namespace tutti::cli

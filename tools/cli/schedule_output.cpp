@@ -2,14 +2,14 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
-#include <tutti/tools/cli/output.h>
 #include <tutti/tools/cli/progress_line.h>
+#include <tutti/tools/cli/schedule_output.h>
 
 #include <fmt/core.h>
 
 namespace tutti::cli {
 
-CompileOptions options_of(const OutputArguments& arguments) {
+CompileOptions parse_compile_options(const OutputArguments& arguments) {
   CompileOptions options{.instances = integer_flag("--instances", arguments.instances),
                          .target = target_flag(arguments.target),
                          .min_bytes = size_flag("--min-bytes", arguments.min_bytes),
@@ -21,7 +21,7 @@ CompileOptions options_of(const OutputArguments& arguments) {
 }
 
 ScheduleOutput::ScheduleOutput(const OutputArguments& arguments)
-    : options_(options_of(arguments)), path_(arguments.file) {
+    : options_(parse_compile_options(arguments)), path_(arguments.file) {
   if (path_) file_.emplace(*path_);
 }
 

@@ -1,0 +1,46 @@
+// Shared by the commands that use the simulator: parsing of their flags, and formatting of the
+// predicted time and bandwidth.
+#pragma once
+
+#include <tutti/compiler/synthesis/candidate.h>
+#include <tutti/tools/cli/commands.h>
+#include <tutti/tools/cli/console.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace tutti::cli {
+
+CostModel parse_cost_model(const ModelArguments& arguments, const Flag& target);
+
+Goal parse_goal(const GoalArguments& arguments, const Topology& topology);
+
+/// Returns whether the topology has few enough links for `Topology::links()` to list them.
+bool can_list_links(const Topology& topology);
+
+/// Returns the topology's cut bound on algorithm bandwidth, in GB/s. Returns nullopt for a custom
+/// collective, a single rank, or a topology with too many links to list.
+std::optional<double> bound_algbw(const Topology& topology,
+                                  const std::optional<Collective>& collective);
+
+/// A schedule's predicted performance at one size.
+struct Estimate {
+  std::int64_t bytes = 0;              ///< Size of the larger buffer.
+  double time = 0;                     ///< In microseconds.
+  std::optional<double> link_algbw{};  ///< The algbw that saturates the busiest link, in GB/s.
+  std::optional<double> bound{};       ///< The result of `bound_algbw`.
+};
+
+/// Returns up to three indented lines, with no trailing newline.
+std::string describe(const Estimate& estimate);
+
+Json to_json(const Estimate& estimate);
+
+/// Returns, for example, "12.3 us" or "4.56 ms".
+std::string format_time(double microseconds);
+
+/// Formats GB/s with four significant digits, or as a whole number from 1000 up.
+std::string format_bandwidth(double bandwidth);
+
+}  // namespace tutti::cli

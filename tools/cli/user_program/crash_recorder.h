@@ -1,0 +1,41 @@
+// Turns a crash or an uncaught exception in a user's program into an error with a source line.
+#pragma once
+
+#include <tutti/dsl/error.h>
+#include <tutti/tools/cli/user_program/plugin.h>
+#include <tutti/tools/cli/user_program/process.h>
+
+#include <functional>
+
+namespace tutti::cli {
+
+/// Owns memory shared between a child process and its parent. The child records there how far it
+/// got, and where in the plug-in it crashed or threw. Construct the recorder before the fork.
+class CrashRecorder {
+ public:
+  explicit CrashRecorder(const Plugin& plugin);
+  CrashRecorder(const CrashRecorder&) = delete;
+  CrashRecorder& operator=(const CrashRecorder&) = delete;
+  ~CrashRecorder();
+
+  /// Runs `work` with crash handlers installed. Call in the child. tutti's own errors propagate to
+  /// the caller. Any other exception is recorded, and aborts the process at the throw site.
+  void run_user_code(const std::function<void()>& work);
+
+  /// Records that the child is about to exit normally. Call in the child.
+  void mark_finished();
+
+  /// Throws an error that explains why the child died, unless the child called `mark_finished`.
+  /// Call in the parent.
+  void throw_if_crashed(const ExitStatus& exit_status) const;
+
+  struct Record;
+
+ private:
+  FileLocation crash_location() const;
+
+  const Plugin& plugin_;
+  Record* record_;
+};
+
+}  // namespace tutti::cli
