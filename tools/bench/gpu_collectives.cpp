@@ -1,11 +1,11 @@
-// Times five collectives and four reshards of f32 on GPUs, beside a copy and beside NCCL, in one
-// table.
+// Times five collectives and four reshards of f32 on GPUs, and compares each with a device copy and
+// with NCCL, in one table.
 //
 //   gpu_collectives [--gpus N] [--max-bytes SIZE] [--calls N] [--staged] [--no-nccl]
 //
-// With one GPU, which is the default, 8 ranks share it. With more, each has one rank. Every time is
-// in microseconds a call. The calls are replayed from a CUDA graph, so that the time is the GPU's;
-// only the column "host" is what one call costs the calling thread. Every result of tutti's is
+// With one GPU, the default, 8 ranks share it. With more, each GPU has one rank. Times are in
+// microseconds per call. The calls are replayed from a CUDA graph, so the times exclude the host's
+// work; the column "host" is what one call costs the calling thread. All of tutti's results are
 // checked.
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/workload/baseline.h>
@@ -26,7 +26,7 @@ constexpr std::array<std::int64_t, 6> sizes{1 << 10, 16 << 10, 128 << 10,
 struct Settings {
   int gpus = 1;
   std::int64_t max_bytes = sizes.back();
-  int max_calls = 100;  // In a graph.
+  int max_calls = 100;  // Per CUDA graph.
   bool is_staged = false;
   bool uses_nccl = true;
 };
@@ -89,7 +89,7 @@ class Benchmark {
              [&] { buffers.call(collective); });
   }
 
-  /// The size is that of a rank's larger local tensor, as it is for the collectives.
+  /// As for the collectives, `bytes` is the size of the larger of a rank's two local tensors.
   void time_reshard(std::string_view from, std::string_view to, std::int64_t bytes) {
     const std::int64_t ranks = communicator_.ranks();
     const std::int64_t elements = bytes / size_of(DataType::f32) * (to == "S(1)" ? ranks : 1);
@@ -113,25 +113,25 @@ class Benchmark {
     data.prepare(buffers);
     const double host = time_on_host(calls, call);
     data.prepare(buffers);
-    const double own = time_in_graph(calls, call);
+    const double tutti_time = time_in_graph(calls, call);
     if (const WrongElements wrong = data.check(buffers); wrong.count > 0)
       throw ProgramError(fmt::format("{} of {}: {}", title, format_size(bytes), wrong.first));
 
-    const auto beside = [&](const Baseline& baseline) {
+    const auto baseline_columns = [&](const Baseline& baseline) {
       if (!baseline) return fmt::format("{:>11}{:>8}", "-", "-");
       const double time = time_in_graph(calls, [&] {
         baseline(collective.kind(), buffers.input_elements(), buffers.output_elements(),
                  buffers.call_options(collective));
       });
-      return fmt::format("{:>11.2f}{:>8.2f}", time, time / own);
+      return fmt::format("{:>11.2f}{:>8.2f}", time, time / tutti_time);
     };
-    const std::string copy = beside(copy_);
-    const std::string nccl = beside(collective.boxes() == nullptr ? nccl_ : Baseline());
-    print(fmt::format("{:<22}{:>10}{:>11.2f}{:>8.2f}{}{}  {}", title, format_size(bytes), own, host,
-                      copy, nccl, schedule));
+    const std::string copy = baseline_columns(copy_);
+    const std::string nccl = baseline_columns(collective.boxes() == nullptr ? nccl_ : Baseline());
+    print(fmt::format("{:<22}{:>10}{:>11.2f}{:>8.2f}{}{}  {}", title, format_size(bytes),
+                      tutti_time, host, copy, nccl, schedule));
   }
 
-  /// The first call loads a plan, or connects NCCL.
+  /// Makes one untimed call, because the first call loads a plan or connects NCCL.
   void warm_up(const std::function<void()>& call) {
     communicator_.barrier();
     call();
@@ -148,7 +148,8 @@ class Benchmark {
     return std::ranges::max(communicator_.exchange(time)) / calls;
   }
 
-  /// The median replay on the slowest rank.
+  /// Captures `calls` calls in a CUDA graph and replays it. Returns the microseconds per call, from
+  /// the median replay of the slowest rank.
   double time_in_graph(int calls, const std::function<void()>& call) {
     warm_up(call);
     if (owns_stream_) check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal));
@@ -159,10 +160,10 @@ class Benchmark {
     std::shared_ptr<CUgraphExec_st> instance;
     if (owns_stream_) {
       cudaGraph_t graph = nullptr;
-      cudaGraphExec_t made = nullptr;
+      cudaGraphExec_t executable = nullptr;
       check(cudaStreamEndCapture(stream_, &graph));
-      check(cudaGraphInstantiate(&made, graph, 0));
-      instance.reset(made, cudaGraphExecDestroy);
+      check(cudaGraphInstantiate(&executable, graph, 0));
+      instance.reset(executable, cudaGraphExecDestroy);
       check(cudaGraphDestroy(graph));
     }
     std::vector<double> times(replays);

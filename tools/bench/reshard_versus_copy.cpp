@@ -1,6 +1,6 @@
-// Reshards of a 4096x4096 f32 tensor on 2 ranks, beside memcpy on the same threads. Each rank
-// copies as many bytes as it must read or write, whichever is more. The two take turns, the input
-// is written anew before each, and the result is checked.
+// Compares reshards of a 4096x4096 f32 tensor on 2 ranks with memcpy on the same threads. Each rank
+// copies as many bytes as it reads or writes in the reshard, whichever is more. The two alternate,
+// the input is rewritten before each, and the reshard's result is checked.
 #include <tutti/tools/workload/seeded_data.h>
 #include <tutti/tools/workload/timing.h>
 
@@ -14,7 +14,7 @@ using namespace tutti;
 namespace {
 
 constexpr int ranks = 2;
-constexpr int turns = 21;
+constexpr int samples = 21;
 
 struct Times {
   std::vector<double> reshard;
@@ -33,10 +33,10 @@ Times measure(Communicator& communicator, const Reshard& reshard) {
   const Memory from = communicator.allocate(bytes);
   const Memory to = communicator.allocate(bytes);
   Times times;
-  for (int turn = 0; turn < turns; ++turn) {
+  for (int sample = 0; sample < samples; ++sample) {
     data.write_input(buffers);
     times.reshard.push_back(time_call(communicator, [&] { buffers.run(plan); }));
-    std::memset(from.address(), turn, bytes);
+    std::memset(from.address(), sample, bytes);
     times.copy.push_back(
         time_call(communicator, [&] { std::memcpy(to.address(), from.address(), bytes); }));
   }
@@ -45,8 +45,8 @@ Times measure(Communicator& communicator, const Reshard& reshard) {
   return times;
 }
 
-/// The median turn, where a turn's time is its slower rank's.
-double milliseconds(std::vector<double> first, const std::vector<double>& second) {
+/// Takes the two ranks' times in microseconds, and returns the median of the slower rank's.
+double median_milliseconds(std::vector<double> first, const std::vector<double>& second) {
   std::ranges::transform(first, second, first.begin(), std::ranges::max);
   return median(first) / 1e3;
 }
@@ -63,10 +63,10 @@ int main() try {
     Communicator::threads(ranks, [&](Communicator& communicator) {
       times[communicator.rank()] = measure(communicator, reshard);
     });
-    const double ours = milliseconds(times[0].reshard, times[1].reshard);
-    const double copy = milliseconds(times[0].copy, times[1].copy);
-    fmt::print("{:<14}{:>14.2f}{:>14.2f}{:>8.2f}\n", fmt::format("{} to {}", from, to), ours, copy,
-               ours / copy);
+    const double reshard_ms = median_milliseconds(times[0].reshard, times[1].reshard);
+    const double copy_ms = median_milliseconds(times[0].copy, times[1].copy);
+    fmt::print("{:<14}{:>14.2f}{:>14.2f}{:>8.2f}\n", fmt::format("{} to {}", from, to), reshard_ms,
+               copy_ms, reshard_ms / copy_ms);
   }
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

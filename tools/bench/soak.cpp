@@ -1,7 +1,7 @@
-// Mixed collectives of mixed sizes, with random delays, on ranks that are processes. Every element
-// of every result is checked, and rank 0 prints its memory as it goes.
+// A soak test: random collectives of random sizes, with random delays, on ranks that are processes.
+// Every element of every result is checked, and rank 0 prints its resident memory as it goes.
 //
-//   soak [CALLS [RANKS]]    A million on 3 by default.
+//   soak [CALLS [RANKS]]    By default, a million calls on 3 ranks.
 #include <tutti/dsl/support/hash.h>
 #include <tutti/runtime/communicator.h>
 
@@ -15,7 +15,7 @@ using namespace tutti;
 
 namespace {
 
-constexpr int max_count = 1 << 17;  // a part
+constexpr int max_count = 1 << 17;  // Elements per part.
 
 using Numbers = std::span<std::uint32_t>;
 
@@ -34,45 +34,49 @@ void check(const Collective& collective, std::int64_t call, int rank, std::int64
   for (int part = 0; part < collective.parts(rank).output && collective.has_output(rank); ++part) {
     const Source source = collective.part_sources(rank, part).value_or(Sources(1))[0];
     for (std::int64_t i = 0; i < count; ++i) {
-      std::uint32_t wanted = 0;
-      for (int giver = source.rank; giver < source.rank + source.ranks; ++giver)
-        wanted += input_of(call, giver, source.index * count + i);
-      if (output[part * count + i] != wanted)
+      std::uint32_t expected = 0;
+      for (int source_rank = source.rank; source_rank < source.rank + source.ranks; ++source_rank)
+        expected += input_of(call, source_rank, source.index * count + i);
+      if (output[part * count + i] != expected)
         throw ProgramError(fmt::format("call {}, {}: element {} of rank {} is wrong", call,
                                        to_string(collective), part * count + i, rank));
     }
   }
 }
 
-/// All ranks draw the same call. Each draws its own kind of memory, and its own delay.
+/// Makes one random call and checks it. All ranks draw the same call from a shared seed, and each
+/// draws its own kind of memory and its own delay.
 void make_call(Communicator& comm, std::int64_t call, const std::array<Memory, 2>& memories) {
   const int rank = comm.rank();
-  std::uint64_t common = mix64(call);
-  std::uint64_t own = mix64(common + rank);
-  const auto below = [](std::uint64_t& state, std::int64_t end) {
+  std::uint64_t shared_state = mix64(call);
+  std::uint64_t rank_state = mix64(shared_state + rank);
+  const auto random_below = [](std::uint64_t& state, std::int64_t end) {
     state = mix64(state);
     return static_cast<int>(state % end);
   };
-  const auto kind =
-      static_cast<CollectiveKind>(below(common, static_cast<int>(CollectiveKind::custom)));
+  const auto kind = static_cast<CollectiveKind>(
+      random_below(shared_state, static_cast<int>(CollectiveKind::custom)));
   const CollectiveConfig config{.ranks = comm.ranks(),
-                                .in_place = below(common, 2) == 0,
-                                .root = below(common, comm.ranks())};
+                                .in_place = random_below(shared_state, 2) == 0,
+                                .root = random_below(shared_state, comm.ranks())};
   const Collective collective(kind, config);
-  const int most = below(common, 200) == 0 ? max_count : 2 << below(common, 12);
-  const std::int64_t count = below(common, most);
+  const int count_limit =
+      random_below(shared_state, 200) == 0 ? max_count : 2 << random_below(shared_state, 12);
+  const std::int64_t count = random_below(shared_state, count_limit);
 
-  const Numbers numbers = memories[below(own, 2)].as<std::uint32_t>();
-  const std::int64_t output_at = config.in_place ? collective.output_offset(rank) : comm.ranks();
+  const Numbers numbers = memories[random_below(rank_state, 2)].as<std::uint32_t>();
+  const std::int64_t output_offset =
+      config.in_place ? collective.output_offset(rank) : comm.ranks();
   const Numbers input =
       numbers.subspan(collective.input_offset(rank) * count, collective.parts(rank).input * count);
-  const Numbers output = numbers.subspan(output_at * count, collective.parts(rank).output * count);
+  const Numbers output =
+      numbers.subspan(output_offset * count, collective.parts(rank).output * count);
   for (std::int64_t i = 0; i < std::ssize(input); ++i) input[i] = input_of(call, rank, i);
-  if (below(own, 500) == 0)
-    std::this_thread::sleep_for(std::chrono::microseconds(below(own, 3000)));
+  if (random_below(rank_state, 500) == 0)
+    std::this_thread::sleep_for(std::chrono::microseconds(random_below(rank_state, 3000)));
   comm.call(kind, input, output, {.root = config.root, .in_place = config.in_place});
   check(collective, call, rank, count, output);
-  if (below(common, 20) == 0) comm.barrier();
+  if (random_below(shared_state, 20) == 0) comm.barrier();
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
-// What `tutti verify` costs as schedules grow tenfold, in four shapes.
+// Measures the time and memory of `tutti verify` as schedules grow tenfold, for four families of
+// schedules.
 //
 //   build/verify_scaling [FOLDER]
 //
-// Each file is read and verified in a fresh process. A figure is the best of seven runs, and the
-// sizes take turns, so that a slow spell of the machine hits them alike.
+// Each file is read and verified in a fresh process. Each time is the best of seven runs. The sizes
+// alternate, so that a temporary slowdown of the machine affects them equally.
 #include <tutti/compiler/compile.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/verify/verify.h>
@@ -24,10 +25,10 @@
 namespace tutti {
 namespace {
 
-/// Each shape has about `steps_a_pair` steps for each pair of ranks.
-struct Family {
+/// A family of schedules, with about `steps_per_pair` steps for each pair of ranks.
+struct ScheduleFamily {
   const char* name;
-  int steps_a_pair;
+  int steps_per_pair;
   Schedule (*make)(int ranks);
 };
 
@@ -35,7 +36,7 @@ Schedule fused_ring(int ranks) {
   return compile(find_program("allreduce_ring").record(full(ranks)), full(ranks)).schedule();
 }
 
-/// Many blocks, and a chain of dependencies on each rank.
+/// Returns an allreduce with many thread blocks, and a chain of dependencies on each rank.
 Schedule all_pairs(int ranks) {
   const Program p(allreduce({.ranks = ranks, .chunks = ranks, .in_place = true}));
   for (int owner = 0; owner < ranks; ++owner) {
@@ -47,8 +48,9 @@ Schedule all_pairs(int ranks) {
   return compile(p, full(ranks)).schedule();
 }
 
-/// In these rings, the messages imply the dependencies that the compiler kept on receives.
-Schedule with_no_waits_to_receive(const Program& ring) {
+/// Compiles `ring`, and removes the dependencies of the receives in each rank's last thread block.
+/// In these rings, the messages already imply those dependencies.
+Schedule without_receive_dependencies(const Program& ring) {
   Schedule schedule = compile(ring, full(ring.collective().ranks())).schedule();
   for (Gpu& gpu : schedule.gpus)
     for (Step& step : gpu.blocks.back().steps)
@@ -56,8 +58,8 @@ Schedule with_no_waits_to_receive(const Program& ring) {
   return schedule;
 }
 
-/// A chunk is overwritten by another block than sent it, and only a path round the
-/// whole ring orders the two.
+/// Returns a ring in which one thread block sends a chunk and another overwrites it. Only a path
+/// around the whole ring orders the two accesses.
 Schedule split_ring(int ranks) {
   const Program p(allreduce({.ranks = ranks, .chunks = ranks, .in_place = true}));
   for (int start = 0; start < ranks; ++start) {
@@ -66,10 +68,11 @@ Schedule split_ring(int ranks) {
     for (int hop = ranks; hop < 2 * ranks - 1; ++hop)
       chunk = chunk.send({.to = (start + hop) % ranks, .channel = 1});
   }
-  return with_no_waits_to_receive(p);
+  return without_receive_dependencies(p);
 }
 
-/// The hard case: likewise, but with no fused stream that could be crossed in one hop.
+/// Returns the verifier's hard case: like `split_ring`, but with no fused relay chain that the
+/// happens-before search could cross in one hop.
 Schedule unfused_ring(int ranks) {
   const Program p(allreduce({.ranks = ranks, .chunks = ranks, .in_place = true}));
   for (int start = 0; start < ranks; ++start) {
@@ -80,12 +83,12 @@ Schedule unfused_ring(int ranks) {
                           : chunk.send({.to = next, .send_block = 0, .recv_block = 1});
     }
   }
-  return with_no_waits_to_receive(p);
+  return without_receive_dependencies(p);
 }
 
-/// The peak memory in MiB. A process of its own starts with a fresh heap.
+/// Runs `work` in a child process, which gives it a fresh heap. Returns the peak memory in MiB.
 template <class Work>
-double in_child(Work work) {
+double run_in_child(Work work) {
   const pid_t child = ::fork();
   if (child == 0) ::_exit(work() ? 0 : 1);
   int status = 0;
@@ -95,7 +98,7 @@ double in_child(Work work) {
   return static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
-struct Size {
+struct Measurement {
   int steps = 0;
   int ranks = 0;
   std::string path{};
@@ -103,12 +106,12 @@ struct Size {
   double memory = 0;
 };
 
-void measure(const Family& family, const std::filesystem::path& folder) {
-  std::array sizes{Size{10'000}, Size{100'000}, Size{1'000'000}};
-  for (Size& size : sizes) {
-    size.ranks = static_cast<int>(std::lround(std::sqrt(size.steps / family.steps_a_pair)));
+void measure(const ScheduleFamily& family, const std::filesystem::path& folder) {
+  std::array sizes{Measurement{10'000}, Measurement{100'000}, Measurement{1'000'000}};
+  for (Measurement& size : sizes) {
+    size.ranks = static_cast<int>(std::lround(std::sqrt(size.steps / family.steps_per_pair)));
     size.path = folder / fmt::format("tutti-scaling-{}-{}.xml", ::getpid(), size.steps);
-    in_child([&] {
+    run_in_child([&] {
       OutputFile file(size.path);
       write_xml(family.make(size.ranks), [&](std::string_view piece) { file.write(piece); });
       file.commit();
@@ -116,14 +119,14 @@ void measure(const Family& family, const std::filesystem::path& folder) {
     });
   }
   for (int run = 0; run < 7; ++run)
-    for (Size& size : sizes) {
+    for (Measurement& size : sizes) {
       const auto verify_file = [&] {
-        size.memory = in_child([&] { return verify(read_xml(size.path)).ok(); });
+        size.memory = run_in_child([&] { return verify(read_xml(size.path)).ok(); });
       };
       size.milliseconds = std::min(size.milliseconds, microseconds_of(verify_file) / 1e3);
     }
 
-  for (const Size* last = nullptr; const Size& size : sizes) {
+  for (const Measurement* last = nullptr; const Measurement& size : sizes) {
     fmt::print("{:<13}{:>7}{:>10}{:>11.1f}{:>9.0f}", family.name, size.ranks, size.steps,
                size.milliseconds, size.memory);
     if (last != nullptr)
@@ -143,10 +146,10 @@ int main(int argc, char** argv) try {
   const std::filesystem::path folder = argc > 1 ? argv[1] : std::filesystem::temp_directory_path();
   fmt::print("{:<13}{:>7}{:>10}{:>11}{:>9}{:>9}{:>9}\n", "shape", "ranks", "steps", "ms", "MiB",
              "time", "memory");
-  for (const Family& family : {Family{"fused ring", 2, fused_ring},
-                               {"all pairs", 4, all_pairs},
-                               {"split ring", 2, split_ring},
-                               {"unfused ring", 4, unfused_ring}})
+  for (const ScheduleFamily& family : {ScheduleFamily{"fused ring", 2, fused_ring},
+                                       {"all pairs", 4, all_pairs},
+                                       {"split ring", 2, split_ring},
+                                       {"unfused ring", 4, unfused_ring}})
     measure(family, folder);
   return 0;
 } catch (const std::exception& error) {

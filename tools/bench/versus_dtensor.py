@@ -1,4 +1,4 @@
-"""Times tutti.torch.redistribute beside DTensor's own on gloo, in turns and in the same processes.
+"""Compares tutti.torch.redistribute with DTensor's own on gloo, alternating in the same processes.
 
 torchrun --standalone --nproc-per-node 2 tools/bench/versus_dtensor.py [SIDE]
 """
@@ -14,32 +14,33 @@ import tutti.torch
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-TURNS = 15
+SAMPLES = 15
 
 
 def milliseconds(work: Callable[[], DTensor]) -> float:
-    """Of the slowest rank, with the allocation of the result."""
+    """Returns the slowest rank's time for `work`, including the allocation of the result."""
     dist.barrier()
     start = time.perf_counter()
     result = work().to_local()
-    took = torch.tensor(time.perf_counter() - start)
+    elapsed = torch.tensor(time.perf_counter() - start)
     del result
-    dist.all_reduce(took, dist.ReduceOp.MAX)
-    return 1e3 * float(took)
+    dist.all_reduce(elapsed, dist.ReduceOp.MAX)
+    return 1e3 * float(elapsed)
 
 
 def compare(mesh: DeviceMesh, side: int, source: Placement, target: Placement) -> str:
     rows = side // mesh.size() if source.is_shard() else side
     tensor = DTensor.from_local(torch.randint(100, (rows, side)).float(), mesh, [source])
-    rivals: list[Callable[[], DTensor]] = [
+    candidates: list[Callable[[], DTensor]] = [
         lambda: tutti.torch.redistribute(tensor, mesh, [target]),
         lambda: tensor.redistribute(mesh, [target]),
     ]
-    if not torch.equal(*(rival().to_local() for rival in rivals)):
+    if not torch.equal(*(candidate().to_local() for candidate in candidates)):
         sys.exit(f"the results for {source} to {target} differ")
-    turns = [[milliseconds(rival) for rival in rivals] for _ in range(TURNS)]
-    ours, theirs = map(statistics.median, zip(*turns, strict=True))
-    return f"{f'{source} to {target}':<16}{ours:>10.1f}{theirs:>12.1f}{theirs / ours:>8.1f}x"
+    samples = [[milliseconds(candidate) for candidate in candidates] for _ in range(SAMPLES)]
+    tutti_ms, torch_ms = map(statistics.median, zip(*samples, strict=True))
+    title = f"{source} to {target}"
+    return f"{title:<16}{tutti_ms:>10.1f}{torch_ms:>12.1f}{torch_ms / tutti_ms:>8.1f}x"
 
 
 def main() -> None:

@@ -1,9 +1,9 @@
 // A tensor-parallel MLP: y = gelu(x W1) W2.
 //
 //   tensor_parallel_mlp [WORKERS]             Forks its workers; 2 by default.
-//   mpirun -np 4 tensor_parallel_mlp --mpi    Takes them from MPI.
+//   mpirun -np 4 tensor_parallel_mlp --mpi    Runs one worker per MPI process.
 //
-// Worker 0 alone has x. Each worker holds some columns of W1 and the same rows of W2, so its
+// Only worker 0 has x. Each worker holds some columns of W1 and the same rows of W2, so its
 // product is a partial sum of y.
 #include <tutti/runtime/communicator.h>
 
@@ -21,14 +21,15 @@ namespace {
 constexpr int width = 128;  // x and y are square
 constexpr int hidden = 512;
 
-float made_up(int row, int column) {
+/// Returns a deterministic, arbitrary value that stands in for real data.
+float fake_value(int row, int column) {
   return std::sin(static_cast<float>(row * 37 + column * column)) / 8;
 }
-float w1(int row, int unit) { return made_up(row + 1000, unit); }
-float w2(int unit, int column) { return made_up(unit + 2000, column); }
+float w1(int row, int unit) { return fake_value(row + 1000, unit); }
+float w2(int unit, int column) { return fake_value(unit + 2000, column); }
 float gelu(float value) { return value * (1 + std::erf(value / std::numbers::sqrt2_v<float>)) / 2; }
 
-/// Adds what the hidden units of one worker give to y.
+/// Adds the contribution of one worker's hidden units to y.
 void forward(std::span<const float> x, int worker, int workers, std::span<float> y) {
   for (int unit = hidden * worker / workers; unit < hidden * (worker + 1) / workers; ++unit) {
     std::array<float, width> column{};
@@ -46,21 +47,22 @@ void forward(std::span<const float> x, int worker, int workers, std::span<float>
   }
 }
 
-void work(tutti::Communicator& comm) {
+void run_worker(tutti::Communicator& comm) {
   const tutti::Memory memory = comm.allocate(sizeof(float) * 2 * width * width);
   const std::span x = memory.as<float>().first(width * width);
   const std::span y = memory.as<float>().last(width * width);
-  for (int i = 0; comm.rank() == 0 && i < width * width; ++i) x[i] = made_up(i / width, i % width);
+  for (int i = 0; comm.rank() == 0 && i < width * width; ++i)
+    x[i] = fake_value(i / width, i % width);
 
   comm.broadcast(x, /*root=*/0);
   std::ranges::fill(y, 0);
   forward(x, comm.rank(), comm.ranks(), y);
   comm.allreduce(y, y);
 
-  std::vector<float> alone(y.size());
-  forward(x, 0, 1, alone);
+  std::vector<float> reference(y.size());
+  forward(x, 0, 1, reference);
   const auto is_close = [](float a, float b) { return std::abs(a - b) < 1e-5F; };
-  if (!std::ranges::equal(y, alone, is_close)) throw tutti::ProgramError("the results differ");
+  if (!std::ranges::equal(y, reference, is_close)) throw tutti::ProgramError("the results differ");
   if (comm.rank() != 0) return;
   const tutti::AlgorithmChoice choice = comm.choice(tutti::CollectiveKind::allreduce, y, y);
   std::printf("%d workers match one\nthe allreduce was %s: %s\n", comm.ranks(),
@@ -75,11 +77,11 @@ int main(int argc, char** argv) try {
   if (argument == "--mpi") {
     MPI_Init(&argc, &argv);
     tutti::Communicator comm = tutti::Communicator::from_mpi(MPI_COMM_WORLD);
-    work(comm);
+    run_worker(comm);
     return MPI_Finalize();
   }
 #endif
-  tutti::Communicator::processes(std::stoi(argument), work);
+  tutti::Communicator::processes(std::stoi(argument), run_worker);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

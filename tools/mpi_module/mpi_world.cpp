@@ -34,9 +34,9 @@ MPI_Op mpi_op(Op op) {
   return std::array<MPI_Op, 4>{MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX}[static_cast<int>(op)];
 }
 
-class World final : public MpiWorld {
+class MpiWorldImpl final : public MpiWorld {
  public:
-  World() {
+  MpiWorldImpl() {
     MPI_Init(nullptr, nullptr);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks_);
@@ -44,7 +44,7 @@ class World final : public MpiWorld {
 
   int rank() const override { return rank_; }
   int ranks() const override { return ranks_; }
-  void finish() override { MPI_Finalize(); }
+  void finalize() override { MPI_Finalize(); }
 
   Communicator connect(const CommunicatorOptions& options) override {
     return Communicator::from_mpi(MPI_COMM_WORLD, options);
@@ -53,7 +53,7 @@ class World final : public MpiWorld {
   void call(CollectiveKind kind, Input input, Output output, const CallOptions& options) override {
     const bool in_place = options.in_place.value_or(false);
     if (in_place ? kind == CollectiveKind::reducescatter : kind == CollectiveKind::broadcast)
-      throw UsageError("MPI's " + std::string(name(kind)) + " has no such placement");
+      throw UsageError("MPI's " + std::string(name(kind)) + " does not support this in-place mode");
     const Parts parts = standard_parts(kind, ranks_);
     const std::int64_t part = spreads_from_root(kind) ? output.count : input.count / parts.input;
     if (part > INT_MAX) throw UsageError("MPI takes fewer than 2^31 elements a part");
@@ -103,7 +103,7 @@ class World final : public MpiWorld {
 }  // namespace
 
 MpiWorld* tutti_open_mpi_world() {
-  static World world;
+  static MpiWorldImpl world;
   return &world;
 }
 

@@ -1,5 +1,5 @@
-// The command's way to MPI. It is a module that is loaded when it is needed, so that the command
-// starts where there is no MPI, and starts quickly where there is.
+// The interface through which the `tutti` command uses MPI. The implementation is a module that is
+// loaded on demand, so that the command starts without MPI installed, and starts quickly with it.
 #pragma once
 
 #include <tutti/runtime/communicator.h>
@@ -12,17 +12,19 @@ class MpiWorld {
 
   virtual int rank() const = 0;
   virtual int ranks() const = 0;
+  /// Creates a communicator over MPI_COMM_WORLD. Every rank must call this function.
   virtual Communicator connect(const CommunicatorOptions& options) = 0;
 
-  /// MPI's own collective, which throws a UsageError for what it does not have.
+  /// Runs MPI's own collective. Throws a UsageError for a call that MPI does not support.
   virtual void call(CollectiveKind kind, Input input, Output output,
                     const CallOptions& options) = 0;
 
-  /// Only once every rank has come through. A rank that ends without it makes mpirun end the rest.
-  virtual void finish() = 0;
+  /// Finalizes MPI. Call only after every rank has succeeded: if a rank exits without this call,
+  /// mpirun kills the others.
+  virtual void finalize() = 0;
 };
 
-/// Initializes MPI.
+/// Initializes MPI, and returns an object that lives until the process exits.
 extern "C" MpiWorld* tutti_open_mpi_world();
 
 }  // namespace tutti::cli

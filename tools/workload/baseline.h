@@ -1,4 +1,5 @@
-// What a benchmark times beside tutti. On a GPU, a baseline queues its work on `stream`.
+// The baselines that benchmarks time alongside tutti. On a GPU, a baseline queues its work on
+// `stream`.
 #pragma once
 
 #include <tutti/runtime/communicator.h>
@@ -8,10 +9,12 @@ namespace tutti {
 using Baseline =
     std::function<void(CollectiveKind, const Input&, const Output&, const CallOptions&)>;
 
-/// NCCL's own collectives, on the same ranks. All of them call this together.
+/// Returns a baseline that runs NCCL's own collectives on the same ranks. Every rank must call this
+/// function.
 Baseline nccl_baseline(Communicator& communicator, Stream stream = nullptr);
 
-/// Computes nothing: it copies the rank's larger buffer, of at most so many bytes, within its GPU.
+/// Returns a baseline that only copies the rank's larger buffer within its GPU, up to `max_bytes`.
+/// The baseline does not compute the collective.
 Baseline copy_baseline(Communicator& communicator, std::size_t max_bytes, Stream stream = nullptr);
 
 }  // namespace tutti

@@ -1,3 +1,4 @@
+// The baseline that copies a buffer within one GPU. baseline.h declares it.
 #include <tutti/runtime/driver/gpu.h>
 #include <tutti/tools/workload/baseline.h>
 
@@ -5,11 +6,12 @@ namespace tutti {
 
 Baseline copy_baseline(Communicator& communicator, std::size_t max_bytes, Stream stream) {
   return [stream, gpu = cuda::Gpu::open(cuda::Gpu::current()),
-          spare = communicator.allocate(max_bytes)](CollectiveKind, const Input& input,
-                                                    const Output& output, const CallOptions&) {
+          destination = communicator.allocate(max_bytes)](
+             CollectiveKind, const Input& input, const Output& output, const CallOptions&) {
     const Input larger = input.count > output.count ? input : Input(output);
-    const auto bytes = std::min<std::size_t>(larger.count * size_of(larger.type), spare.size());
-    if (bytes > 0) gpu.copy_async(spare.address(), larger.data, bytes, stream);
+    const auto bytes =
+        std::min<std::size_t>(larger.count * size_of(larger.type), destination.size());
+    if (bytes > 0) gpu.copy_async(destination.address(), larger.data, bytes, stream);
   };
 }
 

@@ -1,3 +1,4 @@
+// The baseline that calls NCCL's own collectives. baseline.h declares it.
 #include <tutti/runtime/driver/nccl_comm.h>
 #include <tutti/tools/workload/baseline.h>
 
@@ -5,19 +6,19 @@ namespace tutti {
 namespace nccl {
 namespace {
 
-Type type_of(DataType type) {
+Type to_nccl_type(DataType type) {
   using enum Type;
   return std::array{f16, bf16, f32, f64, i8, u8, i32, u32, i64, u64}[static_cast<int>(type)];
 }
 
-Reduction reduction_of(Op op) {
+Reduction to_nccl_reduction(Op op) {
   using enum Reduction;
   return std::array{sum, prod, min, max, avg}[static_cast<int>(op)];
 }
 
-/// Alltoall, gather and scatter, as NCCL's manual builds them.
-void post_pairs(Handle handle, const Comm& comm, CollectiveKind kind, const Input& input,
-                const Output& output, int root, Stream stream) {
+/// Enqueues an alltoall, a gather or a scatter as point-to-point calls, as NCCL's manual does.
+void enqueue_point_to_point(Handle handle, const Comm& comm, CollectiveKind kind,
+                            const Input& input, const Output& output, int root, Stream stream) {
   const bool sends_parts = kind != CollectiveKind::gather;
   const bool receives_parts = kind != CollectiveKind::scatter;
   const std::size_t sent = input.count * size_of(input.type) / (sends_parts ? comm.ranks() : 1);
@@ -33,15 +34,15 @@ void post_pairs(Handle handle, const Comm& comm, CollectiveKind kind, const Inpu
   }
 }
 
-Result post(Handle handle, const Comm& comm, CollectiveKind kind, const Input& in,
-            const Output& out, const CallOptions& options, Stream stream) {
+Result enqueue_collective(Handle handle, const Comm& comm, CollectiveKind kind, const Input& in,
+                          const Output& out, const CallOptions& options, Stream stream) {
   const Api& nccl = api();
-  const Type type = type_of(in.type);
-  const Reduction op = reduction_of(options.op);
+  const Type type = to_nccl_type(in.type);
+  const Reduction op = to_nccl_reduction(options.op);
   switch (kind) {
     case CollectiveKind::allreduce:
       return nccl.all_reduce(in.data, out.data, in.count, type, op, handle, stream);
-    case CollectiveKind::broadcast:  // in place, the root may have only an input
+    case CollectiveKind::broadcast:  // In place, the root may have only an input.
       return nccl.broadcast(in.data, out.data, std::max(in.count, out.count), type, options.root,
                             handle, stream);
     case CollectiveKind::reduce:
@@ -51,7 +52,7 @@ Result post(Handle handle, const Comm& comm, CollectiveKind kind, const Input& i
     case CollectiveKind::reducescatter:
       return nccl.reduce_scatter(in.data, out.data, out.count, type, op, handle, stream);
     default:
-      post_pairs(handle, comm, kind, in, out, options.root, stream);
+      enqueue_point_to_point(handle, comm, kind, in, out, options.root, stream);
       return Result::success;
   }
 }
@@ -59,21 +60,22 @@ Result post(Handle handle, const Comm& comm, CollectiveKind kind, const Input& i
 }  // namespace
 }  // namespace nccl
 
-// Its calls block, as they do in nccl-tests; the others cost NCCL a thread each.
+// The NCCL communicator is blocking, as in nccl-tests. Nonblocking calls cost NCCL a thread each.
 Baseline nccl_baseline(Communicator& communicator, Stream stream) {
   const std::shared_ptr<nccl::Comm> comm = nccl::Comm::connect(
       communicator.rank(), communicator.ranks(),
-      [&](auto own, auto all) { communicator.exchange(own, all); }, {}, /*blocks=*/true);
+      [&](auto local, auto all) { communicator.exchange(local, all); }, {}, /*blocks=*/true);
   return [comm, stream](CollectiveKind kind, const Input& input, const Output& output,
                         const CallOptions& options) {
     if (kind == CollectiveKind::custom ||
         (kind == CollectiveKind::alltoall && options.in_place == true))
       throw UsageError(kind == CollectiveKind::custom ? "NCCL has no such collective"
-                                                      : "NCCL has no alltoall in place");
-    const auto post = [&](nccl::Handle handle) {
-      nccl::check(nccl::post(handle, *comm, kind, input, output, options, stream), name(kind));
+                                                      : "NCCL has no in-place alltoall");
+    const auto enqueue = [&](nccl::Handle handle) {
+      nccl::check(nccl::enqueue_collective(handle, *comm, kind, input, output, options, stream),
+                  name(kind));
     };
-    comm->group(std::cref(post));
+    comm->group(std::cref(enqueue));
   };
 }
 

@@ -1,4 +1,4 @@
-// The baselines in a build without the CUDA toolkit, where no communicator uses a GPU.
+// Stubs of the baselines for a build without the CUDA toolkit, in which no communicator uses a GPU.
 #include <tutti/tools/workload/baseline.h>
 
 namespace tutti {

@@ -1,4 +1,4 @@
-// NumPy's .npy files. bf16 is the type "V2", as ml_dtypes saves it.
+// Reads and writes NumPy's .npy files. bf16 uses the type code "V2", as ml_dtypes saves it.
 #pragma once
 
 #include <tutti/runtime/data_type.h>
@@ -17,13 +17,13 @@ struct Tensor {
   std::int64_t count() const { return std::ssize(bytes) / size_of(type); }
 };
 
-/// Takes versions 1 to 3, either byte order, and C or Fortran order. Anything else is a UsageError
-/// that names `file`.
+/// Parses format versions 1 to 3, in either byte order, and in C or Fortran order. Throws a
+/// UsageError that names `file` for anything else.
 Tensor parse_npy(std::string contents, const std::string& file);
 
 Tensor read_npy(const std::string& path);
 
-/// All that stands before the tensor's bytes in its file.
+/// Returns the bytes that precede the tensor's data in its file.
 std::string npy_header(const Tensor& tensor);
 
 }  // namespace tutti

@@ -7,17 +7,20 @@
 namespace tutti {
 namespace {
 
-RankBuffers::Extent local_tensor(const Layout& layout, int rank) {
+RankBuffers::Extent local_tensor_extent(const Layout& layout, int rank) {
   return {layout.mesh().contains(rank) ? 1 : 0, layout.local_elements(rank)};
 }
 
-RankBuffers::Extent input_of(const Collective& collective, int rank, const Workload& workload) {
-  if (const BoxTable* table = collective.boxes()) return local_tensor(table->reshard.from(), rank);
+RankBuffers::Extent input_extent(const Collective& collective, int rank, const Workload& workload) {
+  if (const BoxTable* table = collective.boxes())
+    return local_tensor_extent(table->reshard.from(), rank);
   return {collective.has_input(rank) ? collective.parts(rank).input : 0, workload.part_count};
 }
 
-RankBuffers::Extent output_of(const Collective& collective, int rank, const Workload& workload) {
-  if (const BoxTable* table = collective.boxes()) return local_tensor(table->reshard.to(), rank);
+RankBuffers::Extent output_extent(const Collective& collective, int rank,
+                                  const Workload& workload) {
+  if (const BoxTable* table = collective.boxes())
+    return local_tensor_extent(table->reshard.to(), rank);
   return {collective.has_output(rank) ? collective.parts(rank).output : 0, workload.part_count};
 }
 
@@ -27,25 +30,27 @@ RankBuffers::RankBuffers(Communicator& communicator, const Collective& collectiv
                          const Workload& workload, bool is_ordinary)
     : communicator_(communicator),
       workload_(workload),
-      input_(input_of(collective, communicator.rank(), workload)),
-      output_(output_of(collective, communicator.rank(), workload)),
-      input_at_(inner_start(collective, collective.input_offset(communicator.rank()))),
-      output_at_(collective.in_place()
-                     ? inner_start(collective, collective.output_offset(communicator.rank()))
-                     : round_up(input_.count() * size_of(workload.type), 256)),
+      input_(input_extent(collective, communicator.rank(), workload)),
+      output_(output_extent(collective, communicator.rank(), workload)),
+      input_offset_(in_place_offset(collective, collective.input_offset(communicator.rank()))),
+      output_offset_(
+          collective.in_place()
+              ? in_place_offset(collective, collective.output_offset(communicator.rank()))
+              : round_up(input_.count() * size_of(workload.type), 256)),
       memory_(allocate(is_ordinary)) {}
 
 Memory RankBuffers::allocate(bool is_ordinary) const {
-  const std::size_t bytes = std::max(input_at_ + input_.count() * size_of(workload_.type),
-                                     output_at_ + output_.count() * size_of(workload_.type));
+  const std::size_t bytes = std::max(input_offset_ + input_.count() * size_of(workload_.type),
+                                     output_offset_ + output_.count() * size_of(workload_.type));
   return is_ordinary ? Memory(bytes) : communicator_.allocate(bytes);
 }
 
-/// Where one buffer starts in the other, if the rank has both.
-std::size_t RankBuffers::inner_start(const Collective& collective, int offset) const {
+/// Converts the offset of one buffer inside the other from chunks to bytes. Returns 0 unless the
+/// rank has both buffers.
+std::size_t RankBuffers::in_place_offset(const Collective& collective, int chunk_offset) const {
   return std::min(input_.parts, output_.parts) == 0
              ? 0
-             : offset / collective.config().chunks * workload_.part_bytes();
+             : chunk_offset / collective.config().chunks * workload_.part_bytes();
 }
 
 double RankBuffers::total_bytes(const Collective& collective, const Workload& workload) {
@@ -54,23 +59,23 @@ double RankBuffers::total_bytes(const Collective& collective, const Workload& wo
   };
   double elements = 0;
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    const double input = count(input_of(collective, rank, workload));
-    const double output = count(output_of(collective, rank, workload));
+    const double input = count(input_extent(collective, rank, workload));
+    const double output = count(output_extent(collective, rank, workload));
     elements += collective.in_place() ? std::max(input, output) : input + output;
   }
   return elements * size_of(workload.type);
 }
 
 void RankBuffers::write_input(std::size_t offset, std::span<const std::byte> bytes) const {
-  memory_.write(input_at_ + offset, bytes);
+  memory_.write(input_offset_ + offset, bytes);
 }
 
 void RankBuffers::write_output(std::size_t offset, std::span<const std::byte> bytes) const {
-  memory_.write(output_at_ + offset, bytes);
+  memory_.write(output_offset_ + offset, bytes);
 }
 
 void RankBuffers::read_output(std::size_t offset, std::span<std::byte> bytes) const {
-  memory_.read(output_at_ + offset, bytes);
+  memory_.read(output_offset_ + offset, bytes);
 }
 
 void RankBuffers::run(const Plan& plan) const {

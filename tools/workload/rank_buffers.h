@@ -1,3 +1,5 @@
+// Allocates one rank's buffers for a collective, and runs calls on them. The command, the
+// benchmarks and the tests share this code.
 #pragma once
 
 #include <tutti/runtime/communicator.h>
@@ -7,28 +9,29 @@
 
 namespace tutti {
 
-/// What a call moves, whatever the schedule.
+/// The data of a call, independent of the schedule.
 struct Workload {
   DataType type = DataType::f32;
   Op op = Op::sum;
-  std::int64_t part_count = 0;  ///< A reshard has its own counts.
+  std::int64_t part_count = 0;  ///< Elements per part. A reshard has its own counts instead.
 
   std::int64_t part_bytes() const { return part_count * size_of(type); }
 };
 
-/// One rank's input and output in the communicator's memory, sized and placed for a collective.
+/// One rank's input and output, in a single allocation from the communicator. For an in-place
+/// collective, one buffer lies inside the other.
 class RankBuffers {
  public:
-  /// `is_ordinary` takes the memory from the heap instead.
+  /// If `is_ordinary` is set, the memory comes from the heap instead of the communicator.
   RankBuffers(Communicator& communicator, const Collective& collective, const Workload& workload,
               bool is_ordinary = false);
 
-  /// What all ranks' buffers take together.
+  /// Returns the total size of all ranks' buffers.
   static double total_bytes(const Collective& collective, const Workload& workload);
 
-  /// A buffer of equal parts. A reshard's local tensor is one.
+  /// The size of a buffer, as a number of equal parts. A reshard's local tensor is a single part.
   struct Extent {
-    int parts = 0;  ///< None where the collective gives or asks this rank nothing.
+    int parts = 0;  ///< 0 if this rank does not have the buffer in the collective.
     std::int64_t part_count = 0;
 
     std::int64_t count() const { return parts * part_count; }
@@ -37,21 +40,23 @@ class RankBuffers {
   const Extent& input() const { return input_; }
   const Extent& output() const { return output_; }
 
+  /// The offsets of these three functions are in bytes from the start of the buffer.
   void write_input(std::size_t offset, std::span<const std::byte> bytes) const;
   void write_output(std::size_t offset, std::span<const std::byte> bytes) const;
   void read_output(std::size_t offset, std::span<std::byte> bytes) const;
 
   Input input_elements() const {
-    return {memory_.address() + input_at_, input_.count(), workload_.type};
+    return {memory_.address() + input_offset_, input_.count(), workload_.type};
   }
   Output output_elements() const {
-    return {memory_.address() + output_at_, output_.count(), workload_.type};
+    return {memory_.address() + output_offset_, output_.count(), workload_.type};
   }
 
-  /// These two only queue the call on a GPU.
+  /// Runs `plan` on the buffers. On a GPU, only queues the call.
   void run(const Plan& plan) const;
 
-  /// Leaves the choice of a schedule to the communicator.
+  /// Runs `collective` with the schedule that the communicator chooses. On a GPU, only queues the
+  /// call.
   void call(const Collective& collective) const;
   CallOptions call_options(const Collective& collective) const {
     return {workload_.op, collective.config().root, collective.in_place()};
@@ -59,14 +64,14 @@ class RankBuffers {
 
  private:
   Memory allocate(bool is_ordinary) const;
-  std::size_t inner_start(const Collective& collective, int offset) const;
+  std::size_t in_place_offset(const Collective& collective, int chunk_offset) const;
 
   Communicator& communicator_;
   Workload workload_;
   Extent input_;
   Extent output_;
-  std::size_t input_at_;
-  std::size_t output_at_;
+  std::size_t input_offset_;   // In bytes, within `memory_`.
+  std::size_t output_offset_;  // In bytes, within `memory_`.
   Memory memory_;
 };
 

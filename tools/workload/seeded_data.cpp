@@ -20,22 +20,25 @@ static_assert(std::endian::native == std::endian::little, "an element is the low
 
 constexpr std::int64_t tile_bytes = 1 << 20;
 
-/// Data repeats, so that large buffers are quick to fill and check. The period is a prime that does
-/// not divide a chunk, so a misplaced chunk still shows.
+/// Returns the period of the data, in elements. The data repeats so that large buffers are quick to
+/// fill and check. The period is a prime that does not divide a chunk's element count, so a
+/// misplaced chunk is still detected.
 std::int64_t choose_period(std::int64_t chunk_count) {
   for (const std::int64_t prime : {4093, 4091, 4079, 4073})
     if (chunk_count % prime != 0) return prime;
   return 4057;
 }
 
-/// Counting the one that is implied.
+/// Returns the width of the significand, including the implicit leading bit. f64 is given the width
+/// of f32.
 int significant_bits(DataType type) {
   if (type == DataType::bf16) return 8;
   return type == DataType::f16 ? 11 : 24;
 }
 
-/// Takes zero, infinities, and what rounds to a normal number.
-std::uint64_t encode(double value, DataType type) {
+/// Returns the bits of `value` in a floating-point type. `value` must be zero, infinite, or round
+/// to a normal number.
+std::uint64_t encode_float(double value, DataType type) {
   if (type == DataType::f64) return std::bit_cast<std::uint64_t>(value);
   if (type == DataType::f32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
   const int fraction_bits = significant_bits(type) - 1;
@@ -49,28 +52,30 @@ std::uint64_t encode(double value, DataType type) {
   return sign | (((exponent + bias - 1) << fraction_bits) + significand);
 }
 
-bool is_signed(DataType type) {
+bool is_signed_integer(DataType type) {
   return type == DataType::i8 || type == DataType::i32 || type == DataType::i64;
 }
 
-/// The element's own bits, extended to a word by its sign or by zeros.
-std::uint64_t extend(std::uint64_t bits, DataType type) {
-  const int spare = 64 - 8 * size_of(type);
-  return is_signed(type) ? static_cast<std::int64_t>(bits << spare) >> spare
-                         : bits << spare >> spare;
+/// Sign-extends or zero-extends an element to 64 bits.
+std::uint64_t extend_to_64_bits(std::uint64_t bits, DataType type) {
+  const int unused_bits = 64 - 8 * size_of(type);
+  return is_signed_integer(type) ? static_cast<std::int64_t>(bits << unused_bits) >> unused_bits
+                                 : bits << unused_bits >> unused_bits;
 }
 
-std::string show(const std::byte* element, DataType type) {
+std::string format_element(const std::byte* element, DataType type) {
   std::uint64_t bits = 0;
   std::memcpy(&bits, element, size_of(type));
   if (type == DataType::f64) return fmt::format("{}", std::bit_cast<double>(bits));
   if (type == DataType::f32)
     return fmt::format("{}", std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
   if (is_floating(type)) return fmt::format("{:#06x}", bits);
-  return is_signed(type) ? std::to_string(static_cast<std::int64_t>(extend(bits, type)))
-                         : std::to_string(bits);
+  return is_signed_integer(type)
+             ? std::to_string(static_cast<std::int64_t>(extend_to_64_bits(bits, type)))
+             : std::to_string(bits);
 }
 
+/// Calls `visit(rank, part)` for each input in `sources`, and returns the number of inputs.
 template <class Visit>
 int for_each_input(const Sources& sources, Visit visit) {
   int count = 0;
@@ -79,11 +84,12 @@ int for_each_input(const Sources& sources, Visit visit) {
   return count;
 }
 
-/// Calls `visit` with the offset and the size of each piece of a part that one tile covers.
+/// Splits `part_bytes` into pieces of at most `piece_bytes`, and calls `visit(offset, size)` for
+/// each.
 template <class Visit>
 void for_each_piece(std::int64_t part_bytes, std::int64_t piece_bytes, Visit visit) {
-  for (std::int64_t at = 0; at < part_bytes; at += piece_bytes)
-    visit(at, static_cast<std::size_t>(std::min(piece_bytes, part_bytes - at)));
+  for (std::int64_t offset = 0; offset < part_bytes; offset += piece_bytes)
+    visit(offset, static_cast<std::size_t>(std::min(piece_bytes, part_bytes - offset)));
 }
 
 }  // namespace
@@ -96,24 +102,25 @@ SeededData::SeededData(const Collective& collective, int rank, const Workload& w
       seed_(mix64(seed)),
       period_(choose_period(
           collective.boxes() == nullptr ? workload.part_count / collective.config().chunks : 1)),
-      inputs_(collective.ranks()) {
+      max_inputs_(collective.ranks()) {
   const BoxTable* table = collective.boxes();
   if (table != nullptr) workload_.part_count = period_;
-  int repeats = 1;  // of one input in one result
+  int repeats = 1;  // The most times that one input contributes to one result.
   if (collective.kind() == CollectiveKind::custom && table == nullptr &&
       is_floating(workload.type)) {
-    inputs_ *= collective.max_parts().input;
+    max_inputs_ *= collective.max_parts().input;
     for (int other = 0; other < collective.ranks(); ++other)
       for (int part = 0; part < collective.parts(other).output; ++part)
         for (const Contribution& input :
              expand(collective.part_sources(other, part).value_or(Sources{})))
           repeats = std::max(repeats, input.times);
   }
-  // Sums stay whole numbers that the type holds. Products stay within 2^-14 and 2^14.
-  const std::int64_t room = workload.op == Op::prod ? 14 : 1 << significant_bits(workload.type);
-  active_ = room / repeats;
-  amplitude_ = std::clamp<std::int64_t>(active_ / std::max<std::int64_t>(inputs_, 1), 1, 1000);
-  if (active_ == 0)
+  // Keep sums to integers that the type represents exactly, and products between 2^-14 and 2^14.
+  const std::int64_t budget = workload.op == Op::prod ? 14 : 1 << significant_bits(workload.type);
+  active_inputs_ = budget / repeats;
+  max_magnitude_ =
+      std::clamp<std::int64_t>(active_inputs_ / std::max<std::int64_t>(max_inputs_, 1), 1, 1000);
+  if (active_inputs_ == 0)
     throw UsageError(fmt::format("{} cannot be exact where one input counts {} times",
                                  name(workload.type), repeats),
                      "check it with an integer type");
@@ -132,54 +139,56 @@ std::uint64_t SeededData::random_bits(int rank, int part, std::int64_t element) 
 
 double SeededData::floating_input(int rank, int part, std::int64_t element) const {
   const std::uint64_t bits = random_bits(rank, part, element);
-  const std::int64_t place = (std::int64_t{part} * collective_.ranks() + rank + element) % inputs_;
-  const bool active = place < active_;
+  const std::int64_t position =
+      (std::int64_t{part} * collective_.ranks() + rank + element) % max_inputs_;
+  const bool active = position < active_inputs_;
   const double sign = (bits & 1) != 0 ? -1 : 1;
   if (workload_.op == Op::prod)
     return std::ldexp(sign, active ? static_cast<int>((bits >> 1) % 3) - 1 : 0);
-  return active ? sign * static_cast<double>(1 + (bits >> 1) % amplitude_) : 0;
+  return active ? sign * static_cast<double>(1 + (bits >> 1) % max_magnitude_) : 0;
 }
 
 std::uint64_t SeededData::floating_result(const Sources& sources, std::int64_t element) const {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   double sum = 0;
   double product = 1;
-  double least = infinity;
-  double most = -infinity;
+  double minimum = infinity;
+  double maximum = -infinity;
   const int count = for_each_input(sources, [&](int rank, int part) {
     const double value = floating_input(rank, part, element);
     sum += value;
     product *= value;
-    least = std::min(least, value);
-    most = std::max(most, value);
+    minimum = std::min(minimum, value);
+    maximum = std::max(maximum, value);
   });
-  const std::array by_op{sum, product, least, most, sum / std::max(count, 1)};
-  return encode(by_op[static_cast<int>(workload_.op)], workload_.type);
+  const std::array by_op{sum, product, minimum, maximum, sum / std::max(count, 1)};
+  return encode_float(by_op[static_cast<int>(workload_.op)], workload_.type);
 }
 
 std::uint64_t SeededData::integer_result(const Sources& sources, std::int64_t element) const {
   const DataType type = workload_.type;
   // With the sign bit flipped, signed numbers compare like unsigned ones.
-  const std::uint64_t flip = is_signed(type) ? std::uint64_t{1} << (8 * size_of(type) - 1) : 0;
+  const std::uint64_t flip =
+      is_signed_integer(type) ? std::uint64_t{1} << (8 * size_of(type) - 1) : 0;
   const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * size_of(type));
   std::uint64_t sum = 0;
   std::uint64_t product = 1;
-  std::uint64_t least = mask;
-  std::uint64_t most = 0;
+  std::uint64_t minimum = mask;
+  std::uint64_t maximum = 0;
   const int count = for_each_input(sources, [&](int rank, int part) {
     // Odd factors keep a product from wrapping to zero.
     const std::uint64_t value =
         (random_bits(rank, part, element) | (workload_.op == Op::prod ? 1 : 0)) & mask;
     sum += value;
     product *= value;
-    least = std::min(least, value ^ flip);
-    most = std::max(most, value ^ flip);
+    minimum = std::min(minimum, value ^ flip);
+    maximum = std::max(maximum, value ^ flip);
   });
   const int divisor = std::max(count, 1);
-  const std::uint64_t mean = is_signed(type)
-                                 ? static_cast<std::int64_t>(extend(sum, type)) / divisor
-                                 : extend(sum, type) / divisor;
-  const std::array by_op{sum, product, least ^ flip, most ^ flip, mean};
+  const std::uint64_t mean = is_signed_integer(type)
+                                 ? static_cast<std::int64_t>(extend_to_64_bits(sum, type)) / divisor
+                                 : extend_to_64_bits(sum, type) / divisor;
+  const std::array by_op{sum, product, minimum ^ flip, maximum ^ flip, mean};
   return by_op[static_cast<int>(workload_.op)];
 }
 
@@ -192,8 +201,8 @@ SeededData::Tile SeededData::reduce(const Sources& sources) const {
                                                            : integer_result(sources, element);
     std::memcpy(&tile[element * size], &bits, size);
   }
-  for_each_piece(std::ssize(tile), period_bytes, [&](std::int64_t at, std::size_t bytes) {
-    if (at > 0) std::memcpy(&tile[at], tile.data(), bytes);
+  for_each_piece(std::ssize(tile), period_bytes, [&](std::int64_t offset, std::size_t bytes) {
+    if (offset > 0) std::memcpy(&tile[offset], tile.data(), bytes);
   });
   return tile;
 }
@@ -208,9 +217,9 @@ std::optional<SeededData::Tile> SeededData::reference(int part) const {
 
 void SeededData::prepare(const RankBuffers& buffers) const {
   const std::int64_t output_bytes = buffers.output().count() * size_of(workload_.type);
-  const Tile litter(std::min(output_bytes, tile_bytes), std::byte{0xa5});
-  for_each_piece(output_bytes, tile_bytes, [&](std::int64_t at, std::size_t bytes) {
-    buffers.write_output(at, {litter.data(), bytes});
+  const Tile poison(std::min(output_bytes, tile_bytes), std::byte{0xa5});
+  for_each_piece(output_bytes, tile_bytes, [&](std::int64_t offset, std::size_t bytes) {
+    buffers.write_output(offset, {poison.data(), bytes});
   });
   write_input(buffers);
 }
@@ -219,8 +228,8 @@ void SeededData::write_input(const RankBuffers& buffers) const {
   const std::int64_t part_bytes = buffers.input().part_count * size_of(workload_.type);
   for (int part = 0; part < buffers.input().parts; ++part) {
     const Tile& tile = input_tiles_[part];
-    for_each_piece(part_bytes, std::ssize(tile), [&](std::int64_t at, std::size_t bytes) {
-      buffers.write_input(part * part_bytes + at, {tile.data(), bytes});
+    for_each_piece(part_bytes, std::ssize(tile), [&](std::int64_t offset, std::size_t bytes) {
+      buffers.write_input(part * part_bytes + offset, {tile.data(), bytes});
     });
   }
 }
@@ -232,17 +241,18 @@ WrongElements SeededData::check(const RankBuffers& buffers) const {
   for (int part = 0; part < buffers.output().parts; ++part) {
     const std::optional<Tile> tile = reference(part);
     if (!tile) continue;
-    const Tile& wanted = *tile;
-    Tile found(wanted.size());
-    for_each_piece(part_bytes, std::ssize(wanted), [&](std::int64_t at, std::size_t bytes) {
-      const std::size_t start = part * part_bytes + at;
-      buffers.read_output(start, {found.data(), bytes});
-      if (std::memcmp(found.data(), wanted.data(), bytes) == 0) return;
+    const Tile& expected = *tile;
+    Tile actual(expected.size());
+    for_each_piece(part_bytes, std::ssize(expected), [&](std::int64_t offset, std::size_t bytes) {
+      const std::size_t start = part * part_bytes + offset;
+      buffers.read_output(start, {actual.data(), bytes});
+      if (std::memcmp(actual.data(), expected.data(), bytes) == 0) return;
       for (std::size_t i = 0; i < bytes; i += size)
-        if (std::memcmp(&found[i], &wanted[i], size) != 0 && wrong.count++ == 0)
+        if (std::memcmp(&actual[i], &expected[i], size) != 0 && wrong.count++ == 0)
           wrong.first =
               fmt::format("element {} of rank {}'s output is {}, not {}", (start + i) / size, rank_,
-                          show(&found[i], workload_.type), show(&wanted[i], workload_.type));
+                          format_element(&actual[i], workload_.type),
+                          format_element(&expected[i], workload_.type));
     });
   }
   return wrong;

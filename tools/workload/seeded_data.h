@@ -1,6 +1,6 @@
-// Inputs made from a seed, and a plain reference for the outputs that shares no arithmetic with the
-// executors. The floats are chosen so that every order of reduction is exact, and results are
-// compared bit for bit.
+// Generates inputs from a seed, and checks outputs against a simple reference that shares no
+// arithmetic with the executors. The floats are chosen so that the result is exact in every order
+// of reduction, so results are compared bit for bit.
 #pragma once
 
 #include <tutti/tools/workload/rank_buffers.h>
@@ -12,9 +12,10 @@
 
 namespace tutti {
 
+/// The number of output elements that differ from the reference, and a description of the first.
 struct WrongElements {
   std::int64_t count = 0;
-  std::string first{};  ///< "element 5 of rank 2's output is 7, not 9".
+  std::string first{};  ///< For example, "element 5 of rank 2's output is 7, not 9".
 
   WrongElements& operator+=(const WrongElements& more) {
     if (count == 0) first = more.first;
@@ -23,22 +24,23 @@ struct WrongElements {
   }
 };
 
-/// One rank's share.
+/// One rank's input and expected output. The collective must outlive this object.
 class SeededData {
  public:
   SeededData(const Collective& collective, int rank, const Workload& workload,
              std::uint64_t seed = 0);
 
-  /// Fills the output with what no result is likely to be, and then writes the input.
+  /// Fills the output with a poison pattern that no result is likely to match, and then writes the
+  /// input.
   void prepare(const RankBuffers& buffers) const;
 
   void write_input(const RankBuffers& buffers) const;
 
-  /// Every element that the collective specifies.
+  /// Compares every output element that the collective specifies with the reference.
   WrongElements check(const RankBuffers& buffers) const;
 
  private:
-  /// The start of a part. The rest of the part repeats it.
+  /// The first bytes of a part. The rest of the part repeats the tile.
   using Tile = std::vector<std::byte>;
 
   std::uint64_t random_bits(int rank, int part, std::int64_t element) const;
@@ -46,16 +48,18 @@ class SeededData {
   std::uint64_t floating_result(const Sources& sources, std::int64_t element) const;
   std::uint64_t integer_result(const Sources& sources, std::int64_t element) const;
   Tile reduce(const Sources& sources) const;
-  std::optional<Tile> reference(int part) const;  // nothing, where it is unspecified
+  std::optional<Tile> reference(int part) const;  // nullopt if the part is unspecified.
 
   const Collective& collective_;
   int rank_;
   Workload workload_;
   std::uint64_t seed_;
-  std::int64_t period_;
-  std::int64_t amplitude_ = 1;  // of the floats
-  std::int64_t inputs_ = 1;     // of so many that may meet in one result,
-  std::int64_t active_ = 1;     // only so many are not neutral
+  std::int64_t period_;             // The data of a part repeats after this many elements.
+  std::int64_t max_magnitude_ = 1;  // Largest magnitude of a float input, except under prod.
+  // Up to `max_inputs_` inputs can contribute to one result. To keep floats exact, at most
+  // `active_inputs_` of them are active. The others are 0, or 1 or -1 under prod.
+  std::int64_t max_inputs_ = 1;
+  std::int64_t active_inputs_ = 1;
   std::vector<Tile> input_tiles_;
 };
 

@@ -10,7 +10,9 @@ namespace {
 
 using Bytes = std::vector<std::byte>;
 
-void put(Bytes& tensor, std::int64_t local, const Bytes& tile, std::int64_t global, int size) {
+/// Copies element `global` of the repeating tile to element `local` of the tensor.
+void copy_from_tile(Bytes& tensor, std::int64_t local, const Bytes& tile, std::int64_t global,
+                    int size) {
   std::copy_n(&tile[global % (std::ssize(tile) / size) * size], size, &tensor[local * size]);
 }
 
@@ -24,11 +26,12 @@ Bytes seeded_local_input(const Collective& reshard, int rank, int element_bytes,
   const std::int64_t elements = from.local_elements(rank);
   Bytes tensor(elements * element_bytes);
   for (std::int64_t local = 0; local < elements; ++local)
-    put(tensor, local, tile, view[local], element_bytes);
+    copy_from_tile(tensor, local, tile, view[local], element_bytes);
   return tensor;
 }
 
-// The table says only which Partial copies an element has: the layouts leave that open.
+// The box table is used only to find which Partial terms contribute to an element, because the
+// layouts leave that open.
 Bytes seeded_local_output(const Collective& reshard, int rank, int element_bytes,
                           const TileOf& tile_of) {
   const auto& [layouts, ranks] = *reshard.boxes();
@@ -37,19 +40,19 @@ Bytes seeded_local_output(const Collective& reshard, int rank, int element_bytes
   Bytes tensor(layouts.to().local_elements(rank) * element_bytes);
   std::map<std::vector<int>, Bytes> tiles;
   for (int part = 0; const auto& [box, line] : ranks[rank].outputs) {
-    std::vector<int> copies;
+    std::vector<int> terms;
     for (const Source& source : reshard.part_sources(rank, part++).value_or(Sources{}))
       for (int i = 0; i < source.ranks; ++i)
-        copies.push_back(number_among<Partial>(layouts.from(), source.rank + i));
-    Bytes& tile = tiles[copies];
+        terms.push_back(number_among<Partial>(layouts.from(), source.rank + i));
+    Bytes& tile = tiles[terms];
     if (tile.empty()) {
       Sources sources;
-      for (const int copy : copies) sources.push_back({.rank = copy});
+      for (const int term : terms) sources.push_back({.rank = term});
       tile = tile_of(sources);
     }
     for (std::int64_t number = 0, end = box.elements(); number < end; ++number) {
       const std::int64_t local = box[number];
-      put(tensor, local, tile, slice[view[local]], element_bytes);
+      copy_from_tile(tensor, local, tile, slice[view[local]], element_bytes);
     }
   }
   return tensor;

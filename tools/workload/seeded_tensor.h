@@ -1,5 +1,5 @@
-// A reshard's seeded input and its reference, made element by element from the layouts. Each
-// Partial copy of the whole tensor repeats one tile.
+// Computes a reshard's seeded input and expected output, element by element from the layouts. Each
+// Partial term of the whole tensor is one tile of data, repeated.
 #pragma once
 
 #include <tutti/dsl/collective.h>
@@ -10,7 +10,8 @@
 
 namespace tutti {
 
-/// The tile that is the reduction of those copies, each named as the `rank` of a source.
+/// Returns the tile that is the reduction of the given Partial terms. The `rank` of each source
+/// holds the index of a term.
 using TileOf = std::function<std::vector<std::byte>(const Sources&)>;
 
 std::vector<std::byte> seeded_local_input(const Collective& reshard, int rank, int element_bytes,

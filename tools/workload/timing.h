@@ -1,3 +1,4 @@
+// Wall-clock timing helpers for the command and the benchmarks.
 #pragma once
 
 #include <tutti/runtime/communicator.h>
@@ -16,8 +17,8 @@ double microseconds_of(Work work) {
       .count();
 }
 
-/// This rank's microseconds in a call that all ranks start together. None goes on until all are
-/// done, since that would take a core from those that are not.
+/// Returns this rank's time in microseconds for a call that all ranks start together. A second
+/// barrier holds each rank until all are done, so that it does not take a core from the others.
 template <class Call>
 double time_call(Communicator& communicator, Call call) {
   communicator.barrier();
@@ -29,6 +30,7 @@ double time_call(Communicator& communicator, Call call) {
   return microseconds;
 }
 
+/// Returns the median, or the upper of the two middle samples. `samples` must not be empty.
 inline double median(std::vector<double> samples) {
   const auto middle = samples.begin() + std::ssize(samples) / 2;
   std::ranges::nth_element(samples, middle);

@@ -1,4 +1,4 @@
-# A project that uses tutti: an installed one, or with -DTUTTI_URL=... one that it fetches and builds.
+# An example project that uses an installed tutti, or fetches and builds tutti with -DTUTTI_URL=...
 cmake_minimum_required(VERSION 3.22)
 project(own_project LANGUAGES CXX)
 

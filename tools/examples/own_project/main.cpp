@@ -9,8 +9,8 @@ namespace {
 
 constexpr int ranks = 4;
 
-/// The sum is made on its way down the line, and then sent back.
-tutti::Program there_and_back() {
+/// Reduces along the line from rank 0 to the last rank, and then sends the sum back along it.
+tutti::Program line_allreduce() {
   tutti::Program program(tutti::allreduce({.ranks = ranks, .in_place = true}));
   tutti::Chunk sum = program.input().chunk(0, 0);
   for (int rank = 1; rank < ranks; ++rank) sum = sum.reduce({.into = rank});
@@ -21,7 +21,7 @@ tutti::Program there_and_back() {
 }  // namespace
 
 int main() try {
-  tutti::compile(there_and_back(), tutti::find_topology("line:4")).save("sum.xml");
+  tutti::compile(line_allreduce(), tutti::find_topology("line:4")).save("sum.xml");
   tutti::Communicator::threads(ranks, [](tutti::Communicator& comm) {
     std::vector<int> data(1000, comm.rank() + 1);
     comm.run(comm.load("sum.xml"), data, data);
