@@ -1,3 +1,5 @@
+"""Fixtures for the Python tests."""
+
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +9,7 @@ import pytest
 
 @pytest.fixture
 def torchrun(tmp_path):
-    """Runs a script on so many processes, in a folder of its own, and gives what they print."""
+    """Returns a function that runs a script under torchrun and returns its standard output."""
 
     def run(processes, script, *arguments):
         launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]

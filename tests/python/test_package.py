@@ -1,4 +1,4 @@
-"""The installed package, with no torch."""
+"""Tests of the installed package that do not need torch."""
 
 import ast
 import shutil
@@ -24,13 +24,13 @@ def test_the_command_builds_and_runs_a_users_program(tmp_path, monkeypatch):
     assert '"ok":true' in output_of(command, "run", "my.xml", "--json", cwd=tmp_path)
 
 
-def test_it_neither_imports_nor_links_torch():
+def test_the_package_neither_imports_nor_links_torch():
     maps = output_of(sys.executable, "-c", "import tutti; print(open('/proc/self/maps').read())")
     assert "libtutti" in maps
     assert "libtorch" not in maps
 
 
-def test_the_stub_names_what_the_module_has():
+def test_the_type_stub_matches_the_native_module():
     stub = ast.parse(Path(tutti.__file__).with_name("_native.pyi").read_text())
     for node in stub.body:
         if isinstance(node, ast.ClassDef):
@@ -39,7 +39,7 @@ def test_the_stub_names_what_the_module_has():
             assert {name for name in declared ^ real if not name.startswith("_")} == set()
 
 
-def test_a_launcher_of_ones_own():
+def test_from_allgather_works_with_a_custom_launcher():
     comm = tutti.Communicator.from_allgather(0, 1, lambda own: [own])
     output = np.zeros(3)
     comm.allgather(np.arange(3.0), output)
@@ -50,7 +50,32 @@ def test_a_launcher_of_ones_own():
         tutti.Communicator.from_allgather(0, 2, lambda own: [own])
 
 
-def test_a_layout_says_who_holds_what():
+@pytest.mark.parametrize(
+    ("arguments", "keywords"),
+    [
+        ((3,), {}),
+        ((3, 1), {}),
+        ((), {"color": 0}),
+        ((), {"color": 3, "key": 1}),
+        ((), {"colour": 0}),
+        ((), {"colour": 3, "key": 1}),
+    ],
+)
+def test_split_accepts_color_and_the_released_keyword_colour(arguments, keywords):
+    comm = tutti.Communicator.from_allgather(0, 1, lambda own: [own])
+    group = comm.split(*arguments, **keywords)
+    assert (group.rank, group.ranks) == (0, 1)
+
+
+def test_split_needs_exactly_one_color():
+    comm = tutti.Communicator.from_allgather(0, 1, lambda own: [own])
+    with pytest.raises(TypeError, match="missing required argument 'color'"):
+        comm.split(key=1)
+    with pytest.raises(TypeError, match="both 'color' and its alias 'colour'"):
+        comm.split(0, colour=0)
+
+
+def test_a_layout_reports_each_ranks_shape_and_ranges():
     layout = tutti.Layout("5x2", "4", "S(0)")
     assert [layout.local_shape(rank)[0] for rank in range(4)] == [2, 2, 1, 0]
     assert layout.ranges(2, 0) == [(4, 5)]
@@ -60,6 +85,6 @@ def test_a_layout_says_who_holds_what():
         layout.local_shape(4)
 
 
-def test_a_gpu_that_is_not_there_is_an_exception():
+def test_a_missing_gpu_raises_an_error():
     with pytest.raises(tutti.Error, match=r"GPU|CUDA"):
         tutti.Communicator.from_allgather(0, 1, lambda own: [own], backend="cuda", gpu=999)

@@ -1,3 +1,5 @@
+"""Tests that start several ranks with torchrun."""
+
 import re
 from pathlib import Path
 
@@ -12,7 +14,7 @@ def test_every_check_passes_on_four_ranks(torchrun, script):
     assert re.findall(r"passed (\w+)", torchrun(4, script)) == checks
 
 
-def test_the_manual_works_as_it_is_written(torchrun, tmp_path):
+def test_the_example_in_the_manual_prints_what_it_shows(torchrun, tmp_path):
     page = (ROOT / "docs/python.md").read_text()
     (tmp_path / "example.py").write_text(
         re.search(r"```python example.py\n(.*?)```", page, re.S)[1]
@@ -21,5 +23,5 @@ def test_the_manual_works_as_it_is_written(torchrun, tmp_path):
     assert torchrun(processes, tmp_path / "example.py") == shown
 
 
-def test_the_benchmark_has_a_row_for_each_move(torchrun):
+def test_the_benchmark_prints_a_row_for_each_redistribution(torchrun):
     assert torchrun(2, ROOT / "tools/bench/versus_dtensor.py", "64").count(" to ") == 4

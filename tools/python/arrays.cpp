@@ -41,23 +41,26 @@ Array import_array(nb::handle object, std::string_view role, Backend backend) {
                      "pass a NumPy array or a plain torch tensor");
   if (!is_contiguous(array))
     throw UsageError(fmt::format("the {} is not contiguous in row-major order", role),
-                     "make it so with .contiguous() or numpy.ascontiguousarray");
+                     "copy it with .contiguous() or numpy.ascontiguousarray");
   if (!uses_gpus(backend) && array.device_type() != nb::device::cpu::value &&
       array.device_type() != nb::device::cuda_host::value)
-    throw UsageError(fmt::format("the {} is not in the host's memory, where the {} back end works",
-                                 role, name(backend)));
+    throw UsageError(fmt::format("the {} is not in host memory, which the {} backend needs", role,
+                                 name(backend)));
   return array;
 }
 
-Output elements_of(const Array& array, nb::handle object, Use use) {
+/// Describes `array` as a buffer. If `use` allows, a dtype that tutti lacks is passed as bytes, or
+/// as another type of the same width.
+Output elements_of(const Array& array, nb::handle object, ElementUse use) {
   if (!array.is_valid()) return {};
   void* data = const_cast<void*>(array.data());
   const auto count = static_cast<std::int64_t>(array.size());
   if (const std::optional<DataType> type = find_type(array.dtype())) return {data, count, *type};
-  if (use == Use::bytes) return {data, static_cast<std::int64_t>(array.nbytes()), DataType::u8};
-  for (const DataType alike : {DataType::u8, DataType::f16, DataType::u32, DataType::u64})
-    if (use == Use::elements && array.dtype().bits == 8 * size_of(alike))
-      return {data, count, alike};
+  if (use == ElementUse::bytes)
+    return {data, static_cast<std::int64_t>(array.nbytes()), DataType::u8};
+  for (const DataType same_width : {DataType::u8, DataType::f16, DataType::u32, DataType::u64})
+    if (use == ElementUse::elements && array.dtype().bits == 8 * size_of(same_width))
+      return {data, count, same_width};
   throw UsageError(fmt::format("this call cannot take elements of type {}",
                                nb::str(nb::getattr(object, "dtype", object.type())).c_str()),
                    "it takes floats, and integers of 8, 32 or 64 bits");
@@ -65,7 +68,7 @@ Output elements_of(const Array& array, nb::handle object, Use use) {
 
 }  // namespace
 
-Arrays::Arrays(nb::handle input, nb::handle output, Use use, Backend backend)
+Arrays::Arrays(nb::handle input, nb::handle output, ElementUse use, Backend backend)
     : held_{import_array(input, "input", backend), import_array(output, "output", backend)},
       input_(elements_of(held_[0], input, use)),
       output_(elements_of(held_[1], output, use)) {

@@ -1,4 +1,4 @@
-// Python's arrays, by DLPack, as a communicator's buffers. Nothing is copied.
+// Imports Python arrays through DLPack as a communicator's buffers. Nothing is copied.
 #pragma once
 
 #include <tutti/runtime/communicator.h>
@@ -7,18 +7,18 @@
 
 namespace tutti::python {
 
-/// What a call does with the elements, and so how much it must know of their type.
-enum class Use : std::uint8_t {
-  numbers,   ///< It may compute.
-  elements,  ///< It moves them one by one, so any type of a known width will do.
-  bytes,     ///< It moves whole parts, so any type will.
+/// How a call uses the elements, which determines the dtypes that it accepts.
+enum class ElementUse : std::uint8_t {
+  numbers,   ///< The call may reduce, so the dtype must be one of tutti's.
+  elements,  ///< The call moves single elements, so any dtype of a supported width works.
+  bytes,     ///< The call moves whole parts, so any dtype works.
 };
 
-/// A call's input and output, either of which may be None. It holds them for as long as it lives.
+/// A call's input and output, either of which may be None. Keeps both arrays alive.
 class Arrays {
  public:
-  /// Throws a UsageError for what the back end cannot work on.
-  Arrays(nanobind::handle input, nanobind::handle output, Use use, Backend backend);
+  /// Throws a UsageError for an array that the backend cannot use without a copy.
+  Arrays(nanobind::handle input, nanobind::handle output, ElementUse use, Backend backend);
 
   const Input& input() const { return input_; }
   const Output& output() const { return output_; }
@@ -29,7 +29,8 @@ class Arrays {
   Output output_;
 };
 
-/// For a new array on the host, whose first page faults would take longer than filling it.
+/// Asks the kernel to back a new host array with huge pages. With small pages, the first page
+/// faults would take longer than filling the array.
 void prefer_huge_pages(const nanobind::ndarray<nanobind::device::cpu>& array);
 
 }  // namespace tutti::python

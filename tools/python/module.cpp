@@ -1,4 +1,4 @@
-// tutti._native. The package's Python gives it its public shape.
+// The extension module tutti._native. The Python files of the package wrap it in the public API.
 #include <tutti/dsl/support/text.h>
 #include <tutti/programs/reshard/reshard.h>
 #include <tutti/tools/python/arrays.h>
@@ -20,21 +20,24 @@ namespace {
 namespace nb = nanobind;
 using namespace nb::literals;
 
+/// Returns the enumerator called `text`. Throws a UsageError, with a suggestion, if there is none.
 template <class Enum, std::size_t count>
-Enum named(const std::array<std::string_view, count>& names, std::string_view text,
-           std::string_view what) {
+Enum parse_enum(const std::array<std::string_view, count>& names, std::string_view text,
+                std::string_view what) {
   const auto found = std::ranges::find(names, text);
   if (found == names.end())
     throw UsageError(fmt::format("unknown {} '{}'", what, text), suggest(names, text));
   return static_cast<Enum>(found - names.begin());
 }
 
-/// A communicator that Python's threads may get at while it waits.
+/// Guards a communicator. Calls release the GIL, so other Python threads can reach the same
+/// communicator in the meantime.
 class Handle {
  public:
   explicit Handle(Communicator communicator) : communicator_(std::move(communicator)) {}
 
-  /// Gives `work` the communicator, and lets go of the GIL meanwhile.
+  /// Calls `work` with the communicator, with the GIL released. Throws a UsageError if the
+  /// communicator is closed, or in use by another thread.
   template <class Work>
   auto use(Work work) {
     const nb::gil_scoped_release released;
@@ -60,27 +63,29 @@ class Handle {
 
 Handle* join(int rank, int ranks, const nb::callable& allgather, std::string_view backend,
              double timeout, std::vector<int> gpus) {
-  const auto gather = [&](std::span<const std::byte> own, std::span<std::byte> all) {
+  const auto gather = [&](std::span<const std::byte> local, std::span<std::byte> all) {
     const nb::gil_scoped_acquire held;
-    const auto joined = nb::cast<nb::bytes>(allgather(nb::bytes(own.data(), own.size())));
+    const auto joined = nb::cast<nb::bytes>(allgather(nb::bytes(local.data(), local.size())));
     if (joined.size() != all.size())
       throw UsageError(fmt::format("allgather gave {} bytes, but {} ranks have {}", joined.size(),
                                    ranks, all.size()));
     std::copy_n(static_cast<const std::byte*>(joined.data()), all.size(), all.begin());
   };
-  const CommunicatorOptions options{.backend = named<Backend>(backend_names, backend, "back end"),
-                                    .timeout = std::chrono::duration<double>(timeout),
-                                    .gpus = std::move(gpus)};
+  const CommunicatorOptions options{
+      .backend = parse_enum<Backend>(backend_names, backend, "backend"),
+      .timeout = std::chrono::duration<double>(timeout),
+      .gpus = std::move(gpus)};
   const nb::gil_scoped_release released;
   return new Handle(Communicator::from_allgather(rank, ranks, gather, options));
 }
 
 void call(Handle& handle, std::string_view collective, nb::handle input, nb::handle output,
           std::optional<std::string_view> op, int root) {
-  const auto kind = named<CollectiveKind>(collective_kind_names, collective, "collective");
-  const CallOptions options{.op = named<Op>(op_names, op.value_or("sum"), "operation"),
+  const auto kind = parse_enum<CollectiveKind>(collective_kind_names, collective, "collective");
+  const CallOptions options{.op = parse_enum<Op>(op_names, op.value_or("sum"), "operation"),
                             .root = root};
-  const Arrays arrays(input, output, op ? Use::numbers : Use::bytes, handle.backend());
+  const Arrays arrays(input, output, op ? ElementUse::numbers : ElementUse::bytes,
+                      handle.backend());
   handle.use(
       [&](Communicator& comm) { comm.call(kind, arrays.input(), arrays.output(), options); });
 }
@@ -89,14 +94,15 @@ void run(Handle& handle, const Plan& plan, nb::handle input, nb::handle output,
          std::optional<std::string_view> op, std::optional<std::int64_t> part_count,
          bool only_moves) {
   RunOptions options{.part_count = part_count};
-  if (op) options.op = named<Op>(op_names, *op, "operation");
-  const Arrays arrays(input, output, only_moves ? Use::elements : Use::numbers, handle.backend());
+  if (op) options.op = parse_enum<Op>(op_names, *op, "operation");
+  const Arrays arrays(input, output, only_moves ? ElementUse::elements : ElementUse::numbers,
+                      handle.backend());
   handle.use([&](Communicator& comm) { comm.run(plan, arrays.input(), arrays.output(), options); });
 }
 
-/// A method that needs no translation.
+/// Wraps a Communicator method whose arguments need no conversion, so that it runs without the GIL.
 template <class Result, class... Arguments>
-auto unlocked(Result (Communicator::*method)(Arguments...)) {
+auto without_gil(Result (Communicator::*method)(Arguments...)) {
   return [method](Handle& handle, Arguments... arguments) {
     return handle.use([&](Communicator& comm) { return (comm.*method)(arguments...); });
   };
@@ -120,8 +126,8 @@ void bind_communicator(nb::module_& module) {
              return handle.use(
                  [&](Communicator& comm) { return new Handle(comm.split(color, key)); });
            })
-      .def("barrier", unlocked(&Communicator::barrier))
-      .def("synchronize", unlocked(&Communicator::synchronize))
+      .def("barrier", without_gil(&Communicator::barrier))
+      .def("synchronize", without_gil(&Communicator::synchronize))
       .def(
           "use_stream",
           [](Handle& handle, std::uintptr_t stream) {
@@ -133,8 +139,8 @@ void bind_communicator(nb::module_& module) {
             return handle.use([&](Communicator& comm) { return comm.load(path, {in_place}); });
           },
           "path"_a, "in_place"_a.none())
-      .def("load_folder", unlocked(&Communicator::load_folder))
-      .def("load_reshard", unlocked<Plan, const Reshard&>(&Communicator::load))
+      .def("load_folder", without_gil(&Communicator::load_folder))
+      .def("load_reshard", without_gil<Plan, const Reshard&>(&Communicator::load))
       .def("call", call, "collective"_a, "input"_a.none(), "output"_a.none(), "op"_a.none(),
            "root"_a)
       .def("run", run, "plan"_a, "input"_a.none(), "output"_a.none(), "op"_a.none(),
@@ -199,7 +205,7 @@ void bind_errors(nb::module_& module) {
 }  // namespace tutti::python
 
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
-  // A communicator that lives until the interpreter ends is no leak.
+  // Do not report a communicator that lives until the interpreter exits as a leak.
   nanobind::set_leak_warnings(false);
   tutti::python::bind_errors(module);
   tutti::python::bind_layouts(module);

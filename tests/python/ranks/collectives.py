@@ -1,3 +1,5 @@
+"""Checks of the Communicator. test_torchrun.py runs this script on four ranks."""
+
 import subprocess
 import sys
 import threading
@@ -13,7 +15,7 @@ import tutti.torch
 from harness import run_checks
 
 
-def command(*arguments):
+def run_tutti_on_rank_zero(*arguments):
     if dist.get_rank() == 0:
         subprocess.run([sys.executable, "-m", "tutti", *arguments], check=True)
     dist.barrier()
@@ -22,28 +24,28 @@ def command(*arguments):
 def check_every_collective_on_numpy_and_torch(rank, ranks):
     comm = tutti.torch.communicator()
     assert (comm.rank, comm.ranks, comm.backend) == (rank, ranks, "cpu")
-    everyones = np.arange(ranks * ranks * 3, dtype=np.int32).reshape(ranks, ranks, 3)
+    all_inputs = np.arange(ranks * ranks * 3, dtype=np.int32).reshape(ranks, ranks, 3)
     for wrap in (np.array, torch.tensor):
-        mine = wrap(everyones[rank])
+        local_input = wrap(all_inputs[rank])
 
-        def result(call, wanted, wrap=wrap, **options):
-            output = None if wanted is None else wrap(np.zeros_like(wanted))
+        def expect(call, expected, wrap=wrap, **options):
+            output = None if expected is None else wrap(np.zeros_like(expected))
             call(output, **options)
-            assert wanted is None or np.array_equal(output, wanted)
+            assert expected is None or np.array_equal(output, expected)
 
-        def on(method, input=mine):
+        def bind(method, input=local_input):
             return lambda output, **options: method(input, output, **options)
 
-        result(on(comm.allreduce), everyones.max(0), op="max")
-        result(on(comm.allgather), everyones)
-        result(on(comm.alltoall), everyones[:, rank].copy())
-        result(on(comm.reducescatter), everyones.sum(0, dtype=np.int32)[rank])
-        result(on(comm.reduce), everyones.min(0) if rank == 1 else None, root=1, op="min")
-        result(on(comm.gather), everyones if rank == 2 else None, root=2)
-        result(on(comm.scatter, mine if rank == 3 else None), everyones[3, rank], root=3)
-        comm.broadcast(mine, root=1)
-        comm.allreduce(mine)
-        assert np.array_equal(mine, ranks * everyones[1])
+        expect(bind(comm.allreduce), all_inputs.max(0), op="max")
+        expect(bind(comm.allgather), all_inputs)
+        expect(bind(comm.alltoall), all_inputs[:, rank].copy())
+        expect(bind(comm.reducescatter), all_inputs.sum(0, dtype=np.int32)[rank])
+        expect(bind(comm.reduce), all_inputs.min(0) if rank == 1 else None, root=1, op="min")
+        expect(bind(comm.gather), all_inputs if rank == 2 else None, root=2)
+        expect(bind(comm.scatter, local_input if rank == 3 else None), all_inputs[3, rank], root=3)
+        comm.broadcast(local_input, root=1)
+        comm.allreduce(local_input)
+        assert np.array_equal(local_input, ranks * all_inputs[1])
 
 
 def check_types(rank, ranks):
@@ -53,23 +55,23 @@ def check_types(rank, ranks):
         comm.allreduce(data)
         assert data.tolist() == [6] * 5
     for dtype in (torch.bool, torch.int16, torch.complex128, torch.float8_e4m3fn):
-        everyones = torch.empty(ranks, dtype=dtype)
-        comm.allgather(torch.tensor([rank]).to(dtype), everyones)
-        assert everyones.tolist() == torch.arange(ranks).to(dtype).tolist()
+        all_inputs = torch.empty(ranks, dtype=dtype)
+        comm.allgather(torch.tensor([rank]).to(dtype), all_inputs)
+        assert all_inputs.tolist() == torch.arange(ranks).to(dtype).tolist()
     weight = torch.nn.Parameter(torch.full((3,), float(rank)))
     comm.broadcast(weight, root=2)
     assert weight.tolist() == [2, 2, 2]
     comm.allreduce(np.empty((0, 3), np.float32))
 
 
-def check_what_would_need_a_copy_is_refused(rank, ranks):
+def check_arrays_that_would_need_a_copy_are_rejected(rank, ranks):
     comm = tutti.torch.communicator()
-    frozen = np.ones(4)
-    frozen.flags.writeable = False
+    read_only = np.ones(4)
+    read_only.flags.writeable = False
     for arrays, message in [
         ([np.ones(8)[::2]], "the input is not contiguous"),
         ([torch.ones(2, 3).T], "the input is not contiguous"),
-        ([frozen], "the output is read-only"),
+        ([read_only], "the output is read-only"),
         ([[1.0, 2.0]], "the input is a list"),
         ([np.ones(4, ">f4")], "DLPack cannot share"),
         ([np.ones(4, np.int16)], "cannot take elements of type int16"),
@@ -80,7 +82,7 @@ def check_what_would_need_a_copy_is_refused(rank, ranks):
     with pytest.raises(tutti.UsageError, match="did you mean 'max'"):
         comm.allreduce(np.ones(4), op="mux")
     sums = np.empty(4)
-    comm.allreduce(frozen, sums)
+    comm.allreduce(read_only, sums)
     assert sums.tolist() == [ranks] * 4
 
 
@@ -98,12 +100,14 @@ def check_groups_and_splits(rank, ranks):
         order = np.empty(2, np.int64)
         half.allgather(np.array([rank]), order)
         assert order.tolist() == [rank // 2 * 2 + 1, rank // 2 * 2]
+        assert comm.split(color=rank % 2).rank == rank // 2
+        assert comm.split(colour=rank % 2, key=-rank).rank == 1 - rank // 2
     with pytest.raises(tutti.UsageError, match="closed"):
         comm.barrier()
 
 
 def check_schedules(rank, ranks):
-    command("compile", "allreduce_ring", "--topology", "ring:4", "-o", "ring.xml")
+    run_tutti_on_rank_zero("compile", "allreduce_ring", "--topology", "ring:4", "-o", "ring.xml")
     comm = tutti.torch.communicator()
     plan = comm.load(Path("ring.xml"))
     assert plan.collective == "allreduce"
@@ -125,14 +129,14 @@ def check_schedules(rank, ranks):
     assert np.array_equal(column[:, 0], whole[:, rank])
 
 
-def check_it_waits_without_the_gil(rank, ranks):
+def check_a_blocked_call_releases_the_gil(rank, ranks):
     comm = tutti.torch.communicator()
     if rank != 0:
         dist.barrier()
         return comm.barrier()
     waiter = threading.Thread(target=comm.barrier)
     waiter.start()
-    # The others come only once this thread has found the waiter in its call.
+    # The other ranks enter the barrier only after this thread has seen the waiter blocked in it.
     time.sleep(2)
     with pytest.raises(tutti.UsageError, match="another thread is in a call"):
         comm.synchronize()
@@ -140,7 +144,7 @@ def check_it_waits_without_the_gil(rank, ranks):
     waiter.join()
 
 
-def check_faults_arrive_on_every_rank(rank, ranks):
+def check_errors_are_raised_on_every_rank(rank, ranks):
     comm = tutti.torch.communicator()
     with pytest.raises(tutti.UsageError, match="but rank"):
         comm.allreduce(np.ones(4), op="max" if rank == 2 else "sum")

@@ -1,3 +1,5 @@
+"""Checks of the DTensor operations. test_torchrun.py runs this script on four ranks."""
+
 import random
 
 import numpy as np
@@ -17,8 +19,8 @@ def meshes():
     ]
 
 
-def numbers(shape, seed):
-    """Small whole numbers, so that every sum and mean is exact."""
+def random_integers(shape, seed):
+    """Returns small random integers as doubles, so that every sum and mean is exact."""
     return torch.randint(-9, 9, shape, generator=torch.Generator().manual_seed(seed)).double()
 
 
@@ -26,21 +28,21 @@ def random_placements(rng, mesh, dims, *others):
     return [rng.choice([Replicate(), *map(Shard, range(dims)), *others]) for _ in range(mesh.ndim)]
 
 
-def spread(shape, mesh, placements, seed):
-    """Each rank has its own term of a Partial."""
+def random_dtensor(shape, mesh, placements, seed):
+    """Returns a random DTensor. Along a Partial mesh dimension, each rank has a different term."""
     for dim, placement in enumerate(placements):
         if placement.is_partial():
             seed = 4 * seed + mesh.get_local_rank(dim)
     plain = [Replicate() if placement.is_partial() else placement for placement in placements]
-    whole = numbers(shape, seed)
+    whole = random_integers(shape, seed)
     local = distribute_tensor(whole, mesh, plain, src_data_rank=None).to_local()
     return DTensor.from_local(local, mesh, placements, shape=whole.shape, stride=whole.stride())
 
 
-def assert_same(ours, theirs, case):
-    assert type(ours) is DTensor, case
-    assert (ours.shape, ours.placements) == (theirs.shape, theirs.placements), case
-    assert torch.equal(ours.to_local(), theirs.to_local()), case
+def assert_same(actual, expected, case):
+    assert type(actual) is DTensor, case
+    assert (actual.shape, actual.placements) == (expected.shape, expected.placements), case
+    assert torch.equal(actual.to_local(), expected.to_local()), case
 
 
 def check_redistribute_agrees_with_pytorch(rank, ranks):
@@ -52,24 +54,24 @@ def check_redistribute_agrees_with_pytorch(rank, ranks):
         source = random_placements(rng, mesh, len(shape), Partial(rng.choice(["sum", "avg"])))
         target = random_placements(rng, mesh, len(shape))
         case = f"seed {seed}: {shape} {source} to {target}"
-        inputs = [spread(shape, mesh, source, seed).requires_grad_() for _ in range(2)]
-        ours = tutti.torch.redistribute(inputs[0], mesh, target)
-        theirs = inputs[1].redistribute(mesh, target)
-        assert_same(ours, theirs, case)
+        inputs = [random_dtensor(shape, mesh, source, seed).requires_grad_() for _ in range(2)]
+        actual = tutti.torch.redistribute(inputs[0], mesh, target)
+        expected = inputs[1].redistribute(mesh, target)
+        assert_same(actual, expected, case)
 
-        gradient = spread(
+        gradient = random_dtensor(
             shape, mesh, random_placements(rng, mesh, len(shape), Partial()), seed + 1
         )
         if any(placement == Partial("avg") for placement in source):
-            gradient = spread(shape, mesh, target, seed + 1)
-        ours.backward(gradient)
-        theirs.backward(gradient)
+            gradient = random_dtensor(shape, mesh, target, seed + 1)
+        actual.backward(gradient)
+        expected.backward(gradient)
         assert_same(inputs[0].grad, inputs[1].grad, case)
 
 
-def check_what_pytorch_cannot_do(rank, ranks):
+def check_redistributions_that_pytorch_does_not_support(rank, ranks):
     line, grid, _ = meshes()
-    whole = numbers([8, 6], 0)
+    whole = random_integers([8, 6], 0)
     rows = distribute_tensor(whole, line, [Shard(0)]).requires_grad_()
     for placements in ([Shard(1), Shard(0)], [_StridedShard(0, split_factor=2), Shard(0)]):
         moved = tutti.torch.redistribute(rows, grid, placements)
@@ -80,7 +82,7 @@ def check_what_pytorch_cannot_do(rank, ranks):
 
 
 def check_meshes_that_leave_ranks_out(rank, ranks):
-    whole = numbers([5, 3], 0)
+    whole = random_integers([5, 3], 0)
     first, second = DeviceMesh("cpu", [0, 1]), DeviceMesh("cpu", [1, 3])
     rows = distribute_tensor(whole, first, [Shard(0)], src_data_rank=None).requires_grad_()
     moved = tutti.torch.redistribute(rows, second, [Shard(1)])
@@ -89,7 +91,7 @@ def check_meshes_that_leave_ranks_out(rank, ranks):
 
     # Each row of the grid has a tensor of its own, and makes its own number of calls.
     row = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))["tp"]
-    own = numbers([4, 4], rank // 2)
+    own = random_integers([4, 4], rank // 2)
     for _ in range(1 + rank // 2):
         moved = tutti.torch.redistribute(
             distribute_tensor(own, row, [Shard(0)]), row, [Replicate()]
@@ -97,17 +99,17 @@ def check_meshes_that_leave_ranks_out(rank, ranks):
         assert torch.equal(moved.to_local(), own)
 
 
-def check_awkward_tensors(rank, ranks):
+def check_unusual_dtypes_shapes_and_strides(rank, ranks):
     line = meshes()[0]
     for whole in (
-        numbers([6, 5], 0).bfloat16(),
-        numbers([6, 5], 0) > 0,
-        numbers([6, 5], 0).cfloat() * 1j,
+        random_integers([6, 5], 0).bfloat16(),
+        random_integers([6, 5], 0) > 0,
+        random_integers([6, 5], 0).cfloat() * 1j,
         torch.empty(0, 5),
     ):
         rows = distribute_tensor(whole, line, [Shard(0)], src_data_rank=None)
         assert torch.equal(tutti.torch.redistribute(rows, line, [Replicate()]).to_local(), whole)
-    whole = numbers([8, 4], 1)
+    whole = random_integers([8, 4], 1)
     transposed = distribute_tensor(whole, line, [Shard(0)]).T
     assert torch.equal(
         tutti.torch.redistribute(transposed, line, [Shard(-2)]).full_tensor(), whole.T
@@ -118,14 +120,14 @@ def check_awkward_tensors(rank, ranks):
     assert tutti.torch.redistribute(total, placements=[Replicate()]).to_local().item() == 10
 
 
-def check_it_trains_and_has_a_second_derivative(rank, ranks):
+def check_redistribute_has_first_and_second_derivatives(rank, ranks):
     line = meshes()[0]
-    whole = numbers([8, 4], 2)
+    whole = random_integers([8, 4], 2)
     weight = distribute_tensor(whole, line, [Shard(0)]).requires_grad_()
     loss = (tutti.torch.redistribute(weight, line, [Shard(1)]) ** 3).sum()
-    (slope,) = torch.autograd.grad(loss, weight, create_graph=True)
-    slope.sum().backward()
-    assert torch.equal(slope.full_tensor(), 3 * whole**2)
+    (derivative,) = torch.autograd.grad(loss, weight, create_graph=True)
+    derivative.sum().backward()
+    assert torch.equal(derivative.full_tensor(), 3 * whole**2)
     assert torch.equal(weight.grad.full_tensor(), 6 * whole)
 
 
@@ -161,19 +163,21 @@ def check_slices_agree_with_numpy(rank, ranks):
         source = random_placements(rng, mesh, len(shape), Partial())
         index = random_index(rng, shape)
         case = f"seed {seed}: {shape} {source} {index}"
-        tensor = spread(shape, mesh, source, seed).requires_grad_()
+        tensor = random_dtensor(shape, mesh, source, seed).requires_grad_()
         sliced = tutti.torch.slice(tensor, index)
-        wanted = tensor.detach().full_tensor().numpy()[index]
-        assert np.array_equal(sliced.detach().full_tensor(), wanted), case
+        expected = tensor.detach().full_tensor().numpy()[index]
+        assert np.array_equal(sliced.detach().full_tensor(), expected), case
 
-        gradient = spread(wanted.shape, mesh, random_placements(rng, mesh, wanted.ndim), seed + 1)
+        gradient = random_dtensor(
+            expected.shape, mesh, random_placements(rng, mesh, expected.ndim), seed + 1
+        )
         sliced.backward(gradient)
         padded = np.zeros(shape)
         padded[index] = gradient.full_tensor().numpy()
         assert np.array_equal(tensor.grad.full_tensor(), padded), case
 
 
-def check_bad_arguments_do_no_harm(rank, ranks):
+def check_bad_arguments_raise_and_later_calls_still_work(rank, ranks):
     line = meshes()[0]
     rows = distribute_tensor(torch.arange(8), line, [Shard(0)])
     for call, message in [

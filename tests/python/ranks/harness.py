@@ -1,3 +1,5 @@
+"""Runs the checks of a script that torchrun starts once per rank."""
+
 import os
 
 import torch.distributed as dist
@@ -15,5 +17,5 @@ def run_checks(namespace):
     dist.destroy_process_group()
 
 
-def trials(usual):
-    return int(os.environ.get("TUTTI_TRIALS", usual))
+def trials(default):
+    return int(os.environ.get("TUTTI_TRIALS", default))

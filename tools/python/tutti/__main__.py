@@ -1,4 +1,4 @@
-"""The `tutti` command, which is inside the package."""
+"""Runs the `tutti` executable that is bundled in the package."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ from tutti import _native
 
 def main() -> None:
     command = Path(_native.__file__).parent / "bin" / "tutti"
-    # Python ignores this, and the command would inherit that.
+    # Python ignores SIGPIPE, and the executable would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execv(command, [str(command), *sys.argv[1:]])
 

@@ -1,8 +1,10 @@
+"""The public Communicator class, which wraps the native handle."""
+
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Literal, Protocol
+from typing import Literal, Protocol, overload
 
 from tutti._native import Handle, Layout, Plan, Reshard
 
@@ -10,17 +12,17 @@ Op = Literal["sum", "prod", "min", "max", "avg"]
 
 
 class Array(Protocol):
-    """Anything contiguous that DLPack can share, such as a NumPy array or a torch tensor."""
+    """A contiguous array that supports DLPack, such as a NumPy array or a torch tensor."""
 
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
 
 class Communicator:
-    """One rank's handle on a group of ranks, for one thread at a time.
+    """One rank's handle on a group of ranks. Only one thread may use it at a time.
 
     All ranks must make the same calls in the same order. A call works on the arrays' own memory,
-    and releases the GIL. On a GPU it returns once it is queued. None stands for an array that
-    this rank does not have.
+    and releases the GIL. On a GPU, a call returns as soon as it is queued. Pass None for an array
+    that this rank does not have.
     """
 
     def __init__(self, handle: Handle, stream: Callable[[], int] | None = None) -> None:
@@ -40,11 +42,12 @@ class Communicator:
         gpu: int | None = None,
         stream: Callable[[], int] | None = None,
     ) -> Communicator:
-        """Joins processes from any launcher, which must be on one host unless they use GPUs.
+        """Connects processes from any launcher. They must be on one host unless they use GPUs.
 
-        `allgather` gives every rank's bytes in order, and is used only during this call. `timeout`
-        is the seconds that a rank may wait with no progress. `gpu` is by default the current one.
-        `stream` is asked at each call for the address of the CUDA stream to queue it on.
+        `allgather` takes this rank's bytes and returns every rank's, in rank order. It is used only
+        during this call. `timeout` is how many seconds a rank may wait with no progress. `gpu`
+        defaults to the current device. `stream` is called before each operation, and returns the
+        address of the CUDA stream to queue that operation on.
         """
         gpus = [] if gpu is None else [gpu]
         handle = Handle.join(
@@ -62,60 +65,86 @@ class Communicator:
         return f"<Communicator: rank {self.rank} of {self.ranks} on {self.backend}>"
 
     def close(self) -> None:
-        """Leaves the group now, and not when this is collected."""
+        """Leaves the group now, instead of when this object is garbage-collected."""
         self._handle.close()
 
-    def split(self, colour: int, key: int = 0) -> Communicator:
-        """A communicator of the ranks that pass this colour, in the order of their keys."""
-        return Communicator(self._on_stream().split(colour, key), self._stream)
+    @overload
+    def split(self, color: int, key: int = 0) -> Communicator: ...
+    @overload
+    def split(self, *, colour: int, key: int = 0) -> Communicator: ...
+    def split(
+        self, color: int | None = None, key: int = 0, *, colour: int | None = None
+    ) -> Communicator:
+        """Returns a communicator of the ranks that pass the same `color`, ordered by `key`.
+
+        `colour` is an alias for `color`, from release 0.1.
+        """
+        if color is None:
+            color = colour
+        elif colour is not None:
+            raise TypeError("split() got both 'color' and its alias 'colour'")
+        if color is None:
+            raise TypeError("split() missing required argument 'color'")
+        return Communicator(self._on_stream().split(color, key), self._stream)
 
     def barrier(self) -> None:
+        """Waits until every rank has called `barrier`."""
         self._on_stream().barrier()
 
     def synchronize(self) -> None:
-        """On a GPU, waits for the stream, and raises what went wrong there."""
+        """On a GPU, waits for the stream, and raises any error from the queued calls."""
         self._on_stream().synchronize()
 
     def allreduce(self, input: Array, output: Array | None = None, *, op: Op = "sum") -> None:
-        """With no output, it works in place."""
+        """Reduces `input` over all ranks into `output`, or in place if `output` is None."""
         self._on_stream().call("allreduce", input, input if output is None else output, op, 0)
 
     def broadcast(self, data: Array, *, root: int) -> None:
+        """Copies the root's `data` into `data` on every other rank."""
         self._on_stream().call("broadcast", data, data, None, root)
 
     def reduce(self, input: Array, output: Array | None, *, root: int, op: Op = "sum") -> None:
+        """Reduces `input` over all ranks into the root's `output`."""
         self._on_stream().call("reduce", input, output, op, root)
 
     def allgather(self, input: Array, output: Array) -> None:
+        """Concatenates all ranks' `input`, in rank order, into every rank's `output`."""
         self._on_stream().call("allgather", input, output, None, 0)
 
     def reducescatter(self, input: Array, output: Array, *, op: Op = "sum") -> None:
+        """Reduces `input` over all ranks, and gives rank i the i-th equal part of the result."""
         self._on_stream().call("reducescatter", input, output, op, 0)
 
     def alltoall(self, input: Array, output: Array) -> None:
+        """Sends part j of rank i's `input` to part i of rank j's `output`."""
         self._on_stream().call("alltoall", input, output, None, 0)
 
     def gather(self, input: Array, output: Array | None, *, root: int) -> None:
+        """Concatenates all ranks' `input`, in rank order, into the root's `output`."""
         self._on_stream().call("gather", input, output, None, root)
 
     def scatter(self, input: Array | None, output: Array, *, root: int) -> None:
+        """Sends the i-th equal part of the root's `input` to rank i's `output`."""
         self._on_stream().call("scatter", input, output, None, root)
 
     def reshard(
         self, source: Layout, target: Layout, input: Array | None, output: Array | None
     ) -> None:
-        """The arrays are this rank's local tensors. The plans that were used last are kept."""
+        """Moves a tensor from the layout `source` to the layout `target`.
+
+        `input` and `output` are this rank's local tensors. Recently used plans are cached.
+        """
         self._reshard(Reshard(source, target), input, output)
 
     def load(self, path: str | os.PathLike[str], *, in_place: bool | None = None) -> Plan:
-        """Reads and verifies a schedule. From now on, the collectives choose it where it fits.
+        """Reads and verifies a schedule. Later collective calls use it whenever it matches them.
 
         By default the plan is in place if the schedule allows that.
         """
         return self._on_stream().load(os.fspath(path), in_place)
 
     def load_folder(self, path: str | os.PathLike[str]) -> list[Plan]:
-        """Loads each schedule there that is for this many ranks, as `tutti tune` writes them."""
+        """Loads every schedule for this rank count from a folder, such as `tutti tune` writes."""
         return self._on_stream().load_folder(os.fspath(path))
 
     def run(
@@ -127,10 +156,10 @@ class Communicator:
         op: Op | None = None,
         part_count: int | None = None,
     ) -> None:
-        """`op` is by default a sum, or a reshard's own.
+        """Runs a loaded plan. `op` defaults to sum, or to a reshard's own operation.
 
-        Only a rank with neither input nor output needs `part_count`, the elements in each part. It
-        passes an empty input, for the type.
+        Only a rank with neither input nor output needs `part_count`, the number of elements in each
+        part. Such a rank passes an empty `input`, which supplies the dtype.
         """
         self._on_stream().run(plan, input, output, op, part_count, only_moves=False)
 
@@ -139,6 +168,7 @@ class Communicator:
         handle.run(handle.load_reshard(reshard), input, output, None, None, not reshard.reduces)
 
     def _on_stream(self) -> Handle:
+        """Returns the native handle, after pointing it at the caller's current CUDA stream."""
         if self._stream is not None:
             self._handle.use_stream(self._stream())
         return self._handle

@@ -1,22 +1,24 @@
+"""Type stubs for the extension module that module.cpp defines."""
+
 from collections.abc import Callable, Sequence
 
 class Error(RuntimeError):
-    """The base of all that tutti raises."""
+    """The base class of tutti's exceptions."""
 
 class ProgramError(Error):
     """A schedule is wrong."""
 
 class UsageError(Error):
-    """An argument makes no sense, or a file cannot be read."""
+    """An argument is invalid, or a file cannot be read."""
 
 class EnvironmentError(Error):
-    """The machine failed: no GPU, a lost peer, a time-out."""
+    """The environment failed: no GPU, a lost peer, a timeout."""
 
 class InternalError(Error):
     """A bug in tutti."""
 
 class Layout:
-    """How a tensor is spread over a mesh of ranks: `Layout("4x4", "2x2", "R,S(0)")`."""
+    """How a tensor is distributed over a mesh of ranks: `Layout("4x4", "2x2", "R,S(0)")`."""
 
     def __init__(self, shape: str, mesh: str, placements: str) -> None: ...
     @property
@@ -25,7 +27,7 @@ class Layout:
     def placements(self) -> str: ...
     def local_shape(self, rank: int) -> tuple[int, ...]: ...
     def ranges(self, rank: int, dim: int) -> list[tuple[int, int]]:
-        """The indices of `dim` that a rank holds, as (start, stop) pairs."""
+        """Returns the indices of `dim` that a rank holds, as (start, stop) pairs."""
 
 class Reshard:
     def __init__(self, source: Layout, target: Layout, /) -> None: ...
@@ -41,7 +43,7 @@ class Reshard:
     def reduces(self) -> bool: ...
     @property
     def picks(self) -> list[tuple[int, int, int]]:
-        """The start, count and step that it takes from each dimension of the source."""
+        """The (start, count, step) that the slice takes from each dimension of the source."""
 
 def prefer_huge_pages(array: object, /) -> None: ...
 
@@ -64,7 +66,7 @@ class Handle:
     ) -> Handle: ...
     def close(self) -> None: ...
     def describe(self) -> tuple[int, int, str]: ...
-    def split(self, colour: int, key: int, /) -> Handle: ...
+    def split(self, color: int, key: int, /) -> Handle: ...
     def barrier(self) -> None: ...
     def synchronize(self) -> None: ...
     def use_stream(self, stream: int, /) -> None: ...

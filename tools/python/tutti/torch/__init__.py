@@ -1,4 +1,4 @@
-"""tutti for torch.distributed: communicators of process groups, and DTensors."""
+"""Integration with torch.distributed: communicators for process groups, and DTensor operations."""
 
 from tutti.torch._dtensor import redistribute
 from tutti.torch._groups import communicator

@@ -1,3 +1,5 @@
+"""Redistributes DTensors with tutti's reshard, with autograd support."""
+
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -17,9 +19,10 @@ def redistribute(
     mesh: DeviceMesh | None = None,
     placements: Sequence[Placement] | None = None,
 ) -> DTensor:
-    """The same tensor in other placements, on its own mesh or on any other. It has a gradient.
+    """Returns the same tensor with other placements, on its own mesh or on any other.
 
-    Every rank of either mesh must call it. By default the mesh and the placements stay as they are.
+    The result is differentiable. Every rank of either mesh must make the call. By default the mesh
+    and the placements stay as they are.
     """
     require_dtensor(dtensor)
     mesh = dtensor.device_mesh if mesh is None else mesh
@@ -39,15 +42,16 @@ class _Redistribute(torch.autograd.Function):
         source = layout_of(tensor, members)
         target = layout_like(tensor, mesh, placements, members)
         if mesh == tensor.device_mesh and source.placements == target.placements:
-            return wrap(tensor.to_local(), mesh, target)
-        return wrap(move(tensor, Reshard(source, target), mesh, members), mesh, target)
+            return to_dtensor(tensor.to_local(), mesh, target)
+        return to_dtensor(run_reshard(tensor, Reshard(source, target), mesh, members), mesh, target)
 
     @staticmethod
     def backward(ctx: Any, gradient: DTensor) -> tuple[DTensor, None, None]:
-        # As in PyTorch, a whole gradient is not made partial, which would only cost a reduction.
-        kept = gradient.placements if gradient.device_mesh == ctx.mesh else ()
+        # As in PyTorch, a gradient that is not Partial is not made Partial, because that would only
+        # cost a reduction later.
+        current = gradient.placements if gradient.device_mesh == ctx.mesh else ()
         placements = [
-            Replicate() if old.is_partial() and old not in kept[dim : dim + 1] else old
+            Replicate() if old.is_partial() and old not in current[dim : dim + 1] else old
             for dim, old in enumerate(ctx.placements)
         ]
         return redistribute(gradient, ctx.mesh, placements), None, None
@@ -55,11 +59,13 @@ class _Redistribute(torch.autograd.Function):
 
 def require_dtensor(tensor: object) -> None:
     if not isinstance(tensor, DTensor):
-        raise UsageError(f"this needs a DTensor, not a {type(tensor).__name__}")
+        raise UsageError(f"this call needs a DTensor, not a {type(tensor).__name__}")
 
 
-def move(tensor: DTensor, reshard: Reshard, mesh: DeviceMesh, members: Members) -> torch.Tensor:
-    """This rank's part of the result, which is empty outside `mesh`."""
+def run_reshard(
+    tensor: DTensor, reshard: Reshard, mesh: DeviceMesh, members: Members
+) -> torch.Tensor:
+    """Runs `reshard`, and returns this rank's local result, which is empty outside `mesh`."""
     local = tensor.to_local()
     if isinstance(local, AsyncCollectiveTensor):
         local = local.wait()
@@ -74,8 +80,8 @@ def move(tensor: DTensor, reshard: Reshard, mesh: DeviceMesh, members: Members) 
     return result
 
 
-def wrap(local: torch.Tensor, mesh: DeviceMesh, layout: Layout) -> DTensor:
-    whole = torch.empty(layout.shape, device="meta")
+def to_dtensor(local: torch.Tensor, mesh: DeviceMesh, layout: Layout) -> DTensor:
+    meta = torch.empty(layout.shape, device="meta")
     return DTensor.from_local(
-        local, mesh, placements_of(layout), shape=whole.shape, stride=whole.stride()
+        local, mesh, placements_of(layout), shape=meta.shape, stride=meta.stride()
     )

@@ -1,6 +1,6 @@
-"""Communicators of torch.distributed's ranks.
+"""Creates communicators for sets of torch.distributed ranks.
 
-They meet in its store, since any set of ranks can do that without the others.
+The ranks rendezvous through the default store, because any subset can do so without the others.
 """
 
 import hashlib
@@ -18,12 +18,14 @@ from torch.distributed.distributed_c10d import _get_default_store, default_pg_ti
 from tutti._communicator import Communicator
 from tutti._native import EnvironmentError, UsageError
 
+# The global ranks of a communicator, in the order of their ranks within it.
 Members = tuple[int, ...]
 
-_meetings: Counter[Members] = Counter()
-_shared: WeakKeyDictionary[dist.ProcessGroup, dict[tuple[Members, str], Communicator]] = (
-    WeakKeyDictionary()
-)
+# How often each set of ranks has joined. The count keeps each rendezvous's store keys unique.
+_join_counts: Counter[Members] = Counter()
+_shared_communicators: WeakKeyDictionary[
+    dist.ProcessGroup, dict[tuple[Members, str], Communicator]
+] = WeakKeyDictionary()
 
 
 def communicator(
@@ -32,10 +34,10 @@ def communicator(
     backend: Literal["cpu", "cuda", "nccl"] = "cpu",
     timeout: float = 60,
 ) -> Communicator:
-    """A new communicator with the ranks of a process group, or of the default one.
+    """Returns a new communicator with the ranks of `group`, or of the default process group.
 
-    Every member must call it. On a GPU it uses torch's current device, and each call its current
-    stream.
+    Every member must make the call. On a GPU, the communicator uses torch's current device, and
+    queues each operation on torch's current stream.
     """
     group = _world() if group is None else group
     if dist.get_rank(group) < 0:
@@ -44,16 +46,16 @@ def communicator(
 
 
 def shared_communicator(members: Members, device_type: str) -> Communicator:
-    """The one that all DTensors on these ranks use, for as long as the default group lives."""
+    """Returns the communicator for DTensors on these ranks, cached per default process group."""
     if device_type not in ("cpu", "cuda"):
         raise UsageError(f"tutti works on cpu and cuda, not on {device_type}")
-    known = _shared.setdefault(_world(), {})
-    if (members, device_type) not in known:
-        # Ranks wait for one that loads data or saves a checkpoint as long as PyTorch's own would.
-        known[members, device_type] = _join(
+    cache = _shared_communicators.setdefault(_world(), {})
+    if (members, device_type) not in cache:
+        # Use PyTorch's own timeout, because a rank may be busy loading data or saving a checkpoint.
+        cache[members, device_type] = _join(
             members, "cpu" if device_type == "cpu" else "cuda", default_pg_timeout.total_seconds()
         )
-    return known[members, device_type]
+    return cache[members, device_type]
 
 
 def _world() -> dist.ProcessGroup:
@@ -65,24 +67,24 @@ def _world() -> dist.ProcessGroup:
 def _join(
     members: Members, backend: Literal["cpu", "cuda", "nccl"], timeout: float
 ) -> Communicator:
-    _meetings[members] += 1
-    # torchrun's store outlives a restart of the workers.
+    _join_counts[members] += 1
+    # torchrun's store outlives a restart of the workers, so the keys include the restart count.
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-    name = hashlib.sha256(repr((attempt, members, _meetings[members])).encode()).hexdigest()
+    name = hashlib.sha256(repr((attempt, members, _join_counts[members])).encode()).hexdigest()
     store = _get_default_store()
     rank = members.index(dist.get_rank())
-    turns = itertools.count()
+    rounds = itertools.count()
 
     def allgather(own: bytes) -> list[bytes]:
-        turn = next(turns)
-        keys = [f"tutti/{name}/{turn}/{member}" for member in members]
+        round_index = next(rounds)
+        keys = [f"tutti/{name}/{round_index}/{member}" for member in members]
         store.set(keys[rank], own.hex())
         try:
             store.wait(keys, timedelta(seconds=timeout))
         except dist.DistStoreError as error:
-            late = [m for m, key in zip(members, keys, strict=True) if not store.check([key])]
+            missing = [m for m, key in zip(members, keys, strict=True) if not store.check([key])]
             raise EnvironmentError(
-                f"timed out after {timeout:g} s: ranks {late} have not joined the communicator"
+                f"timed out after {timeout:g} s: ranks {missing} have not joined the communicator"
             ) from error
         return [bytes.fromhex(store.get(key).decode()) for key in keys]
 

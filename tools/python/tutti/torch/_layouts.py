@@ -1,4 +1,4 @@
-"""Between PyTorch's meshes and placements, and tutti's notation."""
+"""Converts between PyTorch's meshes and placements and tutti's layout notation."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ def members_of(*meshes: DeviceMesh) -> Members:
 
 
 def notation(placement: Placement) -> str:
-    # By exact type, since the subclasses of Partial mean other things.
+    # Compare exact types, because the subclasses of Partial have different semantics.
     if type(placement) is Replicate:
         return "R"
     if type(placement) is Shard:
@@ -49,7 +49,7 @@ def placements_of(layout: Layout) -> list[Placement]:
 def make_layout(
     shape: tuple[int, ...], mesh: DeviceMesh, placements: tuple[str, ...], members: Members
 ) -> Layout:
-    """With the ranks numbered as the communicator of `members` has them."""
+    """Returns a layout whose ranks are numbered as in the communicator of `members`."""
     ranks = torch.searchsorted(torch.tensor(members, device="cpu"), mesh.mesh.long().contiguous())
     return Layout(str(list(shape)), str(ranks.tolist()), ",".join(placements))
 

@@ -1,3 +1,5 @@
+"""Slices a DTensor without gathering it, with autograd support."""
+
 import builtins
 import operator
 from itertools import pairwise
@@ -11,26 +13,27 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 
 from tutti._native import Layout, Reshard, UsageError
-from tutti.torch._dtensor import move, require_dtensor, wrap
+from tutti.torch._dtensor import require_dtensor, run_reshard, to_dtensor
 from tutti.torch._layouts import layout_of, make_layout, members_of, notation
 
 Item = SupportsIndex | builtins.slice | EllipsisType | None
 
 
 def slice(dtensor: DTensor, index: Item | tuple[Item, ...]) -> DTensor:
-    """`dtensor[index]`, sharded anew over the same dimensions of its mesh. It has a gradient.
+    """Returns `dtensor[index]`, resharded over the same dimensions of its mesh.
 
-    `numpy.s_[..., :4]` makes such an index. Every rank of the mesh must call it.
+    The result is differentiable. Write the index as, for example, `numpy.s_[..., :4]`. Every rank
+    of the mesh must make the call.
     """
     require_dtensor(dtensor)
     items = index if isinstance(index, tuple) else (index,)
-    return cast(DTensor, _Slice.apply(dtensor, ",".join(map(_text_of, items)) or "..."))
+    return cast(DTensor, _Slice.apply(dtensor, ",".join(map(_index_text, items)) or "..."))
 
 
-def _text_of(item: Item) -> str:
+def _index_text(item: Item) -> str:
     if isinstance(item, builtins.slice):
         parts = (item.start, item.stop, item.step)
-        return ":".join("" if part is None else _text_of(part) for part in parts)
+        return ":".join("" if part is None else _index_text(part) for part in parts)
     if item is None or item is Ellipsis:
         return "None" if item is None else "..."
     # A tensor of one element has __index__ too, but as an index it keeps its dimension.
@@ -51,33 +54,37 @@ class _Slice(torch.autograd.Function):
         ctx.picks = [
             range(start, start + count * step, step) for start, count, step in reshard.picks
         ]
-        return wrap(move(tensor, reshard, mesh, members), mesh, reshard.target)
+        return to_dtensor(run_reshard(tensor, reshard, mesh, members), mesh, reshard.target)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: DTensor) -> tuple[DTensor, None]:
-        """Each rank gets the part of the gradient that falls in its shard, and pads it."""
+        """Sends each rank the part of the gradient within its shard, and pads that with zeros."""
         mesh = gradient.device_mesh
         members = members_of(mesh)
-        whole = make_layout(ctx.shape, mesh, tuple(map(notation, ctx.placements)), members)
-        landing = _landing(ctx.shape, mesh, ctx.placements, ctx.picks)
-        local = move(
-            gradient, Reshard.reshaped(layout_of(gradient, members), landing), mesh, members
+        input_layout = make_layout(ctx.shape, mesh, tuple(map(notation, ctx.placements)), members)
+        gradient_layout = _gradient_layout(ctx.shape, mesh, ctx.placements, ctx.picks)
+        local = run_reshard(
+            gradient, Reshard.reshaped(layout_of(gradient, members), gradient_layout), mesh, members
         )
         if dist.get_rank() in members:
             rank = members.index(dist.get_rank())
             for dim, pick in enumerate(ctx.picks):
                 if pick != range(ctx.shape[dim]):
                     local = _pad(
-                        local, dim, pick, landing.ranges(rank, dim), whole.ranges(rank, dim)
+                        local,
+                        dim,
+                        pick,
+                        gradient_layout.ranges(rank, dim),
+                        input_layout.ranges(rank, dim),
                     )
-        return wrap(local, mesh, whole), None
+        return to_dtensor(local, mesh, input_layout), None
 
 
-def _landing(
+def _gradient_layout(
     shape: tuple[int, ...], mesh: DeviceMesh, placements: list[Placement], picks: list[range]
 ) -> Layout:
-    """A layout of the slice in which each rank has at least what came from its own shard."""
+    """Returns a layout of the slice that gives each rank at least what came from its own shard."""
     dims = [getattr(placement, "dim", None) for placement in placements]
     notations = []
     for placement, dim, ranks in zip(placements, dims, mesh.shape, strict=True):
@@ -102,7 +109,11 @@ def _pad(
     held: list[tuple[int, int]],
     wanted: list[tuple[int, int]],
 ) -> torch.Tensor:
-    """From the slice's indices `held` to the tensor's indices `wanted`, with zeros for the rest."""
+    """Scatters `local` along `dim` into a zero-filled shard of the unsliced tensor.
+
+    `held` lists the ranges of the slice that `local` has. `wanted` lists the ranges of the unsliced
+    tensor that the result has. `pick` maps an index of the slice to an index of that tensor.
+    """
 
     def indices(ranges: list[tuple[int, int]]) -> torch.Tensor:
         return torch.cat([torch.arange(*pair, device=local.device) for pair in [(0, 0), *ranges]])
