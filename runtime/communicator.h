@@ -1,4 +1,10 @@
-// Runs verified schedules on real data. docs/communicator.md has the rules.
+// The runtime's public interface. A Communicator runs collectives and reshards on real buffers, on
+// the CPU or on GPUs, much as an MPI or NCCL communicator does. Every call runs a verified
+// schedule: either one that the caller has loaded, or a built-in program that is compiled at its
+// first use.
+//
+// Errors are exceptions: UsageError for bad arguments and mismatched calls, and EnvironmentError
+// for timeouts, lost peers and system failures. docs/communicator.md is the user's guide.
 #pragma once
 
 #include <tutti/compiler/verify/verified_schedule.h>
@@ -28,21 +34,22 @@ namespace tutti {
 class Allocator;
 class Transport;
 
-/// Elements that the caller owns. `{}` is for a buffer that this rank does not have.
+/// A non-owning, typed view of a buffer: a pointer, an element count and a data type. Pass `{}` for
+/// a buffer that this rank does not have, such as the output of `reduce` on a non-root rank.
 template <class Void>
 struct Elements {
   Elements() = default;
   Elements(Void* first, std::int64_t elements, DataType element_type)
       : data(first), count(elements), type(element_type) {}
 
-  /// A vector, an array or a span of numbers.
+  /// Views a vector, an array or a span, and deduces the data type from its elements.
   template <class Numbers>
     requires requires(Numbers& numbers) { static_cast<Void*>(std::data(numbers)); }
   Elements(Numbers&& numbers)  // NOLINT(*-explicit-*, *-forward*)
       : Elements(std::data(numbers), std::ssize(numbers),
                  data_type_of<std::remove_cvref_t<decltype(*std::data(numbers))>>()) {}
 
-  /// An output will do as an input.
+  /// Converts an Output to an Input, so that one view can serve as both in an in-place call.
   operator Elements<const void>() const  // NOLINT(*-explicit-*)
     requires(!std::is_const_v<Void>)
   {
@@ -50,29 +57,32 @@ struct Elements {
   }
 
   Void* data = nullptr;
-  std::int64_t count = 0;
+  std::int64_t count = 0;  ///< In elements, not bytes.
   DataType type = DataType::f32;
 };
 
 using Input = Elements<const void>;
 using Output = Elements<void>;
 
-/// Bytes where the back end works: in the host's memory, or in the GPU's. Copies share them.
+/// A reference-counted block of host or GPU memory, from `Communicator::allocate` or
+/// `Communicator::register_memory`. Copies refer to the same bytes, and the last copy frees or
+/// unregisters them. A Memory may outlive its communicator.
 class TUTTI_API Memory {
  public:
-  /// Ordinary memory of the host.
+  /// Allocates `size` bytes of host memory that belongs to no communicator.
   explicit Memory(std::size_t size);
 
-  /// For the host's memory.
+  /// Returns the memory as a span of numbers. The host must not dereference a span of GPU memory.
   template <class Number>
   std::span<Number> as() const {
     return {reinterpret_cast<Number*>(address()), size_ / sizeof(Number)};
   }
 
   std::byte* address() const { return bytes_.get(); }
-  std::size_t size() const { return size_; }
+  std::size_t size() const { return size_; }  ///< In bytes.
 
-  /// On a GPU, these two first wait for all that it has been given to do.
+  /// `write` copies host data into this memory at a byte offset, and `read` copies it out. On a
+  /// GPU, both first synchronize the device. Both throw a UsageError if the range is out of bounds.
   void write(std::size_t offset, std::span<const std::byte> from) const;
   void read(std::size_t offset, std::span<std::byte> to) const;
 
@@ -80,16 +90,18 @@ class TUTTI_API Memory {
   friend class Communicator;
   Memory(std::shared_ptr<Allocator> allocator, std::shared_ptr<std::byte> bytes, std::size_t size);
 
-  std::byte* checked(std::size_t offset, std::size_t bytes) const;
+  std::byte* checked_address(std::size_t offset, std::size_t bytes) const;
 
   std::shared_ptr<Allocator> allocator_;
   std::shared_ptr<std::byte> bytes_;
   std::size_t size_;
 };
 
-/// A verified schedule, bound to a communicator and a placement. Running it allocates nothing.
+/// A handle to a schedule that has been loaded on one communicator, in one in-place mode. Pass it
+/// to `Communicator::run`, which allocates nothing.
 class TUTTI_API Plan {
  public:
+  /// Returns the collective that the schedule implements.
   const Collective& collective() const;
 
   struct TUTTI_HIDDEN State;  ///< Internal.
@@ -101,96 +113,125 @@ class TUTTI_API Plan {
   std::shared_ptr<State> state_;
 };
 
+/// The options of `Communicator::load`.
 struct LoadOptions {
-  /// Unset, in place if the schedule allows that.
+  /// Whether the plan runs in place. The default is in place if the schedule allows that.
   std::optional<bool> in_place{};
 };
 
+/// The options of `Communicator::run`.
 struct RunOptions {
-  /// Unset, it is sum; or for a reshard, that of its layouts.
+  /// The reduction. The default is sum, or for a reshard the reduction that its layouts specify.
   std::optional<Op> op{};
-  /// Elements in each part. Only a rank with neither input nor output must give it; its `input`
-  /// then gives the type.
+  /// The number of elements in each part of the buffers. The default is derived from the buffers. A
+  /// rank with neither input nor output must set this, and must pass the data type in its `input`.
   std::optional<std::int64_t> part_count{};
 };
 
+/// The options of `Communicator::call` and `Communicator::choice`.
 struct CallOptions {
   Op op = Op::sum;
-  int root = 0;
-  /// Unset, a broadcast is in place; reduce, gather and scatter are not, since only the root could
-  /// tell; and the others are if their buffers overlap.
+  int root = 0;  ///< Used only by broadcast, reduce, gather and scatter.
+  /// Whether the call is in place. All ranks must agree. By default:
+  /// - broadcast is in place.
+  /// - reduce, gather and scatter are out of place, because only the root has both buffers.
+  /// - The other collectives are in place if the input and the output overlap.
   std::optional<bool> in_place{};
 };
 
-/// The schedule that a collective call runs.
+/// The result of `Communicator::choice`: which schedule a collective call runs, and why.
 struct AlgorithmChoice {
-  std::string schedule;  ///< Its file, or else its name.
+  std::string schedule;  ///< The schedule's file, or its name if it has no file.
   bool is_built_in = false;
-  std::string reason;
+  std::string reason;  ///< An explanation for people to read.
 };
 
-/// One rank's handle on a group of ranks, for one thread at a time. All ranks must make the same
-/// calls in the same order, but for `allocate`, `register_memory`, `choice`, `use_stream` and
-/// `synchronize`. Once a call has failed on any rank, other than over a schedule that does not
-/// load, the communicator has failed for good: each rank gets that error, though one that only
-/// sends may get it later.
+/// One rank's handle on a group of ranks. Only one thread at a time may use a Communicator.
+///
+/// Member functions are collective: all ranks must make the same calls in the same order. The
+/// exceptions are `allocate`, `register_memory`, `choice`, `use_stream`, `synchronize` and the
+/// accessors.
+///
+/// Failure is permanent. If a collective call fails on any rank, every rank throws that error, and
+/// so does every later collective call. A rank that only sends may see the error in a later call.
+/// One failure is recoverable: if a schedule cannot be loaded, all ranks throw and the communicator
+/// stays usable.
 class TUTTI_API Communicator {
  public:
   using Allgather = AllgatherFunction;
 
-  /// Runs `body` on a thread for each rank, and throws the first exception that leaves one.
+  /// Starts one thread per rank, runs `body` on each, and waits for all of them. Rethrows the first
+  /// exception that escapes from `body`.
   static void threads(int ranks, const std::function<void(Communicator&)>& body,
                       const CommunicatorOptions& options = {});
 
-  /// The same in a forked process for each. Call it before this process has other threads.
+  /// Like `threads`, but forks one process per rank. Call this before the process starts any other
+  /// thread.
   static void processes(int ranks, const std::function<void(Communicator&)>& body,
                         const CommunicatorOptions& options = {});
 
-  /// For processes from any launcher, which must be on one host unless they use GPUs. `allgather`
-  /// is used only during this call.
+  /// Creates a communicator among processes that any launcher has started. The processes must be on
+  /// one host, unless the backend uses GPUs. `allgather` exchanges the setup data, and is used only
+  /// during this call.
   static Communicator from_allgather(int rank, int ranks, const Allgather& allgather,
                                      const CommunicatorOptions& options = {});
 
-  /// Ranks on one host share memory, and otherwise they use MPI. It needs <tutti/runtime/mpi.h>.
+  /// Creates a communicator with the ranks of an MPI communicator. The ranks use shared memory if
+  /// all are on one host, and MPI messages otherwise. Include <tutti/runtime/mpi.h> to call this.
   template <class MpiComm>
   static Communicator from_mpi(MpiComm comm, const CommunicatorOptions& options = {});
 
-  /// The same, with some other way to send messages.
+  /// Like `from_mpi`, but sends its messages through the caller's own Transport.
   static Communicator from_transport(std::unique_ptr<Transport> transport,
                                      const CommunicatorOptions& options = {});
 
-  /// The nccl back end on the ranks and GPUs of `comm`, which is used only during this call.
+  /// Creates a communicator with the nccl backend, on the ranks and GPUs of `comm`. `comm` is used
+  /// only during this call.
   static Communicator from_nccl(ncclComm* comm, const CommunicatorOptions& options = {});
 
-  class TUTTI_HIDDEN Impl;  ///< Internal, as is this constructor.
+  class TUTTI_HIDDEN Impl;  ///< Internal, as is the constructor that takes it.
   explicit Communicator(std::unique_ptr<Impl> impl);
   Communicator(Communicator&&) noexcept;
   Communicator& operator=(Communicator&&) noexcept;
   ~Communicator();
 
+  /// Returns this rank's number, from 0 to `ranks() - 1`.
   int rank() const;
+
+  /// Returns the number of ranks.
   int ranks() const;
+
+  /// Returns the backend in use. This may differ from the requested one: across several hosts, for
+  /// example, cpu becomes mpi and cuda becomes nccl.
   Backend backend() const;
 
-  /// A communicator of the ranks that pass this colour, in the order of their keys and then ranks.
+  /// Returns a new communicator of the ranks that pass the same `color`, as MPI_Comm_split does.
+  /// The new ranks are ordered by `key`, and then by their rank in this communicator.
   Communicator split(int color, int key = 0);
 
-  /// Memory that peers read and write directly. Ordinary memory goes through the staging pool.
+  /// Allocates host or GPU memory, according to the backend, that peers can read and write directly
+  /// (zero copy). Buffers that peers cannot access work too, but are copied through the staging
+  /// pool.
   Memory allocate(std::size_t bytes);
 
-  /// Gives peers the same access to the caller's own memory, until the last copy of the result is
-  /// destroyed. On a GPU the memory must come from cudaMalloc. Between processes on the CPU it must
-  /// be whole pages of private memory. docs/communicator.md says when it may be freed.
+  /// Lets peers access the caller's own memory directly, until the last copy of the result is
+  /// destroyed. On a GPU, the memory must come from cudaMalloc. Between processes on the CPU, it
+  /// must be whole pages of private memory. Throws a UsageError for other memory.
+  /// docs/communicator.md says when the memory may be freed.
   [[nodiscard]] Memory register_memory(void* data, std::size_t bytes);
 
-  /// On a GPU, later calls are queued on this stream. At first it is the default stream.
+  /// Sets the CUDA stream on which later calls are queued. Until then they use the default stream.
+  /// Throws a UsageError if the backend does not use GPUs.
   void use_stream(Stream stream);
 
-  /// Waits for that stream, and throws what went wrong there. On the host it does nothing.
+  /// Waits for the current CUDA stream, and throws the error of any queued call that has failed.
+  /// Does nothing if the backend does not use GPUs.
   void synchronize();
 
-  /// On the host, a call returns when this rank's output is complete, and its buffers are its own
-  /// again. On a GPU it returns once it is queued. In place, all of the buffer is working space.
+  /// The standard collectives. On the CPU, a call returns when this rank's output is complete and
+  /// no peer accesses its buffers any more. On a GPU, a call returns as soon as it is queued. An
+  /// out-of-place call never writes its input. An in-place call may use the whole buffer as working
+  /// space. docs/communicator.md lists the buffer sizes.
   void allreduce(const Input& input, const Output& output, Op op = Op::sum) {
     call(CollectiveKind::allreduce, input, output, {.op = op});
   }
@@ -215,19 +256,25 @@ class TUTTI_API Communicator {
   void scatter(const Input& input, const Output& output, int root) {
     call(CollectiveKind::scatter, input, output, {.root = root});
   }
+
+  /// Runs the standard collective `kind`. The functions above are shorthands for this one.
   void call(CollectiveKind kind, const Input& input, const Output& output,
             const CallOptions& options = {});
 
-  /// What `call` would run for these arguments, and why.
+  /// Returns the schedule that `call` would run for these arguments, and the reason. Runs nothing.
   AlgorithmChoice choice(CollectiveKind kind, const Input& input, const Output& output,
                          const CallOptions& options = {}) const;
 
-  /// The buffers are this rank's local tensors, in row-major order.
+  /// Redistributes a tensor from one layout to another. `input` and `output` are this rank's local
+  /// tensors, in row-major order.
   void reshard(const Layout& from, const Layout& to, const Input& input, const Output& output);
 
+  /// Blocks until all ranks have called `barrier`. To wait for calls that are queued on a GPU, use
+  /// `synchronize`.
   void barrier();
 
-  /// Every rank's plain value, from the host's memory on any back end. It is for set-up, not speed.
+  /// Gathers one value from every rank, and returns the values in rank order. The values are in
+  /// host memory on every backend. This is meant for setup, and is not fast.
   template <class Value>
     requires std::is_trivially_copyable_v<Value>
   std::vector<Value> exchange(const Value& own) {
@@ -235,18 +282,25 @@ class TUTTI_API Communicator {
     exchange(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)));
     return all;
   }
+
+  /// The untyped form of `exchange`. `all` must be `ranks()` times as long as `own`.
   void exchange(std::span<const std::byte> own, std::span<std::byte> all);
 
-  /// Reads and verifies the file. From now on, the calls above choose it where it fits.
+  /// Loads a schedule, either from an XML file, which is verified first, or from memory. From then
+  /// on, the standard collectives use this schedule for the calls that match its collective, root,
+  /// in-place mode and size range. The most recently loaded match wins.
   Plan load(const std::string& path, const LoadOptions& options = {});
   Plan load(const VerifiedSchedule& schedule, const LoadOptions& options = {});
 
-  /// Loads each .xml file there that is for this many ranks, in the order of their names.
+  /// Loads every .xml file in the folder, in name order, and skips those that are for a different
+  /// number of ranks. Throws a UsageError if no file remains.
   std::vector<Plan> load_folder(const std::string& path);
 
-  /// Plans it, with every rank linked to every other. The plans that were used last are kept.
+  /// Compiles and loads a reshard, for a fully connected topology. The most recently used reshard
+  /// plans are cached.
   Plan load(const Reshard& reshard);
 
+  /// Runs a plan that this communicator has loaded. Completes as the standard collectives do.
   void run(const Plan& plan, const Input& input, const Output& output,
            const RunOptions& options = {});
 

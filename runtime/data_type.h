@@ -1,3 +1,4 @@
+// The element types that collectives operate on, with their names and sizes.
 #pragma once
 
 #include <array>
@@ -9,6 +10,7 @@ namespace tutti {
 
 enum class DataType : std::uint8_t { f16, bf16, f32, f64, i8, u8, i32, u32, i64, u64 };
 
+/// Indexed by DataType.
 inline constexpr std::array<std::string_view, 10> data_type_names{
     "f16", "bf16", "f32", "f64", "i8", "u8", "i32", "u32", "i64", "u64"};
 
@@ -16,7 +18,7 @@ constexpr std::string_view name(DataType type) { return data_type_names[static_c
 
 constexpr bool is_floating(DataType type) { return type <= DataType::f64; }
 
-/// In bytes.
+/// Returns the size of one element, in bytes.
 constexpr int size_of(DataType type) {
   using enum DataType;
   if (type == i8 || type == u8) return 1;
@@ -24,7 +26,8 @@ constexpr int size_of(DataType type) {
   return type == f32 || type == i32 || type == u32 ? 4 : 8;
 }
 
-/// The type of a C++ number. f16 and bf16 have none, and are named outright.
+/// Returns the DataType of a C++ arithmetic type. f16 and bf16 have no such type, so callers must
+/// name them explicitly.
 template <class T>
   requires std::is_arithmetic_v<T> && (sizeof(T) == 1 || sizeof(T) == 4 || sizeof(T) == 8)
 constexpr DataType data_type_of() {

@@ -1,5 +1,5 @@
-// Communicator::from_mpi. All of it is in this header, so it is built against the caller's own MPI,
-// and the library needs none.
+// Defines Communicator::from_mpi. The code is header-only, so that it is compiled against the
+// caller's own MPI and the tutti library does not depend on MPI.
 #pragma once
 
 #include <tutti/runtime/communicator.h>
@@ -14,10 +14,11 @@
 
 namespace tutti {
 
-/// Internal.
+/// Internal: the Transport of `from_mpi`, built on MPI_Isend and MPI_Irecv.
 class MpiTransport final : public Transport {
  public:
-  /// Takes over `comm`, which nothing else uses, so its messages never meet the caller's.
+  /// Takes ownership of `comm`. Nothing else may use `comm`, so that tutti's messages never match
+  /// the caller's receives.
   explicit MpiTransport(MPI_Comm comm) : comm_(comm) {
     MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
     MPI_Comm_rank(comm_, &rank_);
@@ -27,15 +28,18 @@ class MpiTransport final : public Transport {
   MpiTransport& operator=(const MpiTransport&) = delete;
 
   ~MpiTransport() override {
-    int is_over = 0;
-    MPI_Finalized(&is_over);
-    // MPI cannot take a send back, so what was under way in a failure is never freed.
-    if (done_ < requests_.size())
+    int is_finalized = 0;
+    MPI_Finalized(&is_finalized);
+    // MPI cannot cancel a send. If a failure has left messages in flight, their buffers and the MPI
+    // communicator are leaked.
+    if (completed_ < requests_.size())
       static_cast<void>(memory_.release());  // NOLINT(bugprone-unused-return-value)
-    else if (is_over == 0)
+    else if (is_finalized == 0)
       MPI_Comm_free(&comm_);
   }
 
+  /// Returns a transport on a duplicate of `parent`. Throws an EnvironmentError if some rank does
+  /// not make this call within `timeout`.
   static std::unique_ptr<Transport> duplicate(MPI_Comm parent,
                                               std::chrono::duration<double> timeout) {
     const auto start = std::chrono::steady_clock::now();
@@ -59,7 +63,7 @@ class MpiTransport final : public Transport {
              const std::shared_ptr<void>& memory) override {
     *memory_ = memory;
     requests_.clear();
-    done_ = 0;
+    completed_ = 0;
     for (const auto& [peer, bytes] : receives)
       check(MPI_Irecv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, 0, comm_,
                       &requests_.emplace_back(Request{peer}).handle));
@@ -69,19 +73,19 @@ class MpiTransport final : public Transport {
   }
 
   std::optional<int> poll() override {
-    for (; done_ < requests_.size(); ++done_) {
+    for (; completed_ < requests_.size(); ++completed_) {
       int is_done = 0;
-      check(MPI_Test(&requests_[done_].handle, &is_done, MPI_STATUS_IGNORE));
-      if (is_done == 0) return requests_[done_].peer;
+      check(MPI_Test(&requests_[completed_].handle, &is_done, MPI_STATUS_IGNORE));
+      if (is_done == 0) return requests_[completed_].peer;
     }
     return std::nullopt;
   }
 
   std::unique_ptr<Transport> split(int color, int new_rank) override {
-    // This has no deadline, but all ranks have just met in a call that had one.
-    MPI_Comm part = MPI_COMM_NULL;
-    check(MPI_Comm_split(comm_, color, new_rank, &part));
-    return std::make_unique<MpiTransport>(part);
+    // MPI_Comm_split has no timeout, but all ranks have just completed a call that had one.
+    MPI_Comm new_comm = MPI_COMM_NULL;
+    check(MPI_Comm_split(comm_, color, new_rank, &new_comm));
+    return std::make_unique<MpiTransport>(new_comm);
   }
 
  private:
@@ -102,15 +106,16 @@ class MpiTransport final : public Transport {
   int rank_ = 0;
   int ranks_ = 0;
   std::vector<Request> requests_;
-  std::size_t done_ = 0;
+  std::size_t completed_ = 0;  // The number of leading requests that have completed.
+  // Keeps the message buffers alive. The unique_ptr lets the destructor leak this reference.
   std::unique_ptr<std::shared_ptr<void>> memory_ = std::make_unique<std::shared_ptr<void>>();
 };
 
 template <class MpiComm>
 Communicator Communicator::from_mpi(MpiComm comm, const CommunicatorOptions& options) {
-  int has_begun = 0;
-  MPI_Initialized(&has_begun);
-  if (has_begun == 0) throw UsageError("MPI_Init must come before Communicator::from_mpi");
+  int is_initialized = 0;
+  MPI_Initialized(&is_initialized);
+  if (is_initialized == 0) throw UsageError("MPI_Init must come before Communicator::from_mpi");
   return from_transport(MpiTransport::duplicate(comm, options.timeout), options);
 }
 

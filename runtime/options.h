@@ -1,4 +1,4 @@
-// The back ends and the options of a communicator. communicator.h includes this header.
+// The backends and the options of a communicator. communicator.h includes this header.
 #pragma once
 
 #include <array>
@@ -11,14 +11,22 @@
 #include <string_view>
 #include <vector>
 
-// What cudaStream_t and ncclComm_t point to.
+// The types that cudaStream_t and ncclComm_t point to. Declaring them here avoids including the
+// CUDA and NCCL headers.
 struct CUstream_st;  // NOLINT(readability-identifier-naming)
 struct ncclComm;     // NOLINT(readability-identifier-naming)
 
 namespace tutti {
 
-enum class Backend : std::uint8_t { cpu, cuda, mpi, nccl };
+/// Where a communicator's buffers are, and how data moves between its ranks.
+enum class Backend : std::uint8_t {
+  cpu,   ///< Host buffers. Data moves through the shared memory of one host.
+  cuda,  ///< GPU buffers. tutti's kernels access the peers' GPU memory on one host.
+  mpi,   ///< Host buffers. Data moves in the messages of MPI or of another Transport.
+  nccl,  ///< GPU buffers. Data moves through ncclSend and ncclRecv.
+};
 
+/// Indexed by Backend.
 inline constexpr std::array<std::string_view, 4> backend_names{"cpu", "cuda", "mpi", "nccl"};
 
 constexpr std::string_view name(Backend backend) {
@@ -29,34 +37,42 @@ constexpr bool uses_gpus(Backend backend) {
   return backend == Backend::cuda || backend == Backend::nccl;
 }
 
+/// The same type as cudaStream_t.
 using Stream = CUstream_st*;
 
-/// Puts the bytes of every rank, which are equally many, into `all`, in the order of the ranks.
+/// An allgather on host memory: copies each rank's `own` into `all`, in rank order. `own` has the
+/// same size on every rank.
 using AllgatherFunction =
     std::function<void(std::span<const std::byte> own, std::span<std::byte> all)>;
 
-/// All ranks must pass the same `backend`, `slice_bytes`, `max_blocks`, `staging_bytes` and
-/// `zero_copy`.
+/// The options for creating a communicator. All ranks must pass the same `backend`, `slice_bytes`,
+/// `max_blocks`, `staging_bytes` and `zero_copy`.
 struct CommunicatorOptions {
   Backend backend = Backend::cpu;
-  /// How long a rank may wait with no progress.
+  /// How long a rank may wait without progress before the communicator fails.
   std::chrono::duration<double> timeout = std::chrono::seconds(60);
-  /// The most bytes of each chunk that a thread, or a GPU's thread block, moves in one iteration. A
-  /// message of the nccl back end carries 32 such slices. Unset, the back end chooses.
+  /// The pipelining granularity: the maximum bytes of each chunk that a CPU rank or a GPU thread
+  /// block processes in one iteration. One message of the nccl backend carries 32 such slices. At
+  /// most 1 GiB. By default the backend chooses.
   std::optional<std::int64_t> slice_bytes{};
-  /// For processes: the most host memory that each can share, for `allocate`, `register_memory` and
-  /// staging. Unset, it is all that the machine has.
+  /// For ranks that are processes: the maximum shared host memory per rank, which serves
+  /// `allocate`, `register_memory` and the staging pool. The default is the machine's physical
+  /// memory.
   std::optional<std::int64_t> shared_bytes{};
-  /// For cuda and nccl: rank r has `gpus[r % size]`, which becomes its thread's current GPU. Empty,
-  /// it is all of them for `threads` and `processes`, and otherwise the current one.
+  /// For cuda and nccl: rank r uses the GPU `gpus[r % gpus.size()]`, which becomes its thread's
+  /// current device. If the list is empty, `threads` and `processes` spread the ranks over all
+  /// GPUs, and the other factory functions use the current device.
   std::vector<int> gpus{};
-  /// For cuda and nccl: the most thread blocks that a rank's call occupies, from 1 to 256. A lower
-  /// number leaves more of the GPU to the caller's own kernels. It does not limit NCCL's kernels.
+  /// For cuda and nccl: the maximum thread blocks per rank that a call launches, from 1 to 256. A
+  /// lower number leaves more of the GPU to the caller's own kernels. NCCL's kernels are not
+  /// limited by this option.
   int max_blocks = 32;
-  /// The size of each rank's staging pool, which all plans share; at least 64 KiB. On a GPU the
-  /// pool is allocated at set-up. On the host it grows to this size as plans need it.
+  /// The size of each rank's staging pool, from 64 KiB to 1 GiB. The pool holds intermediate data,
+  /// and all plans share it. On a GPU the pool is allocated at setup. On the host it grows up to
+  /// this size as plans need it. By default the backend chooses.
   std::optional<std::int64_t> staging_bytes{};
-  /// Whether peers may read and write a rank's buffers directly. If not, all data is staged.
+  /// Whether peers may read and write a rank's buffers directly. If false, all data is copied
+  /// through the staging pool.
   bool zero_copy = true;
 };
 

@@ -1,5 +1,19 @@
-// One rank's control plane: it reaches the other ranks for set-up, checks that all make the same
-// calls, and spreads a failure to all of them.
+// One rank's control plane. A Bootstrap exchanges setup data with the other ranks, checks that all
+// ranks make the same calls (see call_record.h), and propagates a failure to all of them.
+// ShmBootstrap does this through shared memory, and MessageBootstrap through a Transport.
+//
+// Every collective API call is `begin_call`, some work, and `end_call`. `barrier`, the allgathers
+// and `split` are collective, and are used within such a call or during setup.
+//
+// Failure. If any part of a call throws, Communicator::Impl takes three steps in this order:
+// 1. `publish_error` records the error. The first error wins, so peers report the cause and not the
+//    timeouts that follow from it.
+// 2. BackendContext::abort stops the work that is queued on the GPU.
+// 3. `abort_comm` throws the first error. Every later `begin_call` throws that error too.
+//
+// Shutdown. A rank drains its queued calls, runs BackendContext::disconnect, and calls `leave`.
+// With shared memory, a peer that still waits for that rank then fails with "a peer is lost"
+// instead of timing out.
 #pragma once
 
 #include <tutti/runtime/bootstrap/call_record.h>
@@ -26,33 +40,38 @@ class Bootstrap {
   int ranks() const { return ranks_; }
   Seconds timeout() const { return timeout_; }
 
-  /// A call is `begin`, any work, and `end`. If any of that throws, the rank must call
-  /// `abort_comm`.
-  virtual void begin(const CallRecord& call) = 0;
-  virtual void end() = 0;
+  /// Starts a call. Throws if the communicator has failed. If this or any later part of the call
+  /// throws, the rank must call `abort_comm`.
+  virtual void begin_call(const CallRecord& call) = 0;
+  virtual void end_call() = 0;
 
-  /// Fails the communicator on every rank, and throws its first error.
+  /// Fails the communicator on every rank, and throws the communicator's first error.
   [[noreturn]] virtual void abort_comm(const std::exception_ptr& error) = 0;
 
-  /// May come before `abort_comm`, so that peers learn the cause before they see its effects.
+  /// Records `error` as the communicator's error, unless it already has one. Calling this before
+  /// `abort_comm` lets peers learn the cause before they see its effects.
   virtual void publish_error(const std::exception_ptr& error) = 0;
 
-  /// For a rank that waits for something else. Throws if the communicator has failed or its ranks
-  /// have made different calls. Returns a peer that is gone and has not made this rank's calls.
+  /// A health check for a rank that is waiting outside the bootstrap, as for a GPU. Throws if the
+  /// communicator has failed or the ranks have made different calls. Returns a peer that has died,
+  /// or that has left without making all of this rank's calls, if one is known.
   virtual std::optional<int> poll_peers() = 0;
 
-  /// Outside any call: the rank will make no more.
+  /// Announces that this rank will make no more calls. Must not be called within a call.
   virtual void leave() {}
 
-  /// Within a call, returns once all ranks have begun that call.
+  /// Returns once all ranks have begun the current call.
   virtual void barrier() = 0;
 
+  /// Copies each rank's `own` into `all`, in rank order.
   virtual void allgather_bytes(std::span<const std::byte> own, std::span<std::byte> all,
                                Seconds timeout) = 0;
 
-  /// `members` are the ranks of this rank's new communicator, in their new order.
+  /// Returns the bootstrap of a sub-communicator. `members` lists the current ranks that form this
+  /// rank's new communicator, in their new order.
   virtual std::shared_ptr<Bootstrap> split(const std::vector<int>& members) = 0;
 
+  /// Returns every rank's value, in rank order. `T` must be trivially copyable.
   template <class T>
   std::vector<T> allgather(const T& own, std::optional<Seconds> timeout = {}) {
     std::vector<T> all(ranks_);
@@ -67,10 +86,11 @@ class Bootstrap {
     };
   }
 
-  /// Every rank does `work`. If that throws on any rank, all throw that error.
+  /// Collective. Runs `work` on every rank. If it throws on any, all ranks throw the error of the
+  /// lowest such rank.
   template <class Work>
   void run_on_all_ranks(Work work) {
-    for (const PackedError& error : allgather(capture_error(work))) error.raise();
+    for (const PackedError& error : allgather(capture_error(work))) error.throw_if_error();
   }
 
  private:

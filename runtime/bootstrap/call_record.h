@@ -1,4 +1,11 @@
-// What all ranks must agree on in a call.
+// Call checking: detects ranks that make different calls, which would otherwise hang or corrupt
+// data.
+//
+// Each rank describes each collective API call in a CallRecord, and folds the record into a running
+// hash of all its calls, `history_hash`. Ranks compare that hash wherever they synchronize anyway:
+// in barriers, in slot flags and in message headers. Because the hash covers all earlier calls, a
+// mismatch that no rank could see at the time, as between two ranks that only send, shows up in the
+// next message. The full records are compared only to explain a mismatch.
 #pragma once
 
 #include <tutti/dsl/collective.h>
@@ -12,30 +19,30 @@ namespace tutti {
 
 enum class ApiCall : std::uint8_t { collective, reshard, barrier, load, split, exchange };
 
+/// The unpacked form of `CallRecord::kind`.
 struct CallKind {
-  ApiCall verb = ApiCall::barrier;
+  ApiCall api_call = ApiCall::barrier;
   CollectiveKind collective = CollectiveKind::custom;
   bool in_place = false;
   int root = 0;
 };
 
-/// All whole words, since a copy of fields that were just written byte by byte stalls the
-/// processor.
+/// What all ranks must agree on in one call. Every field is a full word, because copying fields
+/// that were just written byte by byte causes a store-forwarding stall.
 struct CallRecord {
   static constexpr std::uint64_t idle = 0xff;
 
-  std::uint64_t kind = pack({});
-  std::uint64_t type = 0;  ///< A DataType; or `idle`, on a rank that has no part in a reshard.
-  std::uint64_t op = 0;
-  std::int64_t count = 0;  ///< Elements a part; in an exchange, bytes.
-  std::int64_t plan = 0;   ///< Counts the loads from 1.
-  std::uint64_t number = 0;
-  /// A hash of this call and all before it. So a disagreement that nobody could see, as between two
-  /// ranks that only send, shows in the next message.
-  std::uint64_t history = 0;
+  std::uint64_t kind = pack({});  ///< A packed CallKind.
+  std::uint64_t type = 0;    ///< A DataType, or `idle` on a rank that takes no part in a reshard.
+  std::uint64_t op = 0;      ///< An Op.
+  std::int64_t count = 0;    ///< Elements per part. In an exchange, bytes.
+  std::int64_t plan = 0;     ///< The plan's load number, from 1. 0 if the call runs no plan.
+  std::uint64_t number = 0;  ///< The call's sequence number, from 1.
+  /// A hash of this call and all earlier ones.
+  std::uint64_t history_hash = 0;
 
   static constexpr std::uint64_t pack(const CallKind& kind) {
-    return static_cast<std::uint64_t>(kind.verb) |
+    return static_cast<std::uint64_t>(kind.api_call) |
            static_cast<std::uint64_t>(kind.collective) << 8 |
            static_cast<std::uint64_t>(kind.in_place) << 16 |
            static_cast<std::uint64_t>(kind.root) << 24;
@@ -46,19 +53,23 @@ struct CallRecord {
             (kind >> 16 & 1) != 0, static_cast<int>(kind >> 24)};
   }
 
-  /// The type of a reshard stays out of the history, since an idle rank need not know it.
-  void follow(std::uint64_t last_number, std::uint64_t last_history) {
-    const std::uint64_t common_type = unpack().verb == ApiCall::reshard ? 0 : type;
+  /// Sets `number` and `history_hash` from those of the previous call. The data type of a reshard
+  /// is left out of the hash, because an idle rank need not know it.
+  void chain_after(std::uint64_t last_number, std::uint64_t last_hash) {
+    const std::uint64_t common_type = unpack().api_call == ApiCall::reshard ? 0 : type;
     number = last_number + 1;
-    history = mix64(last_history ^ (kind | common_type << 48 | op << 56)) + mix64(count) + plan;
+    history_hash = mix64(last_hash ^ (kind | common_type << 48 | op << 56)) + mix64(count) + plan;
   }
 
-  bool agrees_with(const CallRecord& other) const {
-    return history == other.history && (type == other.type || type == idle || other.type == idle);
+  bool matches(const CallRecord& other) const {
+    return history_hash == other.history_hash &&
+           (type == other.type || type == idle || other.type == idle);
   }
 };
 
-/// Names what differs between two calls with one number.
-UsageError disagreement(int rank, const CallRecord& its, int peer, const CallRecord& peers);
+/// Returns an error that describes how two ranks' calls with the same sequence number differ. Given
+/// two empty records, the error says only that the ranks have made different calls.
+UsageError call_mismatch_error(int rank, const CallRecord& call, int peer,
+                               const CallRecord& peer_call);
 
 }  // namespace tutti

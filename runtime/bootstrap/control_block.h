@@ -1,4 +1,6 @@
-// What the ranks of a ShmBootstrap keep in the memory that they share. All zeros is how it starts.
+// The shared-memory state of a ShmBootstrap: one ControlBlock, followed by one RankState for each
+// rank. The memory starts zeroed, and no constructor runs. Accesses are sequentially consistent
+// unless noted. shm_bootstrap.h describes the protocols.
 #pragma once
 
 #include <tutti/runtime/bootstrap/call_record.h>
@@ -12,33 +14,36 @@
 
 namespace tutti {
 
-/// The last few calls of one rank. Only that rank writes it, and others read it only to explain.
+/// A ring buffer of one rank's most recent calls. Only that rank writes the log. Peers read it to
+/// detect and explain mismatched calls. Each entry is a seqlock: `add` clears `number`, writes the
+/// fields, and then sets `number`; `find` checks `number` before and after reading.
 class CallLog {
  public:
-  static constexpr std::uint64_t kept = 16;
+  static constexpr std::uint64_t capacity = 16;
 
   void add(const CallRecord& call) {
-    Entry& entry = entries_[call.number % kept];
+    Entry& entry = entries_[call.number % capacity];
     entry.number.store(0, std::memory_order_relaxed);
     entry.kind.store(call.kind, std::memory_order_release);
     entry.type.store(call.type, std::memory_order_release);
     entry.op.store(call.op, std::memory_order_release);
     entry.count.store(call.count, std::memory_order_release);
     entry.plan.store(call.plan, std::memory_order_release);
-    entry.history.store(call.history, std::memory_order_release);
+    entry.history_hash.store(call.history_hash, std::memory_order_release);
     entry.number.store(call.number, std::memory_order_release);
     last_.store(call.number, std::memory_order_release);
   }
 
+  /// Returns the number of the most recent call, or 0 if there is none.
   std::uint64_t last() const { return last_.load(); }
 
-  /// Nothing if it has not been made, or is no longer kept.
+  /// Returns the call with this number, or nullopt if it has not been made or has been overwritten.
   std::optional<CallRecord> find(std::uint64_t number) const {
-    const Entry& entry = entries_[number % kept];
+    const Entry& entry = entries_[number % capacity];
     if (number == 0 || entry.number.load() != number) return std::nullopt;
-    const CallRecord call{entry.kind.load(),   entry.type.load(), entry.op.load(),
-                          entry.count.load(),  entry.plan.load(), number,
-                          entry.history.load()};
+    const CallRecord call{entry.kind.load(),        entry.type.load(), entry.op.load(),
+                          entry.count.load(),       entry.plan.load(), number,
+                          entry.history_hash.load()};
     return entry.number.load() == number ? std::optional(call) : std::nullopt;
   }
 
@@ -50,32 +55,36 @@ class CallLog {
     std::atomic<std::uint64_t> op;
     std::atomic<std::int64_t> count;
     std::atomic<std::int64_t> plan;
-    std::atomic<std::uint64_t> history;
+    std::atomic<std::uint64_t> history_hash;
   };
 
   std::atomic<std::uint64_t> last_;
-  std::array<Entry, kept> entries_;
+  std::array<Entry, capacity> entries_;
 };
 
+/// Only the owning rank writes its RankState, except that a peer clears `is_asleep` to wake it.
 struct RankState {
-  alignas(64) std::atomic<std::uint32_t> is_asleep;  ///< A futex. Peers read it with every signal.
-  std::atomic<bool> has_left;
-  alignas(64) std::atomic<bool> is_in_call;
-  std::atomic<std::int64_t> barriers;  ///< That it has come to.
+  /// The futex word on which the rank sleeps. Peers read it, relaxed, at every signal.
+  alignas(64) std::atomic<std::uint32_t> is_asleep;
+  std::atomic<bool> has_left;                ///< The rank will make no more calls.
+  alignas(64) std::atomic<bool> is_in_call;  ///< The rank may be accessing its peers' buffers.
+  std::atomic<std::int64_t> barriers;        ///< The number of barriers that the rank has reached.
+  /// The values that `ControlBlock::hash_sums` must have if all ranks have made the same calls.
   std::array<std::uint64_t, 2> expected_sums;
   CallLog calls;
-  alignas(64) std::array<std::byte, 1024> mailbox;
+  alignas(64) std::array<std::byte, 1024> allgather_buffer;  ///< The rank's data in an allgather.
 };
 
-/// A RankState for each rank follows it.
+/// The state that all ranks write.
 struct ControlBlock {
-  enum class Health : std::uint8_t { fine, failing, failed };
+  enum class Status : std::uint8_t { ok, failing, failed };
 
-  alignas(64) std::atomic<std::int64_t> arrivals;  ///< At all barriers so far.
-  /// The sum of all ranks' histories at the even barriers so far, and at the odd ones.
-  std::array<std::atomic<std::uint64_t>, 2> histories;
-  alignas(64) std::atomic<Health> health;
-  PackedError error;  ///< Once it has failed.
+  /// Summed over all ranks and all barriers so far.
+  alignas(64) std::atomic<std::int64_t> arrivals;
+  /// The sum of all ranks' history hashes over the even barriers so far, and over the odd ones.
+  std::array<std::atomic<std::uint64_t>, 2> hash_sums;
+  alignas(64) std::atomic<Status> status;
+  PackedError error;  ///< The first error. Valid once `status` is `failed`.
 
   static constexpr std::size_t bytes_for(int ranks) {
     return sizeof(ControlBlock) + ranks * sizeof(RankState);

@@ -11,7 +11,7 @@ namespace tutti {
 namespace {
 
 template <class T>
-std::span<std::byte> bytes_of(T& value) {
+std::span<std::byte> writable_bytes_of(T& value) {
   return std::as_writable_bytes(std::span(&value, 1));
 }
 
@@ -20,20 +20,20 @@ std::span<std::byte> bytes_of(T& value) {
 MessageBootstrap::MessageBootstrap(std::unique_ptr<Transport> transport, Seconds timeout)
     : Bootstrap(transport->rank(), transport->ranks(), timeout),
       transport_(std::move(transport)),
-      digests_(std::make_shared<std::array<Digest, 2>>()) {}
+      digests_(std::make_shared<std::array<CallDigest, 2>>()) {}
 
 std::optional<int> MessageBootstrap::exchange(std::span<const Transport::Message> sends,
                                               std::span<const Transport::Message> receives,
                                               const std::shared_ptr<void>& memory,
                                               Seconds timeout) {
   using Clock = std::chrono::steady_clock;
-  constexpr int eager_polls = 64;
+  constexpr int polls_before_yield = 64;
   transport_->start(sends, receives, memory);
   const Clock::time_point start = Clock::now();
   for (std::int64_t polls = 0;; ++polls) {
     const std::optional<int> peer = transport_->poll();
     if (!peer || Clock::now() - start > timeout) return peer;
-    if (polls > eager_polls) std::this_thread::yield();
+    if (polls > polls_before_yield) std::this_thread::yield();
   }
 }
 
@@ -48,50 +48,52 @@ void MessageBootstrap::send_receive(int to, std::span<std::byte> sent, int from,
                     timeout.count(), rank(), *peer));
 }
 
-// Bruck's algorithm: each rank gathers those that follow it, twice as many in each round.
+// Bruck's allgather: each rank collects the data of the ranks after it, doubling the amount in each
+// round, and finally rotates the result into rank order.
 void MessageBootstrap::allgather_bytes(std::span<const std::byte> own, std::span<std::byte> all,
                                        Seconds timeout) {
-  if (all.size() > INT32_MAX) throw UsageError("an exchange must be smaller than 2 GiB in all");
+  if (all.size() > INT32_MAX) throw UsageError("an exchange must be smaller than 2 GiB in total");
   const auto memory = std::make_shared<std::vector<std::byte>>(all.size());
-  const std::span<std::byte> known(*memory);
-  std::ranges::copy(own, known.begin());
-  for (int have = 1; have < ranks(); have *= 2) {
-    const std::size_t bytes = std::min(have, ranks() - have) * own.size();
-    send_receive((rank() - have + ranks()) % ranks(), known.first(bytes), (rank() + have) % ranks(),
-                 known.subspan(have * own.size(), bytes), memory, timeout);
+  const std::span<std::byte> gathered(*memory);
+  std::ranges::copy(own, gathered.begin());
+  for (int gathered_ranks = 1; gathered_ranks < ranks(); gathered_ranks *= 2) {
+    const std::size_t bytes = std::min(gathered_ranks, ranks() - gathered_ranks) * own.size();
+    send_receive((rank() - gathered_ranks + ranks()) % ranks(), gathered.first(bytes),
+                 (rank() + gathered_ranks) % ranks(),
+                 gathered.subspan(gathered_ranks * own.size(), bytes), memory, timeout);
   }
-  std::ranges::rotate_copy(known, known.end() - rank() * own.size(), all.begin());
+  std::ranges::rotate_copy(gathered, gathered.end() - rank() * own.size(), all.begin());
 }
 
-void MessageBootstrap::agree(const CallRecord& call, const std::exception_ptr& error) {
-  has_begun_ = true;
+void MessageBootstrap::allreduce_digest(const CallRecord& call, const std::exception_ptr& error) {
+  is_in_call_ = true;
   auto& [own, other] = *digests_;
-  own = {call.history, call.history, call.type == CallRecord::idle ? 0 : 1U << call.type,
+  own = {call.history_hash, call.history_hash, call.type == CallRecord::idle ? 0 : 1U << call.type,
          error ? 1U : 0};
   for (int distance = 1; distance < ranks(); distance *= 2) {
-    send_receive((rank() + distance) % ranks(), bytes_of(own),
-                 (rank() - distance + ranks()) % ranks(), bytes_of(other), digests_, timeout());
-    own = {std::min(own.min_history, other.min_history),
-           std::max(own.max_history, other.max_history), own.types | other.types,
-           own.has_error | other.has_error};
+    send_receive((rank() + distance) % ranks(), writable_bytes_of(own),
+                 (rank() - distance + ranks()) % ranks(), writable_bytes_of(other), digests_,
+                 timeout());
+    own = {std::min(own.min_hash, other.min_hash), std::max(own.max_hash, other.max_hash),
+           own.types | other.types, own.has_error | other.has_error};
   }
   if (own.has_error != 0)
-    for (const PackedError& theirs : allgather(error ? PackedError(error) : PackedError()))
-      theirs.raise();
-  if (own.min_history == own.max_history && std::popcount(own.types) <= 1) return;
+    for (const PackedError& peer_error : allgather(error ? PackedError(error) : PackedError()))
+      peer_error.throw_if_error();
+  if (own.min_hash == own.max_hash && std::popcount(own.types) <= 1) return;
 
   const std::vector<CallRecord> calls = allgather(call);
-  const auto busy = std::ranges::find_if(
-      calls, [](const CallRecord& its) { return its.type != CallRecord::idle; });
-  const int leader = busy == calls.end() ? 0 : static_cast<int>(busy - calls.begin());
+  const auto non_idle = std::ranges::find_if(
+      calls, [](const CallRecord& record) { return record.type != CallRecord::idle; });
+  const int reference = non_idle == calls.end() ? 0 : static_cast<int>(non_idle - calls.begin());
   for (int peer = 0; peer < ranks(); ++peer)
-    if (!calls[peer].agrees_with(calls[leader]))
-      throw disagreement(leader, calls[leader], peer, calls[peer]);
+    if (!calls[peer].matches(calls[reference]))
+      throw call_mismatch_error(reference, calls[reference], peer, calls[peer]);
 }
 
-void MessageBootstrap::begin(const CallRecord& call) {
+void MessageBootstrap::begin_call(const CallRecord& call) {
   poll_peers();
-  agree(call, nullptr);
+  allreduce_digest(call, nullptr);
 }
 
 std::optional<int> MessageBootstrap::poll_peers() {
@@ -105,8 +107,10 @@ void MessageBootstrap::publish_error(const std::exception_ptr& error) {
 
 void MessageBootstrap::abort_comm(const std::exception_ptr& error) {
   publish_error(error);
-  // The peers are at the start of the call. If they cannot be told, this rank's own error stands.
-  if (!std::exchange(has_aborted_, true) && !has_begun_) capture_error([&] { agree({}, error_); });
+  // The peers are waiting in `begin_call`, so send them the error there. If that fails too, keep
+  // the original error.
+  if (!std::exchange(has_aborted_, true) && !is_in_call_)
+    capture_error([&] { allreduce_digest({}, error_); });
   std::rethrow_exception(error_);
 }
 

@@ -1,8 +1,10 @@
-// The bootstrap of a rank that reaches the others only by messages.
+// The Bootstrap for ranks that can reach each other only through the messages of a Transport.
 //
-// Every call begins with a small all-to-all agreement, in log n rounds. That finds a disagreement
-// or a bad argument before any data moves, so every later message has the size that its receiver
-// expects.
+// `begin_call` allreduces a small CallDigest with the dissemination algorithm, in log2(ranks)
+// rounds. That finds mismatched calls before any data moves, so every later message has the size
+// that its receiver expects. A rank that fails before `begin_call`, as on a bad argument, joins the
+// same allreduce from `abort_comm` with an error flag, and all ranks then throw its error. A
+// failure later in a call is not propagated: peers see it as a timeout.
 #pragma once
 
 #include <tutti/runtime/bootstrap/bootstrap.h>
@@ -14,37 +16,41 @@ class MessageBootstrap final : public Bootstrap {
  public:
   MessageBootstrap(std::unique_ptr<Transport> transport, Seconds timeout);
 
-  /// Runs one group of messages. If the time runs out, returns the peer that it was waiting for.
+  /// Runs one group of messages to completion, and returns nullopt. On a timeout, returns the peer
+  /// of an incomplete message.
   [[nodiscard]] std::optional<int> exchange(std::span<const Transport::Message> sends,
                                             std::span<const Transport::Message> receives,
                                             const std::shared_ptr<void>& memory, Seconds timeout);
 
-  void begin(const CallRecord& call) override;
-  void end() override { has_begun_ = false; }
+  void begin_call(const CallRecord& call) override;
+  void end_call() override { is_in_call_ = false; }
   [[noreturn]] void abort_comm(const std::exception_ptr& error) override;
   void publish_error(const std::exception_ptr& error) override;
   std::optional<int> poll_peers() override;
-  void barrier() override {}  // `begin` was one.
+  void barrier() override {}  // `begin_call` has already acted as a barrier.
   void allgather_bytes(std::span<const std::byte> own, std::span<std::byte> all,
                        Seconds timeout) override;
   std::shared_ptr<Bootstrap> split(const std::vector<int>& members) override;
 
  private:
-  /// What is known of some ranks' calls. Merging it twice does no harm.
-  struct Digest {
-    std::uint64_t min_history = 0;
-    std::uint64_t max_history = 0;
-    std::uint32_t types = 0;  // A bit for each.
+  /// A summary of some ranks' current calls. Merging is idempotent, which the dissemination
+  /// algorithm needs when the number of ranks is not a power of two.
+  struct CallDigest {
+    std::uint64_t min_hash = 0;
+    std::uint64_t max_hash = 0;
+    std::uint32_t types = 0;  // A bit mask of the DataTypes seen.
     std::uint32_t has_error = 0;
   };
 
-  void agree(const CallRecord& call, const std::exception_ptr& error);
+  /// Collective. Throws on all ranks if any rank passes an error or the calls differ.
+  void allreduce_digest(const CallRecord& call, const std::exception_ptr& error);
   void send_receive(int to, std::span<std::byte> sent, int from, std::span<std::byte> received,
                     const std::shared_ptr<void>& memory, Seconds timeout);
 
   std::unique_ptr<Transport> transport_;
-  std::shared_ptr<std::array<Digest, 2>> digests_;  // This rank's, and the one that it receives.
-  bool has_begun_ = false;
+  // This rank's digest, and the receive buffer for a peer's.
+  std::shared_ptr<std::array<CallDigest, 2>> digests_;
+  bool is_in_call_ = false;
   bool has_aborted_ = false;
   std::exception_ptr error_;
 };

@@ -16,15 +16,15 @@
 namespace tutti {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using std::chrono::steady_clock;
 
-constexpr const char* lost_peer = "a peer is lost";
+constexpr const char* lost_peer_message = "a peer is lost";
 
 }  // namespace
 
 ShmBootstrap::Group ShmBootstrap::Group::of_threads(int ranks, const Settings& settings) {
   Group group{ranks, settings, allocate_zeros(ControlBlock::bytes_for(ranks))};
-  group.process->offers.resize(ranks);
+  group.process->shared_objects.resize(ranks);
   return group;
 }
 
@@ -33,8 +33,8 @@ ShmBootstrap::ShmBootstrap(Group group, int rank)
       group_(std::move(group)),
       control_(*reinterpret_cast<ControlBlock*>(group_.control_block.get())),
       states_(reinterpret_cast<RankState*>(&control_ + 1), group_.ranks),
-      own_(states_[rank]),
-      spins_(group_.settings.has_core_each ? 4000 : 1) {}
+      own_state_(states_[rank]),
+      max_spins_(group_.settings.has_core_per_rank ? 4000 : 1) {}
 
 std::shared_ptr<ShmBootstrap> ShmBootstrap::join(const std::shared_ptr<ShmSegment>& segment,
                                                  int rank, const Settings& settings) {
@@ -48,7 +48,8 @@ std::shared_ptr<ShmBootstrap> ShmBootstrap::join(const std::shared_ptr<ShmSegmen
   return std::make_shared<ShmBootstrap>(std::move(group), rank);
 }
 
-// The new group stays in the segment, so its ranks can access what the old one allocated.
+// Ranks that are processes keep the parent's segment, so the new communicator can access memory
+// that the parent allocated.
 std::shared_ptr<Bootstrap> ShmBootstrap::split(const std::vector<int>& members) {
   const int size = length(members);
   const auto new_rank = static_cast<int>(std::ranges::find(members, rank()) - members.begin());
@@ -74,12 +75,12 @@ std::shared_ptr<std::byte> ShmBootstrap::allocate_shared(std::size_t bytes) {
 }
 
 std::shared_ptr<void> ShmBootstrap::share_untyped(std::shared_ptr<void> own, int owner) {
-  std::vector<std::shared_ptr<void>>& offers = group_.process->offers;
-  offers[rank()] = std::move(own);
+  std::vector<std::shared_ptr<void>>& shared_objects = group_.process->shared_objects;
+  shared_objects[rank()] = std::move(own);
   barrier();
-  std::shared_ptr<void> object = offers[owner];
+  std::shared_ptr<void> object = shared_objects[owner];
   barrier();
-  offers[rank()].reset();
+  shared_objects[rank()].reset();
   return object;
 }
 
@@ -97,73 +98,77 @@ bool ShmBootstrap::is_lost(int peer, bool probes_process) const {
          (probes_process && segment() && segment()->has_died(group_.segment_ranks[peer]));
 }
 
-void ShmBootstrap::wait_asleep(const std::function<bool()>& poll, const Explain& explain,
-                               Seconds timeout) {
-  // Cheaper than a sleep and a wake, where the peer is about to run.
-  constexpr Seconds yielding(0.0005);
-  for (const Clock::time_point start = Clock::now(); Clock::now() - start < yielding;) {
+void ShmBootstrap::yield_then_sleep(const std::function<bool()>& poll,
+                                    const WaitDescriber& describe_wait, Seconds timeout) {
+  // Yield first, which is cheaper than a futex sleep and wakeup if the peer is about to run.
+  constexpr Seconds yield_time(0.0005);
+  for (const steady_clock::time_point start = steady_clock::now();
+       steady_clock::now() - start < yield_time;) {
     std::this_thread::yield();
     if (poll()) return;
   }
 
-  const auto give_up = [&](Diagnostic wait, const std::string& cause) {
-    require_same_calls();  // that would be the deeper cause
+  const auto throw_wait_error = [&](Diagnostic wait, const std::string& cause) {
+    require_same_calls();  // A mismatched call would be the root cause.
     wait.message = cause + ": " + wait.message;
-    // The awaited rank may itself be waiting.
+    // The awaited rank may itself be blocked, so name the lowest rank that has not reached this
+    // call.
     for (int peer = ranks() - 1; peer >= 0; --peer)
-      if (states_[peer].calls.last() < own_.calls.last() && cause != lost_peer)
-        wait.help = fmt::format("rank {} has not come to this call", peer);
+      if (states_[peer].calls.last() < own_state_.calls.last() && cause != lost_peer_message)
+        wait.help = fmt::format("rank {} has not reached this call", peer);
     throw EnvironmentError(wait);
   };
   constexpr Seconds first_sleep(0.001);
   constexpr Seconds longest_sleep(0.1);  // A killed process wakes nobody.
-  std::atomic<std::uint32_t>& asleep = own_.is_asleep;
-  for (const Clock::time_point start = Clock::now();;) {
+  std::atomic<std::uint32_t>& asleep = own_state_.is_asleep;
+  for (const steady_clock::time_point start = steady_clock::now();;) {
     asleep.store(1);
-    const Seconds waited = Clock::now() - start;
-    const bool is_late = waited >= first_sleep;
-    // Asked before the last look, since a peer may send and then leave.
-    const auto lost = explain([&](int peer) { return is_lost(peer, is_late); });
+    const Seconds waited = steady_clock::now() - start;
+    const bool has_slept = waited >= first_sleep;
+    // Check for a lost peer before the final poll, because a peer may send its data and then leave.
+    const auto lost = describe_wait([&](int peer) { return is_lost(peer, has_slept); });
     if (poll()) return asleep.store(0, std::memory_order_relaxed);
     throw_if_failed();
-    if (lost) give_up(*lost, lost_peer);
-    if (is_late) require_same_calls();
+    if (lost) throw_wait_error(*lost, lost_peer_message);
+    if (has_slept) require_same_calls();
     if (waited >= timeout)
-      if (const auto late = explain([](int) { return true; }))
-        give_up(*late, fmt::format("timed out after {:g} s", timeout.count()));
+      if (const auto blocked = describe_wait([](int) { return true; }))
+        throw_wait_error(*blocked, fmt::format("timed out after {:g} s", timeout.count()));
 
     const Seconds sleep_time =
         std::clamp(std::min(waited, timeout - waited), first_sleep, longest_sleep);
-    const timespec span{.tv_sec = 0, .tv_nsec = static_cast<long>(sleep_time.count() * 1e9)};
-    ::syscall(SYS_futex, &asleep, FUTEX_WAIT, 1, &span, nullptr, 0);
+    const timespec sleep_spec{.tv_sec = 0, .tv_nsec = static_cast<long>(sleep_time.count() * 1e9)};
+    ::syscall(SYS_futex, &asleep, FUTEX_WAIT, 1, &sleep_spec, nullptr, 0);
   }
 }
 
 void ShmBootstrap::barrier(Seconds timeout) {
   throw_if_failed();
-  const std::int64_t number = own_.barriers.load() + 1;
-  const std::uint64_t history = own_.calls.find(own_.calls.last()).value_or(CallRecord{}).history;
-  std::atomic<std::uint64_t>& sum = control_.histories[number % 2];
-  sum += history;
-  const auto passed = [&] { return control_.arrivals.load() >= number * ranks(); };
-  const auto explain = [&](const PeerFilter& filter) -> std::optional<Diagnostic> {
+  const std::int64_t number = own_state_.barriers.load() + 1;
+  const std::uint64_t history_hash =
+      own_state_.calls.find(own_state_.calls.last()).value_or(CallRecord{}).history_hash;
+  std::atomic<std::uint64_t>& sum = control_.hash_sums[number % 2];
+  sum += history_hash;
+  const auto have_all_arrived = [&] { return control_.arrivals.load() >= number * ranks(); };
+  const auto describe_wait = [&](const PeerFilter& filter) -> std::optional<Diagnostic> {
     for (int peer = 0; peer < ranks(); ++peer)
       if (states_[peer].barriers.load() < number && filter(peer))
         return Diagnostic{.message = fmt::format("rank {} waits for rank {} to make the same call",
                                                  rank(), peer)};
     return std::nullopt;
   };
-  // In this order, a rank that is killed between the two is either counted or blamed.
+  // Increment `arrivals` first. A rank that is killed between these two lines is then either
+  // counted as arrived or reported as lost.
   const bool is_last = ++control_.arrivals == number * ranks();
-  own_.barriers.store(number);
+  own_state_.barriers.store(number);
   if (is_last)
     notify_all();
   else
-    wait(passed, explain, timeout);
+    wait(have_all_arrived, describe_wait, timeout);
 
-  // The sums are never cleared: each rank knows what all have added if they agree.
-  std::uint64_t& expected = own_.expected_sums[number % 2];
-  expected += history * ranks();
+  // The sums are never reset. Each rank computes what the sum must be if all hashes equal its own.
+  std::uint64_t& expected = own_state_.expected_sums[number % 2];
+  expected += history_hash * ranks();
   if (sum.load() == expected) return;
   require_same_calls();
   throw_if_failed();
@@ -172,29 +177,34 @@ void ShmBootstrap::barrier(Seconds timeout) {
 
 void ShmBootstrap::allgather_bytes(std::span<const std::byte> own, std::span<std::byte> all,
                                    Seconds timeout) {
-  constexpr std::size_t room = sizeof(RankState::mailbox);
-  std::size_t at = 0;
+  constexpr std::size_t max_piece_bytes = sizeof(RankState::allgather_buffer);
+  std::size_t offset = 0;
   do {
-    const std::size_t bytes = std::min(room, own.size() - at);
-    std::copy_n(own.begin() + at, bytes, own_.mailbox.begin());
+    const std::size_t bytes = std::min(max_piece_bytes, own.size() - offset);
+    std::copy_n(own.begin() + offset, bytes, own_state_.allgather_buffer.begin());
     barrier(timeout);
     for (int peer = 0; peer < ranks(); ++peer)
-      std::copy_n(states_[peer].mailbox.begin(), bytes, all.begin() + peer * own.size() + at);
+      std::copy_n(states_[peer].allgather_buffer.begin(), bytes,
+                  all.begin() + peer * own.size() + offset);
     barrier(timeout);
-    at += bytes;
-  } while (at < own.size());
+    offset += bytes;
+  } while (offset < own.size());
 }
 
-/// The first call that both still know of, and that differs.
+/// Compares this rank's call log with the peer's. Returns an error for the oldest call that is in
+/// both logs and differs.
 std::optional<UsageError> ShmBootstrap::compare_calls(int peer) const {
-  const std::uint64_t last = own_.calls.last();
-  for (std::uint64_t number = last - std::min(last, CallLog::kept - 1); number <= last; ++number) {
-    const std::optional<CallRecord> ours = own_.calls.find(number);
-    const std::optional<CallRecord> theirs = states_[peer].calls.find(number);
-    // Ranks that never meet in a reshard may differ in its type, once it is over.
-    if (ours && theirs &&
-        (number == last ? !ours->agrees_with(*theirs) : ours->history != theirs->history))
-      return disagreement(rank(), *ours, peer, *theirs);
+  const std::uint64_t last = own_state_.calls.last();
+  for (std::uint64_t number = last - std::min(last, CallLog::capacity - 1); number <= last;
+       ++number) {
+    const std::optional<CallRecord> own_call = own_state_.calls.find(number);
+    const std::optional<CallRecord> peer_call = states_[peer].calls.find(number);
+    // The data type is compared only for the current call. Ranks that exchanged no data in a past
+    // reshard may have passed different types.
+    if (own_call && peer_call &&
+        (number == last ? !own_call->matches(*peer_call)
+                        : own_call->history_hash != peer_call->history_hash))
+      return call_mismatch_error(rank(), *own_call, peer, *peer_call);
   }
   return std::nullopt;
 }
@@ -205,45 +215,45 @@ void ShmBootstrap::require_same_calls() const {
 }
 
 UsageError ShmBootstrap::diagnose_mismatch(int peer) const {
-  return compare_calls(peer).value_or(disagreement(rank(), {}, peer, {}));
+  return compare_calls(peer).value_or(call_mismatch_error(rank(), {}, peer, {}));
 }
 
-std::exception_ptr ShmBootstrap::first_error(const std::exception_ptr& own) {
-  using enum ControlBlock::Health;
+std::exception_ptr ShmBootstrap::resolve_first_error(const std::exception_ptr& own) {
+  using enum ControlBlock::Status;
   const std::scoped_lock lock(group_.process->mutex);
   std::exception_ptr& first = group_.process->error;
   if (first) return first;
-  if (ControlBlock::Health health = fine;
-      control_.health.compare_exchange_strong(health, failing)) {
+  if (ControlBlock::Status status = ok; control_.status.compare_exchange_strong(status, failing)) {
     control_.error = PackedError(own);
-    control_.health.store(failed);
+    control_.status.store(failed);
     return first = own;
   }
-  // Another process is writing it, unless that is killed just now.
-  const Clock::time_point start = Clock::now();
-  while (control_.health.load() != failed && Clock::now() - start < timeout())
+  // Another process is writing the error. The wait has a timeout, in case that process is killed.
+  const steady_clock::time_point start = steady_clock::now();
+  while (control_.status.load() != failed && steady_clock::now() - start < timeout())
     std::this_thread::yield();
-  return first = control_.health.load() == failed
+  return first = control_.status.load() == failed
                      ? control_.error.unpack()
-                     : std::make_exception_ptr(EnvironmentError(lost_peer));
+                     : std::make_exception_ptr(EnvironmentError(lost_peer_message));
 }
 
 void ShmBootstrap::publish_error(const std::exception_ptr& error) {
-  first_error(error);
+  resolve_first_error(error);
   notify_all();
 }
 
 void ShmBootstrap::abort_comm(const std::exception_ptr& error) {
   publish_error(error);
-  own_.is_in_call.store(false);
-  // Each peer sees the failure at its next wait or iteration. Only a process can be stopped before
-  // that, and what it may still touch is in the segment, which stays mapped.
-  const Clock::time_point start = Clock::now();
+  own_state_.is_in_call.store(false);
+  // Each peer sees the failure at its next wait or iteration, and then leaves the call. Only a
+  // process can be suspended before that, so the wait has a timeout only for processes. Giving up
+  // on one is safe: it can access only the segment, which stays mapped.
+  const steady_clock::time_point start = steady_clock::now();
   for (int peer = 0; peer < ranks(); ++peer)
     while (states_[peer].is_in_call.load() && !is_lost(peer, /*probes_process=*/true) &&
-           (are_threads() || Clock::now() - start < timeout()))
+           (are_threads() || steady_clock::now() - start < timeout()))
       std::this_thread::yield();
-  std::rethrow_exception(first_error(error));
+  std::rethrow_exception(resolve_first_error(error));
 }
 
 std::optional<int> ShmBootstrap::poll_peers() {
@@ -251,17 +261,17 @@ std::optional<int> ShmBootstrap::poll_peers() {
   require_same_calls();
   for (int peer = 0; peer < ranks(); ++peer)
     if (is_lost(peer, /*probes_process=*/true) &&
-        (!states_[peer].has_left.load() || states_[peer].calls.last() < own_.calls.last()))
+        (!states_[peer].has_left.load() || states_[peer].calls.last() < own_state_.calls.last()))
       return peer;
   return std::nullopt;
 }
 
 bool ShmBootstrap::wait_until_all_leave() const {
   if (segment() && !segment()->is_claimed_here()) return false;
-  const Clock::time_point start = Clock::now();
+  const steady_clock::time_point start = steady_clock::now();
   for (int peer = 0; peer < ranks(); ++peer)
     while (!is_lost(peer, /*probes_process=*/true)) {
-      if (Clock::now() - start > timeout()) return false;
+      if (steady_clock::now() - start > timeout()) return false;
       std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
   return true;
@@ -269,7 +279,7 @@ bool ShmBootstrap::wait_until_all_leave() const {
 
 void ShmBootstrap::leave() {
   if (segment() && !segment()->is_claimed_here()) return;
-  own_.has_left.store(true);
+  own_state_.has_left.store(true);
   notify_all();
 }
 

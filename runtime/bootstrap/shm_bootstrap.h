@@ -1,9 +1,22 @@
-// The bootstrap of ranks that share memory: the threads of one process, or the processes of a host.
+// The Bootstrap for ranks that share memory: the threads of one process, or the processes of one
+// host. control_block.h defines the shared state.
 //
-// Waking: a rank that changes what a peer may be waiting for does so with a release store, and then
-// calls `notify`, which wakes the peer if it is asleep. No fence separates the two, since that
-// would cost every signal a round trip between cores. So a peer that is just falling asleep can be
-// missed, and its first sleep is short.
+// Waiting. `wait` spins, then yields, and then sleeps on the futex `RankState::is_asleep`. A rank
+// that changes a word that a peer may be waiting for does so with a release store, and then calls
+// `notify`, which wakes the peer if it is asleep. No fence separates the store from the relaxed
+// load in `notify`, because a fence would cost every signal a round trip between cores. So a wakeup
+// can be lost while the peer is falling asleep, and to bound that delay the first sleep is only 1
+// ms.
+//
+// Barrier. Each rank adds its history hash to `hash_sums`, increments `arrivals`, and waits until
+// all ranks have done so. If the sum then differs from what equal hashes would give, the ranks have
+// made different calls. Even and odd barriers use separate sums, so that a fast rank cannot change
+// a sum that a slow rank has yet to read.
+//
+// Failure. The first rank to fail changes `ControlBlock::status` to `failing` by compare-and-swap,
+// writes its error, and stores `failed`. Peers check `status` at every call and barrier, before
+// every sleep, and after each iteration of the signal protocol. A failing rank throws only after
+// each peer has cleared `is_in_call` or is lost, so that no peer can still access its buffers.
 #pragma once
 
 #include <tutti/dsl/error.h>
@@ -19,28 +32,31 @@ namespace tutti {
 class ShmBootstrap final : public Bootstrap {
  public:
   using PeerFilter = std::function<bool(int)>;
-  /// Describes a wait of this rank for a peer that passes the filter, if it has one.
-  using Explain = std::function<std::optional<Diagnostic>(const PeerFilter&)>;
+  /// Returns a description of what this rank is waiting for, if it is waiting for a peer that the
+  /// filter accepts.
+  using WaitDescriber = std::function<std::optional<Diagnostic>(const PeerFilter&)>;
 
   struct Settings {
     Seconds timeout;
-    bool has_core_each;  ///< If not, spinning only keeps the awaited rank from running.
+    bool has_core_per_rank;  ///< If false, spinning would only keep the awaited rank from running.
   };
 
-  /// What the ranks of one process share outside the control block.
+  /// The state that the ranks of one process share outside the control block.
   struct ProcessState {
     std::mutex mutex;
-    std::exception_ptr error;
-    std::vector<std::shared_ptr<void>> offers;  ///< By rank, for `share`.
+    std::exception_ptr error;  ///< The first error, with its original type. Guarded by `mutex`.
+    std::vector<std::shared_ptr<void>> shared_objects;  ///< Indexed by rank. Used by `share`.
   };
 
+  /// What each rank of one communicator needs to construct its ShmBootstrap.
   struct Group {
     int ranks = 0;
     Settings settings{};
     std::shared_ptr<std::byte> control_block{};
     std::shared_ptr<ProcessState> process = std::make_shared<ProcessState>();
     std::shared_ptr<ShmSegment> segment{};  ///< Null for threads.
-    std::vector<int> segment_ranks{};       ///< By rank in this group.
+    /// Maps each rank of this group to its rank in the segment.
+    std::vector<int> segment_ranks{};
 
     static Group of_threads(int ranks, const Settings& settings);
   };
@@ -48,23 +64,23 @@ class ShmBootstrap final : public Bootstrap {
   ShmBootstrap(Group group, int rank);
   ~ShmBootstrap() override { leave(); }
 
-  /// Makes this process that rank of the segment.
+  /// Claims `rank` in the segment for this process, and returns that rank's bootstrap.
   static std::shared_ptr<ShmBootstrap> join(const std::shared_ptr<ShmSegment>& segment, int rank,
                                             const Settings& settings);
 
   bool are_threads() const { return !group_.segment; }
-  bool has_core_each() const { return group_.settings.has_core_each; }
+  bool has_core_per_rank() const { return group_.settings.has_core_per_rank; }
   const std::shared_ptr<ShmSegment>& segment() const { return group_.segment; }
 
-  /// Between `begin` and `end`, peers may touch this rank's buffers, and it may touch theirs.
-  void begin(const CallRecord& call) override {
-    own_.is_in_call.store(true);
+  /// Between `begin_call` and `end_call`, ranks may access each other's buffers.
+  void begin_call(const CallRecord& call) override {
+    own_state_.is_in_call.store(true);
     throw_if_failed();
-    own_.calls.add(call);
+    own_state_.calls.add(call);
   }
-  void end() override { own_.is_in_call.store(false, std::memory_order_release); }
+  void end_call() override { own_state_.is_in_call.store(false, std::memory_order_release); }
 
-  /// It throws only once no peer can touch this rank's buffers any more.
+  /// Waits until no peer can access this rank's buffers any more, and then throws.
   [[noreturn]] void abort_comm(const std::exception_ptr& error) override;
   void publish_error(const std::exception_ptr& error) override;
   std::optional<int> poll_peers() override;
@@ -75,44 +91,47 @@ class ShmBootstrap final : public Bootstrap {
                        Seconds timeout) override;
   std::shared_ptr<Bootstrap> split(const std::vector<int>& members) override;
 
-  /// All ranks call this together, and get the same zeroed memory.
+  /// Collective. Returns the same zeroed memory on every rank.
   std::shared_ptr<std::byte> allocate_shared(std::size_t bytes);
 
-  /// All threads call this together, and each gets the object that the rank `owner` passes.
+  /// Collective, and only for ranks that are threads. Returns the object that the rank `owner`
+  /// passes.
   template <class T>
   std::shared_ptr<T> share(const std::shared_ptr<T>& own, int owner = 0) {
     return std::static_pointer_cast<T>(share_untyped(own, owner));
   }
 
   void throw_if_failed() {
-    if (control_.health.load() != ControlBlock::Health::fine)
-      std::rethrow_exception(first_error(nullptr));
+    if (control_.status.load() != ControlBlock::Status::ok)
+      std::rethrow_exception(resolve_first_error(nullptr));
   }
 
   /// Throws if the peers' call logs show that one has made a different call.
   void require_same_calls() const;
 
-  /// The error for a peer that is known to have made a different call.
+  /// Returns the error to throw for a peer that is known to have made a different call.
   UsageError diagnose_mismatch(int peer) const;
 
+  /// Wakes `peer` if it is asleep in `wait`. Call this after the store that it waits for.
   void notify(int peer) {
     if (states_[peer].is_asleep.load(std::memory_order_relaxed) != 0) wake(peer);
   }
 
-  /// Returns once `poll` has returned true. Throws if the communicator fails, the time runs out,
-  /// the awaited rank is lost, or any rank is in another call.
-  template <class Poll, class Explainer>
-  void wait(Poll poll, Explainer explain, Seconds timeout) {
-    for (int spin = 0; spin < spins_; ++spin) {
+  /// Blocks until `poll` returns true. Throws if the communicator fails, the timeout expires, the
+  /// awaited rank is lost, or the ranks have made different calls. `describe_wait` is a
+  /// WaitDescriber that supplies the error message.
+  template <class Poll, class Describer>
+  void wait(Poll poll, Describer describe_wait, Seconds timeout) {
+    for (int spin = 0; spin < max_spins_; ++spin) {
       if (poll()) return;
 #ifdef __x86_64__
       __builtin_ia32_pause();
 #endif
     }
-    wait_asleep(std::ref(poll), std::ref(explain), timeout);
+    yield_then_sleep(std::ref(poll), std::ref(describe_wait), timeout);
   }
 
-  /// Returns whether all ranks have left or died before the time-out.
+  /// Waits until every rank has left or died. Returns false on a timeout, or in a forked child.
   bool wait_until_all_leave() const;
 
  private:
@@ -120,25 +139,29 @@ class ShmBootstrap final : public Bootstrap {
   std::shared_ptr<void> share_untyped(std::shared_ptr<void> own, int owner);
   void wake(int peer);
   void notify_all();
+  /// Returns whether `peer` has left or, with `probes_process`, has died. The probe is a system
+  /// call.
   bool is_lost(int peer, bool probes_process) const;
   std::optional<UsageError> compare_calls(int peer) const;
-  std::exception_ptr first_error(const std::exception_ptr& own);
-  void wait_asleep(const std::function<bool()>& poll, const Explain& explain, Seconds timeout);
+  /// Returns the communicator's first error. If there is none yet, `own` becomes that error.
+  std::exception_ptr resolve_first_error(const std::exception_ptr& own);
+  void yield_then_sleep(const std::function<bool()>& poll, const WaitDescriber& describe_wait,
+                        Seconds timeout);
 
   Group group_;
   ControlBlock& control_;
   std::span<RankState> states_;
-  RankState& own_;
-  int spins_;
+  RankState& own_state_;
+  int max_spins_;
 };
 
-/// Null, unless the ranks are the threads of one process.
+/// Returns `bootstrap` as a ShmBootstrap if its ranks are the threads of one process, or else null.
 inline ShmBootstrap* as_threads(Bootstrap& bootstrap) {
   auto* shm = dynamic_cast<ShmBootstrap*>(&bootstrap);
   return shm != nullptr && shm->are_threads() ? shm : nullptr;
 }
 
-/// The cores that this thread may run on.
+/// Returns the number of cores that this thread may run on.
 int usable_cores();
 
 }  // namespace tutti

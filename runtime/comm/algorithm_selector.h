@@ -1,5 +1,5 @@
-// The schedules that a collective call chooses among: those loaded, the last first, and then the
-// built-in programs.
+// Chooses the schedule for a standard collective call. Loaded schedules take precedence, the most
+// recent first. The built-in programs are the fallback.
 #pragma once
 
 #include <tutti/runtime/comm/loaded_schedule.h>
@@ -11,22 +11,24 @@ namespace tutti {
 
 class AlgorithmSelector {
  public:
+  /// The properties of a call that the choice depends on.
   struct Query {
     CollectiveKind kind = CollectiveKind::allreduce;
     int root = 0;
     bool in_place = false;
-    std::int64_t bytes = 0;  ///< Of the larger buffer.
+    std::int64_t bytes = 0;  ///< The size of the larger buffer.
   };
 
-  struct Entry {
+  /// A schedule, and the calls that it can serve. The size range includes both ends.
+  struct Candidate {
     int root = 0;
     bool in_place = false;
     std::int64_t min_bytes = 0;
     std::int64_t max_bytes = INT64_MAX;
     PlanRequest request;
-    std::shared_ptr<Plan::State> plan{};  ///< Null until it is first needed.
+    std::shared_ptr<Plan::State> plan{};  ///< Null until the first call that needs the plan.
 
-    bool meets(const Query& query) const {
+    bool matches(const Query& query) const {
       return root == query.root && in_place == query.in_place && min_bytes <= query.bytes &&
              query.bytes <= max_bytes;
     }
@@ -34,24 +36,26 @@ class AlgorithmSelector {
 
   AlgorithmSelector(int ranks, Backend backend) : ranks_(ranks), backend_(backend) {}
 
-  /// Passes over all but the standard collectives.
+  /// Adds a loaded schedule. Ignores custom collectives and reshards.
   void add(const std::shared_ptr<Plan::State>& plan);
 
-  Entry& find(const Query& query) {
-    std::vector<Entry>& entries = entries_[static_cast<int>(query.kind)];
-    for (Entry& entry : entries)
-      if (entry.meets(query)) return entry;
-    return entries.emplace_back(built_in(query));
+  /// Returns the candidate for a call. Adds a built-in one if none matches.
+  Candidate& find(const Query& query) {
+    std::vector<Candidate>& candidates = candidates_[static_cast<int>(query.kind)];
+    for (Candidate& candidate : candidates)
+      if (candidate.matches(query)) return candidate;
+    return candidates.emplace_back(built_in(query));
   }
 
-  AlgorithmChoice explain(const Query& query, bool has_ordinary_memory) const;
+  /// Returns what `find` would choose, and why, without changing the selector.
+  AlgorithmChoice explain(const Query& query, bool has_unregistered_buffer) const;
 
  private:
-  Entry built_in(const Query& query) const;
+  Candidate built_in(const Query& query) const;
 
   int ranks_;
   Backend backend_;
-  std::array<std::vector<Entry>, collective_kind_names.size()> entries_;
+  std::array<std::vector<Candidate>, collective_kind_names.size()> candidates_;  // Indexed by kind.
 };
 
 }  // namespace tutti

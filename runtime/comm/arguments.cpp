@@ -6,60 +6,63 @@
 namespace tutti {
 namespace {
 
-constexpr std::int64_t max_elements = std::int64_t{1} << 56;
+constexpr std::int64_t max_buffer_elements = std::int64_t{1} << 56;
 
 template <class... Args>
-[[noreturn]] [[gnu::cold]] void reject(int rank, fmt::format_string<Args...> format,
-                                       Args&&... args) {
+[[noreturn]] [[gnu::cold]] void reject_argument(int rank, fmt::format_string<Args...> format,
+                                                Args&&... args) {
   throw UsageError(
       fmt::format("rank {}: {}", rank, fmt::format(format, std::forward<Args>(args)...)));
 }
 
-std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+std::uintptr_t to_uintptr(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-Buffers buffers_of(const Input& input, const Output& output) {
+Buffers to_buffers(const Input& input, const Output& output) {
   return {static_cast<std::byte*>(const_cast<void*>(input.data)),
           static_cast<std::byte*>(output.data)};
 }
 
-inline void check_buffer(int rank, std::string_view what, const Input& buffer, std::int64_t count,
+inline void check_buffer(int rank, std::string_view role, const Input& buffer, std::int64_t count,
                          const CallArgs& call) {
   if (buffer.count != count)
-    reject(rank, "the {} needs {} elements, not {}", what, count, buffer.count);
+    reject_argument(rank, "the {} needs {} elements, not {}", role, count, buffer.count);
   if (buffer.count == 0) return;
   if (buffer.type != call.type)
-    reject(rank, "the input is {}, but the output is {}", name(call.type), name(buffer.type));
-  if (buffer.data == nullptr) reject(rank, "the {} is a null pointer", what);
-  if ((address_of(buffer.data) & (size_of(call.type) - 1)) != 0)
-    reject(rank, "the {} is not aligned for {}", what, name(call.type));
+    reject_argument(rank, "the input is {}, but the output is {}", name(call.type),
+                    name(buffer.type));
+  if (buffer.data == nullptr) reject_argument(rank, "the {} is a null pointer", role);
+  if ((to_uintptr(buffer.data) & (size_of(call.type) - 1)) != 0)
+    reject_argument(rank, "the {} is not aligned for {}", role, name(call.type));
 }
 
-inline void check_placement(const Plan::State& plan, int rank, const Input& input,
-                            const Output& output, const CallArgs& call) {
-  const std::uintptr_t in = address_of(input.data);
-  const std::uintptr_t out = address_of(output.data);
+inline void check_in_place_mode(const Plan::State& plan, int rank, const Input& input,
+                                const Output& output, const CallArgs& call) {
+  const std::uintptr_t in = to_uintptr(input.data);
+  const std::uintptr_t out = to_uintptr(output.data);
   const int size = size_of(call.type);
   if (!plan.collective.in_place()) {
     if (in < out + output.count * size && out < in + input.count * size)
-      reject(rank, "the plan is out of place, but the input and the output overlap");
+      reject_argument(rank, "the plan is out of place, but the input and the output overlap");
     return;
   }
-  const std::int64_t apart = plan.buffers[rank].output_offset * call.part_count;
-  if (in + apart * size == out) return;
-  if (apart == 0)
-    reject(rank, "the plan is in place, so the output must start where the input does");
-  reject(rank, "the plan is in place, so the {} must start {} elements into the {}",
-         apart > 0 ? "output" : "input", std::abs(apart), apart > 0 ? "input" : "output");
+  const std::int64_t output_offset = plan.buffers[rank].output_offset * call.part_count;
+  if (in + output_offset * size == out) return;
+  if (output_offset == 0)
+    reject_argument(rank, "the plan is in place, so the output must start where the input does");
+  reject_argument(rank, "the plan is in place, so the {} must start {} elements into the {}",
+                  output_offset > 0 ? "output" : "input", std::abs(output_offset),
+                  output_offset > 0 ? "input" : "output");
 }
 
-/// The layouts give the counts, and the operation if there is one.
+/// In a reshard, the layouts determine the element counts, and the reduction if there is one.
 CallArgs check_reshard_arguments(const Plan::State& plan, const Reshard& reshard, int rank,
                                  const Input& input, const Output& output,
                                  const RunOptions& options) {
   const Op op = reshard.op().value_or(Op::sum);
   if (reshard.op() && options.op.value_or(op) != op)
-    reject(rank, "the reshard's operation is {}, not {}", name(op), name(options.op.value_or(op)));
-  CallArgs call{.buffers = buffers_of(input, output),
+    reject_argument(rank, "the reshard's operation is {}, not {}", name(op),
+                    name(options.op.value_or(op)));
+  CallArgs call{.buffers = to_buffers(input, output),
                 .part_count = plan.max_box_elements,
                 .type = input.count == 0 && output.count > 0 ? output.type : input.type,
                 .op = op,
@@ -67,18 +70,18 @@ CallArgs check_reshard_arguments(const Plan::State& plan, const Reshard& reshard
   const std::int64_t inputs = plan.buffers[rank].input_elements;
   const std::int64_t outputs = plan.buffers[rank].output_elements;
   if (const std::int64_t largest = std::max({inputs, outputs, call.part_count});
-      largest > max_elements)
-    reject(rank, "a local tensor cannot have {} elements", largest);
-  const auto check = [&](std::string_view what, const Input& buffer, std::int64_t count,
-                         const Layout& end) {
-    if (buffer.count != count && end.mesh().contains(rank))
-      reject(rank, "the {} has shape {}, so it needs {} elements, not {}", what,
-             format_sizes(end.local_shape(rank)), count, buffer.count);
-    check_buffer(rank, what, buffer, count, call);
+      largest > max_buffer_elements)
+    reject_argument(rank, "a local tensor cannot have {} elements", largest);
+  const auto check = [&](std::string_view role, const Input& buffer, std::int64_t count,
+                         const Layout& layout) {
+    if (buffer.count != count && layout.mesh().contains(rank))
+      reject_argument(rank, "the {} has shape {}, so it needs {} elements, not {}", role,
+                      format_sizes(layout.local_shape(rank)), count, buffer.count);
+    check_buffer(rank, role, buffer, count, call);
   };
   check("input", input, inputs, reshard.from());
   check("output", {output.data, output.count, output.type}, outputs, reshard.to());
-  if (inputs > 0 && outputs > 0) check_placement(plan, rank, input, output, call);
+  if (inputs > 0 && outputs > 0) check_in_place_mode(plan, rank, input, output, call);
   call.input_bytes = inputs * size_of(call.type);
   call.output_bytes = outputs * size_of(call.type);
   return call;
@@ -92,31 +95,33 @@ CallArgs check_arguments(const Plan::State& plan, int rank, const Input& input,
     return check_reshard_arguments(plan, table->reshard, rank, input, output, options);
   const int inputs = plan.buffers[rank].input_parts;
   const int outputs = plan.buffers[rank].output_parts;
-  const Input results{output.data, output.count, output.type};
+  const Input output_view{output.data, output.count, output.type};
 
-  // The first buffer that this rank has gives the count and the type.
-  const bool by_output = inputs == 0 && outputs > 0;
-  const Input& leader = by_output ? results : input;
-  const int parts = by_output ? outputs : inputs;
+  // The count and the type come from the input, or from the output if this rank has no input.
+  const bool uses_output = inputs == 0 && outputs > 0;
+  const Input& reference = uses_output ? output_view : input;
+  const int parts = uses_output ? outputs : inputs;
   if (parts == 0 && !options.part_count)
-    reject(rank, "it has neither input nor output, so it needs RunOptions::part_count");
-  const std::int64_t part_count = fast_div(leader.count, std::max(parts, 1));
-  if (parts > 0 && part_count * parts != leader.count)
-    reject(rank, "{} needs the {}'s count to be a multiple of {}, not {}", plan.collective.name(),
-           by_output ? "output" : "input", parts, leader.count);
+    reject_argument(rank,
+                    "this rank has neither input nor output, so it needs RunOptions::part_count");
+  const std::int64_t part_count = fast_div(reference.count, std::max(parts, 1));
+  if (parts > 0 && part_count * parts != reference.count)
+    reject_argument(rank, "{} needs the {}'s count to be a multiple of {}, not {}",
+                    plan.collective.name(), uses_output ? "output" : "input", parts,
+                    reference.count);
 
-  CallArgs call{.buffers = buffers_of(input, output),
+  CallArgs call{.buffers = to_buffers(input, output),
                 .part_count = options.part_count.value_or(part_count),
-                .type = leader.type,
+                .type = reference.type,
                 .op = options.op.value_or(Op::sum)};
-  if (call.part_count < 0 || call.part_count > max_elements ||
+  if (call.part_count < 0 || call.part_count > max_buffer_elements ||
       (call.part_count > INT32_MAX &&
-       call.part_count > max_elements / std::max({inputs, outputs, 1})))
-    reject(rank, "a part cannot have {} elements", call.part_count);
+       call.part_count > max_buffer_elements / std::max({inputs, outputs, 1})))
+    reject_argument(rank, "a part cannot have {} elements", call.part_count);
   if (inputs > 0) check_buffer(rank, "input", input, call.part_count * inputs, call);
-  if (outputs > 0) check_buffer(rank, "output", results, call.part_count * outputs, call);
+  if (outputs > 0) check_buffer(rank, "output", output_view, call.part_count * outputs, call);
   if (inputs > 0 && outputs > 0 && call.part_count > 0)
-    check_placement(plan, rank, input, output, call);
+    check_in_place_mode(plan, rank, input, output, call);
   call.input_bytes = inputs * call.part_count * size_of(call.type);
   call.output_bytes = outputs * call.part_count * size_of(call.type);
   return call;

@@ -13,9 +13,9 @@ namespace tutti {
 void check_options(int ranks, const CommunicatorOptions& options) {
   if (ranks < 1 || ranks > limits::ranks)
     throw UsageError(fmt::format("a communicator has 1 to {} ranks, not {}", limits::ranks, ranks));
-  if (!(options.timeout.count() > 0)) throw UsageError("the time-out must be more than 0 seconds");
+  if (!(options.timeout.count() > 0)) throw UsageError("the timeout must be more than 0 seconds");
   if (const std::int64_t slice = options.slice_bytes.value_or(1); slice < 1 || slice > 1 << 30)
-    throw UsageError("a slice has 1 byte to 1 GiB");
+    throw UsageError("slice_bytes must be 1 byte to 1 GiB");
   if (options.shared_bytes.value_or(1) < 1) throw UsageError("shared_bytes must be more than 0");
   if (options.max_blocks < 1 || options.max_blocks > 256)
     throw UsageError(fmt::format("max_blocks must be 1 to 256, not {}", options.max_blocks));
@@ -23,14 +23,14 @@ void check_options(int ranks, const CommunicatorOptions& options) {
       bytes < 64 << 10 || bytes > 1 << 30)
     throw UsageError(fmt::format("staging_bytes must be 64 KiB to 1 GiB, not {}", bytes));
   if (!options.gpus.empty() && !uses_gpus(options.backend))
-    throw UsageError(fmt::format("the {} back end uses no GPUs", name(options.backend)),
-                     "choose the back end cuda or nccl");
+    throw UsageError(fmt::format("the {} backend uses no GPUs", name(options.backend)),
+                     "choose the cuda or nccl backend");
 }
 
 void check_options_without_mpi(int ranks, const CommunicatorOptions& options) {
   check_options(ranks, options);
   if (options.backend == Backend::mpi)
-    throw UsageError("the mpi back end needs an MPI communicator", "use Communicator::from_mpi");
+    throw UsageError("the mpi backend needs an MPI communicator", "use Communicator::from_mpi");
 }
 
 Communicator make_communicator(std::shared_ptr<Bootstrap> bootstrap,
@@ -38,7 +38,7 @@ Communicator make_communicator(std::shared_ptr<Bootstrap> bootstrap,
   if (dynamic_cast<MessageBootstrap*>(bootstrap.get()) != nullptr) {
     if (std::ranges::count(bootstrap->allgather(options.backend), options.backend) <
         bootstrap->ranks())
-      throw UsageError("the ranks ask for different back ends");
+      throw UsageError("the ranks ask for different backends");
     if (options.backend != Backend::mpi)
       if (auto host = join_host(bootstrap->rank(), bootstrap->ranks(),
                                 bootstrap->allgather_function(), options))
@@ -63,7 +63,7 @@ Communicator Communicator::from_allgather(int rank, int ranks, const Allgather& 
   const PackedError error = capture_error([&] { check_options_without_mpi(ranks, options); });
   if (auto host = join_host(rank, ranks, allgather, options, error))
     return make_communicator(std::move(host), options);
-  if (uses_gpus(options.backend)) return join_nccl(rank, ranks, allgather, options);
+  if (uses_gpus(options.backend)) return make_nccl_communicator(rank, ranks, allgather, options);
   throw EnvironmentError("the ranks are on several hosts, so they cannot share memory",
                          "use Communicator::from_mpi");
 }

@@ -1,4 +1,4 @@
-// Chooses the back end of a communicator from its options and from how its ranks reach each other.
+// Chooses a communicator's backend, from its options and from how its ranks can reach each other.
 #pragma once
 
 #include <tutti/runtime/bootstrap/bootstrap.h>
@@ -7,36 +7,41 @@
 
 namespace tutti {
 
-/// Throws a UsageError for a value that is out of range.
+/// Throws a UsageError if `ranks` or an option is out of range.
 void check_options(int ranks, const CommunicatorOptions& options);
 
-/// The same, for ranks that have no Transport and so cannot use the mpi back end.
+/// Like `check_options`, but also rejects the mpi backend. For ranks that have no Transport.
 void check_options_without_mpi(int ranks, const CommunicatorOptions& options);
 
-/// All ranks call this together. If they have only messages but turn out to be on one host, they
-/// share memory, unless the options ask for the mpi back end.
+/// Collective. Creates the communicator and its backend. If `bootstrap` uses messages but all ranks
+/// turn out to be on one host, they switch to shared memory, unless the options request the mpi
+/// backend.
 Communicator make_communicator(std::shared_ptr<Bootstrap> bootstrap,
                                const CommunicatorOptions& options);
 
-// The rest is in cuda_backends.cpp. In a build without the CUDA toolkit, each of these functions
-// throws an EnvironmentError.
+// The next four functions are defined in cuda_backends.cpp. In a build without the CUDA toolkit,
+// no_cuda.cpp defines them to throw an EnvironmentError.
 
-/// The numbers of all GPUs that this process sees. Throws an EnvironmentError if there is none.
+/// Returns the device numbers of all GPUs that this process can see. Throws an EnvironmentError if
+/// there are none.
 std::vector<int> all_gpus();
 
-/// The cuda back end if the ranks share memory, and otherwise nccl.
+/// Collective. Uses the cuda backend if the options request it and the ranks share memory, and the
+/// nccl backend otherwise.
 Communicator make_gpu_communicator(std::shared_ptr<Bootstrap> bootstrap,
                                    const CommunicatorOptions& options);
 
-/// For ranks that can reach each other only by NCCL, once `allgather` has introduced them.
-Communicator join_nccl(int rank, int ranks, const AllgatherFunction& allgather,
-                       const CommunicatorOptions& options);
+/// Collective. Creates a communicator whose bootstrap messages and data both go through NCCL.
+/// `allgather` is used only to exchange NCCL's unique ID and any setup errors.
+Communicator make_nccl_communicator(int rank, int ranks, const AllgatherFunction& allgather,
+                                    const CommunicatorOptions& options);
 
-/// The same, for some ranks of such a communicator.
+/// Implements `split` for a communicator from `make_nccl_communicator`. `members` lists the
+/// parent's ranks that form the new communicator, in their new order.
 Communicator split_over_nccl(Bootstrap& parent, const std::vector<int>& members,
                              const CommunicatorOptions& options);
 
-/// The options with all GPUs, unless they name some or need none.
+/// Returns `options`, with `gpus` set to all GPUs if the backend uses GPUs and the list is empty.
 inline CommunicatorOptions spread_over_gpus(CommunicatorOptions options) {
   if (uses_gpus(options.backend) && options.gpus.empty()) options.gpus = all_gpus();
   return options;

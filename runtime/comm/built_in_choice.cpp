@@ -9,62 +9,64 @@ constexpr std::int64_t any_size = INT64_MAX;
 constexpr int any_ranks = INT32_MAX;
 constexpr std::optional<Backend> any_backend;
 
-/// Where all pairs communicate, a plan grows with the square of the ranks.
+/// The rank limit for programs in which all pairs communicate, whose plans grow with the square of
+/// the rank count.
 constexpr int few_ranks = 32;
 
-/// Up to this size, the cuda back end uses its low-latency kernel.
+/// Up to this size, the cuda backend uses the LL kernel.
 constexpr std::int64_t max_low_latency_bytes = 16 << 10;
 
-struct Rule {
+struct BuiltInRule {
   CollectiveKind kind;
   std::optional<Backend> backend;
   int max_ranks;
   std::int64_t max_bytes;
   std::string_view program;
-  std::string_view program_for_ordinary_memory{};
+  std::string_view program_for_unregistered{};
 };
 
-// The first rule that fits wins. The cuda sizes come from 8 ranks on an H100, where staged
-// all-pairs was faster at 1 MiB and a staged ring at 16 MiB. With more ranks, one-shot keeps to the
-// same bytes sent. docs/figures.md has the measurements.
+// The first matching rule wins. The cuda thresholds come from 8 ranks on an H100, where staged
+// all-pairs was faster at 1 MiB and a staged ring was faster at 16 MiB. With more ranks, the
+// one-shot threshold shrinks so that a rank sends about the same number of bytes. docs/figures.md
+// has the measurements.
 // clang-format off
-constexpr std::array rules{
-    Rule{CollectiveKind::allreduce,     Backend::cuda, 8,         16 << 10,  "allreduce_oneshot"},
-    Rule{CollectiveKind::allreduce,     Backend::cuda, 16,        8 << 10,   "allreduce_oneshot"},
-    Rule{CollectiveKind::allreduce,     Backend::cuda, few_ranks, 4 << 10,   "allreduce_oneshot"},
-    Rule{CollectiveKind::allreduce,     Backend::cuda, few_ranks, 4 << 20,   "allreduce_allpairs"},
-    Rule{CollectiveKind::allreduce,     Backend::cuda, few_ranks, any_size,  "allreduce_allpairs", "allreduce_ring"},
-    Rule{CollectiveKind::allreduce,     any_backend,   8,         1 << 10,   "allreduce_oneshot"},
-    Rule{CollectiveKind::allreduce,     any_backend,   few_ranks, 128,       "allreduce_oneshot"},
-    Rule{CollectiveKind::allreduce,     any_backend,   few_ranks, any_size,  "allreduce_allpairs"},
-    Rule{CollectiveKind::allreduce,     any_backend,   any_ranks, 256 << 10, "allreduce_tree"},
-    Rule{CollectiveKind::allreduce,     any_backend,   any_ranks, any_size,  "allreduce_ring"},
-    Rule{CollectiveKind::broadcast,     Backend::cpu,  few_ranks, any_size,  "broadcast_direct"},
-    Rule{CollectiveKind::broadcast,     Backend::cuda, few_ranks, 16 << 10,  "broadcast_direct"},
-    Rule{CollectiveKind::broadcast,     any_backend,   any_ranks, any_size,  "broadcast_tree"},
-    Rule{CollectiveKind::reduce,        any_backend,   any_ranks, any_size,  "reduce_tree"},
-    Rule{CollectiveKind::allgather,     any_backend,   few_ranks, any_size,  "allgather_direct"},
-    Rule{CollectiveKind::allgather,     any_backend,   any_ranks, any_size,  "allgather_ring"},
-    Rule{CollectiveKind::reducescatter, any_backend,   few_ranks, any_size,  "reducescatter_direct"},
-    Rule{CollectiveKind::reducescatter, any_backend,   any_ranks, any_size,  "reducescatter_ring"},
-    Rule{CollectiveKind::alltoall,      any_backend,   any_ranks, any_size,  "alltoall_direct"},
-    Rule{CollectiveKind::gather,        any_backend,   any_ranks, any_size,  "gather_direct"},
-    Rule{CollectiveKind::scatter,       any_backend,   any_ranks, any_size,  "scatter_direct"}};
+constexpr std::array built_in_rules{
+    BuiltInRule{CollectiveKind::allreduce,     Backend::cuda, 8,         16 << 10,  "allreduce_oneshot"},
+    BuiltInRule{CollectiveKind::allreduce,     Backend::cuda, 16,        8 << 10,   "allreduce_oneshot"},
+    BuiltInRule{CollectiveKind::allreduce,     Backend::cuda, few_ranks, 4 << 10,   "allreduce_oneshot"},
+    BuiltInRule{CollectiveKind::allreduce,     Backend::cuda, few_ranks, 4 << 20,   "allreduce_allpairs"},
+    BuiltInRule{CollectiveKind::allreduce,     Backend::cuda, few_ranks, any_size,  "allreduce_allpairs", "allreduce_ring"},
+    BuiltInRule{CollectiveKind::allreduce,     any_backend,   8,         1 << 10,   "allreduce_oneshot"},
+    BuiltInRule{CollectiveKind::allreduce,     any_backend,   few_ranks, 128,       "allreduce_oneshot"},
+    BuiltInRule{CollectiveKind::allreduce,     any_backend,   few_ranks, any_size,  "allreduce_allpairs"},
+    BuiltInRule{CollectiveKind::allreduce,     any_backend,   any_ranks, 256 << 10, "allreduce_tree"},
+    BuiltInRule{CollectiveKind::allreduce,     any_backend,   any_ranks, any_size,  "allreduce_ring"},
+    BuiltInRule{CollectiveKind::broadcast,     Backend::cpu,  few_ranks, any_size,  "broadcast_direct"},
+    BuiltInRule{CollectiveKind::broadcast,     Backend::cuda, few_ranks, 16 << 10,  "broadcast_direct"},
+    BuiltInRule{CollectiveKind::broadcast,     any_backend,   any_ranks, any_size,  "broadcast_tree"},
+    BuiltInRule{CollectiveKind::reduce,        any_backend,   any_ranks, any_size,  "reduce_tree"},
+    BuiltInRule{CollectiveKind::allgather,     any_backend,   few_ranks, any_size,  "allgather_direct"},
+    BuiltInRule{CollectiveKind::allgather,     any_backend,   any_ranks, any_size,  "allgather_ring"},
+    BuiltInRule{CollectiveKind::reducescatter, any_backend,   few_ranks, any_size,  "reducescatter_direct"},
+    BuiltInRule{CollectiveKind::reducescatter, any_backend,   any_ranks, any_size,  "reducescatter_ring"},
+    BuiltInRule{CollectiveKind::alltoall,      any_backend,   any_ranks, any_size,  "alltoall_direct"},
+    BuiltInRule{CollectiveKind::gather,        any_backend,   any_ranks, any_size,  "gather_direct"},
+    BuiltInRule{CollectiveKind::scatter,       any_backend,   any_ranks, any_size,  "scatter_direct"}};
 // clang-format on
 
 }  // namespace
 
 BuiltInChoice choose_built_in(CollectiveKind kind, std::int64_t bytes, int ranks, Backend backend) {
   std::int64_t min_bytes = 0;
-  for (const Rule& rule : rules) {
+  for (const BuiltInRule& rule : built_in_rules) {
     if (rule.kind != kind || rule.backend.value_or(backend) != backend || ranks > rule.max_ranks)
       continue;
     if (bytes > rule.max_bytes) {
       min_bytes = std::max(min_bytes, rule.max_bytes + 1);
       continue;
     }
-    BuiltInChoice choice{rule.program, rule.program_for_ordinary_memory, Protocol::simple,
-                         min_bytes, rule.max_bytes};
+    BuiltInChoice choice{rule.program, rule.program_for_unregistered, Protocol::simple, min_bytes,
+                         rule.max_bytes};
     if (backend != Backend::cuda) return choice;
     if (bytes > max_low_latency_bytes) {
       choice.min_bytes = std::max(min_bytes, max_low_latency_bytes + 1);
@@ -74,7 +76,8 @@ BuiltInChoice choose_built_in(CollectiveKind kind, std::int64_t bytes, int ranks
     }
     return choice;
   }
-  throw UsageError("a custom collective has no call of its own", "load its schedule, and run that");
+  throw UsageError("a custom collective has no built-in program",
+                   "load its schedule, and pass the plan to Communicator::run");
 }
 
 }  // namespace tutti

@@ -1,5 +1,5 @@
-// Which built-in program runs a collective, and on a GPU with which kernel. A loaded schedule takes
-// precedence over this choice.
+// Chooses the built-in program for a collective call and, on a GPU, its protocol. A loaded schedule
+// takes precedence over this choice.
 #pragma once
 
 #include <tutti/dsl/collective.h>
@@ -10,9 +10,11 @@ namespace tutti {
 
 struct BuiltInChoice {
   std::string_view program;
-  std::string_view program_for_ordinary_memory;  ///< Empty if it is the same.
+  /// A different program for unregistered buffers, or empty to use `program` for those too.
+  std::string_view program_for_unregistered;
   Protocol protocol = Protocol::simple;
-  std::int64_t min_bytes = 0;  ///< The sizes that get this same choice.
+  /// The same choice applies from `min_bytes` to `max_bytes`, inclusive.
+  std::int64_t min_bytes = 0;
   std::int64_t max_bytes = 0;
 };
 

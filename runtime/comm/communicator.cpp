@@ -1,3 +1,6 @@
+// Implements most members of Communicator, by forwarding to Communicator::Impl. The standard
+// collectives are in collective_call.cpp, and the factory functions are in backends.cpp,
+// cuda_backends.cpp, processes.cpp and threads.cpp.
 #include <tutti/dsl/support/text.h>
 #include <tutti/runtime/comm/impl.h>
 
@@ -33,30 +36,31 @@ Memory Communicator::register_memory(void* data, std::size_t bytes) {
 }
 
 void Communicator::use_stream(Stream stream) {
-  impl_->guard([&] { impl_->context->use_stream(stream); });
+  impl_->abort_on_error([&] { impl_->context->use_stream(stream); });
 }
 
 void Communicator::synchronize() {
-  impl_->guard([&] { impl_->context->synchronize(); });
+  impl_->abort_on_error([&] { impl_->context->synchronize(); });
 }
 
 Communicator Communicator::split(int color, int key) {
-  return impl_->guard([&] { return impl_->split(color, key); });
+  return impl_->abort_on_error([&] { return impl_->split(color, key); });
 }
 
 void Communicator::barrier() {
   Impl& impl = *impl_;
-  impl.guard([&] { impl.perform({}, [&] { impl.context->barrier(); }); });
+  impl.abort_on_error([&] { impl.run_api_call({}, [&] { impl.context->barrier(); }); });
 }
 
 void Communicator::exchange(std::span<const std::byte> own, std::span<std::byte> all) {
   Impl& impl = *impl_;
-  impl.guard([&] {
+  impl.abort_on_error([&] {
     if (all.size() != own.size() * ranks())
-      throw UsageError(fmt::format("rank {}: an exchange of {} bytes needs room for {}, not {}",
-                                   rank(), own.size(), own.size() * ranks(), all.size()));
-    impl.perform({.kind = CallRecord::pack({ApiCall::exchange}), .count = std::ssize(own)},
-                 [&] { impl.bootstrap->allgather_bytes(own, all, impl.options.timeout); });
+      throw UsageError(
+          fmt::format("rank {}: an exchange of {} bytes needs an output of {} bytes, not {}",
+                      rank(), own.size(), own.size() * ranks(), all.size()));
+    impl.run_api_call({.kind = CallRecord::pack({ApiCall::exchange}), .count = std::ssize(own)},
+                      [&] { impl.bootstrap->allgather_bytes(own, all, impl.options.timeout); });
   });
 }
 
@@ -73,7 +77,7 @@ Plan Communicator::load(const VerifiedSchedule& schedule, const LoadOptions& opt
 }
 
 std::vector<Plan> Communicator::load_folder(const std::string& path) {
-  const auto reject = [&](std::string message) {
+  const auto folder_error = [&](std::string message) {
     return UsageError(Diagnostic{.place = FileLocation(path), .message = std::move(message)});
   };
   std::vector<std::string> files;
@@ -83,7 +87,7 @@ std::vector<Plan> Communicator::load_folder(const std::string& path) {
       if (same_name(entry.path().extension().string(), ".xml") &&
           !entry.path().filename().string().starts_with('.'))
         files.push_back(entry.path());
-    if (error) throw reject("cannot read the folder: " + error.message());
+    if (error) throw folder_error("cannot read the folder: " + error.message());
     std::ranges::sort(files);
     return files.size();
   });
@@ -92,36 +96,38 @@ std::vector<Plan> Communicator::load_folder(const std::string& path) {
   for (const std::string& file : files)
     if (const auto plan = impl_->load({PlanRequest::File{file, /*skips_other_rank_counts=*/true}}))
       plans.push_back(Plan(plan));
-  if (plans.empty()) throw reject("it has no .xml schedule for " + pluralize(ranks(), "rank"));
+  if (plans.empty())
+    throw folder_error("the folder has no .xml schedule for " + pluralize(ranks(), "rank"));
   for (const Plan& plan : plans) impl_->selector.add(plan.state_);
   return plans;
 }
 
 Plan Communicator::load(const Reshard& reshard) {
-  constexpr std::size_t max_kept = 64;
-  if (const Plan* plan = impl_->find_reshard([&](const Reshard& kept) { return kept == reshard; }))
+  constexpr std::size_t max_cached = 64;
+  if (const Plan* plan =
+          impl_->find_reshard([&](const Reshard& cached) { return cached == reshard; }))
     return *plan;
   Plan plan(impl_->load({reshard}));
   auto& reshards = impl_->reshards;
-  if (reshards.size() == max_kept) reshards.pop_back();
+  if (reshards.size() == max_cached) reshards.pop_back();
   reshards.emplace(reshards.begin(), reshard, plan);
   return plan;
 }
 
 void Communicator::reshard(const Layout& from, const Layout& to, const Input& input,
                            const Output& output) {
-  // Making a Reshard allocates, so a plan that is kept is found without one.
-  const Plan* plan = impl_->find_reshard([&](const Reshard& kept) {
-    return kept.from() == from && kept.to() == to && from.shape() == to.shape() &&
-           kept.slice().keeps_all();
+  // Constructing a Reshard allocates, so search the cache by the layouts instead.
+  const Plan* plan = impl_->find_reshard([&](const Reshard& cached) {
+    return cached.from() == from && cached.to() == to && from.shape() == to.shape() &&
+           cached.slice().keeps_all();
   });
   if (plan != nullptr) return run(*plan, input, output);
-  impl_->guard([&] { run(load(Reshard(from, to)), input, output); });
+  impl_->abort_on_error([&] { run(load(Reshard(from, to)), input, output); });
 }
 
 void Communicator::run(const Plan& plan, const Input& input, const Output& output,
                        const RunOptions& options) {
-  impl_->guard([&] { impl_->run(*plan.state_, input, output, options); });
+  impl_->abort_on_error([&] { impl_->run(*plan.state_, input, output, options); });
 }
 
 }  // namespace tutti

@@ -6,8 +6,10 @@
 namespace tutti {
 namespace {
 
-/// The rank's first step whose message has its other end on the peer, or `none`.
-int first_step(const StepGraph& step_graph, int rank, int peer, int StepGraph::Node::* other_end) {
+/// Returns the first step of `rank` whose `other_end`, its sender or its receiver, is on `peer`.
+/// Returns `none` if there is no such step.
+int first_step_with_peer(const StepGraph& step_graph, int rank, int peer,
+                         int StepGraph::Node::* other_end) {
   for (int block = step_graph.first_blocks[rank]; block < step_graph.first_blocks[rank + 1];
        ++block)
     for (int step = step_graph.blocks[block].first; step < step_graph.blocks[block].end; ++step)
@@ -27,12 +29,12 @@ Diagnostic describe_wait(const VerifiedSchedule& schedule, WaitReason reason, in
                       .message = step_graph.describe(node) + " waits for " + awaited};
   };
   const int receive =
-      step != none ? step : first_step(step_graph, rank, peer, &StepGraph::Node::sender);
-  const int send = first_step(step_graph, rank, peer, &StepGraph::Node::receiver);
+      step != none ? step : first_step_with_peer(step_graph, rank, peer, &StepGraph::Node::sender);
+  const int send = first_step_with_peer(step_graph, rank, peer, &StepGraph::Node::receiver);
   const bool waits_for_reader =
       step == none && (reason == WaitReason::credit || reason == WaitReason::exit);
   if (send != none && (waits_for_reader || receive == none))
-    return at_step(send, fmt::format("rank {} to take a message", peer));
+    return at_step(send, fmt::format("rank {} to receive a message", peer));
   if (receive != none) return at_step(receive, fmt::format("a message from rank {}", peer));
   return {.message = fmt::format("rank {} waits for rank {} to make the same call", rank, peer)};
 }

@@ -27,8 +27,9 @@ Communicator::Impl::Impl(std::shared_ptr<Bootstrap> own_bootstrap,
 
 Communicator::Impl::~Impl() {
   capture_error([&] {
-    guard([&] {
-      if (uses_gpus(options.backend)) context->use_stream(nullptr);  // The caller's may be gone.
+    abort_on_error([&] {
+      // The application's stream may have been destroyed.
+      if (uses_gpus(options.backend)) context->use_stream(nullptr);
       context->drain();
     });
   });
@@ -36,14 +37,14 @@ Communicator::Impl::~Impl() {
   bootstrap->leave();
 }
 
-void Communicator::Impl::begin_over_nccl(const CallRecord& call) {
+void Communicator::Impl::begin_call_over_nccl(const CallRecord& call) {
   bootstrap->poll_peers();
   if (call.plan != 0) return;
   context->drain();
-  bootstrap->begin(call);
+  bootstrap->begin_call(call);
 }
 
-void Communicator::Impl::fail(const std::exception_ptr& error) {
+void Communicator::Impl::abort_and_throw(const std::exception_ptr& error) {
   bootstrap->publish_error(error);
   context->abort();
   bootstrap->abort_comm(error);
@@ -55,70 +56,71 @@ void Communicator::Impl::run(Plan::State& plan, const Input& input, const Output
   if (plan.owner.owner_before(plan_cache_) || plan_cache_.owner_before(plan.owner))
     throw UsageError("the plan belongs to another communicator");
   CallArgs call = check_arguments(plan, rank, input, output, run_options);
-  perform({.kind = plan.call_kind,
-           .type = call.is_idle ? CallRecord::idle : static_cast<std::uint64_t>(call.type),
-           .op = static_cast<std::uint64_t>(call.op),
-           .count = call.part_count,
-           .plan = plan.number},
-          [&] {
-            call.history = history_;
-            plan.executors[rank]->run(call);
-          });
+  run_api_call({.kind = plan.call_kind,
+                .type = call.is_idle ? CallRecord::idle : static_cast<std::uint64_t>(call.type),
+                .op = static_cast<std::uint64_t>(call.op),
+                .count = call.part_count,
+                .plan = plan.number},
+               [&] {
+                 call.history_hash = history_hash_;
+                 plan.executors[rank]->run(call);
+               });
 }
 
 Communicator Communicator::Impl::split(int color, int key) {
   CallRecord call{.kind = CallRecord::pack({ApiCall::split})};
-  begin(call);
+  begin_call(call);
   const auto requested = bootstrap->allgather(std::array{color, key});
   std::vector<int> members;
   for (int other = 0; other < ranks; ++other)
     if (requested[other][0] == color) members.push_back(other);
   std::ranges::sort(members, {}, [&](int other) { return std::pair(requested[other][1], other); });
-  Communicator part = bootstraps_over_nccl_ ? split_over_nccl(*bootstrap, members, options)
-                                            : make_communicator(bootstrap->split(members), options);
-  bootstrap->end();
-  return part;
+  Communicator new_communicator = bootstraps_over_nccl_
+                                      ? split_over_nccl(*bootstrap, members, options)
+                                      : make_communicator(bootstrap->split(members), options);
+  bootstrap->end_call();
+  return new_communicator;
 }
 
 void Communicator::Impl::load_on_all_ranks(const std::function<std::uint64_t()>& work) {
-  struct Outcome {
+  struct LoadResult {
     std::uint64_t fingerprint = 0;
     std::uint64_t has_failed = 0;
   };
   std::exception_ptr error;
-  std::vector<Outcome> outcomes;
+  std::vector<LoadResult> results;
   std::vector<PackedError> errors;
-  guard([&] {
-    perform({.kind = CallRecord::pack({ApiCall::load})}, [&] {
+  abort_on_error([&] {
+    run_api_call({.kind = CallRecord::pack({ApiCall::load})}, [&] {
       bootstrap->barrier();
       if (!plan_cache_) plan_cache_ = share_plan_cache(*bootstrap);
       const auto start = std::chrono::steady_clock::now();
-      Outcome own;
+      LoadResult own;
       try {
         own.fingerprint = work();
       } catch (...) {
         error = std::current_exception();
         own.has_failed = 1;
       }
-      // Compiling may take longer than the time-out, and longer on a peer than here.
-      constexpr int slowest_peer = 10;
+      // Compiling may take longer than the timeout, and longer on a peer than on this rank.
+      constexpr int max_peer_slowdown = 10;
       const Seconds elapsed = std::chrono::steady_clock::now() - start;
-      outcomes = bootstrap->allgather(own, options.timeout + slowest_peer * elapsed);
-      if (std::ranges::count(outcomes, 1U, &Outcome::has_failed) > 0)
+      results = bootstrap->allgather(own, options.timeout + max_peer_slowdown * elapsed);
+      if (std::ranges::count(results, 1U, &LoadResult::has_failed) > 0)
         errors = bootstrap->allgather(error ? PackedError(error) : PackedError());
     });
   });
   if (error) std::rethrow_exception(error);
-  for (const PackedError& theirs : errors) theirs.raise();
+  for (const PackedError& peer_error : errors) peer_error.throw_if_error();
   for (int peer = 0; peer < ranks; ++peer)
-    if (outcomes[peer].fingerprint != outcomes[0].fingerprint) throw different_loads(peer);
+    if (results[peer].fingerprint != results[0].fingerprint) throw load_mismatch_error(peer);
 }
 
 std::shared_ptr<Plan::State> Communicator::Impl::load(const PlanRequest& request) {
   ++loads_;
   std::shared_ptr<Plan::State> plan;
   load_on_all_ranks([&]() -> std::uint64_t {
-    plan = plan_cache_->take(rank, loads_, request, [&] {
+    plan = plan_cache_->get_or_load(rank, loads_, request, [&] {
       std::shared_ptr<Plan::State> loaded = load_schedule(request, ranks, *context);
       if (loaded) {
         loaded->owner = plan_cache_;
@@ -129,9 +131,9 @@ std::shared_ptr<Plan::State> Communicator::Impl::load(const PlanRequest& request
     return plan && as_threads(*bootstrap) == nullptr ? fingerprint(*plan, options) : 0;
   });
   if (plan)
-    guard([&] {
-      perform({.kind = CallRecord::pack({ApiCall::load})},
-              [&] { plan->executors[rank] = context->make_executor(plan->plans); });
+    abort_on_error([&] {
+      run_api_call({.kind = CallRecord::pack({ApiCall::load})},
+                   [&] { plan->executors[rank] = context->make_executor(plan->plans); });
     });
   return plan;
 }

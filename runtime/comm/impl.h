@@ -1,5 +1,5 @@
-// The state behind a Communicator: one rank's bootstrap and back end, and what it has called and
-// loaded.
+// The state behind a Communicator: one rank's bootstrap, backend and loaded schedules, and the hash
+// of its calls so far. bootstrap/bootstrap.h describes how a call begins, ends and fails.
 #pragma once
 
 #include <tutti/runtime/bootstrap/bootstrap.h>
@@ -13,46 +13,52 @@ namespace tutti {
 
 class Communicator::Impl {
  public:
-  /// With `bootstraps_over_nccl`, the bootstrap's own messages pass through the GPUs. Checking a
-  /// call that way would make it wait, so collectives then rely on the signatures in their
-  /// messages.
+  /// `bootstraps_over_nccl` means that the bootstrap's own messages go through the GPUs. Checking
+  /// each call through such a bootstrap would make the call synchronous. So calls that run a plan
+  /// skip the check, and rely on the signatures in their message headers.
   Impl(std::shared_ptr<Bootstrap> own_bootstrap, std::unique_ptr<BackendContext> own_context,
        CommunicatorOptions own_options, bool bootstraps_over_nccl = false);
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl();
 
-  /// If `work` throws, the communicator fails on every rank. That holds even for a bad argument:
-  /// the peers are already in the call, and would otherwise pair it with this rank's next.
+  /// Runs `work`, and returns its result. If `work` throws, fails the communicator on every rank
+  /// and throws its first error. Even a bad argument does that: the peers are already in the call,
+  /// and would otherwise match it with this rank's next call.
   template <class Work>
-  auto guard(Work work) {
+  auto abort_on_error(Work work) {
     try {
       return work();
     } catch (...) {
-      fail(std::current_exception());
+      abort_and_throw(std::current_exception());
     }
   }
 
-  /// One call, within `guard`.
+  /// Runs `work` as one collective API call, between Bootstrap::begin_call and Bootstrap::end_call.
+  /// Must be called within `abort_on_error`.
   template <class Work>
-  void perform(CallRecord call, Work work) {
-    begin(call);
+  void run_api_call(CallRecord call, Work work) {
+    begin_call(call);
     work();
-    bootstrap->end();
+    bootstrap->end_call();
   }
 
-  /// These two are within `guard`.
+  /// `run` and `split` must be called within `abort_on_error`.
   void run(Plan::State& plan, const Input& input, const Output& output,
            const RunOptions& run_options);
   Communicator split(int color, int key);
 
-  /// One call, in which every rank does `work`. If that throws on any, or they do not all return
-  /// the same fingerprint, all throw, and the communicator stays usable.
+  /// Runs `work` on every rank as one collective call. `work` returns a fingerprint of what it has
+  /// loaded. If `work` throws on any rank, or the fingerprints differ, all ranks throw, but the
+  /// communicator stays usable.
   void load_on_all_ranks(const std::function<std::uint64_t()>& work);
 
-  /// Returns null if the file is for another rank count and the request allows skipping it.
+  /// Collective. Loads a schedule, and creates this rank's executor for it. Returns null if the
+  /// file is for another rank count and the request allows skipping it.
   std::shared_ptr<Plan::State> load(const PlanRequest& request);
 
+  /// Returns the first cached plan whose Reshard satisfies `test`, and moves it to the front of the
+  /// cache. Returns null if there is none.
   template <class Test>
   const Plan* find_reshard(Test test) {
     const auto found = std::ranges::find_if(reshards, test, &std::pair<Reshard, Plan>::first);
@@ -67,25 +73,25 @@ class Communicator::Impl {
   const int rank;
   const int ranks;
   AlgorithmSelector selector;
-  std::vector<std::pair<Reshard, Plan>> reshards;  ///< The last used first.
+  std::vector<std::pair<Reshard, Plan>> reshards;  ///< An LRU cache, most recent first.
 
  private:
-  void begin(CallRecord& call) {
-    call.follow(calls_, history_);
+  void begin_call(CallRecord& call) {
+    call.chain_after(calls_, history_hash_);
     calls_ = call.number;
-    history_ = call.history;
+    history_hash_ = call.history_hash;
     context->check_queued_calls();
-    if (!bootstraps_over_nccl_) return bootstrap->begin(call);
-    begin_over_nccl(call);
+    if (!bootstraps_over_nccl_) return bootstrap->begin_call(call);
+    begin_call_over_nccl(call);
   }
 
-  void begin_over_nccl(const CallRecord& call);
-  [[noreturn]] void fail(const std::exception_ptr& error);
+  void begin_call_over_nccl(const CallRecord& call);
+  [[noreturn]] void abort_and_throw(const std::exception_ptr& error);
 
   bool bootstraps_over_nccl_;
   std::shared_ptr<PlanCache> plan_cache_;  // Null until the first load.
   std::uint64_t calls_ = 0;
-  std::uint64_t history_ = 0;
+  std::uint64_t history_hash_ = 0;
   std::int64_t loads_ = 0;
 };
 

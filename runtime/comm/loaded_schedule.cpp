@@ -19,7 +19,7 @@ namespace tutti {
 namespace {
 
 VerifiedSchedule compile_built_in(std::string_view program, const PlanRequest& request, int ranks) {
-  const auto& built_in = std::get<PlanRequest::BuiltIn>(request.what);
+  const auto& built_in = std::get<PlanRequest::BuiltIn>(request.source);
   const Topology topology = full(ranks);
   std::vector settings{fmt::format("in_place={}", request.in_place.value_or(false))};
   if (built_in.root) settings.push_back(fmt::format("root={}", *built_in.root));
@@ -27,14 +27,14 @@ VerifiedSchedule compile_built_in(std::string_view program, const PlanRequest& r
                  {.name = std::string(program), .protocol = built_in.protocol});
 }
 
-VerifiedSchedule find_schedule(const PlanRequest& request, int ranks) {
-  if (const auto* file = std::get_if<PlanRequest::File>(&request.what))
+VerifiedSchedule obtain_schedule(const PlanRequest& request, int ranks) {
+  if (const auto* file = std::get_if<PlanRequest::File>(&request.source))
     return VerifiedSchedule::load(file->path);
-  if (const auto* schedule = std::get_if<VerifiedSchedule>(&request.what)) return *schedule;
-  if (const auto* built_in = std::get_if<PlanRequest::BuiltIn>(&request.what))
+  if (const auto* schedule = std::get_if<VerifiedSchedule>(&request.source)) return *schedule;
+  if (const auto* built_in = std::get_if<PlanRequest::BuiltIn>(&request.source))
     return compile_built_in(built_in->program, request, ranks);
 
-  const auto& reshard = std::get<Reshard>(request.what);
+  const auto& reshard = std::get<Reshard>(request.source);
   if (reshard.end_rank() > ranks)
     throw UsageError(fmt::format("a mesh names rank {}, but the communicator has {}",
                                  reshard.end_rank() - 1, pluralize(ranks, "rank")));
@@ -42,56 +42,56 @@ VerifiedSchedule find_schedule(const PlanRequest& request, int ranks) {
   return compile(reshard_program(reshard, topology), topology);
 }
 
-PlanSource::Lower lowering_of(const VerifiedSchedule& schedule, bool in_place) {
+PlanSource::Lower make_lowering(const VerifiedSchedule& schedule, bool in_place) {
   return [schedule, dataflow = build_dataflow(schedule, in_place)](const LoweringOptions& options) {
     return std::make_shared<const LoadedPlan>(lower_to_plan(schedule, dataflow, options),
                                               std::bind_front(describe_wait, schedule));
   };
 }
 
-void find_buffer_shapes(Plan::State& plan) {
+void compute_buffer_sizes(Plan::State& plan) {
   const Collective& collective = plan.collective;
   const BoxTable* boxes = collective.boxes();
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    BufferShape shape{collective.has_input(rank) ? collective.parts(rank).input : 0,
+    BufferSizes sizes{collective.has_input(rank) ? collective.parts(rank).input : 0,
                       collective.has_output(rank) ? collective.parts(rank).output : 0,
                       (collective.output_offset(rank) - collective.input_offset(rank)) /
                           collective.config().chunks};
     if (boxes != nullptr) {
-      shape.input_elements = boxes->reshard.from().local_elements(rank);
-      shape.output_elements = boxes->reshard.to().local_elements(rank);
-      shape.is_idle =
-          shape.output_parts == 0 &&
+      sizes.input_elements = boxes->reshard.from().local_elements(rank);
+      sizes.output_elements = boxes->reshard.to().local_elements(rank);
+      sizes.is_idle =
+          sizes.output_parts == 0 &&
           std::ranges::all_of(plan.schedule.step_graph().gpus[rank]->blocks,
                               [](const ThreadBlock& block) { return block.steps.empty(); });
       for (const BoxTable::Entry& output : boxes->ranks[rank].outputs)
         plan.max_box_elements = std::max(plan.max_box_elements, output.box.elements());
     }
-    plan.buffers.push_back(shape);
+    plan.buffers.push_back(sizes);
   }
 }
 
 }  // namespace
 
 bool PlanRequest::operator==(const PlanRequest& other) const {
-  const auto is_same = [&]<class What>(const What& ours) {
-    const What& theirs = std::get<What>(other.what);
+  const auto is_same = [&]<class What>(const What& own) {
+    const What& others = std::get<What>(other.source);
     if constexpr (std::is_same_v<What, VerifiedSchedule>)
-      return &ours.schedule() == &theirs.schedule() ||
-             to_xml(ours.schedule()) == to_xml(theirs.schedule());
+      return &own.schedule() == &others.schedule() ||
+             to_xml(own.schedule()) == to_xml(others.schedule());
     else
-      return ours == theirs;
+      return own == others;
   };
-  return in_place == other.in_place && what.index() == other.what.index() &&
-         std::visit(is_same, what);
+  return in_place == other.in_place && source.index() == other.source.index() &&
+         std::visit(is_same, source);
 }
 
 std::shared_ptr<Plan::State> load_schedule(const PlanRequest& request, int ranks,
                                            const BackendContext& context) {
-  const VerifiedSchedule verified = find_schedule(request, ranks);
+  const VerifiedSchedule verified = obtain_schedule(request, ranks);
   const Schedule& schedule = verified.schedule();
   if (schedule.ranks != ranks) {
-    if (const auto* file = std::get_if<PlanRequest::File>(&request.what);
+    if (const auto* file = std::get_if<PlanRequest::File>(&request.source);
         file != nullptr && file->skips_other_rank_counts)
       return nullptr;
     throw UsageError(
@@ -104,18 +104,18 @@ std::shared_ptr<Plan::State> load_schedule(const PlanRequest& request, int ranks
   auto plan = std::make_shared<Plan::State>(Plan::State{verified, verified.collective(in_place)});
   const Collective& collective = plan->collective;
   const bool has_boxes = collective.boxes() != nullptr;
-  find_buffer_shapes(*plan);
+  compute_buffer_sizes(*plan);
   plan->call_kind = CallRecord::pack({has_boxes ? ApiCall::reshard : ApiCall::collective,
                                       collective.kind(), in_place, collective.config().root});
 
   PlanSource source;
-  source.lower = lowering_of(verified, in_place);
+  source.lower = make_lowering(verified, in_place);
   source.prefers_low_latency = schedule.protocol == Protocol::ll;
   source.has_boxes = has_boxes;
-  if (const auto* built_in = std::get_if<PlanRequest::BuiltIn>(&request.what);
-      built_in != nullptr && !built_in->program_for_ordinary_memory.empty())
-    source.lower_for_ordinary_memory = lowering_of(
-        compile_built_in(built_in->program_for_ordinary_memory, request, ranks), in_place);
+  if (const auto* built_in = std::get_if<PlanRequest::BuiltIn>(&request.source);
+      built_in != nullptr && !built_in->program_for_unregistered.empty())
+    source.lower_for_unregistered = make_lowering(
+        compile_built_in(built_in->program_for_unregistered, request, ranks), in_place);
   plan->plans = context.lower(source);
   plan->executors.resize(ranks);
   return plan;

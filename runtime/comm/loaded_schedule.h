@@ -1,4 +1,5 @@
-// From what a rank asks to load, to the state behind a Plan.
+// Turns a request to load a schedule into the state behind a Plan: finds or compiles the schedule,
+// and lowers it to the execution plans that the backend needs.
 #pragma once
 
 #include <tutti/runtime/common/backend_context.h>
@@ -8,6 +9,7 @@
 
 namespace tutti {
 
+/// What a rank asks to load.
 struct PlanRequest {
   struct File {
     std::string path;
@@ -18,27 +20,28 @@ struct PlanRequest {
 
   struct BuiltIn {
     std::string_view program;
-    std::string_view program_for_ordinary_memory;  ///< Empty if it is the same.
+    std::string_view program_for_unregistered;  ///< See BuiltInChoice.
     std::optional<int> root;
     Protocol protocol = Protocol::simple;
 
     bool operator==(const BuiltIn&) const = default;
   };
 
-  std::variant<File, VerifiedSchedule, Reshard, BuiltIn> what;
-  std::optional<bool> in_place{};
+  std::variant<File, VerifiedSchedule, Reshard, BuiltIn> source;
+  std::optional<bool> in_place{};  ///< See LoadOptions.
 
   bool operator==(const PlanRequest& other) const;
 };
 
-/// The buffers that one rank passes to a plan.
-struct BufferShape {
-  int input_parts = 0;  ///< 0 where the collective gives this rank no input; likewise the output.
-  int output_parts = 0;
-  int output_offset =
-      0;                 ///< In place: the parts from the start of the input to that of the output.
-  bool is_idle = false;  ///< In a reshard, the rank has neither a step nor an output.
-  std::int64_t input_elements = 0;  ///< In a reshard, of the local tensor; likewise the output.
+/// The sizes of the buffers that one rank must pass to a plan.
+struct BufferSizes {
+  int input_parts = 0;   ///< 0 if this rank has no input.
+  int output_parts = 0;  ///< 0 if this rank has no output.
+  /// In place: the distance from the start of the input to the start of the output, in parts.
+  int output_offset = 0;
+  bool is_idle = false;  ///< See CallArgs::is_idle.
+  /// In a reshard: the sizes of this rank's local tensors.
+  std::int64_t input_elements = 0;
   std::int64_t output_elements = 0;
 };
 
@@ -48,24 +51,25 @@ class PlanCache;
 struct Plan::State {
   VerifiedSchedule schedule;
   Collective collective;
-  std::vector<BufferShape> buffers{};  ///< By rank.
+  std::vector<BufferSizes> buffers{};  ///< Indexed by rank.
   std::int64_t max_box_elements = 0;
-  std::uint64_t call_kind = 0;  ///< For its CallRecords.
+  std::uint64_t call_kind = 0;  ///< The CallRecord::kind of calls that run this plan.
   PlanSet plans{};
 
-  // The communicator fills in the rest.
-  std::weak_ptr<PlanCache> owner{};
-  std::int64_t number = 0;  ///< Counts the communicator's loads from 1.
-  std::vector<std::unique_ptr<Executor>>
-      executors{};  ///< By rank. Those of other processes are null.
+  // Communicator::Impl::load fills in the remaining fields.
+  std::weak_ptr<PlanCache> owner{};  ///< Identifies the communicator that loaded the plan.
+  std::int64_t number = 0;           ///< Counts the communicator's loads from 1.
+  /// Indexed by rank. Null for the ranks of other processes.
+  std::vector<std::unique_ptr<Executor>> executors{};
 };
 
-/// Reads or compiles the schedule, and lowers it as the back end asks. Returns null if the file is
-/// for another rank count and the request allows skipping it.
+/// Reads or compiles the schedule, and lowers it as the backend requests. Does not communicate.
+/// Returns null if the file is for another rank count and the request allows skipping it.
 std::shared_ptr<Plan::State> load_schedule(const PlanRequest& request, int ranks,
                                            const BackendContext& context);
 
-/// Equal for plans that can run together.
+/// Returns a hash of the schedule, its in-place mode, and the options that affect slicing and
+/// access. Processes compare these hashes to check that they have loaded compatible plans.
 std::uint64_t fingerprint(const Plan::State& plan, const CommunicatorOptions& options);
 
 }  // namespace tutti

@@ -4,25 +4,30 @@
 namespace tutti {
 namespace {
 
-[[noreturn]] void reject() {
+[[noreturn]] void throw_built_without_cuda() {
   throw EnvironmentError("there is no GPU to run on: tutti was built without the CUDA toolkit",
                          "use --backend cpu, or put nvcc on the PATH and build again");
 }
 
 }  // namespace
 
-std::vector<int> all_gpus() { reject(); }
+std::vector<int> all_gpus() { throw_built_without_cuda(); }
 
 Communicator make_gpu_communicator(std::shared_ptr<Bootstrap>, const CommunicatorOptions&) {
-  reject();
+  throw_built_without_cuda();
 }
 
-Communicator join_nccl(int, int, const AllgatherFunction&, const CommunicatorOptions&) { reject(); }
+Communicator make_nccl_communicator(int, int, const AllgatherFunction&,
+                                    const CommunicatorOptions&) {
+  throw_built_without_cuda();
+}
 
 Communicator split_over_nccl(Bootstrap&, const std::vector<int>&, const CommunicatorOptions&) {
-  reject();
+  throw_built_without_cuda();
 }
 
-Communicator Communicator::from_nccl(ncclComm*, const CommunicatorOptions&) { reject(); }
+Communicator Communicator::from_nccl(ncclComm*, const CommunicatorOptions&) {
+  throw_built_without_cuda();
+}
 
 }  // namespace tutti

@@ -1,4 +1,5 @@
-// Lets the ranks of one process share each load, so that only the first of them compiles it.
+// Lets ranks that are threads of one process share each load, so that only the first to arrive
+// compiles and lowers the schedule.
 #pragma once
 
 #include <tutti/runtime/comm/loaded_schedule.h>
@@ -12,24 +13,27 @@ class PlanCache {
  public:
   explicit PlanCache(int local_ranks) : local_ranks_(local_ranks) {}
 
-  /// Returns what `load` returned, or throws what it threw, for the first rank that came with this
-  /// number. Throws a UsageError if that rank had another request.
-  std::shared_ptr<Plan::State> take(int rank, std::int64_t number, const PlanRequest& request,
-                                    const std::function<std::shared_ptr<Plan::State>()>& load);
+  /// Runs `load` if this is the first rank to arrive with this load `number`. Every rank gets that
+  /// one result or exception. Throws a UsageError if the first rank had a different request.
+  std::shared_ptr<Plan::State> get_or_load(
+      int rank, std::int64_t number, const PlanRequest& request,
+      const std::function<std::shared_ptr<Plan::State>()>& load);
 
  private:
-  struct Load {
+  struct SharedLoad {
     PlanRequest request;
     std::shared_ptr<Plan::State> plan{};
     std::exception_ptr error{};
-    int takers = 0;
+    int arrivals = 0;
   };
 
   int local_ranks_;
   std::mutex mutex_;
-  std::map<std::int64_t, Load> loads_;  // By number, until every rank has taken it.
+  // Keyed by load number. Erased once every rank has arrived.
+  std::map<std::int64_t, SharedLoad> loads_;
 };
 
-UsageError different_loads(int rank);
+/// Returns the error for a rank that loads something different from its peers.
+UsageError load_mismatch_error(int rank);
 
 }  // namespace tutti

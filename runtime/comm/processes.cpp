@@ -1,4 +1,4 @@
-// Starts ranks as forked processes.
+// Implements Communicator::processes, which starts the ranks as forked processes.
 #include <tutti/dsl/support/index.h>
 #include <tutti/runtime/bootstrap/shm_bootstrap.h>
 #include <tutti/runtime/comm/backends.h>
@@ -15,37 +15,39 @@
 namespace tutti {
 namespace {
 
-/// How the ranks have ended. It follows the control block.
+/// What the ranks report to the parent process. This follows the control block in the segment.
 struct RankExitState {
-  std::atomic<int> finished;
-  std::atomic<bool> is_claimed;
-  PackedError error;  // the first to leave a rank
+  std::atomic<int> finished;    // The ranks that have returned or thrown.
+  std::atomic<bool> has_error;  // Set by the rank that writes `error`.
+  PackedError error;            // The first exception that escaped from a rank.
 };
 
-[[noreturn]] void rank_main(const std::shared_ptr<ShmSegment>& segment, int rank,
-                            RankExitState& exit_state, const CommunicatorOptions& options,
-                            const std::function<void(Communicator&)>& body) {
+[[noreturn]] void rank_process_main(const std::shared_ptr<ShmSegment>& segment, int rank,
+                                    RankExitState& exit_state, const CommunicatorOptions& options,
+                                    const std::function<void(Communicator&)>& body) {
   std::shared_ptr<ShmBootstrap> bootstrap;
   std::optional<Communicator> communicator;
   try {
     bootstrap = ShmBootstrap::join(segment, rank,
                                    {options.timeout, segment->handle().ranks <= usable_cores()});
-    // The GPUs are counted only now, since CUDA does not survive a fork.
+    // Count the GPUs only now, because a process that has initialized CUDA cannot use it after a
+    // fork.
     body(communicator.emplace(make_communicator(bootstrap, spread_over_gpus(options))));
   } catch (...) {
-    if (!exit_state.is_claimed.exchange(true))
+    if (!exit_state.has_error.exchange(true))
       exit_state.error = PackedError(std::current_exception());
   }
   communicator.reset();
   bootstrap.reset();
   ++exit_state.finished;
   std::fflush(nullptr);
-  // All else that would run at an exit is the parent's.
+  // Skip the exit handlers and static destructors, which belong to the parent.
   ::_exit(0);
 }
 
-/// How it ended, unless that was by returning or throwing.
-std::string await(pid_t child) {
+/// Waits for the child to exit. Returns how it ended abnormally, or an empty string if it exited
+/// with status 0.
+std::string wait_for_child(pid_t child) {
   int status = 0;
   while (::waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
   if (WIFSIGNALED(status)) return fmt::format("was killed by signal {}", WTERMSIG(status));
@@ -62,31 +64,33 @@ void Communicator::processes(int ranks, const std::function<void(Communicator&)>
   auto& exit_state = *reinterpret_cast<RankExitState*>(segment->control_block().get() +
                                                        ControlBlock::bytes_for(ranks));
 
-  std::fflush(nullptr);  // or each child would write it again
+  std::fflush(nullptr);  // Each child would write the buffered output again.
   const pid_t parent = ::getpid();
   std::vector<pid_t> children;
-  std::string fault;
-  while (length(children) < ranks && fault.empty()) {
+  std::string failure;
+  while (length(children) < ranks && failure.empty()) {
     const pid_t child = ::fork();
     if (child == 0) {
       if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) ::_exit(1);
-      rank_main(segment, length(children), exit_state, options, body);
+      rank_process_main(segment, length(children), exit_state, options, body);
     }
     if (child > 0) {
       children.push_back(child);
       continue;
     }
-    fault = fmt::format("cannot start a process for rank {}: {}", children.size(),
-                        std::generic_category().message(errno));
+    failure = fmt::format("cannot start a process for rank {}: {}", children.size(),
+                          std::generic_category().message(errno));
     for (const pid_t started : children) ::kill(started, SIGKILL);
   }
   for (int rank = 0; rank < length(children); ++rank)
-    if (const std::string end = await(children[rank]); !end.empty() && fault.empty())
-      fault = fmt::format("rank {} {}", rank, end);
-  // Where SIGCHLD is ignored, there is no status to tell of it.
-  if (fault.empty() && exit_state.finished < ranks) fault = "a rank ended before it was done";
-  if (!fault.empty()) throw EnvironmentError(fault);
-  exit_state.error.raise();
+    if (const std::string abnormal_exit = wait_for_child(children[rank]);
+        !abnormal_exit.empty() && failure.empty())
+      failure = fmt::format("rank {} {}", rank, abnormal_exit);
+  // If SIGCHLD is ignored, waitpid gives no status, so check the count of finished ranks too.
+  if (failure.empty() && exit_state.finished < ranks)
+    failure = "a rank's process exited before the rank had finished";
+  if (!failure.empty()) throw EnvironmentError(failure);
+  exit_state.error.throw_if_error();
 }
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-// Starts ranks as threads.
+// Implements Communicator::threads, which starts the ranks as threads.
 #include <tutti/dsl/support/index.h>
 #include <tutti/runtime/bootstrap/shm_bootstrap.h>
 #include <tutti/runtime/comm/backends.h>
@@ -18,10 +18,11 @@ void Communicator::threads(int ranks, const std::function<void(Communicator&)>& 
   const auto group =
       ShmBootstrap::Group::of_threads(ranks, {options.timeout, ranks <= usable_cores()});
 
-  // It is kept before the rank leaves, so the cause comes before the lost peers that it causes.
+  // A rank records its error before it leaves the bootstrap. So the first error is the root cause,
+  // and not a lost-peer error that follows from it.
   std::mutex mutex;
   std::exception_ptr first_error;
-  const auto keep = [&](const std::exception_ptr& error) {
+  const auto record_error = [&](const std::exception_ptr& error) {
     const std::scoped_lock lock(mutex);
     if (!first_error) first_error = error;
   };
@@ -31,7 +32,7 @@ void Communicator::threads(int ranks, const std::function<void(Communicator&)>& 
     try {
       body(communicator.emplace(make_communicator(bootstrap, resolved)));
     } catch (...) {
-      keep(std::current_exception());
+      record_error(std::current_exception());
     }
   };
 
@@ -40,7 +41,7 @@ void Communicator::threads(int ranks, const std::function<void(Communicator&)>& 
   try {
     while (length(threads) < ranks) threads.emplace_back(rank_main, length(threads));
   } catch (const std::system_error& error) {
-    keep(std::make_exception_ptr(EnvironmentError(
+    record_error(std::make_exception_ptr(EnvironmentError(
         fmt::format("cannot start a thread for rank {}: {}", threads.size(), error.what()))));
     for (int rank = length(threads); rank < ranks; ++rank) ShmBootstrap(group, rank).leave();
   }

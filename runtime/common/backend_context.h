@@ -1,4 +1,5 @@
-// What a back end provides to one rank of a communicator: memory, executors and streams.
+// The interface between a communicator and its backend. Each rank has one BackendContext, which
+// provides memory, executors and streams.
 #pragma once
 
 #include <tutti/runtime/common/executor.h>
@@ -12,24 +13,26 @@ namespace tutti {
 
 class Allocator;
 
-/// Lowers a schedule on request, so that a back end need not call the compiler.
+/// Callbacks that lower one schedule to execution plans. With them, a backend chooses the lowering
+/// options without depending on the compiler.
 struct PlanSource {
   using Lower = std::function<std::shared_ptr<const LoadedPlan>(const LoweringOptions&)>;
 
   Lower lower;
-  /// If set, it lowers another schedule for the same collective, which is faster where peers cannot
-  /// access the buffers.
-  Lower lower_for_ordinary_memory;
+  /// Optional. Lowers a different schedule for the same collective, which is faster when the
+  /// buffers are unregistered and so must be staged.
+  Lower lower_for_unregistered;
   bool prefers_low_latency = false;  ///< The schedule's protocol is LL.
-  bool has_boxes = false;
+  bool has_boxes = false;            ///< The schedule is a reshard.
 };
 
-/// The plans among which an executor chooses for each call. Those that it does not need are null.
+/// The lowerings of one schedule. The executor picks one for each call. Unneeded ones are null.
 struct PlanSet {
-  std::shared_ptr<const LoadedPlan> flagged{};
-  std::shared_ptr<const LoadedPlan> direct{};
-  std::shared_ptr<const LoadedPlan> staged{};
-  std::shared_ptr<const LoadedPlan> staged_for_ordinary_memory{};
+  std::shared_ptr<const LoadedPlan> flagged{};  ///< Staged access, synchronized by flags.
+  std::shared_ptr<const LoadedPlan> direct{};   ///< Direct access, synchronized by signals.
+  std::shared_ptr<const LoadedPlan> staged{};   ///< Staged access, synchronized by signals.
+  /// Like `staged`, but from `PlanSource::lower_for_unregistered`.
+  std::shared_ptr<const LoadedPlan> staged_for_unregistered{};
 };
 
 class BackendContext {
@@ -39,49 +42,50 @@ class BackendContext {
   BackendContext& operator=(const BackendContext&) = delete;
   virtual ~BackendContext() = default;
 
-  /// It may differ from the one that the options asked for.
+  /// Returns the backend in use, which may differ from the one that the options requested.
   virtual Backend backend() const = 0;
 
   virtual std::shared_ptr<Allocator> allocator() const = 0;
   virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
   virtual std::shared_ptr<std::byte> register_memory(std::byte* data, std::size_t bytes) = 0;
 
-  /// Whether `PlanSource::lower_for_ordinary_memory` would be chosen for this rank's buffer.
-  virtual bool is_ordinary_memory(const void* /*data*/, std::size_t /*bytes*/) const {
-    return false;
-  }
+  /// Returns whether a call on this buffer would run the plan from
+  /// `PlanSource::lower_for_unregistered`, if there is one.
+  virtual bool is_unregistered(const void* /*data*/, std::size_t /*bytes*/) const { return false; }
 
-  /// Communicates with nobody, and gives the same plans on every rank. Among threads, one rank
-  /// calls it for all.
+  /// Returns the plans that this backend needs for a schedule. Does not communicate, and returns
+  /// the same plans on every rank. When the ranks are threads, one rank calls this on behalf of
+  /// all.
   virtual PlanSet lower(const PlanSource& source) const = 0;
 
-  /// All ranks call this together, within a call.
+  /// Collective. Must run between Bootstrap::begin_call and Bootstrap::end_call.
   virtual std::unique_ptr<Executor> make_executor(const PlanSet& plans) = 0;
 
-  /// Communicator::barrier. A back end may also do here what needs all ranks.
+  /// Implements Communicator::barrier. A backend may also do deferred collective work here.
   virtual void barrier() = 0;
 
-  // The rest is for back ends whose calls are only queued.
+  // The remaining functions are for the GPU backends, whose calls are asynchronous.
 
   virtual void use_stream(Stream stream);
   virtual void synchronize() {}
 
-  /// Throws what has gone wrong in earlier calls.
+  /// Throws the error of an earlier call that has failed since it was queued. Does not wait for
+  /// calls that are running normally.
   virtual void check_queued_calls() {}
 
-  /// Waits for the calls so far, and throws what has gone wrong in them.
+  /// Waits for all queued calls, and throws if one has failed.
   virtual void drain() {}
 
-  /// After a failure: makes the queued calls end, and waits until they no longer touch a buffer.
+  /// After a failure: aborts the queued calls, and waits until they no longer access any buffer.
   virtual void abort() {}
 
-  /// After the last call: releases the peers' memory, leaves the bootstrap, and waits until the
-  /// peers have released this rank's.
+  /// After the last call: unmaps the peers' memory, leaves the bootstrap, and waits until the peers
+  /// have unmapped this rank's memory.
   virtual void disconnect() {}
 };
 
 inline void BackendContext::use_stream(Stream) {
-  throw UsageError("the " + std::string(name(backend())) + " back end has no streams");
+  throw UsageError("the " + std::string(name(backend())) + " backend has no streams");
 }
 
 }  // namespace tutti

@@ -1,3 +1,4 @@
+// The arguments of one call, as the communicator passes them to an executor.
 #pragma once
 
 #include <tutti/dsl/op.h>
@@ -8,9 +9,9 @@
 
 namespace tutti {
 
-/// Where a rank's input and output start. In place, one lies within the other.
+/// The start of a rank's input and output. In an in-place call, one buffer lies within the other.
 struct Buffers {
-  std::byte* input = nullptr;  ///< It is never written through this pointer.
+  std::byte* input = nullptr;  ///< The input is never written through this pointer.
   std::byte* output = nullptr;
 };
 
@@ -19,15 +20,17 @@ struct CallArgs {
   Buffers buffers{};
   std::int64_t input_bytes = 0;  ///< 0 for a buffer that the rank does not have.
   std::int64_t output_bytes = 0;
-  std::int64_t part_count = 0;  ///< The elements of each part; in a reshard, of the largest box.
+  /// Elements per part. In a reshard, the elements of the largest box.
+  std::int64_t part_count = 0;
   DataType type = DataType::f32;
   Op op = Op::sum;
-  /// The rank has neither a step nor an output in a reshard, so `type` need not be its peers'.
+  /// True if the call is a reshard in which this rank has neither a step nor an output. The `type`
+  /// of an idle rank need not match its peers'.
   bool is_idle = false;
-  std::uint64_t history = 0;  ///< A hash of this call and all before it; see CallRecord.
+  std::uint64_t history_hash = 0;  ///< See CallRecord::history_hash.
 
-  /// Equal on ranks that have made the same calls so far, unless one of them is idle.
-  constexpr std::uint64_t signature() const { return history + static_cast<int>(type); }
+  /// Returns a value that is equal on all non-idle ranks that have made the same calls so far.
+  constexpr std::uint64_t signature() const { return history_hash + static_cast<int>(type); }
 };
 
 }  // namespace tutti

@@ -1,5 +1,5 @@
-// The arithmetic on one element. The CPU and the GPU share it, so they give the same bits,
-// but for those of a NaN.
+// Reduction arithmetic on single elements. The CPU and GPU code share these functions, so their
+// results are bit-identical, except for NaN payloads.
 #pragma once
 
 #include <tutti/dsl/op.h>
@@ -11,7 +11,8 @@
 #include <type_traits>
 
 #ifdef __CUDACC__
-// A call would put its arguments on the stack, which a GPU has in slow memory.
+// Force inlining: a real call would pass its arguments on the stack, which is slow local memory on
+// a GPU.
 #define TUTTI_DEVICE __device__ __forceinline__
 #else
 #define TUTTI_DEVICE inline
@@ -19,7 +20,8 @@
 
 namespace tutti {
 
-/// The two short floats compute as `float`, and round to the nearest, ties to even.
+/// IEEE binary16. Half and BFloat16 compute in `float`: `widen` converts exactly, and `narrow`
+/// rounds to nearest, ties to even.
 struct Half {
   std::uint16_t bits;
 
@@ -47,7 +49,8 @@ struct Half {
     const auto wide = std::bit_cast<std::uint32_t>(value);
     const std::uint32_t magnitude = wide & 0x7fffffff;
     std::uint32_t rounded = (magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
-    // Beside 0.5, a float's last place is a subnormal half's, so the addition does the rounding.
+    // A subnormal result: the ULP of a float just above 0.5 equals that of a subnormal half, so
+    // adding 0.5 does the rounding.
     if (magnitude < 0x38800000)
       rounded = std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) & 0x7ff;
     if (magnitude >= 0x47800000) rounded = magnitude > 0x7f800000 ? 0x7e00 : 0x7c00;
@@ -78,7 +81,7 @@ struct BFloat16 {
 template <class T>
 concept ShortFloat = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
 
-/// The same whichever operand comes first: a NaN wins, and -0 is less than +0.
+/// Returns a minimum that is commutative: NaN propagates, and -0 is less than +0.
 template <class Float>
 constexpr Float float_minimum(Float a, Float b) {
   using Bits = std::conditional_t<sizeof(Float) == 4, std::uint32_t, std::uint64_t>;
@@ -86,7 +89,7 @@ constexpr Float float_minimum(Float a, Float b) {
                               std::bit_cast<Bits>(b < a ? b : a));
 }
 
-/// Integers wrap.
+/// Returns `a op b`. Integer overflow wraps around.
 template <Op op, class T>
 constexpr T combine(T a, T b) {
   if constexpr (ShortFloat<T>) {
@@ -104,7 +107,7 @@ constexpr T combine(T a, T b) {
   }
 }
 
-/// The reduction of nothing.
+/// Returns the identity element of `op`, which is the result of reducing no values.
 template <class T>
 constexpr T identity(Op op) {
   using Limits = std::numeric_limits<T>;
@@ -118,7 +121,7 @@ constexpr T identity(Op op) {
   }
 }
 
-/// Integers round toward zero.
+/// Returns `sum / count`, for avg. Integers round toward zero.
 template <class T>
 constexpr T divide(T sum, int count) {
   if constexpr (ShortFloat<T>) {
@@ -129,7 +132,7 @@ constexpr T divide(T sum, int count) {
   }
 }
 
-/// Calls `visit` with a zero of the C++ type that stands for `type`.
+/// Calls `visit` with a zero of the C++ type that represents `type`.
 template <class Visit>
 TUTTI_DEVICE auto with_element(DataType type, Visit visit) {
   // clang-format off
@@ -148,7 +151,8 @@ TUTTI_DEVICE auto with_element(DataType type, Visit visit) {
   // clang-format on
 }
 
-/// Calls `visit` with the operation that the steps compute, as a constant. avg runs as sum.
+/// Calls `visit` with `op` as a compile-time constant. avg becomes sum; the caller divides
+/// afterward.
 template <class Visit>
 TUTTI_DEVICE auto with_op(Op op, Visit visit) {
   // clang-format off

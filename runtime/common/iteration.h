@@ -1,8 +1,10 @@
-// Which elements an operation works on in each iteration of a call. The kernels include this too.
+// Computes which elements an operation processes in each iteration of a call. Both host code and
+// kernels use this header.
 //
-// A part of n elements has C chunks of n / C elements each. The n % C elements that remain are at
-// the end of the part, and element k of them belongs to chunk k. An iteration takes the same slice
-// of every chunk, and one last iteration takes the remainder.
+// A part of n elements has C chunks of n / C elements each. The remaining n % C elements are at the
+// end of the part, and element k of that remainder belongs to chunk k. Each iteration processes the
+// same slice of every chunk, and one final iteration processes the remainder. For example, with n =
+// 10 and C = 4, chunk 0 is elements 0, 1 and 8, and chunk 3 is elements 6 and 7.
 //
 // An operation on a range of w chunks treats them as one chunk that is w times as long.
 #pragma once
@@ -23,37 +25,40 @@ constexpr std::int64_t round_up(std::int64_t value, std::int64_t unit) {
   return ceil_div(value, unit) * unit;
 }
 
-/// A division takes as long as a small operation does, and most are by a power of two.
+/// Returns `dividend / divisor` for a non-negative dividend, by a shift if the divisor is a power
+/// of two. Most divisors are, and a hardware division costs as much as a small plan operation.
 constexpr std::int64_t fast_div(std::int64_t dividend, int divisor) {
   return (divisor & (divisor - 1)) == 0 ? dividend >> __builtin_ctz(divisor) : dividend / divisor;
 }
 
+/// The slice of every chunk that one run of the plan processes.
 struct Iteration {
   std::int64_t offset = 0;  ///< In elements, from the start of each chunk.
   std::int64_t elements = 0;
   bool is_remainder = false;
 };
 
-/// Elements of a part. In a reshard they are numbered in the order of the box.
+/// A range of a part's elements. In a reshard, elements are numbered in row-major order of the box.
 struct ElementRange {
   std::int64_t first = 0;
   std::int64_t count = 0;
 };
 
-/// What an operation works on over a whole call.
+/// The chunks that an operation processes over a whole call.
 struct OpExtent {
   int first_chunk = 0;
   int chunks = 1;
-  ElementRange in_box{};  ///< In a reshard, the elements of those chunks.
+  ElementRange in_box{};  ///< In a reshard, the box elements that these chunks cover.
 };
 
 /// How the parts of one call divide into chunks.
 struct ChunkGeometry {
   std::int64_t part_elements = 0;
-  std::int64_t chunk_elements = 0;  ///< In a reshard, of the largest chunk.
-  int remainder = 0;
-  bool has_boxes = false;
+  std::int64_t chunk_elements = 0;  ///< In a reshard, the size of the largest chunk.
+  int remainder = 0;                ///< The elements left for the remainder iteration.
+  bool has_boxes = false;           ///< The call is a reshard.
 
+  /// Returns the elements of each part that `op` processes in `iteration`. The range may be empty.
   constexpr ElementRange elements_of(const OpExtent& op, const Iteration& iteration) const {
     if (iteration.is_remainder)
       return {part_elements - remainder + op.first_chunk,
@@ -65,17 +70,19 @@ struct ChunkGeometry {
   }
 };
 
-/// The iterations of one worker, which has the elements from `begin` to `end` of every chunk.
+/// The iterations of one worker, which processes the elements [begin, end) of every chunk. A worker
+/// is a CPU rank or a GPU thread block.
 class Iterations {
  public:
   constexpr Iterations(std::int64_t begin, std::int64_t end, std::int64_t slice_elements,
                        bool has_remainder)
       : begin_(begin), end_(end), slice_elements_(slice_elements), has_remainder_(has_remainder) {}
 
-  /// For a call with one worker.
+  /// Covers whole chunks, for a rank that has only one worker.
   constexpr Iterations(const ChunkGeometry& geometry, std::int64_t slice_elements)
       : Iterations(0, geometry.chunk_elements, slice_elements, geometry.remainder > 0) {}
 
+  /// Returns whether there is an iteration with this number. Numbers start at 0.
   constexpr bool contains(std::int64_t number) const {
     return is_slice(number) || (has_remainder_ && (number == 0 || is_slice(number - 1)));
   }

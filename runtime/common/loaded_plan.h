@@ -1,5 +1,5 @@
-// An execution plan together with the tables and totals that every executor derives from it. It
-// is immutable, so ranks that are threads share one.
+// An execution plan, together with the tables and totals that every executor derives from it. A
+// LoadedPlan is immutable, so ranks that are threads share one.
 #pragma once
 
 #include <tutti/compiler/plan/execution_plan.h>
@@ -15,7 +15,8 @@ namespace tutti {
 
 class LoadedPlan {
  public:
-  /// Words a wait in the terms of the schedule's steps. `step` may be `none`.
+  /// Returns an error message that describes a wait in terms of the schedule's steps. `step` may be
+  /// `none`.
   using WaitDescriber = std::function<Diagnostic(WaitReason reason, int rank, int peer, int step)>;
 
   LoadedPlan(ExecutionPlan plan, WaitDescriber describer);
@@ -23,16 +24,21 @@ class LoadedPlan {
   const ExecutionPlan& plan() const { return plan_; }
   const RankPlan& rank(int rank) const { return plan_.ranks[rank]; }
 
-  int max_slot_chunks() const { return max_slot_chunks_; }    ///< Of one rank's set of slots.
-  int max_op_chunks() const { return max_op_chunks_; }        ///< Of one operation.
-  int max_level_chunks() const { return max_level_chunks_; }  ///< Of one rank's level.
+  /// The maximum, over all ranks, of the chunks in one set of slots, in one operation, and in all
+  /// operations of one level.
+  int max_slot_chunks() const { return max_slot_chunks_; }
+  int max_op_chunks() const { return max_op_chunks_; }
+  int max_level_chunks() const { return max_level_chunks_; }
+
+  /// Returns whether any operation has an output buffer among its sources.
   bool reads_outputs() const { return reads_outputs_; }
 
+  /// Returns whether the plan is a reshard.
   bool has_boxes() const { return !first_boxes_.empty(); }
   const std::vector<BoxDesc>& boxes() const { return boxes_; }
   const std::vector<Axis>& axes() const { return axes_; }
 
-  /// For an operand in a reshard's input or output, an index into `boxes`.
+  /// Returns the index into `boxes()` of an operand in a reshard's input or output.
   int box_index(const Operand& operand) const {
     return first_boxes_[2 * operand.rank + (operand.space == MemorySpace::output ? 1 : 0)] +
            operand.index;
@@ -40,7 +46,8 @@ class LoadedPlan {
 
   ChunkGeometry geometry(const CallArgs& call) const {
     const int chunks = plan_.collective.config().chunks;
-    // Operations on whole parts or on boxes take the remainder along with the rest.
+    // Operations on whole parts or on boxes need no remainder iteration: the chunk size is rounded
+    // up.
     if (has_boxes() || max_op_chunks_ == chunks)
       return {call.part_count, fast_div(call.part_count + chunks - 1, chunks), 0, has_boxes()};
     const std::int64_t chunk_elements = fast_div(call.part_count, chunks);
@@ -52,15 +59,16 @@ class LoadedPlan {
     return {op.chunks.first, op.chunks.count, has_boxes() ? elements_in_box(op) : ElementRange{}};
   }
 
-  /// The element size from which to compute slices. All ranks must count the same iterations, and
-  /// a rank that is idle in a reshard does not know the type, so a reshard assumes the widest.
+  /// Returns the element size, in bytes, from which to compute slice lengths. All ranks must run
+  /// the same number of iterations, but an idle rank in a reshard does not know the data type. A
+  /// reshard therefore assumes the widest type.
   int planning_size(DataType type) const { return size_of(has_boxes() ? DataType::f64 : type); }
 
-  /// The rank that the wait is for.
+  /// Returns the rank that `wait` is waiting for.
   int awaited_peer(const BlockedWait& wait) const;
 
-  /// "rank 0, block 1, step 3 (r -> output[2]) waits for a message from rank 2", at that step's
-  /// line.
+  /// Returns a message such as "rank 0, block 1, step 3 (r -> output[2]) waits for a message from
+  /// rank 2", located at that step's line in the schedule.
   Diagnostic describe(const BlockedWait& wait) const;
 
  private:
@@ -76,7 +84,9 @@ class LoadedPlan {
   bool reads_outputs_ = false;
   std::vector<BoxDesc> boxes_;
   std::vector<Axis> axes_;
-  std::vector<int> first_boxes_;  // For each rank, of its input and then of its output.
+  // Indices into `boxes_`: entry 2r is the first input box of rank r, and entry 2r + 1 its first
+  // output box.
+  std::vector<int> first_boxes_;
 };
 
 }  // namespace tutti

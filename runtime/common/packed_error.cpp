@@ -6,17 +6,17 @@
 namespace tutti {
 
 PackedError::PackedError(const std::exception_ptr& error) : type_(Type::environment) {
-  Diagnostic diagnostic{.message = "a rank threw something that is no exception"};
+  Diagnostic diagnostic{.message = "a rank threw an object that is not a std::exception"};
   try {
     std::rethrow_exception(error);
-  } catch (const Error& ours) {
-    diagnostic = ours.diagnostics().front();
-    if (dynamic_cast<const ProgramError*>(&ours) != nullptr) type_ = Type::program;
-    if (dynamic_cast<const UsageError*>(&ours) != nullptr) type_ = Type::usage;
-    if (dynamic_cast<const InternalError*>(&ours) != nullptr) type_ = Type::internal;
+  } catch (const Error& tutti_error) {
+    diagnostic = tutti_error.diagnostics().front();
+    if (dynamic_cast<const ProgramError*>(&tutti_error) != nullptr) type_ = Type::program;
+    if (dynamic_cast<const UsageError*>(&tutti_error) != nullptr) type_ = Type::usage;
+    if (dynamic_cast<const InternalError*>(&tutti_error) != nullptr) type_ = Type::internal;
   } catch (const std::exception& other) {
     diagnostic.message = other.what();
-  } catch (...) {  // NOLINT(bugprone-empty-catch): the first message stands
+  } catch (...) {  // NOLINT(bugprone-empty-catch): keep the default message
   }
   line_ = diagnostic.place.line;
   const std::string text =
@@ -39,7 +39,7 @@ std::exception_ptr PackedError::unpack() const {
       return std::make_exception_ptr(EnvironmentError(diagnostic));
     case Type::internal:
       return std::make_exception_ptr(InternalError(diagnostic));
-    case Type::nothing:
+    case Type::no_error:
       break;
   }
   return nullptr;

@@ -1,3 +1,4 @@
+// Serializes an exception, so that one rank's error can be rethrown on ranks in other processes.
 #pragma once
 
 #include <array>
@@ -6,30 +7,29 @@
 
 namespace tutti {
 
-/// An error as plain bytes, for another process. It keeps the type and the first diagnostic, whose
-/// end may be cut off.
+/// An exception as a fixed-size, trivially copyable value. A PackedError keeps the exception's type
+/// and its first diagnostic, whose text may be truncated. All zeros means no error.
 class PackedError {
  public:
   PackedError() = default;
   explicit PackedError(const std::exception_ptr& error);
 
-  /// Null if it holds none.
+  /// Returns the exception, or null if there is none.
   std::exception_ptr unpack() const;
 
-  /// Throws it, if it holds one.
-  void raise() const {
-    if (type_ != Type::nothing) std::rethrow_exception(unpack());
+  void throw_if_error() const {
+    if (type_ != Type::no_error) std::rethrow_exception(unpack());
   }
 
  private:
-  enum class Type : std::uint8_t { nothing, program, usage, environment, internal };
+  enum class Type : std::uint8_t { no_error, program, usage, environment, internal };
 
-  Type type_ = Type::nothing;
-  std::array<char, 1003> text_{};  // the file, the message and the help, each with a final 0
+  Type type_ = Type::no_error;
+  std::array<char, 1003> text_{};  // The file, message and help, each NUL-terminated.
   int line_ = 0;
 };
 
-/// What `work` throws.
+/// Runs `work`, and returns the exception that it throws. The result is empty if `work` succeeds.
 template <class Work>
 PackedError capture_error(Work work) {
   try {

@@ -1,3 +1,4 @@
+// The duration type of the runtime's timeouts.
 #pragma once
 
 #include <chrono>

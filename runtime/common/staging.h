@@ -1,4 +1,4 @@
-// How long a slice can be, given the size of the staging pool.
+// Sizes slices so that a plan's slots fit in the staging pool.
 #pragma once
 
 #include <tutti/dsl/error.h>
@@ -8,8 +8,9 @@
 
 namespace tutti {
 
-/// The bytes of each chunk in an iteration: at most `preferred`, a multiple of `vector_bytes`, and
-/// such that `chunks` slices fit in `pool_bytes`. Returns 0 if not even the shortest slices fit.
+/// Returns the slice size in bytes: `preferred` rounded up to a multiple of `vector_bytes`, and
+/// then reduced until `chunks` slices fit in `pool_bytes`. Returns 0 if not even one vector per
+/// slice fits.
 constexpr std::int64_t fit_slice(std::int64_t preferred, std::int64_t pool_bytes,
                                  std::int64_t chunks) {
   const std::int64_t rounded = round_up(preferred, vector_bytes);
@@ -17,7 +18,7 @@ constexpr std::int64_t fit_slice(std::int64_t preferred, std::int64_t pool_bytes
   return std::min(rounded, pool_bytes / chunks / vector_bytes * vector_bytes);
 }
 
-/// Throws a UsageError if a plan needs more than the pool has.
+/// Throws a UsageError if a plan needs more staging memory than the pool has.
 inline void require_staging(std::int64_t needed_bytes, std::int64_t pool_bytes) {
   if (needed_bytes > pool_bytes)
     throw UsageError("the schedule needs " + std::to_string(needed_bytes) +

@@ -6,9 +6,9 @@
 namespace tutti::cpu {
 namespace {
 
-constexpr int sets = ShmTransport::flagged_sets;
-
-int set_of(std::uint64_t iteration) { return static_cast<int>(iteration % sets); }
+int flagged_set_of(std::uint64_t iteration) {
+  return static_cast<int>(iteration % ShmTransport::flagged_sets);
+}
 
 }  // namespace
 
@@ -18,7 +18,7 @@ FlaggedExecutor::FlaggedExecutor(std::shared_ptr<const LoadedPlan> plan, ShmTran
       transport_(transport),
       bootstrap_(transport.bootstrap()),
       rank_(bootstrap_.rank()),
-      own_(plan_->rank(rank_)),
+      rank_plan_(plan_->rank(rank_)),
       max_chunk_bytes_(max_chunk_bytes) {}
 
 ShmTransport::Capacity FlaggedExecutor::capacity() const {
@@ -32,16 +32,18 @@ void FlaggedExecutor::run(const CallArgs& call) {
   const Iterations iterations(runner.geometry(), max_chunk_bytes_);
   for (std::int64_t number = 0; iterations.contains(number); ++number)
     run_iteration(runner, call, iterations[number]);
-  // A rank that only sends could run ahead and miss a peer's failure.
-  if (own_.credit_signals.empty()) check_receivers(previous);
+  // A rank that only sends could run ahead and miss a peer's failure. Make it wait until the
+  // previous call's data has been consumed.
+  if (rank_plan_.credit_signals.empty()) check_receivers(previous);
 }
 
 void FlaggedExecutor::run_iteration(const OpRunner& runner, const CallArgs& call,
                                     const Iteration& iteration) {
   const std::uint64_t number = ++transport_.counters().flagged_iterations;
-  const int set = set_of(number);
-  if (number > sets)
-    for (const int peer : own_.credit_waits) wait_for_credit(peer, number - sets);
+  const int set = flagged_set_of(number);
+  if (number > ShmTransport::flagged_sets)
+    for (const int peer : rank_plan_.credit_waits)
+      wait_for_credit(peer, number - ShmTransport::flagged_sets);
 
   const std::int64_t slot_bytes =
       round_up(iteration.elements * size_of(call.type), ShmTransport::cache_line);
@@ -51,7 +53,7 @@ void FlaggedExecutor::run_iteration(const OpRunner& runner, const CallArgs& call
     return transport_.flagged_data(slot.rank, set) +
            plan_->rank(slot.rank).slots[slot.index].offset * slot_bytes;
   };
-  for (const PlanLevel& level : own_.levels)
+  for (const PlanLevel& level : rank_plan_.levels)
     for (const PlanOp& op : level.ops) {
       for (const Operand& source : op.sources)
         if (source.space == MemorySpace::slot) wait_for_flag(source.index, number, call);
@@ -66,17 +68,17 @@ void FlaggedExecutor::run_iteration(const OpRunner& runner, const CallArgs& call
     }
 
   ShmTransport::RankControl& control = transport_.control(rank_);
-  control.flagged_histories[set].store(static_cast<std::uint32_t>(call.history),
-                                       std::memory_order_relaxed);
+  control.flagged_hashes[set].store(static_cast<std::uint32_t>(call.history_hash),
+                                    std::memory_order_relaxed);
   control.flagged_progress.store(number, std::memory_order_release);
-  for (const int peer : own_.credit_signals) bootstrap_.notify(peer);
+  for (const int peer : rank_plan_.credit_signals) bootstrap_.notify(peer);
 }
 
 void FlaggedExecutor::wait_for_credit(int peer, std::uint64_t iteration) {
-  std::uint64_t& known = transport_.counters().known_credits[peer];
-  if (known >= iteration) return;
+  std::uint64_t& cached = transport_.counters().cached_credits[peer];
+  if (cached >= iteration) return;
   const std::atomic<std::uint64_t>& credit = transport_.control(peer).flagged_progress;
-  bootstrap_.wait([&] { return (known = credit.load(std::memory_order_acquire)) >= iteration; },
+  bootstrap_.wait([&] { return (cached = credit.load(std::memory_order_acquire)) >= iteration; },
                   [&](const ShmBootstrap::PeerFilter& filter) -> std::optional<Diagnostic> {
                     if (!filter(peer)) return std::nullopt;
                     return plan_->describe({WaitReason::credit, rank_, peer});
@@ -85,8 +87,9 @@ void FlaggedExecutor::wait_for_credit(int peer, std::uint64_t iteration) {
 }
 
 void FlaggedExecutor::wait_for_flag(int slot, std::uint64_t iteration, const CallArgs& call) {
-  const ShmTransport::SlotHeader& header = transport_.header(rank_, set_of(iteration), slot);
-  const StagingSlot& awaited = own_.slots[slot];
+  const ShmTransport::SlotHeader& header =
+      transport_.header(rank_, flagged_set_of(iteration), slot);
+  const StagingSlot& awaited = rank_plan_.slots[slot];
   bootstrap_.wait([&] { return header.iteration.load(std::memory_order_acquire) == iteration; },
                   [&](const ShmBootstrap::PeerFilter& filter) -> std::optional<Diagnostic> {
                     if (!filter(awaited.writer)) return std::nullopt;
@@ -96,16 +99,17 @@ void FlaggedExecutor::wait_for_flag(int slot, std::uint64_t iteration, const Cal
   if (header.signature != call.signature()) throw bootstrap_.diagnose_mismatch(awaited.writer);
 }
 
-/// Waits until the receivers have finished that iteration, and compares their calls with this
-/// rank's. A receiver that is far ahead has overwritten its history, so the call logs decide.
+/// Waits until the receivers have finished `iteration`, and compares their history hashes with this
+/// rank's. A receiver that is far ahead has overwritten its hash, so a difference is only a hint,
+/// and the call logs decide.
 void FlaggedExecutor::check_receivers(std::uint64_t iteration) {
-  const auto history_of = [&](int rank) {
-    return transport_.control(rank).flagged_histories[set_of(iteration)].load(
+  const auto hash_of = [&](int rank) {
+    return transport_.control(rank).flagged_hashes[flagged_set_of(iteration)].load(
         std::memory_order_relaxed);
   };
-  for (const int peer : own_.credit_waits) {
+  for (const int peer : rank_plan_.credit_waits) {
     wait_for_credit(peer, iteration);
-    if (history_of(peer) != history_of(rank_)) bootstrap_.require_same_calls();
+    if (hash_of(peer) != hash_of(rank_)) bootstrap_.require_same_calls();
   }
 }
 

@@ -1,5 +1,5 @@
-// Runs a plan with SyncMode::flags on ranks that share host memory. A small call then costs one
-// cache-line transfer for each hop. shm_transport.h has the protocol.
+// Runs a plan with SyncMode::flags on ranks that share host memory. Each hop of a small call then
+// costs one cache-line transfer. transport/shm_transport.h defines the flag protocol.
 #pragma once
 
 #include <tutti/runtime/cpu/op_runner.h>
@@ -11,14 +11,15 @@ namespace tutti::cpu {
 
 class FlaggedExecutor {
  public:
-  /// It takes calls whose chunks have at most `max_chunk_bytes`, a multiple of the cache line.
+  /// The executor accepts calls whose chunks have at most `max_chunk_bytes`, which must be a
+  /// multiple of the cache line size.
   FlaggedExecutor(std::shared_ptr<const LoadedPlan> plan, ShmTransport& transport,
                   std::int64_t max_chunk_bytes);
 
   ShmTransport::Capacity capacity() const;
 
-  /// The answer is the same on every rank.
-  bool takes(const CallArgs& call) const {
+  /// Returns whether the call is small enough for this executor. All ranks get the same answer.
+  bool accepts(const CallArgs& call) const {
     return plan_->geometry(call).chunk_elements * plan_->planning_size(call.type) <=
            max_chunk_bytes_;
   }
@@ -35,7 +36,7 @@ class FlaggedExecutor {
   ShmTransport& transport_;
   ShmBootstrap& bootstrap_;
   int rank_;
-  const RankPlan& own_;
+  const RankPlan& rank_plan_;
   std::int64_t max_chunk_bytes_;
   InstructionSet instruction_set_ = best_instruction_set();
 };

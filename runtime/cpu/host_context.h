@@ -1,4 +1,5 @@
-// The two back ends whose data is in the host's memory.
+// The two backends whose buffers are in host memory: cpu (shm_context.cpp) and mpi
+// (message_context.cpp).
 #pragma once
 
 #include <tutti/runtime/bootstrap/message_bootstrap.h>
@@ -8,7 +9,7 @@
 
 namespace tutti::cpu {
 
-/// What they have in common.
+/// The base class of both host backends.
 class HostContext : public BackendContext {
  public:
   HostContext(Bootstrap& bootstrap, std::shared_ptr<Allocator> allocator)
@@ -31,11 +32,12 @@ class HostContext : public BackendContext {
   std::shared_ptr<Allocator> allocator_;
 };
 
-/// The cpu back end. The bootstrap must outlive the result, here and below.
+/// Creates the cpu backend. `bootstrap` must outlive the result.
 std::unique_ptr<BackendContext> make_shm_context(ShmBootstrap& bootstrap,
                                                  const CommunicatorOptions& options);
 
-/// The mpi back end, which runs rounds over the bootstrap's Transport.
+/// Creates the mpi backend, which sends its data over the bootstrap's Transport. `bootstrap` must
+/// outlive the result.
 std::unique_ptr<BackendContext> make_message_context(MessageBootstrap& bootstrap,
                                                      const CommunicatorOptions& options);
 

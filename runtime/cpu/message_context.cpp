@@ -1,4 +1,5 @@
-// The mpi back end. It runs a plan's rounds on the host, over a Transport.
+// The mpi backend. It runs a plan on the host as rounds of messages (see transport/rounds.h) over a
+// Transport.
 #include <tutti/runtime/common/staging.h>
 #include <tutti/runtime/cpu/host_context.h>
 #include <tutti/runtime/cpu/op_runner.h>
@@ -32,8 +33,8 @@ class RoundExecutor final : public Executor {
       const auto slot_address = [&](const Operand& slot, std::int64_t) {
         return staging_.get() + slot.index * slot_bytes;
       };
-      const auto address = [&](const std::vector<MessageDesc>& descs,
-                               std::vector<Transport::Message>& messages) {
+      const auto resolve_messages = [&](const std::vector<MessageDesc>& descs,
+                                        std::vector<Transport::Message>& messages) {
         messages.clear();
         for (const MessageDesc& desc : descs)
           if (const std::size_t bytes =
@@ -44,8 +45,8 @@ class RoundExecutor final : public Executor {
         for (const PlanOp& op : round.ops)
           runner.run(
               op, iteration, [&](int) -> const Buffers& { return call.buffers; }, slot_address);
-        address(round.sends, sends_);
-        address(round.receives, receives_);
+        resolve_messages(round.sends, sends_);
+        resolve_messages(round.receives, receives_);
         if (!sends_.empty() || !receives_.empty()) exchange(round);
       }
     }
@@ -56,17 +57,18 @@ class RoundExecutor final : public Executor {
     const Seconds timeout = bootstrap_.timeout();
     const std::optional<int> peer = bootstrap_.exchange(sends_, receives_, staging_, timeout);
     if (!peer) return;
-    auto late = std::ranges::find(round.receives, *peer, &MessageDesc::peer);
-    if (late == round.receives.end())
-      late = std::ranges::find(round.sends, *peer, &MessageDesc::peer);
-    Diagnostic wait = plan_->describe(late->wait);
+    auto pending = std::ranges::find(round.receives, *peer, &MessageDesc::peer);
+    if (pending == round.receives.end())
+      pending = std::ranges::find(round.sends, *peer, &MessageDesc::peer);
+    Diagnostic wait = plan_->describe(pending->wait);
     wait.message = fmt::format("timed out after {:g} s: {}", timeout.count(), wait.message);
     throw EnvironmentError(wait);
   }
 
   std::shared_ptr<const LoadedPlan> plan_;
   MessageBootstrap& bootstrap_;
-  const std::shared_ptr<std::byte>& staging_;  // The context's, which a later load may replace.
+  // Refers to the context's pool, which a later load may replace.
+  const std::shared_ptr<std::byte>& staging_;
   std::int64_t slice_bytes_;
   std::vector<Round> rounds_;
   std::vector<Transport::Message> sends_;

@@ -11,24 +11,25 @@ void OpRunner::run_boxes(const PlanOp& op, ElementRange range, const Operands& b
   std::array<BoxCursor, 2 * max_operands> cursors;
   Operands operands;
 
-  // Each turn takes as many rows as are evenly spaced in every operand.
+  // Each pass of this loop processes the largest block of rows that has a constant pitch in every
+  // operand.
   for (std::int64_t done = 0; done < range.count;) {
-    const std::int64_t left = range.count - done;
-    std::int64_t width = left;
+    const std::int64_t remaining = range.count - done;
+    std::int64_t width = remaining;
     for (int i = 0; i < count; ++i) {
       const Operand& operand = i < sources ? op.sources[i] : op.targets[i - sources];
       cursors[i] = operand.space == MemorySpace::slot
-                       ? BoxCursor{done, left}
+                       ? BoxCursor{done, remaining}
                        : tables.locate(plan_.box_index(operand), range.first + done);
       width = std::min(width, cursors[i].contiguous);
     }
-    std::int64_t rows = left / width;
+    std::int64_t rows = remaining / width;
     for (int i = 0; i < count; ++i) {
       const BoxCursor& cursor = cursors[i];
-      const bool takes_whole_rows = cursor.contiguous == width;
-      rows = std::min(rows, takes_whole_rows ? cursor.rows : cursor.contiguous / width);
+      const bool uses_whole_rows = cursor.contiguous == width;
+      rows = std::min(rows, uses_whole_rows ? cursor.rows : cursor.contiguous / width);
       operands[i] = {bases[i].first + cursor.offset * element_bytes_,
-                     (takes_whole_rows ? cursor.pitch : width) * element_bytes_,
+                     (uses_whole_rows ? cursor.pitch : width) * element_bytes_,
                      bases[i].is_non_temporal};
     }
     run_rows(op, operands, width * element_bytes_, rows);

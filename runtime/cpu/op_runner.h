@@ -1,5 +1,5 @@
-// Runs the operations of one call on the host: it finds the address of each operand, cuts a
-// reshard's boxes into rows, and calls ReduceCopy.
+// Runs the plan operations of one call on the host. OpRunner computes the address of each operand,
+// splits a reshard's boxes into rows, and calls ReduceCopy. It does no synchronization.
 #pragma once
 
 #include <tutti/runtime/common/loaded_plan.h>
@@ -10,7 +10,7 @@
 
 namespace tutti::cpu {
 
-/// The most sources of an operation on the host, and the most targets.
+/// The maximum number of sources of one operation on the host, and also of targets.
 inline constexpr int max_operands = 32;
 
 constexpr LoweringOptions host_lowering(AccessMode access, SyncMode sync, Initiator initiator) {
@@ -25,12 +25,13 @@ class OpRunner {
         reduce_copy_(call.type, call.op, instruction_set),
         element_bytes_(size_of(call.type)),
         is_non_temporal_(call.output_bytes >= min_non_temporal_bytes && !plan.reads_outputs()),
-        is_plain_(!geometry_.has_boxes && !is_non_temporal_ && call.op != Op::avg) {}
+        allows_fast_path_(!geometry_.has_boxes && !is_non_temporal_ && call.op != Op::avg) {}
 
   const ChunkGeometry& geometry() const { return geometry_; }
 
-  /// `buffers_of(rank)` gives a rank's buffers. `slot_address(operand, bytes)` gives the address of
-  /// a slot that holds so many bytes in this iteration.
+  /// Runs `op` on the slice of `iteration`. `buffers_of(rank)` must return a rank's buffers.
+  /// `slot_address(operand, bytes)` must return the address of a slot that holds `bytes` in this
+  /// iteration.
   template <class BuffersOf, class SlotAddress>
   [[gnu::always_inline]] void run(const PlanOp& op, const Iteration& iteration,
                                   BuffersOf buffers_of, SlotAddress slot_address) const {
@@ -47,10 +48,11 @@ class OpRunner {
              (operand.index * part_elements + first) * element_bytes_;
     };
 
-    // A small call is mostly these two kinds of operation, and their set-up is much of its time.
-    if (is_plain_ && op.targets.size() == 1 && op.sources.size() == 1)
+    // Fast paths for a plain copy and a two-source reduction. Small calls consist mostly of these,
+    // and the general path's setup would be much of their time.
+    if (allows_fast_path_ && op.targets.size() == 1 && op.sources.size() == 1)
       return void(std::memmove(address(op.targets[0]), address(op.sources[0]), bytes));
-    if (is_plain_ && op.targets.size() == 1 && op.sources.size() == 2)
+    if (allows_fast_path_ && op.targets.size() == 1 && op.sources.size() == 2)
       return reduce_copy_.combine(address(op.targets[0]), address(op.sources[0]),
                                   address(op.sources[1]), bytes);
 
@@ -64,10 +66,11 @@ class OpRunner {
   }
 
  private:
-  /// The sources and then the targets.
+  /// The sources, followed by the targets.
   using Operands = std::array<Rows, 2 * max_operands>;
 
-  /// A larger output does not stay in the caches anyway.
+  /// An output of this size does not stay in the caches anyway, so copies to it use non-temporal
+  /// stores.
   static constexpr std::int64_t min_non_temporal_bytes = 16 << 20;
 
   void run_rows(const PlanOp& op, const Operands& operands, std::int64_t width,
@@ -77,7 +80,8 @@ class OpRunner {
                      op.divisor);
   }
 
-  /// `bases` has the start of each slot, and of each box's local tensor.
+  /// Runs an operation of a reshard. `bases` holds the start of each slot operand, and the start of
+  /// the local tensor for each box operand.
   void run_boxes(const PlanOp& op, ElementRange range, const Operands& bases) const;
 
   const LoadedPlan& plan_;
@@ -85,7 +89,7 @@ class OpRunner {
   ReduceCopy reduce_copy_;
   int element_bytes_;
   bool is_non_temporal_;
-  bool is_plain_;  // There is no box, no non-temporal store and no division.
+  bool allows_fast_path_;  // The call has no boxes, non-temporal stores or division.
 };
 
 }  // namespace tutti::cpu

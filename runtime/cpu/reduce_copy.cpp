@@ -12,10 +12,11 @@
 namespace tutti::cpu {
 namespace {
 
-/// A reduction works in blocks, which stay in the L1 cache until they are in all targets.
-constexpr std::int64_t block_bytes = 2048;
+/// Reductions proceed in blocks of this size, so that a result stays in the L1 cache until it has
+/// been copied to all targets.
+constexpr std::int64_t reduce_block_bytes = 2048;
 
-/// The compiler vectorizes this for the instruction set of whichever function it is inlined in.
+/// The compiler vectorizes this loop for the instruction set of the function that inlines it.
 template <class T, Op op>
 [[gnu::always_inline]] inline void combine_all(std::byte* to, const std::byte* a,
                                                const std::byte* b, std::int64_t bytes) {
@@ -48,33 +49,36 @@ template <class T, Op op>
   combine_all<T, op>(to, a, b, bytes);
 }
 
-/// No compiler finds the conversion instructions by itself.
+/// The f16 loop uses intrinsics, because compilers do not generate the F16C conversions on their
+/// own.
 template <Op op>
-[[gnu::target("avx2,f16c")]] void combine_halves(std::byte* to, const std::byte* a,
-                                                 const std::byte* b, std::int64_t bytes) {
+[[gnu::target("avx2,f16c")]] void combine_f16c(std::byte* to, const std::byte* a,
+                                               const std::byte* b, std::int64_t bytes) {
   constexpr std::int64_t width = sizeof(__m128i);
-  std::int64_t at = 0;
-  for (; at + width <= bytes; at += width) {
-    const __m256 left = _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(a + at)));
-    const __m256 right = _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(b + at)));
+  std::int64_t offset = 0;
+  for (; offset + width <= bytes; offset += width) {
+    const __m256 left =
+        _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(a + offset)));
+    const __m256 right =
+        _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(b + offset)));
     __m256 result = op == Op::prod ? left * right : left + right;
     if (op == Op::min)
       result = _mm256_or_ps(_mm256_min_ps(left, right), _mm256_min_ps(right, left));
     if (op == Op::max)
       result = -_mm256_or_ps(_mm256_min_ps(-left, -right), _mm256_min_ps(-right, -left));
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + at),
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + offset),
                      _mm256_cvtps_ph(result, _MM_FROUND_TO_NEAREST_INT));
   }
-  combine_all<Half, op>(to + at, a + at, b + at, bytes - at);
+  combine_all<Half, op>(to + offset, a + offset, b + offset, bytes - offset);
 }
 
 #endif
 
 template <class T, Op op>
-Combine choose([[maybe_unused]] InstructionSet set) {
+Combine select_combine([[maybe_unused]] InstructionSet set) {
 #ifdef __x86_64__
   if constexpr (std::is_same_v<T, Half>) {
-    if (set != InstructionSet::portable) return combine_halves<op>;
+    if (set != InstructionSet::portable) return combine_f16c<op>;
   } else {
     if (set == InstructionSet::avx512) return combine_avx512<T, op>;
     if (set == InstructionSet::avx2) return combine_avx2<T, op>;
@@ -83,12 +87,13 @@ Combine choose([[maybe_unused]] InstructionSet set) {
   return combine_portable<T, op>;
 }
 
-/// A copy whose size the compiler knows is one load and one store.
+/// If `Width` is a compile-time constant, each row's memcpy compiles to one load and one store.
 template <class Width>
 void copy_rows(Rows to, Rows from, std::int64_t rows, Width width) {
   for (std::int64_t row = 0; row < rows; ++row) std::memcpy(to[row], from[row], width);
 }
 
+/// Copies the rows with a constant-width loop, and returns true, if `width` is one of `widths`.
 template <std::int64_t... widths>
 bool copy_narrow_rows(Rows to, Rows from, std::int64_t rows, std::int64_t width) {
   return ((width == widths &&
@@ -97,23 +102,23 @@ bool copy_narrow_rows(Rows to, Rows from, std::int64_t rows, std::int64_t width)
 }
 
 void copy_non_temporal(std::byte* to, const std::byte* from, std::int64_t bytes) {
-  std::int64_t at = 0;
+  std::int64_t offset = 0;
 #ifdef __x86_64__
-  constexpr std::int64_t line = 64;
-  // In a shorter row, too many lines are only partly written.
-  if (bytes >= 16 * line) {
-    at = -reinterpret_cast<std::intptr_t>(to) & (line - 1);
-    std::memcpy(to, from, at);
-    for (; at + line <= bytes; at += line)
-      for (std::size_t i = 0; i < line / sizeof(__m128i); ++i)
-        _mm_stream_si128(reinterpret_cast<__m128i*>(to + at) + i,
-                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at) + i));
+  constexpr std::int64_t cache_line = 64;
+  // Shorter rows use normal stores, because too many of their cache lines are only partly written.
+  if (bytes >= 16 * cache_line) {
+    offset = -reinterpret_cast<std::intptr_t>(to) & (cache_line - 1);
+    std::memcpy(to, from, offset);
+    for (; offset + cache_line <= bytes; offset += cache_line)
+      for (std::size_t i = 0; i < cache_line / sizeof(__m128i); ++i)
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to + offset) + i,
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + offset) + i));
   }
 #endif
-  std::memcpy(to + at, from + at, bytes - at);
+  std::memcpy(to + offset, from + offset, bytes - offset);
 }
 
-/// A release store does not order non-temporal stores.
+/// A release store does not order non-temporal stores, so they need their own fence.
 void fence_non_temporal() {
 #ifdef __x86_64__
   _mm_sfence();
@@ -136,7 +141,8 @@ InstructionSet best_instruction_set() {
 
 Combine find_combine(DataType type, Op op, InstructionSet set) {
   return with_element(type, [&]<class T>(T) {
-    return with_op(op, [&](auto constant) { return choose<T, decltype(constant)::value>(set); });
+    return with_op(
+        op, [&](auto constant) { return select_combine<T, decltype(constant)::value>(set); });
   });
 }
 
@@ -146,20 +152,21 @@ void ReduceCopy::run(std::span<const Rows> sources, std::span<const Rows> target
   if (sources.size() == 1 && !divides) return copy(sources[0], targets, width, rows);
 
   for (std::int64_t row = 0; row < rows; ++row)
-    for (std::int64_t at = 0; at < width; at += block_bytes) {
-      const std::int64_t bytes = std::min(block_bytes, width - at);
-      std::byte* result = targets[0][row] + at;
-      // A target may be a later source, so partial results go to a buffer in the L1 cache.
-      alignas(64) std::array<std::byte, block_bytes> partial;
-      const std::byte* left = sources.empty() ? nullptr : sources[0][row] + at;
+    for (std::int64_t offset = 0; offset < width; offset += reduce_block_bytes) {
+      const std::int64_t bytes = std::min(reduce_block_bytes, width - offset);
+      std::byte* result = targets[0][row] + offset;
+      // A target may also be a later source, so partial results go to a buffer on the stack.
+      alignas(64) std::array<std::byte, reduce_block_bytes> partial;
+      const std::byte* left = sources.empty() ? nullptr : sources[0][row] + offset;
       for (std::size_t source = 1; source < sources.size(); ++source) {
         std::byte* to = source + 1 == sources.size() ? result : partial.data();
-        combine_(to, left, sources[source][row] + at, bytes);
+        combine_(to, left, sources[source][row] + offset, bytes);
         left = to;
       }
       if (sources.empty()) fill_identity(result, bytes);
       if (divides) divide(result, left, bytes, divisor);
-      for (const Rows& target : targets.subspan(1)) std::memcpy(target[row] + at, result, bytes);
+      for (const Rows& target : targets.subspan(1))
+        std::memcpy(target[row] + offset, result, bytes);
     }
 }
 

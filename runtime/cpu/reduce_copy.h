@@ -1,4 +1,5 @@
-// The loops that touch the data, built for several instruction sets and chosen at run time.
+// The CPU's inner loops, which reduce and copy the data. The reductions are compiled for several
+// instruction sets, and one is chosen at run time.
 #pragma once
 
 #include <tutti/dsl/op.h>
@@ -12,31 +13,34 @@ namespace tutti::cpu {
 
 enum class InstructionSet : std::uint8_t { portable, avx2, avx512 };
 
-/// This processor also has all those before it.
+/// Returns the best instruction set that this processor supports. All earlier enumerators are
+/// supported too.
 InstructionSet best_instruction_set();
 
-/// `to = a op b`. `to` may be `a` or `b`, but may not partly overlap them.
+/// Computes `to = a op b` element by element. `to` may equal `a` or `b`, but must not partly
+/// overlap them.
 using Combine = void (*)(std::byte* to, const std::byte* a, const std::byte* b, std::int64_t bytes);
 
 Combine find_combine(DataType type, Op op, InstructionSet set);
 
-/// Rows of bytes that start `pitch` apart.
+/// A 2D operand: rows whose starts are `pitch` bytes apart.
 struct Rows {
   std::byte* first;
   std::int64_t pitch;
-  bool is_non_temporal;  ///< A copy to these rows bypasses the caches.
+  bool is_non_temporal;  ///< If true, copies to these rows bypass the caches.
 
   std::byte* operator[](std::int64_t row) const { return first + row * pitch; }
 };
 
-/// The loops for one call's type and reduction.
+/// The loops for one call's data type and reduction.
 class ReduceCopy {
  public:
   ReduceCopy(DataType type, Op op, InstructionSet set)
       : type_(type), op_(op), combine_(find_combine(type, op, set)) {}
 
-  /// Computes a PlanOp on `rows` rows of `width` bytes. A target may be a source, but may not
-  /// partly overlap one.
+  /// Reduces `sources` from left to right and stores the result to all `targets`, over `rows` rows
+  /// of `width` bytes. For avg, divides the result by `divisor`. A target may equal a source, but
+  /// must not partly overlap one.
   void run(std::span<const Rows> sources, std::span<const Rows> targets, std::int64_t width,
            std::int64_t rows, int divisor) const;
 

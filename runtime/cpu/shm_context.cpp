@@ -1,9 +1,9 @@
-// The cpu back end. It chooses the plans of a schedule, their slices, and one of them for each
-// call.
+// The cpu backend. It decides which plans to lower for a schedule and how to slice them, and picks
+// the flag or the signal protocol for each call.
 #include <tutti/runtime/common/staging.h>
 #include <tutti/runtime/cpu/flagged_executor.h>
 #include <tutti/runtime/cpu/host_context.h>
-#include <tutti/runtime/cpu/signalled_executor.h>
+#include <tutti/runtime/cpu/signaled_executor.h>
 
 #include <algorithm>
 #include <optional>
@@ -11,21 +11,21 @@
 namespace tutti::cpu {
 namespace {
 
-constexpr std::int64_t total_staging_bytes = 512 << 20;  // Of all ranks, by default.
+constexpr std::int64_t default_total_staging_bytes = 512 << 20;  // For all ranks together.
 
 class ShmExecutor final : public Executor {
  public:
-  ShmExecutor(std::optional<FlaggedExecutor> flagged, SignalledExecutor signalled)
-      : flagged_(std::move(flagged)), signalled_(std::move(signalled)) {}
+  ShmExecutor(std::optional<FlaggedExecutor> flagged, SignaledExecutor signaled)
+      : flagged_(std::move(flagged)), signaled_(std::move(signaled)) {}
 
   void run(const CallArgs& call) override {
-    if (flagged_ && flagged_->takes(call)) return flagged_->run(call);
-    signalled_.run(call);
+    if (flagged_ && flagged_->accepts(call)) return flagged_->run(call);
+    signaled_.run(call);
   }
 
  private:
   std::optional<FlaggedExecutor> flagged_;
-  SignalledExecutor signalled_;
+  SignaledExecutor signaled_;
 };
 
 class ShmContext final : public HostContext {
@@ -49,7 +49,8 @@ class ShmContext final : public HostContext {
     for (const auto& plan : {plans.direct, plans.staged})
       if (plan && staging_bytes_) require_staging(min_pool_bytes(*plan), *staging_bytes_);
 
-    // The flagged plan has at least as many slots, so a large schedule need not be lowered again.
+    // The flagged plan has at least as many slots as the plan above. If that one is already too
+    // large for flags, skip the lowering.
     if (max_flagged_chunk_bytes(plans.direct ? *plans.direct : *plans.staged) == 0) return plans;
     plans.flagged = source.lower(host_lowering(staged, SyncMode::flags, Initiator::sender));
     if (max_flagged_chunk_bytes(*plans.flagged) == 0) plans.flagged = nullptr;
@@ -57,14 +58,15 @@ class ShmContext final : public HostContext {
   }
 
   std::unique_ptr<Executor> make_executor(const PlanSet& plans) override {
-    SignalledExecutor signalled(slice(plans.direct), slice(plans.staged), transport_);
+    SignaledExecutor signaled(with_slice_size(plans.direct), with_slice_size(plans.staged),
+                              transport_);
     std::optional<FlaggedExecutor> flagged;
     if (plans.flagged)
       flagged.emplace(plans.flagged, transport_, max_flagged_chunk_bytes(*plans.flagged));
     ShmTransport::Capacity needed = flagged ? flagged->capacity() : ShmTransport::Capacity{};
-    needed.staging_bytes = signalled.capacity().staging_bytes;
+    needed.staging_bytes = signaled.capacity().staging_bytes;
     transport_.reserve(needed);
-    return std::make_unique<ShmExecutor>(std::move(flagged), std::move(signalled));
+    return std::make_unique<ShmExecutor>(std::move(flagged), std::move(signaled));
   }
 
  private:
@@ -73,27 +75,31 @@ class ShmContext final : public HostContext {
   }
 
   std::int64_t pool_bytes() const {
-    return staging_bytes_.value_or(total_staging_bytes / transport_.bootstrap().ranks());
+    return staging_bytes_.value_or(default_total_staging_bytes / transport_.bootstrap().ranks());
   }
 
-  SignalledExecutor::SlicedPlan slice(const std::shared_ptr<const LoadedPlan>& plan) const {
+  SignaledExecutor::SlicedPlan with_slice_size(
+      const std::shared_ptr<const LoadedPlan>& plan) const {
     if (!plan) return {};
     const std::int64_t pool = std::max(pool_bytes(), min_pool_bytes(*plan));
     return {plan, fit_slice(ceil_div(slice_bytes_, plan->max_op_chunks()),
                             pool / ShmTransport::staging_sets, plan->max_slot_chunks())};
   }
 
-  /// Flags cost a second copy of the data. They save the entry barrier and the exit waits, so a
-  /// plan of one hop waits once and not twice. The flagged slots add at most an eighth to the pool.
+  /// Returns the largest chunk size for which a call uses the flag protocol, or 0 for none. Flags
+  /// cost an extra copy of the data, but save the entry barrier and the exit waits, so a one-hop
+  /// plan waits once instead of twice. The flagged slots may add at most an eighth to the pool.
   std::int64_t max_flagged_chunk_bytes(const LoadedPlan& plan) const {
-    constexpr std::int64_t line = ShmTransport::cache_line;
+    constexpr std::int64_t cache_line = ShmTransport::cache_line;
     const bool saves_context_switches =
-        !transport_.bootstrap().has_core_each() && plan.plan().levels <= 2;
+        !transport_.bootstrap().has_core_per_rank() && plan.plan().levels <= 2;
     const std::int64_t max_op_bytes = saves_context_switches ? 4 << 10 : 1 << 10;
-    const std::int64_t room =
-        pool_bytes() / 8 / ShmTransport::flagged_sets / std::max(plan.max_slot_chunks(), 1) - line;
-    const std::int64_t bytes = std::min({max_op_bytes / plan.max_op_chunks(), slice_bytes_, room});
-    return std::max<std::int64_t>(bytes, 0) / line * line;
+    const std::int64_t max_slot_bytes =
+        pool_bytes() / 8 / ShmTransport::flagged_sets / std::max(plan.max_slot_chunks(), 1) -
+        cache_line;
+    const std::int64_t bytes =
+        std::min({max_op_bytes / plan.max_op_chunks(), slice_bytes_, max_slot_bytes});
+    return std::max<std::int64_t>(bytes, 0) / cache_line * cache_line;
   }
 
   ShmTransport transport_;

@@ -1,4 +1,4 @@
-// Keeps a communicator's calls on one GPU in order, whatever their streams.
+// Keeps a communicator's calls on one GPU in order, even if they are queued on different streams.
 #pragma once
 
 #include <tutti/runtime/driver/gpu.h>
@@ -7,40 +7,40 @@
 
 namespace tutti::cuda {
 
-/// A stream, as one call of `use_stream` chose it. CUDA may give a new stream the handle of one
-/// that has been destroyed, so the handle alone does not identify it.
+/// A stream, as selected by one call of `use_stream`. CUDA may reuse the handle of a destroyed
+/// stream, so the handle alone does not identify a stream.
 struct StreamRef {
   cudaStream_t handle = nullptr;
-  std::uint64_t choice = 0;
+  std::uint64_t id = 0;  ///< Unique to each call of `use_stream`.
 };
 
 class CallQueue {
  public:
   explicit CallQueue(Gpu gpu) : done_(gpu) {}
 
-  /// `work` queues a call on the stream. A captured call runs when its graph does, and the caller
-  /// keeps that in order.
+  /// Runs `work`, which must queue one call on `stream`, and orders that call after the previous
+  /// one. A captured call runs when its graph is launched, so the application must order it.
   template <class Work>
   void add(const StreamRef& stream, bool is_capturing, Work work) {
     if (is_capturing) {
       has_captured_ = true;
       return work();
     }
-    if (stream.choice != last_choice_ || stream.handle == cudaStreamPerThread)
+    if (stream.id != last_stream_id_ || stream.handle == cudaStreamPerThread)
       done_.stream_wait(stream.handle);
-    last_choice_ = stream.choice;
+    last_stream_id_ = stream.id;
     work();
     done_.record(stream.handle);
   }
 
-  /// It follows the last call that was not captured.
+  /// Returns an event that is recorded after the last call that was not captured.
   const Event& done() const { return done_; }
 
   bool has_captured() const { return has_captured_; }
 
  private:
   Event done_;
-  std::uint64_t last_choice_ = 0;
+  std::uint64_t last_stream_id_ = 0;
   std::atomic<bool> has_captured_ = false;
 };
 

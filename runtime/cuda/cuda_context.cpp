@@ -10,7 +10,8 @@
 namespace tutti::cuda {
 namespace {
 
-/// The ranks compute each other's addresses from these options.
+/// Throws unless all ranks pass the same options. The ranks compute each other's addresses from
+/// these options.
 void require_same_options(Bootstrap& bootstrap, const CommunicatorOptions& options) {
   const std::array<std::int64_t, 3> own{options.max_blocks, options.staging_bytes.value_or(0),
                                         options.zero_copy ? 1 : 0};
@@ -34,14 +35,14 @@ CudaContext::CudaContext(Bootstrap& bootstrap, const CommunicatorOptions& option
 
 void CudaContext::connect_peers(ShmBootstrap& bootstrap) {
   if (bootstrap.ranks() > max_ranks)
-    throw UsageError(fmt::format("the cuda back end runs at most {} ranks {}, not {}", max_ranks,
+    throw UsageError(fmt::format("the cuda backend runs at most {} ranks {}, not {}", max_ranks,
                                  bootstrap.are_threads() ? "in one process" : "on one host",
                                  bootstrap.ranks()));
   peers_ = std::make_unique<PeerConnections>(local_, bootstrap);
   try {
     peers_->connect();
     if (const auto isolated = peers_->find_isolated_rank()) {
-      warn_of_nccl(*isolated, "this communicator");
+      warn_nccl_fallback(*isolated, "this communicator");
       peers_->release();
       peers_.reset();
     }
@@ -51,16 +52,16 @@ void CudaContext::connect_peers(ShmBootstrap& bootstrap) {
   }
 }
 
-void CudaContext::warn_of_nccl(std::pair<int, int> ranks, std::string_view user) const {
+void CudaContext::warn_nccl_fallback(std::pair<int, int> ranks, std::string_view subject) const {
   if (local_.bootstrap.rank() == 0)
     fmt::print(stderr,
                "tutti: warning: the GPUs of ranks {} and {} have no peer access, so {} uses NCCL\n",
-               ranks.first, ranks.second, user);
+               ranks.first, ranks.second, subject);
 }
 
-/// Memory that the caller has released holds its space, and its entry in the registry, until the
-/// peers have unmapped it. So a failure counts only once there is no such memory, or the time is
-/// up.
+/// Runs `attempt`, and retries it while released regions remain to be freed. Such a region keeps
+/// its memory and its registry entry until the peers have unmapped it. So a failure is final only
+/// once no such region is left, or the timeout has expired.
 void CudaContext::retry_while_unmapping(const std::function<void()>& attempt) const {
   const auto start = std::chrono::steady_clock::now();
   while (registry()->has_released_regions() &&
@@ -98,7 +99,7 @@ std::shared_ptr<std::byte> CudaContext::register_memory(std::byte* data, std::si
   return memory;
 }
 
-bool CudaContext::is_ordinary_memory(const void* data, std::size_t bytes) const {
+bool CudaContext::is_unregistered(const void* data, std::size_t bytes) const {
   if (!peers_ || !peers_->allows_direct_access()) return true;
   return !peers_->share_one_gpu() && !find_region(data, bytes);
 }
@@ -116,16 +117,16 @@ PlanSet CudaContext::lower(const PlanSource& source) const {
       return {.flagged = std::move(flagged)};
 
   PlanSet plans;
-  const PlanSource::Lower& for_ordinary = source.lower_for_ordinary_memory;
+  const PlanSource::Lower& lower_for_unregistered = source.lower_for_unregistered;
   if (peers_ && peers_->allows_direct_access()) {
     plans.direct = lower_with(source.lower, direct, SyncMode::signals);
     if (!peers_->share_one_gpu())
       plans.staged = lower_with(source.lower, staged, SyncMode::signals);
-    if (!peers_->share_one_gpu() && for_ordinary)
-      plans.staged_for_ordinary_memory = lower_with(for_ordinary, staged, SyncMode::signals);
+    if (!peers_->share_one_gpu() && lower_for_unregistered)
+      plans.staged_for_unregistered = lower_with(lower_for_unregistered, staged, SyncMode::signals);
   } else {
-    plans.staged =
-        lower_with(for_ordinary ? for_ordinary : source.lower, staged, SyncMode::signals);
+    plans.staged = lower_with(lower_for_unregistered ? lower_for_unregistered : source.lower,
+                              staged, SyncMode::signals);
     if (!peers_ || peers_->find_missing_link(plans.staged->plan())) {
       require_staging(std::max<std::int64_t>(round_staging_chunks(*plans.staged),
                                              plans.staged->max_op_chunks()) *
@@ -134,7 +135,7 @@ PlanSet CudaContext::lower(const PlanSource& source) const {
       return plans;
     }
   }
-  for (const auto& plan : {plans.direct, plans.staged, plans.staged_for_ordinary_memory})
+  for (const auto& plan : {plans.direct, plans.staged, plans.staged_for_unregistered})
     if (plan) peers_->slicer().require_fit(*plan);
   return plans;
 }
@@ -142,7 +143,8 @@ PlanSet CudaContext::lower(const PlanSource& source) const {
 std::unique_ptr<Executor> CudaContext::make_executor(const PlanSet& plans) {
   local_.free_unused_plans();
   if (registry() != nullptr) {
-    // So that the first call can access what the ranks have allocated before it.
+    // Map the regions that the ranks have allocated so far, so that the first call can use direct
+    // access.
     registry()->progress();
     local_.bootstrap.barrier();
   }
@@ -151,14 +153,15 @@ std::unique_ptr<Executor> CudaContext::make_executor(const PlanSet& plans) {
         plans.staged ? peers_->find_missing_link(plans.staged->plan()) : std::nullopt;
     if (!missing) return std::make_unique<PeerExecutor>(*peers_, plans);
     if (!nccl_) {
-      warn_of_nccl(*missing, "each schedule that joins such ranks");
+      warn_nccl_fallback(*missing, "each schedule that joins such ranks");
       nccl_ = std::make_unique<NcclConnection>(local_, nullptr);
     }
   }
   return std::make_unique<NcclExecutor>(*nccl_, plans.staged);
 }
 
-// Each step of the registry's protocol needs the one before it to be complete on all ranks.
+// The barrier also completes all pending IPC registry changes. Each step of the registry's protocol
+// needs the previous step to be complete on all ranks, so the steps are separated by barriers.
 void CudaContext::barrier() {
   Bootstrap& bootstrap = local_.bootstrap;
   if (registry() == nullptr) return bootstrap.barrier();
@@ -172,8 +175,8 @@ void CudaContext::barrier() {
 }
 
 void CudaContext::use_stream(Stream stream) {
-  static std::atomic<std::uint64_t> choices;
-  local_.stream = {stream, ++choices};
+  static std::atomic<std::uint64_t> last_stream_id;
+  local_.stream = {stream, ++last_stream_id};
 }
 
 void CudaContext::abort() {
@@ -183,7 +186,8 @@ void CudaContext::abort() {
 }
 
 void CudaContext::disconnect() {
-  // No event tracks the replays of a graph, or a call that failed while it was being queued.
+  // Synchronize the whole device if needed: no event tracks graph replays, or a call that failed
+  // while it was being queued.
   if (local_.queue->has_captured() || local_.monitor->is_aborted())
     capture_error([&] { local_.gpu.synchronize(); });
   if (peers_) peers_->disconnect();

@@ -1,9 +1,10 @@
-// The cuda and nccl back ends of one rank. A call only queues work, so a fault in a kernel shows
-// later: in `synchronize`, or at the start of another call.
+// The cuda and nccl backends of one rank. A call only queues work, so a failure in a kernel is
+// reported later: by `synchronize`, or at the start of another call.
 //
-// Ranks on one host use tutti's own kernels wherever their GPUs have peer access. Otherwise they
-// use NCCL: the whole communicator if some GPU has no peer at all, and else only the schedules that
-// need a missing link.
+// The cuda backend runs tutti's own kernels (PeerExecutor) among ranks on one host whose GPUs have
+// peer access. It falls back to NCCL (NcclExecutor) in two ways. If some GPU has peer access to no
+// other, the whole communicator uses NCCL. If only some pairs lack peer access, only the schedules
+// that need such a pair use NCCL.
 #pragma once
 
 #include <tutti/runtime/common/backend_context.h>
@@ -14,8 +15,8 @@ namespace tutti::cuda {
 
 class CudaContext final : public BackendContext {
  public:
-  /// All ranks call this together. The bootstrap must outlive the context. `bootstrap_comm` is the
-  /// NCCL communicator that the bootstrap's messages go through, if they do.
+  /// Collective. `bootstrap` must outlive the context. `bootstrap_comm` is the NCCL communicator
+  /// that carries the bootstrap's messages, or null if they do not go through NCCL.
   CudaContext(Bootstrap& bootstrap, const CommunicatorOptions& options,
               const std::shared_ptr<nccl::Comm>& bootstrap_comm);
 
@@ -25,7 +26,7 @@ class CudaContext final : public BackendContext {
   std::shared_ptr<Allocator> allocator() const override { return allocator_; }
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override;
   std::shared_ptr<std::byte> register_memory(std::byte* data, std::size_t bytes) override;
-  bool is_ordinary_memory(const void* data, std::size_t bytes) const override;
+  bool is_unregistered(const void* data, std::size_t bytes) const override;
   PlanSet lower(const PlanSource& source) const override;
   std::unique_ptr<Executor> make_executor(const PlanSet& plans) override;
   void barrier() override;
@@ -38,14 +39,14 @@ class CudaContext final : public BackendContext {
 
  private:
   void connect_peers(ShmBootstrap& bootstrap);
-  void warn_of_nccl(std::pair<int, int> ranks, std::string_view user) const;
+  void warn_nccl_fallback(std::pair<int, int> ranks, std::string_view subject) const;
   void retry_while_unmapping(const std::function<void()>& attempt) const;
   IpcRegistry* registry() const { return peers_ ? peers_->registry() : nullptr; }
 
   LocalRank local_;
   std::shared_ptr<Allocator> allocator_;
-  std::unique_ptr<PeerConnections> peers_;
-  std::unique_ptr<NcclConnection> nccl_;
+  std::unique_ptr<PeerConnections> peers_;  // Null if the whole communicator uses NCCL.
+  std::unique_ptr<NcclConnection> nccl_;    // Null until NCCL is needed.
 };
 
 }  // namespace tutti::cuda

@@ -37,7 +37,8 @@ bool FaultMonitor::are_queues_idle() {
   return std::ranges::all_of(queues_, [](const auto& queue) { return queue->done().query(); });
 }
 
-std::map<int, FaultMonitor::RecordedWait> FaultMonitor::recorded(Word RankErrors::* word) const {
+std::map<int, FaultMonitor::RecordedWait> FaultMonitor::read_records(
+    Word RankErrors::* word) const {
   std::map<int, RecordedWait> waits;
   for (int rank = 0; rank < ranks_; ++rank) {
     const Word packed = std::atomic_ref(flags_.ranks[rank].*word).load();
@@ -50,13 +51,14 @@ std::map<int, FaultMonitor::RecordedWait> FaultMonitor::recorded(Word RankErrors
   return waits;
 }
 
-void FaultMonitor::diagnose(std::optional<int> lost) {
+void FaultMonitor::throw_recorded_error(std::optional<int> lost) {
   const std::scoped_lock lock(mutex_);
-  if (const auto mismatches = recorded(&RankErrors::mismatch); !mismatches.empty())
-    throw disagreement(mismatches.begin()->first, {}, mismatches.begin()->second.peer(), {});
+  if (const auto mismatches = read_records(&RankErrors::mismatch); !mismatches.empty())
+    throw call_mismatch_error(mismatches.begin()->first, {}, mismatches.begin()->second.peer(), {});
 
-  // Best is a wait for the rank that is lost, and then for one that does not wait itself.
-  const std::map<int, RecordedWait> waits = recorded(&RankErrors::blocked);
+  // Report the wait closest to the root cause: one for the lost rank, or else one for a rank that
+  // is not itself waiting.
+  const std::map<int, RecordedWait> waits = read_records(&RankErrors::blocked);
   const auto best = std::ranges::min_element(waits, {}, [&](const auto& entry) {
     return std::pair(entry.second.peer() != lost, waits.contains(entry.second.peer()));
   });

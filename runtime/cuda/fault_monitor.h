@@ -1,5 +1,6 @@
-// The host's side of the ErrorFlags: it aborts the kernels of one process, and words what they have
-// recorded. Ranks that are threads share one, and any thread may call it.
+// The host's side of the GPU failure protocol, which ErrorFlags in device/kernel_args.h defines. A
+// FaultMonitor aborts the kernels of one process, and turns what they have recorded into an
+// exception. Ranks that are threads share one monitor, and any thread may call it.
 #pragma once
 
 #include <tutti/runtime/common/loaded_plan.h>
@@ -20,17 +21,19 @@ class FaultMonitor {
 
   bool is_aborted() const { return std::atomic_ref(*flags_.abort).load() != 0; }
 
-  /// Makes every wait in a kernel give up. `cause` replaces "timed out" in the error.
+  /// Sets the abort word, which ends every wait in the kernels. If this is the first abort, `cause`
+  /// replaces "timed out" in the error message.
   void abort(std::optional<std::string> cause = {});
 
-  /// Lets `diagnose` find the plan by its id, for as long as the plan lives.
+  /// Lets `throw_recorded_error` find the plan by its ID, for as long as the plan lives.
   void add_plan(int id, const std::shared_ptr<const LoadedPlan>& plan);
 
   void add_queue(std::shared_ptr<CallQueue> queue);
   bool are_queues_idle();
 
-  /// Throws the error that the kernels have recorded. `lost` is a rank that is known to be gone.
-  [[noreturn]] void diagnose(std::optional<int> lost);
+  /// Throws the error that the kernels have recorded. `lost` is a rank that is known to have died
+  /// or left.
+  [[noreturn]] void throw_recorded_error(std::optional<int> lost);
 
  private:
   struct RecordedWait {
@@ -40,14 +43,14 @@ class FaultMonitor {
     int peer() const { return plan->awaited_peer(wait); }
   };
 
-  /// By rank, from that word of each rank's errors.
-  std::map<int, RecordedWait> recorded(Word RankErrors::* word) const;
+  /// Decodes the given word of each rank's RankErrors. The result is keyed by rank.
+  std::map<int, RecordedWait> read_records(Word RankErrors::* word) const;
 
   int ranks_;
   Seconds timeout_;
   Owned memory_;
   ErrorFlags flags_;
-  std::mutex mutex_;  // For what follows.
+  std::mutex mutex_;  // Guards the members below.
   std::map<int, std::weak_ptr<const LoadedPlan>> plans_;
   std::vector<std::shared_ptr<CallQueue>> queues_;
   std::optional<std::string> cause_;

@@ -9,7 +9,7 @@
 
 namespace tutti::cuda {
 
-using Clock = std::chrono::steady_clock;
+using std::chrono::steady_clock;
 
 LocalRank::LocalRank(Bootstrap& own_bootstrap, CommunicatorOptions own_options)
     : bootstrap(own_bootstrap), options(std::move(own_options)) {
@@ -33,22 +33,22 @@ LocalRank::LocalRank(Bootstrap& own_bootstrap, CommunicatorOptions own_options)
 
 BufferRegions LocalRank::check_buffers(const CallArgs& call) const {
   BufferRegions regions;
-  const auto check = [&](const std::byte* data,
-                         std::int64_t bytes) -> std::shared_ptr<DeviceRegion> {
+  const auto region_of = [&](const std::byte* data,
+                             std::int64_t bytes) -> std::shared_ptr<DeviceRegion> {
     if (bytes == 0) return nullptr;
     std::shared_ptr<DeviceRegion> region = find_region(data, bytes);
     if (region && region->gpu == gpu.number()) return region;
     if (!gpu.can_address(data))
       throw UsageError(fmt::format("rank {}: a buffer is not in the memory of GPU {}",
                                    bootstrap.rank(), gpu.number()),
-                       "take it from Communicator::allocate, or from cudaMalloc on that GPU");
-    regions.has_ordinary_memory = true;
+                       "allocate it with Communicator::allocate, or with cudaMalloc on that GPU");
+    regions.has_unregistered_buffer = true;
     return nullptr;
   };
-  regions.input = check(call.buffers.input, call.input_bytes);
+  regions.input = region_of(call.buffers.input, call.input_bytes);
   const bool is_same =
       call.buffers.output == call.buffers.input && call.output_bytes == call.input_bytes;
-  regions.output = is_same ? regions.input : check(call.buffers.output, call.output_bytes);
+  regions.output = is_same ? regions.input : region_of(call.buffers.output, call.output_bytes);
   return regions;
 }
 
@@ -98,19 +98,20 @@ void LocalRank::free_unused_plans() {
   std::erase_if(plans_, is_unused);
 }
 
-/// The kernels have the deadlines. The host only learns sooner of a peer that is lost.
+/// Polls until `is_done` returns true. The kernels, or the NCCL watchdog, enforce the timeout. The
+/// host polls the bootstrap only to notice a lost peer sooner.
 void LocalRank::wait(const std::function<bool()>& is_done) const {
-  const Clock::time_point start = Clock::now();
+  const steady_clock::time_point start = steady_clock::now();
   while (!is_done()) {
-    const Clock::duration waited = Clock::now() - start;
+    const steady_clock::duration waited = steady_clock::now() - start;
     if (waited < std::chrono::milliseconds(5)) {
       std::this_thread::yield();
       continue;
     }
-    if (monitor->is_aborted() || (bootstrap.poll_peers() && !is_done())) diagnose();
-    // It oversleeps by a hundredth at most.
+    if (monitor->is_aborted() || (bootstrap.poll_peers() && !is_done())) throw_recorded_error();
+    // Sleep for at most 1% of the time waited so far.
     std::this_thread::sleep_for(
-        std::min<Clock::duration>(waited / 100, std::chrono::milliseconds(5)));
+        std::min<steady_clock::duration>(waited / 100, std::chrono::milliseconds(5)));
   }
   throw_if_aborted();
 }
@@ -130,19 +131,20 @@ void LocalRank::synchronize() const {
 void LocalRank::abort() const {
   monitor->abort();
   capture_error([&] {
-    // No event follows the replays of a graph, but they are likely on the current stream.
+    // No event tracks graph replays, but they are probably on the current stream.
     const bool may_have_replays = queue->has_captured() && !gpu.is_capturing(stream.handle);
-    const Clock::time_point start = Clock::now();
+    const steady_clock::time_point start = steady_clock::now();
     while ((!monitor->are_queues_idle() || (may_have_replays && !gpu.is_idle(stream.handle))) &&
-           Clock::now() - start < options.timeout)
+           steady_clock::now() - start < options.timeout)
       std::this_thread::sleep_for(std::chrono::microseconds(100));
   });
 }
 
-void LocalRank::diagnose() const {
-  const std::optional<int> lost = bootstrap.poll_peers();  // It throws if it knows a deeper cause.
+void LocalRank::throw_recorded_error() const {
+  // `poll_peers` throws if the bootstrap knows the root cause.
+  const std::optional<int> lost = bootstrap.poll_peers();
   abort();
-  monitor->diagnose(lost);
+  monitor->throw_recorded_error(lost);
 }
 
 }  // namespace tutti::cuda

@@ -1,4 +1,5 @@
-// What one rank has on its GPU, whichever way its data travels.
+// One rank's GPU state that both the cuda and the nccl backend use: its device, its streams, its
+// uploaded plans and its fault monitor.
 #pragma once
 
 #include <tutti/runtime/bootstrap/bootstrap.h>
@@ -12,64 +13,68 @@ namespace tutti::cuda {
 struct PlanTables {
   std::shared_ptr<const LoadedPlan> plan;
   Owned memory;
-  DevicePlan device{};  ///< All that does not depend on the call.
-  /// A graph may replay the plan at any time, so it stays for as long as the communicator.
+  DevicePlan device{};  ///< Only the fields that do not depend on the call are set.
+  /// Set once a CUDA graph has captured the plan. The graph may be replayed at any time, so the
+  /// tables then live as long as the communicator.
   std::atomic<bool> is_captured = false;
 };
 
-/// The regions that hold a call's buffers. Each is null if the buffer is empty or ordinary memory.
+/// The regions that contain a call's buffers. Each is null if its buffer is empty or unregistered.
+/// Unregistered memory is memory that tutti has neither allocated nor registered.
 struct BufferRegions {
   std::shared_ptr<DeviceRegion> input;
   std::shared_ptr<DeviceRegion> output;
-  bool has_ordinary_memory = false;
+  bool has_unregistered_buffer = false;
 };
 
 class LocalRank {
  public:
-  /// All ranks call this together, and all throw if it fails on any.
+  /// Collective. If any rank fails, all throw.
   LocalRank(Bootstrap& own_bootstrap, CommunicatorOptions own_options);
 
-  /// Throws a UsageError for a buffer that the GPU cannot access. In a kernel, that would ruin the
-  /// whole context.
+  /// Returns the regions of the call's buffers. Throws a UsageError for a buffer that the GPU
+  /// cannot access, because an illegal access in a kernel would corrupt the whole CUDA context.
   BufferRegions check_buffers(const CallArgs& call) const;
 
-  /// Copies the bytes to the GPU, and waits for that alone.
+  /// Copies the bytes to new GPU memory, and waits only for that copy.
   Owned upload(std::span<const std::byte> bytes) const;
 
-  /// All ranks upload the same plans in the same order, which gives a plan one id on all. A rank
-  /// that launches no kernel passes no pages.
+  /// Copies a plan's pages and boxes to the GPU. All ranks must upload the same plans in the same
+  /// order, so that a plan has the same ID on all of them. A rank that launches no kernel passes
+  /// empty `pages`.
   std::shared_ptr<PlanTables> upload_plan(const std::shared_ptr<const LoadedPlan>& plan,
                                           const EncodedPages& pages);
 
   /// Frees the tables that no executor, kernel or graph can use any more.
   void free_unused_plans();
 
+  /// Waits for `setup_stream`. `action` names the work in a timeout error.
   void wait_for_setup(std::string_view action) const;
 
-  /// Waits for the calls so far, and throws what has gone wrong in them.
+  /// Waits for this communicator's queued calls, and throws if one has failed.
   void drain() const;
 
-  /// The same, for all that is on the current stream.
+  /// Like `drain`, but waits for all work on the current stream.
   void synchronize() const;
 
   void throw_if_aborted() const {
-    if (monitor->is_aborted()) diagnose();
+    if (monitor->is_aborted()) throw_recorded_error();
   }
 
-  /// Makes the queued calls end, and waits for that until the time-out.
+  /// Aborts the queued calls, and waits for them to end, for at most the timeout.
   void abort() const;
 
   Bootstrap& bootstrap;
   const CommunicatorOptions options;
   Gpu gpu;
-  OwnedStream setup_stream;  ///< For work that belongs to no call of the caller's.
-  StreamRef stream;
-  std::shared_ptr<CallQueue> queue;  ///< Ranks that one launch serves share it.
+  OwnedStream setup_stream;  ///< For uploads and other work outside the application's calls.
+  StreamRef stream;          ///< The application's stream, on which calls are queued.
+  std::shared_ptr<CallQueue> queue;  ///< Shared by the ranks that one kernel launch serves.
   std::shared_ptr<FaultMonitor> monitor;
 
  private:
   void wait(const std::function<bool()>& is_done) const;
-  [[noreturn]] void diagnose() const;
+  [[noreturn]] void throw_recorded_error() const;
 
   std::vector<std::shared_ptr<PlanTables>> plans_;
   int last_plan_id_ = 0;

@@ -16,20 +16,20 @@ NcclConnection::NcclConnection(LocalRank& local, std::shared_ptr<nccl::Comm> com
     if (!comm_)
       comm_ = nccl::Comm::connect(
           bootstrap.rank(), bootstrap.ranks(), bootstrap.allgather_function(), options,
-          /*blocks=*/false, std::bind_front(&Bootstrap::publish_error, &bootstrap));
+          /*is_blocking=*/false, std::bind_front(&Bootstrap::publish_error, &bootstrap));
   } catch (const EnvironmentError&) {
-    bootstrap.poll_peers();  // It throws the first error of any rank, which caused the others.
+    bootstrap.poll_peers();  // Throws the first error of any rank, which is the root cause.
     throw;
   }
   bootstrap.run_on_all_ranks([&] {
     pool_ = local.gpu.allocate(sizeof(RoundCounters) + staging_bytes(options));
-    local.gpu.clear_async(pool_.get(), sizeof(RoundCounters), local.setup_stream.get());
+    local.gpu.zero_async(pool_.get(), sizeof(RoundCounters), local.setup_stream.get());
     local.wait_for_setup("clear memory");
   });
-  watchdog_ = std::jthread([this](const std::stop_token& token) { watch(token); });
+  watchdog_ = std::jthread([this](const std::stop_token& token) { run_watchdog(token); });
 }
 
-void NcclConnection::meet_threads() const {
+void NcclConnection::thread_barrier() const {
   if (ShmBootstrap* threads = as_threads(local_.bootstrap)) threads->barrier();
 }
 
@@ -42,11 +42,11 @@ void NcclConnection::connect_peers(std::span<const Round> rounds) {
     for (const MessageDesc& message : round.receives)
       if (senders_.insert(message.peer).second) senders.push_back(message.peer);
   }
-  meet_threads();
+  thread_barrier();
   if (!receivers.empty() || !senders.empty()) {
-    local_.drain();  // Earlier calls use the staging too.
+    local_.drain();  // Earlier calls use the staging pool too.
     std::byte* next = staging();
-    Stream stream = comm_->own_stream();
+    Stream stream = comm_->setup_stream();
     comm_->group([&](nccl::Handle handle) {
       for (const int peer : receivers) nccl::send(handle, {next++, 1}, peer, stream);
       for (const int peer : senders) nccl::receive(handle, {next++, 1}, peer, stream);
@@ -56,11 +56,11 @@ void NcclConnection::connect_peers(std::span<const Round> rounds) {
       local_.bootstrap.poll_peers();
     });
   }
-  meet_threads();
+  thread_barrier();
 }
 
-void NcclConnection::watch(const std::stop_token& token) {
-  using Clock = std::chrono::steady_clock;
+void NcclConnection::run_watchdog(const std::stop_token& token) {
+  using std::chrono::steady_clock;
   FaultMonitor& monitor = *local_.monitor;
   RankErrors& errors = monitor.flags().ranks[local_.bootstrap.rank()];
   const auto read = [](Word& word) { return std::atomic_ref(word).load(); };
@@ -69,19 +69,20 @@ void NcclConnection::watch(const std::stop_token& token) {
 
   std::mutex mutex;
   std::unique_lock lock(mutex);
-  std::condition_variable_any sleeper;
-  std::array<Word, 2> last{};
+  std::condition_variable_any stop_signal;
+  std::array<Word, 2> last_state{};
   std::optional<std::string> failure;
-  for (Clock::time_point since = Clock::now(); !monitor.is_aborted();) {
-    if (sleeper.wait_for(lock, token, period, [&] { return token.stop_requested(); })) return;
-    const std::array now{read(errors.awaited), read(errors.rounds)};
-    if (now[0] == 0 || now != std::exchange(last, now)) since = Clock::now();
+  for (steady_clock::time_point last_progress = steady_clock::now(); !monitor.is_aborted();) {
+    if (stop_signal.wait_for(lock, token, period, [&] { return token.stop_requested(); })) return;
+    const std::array state{read(errors.awaited), read(errors.rounds)};
+    if (state[0] == 0 || state != std::exchange(last_state, state))
+      last_progress = steady_clock::now();
     try {
       comm_->poll();
     } catch (const Error& error) {
       failure = error.diagnostics()[0].message;
     }
-    if (failure || Clock::now() - since > timeout) break;
+    if (failure || steady_clock::now() - last_progress > timeout) break;
   }
   std::atomic_ref(errors.blocked).store(read(errors.awaited));
   monitor.abort(failure);

@@ -1,9 +1,9 @@
-// One rank's connection to its peers through NCCL: the communicator, the staging pool that all
-// plans share, and a watchdog.
+// One rank's connection to its peers through NCCL: the NCCL communicator, the staging pool that all
+// plans share, and a watchdog thread.
 //
-// NCCL's kernels have no deadline, and the caller may be waiting for them inside CUDA. So each
-// round kernel tells the host which group comes next, and a thread aborts NCCL if one takes too
-// long.
+// NCCL's kernels have no timeout, and the application may be waiting for them inside CUDA, where
+// tutti cannot intervene. So each round kernel writes to RankErrors which group of messages comes
+// next. The watchdog polls those words, and aborts NCCL if one group takes longer than the timeout.
 #pragma once
 
 #include <tutti/runtime/cuda/local_rank.h>
@@ -16,8 +16,7 @@ namespace tutti::cuda {
 
 class NcclConnection {
  public:
-  /// All ranks call this together, and all throw if it fails on any. If `comm` is null, it makes
-  /// one.
+  /// Collective. Creates an NCCL communicator if `comm` is null. If any rank fails, all throw.
   NcclConnection(LocalRank& local, std::shared_ptr<nccl::Comm> comm);
 
   static std::int64_t staging_bytes(const CommunicatorOptions& options) {
@@ -29,21 +28,22 @@ class NcclConnection {
   RoundCounters* counters() const { return reinterpret_cast<RoundCounters*>(pool_.get()); }
   std::byte* staging() const { return pool_.get() + sizeof(RoundCounters); }
 
-  /// NCCL allocates at the first message between two ranks, which a call must not do. This sends
-  /// those first messages. All ranks call it together.
+  /// Collective. Sends one byte over each connection that `rounds` uses for the first time. NCCL
+  /// allocates memory at the first message between two ranks, and that must not happen in a call.
   void connect_peers(std::span<const Round> rounds);
 
-  /// A thread could wait, in cudaFree, for another's kernel that waits for its own. So ranks that
-  /// are threads call this before and after they queue NCCL's kernels.
-  void meet_threads() const;
+  /// A barrier if the ranks are threads, and otherwise a no-op. Call this before and after queuing
+  /// NCCL's kernels. Without it, one thread could block in cudaFree on a second thread's kernel,
+  /// while that kernel waits for one that the first thread has yet to launch.
+  void thread_barrier() const;
 
  private:
-  void watch(const std::stop_token& token);
+  void run_watchdog(const std::stop_token& token);
 
   LocalRank& local_;
   Owned pool_;
   std::shared_ptr<nccl::Comm> comm_;
-  std::set<int> receivers_;  // The peers that are connected, in each direction.
+  std::set<int> receivers_;  // The peers already connected for sending, and for receiving.
   std::set<int> senders_;
   std::jthread watchdog_;
 };

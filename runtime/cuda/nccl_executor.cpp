@@ -6,13 +6,15 @@
 namespace tutti::cuda {
 namespace {
 
-/// `slice_bytes` is for one block, as in the other kernels. A message is for all of them.
+/// `options.slice_bytes` is per thread block, as in the other kernels. One NCCL message carries the
+/// slices of 32 blocks.
 std::int64_t preferred_slice_bytes(const CommunicatorOptions& options) {
   return 32 * std::min<std::int64_t>(options.slice_bytes.value_or(INT64_MAX), 64 << 10);
 }
 
-/// Any of a group's messages may be the late one. This names the first.
-Word awaited_word(const Round& round, int plan_id) {
+/// Returns the packed WaitRecord to report if the round's messages time out, or 0 if the round has
+/// none. NCCL does not say which message is late, so the record names the first.
+Word pack_awaited_message(const Round& round, int plan_id) {
   if (round.receives.empty() && round.sends.empty()) return 0;
   const BlockedWait& wait = (round.receives.empty() ? round.sends : round.receives).front().wait;
   return WaitRecord{plan_id, wait.reason, wait.peer, wait.position}.pack();
@@ -52,7 +54,7 @@ void NcclExecutor::run(const CallArgs& call) {
                  .counters = connection_.counters(),
                  .errors = local_.monitor->flags()};
   args.plan.geometry = tables_->plan->geometry(call);
-  connection_.meet_threads();
+  connection_.thread_barrier();
   local_.queue->add(local_.stream, is_capturing, [&] {
     const Iterations iterations(args.plan.geometry, slice_bytes_ / size_of(call.type));
     for (std::int64_t number = 0; iterations.contains(number); ++number) {
@@ -60,22 +62,22 @@ void NcclExecutor::run(const CallArgs& call) {
       queue_iteration(args);
     }
   });
-  connection_.meet_threads();
+  connection_.thread_barrier();
 }
 
 void NcclExecutor::queue_iteration(RoundArgs& args) const {
-  constexpr std::int64_t min_share_bytes = 2048;
+  constexpr std::int64_t min_stripe_bytes = 2048;
   const std::int64_t bytes = args.iteration.elements * size_of(args.type);
-  const std::int64_t share_bytes =
-      round_up(ceil_div(bytes, local_.options.max_blocks), min_share_bytes);
+  const std::int64_t stripe_bytes =
+      round_up(ceil_div(bytes, local_.options.max_blocks), min_stripe_bytes);
   args.plan.slot_bytes = round_up(bytes, vector_bytes);
-  args.plan.share_elements = share_bytes / size_of(args.type);
-  const LaunchConfig config{.blocks_x = static_cast<int>(ceil_div(bytes, share_bytes)),
+  args.plan.stripe_elements = stripe_bytes / size_of(args.type);
+  const LaunchConfig config{.blocks_x = static_cast<int>(ceil_div(bytes, stripe_bytes)),
                             .threads = max_threads};
   for (int index = 0; index < length(rounds_); ++index) {
     args.plan.pages =
         tables_->device.pages + std::int64_t{first_pages_[index]} * args.plan.page_bytes;
-    args.awaited = awaited_word(rounds_[index], args.plan.id);
+    args.awaited = pack_awaited_message(rounds_[index], args.plan.id);
     local_.gpu.launch(kernel_address(Kernel::round), config, &args, local_.stream.handle);
     if (args.awaited != 0) queue_messages(args, rounds_[index]);
   }

@@ -1,5 +1,5 @@
-// Runs a plan's rounds on a GPU. For each round it queues the round kernel, and then one group of
-// ncclSend and ncclRecv.
+// Runs a plan on a GPU as rounds of NCCL messages (see transport/rounds.h). For each round, the
+// executor queues the round kernel, and then one group of ncclSend and ncclRecv calls.
 #pragma once
 
 #include <tutti/runtime/common/executor.h>
@@ -9,7 +9,7 @@ namespace tutti::cuda {
 
 class NcclExecutor final : public Executor {
  public:
-  /// All ranks call this together.
+  /// Collective.
   NcclExecutor(NcclConnection& connection, const std::shared_ptr<const LoadedPlan>& plan);
 
   void run(const CallArgs& call) override;
@@ -21,7 +21,7 @@ class NcclExecutor final : public Executor {
   NcclConnection& connection_;
   LocalRank& local_;
   std::vector<Round> rounds_;
-  std::vector<int> first_pages_;  // By round.
+  std::vector<int> first_pages_;  // The index of each round's first page.
   std::shared_ptr<PlanTables> tables_;
   std::int64_t slice_bytes_;
 };

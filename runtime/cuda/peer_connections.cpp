@@ -9,20 +9,20 @@ namespace tutti::cuda {
 void PeerConnections::connect() {
   const CommunicatorOptions& options = local_.options;
   const int ranks = bootstrap_.ranks();
-  constexpr std::int64_t usual_staging_bytes = 64 << 20;
+  constexpr std::int64_t default_staging_bytes = 64 << 20;
   constexpr std::int64_t max_process_staging_bytes = 1 << 30;
   const std::int64_t staging_bytes = options.staging_bytes.value_or(std::min(
-      usual_staging_bytes, max_process_staging_bytes / (bootstrap_.are_threads() ? ranks : 1)));
-  slicer_ = std::make_unique<Slicer>(size_grid(), staging_bytes, options.slice_bytes);
+      default_staging_bytes, max_process_staging_bytes / (bootstrap_.are_threads() ? ranks : 1)));
+  slicer_ = std::make_unique<Slicer>(choose_grid(), staging_bytes, options.slice_bytes);
   const PoolLayout& layout = slicer_->layout();
   memory_.connect(bootstrap_, local_.gpu, layout.bytes);
   gpu_groups_ = bootstrap_.allgather(local_ranks()[0]);
 
   bootstrap_.run_on_all_ranks([&] {
-    local_.gpu.clear_async(memory_.addresses()[bootstrap_.rank()], layout.staging_offset,
-                           local_.setup_stream.get());
+    local_.gpu.zero_async(memory_.addresses()[bootstrap_.rank()], layout.staging_offset,
+                          local_.setup_stream.get());
     pool_table_ = local_.upload(std::as_bytes(std::span(memory_.addresses())));
-    arrival_ = std::make_unique<Event>(local_.gpu);
+    ready_event_ = std::make_unique<Event>(local_.gpu);
   });
   constexpr double max_timeout_seconds = 1e9;
   args_.ranks = ranks;
@@ -43,11 +43,12 @@ void PeerConnections::connect() {
     registry_.emplace(bootstrap_, local_.gpu);
 }
 
-/// The blocks of ranks that share a GPU wait for each other, so they shrink until all are resident.
-/// Returns the most workers that every rank can have.
-int PeerConnections::size_grid() {
+/// Collective. Chooses the block size, and returns the maximum number of workers that every rank
+/// can have. The blocks of ranks that share a GPU wait for each other, so all must be resident at
+/// once. The block size is halved until they fit.
+int PeerConnections::choose_grid() {
   const Gpu gpu = local_.gpu;
-  const auto sharers = static_cast<int>(
+  const auto ranks_on_gpu = static_cast<int>(
       bootstrap_.are_threads() ? std::ranges::count(bootstrap_.allgather(gpu), gpu) : 1);
   int workers = 0;
   bootstrap_.run_on_all_ranks([&] {
@@ -56,12 +57,12 @@ int PeerConnections::size_grid() {
           gpu.max_resident_blocks(kernel_address(Kernel::simple), threads_per_block_),
           gpu.max_resident_blocks(kernel_address(Kernel::low_latency), threads_per_block_));
     };
-    while (capacity() < sharers && threads_per_block_ > min_threads) threads_per_block_ /= 2;
-    workers = std::min(capacity() / sharers, local_.options.max_blocks);
+    while (capacity() < ranks_on_gpu && threads_per_block_ > min_threads) threads_per_block_ /= 2;
+    workers = std::min(capacity() / ranks_on_gpu, local_.options.max_blocks);
     if (workers == 0)
       throw EnvironmentError(
-          fmt::format("{} ranks share GPU {}, which holds only {} thread blocks at once", sharers,
-                      gpu.number(), capacity()),
+          fmt::format("{} ranks share GPU {}, which holds only {} thread blocks at once",
+                      ranks_on_gpu, gpu.number(), capacity()),
           "use more GPUs");
   });
   return std::ranges::min(bootstrap_.allgather(workers));
@@ -84,8 +85,8 @@ void PeerConnections::probe() {
     for (int peer = 0; peer < bootstrap_.ranks(); ++peer)
       if (peer != rank && memory_.are_connected(rank, peer) && probes[peer] == 0)
         throw EnvironmentError(
-            fmt::format("what rank {} writes to GPU {} does not arrive", peer, gpu.number()),
-            "an IOMMU or PCIe access control may be in the way; or use --backend nccl, with "
+            fmt::format("a test write from rank {} to GPU {} does not arrive", peer, gpu.number()),
+            "an IOMMU or PCIe access control may be blocking it; you can use --backend nccl with "
             "NCCL_P2P_DISABLE=1");
   });
 }
@@ -118,7 +119,9 @@ void PeerConnections::release() {
   memory_ = {};
 }
 
-// The peers' kernels may still send credits, and freeing what they have mapped is undefined.
+// A process must not free its pool until every peer has unmapped it: the peers' kernels may still
+// send credits, and freeing memory that is mapped through CUDA IPC is undefined behavior. If the
+// peers do not leave in time, the memory is leaked.
 void PeerConnections::disconnect() {
   if (bootstrap_.are_threads()) return;
   memory_.unmap();

@@ -1,5 +1,6 @@
-// One rank's connections to the GPUs of its host: the pools that the kernels communicate through,
-// the size of their grids, and the mappings of the ranks' own buffers.
+// One rank's connections to the GPUs of its host, for the cuda backend: the symmetric pools through
+// which the kernels communicate, the kernels' grid size, and the IPC mappings of the ranks'
+// buffers.
 #pragma once
 
 #include <tutti/runtime/cuda/local_rank.h>
@@ -15,23 +16,25 @@ class PeerExecutor;
 
 class PeerConnections {
  public:
-  /// What a rank that is a thread leaves for the thread that launches for all.
+  /// When the ranks are threads, each stores its call here, and rank 0 launches the kernels for
+  /// all.
   struct PendingCall {
     const PeerExecutor* executor = nullptr;
     CallArgs call{};
-    bool has_ordinary_memory = false;
+    bool has_unregistered_buffer = false;
   };
 
   PeerConnections(LocalRank& local, ShmBootstrap& bootstrap)
       : local_(local), bootstrap_(bootstrap) {}
 
-  /// All ranks call this together, and all throw if it fails on any. Even then, they `disconnect`.
+  /// Collective. Allocates and maps the pools. If any rank fails, all throw, and must still call
+  /// `disconnect`.
   void connect();
 
   /// See BackendContext::disconnect.
   void disconnect();
 
-  /// Frees the pools early. All ranks call this together.
+  /// Collective. Frees the pools, for a communicator that falls back to NCCL entirely.
   void release();
 
   LocalRank& local() const { return local_; }
@@ -40,38 +43,44 @@ class PeerConnections {
   const std::vector<int>& local_ranks() const { return memory_.local_ranks(); }
   int threads_per_block() const { return threads_per_block_; }
 
-  /// Two ranks that the plan joins and that have no peer access, if there are any.
+  /// Returns two ranks that exchange data in this staged plan but have no peer access, if any.
   std::optional<std::pair<int, int>> find_missing_link(const ExecutionPlan& plan) const;
 
-  /// A rank that has peer access to no other GPU, and a rank on another GPU.
+  /// Returns a rank that has peer access to no other GPU, paired with a rank on another GPU, if
+  /// there is such a rank.
   std::optional<std::pair<int, int>> find_isolated_rank() const;
 
-  /// Direct access needs all ranks to agree at the entry barrier, so it needs all links.
+  /// Returns whether `zero_copy` is on and all pairs of ranks have peer access. Direct access needs
+  /// all pairs, because all ranks must agree on it at the entry barrier.
   bool allows_direct_access() const { return allows_direct_access_; }
 
-  /// If so, any buffer can be accessed directly.
+  /// Returns whether all ranks are in one process and on one GPU. If so, peers can access any
+  /// buffer, even an unregistered one.
   bool share_one_gpu() const { return length(local_ranks()) == bootstrap_.ranks(); }
 
-  /// Null, unless the ranks are several processes that allow direct access.
+  /// Returns null unless the ranks are several processes and direct access is allowed.
   IpcRegistry* registry() { return registry_ ? &*registry_ : nullptr; }
 
-  /// The arguments that are the same in every launch.
+  /// Returns the kernel arguments that are the same in every launch.
   const KernelArgs& common_args() const { return args_; }
 
-  /// For threads: by rank, and shared by all.
+  /// Only for ranks that are threads. Indexed by rank, and shared by all of them.
   std::vector<PendingCall>& pending_calls() const { return *pending_calls_; }
 
-  /// For threads: it makes the launch's stream wait for this rank's.
-  const Event& arrival() const { return *arrival_; }
+  /// Only for ranks that are threads. The event that makes the launch's stream wait for this rank's
+  /// stream.
+  const Event& ready_event() const { return *ready_event_; }
 
  private:
-  int size_grid();
+  int choose_grid();
+  /// Collective. Checks that stores to each connected peer really arrive, and throws if not.
   void probe();
 
   LocalRank& local_;
   ShmBootstrap& bootstrap_;
   int threads_per_block_ = max_threads;
-  std::vector<int> gpu_groups_;  // For each rank, the first that shares its process and GPU.
+  // Indexed by rank: the lowest rank in the same process and on the same GPU.
+  std::vector<int> gpu_groups_;
   std::unique_ptr<Slicer> slicer_;
   SymmetricMemory memory_;
   Owned pool_table_;
@@ -79,7 +88,7 @@ class PeerConnections {
   std::optional<IpcRegistry> registry_;
   KernelArgs args_;
   std::shared_ptr<std::vector<PendingCall>> pending_calls_;
-  std::unique_ptr<Event> arrival_;
+  std::unique_ptr<Event> ready_event_;
 };
 
 }  // namespace tutti::cuda

@@ -10,15 +10,16 @@ namespace {
 
 using PendingCall = PeerConnections::PendingCall;
 
-/// The call of a rank that knows the type. The barrier has checked all but a reshard's type.
-const CallArgs& common_call(const std::vector<PendingCall>& pending,
-                            const ShmBootstrap& bootstrap) {
+/// Returns the call of the first rank that is not idle, and so knows the data type. Throws if the
+/// non-idle ranks differ in that type. The barrier has already checked everything else.
+const CallArgs& representative_call(const std::vector<PendingCall>& pending,
+                                    const ShmBootstrap& bootstrap) {
   int leader = 0;
   while (leader + 1 < length(pending) && pending[leader].call.is_idle) ++leader;
   for (int peer = leader; peer < length(pending); ++peer)
     if (!pending[peer].call.is_idle && pending[peer].call.type != pending[leader].call.type) {
       bootstrap.require_same_calls();
-      throw disagreement(leader, {}, peer, {});
+      throw call_mismatch_error(leader, {}, peer, {});
     }
   return pending[leader].call;
 }
@@ -31,16 +32,16 @@ PeerExecutor::PeerExecutor(PeerConnections& peers, const PlanSet& plans)
       kernel_(plans.flagged ? Kernel::low_latency : Kernel::simple) {
   const bool launches = peers.local_ranks()[0] == local_.bootstrap.rank();
   const auto upload = [&](const std::shared_ptr<const LoadedPlan>& plan,
-                          std::shared_ptr<PlanTables> otherwise) {
-    if (!plan) return otherwise;
+                          std::shared_ptr<PlanTables> fallback) {
+    if (!plan) return fallback;
     return local_.upload_plan(plan,
                               launches ? encode_plan(*plan, peers.local_ranks()) : EncodedPages{});
   };
-  auto& [ordinary, unmapped, mapped] = tables_;
+  auto& [unregistered, unmapped, mapped] = tables_;
   unmapped = upload(plans.flagged ? plans.flagged : plans.staged, nullptr);
-  ordinary = upload(plans.staged_for_ordinary_memory, unmapped);
+  unregistered = upload(plans.staged_for_unregistered, unmapped);
   mapped = upload(plans.direct, unmapped);
-  if (!unmapped) ordinary = unmapped = mapped;
+  if (!unmapped) unregistered = unmapped = mapped;
 }
 
 void PeerExecutor::run(const CallArgs& call) {
@@ -48,9 +49,9 @@ void PeerExecutor::run(const CallArgs& call) {
   ShmBootstrap& bootstrap = peers_.bootstrap();
   if (!bootstrap.are_threads() || bootstrap.ranks() == 1) return run_as_process(call, regions);
 
-  peers_.pending_calls()[bootstrap.rank()] = {this, call, regions.has_ordinary_memory};
-  // A thread that went on before all have launched could wait, in cudaFree, for a kernel that waits
-  // for its own.
+  peers_.pending_calls()[bootstrap.rank()] = {this, call, regions.has_unregistered_buffer};
+  // No thread may continue until all kernels are launched. Otherwise it could block in cudaFree on
+  // a kernel that waits for a kernel that has not been launched yet.
   bootstrap.barrier();
   if (bootstrap.rank() == 0) launch_for_threads();
   bootstrap.barrier();
@@ -66,7 +67,7 @@ void PeerExecutor::run_as_process(const CallArgs& call, const BufferRegions& reg
   IpcRegistry* registry = peers_.registry();
   if (registry != nullptr) registry->throw_if_failed();
   args.exchanges_buffers = registry != nullptr && kernel_ == Kernel::simple;
-  if (args.exchanges_buffers && !regions.has_ordinary_memory) {
+  if (args.exchanges_buffers && !regions.has_unregistered_buffer) {
     args.memory = MemoryKind::mapped;
     const auto translate = [&](const std::shared_ptr<DeviceRegion>& region,
                                std::byte* Buffers::* buffer) {
@@ -85,13 +86,14 @@ void PeerExecutor::run_as_process(const CallArgs& call, const BufferRegions& reg
 
 void PeerExecutor::launch_for_threads() const {
   const std::vector<PendingCall>& pending = peers_.pending_calls();
-  const CallArgs& call = common_call(pending, peers_.bootstrap());
+  const CallArgs& call = representative_call(pending, peers_.bootstrap());
   const auto local_of = [&](int rank) -> const LocalRank& {
     return pending[rank].executor->local_;
   };
 
-  // The ranks whose stream differs from that of their launch.
-  std::vector<int> followers;
+  // The ranks whose stream is not the one that their GPU's kernel is launched on. Events order
+  // their streams before and after the kernel.
+  std::vector<int> ranks_on_other_streams;
   for (int rank = 0; rank < length(pending); ++rank) {
     const LocalRank& own = local_of(rank);
     const int leader = pending[rank].executor->peers_.local_ranks()[0];
@@ -104,53 +106,54 @@ void PeerExecutor::launch_for_threads() const {
       throw UsageError(
           fmt::format("ranks {} and {} share GPU {}, so they must be captured on one stream",
                       leader, rank, own.gpu.number()));
-    followers.push_back(rank);
+    ranks_on_other_streams.push_back(rank);
   }
-  for (const int rank : followers) {
+  for (const int rank : ranks_on_other_streams) {
     const PeerConnections& peers = pending[rank].executor->peers_;
-    peers.arrival().record(local_of(rank).stream.handle);
-    peers.arrival().stream_wait(local_of(peers.local_ranks()[0]).stream.handle);
+    peers.ready_event().record(local_of(rank).stream.handle);
+    peers.ready_event().stream_wait(local_of(peers.local_ranks()[0]).stream.handle);
   }
 
-  // Two communicators that share GPUs would deadlock if those got their kernels in different
-  // orders.
-  static std::mutex launch_order;
-  const std::scoped_lock lock(launch_order);
-  const bool is_ordinary = std::ranges::any_of(pending, &PendingCall::has_ordinary_memory);
+  // Two communicators that share GPUs would deadlock if their kernels reached those GPUs in
+  // different orders.
+  static std::mutex launch_mutex;
+  const std::scoped_lock lock(launch_mutex);
+  const bool has_unregistered = std::ranges::any_of(pending, &PendingCall::has_unregistered_buffer);
   for (int rank = 0; rank < length(pending); ++rank) {
     const PeerExecutor& executor = *pending[rank].executor;
     if (executor.peers_.local_ranks()[0] != rank) continue;
     KernelArgs args = executor.peers_.common_args();
     const int workers = executor.prepare(args, call);
     if (workers == 0) return;
-    args.memory = is_ordinary ? MemoryKind::ordinary : MemoryKind::mapped;
+    args.memory = has_unregistered ? MemoryKind::unregistered : MemoryKind::mapped;
     for (int peer = 0; peer < length(pending); ++peer)
       args.buffers[peer] = pending[peer].call.buffers;
     executor.launch(args, workers);
   }
-  for (const int rank : followers)
+  for (const int rank : ranks_on_other_streams)
     local_of(rank).queue->done().stream_wait(local_of(rank).stream.handle);
 }
 
 int PeerExecutor::prepare(KernelArgs& args, const CallArgs& call) const {
-  // The grid is fixed before the kernels choose among the plans, so it must suit all of them.
+  // The grid is fixed before the kernels choose a plan, so it must suit all three plans.
   const Slicer& slicer = peers_.slicer();
-  const auto is_repeat = [&](std::size_t kind) {
+  const auto is_same_as_previous = [&](std::size_t kind) {
     return kind > 0 && tables_[kind] == tables_[kind - 1];
   };
   int workers = INT32_MAX;
   for (std::size_t kind = 0; kind < tables_.size(); ++kind)
-    if (!is_repeat(kind))
+    if (!is_same_as_previous(kind))
       workers = std::min(workers, slicer.count_workers(*tables_[kind]->plan, call));
   if (workers == 0) return 0;
   for (std::size_t kind = 0; kind < tables_.size(); ++kind)
     args.plans[kind] =
-        is_repeat(kind) ? args.plans[kind - 1]
-                        : slicer.slice(*tables_[kind]->plan, tables_[kind]->device, call, workers);
+        is_same_as_previous(kind)
+            ? args.plans[kind - 1]
+            : slicer.slice(*tables_[kind]->plan, tables_[kind]->device, call, workers);
   args.type = call.type;
   args.op = call.op;
   args.is_idle = call.is_idle;
-  args.history = static_cast<std::uint32_t>(call.history);
+  args.history_hash = static_cast<std::uint32_t>(call.history_hash);
   return workers;
 }
 
@@ -158,7 +161,8 @@ void PeerExecutor::launch(KernelArgs& args, int workers) const {
   const bool is_capturing = local_.gpu.is_capturing(local_.stream.handle);
   if (is_capturing)
     for (const auto& tables : tables_) tables->is_captured = true;
-  // Blocks wait for each other only if their ranks share the GPU.
+  // A cooperative launch is needed only if several ranks share the GPU, because only then do blocks
+  // of one grid wait for each other.
   const int ranks = length(peers_.local_ranks());
   const LaunchConfig config{workers, ranks, peers_.threads_per_block(),
                             /*is_cooperative=*/ranks > 1};

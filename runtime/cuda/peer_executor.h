@@ -1,7 +1,8 @@
-// Launches the Simple or the LL kernel for a schedule.
+// Runs a schedule on the cuda backend, by launching the Simple kernel or the LL kernel.
 //
-// A process launches for itself and does not wait for its peers' hosts; the kernels agree on a plan
-// at their entry barrier. Threads meet on the host, and one of them launches once for each GPU.
+// If the ranks are processes, each launches its own kernel without waiting for the other hosts, and
+// the kernels agree on a plan at their entry barrier. If the ranks are threads, they meet in a host
+// barrier, and rank 0 launches one kernel on each GPU.
 #pragma once
 
 #include <tutti/runtime/common/backend_context.h>
@@ -21,7 +22,8 @@ class PeerExecutor final : public Executor {
   void run_as_process(const CallArgs& call, const BufferRegions& regions) const;
   void launch_for_threads() const;
 
-  /// Fills in what depends on the call but not on its buffers. Returns the number of workers.
+  /// Fills in the arguments that depend on the call but not on its buffers. Returns the number of
+  /// workers, which is 0 if the call moves no data.
   int prepare(KernelArgs& args, const CallArgs& call) const;
 
   /// Launches on this rank's stream, for all ranks that share its process and GPU.
@@ -30,7 +32,7 @@ class PeerExecutor final : public Executor {
   PeerConnections& peers_;
   LocalRank& local_;
   Kernel kernel_;
-  std::array<std::shared_ptr<PlanTables>, 3> tables_;  // By MemoryKind.
+  std::array<std::shared_ptr<PlanTables>, 3> tables_;  // Indexed by MemoryKind.
 };
 
 }  // namespace tutti::cuda

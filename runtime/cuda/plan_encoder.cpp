@@ -9,12 +9,12 @@
 namespace tutti::cuda {
 namespace {
 
-constexpr unsigned index_mask = (1U << DeviceOperand::index_bits) - 1;
+constexpr unsigned operand_index_mask = (1U << DeviceOperand::index_bits) - 1;
 
 /// Fills pages in order. A level that does not fit continues on the next page.
-class PageWriter {
+class PlanPageWriter {
  public:
-  explicit PageWriter(const PlanPage& blank) : blank_(blank), pages_{blank} {}
+  explicit PlanPageWriter(const PlanPage& blank) : blank_(blank), pages_{blank} {}
 
   void begin_level(int index) {
     if (page().level_count == PlanPage::max_levels) begin_page();
@@ -22,7 +22,8 @@ class PageWriter {
     page().levels[page().level_count++] = {index, 1, op, op, syncs_, syncs_, syncs_};
   }
 
-  /// A level's waits come first, then its operations, and then its signals.
+  /// Within a level, add the waits first, then the operations, and then the signals. Waits and
+  /// signals share the `syncs` array.
   void add_wait(PeerSync wait) {
     add_signal(wait);
     level().first_signal = syncs_;
@@ -63,10 +64,10 @@ class PageWriter {
 
   const PlanPage& blank_;
   std::vector<PlanPage> pages_;
-  std::uint8_t syncs_ = 0;  // In the last page.
+  std::uint8_t syncs_ = 0;  // The `syncs` entries used in the last page.
 };
 
-/// In a round, every operand is local and the index of a slot is its offset already.
+/// With `is_in_round`, every operand is local, and a slot's index is already its offset.
 DeviceOp encode_op(const LoadedPlan& plan, const PlanOp& op, bool is_in_round) {
   DeviceOp result{plan.extent(op), 0, op.divisor, length(op.sources), length(op.targets), 0, {}};
   const auto encode = [&](const Operand& operand) {
@@ -82,7 +83,7 @@ DeviceOp encode_op(const LoadedPlan& plan, const PlanOp& op, bool is_in_round) {
                                          DeviceSpace::slot}[static_cast<int>(operand.space)];
     return DeviceOperand{static_cast<unsigned>(space) & 3,
                          static_cast<unsigned>(is_in_round ? 0 : operand.rank) & (max_ranks - 1),
-                         static_cast<unsigned>(index) & index_mask};
+                         static_cast<unsigned>(index) & operand_index_mask};
   };
   result.operands.fill(encode(op.targets[0]));
   std::ranges::transform(op.sources, result.operands.begin(), encode);
@@ -101,7 +102,7 @@ std::vector<PlanPage> encode_rank(const LoadedPlan& plan, int rank) {
   for (const int peer : own.credit_waits) blank.roles[peer].waits_for_credit = 1;
   for (const int peer : own.credit_signals) blank.roles[peer].sends_credit = 1;
 
-  PageWriter writer(blank);
+  PlanPageWriter writer(blank);
   for (const PlanLevel& level : own.levels) {
     writer.begin_level(level.index);
     for (const PlanWait& wait : level.waits) writer.add_wait({wait.peer, wait.level});
@@ -111,7 +112,8 @@ std::vector<PlanPage> encode_rank(const LoadedPlan& plan, int rank) {
   return std::move(writer).finish();
 }
 
-/// A null entry leaves a gap.
+/// Concatenates the pages, each truncated to the size of the fullest. A null entry becomes a zeroed
+/// page.
 EncodedPages pack_pages(const std::vector<const PlanPage*>& pages) {
   int ops = 0;
   for (const PlanPage* page : pages)
@@ -130,10 +132,10 @@ void require_encodable(const LoadedPlan& plan) {
   const Parts parts = plan.plan().collective.max_parts();
   const std::int64_t largest = std::max({std::int64_t{std::max(parts.input, parts.output)},
                                          std::ssize(plan.boxes()), round_staging_chunks(plan)});
-  if (largest > index_mask)
-    throw UsageError(
-        fmt::format("the schedule has {} parts, boxes or slots, but a GPU takes at most {}",
-                    largest, index_mask));
+  if (largest > operand_index_mask)
+    throw UsageError(fmt::format(
+        "the schedule has {} parts, boxes or slots, but the GPU kernels support at most {}",
+        largest, operand_index_mask));
 }
 
 EncodedPages encode_plan(const LoadedPlan& plan, std::span<const int> ranks) {
@@ -156,7 +158,7 @@ EncodedPages encode_rounds(const LoadedPlan& plan, std::span<const Round> rounds
   std::span<const MessageDesc> received;
   for (std::size_t index = 0; index < rounds.size(); ++index) {
     const Round& round = rounds[index];
-    PageWriter writer(blank);
+    PlanPageWriter writer(blank);
     writer.begin_level(0);
     for (const MessageDesc& message : received) writer.add_wait({message.peer, message.offset});
     for (const PlanOp& op : round.ops) writer.add_op(encode_op(plan, op, /*is_in_round=*/true));

@@ -14,21 +14,22 @@ constexpr LoweringOptions device_lowering(AccessMode access, SyncMode sync) {
   return {access, sync, Initiator::sender, max_sources, max_targets};
 }
 
-/// Pages that are cut off after the same number of bytes.
+/// A sequence of PlanPages, each truncated to `page_bytes`.
 struct EncodedPages {
   std::vector<std::byte> bytes;
   int page_bytes = 0;
-  std::vector<int> first_pages;  ///< For rounds: where each starts.
+  std::vector<int> first_pages;  ///< Only for rounds: the index of each round's first page.
 };
 
 /// Throws a UsageError if some index of the plan does not fit a DeviceOperand.
 void require_encodable(const LoadedPlan& plan);
 
-/// The pages of the ranks of one launch, in the order that DevicePlan describes.
+/// Encodes the plans of the ranks that one launch serves, in the order that DevicePlan::pages
+/// describes.
 EncodedPages encode_plan(const LoadedPlan& plan, std::span<const int> ranks);
 
-/// Each round has pages of its own, with one level. Its waits are the previous round's receives,
-/// and its signals are its own sends.
+/// Encodes each round as one level on pages of its own. The level's waits are the previous round's
+/// receives, and its signals are this round's sends.
 EncodedPages encode_rounds(const LoadedPlan& plan, std::span<const Round> rounds);
 
 }  // namespace tutti::cuda

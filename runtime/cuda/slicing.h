@@ -1,5 +1,6 @@
-// Divides a call among the workers of a kernel, and each worker's share into iterations. The result
-// depends only on what all ranks agree on.
+// Divides each chunk of a call into one stripe per worker, and each stripe into the slices that the
+// worker processes in successive iterations. The result depends only on values that all ranks agree
+// on.
 #pragma once
 
 #include <tutti/runtime/common/loaded_plan.h>
@@ -15,16 +16,18 @@ class Slicer {
 
   const PoolLayout& layout() const { return layout_; }
 
-  /// Whether the plan's slots fit in a set of LL slots.
+  /// Returns whether the plan's slots fit in one set of LL slots.
   bool fits_low_latency(const LoadedPlan& plan) const;
 
-  /// Throws a UsageError unless the plan's slots fit in the staging with one worker.
+  /// Throws a UsageError unless the plan's slots fit in the staging pool with a single worker.
   void require_fit(const LoadedPlan& plan) const;
 
-  /// How many workers the call can keep busy, and the staging can serve. 0 if it moves nothing.
+  /// Returns how many workers the call can keep busy and the staging pool has room for. Returns 0
+  /// if the call moves no data.
   int count_workers(const LoadedPlan& plan, const CallArgs& call) const;
 
-  /// Fills in the rest of `device` for that many workers, which may be fewer than `count_workers`.
+  /// Returns `device` with its call-dependent fields filled in. `workers` may be less than the
+  /// result of `count_workers`.
   DevicePlan slice(const LoadedPlan& plan, DevicePlan device, const CallArgs& call,
                    int workers) const;
 

@@ -16,19 +16,21 @@
 namespace tutti::cuda {
 namespace {
 
-bool is_ready(cudaError_t status) {
-  if (status != cudaErrorNotReady) check(status, "run what was queued");
+/// Returns the result of a stream or event query. Throws if the queued work has failed.
+bool is_query_complete(cudaError_t status) {
+  if (status != cudaErrorNotReady) check(status, "finish the queued work");
   return status == cudaSuccess;
 }
 
-/// Whether the status is one of those. If so, the error is cleared, or the caller's next
-/// cudaGetLastError would report it.
-bool is_expected(cudaError_t status, std::initializer_list<cudaError_t> expected) {
+/// Returns whether `status` is one of `expected`. If so, clears the error, so that the
+/// application's next cudaGetLastError does not report it.
+bool clear_if_expected(cudaError_t status, std::initializer_list<cudaError_t> expected) {
   if (std::ranges::count(expected, status) == 0) return false;
   cudaGetLastError();
   return true;
 }
 
+/// Selects the GPU, and permits setup calls during a graph capture.
 struct SetupGuard {
   explicit SetupGuard(Gpu gpu) : device(gpu) {}
 
@@ -36,9 +38,9 @@ struct SetupGuard {
   RelaxedCaptureGuard capture;
 };
 
-/// A deleter that calls `release` with that GPU current. It has nobody to report a failure to.
+/// Returns a deleter that calls `release` with GPU `number` current, and ignores errors.
 template <class Release>
-auto on_gpu(int number, Release release) {
+auto deleter_on_gpu(int number, Release release) {
   return [number, release](void* address) {
     const RelaxedCaptureGuard capture;
     int previous = number;
@@ -49,7 +51,8 @@ auto on_gpu(int number, Release release) {
   };
 }
 
-/// cuMemGetAddressRange. The runtime has no such call, and tutti does not link the driver.
+/// The type of cuMemGetAddressRange. The CUDA runtime API has no equivalent and tutti does not link
+/// the driver library, so the function is looked up with dlsym.
 using GetAddressRange = int (*)(std::byte** base, std::size_t* bytes, const void* address);
 
 GetAddressRange find_get_address_range() {
@@ -87,12 +90,12 @@ std::vector<int> visible_gpus() {
   return numbers;
 }
 
-DeviceGuard::DeviceGuard(Gpu gpu) : own_(gpu.number()), previous_(Gpu::current()) {
-  if (own_ != previous_) check(cudaSetDevice(own_), "select the GPU");
+DeviceGuard::DeviceGuard(Gpu gpu) : selected_(gpu.number()), previous_(Gpu::current()) {
+  if (selected_ != previous_) check(cudaSetDevice(selected_), "select the GPU");
 }
 
 DeviceGuard::~DeviceGuard() {
-  if (own_ != previous_) cudaSetDevice(previous_);
+  if (selected_ != previous_) cudaSetDevice(previous_);
 }
 
 RelaxedCaptureGuard::RelaxedCaptureGuard() { cudaThreadExchangeStreamCaptureMode(&mode_); }
@@ -106,22 +109,22 @@ Gpu Gpu::open(int number) {
   check(cudaSetDevice(number), "select the GPU");
   Gpu gpu;
   gpu.number_ = number;
-  for (const cudaDeviceAttr need : {cudaDevAttrCooperativeLaunch, cudaDevAttrUnifiedAddressing})
-    if (gpu.attribute(need) == 0)
+  for (const cudaDeviceAttr required : {cudaDevAttrCooperativeLaunch, cudaDevAttrUnifiedAddressing})
+    if (gpu.attribute(required) == 0)
       throw EnvironmentError(
-          fmt::format("GPU {} lacks cooperative launches or unified addresses", number));
+          fmt::format("GPU {} lacks cooperative launches or unified addressing", number));
   return gpu;
 }
 
 Gpu Gpu::open_for_rank(int rank, const std::vector<int>& gpus) {
   if (!gpus.empty()) return open(gpus[rank % gpus.size()]);
-  visible_gpus();  // If there is none, this gives the clearest error.
+  visible_gpus();  // Throws the clearest error if there is no GPU.
   return open(current());
 }
 
 int Gpu::current() {
   int number = 0;
-  check(cudaGetDevice(&number), "name the current GPU");
+  check(cudaGetDevice(&number), "query the current GPU");
   return number;
 }
 
@@ -159,14 +162,14 @@ void Gpu::copy_async(void* to, const void* from, std::size_t bytes, cudaStream_t
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copy");
 }
 
-void Gpu::clear_async(void* memory, std::size_t bytes, cudaStream_t stream) const {
+void Gpu::zero_async(void* memory, std::size_t bytes, cudaStream_t stream) const {
   const SetupGuard guard(*this);
   check(cudaMemsetAsync(memory, 0, bytes, stream), "clear memory");
 }
 
 void Gpu::synchronize() const {
   const DeviceGuard guard(*this);
-  check(cudaDeviceSynchronize(), "run what was queued");
+  check(cudaDeviceSynchronize(), "finish the queued work");
 }
 
 void Gpu::wait(cudaStream_t stream, Seconds timeout, std::string_view action,
@@ -183,20 +186,20 @@ void Gpu::wait(cudaStream_t stream, Seconds timeout, std::string_view action,
 
 bool Gpu::is_idle(cudaStream_t stream) const {
   const SetupGuard guard(*this);
-  return is_ready(cudaStreamQuery(stream));
+  return is_query_complete(cudaStreamQuery(stream));
 }
 
 bool Gpu::is_capturing(cudaStream_t stream) const {
   const DeviceGuard guard(*this);
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  check(cudaStreamIsCapturing(stream, &status), "look at the stream");
+  check(cudaStreamIsCapturing(stream, &status), "query the stream");
   return status != cudaStreamCaptureStatusNone;
 }
 
 OwnedStream Gpu::make_stream() const {
   const SetupGuard guard(*this);
   cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
   return {stream, cudaStreamDestroy};
 }
 
@@ -211,12 +214,12 @@ bool Gpu::can_address(const void* address) const {
 bool Gpu::enable_peer_access(Gpu peer) const {
   const SetupGuard guard(*this);
   int is_possible = 0;
-  check(cudaDeviceCanAccessPeer(&is_possible, number_, peer.number_), "ask for peer access");
+  check(cudaDeviceCanAccessPeer(&is_possible, number_, peer.number_), "query peer access");
   if (is_possible == 0) return false;
   const cudaError_t status = cudaDeviceEnablePeerAccess(peer.number_, 0);
-  if (is_expected(status, {cudaErrorTooManyPeers})) return false;
-  if (!is_expected(status, {cudaErrorPeerAccessAlreadyEnabled}))
-    check(status, "turn on peer access");
+  if (clear_if_expected(status, {cudaErrorTooManyPeers})) return false;
+  if (!clear_if_expected(status, {cudaErrorPeerAccessAlreadyEnabled}))
+    check(status, "enable peer access");
   return true;
 }
 
@@ -228,7 +231,7 @@ std::span<std::byte> Gpu::exportable_allocation(const void* address) const {
   if (!can_address(address) || get_address_range(&base, &bytes, address) != 0) return {};
   cudaIpcMemHandle_t handle{};
   const cudaError_t status = cudaIpcGetMemHandle(&handle, base);
-  if (is_expected(status, {cudaErrorInvalidValue})) return {};
+  if (clear_if_expected(status, {cudaErrorInvalidValue})) return {};
   check(status, "share memory with other processes");
   return {base, bytes};
 }
@@ -244,15 +247,15 @@ Owned Gpu::import_memory(const cudaIpcMemHandle_t& handle, int exporting_rank) c
   const SetupGuard guard(*this);
   void* memory = nullptr;
   const cudaError_t status = cudaIpcOpenMemHandle(&memory, handle, cudaIpcMemLazyEnablePeerAccess);
-  if (is_expected(status,
-                  {cudaErrorPeerAccessUnsupported, cudaErrorTooManyPeers, cudaErrorNotSupported}))
+  if (clear_if_expected(
+          status, {cudaErrorPeerAccessUnsupported, cudaErrorTooManyPeers, cudaErrorNotSupported}))
     return nullptr;
   if (status != cudaSuccess)
     throw EnvironmentError(fmt::format("CUDA cannot open the memory of rank {} on GPU {}: {}",
                                        exporting_rank, number_, cudaGetErrorString(status)),
                            "use --backend nccl");
-  // It must be closed in the context that opened it.
-  return {static_cast<std::byte*>(memory), on_gpu(number_, cudaIpcCloseMemHandle)};
+  // An IPC mapping must be closed in the context that opened it.
+  return {static_cast<std::byte*>(memory), deleter_on_gpu(number_, cudaIpcCloseMemHandle)};
 }
 
 void Gpu::load_kernel(const void* kernel) const {
@@ -265,23 +268,23 @@ int Gpu::max_resident_blocks(const void* kernel, int threads) const {
   const DeviceGuard guard(*this);
   int blocks = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, 0),
-        "size the grid");
+        "query the kernel's occupancy");
   return blocks * attribute(cudaDevAttrMultiProcessorCount);
 }
 
 void Gpu::launch(const void* kernel, const LaunchConfig& config, void* argument,
                  cudaStream_t stream) const {
   const DeviceGuard guard(*this);
-  const auto start = config.is_cooperative ? cudaLaunchCooperativeKernel : cudaLaunchKernel;
-  check(start(kernel, dim3(config.blocks_x, config.blocks_y), dim3(config.threads), &argument, 0,
-              stream),
+  const auto launch_kernel = config.is_cooperative ? cudaLaunchCooperativeKernel : cudaLaunchKernel;
+  check(launch_kernel(kernel, dim3(config.blocks_x, config.blocks_y), dim3(config.threads),
+                      &argument, 0, stream),
         "launch the kernel");
 }
 
 Event::Event(Gpu gpu) : gpu_(gpu) {
   const SetupGuard guard(gpu);
   cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
   event_.reset(event, cudaEventDestroy);
 }
 
@@ -292,12 +295,12 @@ void Event::record(cudaStream_t stream) const {
 
 void Event::stream_wait(cudaStream_t stream) const {
   const DeviceGuard guard(gpu_);
-  check(cudaStreamWaitEvent(stream, event_.get(), 0), "order two streams");
+  check(cudaStreamWaitEvent(stream, event_.get(), 0), "make a stream wait for an event");
 }
 
 bool Event::query() const {
   const RelaxedCaptureGuard guard;
-  return is_ready(cudaEventQuery(event_.get()));
+  return is_query_complete(cudaEventQuery(event_.get()));
 }
 
 void leak(Owned memory) {

@@ -1,9 +1,9 @@
-// The CUDA runtime, with every status checked and every resource owned. A failure is an
-// EnvironmentError, except in a destructor, which releases what it can.
+// A thin wrapper of the CUDA runtime API that checks every status and owns every resource. A
+// failure throws an EnvironmentError, except in destructors, which ignore errors.
 //
-// The functions for set-up may be called while a stream is being captured, and leave the capture
-// valid. Only `synchronize`, and freeing what `allocate` or `import_memory` gave, wait for the
-// device.
+// The setup functions may be called during a CUDA graph capture, and do not invalidate the capture.
+// Only two things synchronize the device: `synchronize`, and freeing memory from `allocate` or
+// `import_memory`.
 #pragma once
 
 #include <tutti/runtime/common/seconds.h>
@@ -18,29 +18,35 @@
 
 namespace tutti::cuda {
 
+/// Throws an EnvironmentError, "CUDA cannot <action>: ...", unless `status` is cudaSuccess.
 void check(cudaError_t status, std::string_view action);
 
+/// Reference-counted memory. The last reference frees or unmaps it.
 using Owned = std::shared_ptr<std::byte>;
 using OwnedStream = std::shared_ptr<CUstream_st>;
 
-/// The numbers of all GPUs that this process sees. Throws if there is none.
+/// Returns the device numbers of all GPUs that this process can see. Throws if there are none.
 std::vector<int> visible_gpus();
 
 struct LaunchConfig {
   int blocks_x = 1;
   int blocks_y = 1;
   int threads = 1;
-  bool is_cooperative = false;  ///< All its blocks are resident at once, or the launch fails.
+  /// If true, all blocks are resident at once, or the launch fails.
+  bool is_cooperative = false;
 };
 
+/// A copyable handle to one CUDA device. Only `open` and `open_for_rank` leave the calling thread's
+/// current device changed.
 class Gpu {
  public:
-  /// Also makes it the thread's current GPU.
+  /// Checks that the GPU exists and is supported, and makes it the thread's current device.
   static Gpu open(int number);
 
   /// Opens `gpus[rank % size]`, or the current GPU if the list is empty.
   static Gpu open_for_rank(int rank, const std::vector<int>& gpus);
 
+  /// Returns the number of the calling thread's current device.
   static int current();
 
   int number() const { return number_; }
@@ -48,35 +54,35 @@ class Gpu {
 
   Owned allocate(std::size_t bytes) const;
 
-  /// Stream-ordered memory, whose release waits for nothing. The result keeps the stream alive. On
-  /// a GPU without memory pools, it is the same as `allocate`.
+  /// Allocates with cudaMallocAsync, so that freeing does not synchronize the device. The result
+  /// keeps the stream alive. Falls back to `allocate` on a GPU without memory pools.
   Owned allocate_async(std::size_t bytes, const OwnedStream& stream) const;
 
   void copy_async(void* to, const void* from, std::size_t bytes, cudaStream_t stream) const;
-  void clear_async(void* memory, std::size_t bytes, cudaStream_t stream) const;
+  void zero_async(void* memory, std::size_t bytes, cudaStream_t stream) const;
 
-  /// Waits for all its streams, with no deadline.
+  /// Waits for all streams of the device, with no timeout.
   void synchronize() const;
 
-  /// Waits for one stream. `poll` is called meanwhile, and may throw. After the time-out, the error
-  /// says that the GPU has failed to do `action`.
+  /// Waits until `stream` is idle, and meanwhile calls `poll`, which may throw. On a timeout,
+  /// throws an error that says "GPU n has failed to <action>".
   void wait(cudaStream_t stream, Seconds timeout, std::string_view action,
             const std::function<void()>& poll = {}) const;
 
   bool is_idle(cudaStream_t stream) const;
   bool is_capturing(cudaStream_t stream) const;
 
-  /// The stream does not wait for the default stream.
+  /// Creates a non-blocking stream, which does not synchronize with the default stream.
   OwnedStream make_stream() const;
 
-  /// Whether its kernels may touch that address with no peer access.
+  /// Returns whether kernels on this GPU can access `address` without peer access.
   bool can_address(const void* address) const;
 
-  /// Lets its kernels touch what `peer` allocates. Returns false if the machine does not allow
-  /// that.
+  /// Lets kernels on this GPU access the memory of `peer`. Returns false if the machine does not
+  /// support peer access between the two.
   bool enable_peer_access(Gpu peer) const;
 
-  /// The allocation from cudaMalloc on this GPU that contains the address. Empty if there is none.
+  /// Returns the cudaMalloc allocation on this GPU that contains `address`, or an empty span.
   std::span<std::byte> exportable_allocation(const void* address) const;
 
   cudaIpcMemHandle_t export_memory(void* allocation) const;
@@ -84,10 +90,11 @@ class Gpu {
   /// Maps another process's allocation. Returns null if there is no peer access to its GPU.
   Owned import_memory(const cudaIpcMemHandle_t& handle, int exporting_rank) const;
 
-  /// CUDA loads a kernel at its first use, and that could wait for another kernel that spins.
+  /// Loads the kernel now. CUDA would otherwise load it lazily at its first launch, and that can
+  /// block behind another kernel that is spinning.
   void load_kernel(const void* kernel) const;
 
-  /// How many blocks of that many threads can be resident at once.
+  /// Returns how many blocks of `threads` threads can be resident on the GPU at once.
   int max_resident_blocks(const void* kernel, int threads) const;
 
   void launch(const void* kernel, const LaunchConfig& config, void* argument,
@@ -99,7 +106,7 @@ class Gpu {
   int number_ = 0;
 };
 
-/// Makes a GPU current for as long as it lives.
+/// Makes a GPU the thread's current device, and restores the previous one at the end of the scope.
 class DeviceGuard {
  public:
   explicit DeviceGuard(Gpu gpu);
@@ -108,12 +115,13 @@ class DeviceGuard {
   ~DeviceGuard();
 
  private:
-  int own_;
+  int selected_;
   int previous_;
 };
 
-/// For as long as it lives, this thread may make the calls that a stream capture otherwise forbids.
-/// They must not touch the captured stream.
+/// Puts this thread in cudaStreamCaptureModeRelaxed until the end of the scope. The thread may then
+/// make calls that a graph capture otherwise forbids, provided that they do not use the captured
+/// stream.
 class RelaxedCaptureGuard {
  public:
   RelaxedCaptureGuard();
@@ -125,16 +133,17 @@ class RelaxedCaptureGuard {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
+/// A CUDA event without timing.
 class Event {
  public:
   explicit Event(Gpu gpu);
 
   void record(cudaStream_t stream) const;
 
-  /// Work that is queued on the stream from now on waits for the last record.
+  /// Makes all later work on `stream` wait for the most recent `record`.
   void stream_wait(cudaStream_t stream) const;
 
-  /// Whether the work before the last record is complete.
+  /// Returns whether the work before the most recent `record` has completed.
   bool query() const;
 
  private:
@@ -145,7 +154,7 @@ class Event {
 /// Keeps the memory allocated until the process ends.
 void leak(Owned memory);
 
-/// Zeros in the host's memory, which every GPU reaches at the same address.
+/// Allocates zeroed, pinned host memory that every GPU can access at the same address.
 Owned allocate_mapped(std::size_t bytes);
 
 }  // namespace tutti::cuda

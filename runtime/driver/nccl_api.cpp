@@ -6,7 +6,7 @@
 namespace tutti::nccl {
 namespace {
 
-void* find_library() {
+void* find_nccl_library() {
   if (::dlsym(RTLD_DEFAULT, "ncclSend") != nullptr) return RTLD_DEFAULT;
   if (void* library = ::dlopen("libnccl.so.2", RTLD_NOW)) return library;
   throw EnvironmentError(
@@ -14,9 +14,9 @@ void* find_library() {
       "install it, or put the folder of libnccl.so.2 in LD_LIBRARY_PATH");
 }
 
-Api load() {
+Api load_nccl_api() {
   constexpr const char* hint = "use NCCL 2.19 or later";
-  void* library = find_library();
+  void* library = find_nccl_library();
   const auto bind = [&]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(::dlsym(library, name));
     if (function == nullptr) throw EnvironmentError(fmt::format("this NCCL has no {}", name), hint);
@@ -52,7 +52,7 @@ Api load() {
 }  // namespace
 
 const Api& api() {
-  static const Api nccl = load();
+  static const Api nccl = load_nccl_api();
   return nccl;
 }
 

@@ -1,5 +1,5 @@
-// The part of NCCL's binary interface that tutti calls. It is found at run time, so neither the
-// build nor the command needs NCCL. The tests hold these declarations against nccl.h.
+// The subset of NCCL's ABI that tutti calls. The library is loaded with dlopen at run time, so
+// tutti builds and starts without NCCL. A test checks these declarations against nccl.h.
 #pragma once
 
 #include <tutti/dsl/error.h>
@@ -11,7 +11,7 @@ namespace tutti::nccl {
 
 using Handle = ncclComm*;
 
-// NOLINTBEGIN(performance-enum-size): NCCL's are ints
+// NOLINTBEGIN(performance-enum-size): NCCL's enums are ints
 enum class Result : int { success = 0, in_progress = 7 };
 enum class Type : int { i8, u8, i32, u32, i64, u64, f16, f32, f64, bf16 };
 enum class Reduction : int { sum, prod, max, min, avg };
@@ -21,18 +21,20 @@ struct UniqueId {
   std::array<char, 128> bytes{};
 };
 
-inline constexpr int oldest_version =
-    21900;  // the first whose communicator collects its own groups
+/// NCCL 2.19, the first version in which a communicator cleans up its own finished groups.
+inline constexpr int oldest_version = 21900;
 
-/// As NCCL 2.14 has it. Later ones fill in the rest.
+/// ncclConfig_t in the layout of NCCL 2.14. Later versions use defaults for the missing fields.
 struct Config {
   std::size_t size = sizeof(Config);
   unsigned magic = 0xcafebeef;
   unsigned version = 21400;
   int blocking = 0;
-  int unset = INT32_MIN;  // they read the padding as their next field
+  // NCCL_CONFIG_UNDEF_INT. Later versions read this padding as their next field.
+  int unset = INT32_MIN;
 };
 
+/// Pointers to NCCL's functions: `comm_abort` is ncclCommAbort, and so on.
 struct Api {
   Result (*get_version)(int*);
   const char* (*get_error_string)(Result);
@@ -58,11 +60,12 @@ struct Api {
   Result (*reduce_scatter)(const void*, void*, std::size_t, Type, Reduction, Handle, Stream);
 };
 
-/// The NCCL that the process has, or else libnccl.so.2. Throws an EnvironmentError if there is
-/// none.
+/// Returns the functions of the NCCL that the process has already loaded, or else of libnccl.so.2.
+/// Throws an EnvironmentError if NCCL is missing or too old.
 const Api& api();
 
-/// "NCCL cannot send: ...". A call that is in progress has not failed.
+/// Throws an EnvironmentError, "NCCL cannot <action>: ...", unless `result` is `success` or
+/// `in_progress`.
 void check(Result result, std::string_view action);
 
 }  // namespace tutti::nccl

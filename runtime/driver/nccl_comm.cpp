@@ -8,9 +8,9 @@
 namespace tutti::nccl {
 namespace {
 
-struct PeerInfo {
+struct NcclPeerInfo {
   PackedError error{};
-  UniqueId id{};  // rank 0's
+  UniqueId id{};  // Only rank 0 fills this in.
 };
 
 }  // namespace
@@ -20,23 +20,23 @@ Comm::Comm(cuda::Gpu gpu, int rank, int ranks, Seconds timeout)
 
 std::shared_ptr<Comm> Comm::connect(
     int rank, int ranks, const AllgatherFunction& allgather, const CommunicatorOptions& options,
-    bool blocks, const std::function<void(const std::exception_ptr&)>& on_failure) {
+    bool is_blocking, const std::function<void(const std::exception_ptr&)>& on_failure) {
   std::shared_ptr<Comm> comm;
-  PeerInfo own;
+  NcclPeerInfo own;
   own.error = capture_error([&] {
     comm = std::make_shared<Comm>(cuda::Gpu::open_for_rank(rank, options.gpus), rank, ranks,
                                   options.timeout);
     const Api& nccl = api();
-    if (rank == 0) check(nccl.get_unique_id(&own.id), "open its bootstrap");
+    if (rank == 0) check(nccl.get_unique_id(&own.id), "create a unique ID");
   });
-  std::vector<PeerInfo> peers(ranks);
+  std::vector<NcclPeerInfo> peers(ranks);
   allgather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(peers)));
-  for (const PeerInfo& peer : peers) peer.error.raise();
+  for (const NcclPeerInfo& peer : peers) peer.error.throw_if_error();
 
-  Config config{.blocking = blocks ? 1 : 0};
+  Config config{.blocking = is_blocking ? 1 : 0};
   try {
     check(api().comm_init_rank_config(&comm->handle_, ranks, peers[0].id, rank, &config), "start");
-    comm->settle("start");
+    comm->wait_until_ready("start");
   } catch (const EnvironmentError& error) {
     const std::exception_ptr failure = std::make_exception_ptr(
         EnvironmentError(error.diagnostics()[0].message,
@@ -53,21 +53,21 @@ std::shared_ptr<Comm> Comm::borrow(Handle handle, Seconds timeout) {
   int rank = 0;
   int ranks = 0;
   int gpu = 0;
-  check(api().comm_user_rank(handle, &rank), "name the rank");
+  check(api().comm_user_rank(handle, &rank), "query the rank");
   check(api().comm_count(handle, &ranks), "count the ranks");
-  check(api().comm_cu_device(handle, &gpu), "name the GPU");
+  check(api().comm_cu_device(handle, &gpu), "query the GPU");
   auto comm = std::make_shared<Comm>(cuda::Gpu::open(gpu), rank, ranks, timeout);
   comm->is_borrowed_ = true;
   comm->handle_ = handle;
   return comm;
 }
 
-// An abort could drop what its proxies are still sending, so that is only the last resort.
+// An abort could drop data that NCCL's proxy threads are still sending, so it is only the fallback.
 Comm::~Comm() {
   if (handle_ == nullptr || is_borrowed_) return;
   capture_error([&] {
     check(api().comm_finalize(handle_), "finish");
-    settle("finish");
+    wait_until_ready("finish");
     api().comm_destroy(std::exchange(handle_, nullptr));
   });
   abort();
@@ -77,12 +77,12 @@ bool Comm::poll() {
   const std::scoped_lock lock(mutex_);
   if (handle_ == nullptr) throw EnvironmentError("NCCL has been aborted");
   Result state = Result::success;
-  check(api().comm_get_async_error(handle_, &state), "tell its state");
-  check(state, "go on");
+  check(api().comm_get_async_error(handle_, &state), "query its state");
+  check(state, "continue");
   return state == Result::success;
 }
 
-void Comm::settle(std::string_view action) {
+void Comm::wait_until_ready(std::string_view action) {
   const auto start = std::chrono::steady_clock::now();
   while (!poll()) {
     if (std::chrono::steady_clock::now() - start > timeout_)
@@ -90,7 +90,8 @@ void Comm::settle(std::string_view action) {
                                          timeout_.count(), rank_, action));
     std::this_thread::yield();
   }
-  // Older NCCLs keep a finished group on its thread until a call like this one collects it.
+  // Older NCCL versions keep a finished group attached to its thread until the next call on the
+  // communicator, such as this one.
   const std::scoped_lock lock(mutex_);
   int ranks = 0;
   if (handle_ != nullptr) check(api().comm_count(handle_, &ranks), action);
@@ -105,18 +106,18 @@ void Comm::group(const std::function<void(Handle)>& post) {
     try {
       post(handle_);
     } catch (...) {
-      api().group_end();  // or the thread's next calls would join this group
+      api().group_end();  // An open group would capture the thread's next NCCL calls.
       throw;
     }
     check(api().group_end(), "end a group");
   }
-  settle("queue a group");
+  wait_until_ready("queue a group");
 }
 
 void Comm::abort() {
   const std::scoped_lock lock(mutex_);
   if (handle_ != nullptr && !is_borrowed_)
-    aborter_ = std::jthread(api().comm_abort, std::exchange(handle_, nullptr));
+    abort_thread_ = std::jthread(api().comm_abort, std::exchange(handle_, nullptr));
 }
 
 void send(Handle handle, std::span<const std::byte> bytes, int peer, Stream stream) {

@@ -1,3 +1,4 @@
+// An owning wrapper of ncclComm_t that adds timeouts and a thread-safe abort.
 #pragma once
 
 #include <tutti/runtime/driver/gpu.h>
@@ -9,17 +10,20 @@
 
 namespace tutti::nccl {
 
-/// One rank's NCCL communicator. Its own do not block, so that every wait can have a deadline. One
-/// thread may watch or abort it while another uses it.
+/// One rank's NCCL communicator. The communicators that tutti creates are non-blocking by default,
+/// so that every wait can time out. One thread may call `poll` or `abort` while another uses the
+/// communicator.
 class Comm {
  public:
-  /// Every rank calls it. Each first says by `allgather` whether it can, so none waits in vain.
-  /// If the start then fails, `on_failure` gets the error before the peers see the abort.
+  /// Collective. Creates an NCCL communicator. The ranks first exchange their setup errors through
+  /// `allgather`, so that none waits for a rank that cannot join. If NCCL's initialization then
+  /// fails, `on_failure` receives the error before the peers can see the abort.
   static std::shared_ptr<Comm> connect(
       int rank, int ranks, const AllgatherFunction& allgather, const CommunicatorOptions& options,
-      bool blocks = false, const std::function<void(const std::exception_ptr&)>& on_failure = {});
+      bool is_blocking = false,
+      const std::function<void(const std::exception_ptr&)>& on_failure = {});
 
-  /// The caller's, which this neither aborts nor destroys.
+  /// Wraps the application's communicator. The wrapper never aborts or destroys it.
   static std::shared_ptr<Comm> borrow(Handle handle, Seconds timeout);
 
   Comm(cuda::Gpu gpu, int rank, int ranks, Seconds timeout);
@@ -33,20 +37,24 @@ class Comm {
   Seconds timeout() const { return timeout_; }
   bool is_borrowed() const { return is_borrowed_; }
 
-  /// For what belongs to no call of the caller's.
-  Stream own_stream() const { return stream_.get(); }
+  /// Returns a stream for setup and bootstrap messages, which belong to no call of the application.
+  Stream setup_stream() const { return stream_.get(); }
 
-  /// `post` makes NCCL's calls. When this returns, their kernels are on their stream.
+  /// Runs `post` between ncclGroupStart and ncclGroupEnd. Returns once NCCL has queued the group's
+  /// kernels on their stream.
   void group(const std::function<void(Handle)>& post);
 
-  /// Throws if NCCL has met an error on its own threads. False while a call is in progress.
+  /// Returns false while an NCCL call is in progress. Throws if NCCL reports an asynchronous error,
+  /// or after `abort`.
   bool poll();
 
-  /// Ends its kernels. It returns at once, since NCCL's abort waits for graphs to be destroyed.
+  /// Aborts the communicator's kernels, and returns at once. ncclCommAbort runs on a background
+  /// thread, because it blocks until the CUDA graphs that use the communicator are destroyed.
   void abort();
 
  private:
-  void settle(std::string_view action);
+  /// Polls until no NCCL call is in progress. Throws on an error or a timeout.
+  void wait_until_ready(std::string_view action);
 
   cuda::Gpu gpu_;
   int rank_;
@@ -54,9 +62,9 @@ class Comm {
   Seconds timeout_;
   bool is_borrowed_ = false;
   std::shared_ptr<CUstream_st> stream_;
-  std::mutex mutex_;  // for what follows
+  std::mutex mutex_;  // Guards the members below.
   Handle handle_ = nullptr;
-  std::jthread aborter_;
+  std::jthread abort_thread_;
 };
 
 void send(Handle handle, std::span<const std::byte> bytes, int peer, Stream stream);

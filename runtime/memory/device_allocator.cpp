@@ -42,8 +42,9 @@ class DeviceAllocator final : public Allocator {
     return add_region({Owned(), allocation.data()}, data, bytes);
   }
 
-  // Memory::read and Memory::write promise to follow all work on the GPU, whatever its stream. The
-  // copy may also return before what it takes from the host has arrived.
+  // Memory::read and Memory::write promise to run after all work on the GPU, on any stream. The
+  // second synchronization is needed because a copy from the host may return before the data has
+  // arrived.
   void copy(void* to, const void* from, std::size_t bytes) override {
     gpu_.synchronize();
     gpu_.copy_async(to, from, bytes, nullptr);
@@ -69,7 +70,8 @@ class DeviceAllocator final : public Allocator {
       list->by_end[start + bytes] = region;
     }
     return {start, [region, list, gpu = gpu_](std::byte*) {
-              // It is freed later, so this does the waiting that cudaFree would do now.
+              // An exported region is freed later, so do now the synchronization that cudaFree
+              // would do.
               if (region->is_exported) capture_error([&] { gpu.synchronize(); });
               region->is_released = true;
               const std::scoped_lock lock(list->mutex);

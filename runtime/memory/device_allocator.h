@@ -1,9 +1,9 @@
-// GPU memory that peers may access directly.
+// Allocates and tracks the GPU memory that peers may access directly.
 //
-// Peer access and CUDA IPC cover what cudaMalloc gives, but neither memory pools nor mapped ranges,
-// which is where frameworks may keep their tensors. So a buffer counts only if it lies in a region
-// that was allocated or registered here. The list of regions belongs to the whole process, since
-// memory from one communicator may be passed to another.
+// Peer access and CUDA IPC work for memory from cudaMalloc, but not for memory pools or virtual
+// memory mappings, where frameworks may keep their tensors. So tutti treats a buffer as accessible
+// only if it lies in a region that was allocated or registered here. The list of regions is
+// process-wide, because memory from one communicator may be passed to another.
 #pragma once
 
 #include <tutti/runtime/driver/gpu.h>
@@ -13,21 +13,22 @@
 
 namespace tutti::cuda {
 
-/// Whoever holds a region keeps its memory allocated, unless the caller owns that.
+/// An allocated or registered range of GPU memory. A reference to an allocated region keeps its
+/// memory allocated. The memory of a registered region belongs to the application.
 struct DeviceRegion {
   Owned allocation;  ///< The start of the cudaMalloc allocation that contains the region.
   std::byte* start = nullptr;
   std::size_t bytes = 0;
   int gpu = 0;
-  std::atomic<bool> is_exported = false;  ///< Other processes may have it mapped.
-  /// The caller has destroyed its last Memory. If the region is exported, no kernel uses it any
-  /// more.
+  std::atomic<bool> is_exported = false;  ///< Other processes may have the region mapped.
+  /// Set when the application destroys its last Memory for the region. For an exported region, the
+  /// device has been synchronized by then, so no kernel of this process still uses it.
   std::atomic<bool> is_released = false;
 };
 
 std::shared_ptr<Allocator> make_device_allocator(Gpu gpu);
 
-/// The region that contains all those bytes and has not been released, or null.
+/// Returns the unreleased region that contains the whole range, or null.
 std::shared_ptr<DeviceRegion> find_region(const void* data, std::size_t bytes);
 
 }  // namespace tutti::cuda

@@ -1,4 +1,5 @@
-// Each of these throws an EnvironmentError where there is too little memory.
+// Aligned allocations of private host memory. Both functions throw an EnvironmentError when memory
+// runs out.
 #pragma once
 
 #include <cstddef>
@@ -6,10 +7,11 @@
 
 namespace tutti {
 
-/// Aligned for a cache line. What is never touched costs nothing.
+/// Returns zeroed memory that is aligned to a cache line. Untouched pages use no physical memory.
 std::shared_ptr<std::byte> allocate_zeros(std::size_t bytes);
 
-/// Aligned too, and on huge pages if it is large and the system has them.
+/// Returns uninitialized memory that is aligned to a cache line. A buffer of 2 MiB or more uses
+/// transparent huge pages if the system has them.
 std::shared_ptr<std::byte> allocate_buffer(std::size_t bytes);
 
 }  // namespace tutti

@@ -1,3 +1,5 @@
+// The Allocator for host memory. Ranks that are processes use a shared-memory segment. All others
+// use the heap, and registration does nothing.
 #include <tutti/runtime/memory/allocator.h>
 #include <tutti/runtime/memory/heap.h>
 #include <tutti/runtime/memory/shm_segment.h>

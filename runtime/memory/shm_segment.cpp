@@ -20,31 +20,33 @@
 namespace tutti {
 namespace {
 
-constexpr std::int64_t line = 64;  // in front of a shared block: its count of users
+// Each shared block starts with one cache line that holds its reference count.
+constexpr std::int64_t refcount_bytes = 64;
 
 std::int64_t page_bytes() { return ::sysconf(_SC_PAGESIZE); }
 
-std::int64_t whole_pages(std::int64_t bytes) {
+std::int64_t round_up_to_pages(std::int64_t bytes) {
   return (bytes + page_bytes() - 1) / page_bytes() * page_bytes();
 }
 
-std::int64_t limit_on(int resource) {
+std::int64_t resource_limit(int resource) {
   rlimit limit{};
   ::getrlimit(static_cast<__rlimit_resource>(resource), &limit);
   return static_cast<std::int64_t>(std::min<rlim_t>(limit.rlim_cur, INT64_MAX));
 }
 
-[[noreturn]] void fail(int descriptor, std::string_view action, std::string help = {}) {
+[[noreturn]] void close_and_throw_errno(int descriptor, std::string_view action,
+                                        std::string help = {}) {
   const std::string cause = std::generic_category().message(errno);
   if (descriptor >= 0) ::close(descriptor);
   throw EnvironmentError(fmt::format("cannot {}: {}", action, cause), std::move(help));
 }
 
-std::atomic_ref<int> word_at(std::byte* address) {
+std::atomic_ref<int> atomic_int_at(std::byte* address) {
   return std::atomic_ref(*reinterpret_cast<int*>(address));
 }
 
-flock lock_of(int rank) {
+flock rank_lock(int rank) {
   flock lock{};
   lock.l_type = F_WRLCK;
   lock.l_start = rank;
@@ -52,7 +54,7 @@ flock lock_of(int rank) {
   return lock;
 }
 
-/// Whether all of the range is mapped readable, writable and private.
+/// Returns whether the whole range is mapped readable, writable and private.
 bool is_private_memory(std::uintptr_t start, std::uintptr_t end) {
   std::ifstream maps("/proc/self/maps");
   for (std::string entry; start < end && std::getline(maps, entry);) {
@@ -68,29 +70,30 @@ bool is_private_memory(std::uintptr_t start, std::uintptr_t end) {
 
 }  // namespace
 
-// The header is the id of each rank's process, and then the control block.
+// The header holds the process ID of each rank, and then the control block.
 ShmSegment::ShmSegment(int ranks, std::int64_t control_bytes,
                        std::optional<std::int64_t> arena_bytes)
     : handle_{.process = ::getpid(),
               .ranks = ranks,
-              .header_bytes =
-                  whole_pages(ranks * std::int64_t{sizeof(int)}) + whole_pages(control_bytes)} {
-  // Past its limit on the size of a file, a process gets a signal and no error.
-  const std::int64_t room =
-      std::min({limit_on(RLIMIT_FSIZE), limit_on(RLIMIT_AS) / 2, std::int64_t{1} << 43});
-  const std::int64_t most = (room - handle_.header_bytes) / ranks / page_bytes() * page_bytes();
-  if (most < arena_bytes.value_or(1))
+              .header_bytes = round_up_to_pages(ranks * std::int64_t{sizeof(int)}) +
+                              round_up_to_pages(control_bytes)} {
+  // Check the limits first: exceeding RLIMIT_FSIZE raises SIGXFSZ instead of returning an error.
+  const std::int64_t max_total_bytes = std::min(
+      {resource_limit(RLIMIT_FSIZE), resource_limit(RLIMIT_AS) / 2, std::int64_t{1} << 43});
+  const std::int64_t max_arena_bytes =
+      (max_total_bytes - handle_.header_bytes) / ranks / page_bytes() * page_bytes();
+  if (max_arena_bytes < arena_bytes.value_or(1))
     throw EnvironmentError(
-        fmt::format("shared memory is too small: {} can share only {} in all",
-                    pluralize(ranks, "rank"), format_size(room)),
+        fmt::format("shared memory is too small: {} can share only {} in total",
+                    pluralize(ranks, "rank"), format_size(max_total_bytes)),
         "raise ulimit -f and ulimit -v, or lower CommunicatorOptions::shared_bytes");
-  handle_.arena_bytes =
-      whole_pages(arena_bytes.value_or(std::min(most, ::sysconf(_SC_PHYS_PAGES) * page_bytes())));
+  handle_.arena_bytes = round_up_to_pages(
+      arena_bytes.value_or(std::min(max_arena_bytes, ::sysconf(_SC_PHYS_PAGES) * page_bytes())));
 
   descriptor_ = handle_.descriptor = ::memfd_create("tutti", MFD_CLOEXEC);
   if (descriptor_ < 0 || ::fchmod(descriptor_, S_IRUSR | S_IWUSR) != 0 ||
       ::ftruncate(descriptor_, size()) != 0)
-    fail(descriptor_, "make shared memory");
+    close_and_throw_errno(descriptor_, "create shared memory");
   map();
 }
 
@@ -99,8 +102,9 @@ ShmSegment::ShmSegment(const Handle& handle)
       descriptor_(::open(fmt::format("/proc/{}/fd/{}", handle.process, handle.descriptor).c_str(),
                          O_RDWR | O_CLOEXEC)) {
   if (descriptor_ < 0)
-    fail(descriptor_, fmt::format("open the shared memory of process {}", handle.process),
-         "all ranks must be one user's, and see each other in /proc");
+    close_and_throw_errno(descriptor_,
+                          fmt::format("open the shared memory of process {}", handle.process),
+                          "all ranks must run as the same user, and see each other in /proc");
   map();
 }
 
@@ -108,9 +112,9 @@ void ShmSegment::map() {
   void* address =
       ::mmap(nullptr, size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, descriptor_, 0);
   if (address == MAP_FAILED)
-    fail(descriptor_, fmt::format("map {} of shared memory", format_size(size())),
-         "lower CommunicatorOptions::shared_bytes");
-  ::madvise(address, size(), MADV_DONTDUMP);  // a core file would fill in every page
+    close_and_throw_errno(descriptor_, fmt::format("map {} of shared memory", format_size(size())),
+                          "lower CommunicatorOptions::shared_bytes");
+  ::madvise(address, size(), MADV_DONTDUMP);  // A core dump would touch every page.
   base_ = static_cast<std::byte*>(address);
 }
 
@@ -120,36 +124,40 @@ ShmSegment::~ShmSegment() {
 }
 
 std::shared_ptr<std::byte> ShmSegment::control_block() {
-  return {shared_from_this(), base_ + whole_pages(handle_.ranks * std::int64_t{sizeof(int)})};
+  return {shared_from_this(), base_ + round_up_to_pages(handle_.ranks * std::int64_t{sizeof(int)})};
 }
 
 void ShmSegment::claim(int rank) {
   rank_ = rank;
   free_ = {{handle_.header_bytes + rank * handle_.arena_bytes, handle_.arena_bytes}};
-  // Unlike a process id, this is not fooled by a zombie; unlike a pipe, not by a forked child.
-  if (flock lock = lock_of(rank); ::fcntl(descriptor_, F_SETLK, &lock) != 0)
-    fail(-1, fmt::format("take the place of rank {}", rank));
-  word_at(base_ + rank * sizeof(int)).store(::getpid());
+  // A file lock detects death reliably. A zombie would keep a process ID alive, and a forked child
+  // would keep a pipe open.
+  if (flock lock = rank_lock(rank); ::fcntl(descriptor_, F_SETLK, &lock) != 0)
+    close_and_throw_errno(-1, fmt::format("lock the shared memory as rank {}", rank));
+  atomic_int_at(base_ + rank * sizeof(int)).store(::getpid());
 }
 
 bool ShmSegment::is_claimed_here() const {
-  return word_at(base_ + rank_ * sizeof(int)).load() == ::getpid();
+  return atomic_int_at(base_ + rank_ * sizeof(int)).load() == ::getpid();
 }
 
 bool ShmSegment::has_died(int rank) const {
-  const auto process_of = [&](int other) { return word_at(base_ + other * sizeof(int)).load(); };
+  const auto process_of = [&](int other) {
+    return atomic_int_at(base_ + other * sizeof(int)).load();
+  };
   const int process = process_of(rank);
   if (process == 0 || process == process_of(rank_)) return false;
-  // Ranks of one process share its locks, which all go when any of them closes the file.
+  // Ranks in one process share its POSIX locks, and all of those are released when any of the ranks
+  // closes the file. So a missing lock proves nothing about such a rank.
   for (int other = 0; other < handle_.ranks; ++other)
     if (other != rank && process_of(other) == process) return false;
-  flock lock = lock_of(rank);
+  flock lock = rank_lock(rank);
   return ::fcntl(descriptor_, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
-ShmSegment::Block ShmSegment::take(std::size_t bytes) {
+ShmSegment::Block ShmSegment::allocate_block(std::size_t bytes) {
   std::erase_if(shared_blocks_, [&](Block block) {
-    const bool is_unused = word_at(base_ + block.offset).load() == 0;
+    const bool is_unused = atomic_int_at(base_ + block.offset).load() == 0;
     if (is_unused) deallocate(block);
     return is_unused;
   });
@@ -157,14 +165,14 @@ ShmSegment::Block ShmSegment::take(std::size_t bytes) {
       free_, [&](const auto& block) { return static_cast<std::size_t>(block.second) >= bytes; });
   if (found == free_.end())
     throw EnvironmentError(
-        fmt::format("shared memory is too small: rank {} needs {} bytes more, and has {} in all",
+        fmt::format("shared memory is too small: rank {} needs {} more bytes, but its limit is {}",
                     rank_, bytes, format_size(handle_.arena_bytes)),
         "raise CommunicatorOptions::shared_bytes");
   const auto [offset, size] = *found;
-  const std::int64_t taken = whole_pages(std::max<std::int64_t>(bytes, 1));
+  const std::int64_t rounded_bytes = round_up_to_pages(std::max<std::int64_t>(bytes, 1));
   free_.erase(found);
-  if (size > taken) free_.emplace(offset + taken, size - taken);
-  return {offset, taken};
+  if (size > rounded_bytes) free_.emplace(offset + rounded_bytes, size - rounded_bytes);
+  return {offset, rounded_bytes};
 }
 
 void ShmSegment::deallocate(Block block) {
@@ -182,7 +190,7 @@ void ShmSegment::deallocate(Block block) {
 
 std::shared_ptr<std::byte> ShmSegment::allocate(std::size_t bytes) {
   std::unique_lock lock(mutex_);
-  const Block block = take(bytes);
+  const Block block = allocate_block(bytes);
   lock.unlock();
   return {base_ + block.offset, [self = shared_from_this(), block](std::byte*) {
             if (!self->is_claimed_here()) return;
@@ -193,15 +201,15 @@ std::shared_ptr<std::byte> ShmSegment::allocate(std::size_t bytes) {
 
 std::int64_t ShmSegment::allocate_shared(std::size_t bytes, int users) {
   const std::scoped_lock lock(mutex_);
-  const Block block = take(line + bytes);
-  word_at(base_ + block.offset).store(users);
+  const Block block = allocate_block(refcount_bytes + bytes);
+  atomic_int_at(base_ + block.offset).store(users);
   shared_blocks_.push_back(block);
-  return block.offset + line;
+  return block.offset + refcount_bytes;
 }
 
 std::shared_ptr<std::byte> ShmSegment::attach(std::int64_t offset) {
   return {base_ + offset, [self = shared_from_this()](std::byte* memory) {
-            if (self->is_claimed_here()) --word_at(memory - line);
+            if (self->is_claimed_here()) --atomic_int_at(memory - refcount_bytes);
           }};
 }
 
@@ -210,7 +218,7 @@ std::shared_ptr<std::byte> ShmSegment::register_memory(std::byte* data, std::siz
   const auto reject = [&](std::string_view cause) {
     return UsageError(
         fmt::format("cannot register {} bytes at {}: {}", bytes, static_cast<void*>(data), cause),
-        fmt::format("take whole pages of {} bytes from aligned_alloc or mmap, or use "
+        fmt::format("get whole pages of {} bytes from aligned_alloc or mmap, or use "
                     "Communicator::allocate",
                     page_bytes()));
   };
@@ -220,12 +228,12 @@ std::shared_ptr<std::byte> ShmSegment::register_memory(std::byte* data, std::siz
     throw reject("they are not writable private memory, or they are registered already");
 
   std::unique_lock lock(mutex_);
-  const Block block = take(bytes);
+  const Block block = allocate_block(bytes);
   std::memcpy(base_ + block.offset, data, bytes);
   if (::mmap(data, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor_,
              block.offset) == MAP_FAILED) {
     deallocate(block);
-    fail(-1, "register memory");
+    close_and_throw_errno(-1, "register memory");
   }
   registered_[start + bytes] = block;
   has_registered_ = true;
@@ -238,7 +246,7 @@ void ShmSegment::unregister(std::byte* data, Block block) {
   if (!is_claimed_here()) return;
   const std::scoped_lock lock(mutex_);
   registered_.erase(reinterpret_cast<std::uintptr_t>(data) + block.bytes);
-  // If this fails, the pages stay in the arena, where they still serve the caller.
+  // If mmap fails, the pages stay in the arena, where the caller can still use them.
   if (::mmap(data, block.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
              0) == MAP_FAILED)
     return;

@@ -1,8 +1,8 @@
-// The memory that the processes of one host share: a header, and then an arena for each rank.
+// The shared memory of the processes on one host: a header, followed by one arena for each rank.
 //
-// It is a file with no name, which only its owner's processes can open, by way of /proc, and which
-// goes away with the last of them. Only the pages that are touched take memory. Every process maps
-// all of it, so an offset is an address that all can read.
+// The segment is an anonymous file (memfd_create). Only processes of the same user can open it,
+// through /proc, and it disappears with the last of them. Only touched pages use physical memory.
+// Every process maps the whole segment, so an offset identifies the same bytes in all of them.
 #pragma once
 
 #include <atomic>
@@ -18,7 +18,8 @@ namespace tutti {
 
 class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
  public:
-  /// All that another process needs to open it, while its maker lives.
+  /// What another process needs to open the segment. A handle is valid while its creator keeps the
+  /// segment open.
   struct Handle {
     int process = 0;
     int descriptor = -1;
@@ -27,8 +28,9 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
     std::int64_t arena_bytes = 0;
   };
 
-  /// With no size given, an arena can hold all of this machine's memory. Both constructors throw an
-  /// EnvironmentError.
+  /// The first constructor creates a segment, and the second opens an existing one. By default,
+  /// each arena is as large as the machine's physical memory. Both throw an EnvironmentError on
+  /// failure.
   ShmSegment(int ranks, std::int64_t control_bytes, std::optional<std::int64_t> arena_bytes);
   explicit ShmSegment(const Handle& handle);
   ShmSegment(const ShmSegment&) = delete;
@@ -39,20 +41,26 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
   std::byte* base() const { return base_; }
   std::int64_t size() const { return handle_.header_bytes + handle_.ranks * handle_.arena_bytes; }
 
-  /// The `control_bytes` of its header.
+  /// Returns the area of `control_bytes` in the header, which starts zeroed.
   std::shared_ptr<std::byte> control_block();
 
-  /// Makes this process that rank. It then holds a lock, which the kernel lifts when it ends.
+  /// Records this process as `rank`, and takes a file lock that the kernel releases when the
+  /// process exits.
   void claim(int rank);
+
+  /// Returns whether the process that claimed `rank` has lost that lock. Always returns false for a
+  /// process that holds several ranks.
   bool has_died(int rank) const;
 
-  /// Not so in a child that the rank has forked, whose destructors must leave the segment alone.
+  /// Returns whether this process is the one that called `claim`. Returns false in a forked child,
+  /// whose destructors must not modify the segment.
   bool is_claimed_here() const;
 
-  /// Zeros, from this rank's arena.
+  /// Allocates zeroed memory from this rank's arena.
   std::shared_ptr<std::byte> allocate(std::size_t bytes);
 
-  /// The same, for so many users, who each `attach` to its offset. It is freed after the last.
+  /// Allocates zeroed memory for `users` ranks, and returns its offset. Each user calls `attach`
+  /// once with that offset. The memory can be reused after all of them have dropped the result.
   std::int64_t allocate_shared(std::size_t bytes, int users);
   std::shared_ptr<std::byte> attach(std::int64_t offset);
 
@@ -60,7 +68,8 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
   /// When the result is destroyed, they become private again. Both steps keep their contents.
   std::shared_ptr<std::byte> register_memory(std::byte* data, std::size_t bytes);
 
-  /// Where those bytes are in the segment, if they are in it or in one registered range.
+  /// Returns the segment offset of `data`, if the bytes lie in the segment or in one registered
+  /// range.
   std::optional<std::int64_t> offset_of(const std::byte* data, std::int64_t bytes);
 
  private:
@@ -71,17 +80,18 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
 
   void map();
   void unregister(std::byte* data, Block block);
-  Block take(std::size_t bytes);
+  /// Allocates whole pages by first fit. This and `deallocate` require `mutex_` to be held.
+  Block allocate_block(std::size_t bytes);
   void deallocate(Block block);
 
   Handle handle_;
   int descriptor_ = -1;
   std::byte* base_ = nullptr;
   int rank_ = 0;
-  std::mutex mutex_;
-  std::map<std::int64_t, std::int64_t> free_;  // sizes by offset
-  std::vector<Block> shared_blocks_;
-  std::map<std::uintptr_t, Block> registered_;  // by the address of their ends
+  std::mutex mutex_;                            // Guards the three containers below.
+  std::map<std::int64_t, std::int64_t> free_;   // The free list: offset to size, in bytes.
+  std::vector<Block> shared_blocks_;            // From `allocate_shared`.
+  std::map<std::uintptr_t, Block> registered_;  // Keyed by the end address of each range.
   std::atomic<bool> has_registered_ = false;
 };
 

@@ -6,8 +6,9 @@
 namespace tutti::cuda {
 namespace {
 
-// The table has a version that counts all changes, then the entries, and then the mappings.
-constexpr std::size_t version_bytes = 64;
+// The table holds a version counter, which counts all changes, then the entries, and then the
+// mappings.
+constexpr std::size_t version_counter_bytes = 64;
 
 }  // namespace
 
@@ -15,18 +16,20 @@ IpcRegistry::IpcRegistry(ShmBootstrap& bootstrap, Gpu gpu)
     : gpu_(gpu),
       rank_(bootstrap.rank()),
       ranks_(bootstrap.ranks()),
-      table_(bootstrap.allocate_shared(version_bytes + (sizeof(Entry) + sizeof(Mapping) * ranks_) *
-                                                           ranks_ * max_regions)),
+      table_(bootstrap.allocate_shared(version_counter_bytes +
+                                       (sizeof(RegionEntry) + sizeof(Mapping) * ranks_) * ranks_ *
+                                           max_regions)),
       regions_(max_regions),
       imports_(regions_.size() * ranks_),
-      thread_([this](const std::stop_token& token) { serve(token); }) {}
+      thread_([this](const std::stop_token& token) { run_background_thread(token); }) {}
 
 std::atomic<std::uint64_t>& IpcRegistry::version() const {
   return *reinterpret_cast<std::atomic<std::uint64_t>*>(table_.get());
 }
 
-IpcRegistry::Entry& IpcRegistry::entry(int owner, int index) const {
-  return reinterpret_cast<Entry*>(table_.get() + version_bytes)[owner * max_regions + index];
+IpcRegistry::RegionEntry& IpcRegistry::entry(int owner, int index) const {
+  return reinterpret_cast<RegionEntry*>(table_.get() +
+                                        version_counter_bytes)[owner * max_regions + index];
 }
 
 IpcRegistry::Mapping& IpcRegistry::mapping(int owner, int index, int peer) const {
@@ -49,11 +52,11 @@ int IpcRegistry::add(const std::shared_ptr<DeviceRegion>& region) {
   entry(rank_, index).handle = gpu_.export_memory(region->allocation.get());
   region->is_exported = true;
   *found = region;
-  next_generation(index);
+  increment_generation(index);
   return index;
 }
 
-void IpcRegistry::next_generation(int index) {
+void IpcRegistry::increment_generation(int index) {
   ++entry(rank_, index).generation;
   ++version();
 }
@@ -75,20 +78,20 @@ std::byte* IpcRegistry::address_on(int peer, int index, const std::byte* data) c
   return mapping(rank_, index, peer).address + (data - regions_[index]->allocation.get());
 }
 
-void IpcRegistry::serve(const std::stop_token& token) {
+void IpcRegistry::run_background_thread(const std::stop_token& token) {
   error_ = capture_error([&] {
     Gpu::open(gpu_.number());
     for (; !token.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(4)))
       progress();
   });
-  has_ended_ = true;
+  has_thread_ended_ = true;
 }
 
 void IpcRegistry::progress() {
   const std::scoped_lock lock(progress_mutex_);
   retire_released();
   if (const std::uint64_t current = version().load(); current != seen_version_) {
-    follow_peers();
+    update_peer_mappings();
     seen_version_ = current;
   }
   free_closed();
@@ -97,14 +100,15 @@ void IpcRegistry::progress() {
 void IpcRegistry::retire_released() {
   const std::scoped_lock lock(regions_mutex_);
   for (int index = 0; index < max_regions; ++index)
-    if (regions_[index] && regions_[index]->is_released && is_live(index)) next_generation(index);
+    if (regions_[index] && regions_[index]->is_released && is_live(index))
+      increment_generation(index);
 }
 
-void IpcRegistry::follow_peers() {
+void IpcRegistry::update_peer_mappings() {
   for (int owner = 0; owner < ranks_; ++owner)
     for (int index = 0; owner != rank_ && index < max_regions; ++index) {
       const std::uint64_t generation = entry(owner, index).generation.load();
-      if (generation == 0) break;  // Entries are taken from the front.
+      if (generation == 0) break;  // Entries fill from index 0, so the rest are unused.
       Mapping& own = mapping(owner, index, rank_);
       if (own.generation.load() == generation) continue;
       Owned& import = imports_[owner * max_regions + index];
@@ -116,7 +120,8 @@ void IpcRegistry::follow_peers() {
 }
 
 void IpcRegistry::free_closed() {
-  std::vector<std::shared_ptr<DeviceRegion>> closed;  // It is destroyed after the lock is released.
+  // Declared first, so that the regions are freed after the lock is released.
+  std::vector<std::shared_ptr<DeviceRegion>> closed;
   const std::scoped_lock lock(regions_mutex_);
   for (int index = 0; index < max_regions; ++index)
     if (regions_[index] && !is_live(index) && is_acknowledged(index))

@@ -1,13 +1,19 @@
-// Lets processes map each other's allocated and registered GPU memory, with no collective call.
+// Lets processes map each other's allocated and registered GPU memory through CUDA IPC, without a
+// collective call.
 //
 // Each rank lists its regions in a table in shared host memory. An entry's generation is odd while
-// the region is live, and even once it has been retired; the owner stores it with release order
-// after the IPC handle. A peer that sees a new generation opens or closes the region, writes the
-// address at which it has it, and acknowledges that generation with a release store. The owner
-// passes a region to a kernel as mapped, or frees it, only when every peer has acknowledged.
+// the region is live, and even once the region is retired. Generations are sequentially consistent
+// atomics, and each one publishes the plain data written before it.
+// 1. The owner writes the region's IPC handle, and increments the generation.
+// 2. Each peer sees the new generation, opens the handle, writes its local address to its Mapping,
+//    and acknowledges by storing that generation in the Mapping.
+// 3. Once every peer has acknowledged, the owner's calls may use direct access to the region. Until
+//    then they are staged.
+// 4. When the application releases the region, the owner increments the generation again. Each peer
+//    closes its mapping and acknowledges, and then the owner frees the region.
 //
-// A thread in each process takes these steps every few milliseconds. So they need no call from the
-// application, and no call blocks in cudaFree.
+// A background thread in each process runs steps 2 and 4 every few milliseconds. So they need no
+// call from the application, and collectives do not block in cudaFree.
 #pragma once
 
 #include <tutti/runtime/bootstrap/shm_bootstrap.h>
@@ -23,80 +29,87 @@ namespace tutti::cuda {
 
 class IpcRegistry {
  public:
-  /// Of one rank at a time. Further regions are staged.
+  /// The maximum regions that one rank can list at a time. Calls on further regions are staged.
   static constexpr int max_regions = 256;
 
-  /// All ranks call this together.
+  /// Collective.
   IpcRegistry(ShmBootstrap& bootstrap, Gpu gpu);
 
   bool is_full() const;
 
-  /// Lists the region if it is not listed yet. Returns its index, or `none` if the table is full.
+  /// Adds the region to the table, unless it is already there. Returns its index, or `none` if the
+  /// table is full.
   int add(const std::shared_ptr<DeviceRegion>& region);
 
   bool is_mapped_by_all(int index) const { return is_acknowledged(index) && is_mapped(index); }
 
-  /// The address at which the peer has that byte of the region.
+  /// Returns the address in `peer`'s process of the byte `data` of this rank's region `index`.
+  /// Requires `is_mapped_by_all(index)`.
   std::byte* address_on(int peer, int index, const std::byte* data) const;
 
-  /// Takes the thread's steps now: retires this rank's released regions, opens or closes those that
-  /// peers have changed, and frees those that all peers have closed. It may wait for the GPU.
+  /// Runs one pass of the background thread's work now: retires this rank's released regions, opens
+  /// or closes the regions that peers have changed, and frees the regions that all peers have
+  /// closed. May synchronize the device.
   void progress();
 
-  /// Throws what has gone wrong on the thread.
+  /// Rethrows the error that ended the background thread, if any.
   void throw_if_failed() const {
-    if (has_ended_) error_.raise();
+    if (has_thread_ended_) error_.throw_if_error();
   }
 
-  /// Whether the caller has released a region that is yet to be freed.
+  /// Returns whether the application has released a region that has not been freed yet.
   bool has_released_regions() const;
 
-  /// The same, or whether a peer has yet to open one of this rank's regions.
+  /// Returns whether `has_released_regions` holds, or a peer has yet to acknowledge one of this
+  /// rank's regions.
   bool has_pending_changes() const;
 
-  /// Ends the thread, and closes all regions of the peers.
+  /// Stops the background thread, and closes all mappings of the peers' regions.
   void unmap();
 
-  /// Leaves this rank's regions allocated, for a peer that may still have them mapped.
+  /// Keeps this rank's regions allocated until the process exits, because a peer may still have
+  /// them mapped.
   void leak();
 
  private:
-  struct Entry {
+  /// One region. Only its owner writes this.
+  struct RegionEntry {
     std::atomic<std::uint64_t> generation;
     cudaIpcMemHandle_t handle;
   };
 
+  /// One peer's mapping of one region. Only that peer writes this.
   struct Mapping {
     std::atomic<std::uint64_t> generation;
-    std::byte* address;  // Null if the peer cannot map it.
+    std::byte* address;  // In the peer's address space. Null if it is closed or cannot be mapped.
   };
 
   std::atomic<std::uint64_t>& version() const;
-  Entry& entry(int owner, int index) const;
+  RegionEntry& entry(int owner, int index) const;
   Mapping& mapping(int owner, int index, int peer) const;
   bool is_acknowledged(int index) const;
   bool is_mapped(int index) const;
   bool is_live(int index) const { return entry(rank_, index).generation.load() % 2 == 1; }
-  void next_generation(int index);
+  void increment_generation(int index);
   void retire_released();
-  void follow_peers();
+  void update_peer_mappings();
   void free_closed();
-  void serve(const std::stop_token& token);
+  void run_background_thread(const std::stop_token& token);
 
   Gpu gpu_;
   int rank_;
   int ranks_;
   std::shared_ptr<std::byte> table_;
 
-  mutable std::mutex regions_mutex_;                    // It is never held while memory is freed.
-  std::vector<std::shared_ptr<DeviceRegion>> regions_;  // This rank's, by index.
+  mutable std::mutex regions_mutex_;  // Guards `regions_`. Never held while memory is freed.
+  std::vector<std::shared_ptr<DeviceRegion>> regions_;  // This rank's regions, by table index.
 
-  mutable std::mutex progress_mutex_;  // For the next two.
+  mutable std::mutex progress_mutex_;  // Guards `seen_version_` and `imports_`.
   std::uint64_t seen_version_ = 0;
-  std::vector<Owned> imports_;  // By owner and index.
+  std::vector<Owned> imports_;  // Indexed by `owner * max_regions + index`.
 
-  PackedError error_;
-  std::atomic<bool> has_ended_ = false;
+  PackedError error_;  // Valid once `has_thread_ended_` is set.
+  std::atomic<bool> has_thread_ended_ = false;
   std::jthread thread_;
 };
 

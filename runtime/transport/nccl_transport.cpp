@@ -9,13 +9,14 @@ class NcclTransport final : public Transport {
  public:
   explicit NcclTransport(std::shared_ptr<Comm> comm)
       : comm_(std::move(comm)),
-        staging_(std::make_unique<cuda::Owned>(comm_->gpu().allocate(2 * piece_bytes))) {}
+        staging_(std::make_unique<cuda::Owned>(comm_->gpu().allocate(2 * max_piece_bytes))) {}
   NcclTransport(const NcclTransport&) = delete;
   NcclTransport& operator=(const NcclTransport&) = delete;
 
-  // Freeing would wait for a kernel that may never end.
+  // With a message in flight, cudaFree would wait for a kernel that may never end. So abort NCCL,
+  // or leak the buffer if the communicator is the application's and cannot be aborted.
   ~NcclTransport() override {
-    if (!is_under_way_) return;
+    if (!is_in_flight_) return;
     comm_->abort();
     if (comm_->is_borrowed()) std::ignore = staging_.release();
   }
@@ -33,48 +34,50 @@ class NcclTransport final : public Transport {
   }
 
   std::optional<int> poll() override {
-    if (!is_under_way_) return std::nullopt;
+    if (!is_in_flight_) return std::nullopt;
     comm_->poll();
-    if (!comm_->gpu().is_idle(comm_->own_stream())) return receive_.peer;
-    is_under_way_ = false;
-    // Only now, since a copy to the host waits for the stream with no deadline.
-    const std::size_t received = piece_of(receive_);
-    copy(receive_.bytes.data(), inbox(), received);
-    comm_->gpu().wait(comm_->own_stream(), comm_->timeout(), "copy a message");
-    send_.bytes = send_.bytes.subspan(piece_of(send_));
+    if (!comm_->gpu().is_idle(comm_->setup_stream())) return receive_.peer;
+    is_in_flight_ = false;
+    // Copy only after the stream is idle, because a copy to the host waits for the stream with no
+    // timeout.
+    const std::size_t received = next_piece_bytes(receive_);
+    copy(receive_.bytes.data(), receive_buffer(), received);
+    comm_->gpu().wait(comm_->setup_stream(), comm_->timeout(), "copy a message");
+    send_.bytes = send_.bytes.subspan(next_piece_bytes(send_));
     receive_.bytes = receive_.bytes.subspan(received);
     start_piece();
-    return is_under_way_ ? std::optional(receive_.peer) : std::nullopt;
+    return is_in_flight_ ? std::optional(receive_.peer) : std::nullopt;
   }
 
  private:
-  static constexpr std::size_t piece_bytes = 64 << 10;
+  static constexpr std::size_t max_piece_bytes = 64 << 10;
 
-  static std::size_t piece_of(const Message& message) {
-    return std::min(piece_bytes, message.bytes.size());
+  static std::size_t next_piece_bytes(const Message& message) {
+    return std::min(max_piece_bytes, message.bytes.size());
   }
-  std::byte* outbox() const { return staging_->get(); }
-  std::byte* inbox() const { return staging_->get() + piece_bytes; }
+  std::byte* send_buffer() const { return staging_->get(); }
+  std::byte* receive_buffer() const { return staging_->get() + max_piece_bytes; }
 
   void copy(void* to, const void* from, std::size_t bytes) const {
-    comm_->gpu().copy_async(to, from, bytes, comm_->own_stream());
+    comm_->gpu().copy_async(to, from, bytes, comm_->setup_stream());
   }
 
   void start_piece() {
     if (send_.bytes.empty() && receive_.bytes.empty()) return;
-    copy(outbox(), send_.bytes.data(), piece_of(send_));
-    is_under_way_ = true;
+    copy(send_buffer(), send_.bytes.data(), next_piece_bytes(send_));
+    is_in_flight_ = true;
     comm_->group([&](Handle handle) {
-      send(handle, {outbox(), piece_of(send_)}, send_.peer, comm_->own_stream());
-      receive(handle, {inbox(), piece_of(receive_)}, receive_.peer, comm_->own_stream());
+      send(handle, {send_buffer(), next_piece_bytes(send_)}, send_.peer, comm_->setup_stream());
+      receive(handle, {receive_buffer(), next_piece_bytes(receive_)}, receive_.peer,
+              comm_->setup_stream());
     });
   }
 
   std::shared_ptr<Comm> comm_;
   std::unique_ptr<cuda::Owned> staging_;
-  Message send_;  // what is left of each
+  Message send_;  // `send_` and `receive_` hold the bytes that remain.
   Message receive_;
-  bool is_under_way_ = false;
+  bool is_in_flight_ = false;
 };
 
 }  // namespace

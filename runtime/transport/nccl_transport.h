@@ -1,3 +1,4 @@
+// A Transport over NCCL, for bootstrapping ranks that have no other way to reach each other.
 #pragma once
 
 #include <tutti/runtime/driver/nccl_comm.h>
@@ -5,8 +6,8 @@
 
 namespace tutti::nccl {
 
-/// The host's messages by way of the GPUs, for ranks that have no other way to meet. It is for
-/// set-up: a group's messages go a piece at a time.
+/// Returns a Transport that copies host messages through a GPU buffer and sends them with NCCL, in
+/// pieces of 64 KiB. It is for setup only: each group must have exactly one send and one receive.
 std::unique_ptr<Transport> make_transport(std::shared_ptr<Comm> comm);
 
 }  // namespace tutti::nccl

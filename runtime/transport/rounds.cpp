@@ -12,7 +12,7 @@ class RoundBuilder {
 
   std::vector<Round> build() && {
     for (int writer = 0; writer < length(plan_.plan().ranks); ++writer)
-      for (const PlanLevel& level : plan_.rank(writer).levels) place_slots(writer, level);
+      for (const PlanLevel& level : plan_.rank(writer).levels) assign_slots(writer, level);
     for (const PlanLevel& level : plan_.rank(rank_).levels)
       for (PlanOp op : level.ops) {
         for (Operand& source : op.sources) localize(source);
@@ -29,8 +29,9 @@ class RoundBuilder {
   }
 
  private:
-  /// Gives a place in the staging to each slot that this rank writes or owns.
-  void place_slots(int writer, const PlanLevel& level) {
+  /// Assigns a staging offset to each slot that `writer` writes in `level`, if this rank is the
+  /// slot's writer or owner. Adds the messages that carry those slots.
+  void assign_slots(int writer, const PlanLevel& level) {
     std::map<Operand, const PlanOp*> slots;
     for (const PlanOp& op : level.ops)
       for (const Operand& target : op.targets)
@@ -47,8 +48,8 @@ class RoundBuilder {
         messages.back().chunks += op->chunks.count;
       }
       previous_owner = slot.rank;
-      offsets_[slot] = end_;
-      end_ += op->chunks.count;
+      offsets_[slot] = next_offset_;
+      next_offset_ += op->chunks.count;
     }
   }
 
@@ -56,12 +57,13 @@ class RoundBuilder {
     const bool is_send = writer == rank_;
     const int peer = is_send ? slot.rank : writer;
     return {.peer = peer,
-            .offset = ++end_,
+            .offset = ++next_offset_,
             .extent = plan_.extent(op),
             .wait = {is_send ? WaitReason::credit : WaitReason::flag, rank_, peer,
                      plan_.rank(slot.rank).slots[slot.index].offset}};
   }
 
+  /// Rewrites a slot operand to refer to this rank's staging pool.
   void localize(Operand& operand) const {
     if (operand.space == MemorySpace::slot) operand = {operand.space, rank_, offsets_.at(operand)};
   }
@@ -70,7 +72,7 @@ class RoundBuilder {
   int rank_;
   std::map<int, Round> rounds_;  // By level.
   std::map<Operand, int> offsets_;
-  int end_ = 0;
+  int next_offset_ = 0;  // The first free offset, in chunk slices.
 };
 
 }  // namespace

@@ -9,7 +9,7 @@ void ShmTransport::reserve(const Capacity& needed) {
   const int ranks = bootstrap_.ranks();
   if (!controls_) {
     controls_ = bootstrap_.allocate_shared(ranks * sizeof(RankControl));
-    counters_.known_credits.resize(ranks);
+    counters_.cached_credits.resize(ranks);
   }
   const Capacity grown{
       std::max(capacity_.staging_bytes, round_up(needed.staging_bytes, cache_line)),
@@ -22,8 +22,8 @@ void ShmTransport::reserve(const Capacity& needed) {
   capacity_ = grown;
   flagged_offset_ = flagged_sets * grown.flagged_slots * std::int64_t{sizeof(SlotHeader)};
   staging_offset_ = flagged_offset_ + flagged_sets * grown.flagged_bytes;
-  pool_bytes_ = staging_offset_ + staging_sets * grown.staging_bytes;
-  pool_ = bootstrap_.allocate_shared(ranks * pool_bytes_);
+  rank_pool_bytes_ = staging_offset_ + staging_sets * grown.staging_bytes;
+  pool_ = bootstrap_.allocate_shared(ranks * rank_pool_bytes_);
 }
 
 }  // namespace tutti

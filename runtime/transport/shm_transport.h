@@ -1,18 +1,30 @@
-// The data plane of ranks that share host memory: their progress words and their staging pool.
+// The data plane of ranks that share host memory: the words that they synchronize on, and their
+// staging pool. This header defines the CPU's two protocols. All counters have 64 bits, start at
+// zero and only grow, so none wraps. ShmBootstrap::wait does all polling, and each store that a
+// peer may be waiting for is followed by ShmBootstrap::notify.
 //
-// Signals and credits. Each rank publishes one counter, `progress`, with a release store. A peer
-// loads it with acquire order. The counter only grows, and all ranks advance it alike, so one value
-// tells both which levels the rank has finished and which iterations.
+// The signal protocol (cpu/signaled_executor.h) runs large calls:
+// - Entry barrier. A rank fills in its BarrierEntry, and publishes it with a release store of
+//   `call`. Every rank polls all entries with acquire loads. Calls alternate between two entries.
+//   That suffices, because a rank cannot start call n + 2 until every peer has entered call n + 1,
+//   and so has read the entry of call n.
+// - Signals. Each rank stores its own `progress` with release order, and peers load it with acquire
+//   order. In one iteration, the value goes from `base` through `base + 1 + level`, after each
+//   level that a peer waits for, to `base + levels + 1`, which is the next iteration's base. All
+//   ranks compute the same `base`.
+// - Credits. Iterations alternate between two sets of staging slots. The last `progress` value of
+//   an iteration is the credit: it tells writers that this rank has finished reading that set. The
+//   first two iterations of a call need no credit, because the entry barrier has freed both sets.
+// - Exit waits. A rank returns only once the `progress` of its peers shows that they have finished
+//   accessing its buffers.
 //
-// The entry barrier. A rank fills in an Entry and publishes it with a release store of `call`. The
-// two entries alternate, and a rank cannot start its call after next until every peer has entered
-// the next one, and so has read this one.
-//
-// Flags. Small calls have no barrier. The writer of a slot stores the data, and then the number of
-// the iteration into the slot's header with release order. Headers never hold data in that word, so
-// stale data cannot pass for a flag. The owner returns a credit by publishing `flagged_progress`.
-//
-// All counters have 64 bits and start at zero, so none wraps.
+// The flag protocol (cpu/flagged_executor.h) runs small calls, and has no barrier:
+// - Flags. A slot's writer stores the data and its call signature, and then stores the iteration
+//   number to the slot's SlotHeader with release order. The slot's owner polls that word with
+//   acquire loads. The word never holds data, so stale data cannot be mistaken for a flag.
+// - Credits. Iterations are numbered across calls, and rotate through `flagged_sets` sets of slots.
+//   After each iteration, a rank stores that number to `flagged_progress` with release order.
+//   Before a writer reuses a set, it polls the owners' `flagged_progress` with acquire loads.
 #pragma once
 
 #include <tutti/runtime/bootstrap/shm_bootstrap.h>
@@ -27,16 +39,18 @@ class ShmTransport {
  public:
   static constexpr std::int64_t cache_line = 64;
   static constexpr int staging_sets = 2;
-  /// With more sets, a rank seldom needs to load a peer's credit, which is a cache miss.
+  /// Many sets let a rank rarely load a peer's credit, which is a cache miss.
   static constexpr int flagged_sets = 8;
 
-  struct alignas(cache_line) Entry {
-    std::atomic<std::uint64_t> call;  ///< Counts the calls that have had an entry barrier.
-    std::uint64_t history;
+  /// What a rank tells its peers at the entry barrier. CallArgs describes the call's fields.
+  struct alignas(cache_line) BarrierEntry {
+    /// Counts the calls that have had an entry barrier, from 1.
+    std::atomic<std::uint64_t> call;
+    std::uint64_t history_hash;
     DataType type;
     bool is_idle;
-    bool is_shared;  ///< Peers can access both of its buffers.
-    /// Among threads these are addresses. Among processes they are offsets into the segment.
+    bool is_accessible;  ///< Peers can access both the input and the output.
+    /// The buffers: addresses among threads, and offsets into the ShmSegment among processes.
     std::uintptr_t input;
     std::uintptr_t output;
   };
@@ -44,40 +58,43 @@ class ShmTransport {
   struct alignas(cache_line) SlotHeader {
     static constexpr std::int64_t inline_bytes = 48;
 
-    std::atomic<std::uint64_t> iteration;
-    std::uint64_t signature;  ///< Of the writer's call.
-    /// Data that fits arrives in the same cache line as its flag.
+    std::atomic<std::uint64_t> iteration;  ///< The flag.
+    std::uint64_t signature;               ///< The writer's CallArgs::signature.
+    /// A slot of up to `inline_bytes` is stored here, so it arrives in the same cache line as its
+    /// flag.
     std::array<std::byte, inline_bytes> data;
   };
 
+  /// One rank's synchronization words. Only that rank writes them.
   struct RankControl {
-    std::array<Entry, 2> entries;
+    std::array<BarrierEntry, 2> entries;
     alignas(cache_line) std::atomic<std::uint64_t> progress;
     alignas(cache_line) std::atomic<std::uint64_t> flagged_progress;
-    /// The low bits of the histories of its last flagged iterations, by set.
-    std::array<std::atomic<std::uint32_t>, flagged_sets> flagged_histories;
+    /// Indexed by set: the low 32 bits of the history hash of the last flagged iteration that used
+    /// the set. A rank that only sends reads these, relaxed, to detect a mismatched call.
+    std::array<std::atomic<std::uint32_t>, flagged_sets> flagged_hashes;
   };
 
-  /// What each rank needs of the pool.
+  /// The pool space that each rank needs for one set of slots.
   struct Capacity {
-    std::int64_t staging_bytes = 0;  ///< In one set, as are the other two.
+    std::int64_t staging_bytes = 0;
     std::int64_t flagged_slots = 0;
     std::int64_t flagged_bytes = 0;
 
     bool operator==(const Capacity&) const = default;
   };
 
-  /// This rank's private counts, which continue from one call to the next whatever its plan.
+  /// This rank's private counters. They continue from one call to the next, across all plans.
   struct Counters {
-    std::uint64_t entries = 0;
-    std::uint64_t progress = 0;
+    std::uint64_t entries = 0;   ///< The entry barriers so far.
+    std::uint64_t progress = 0;  ///< The `base` of the next iteration.
     std::uint64_t flagged_iterations = 0;
-    std::vector<std::uint64_t> known_credits;  ///< Each peer's `flagged_progress`, as last loaded.
+    std::vector<std::uint64_t> cached_credits;  ///< Each peer's `flagged_progress`, as last loaded.
   };
 
   explicit ShmTransport(ShmBootstrap& bootstrap) : bootstrap_(bootstrap) {}
 
-  /// Grows the pool. All ranks call this together, when no call is under way.
+  /// Collective. Grows the pool to at least `needed`. No plan may be running.
   void reserve(const Capacity& needed);
 
   ShmBootstrap& bootstrap() const { return bootstrap_; }
@@ -100,16 +117,17 @@ class ShmTransport {
   }
 
  private:
-  std::byte* pool_of(int rank) const { return pool_.get() + rank * pool_bytes_; }
+  std::byte* pool_of(int rank) const { return pool_.get() + rank * rank_pool_bytes_; }
 
   ShmBootstrap& bootstrap_;
   Counters counters_;
   std::shared_ptr<std::byte> controls_;
   std::shared_ptr<std::byte> pool_;
   Capacity capacity_;
-  std::int64_t flagged_offset_ = 0;  // These three are within one rank's share of the pool.
+  // Byte offsets within one rank's part of the pool, and the size of that part.
+  std::int64_t flagged_offset_ = 0;
   std::int64_t staging_offset_ = 0;
-  std::int64_t pool_bytes_ = 0;
+  std::int64_t rank_pool_bytes_ = 0;
 };
 
 }  // namespace tutti

@@ -1,10 +1,12 @@
-// The policy that the kernels are written against. kernels.cu implements it with a GPU's
-// thread block. The tests implement it with a host thread for each CUDA thread, and run the same
-// source under ThreadSanitizer.
+// BlockPolicy, the interface to a thread block that the kernels are written against. kernels.cu
+// implements the policy on a GPU. The tests implement it with one host thread per CUDA thread, and
+// run the same kernel source under ThreadSanitizer.
 //
-// To publish data: data stores, barrier, one thread's release store. To consume it: one thread's
-// acquire load, barrier, data loads. Every atomic access has the system's scope, a thread polls
-// only its own GPU's memory, and nothing is a read-modify-write.
+// The kernels follow these memory-ordering rules:
+// - To publish data: the data stores, a block barrier, and then one thread's release store.
+// - To consume data: one thread's acquire load, a block barrier, and then the data loads.
+// - Every atomic access has system scope, and none is a read-modify-write.
+// - A thread waits by polling its own GPU's memory, never a peer's.
 #pragma once
 
 #include <tutti/runtime/cuda/device/kernel_args.h>
@@ -19,15 +21,16 @@ struct BlockSharedMem {
   using Addresses = std::array<std::byte*, max_operands>;
 
   PlanPage page;
-  WorkerCounters counters;  ///< As they were at the launch.
+  WorkerCounters counters;  ///< The values at the start of this launch.
   std::array<std::byte*, max_ranks> pools;
   std::array<Buffers, max_ranks> buffers;
   std::array<MemoryKind, max_ranks> memory_kinds;
-  std::array<Word, max_ranks> ll_credits;  ///< As last loaded. Entry p belongs to one thread.
-  /// For each operation of the page, in this iteration.
+  std::array<Word, max_ranks> ll_credits;  ///< Cached credits. Only one thread accesses each.
+  /// The operand addresses and the element range of each operation of the page, in this iteration.
   std::array<Addresses, PlanPage::max_ops> addresses;
   std::array<ElementRange, PlanPage::max_ops> ranges;
-  /// For each warp, while it works on one row of a strided operation.
+  /// Indexed by warp: the operand addresses of the row of a strided operation that the warp is
+  /// processing.
   std::array<Addresses, max_threads / min_threads> row_addresses;
 };
 
@@ -51,10 +54,10 @@ concept BlockPolicy = requires(Block block, Word word, LlPacket packet, Vector v
   block.store_release(word, word);
   { block.load_relaxed(word) } -> std::same_as<Word>;
   block.store_relaxed(word, word);
-  // Each word of a packet is a relaxed access of its own.
+  // Each of a packet's two words is a separate relaxed access.
   { block.load_packet(packet) } -> std::same_as<LlPacket>;
   block.store_packet(packet, packet);
-  // For the entry barrier. The load has acquire order. The store publishes only what came before
+  // For the entry barrier. The load has acquire order. The store publishes only writes from before
   // the launch, which the launch has already made visible, so on a GPU it needs no fence.
   { block.load_entry(packet) } -> std::same_as<LlPacket>;
   block.store_entry(packet, packet);
@@ -67,7 +70,7 @@ concept BlockPolicy = requires(Block block, Word word, LlPacket packet, Vector v
   { block.nanoseconds() } -> std::same_as<std::uint64_t>;
   // Called after each failed poll.
   block.relax();
-  // A thread reads the clock and the abort word once in so many failed polls.
+  // The number of failed polls between two checks of the clock and the abort words.
   { Block::polls_per_check } -> std::convertible_to<unsigned>;
 };
 

@@ -1,4 +1,5 @@
-// What the host and the kernels share. Every pointer is one that the launch's GPU can follow.
+// The data structures that the host and the kernels share: kernel arguments, the layout of each
+// rank's pool, and the words that report failures. Every pointer is valid on the GPU of the launch.
 #pragma once
 
 #include <tutti/runtime/common/box_cursor.h>
@@ -15,24 +16,27 @@ namespace tutti::cuda {
 
 using Word = std::uint64_t;
 
+/// The largest and the smallest number of threads per block.
 inline constexpr int max_threads = 512;
 inline constexpr int min_threads = 32;
-/// Of a thread, so that a multiprocessor holds a block of `max_threads`.
+/// The register limit per thread, at which a block of `max_threads` just fits on one SM.
 inline constexpr int max_registers = 128;
 
-/// The first two take KernelArgs, and the others ProbeArgs and RoundArgs.
+/// `simple` and `low_latency` take KernelArgs, `probe` takes ProbeArgs, and `round` takes
+/// RoundArgs.
 enum class Kernel : std::uint8_t { simple, low_latency, probe, round };
 
-/// The kernel as nvcc built it.
+/// Returns the kernel's address for cudaLaunchKernel.
 const void* kernel_address(Kernel kernel);
 
-/// A wait that a kernel gave up, in one word that is never 0.
+/// Identifies a kernel's wait for the host's error message. The packed form is one word that is
+/// never 0. BlockedWait describes the fields.
 struct WaitRecord {
   static constexpr int plan_bits = 20;
 
   int plan_id = 0;
   WaitReason reason = WaitReason::entry;
-  int peer = 0;  ///< It has 14 bits, and `position` has 27.
+  int peer = 0;  ///< Packed into 14 bits, and `position` into 27.
   int position = 0;
 
   constexpr Word pack() const {
@@ -45,42 +49,50 @@ struct WaitRecord {
   }
 };
 
-/// What a rank's kernels tell the host. It is in mapped host memory, and all accesses are relaxed.
+/// What one rank's kernels report to the host. The words are in mapped host memory, and the kernels
+/// access them with relaxed order.
 struct RankErrors {
   Word blocked = 0;   ///< The WaitRecord of a wait that timed out or was aborted.
   Word mismatch = 0;  ///< The WaitRecord of a wait that found data of another call.
-  Word awaited = 0;   ///< Between rounds, a WaitRecord for the group that NCCL is moving.
+  Word awaited = 0;   ///< Between rounds, the WaitRecord of the group that NCCL is running.
   Word rounds = 0;    ///< Counts the rounds, so that the host can tell one group from the next.
 };
 
+/// The GPU failure protocol. A kernel never traps, because that would corrupt the whole CUDA
+/// context. A thread whose wait times out, or that finds data of a different call, stores a
+/// WaitRecord to its rank's RankErrors and sets `abort`. Every spinning thread checks `abort`
+/// periodically and does the same, so all kernels of the process exit. The host can set `abort`
+/// too. FaultMonitor reads the records and throws the error. simple_kernel.h describes how a
+/// failure reaches other processes.
 struct ErrorFlags {
-  Word* abort = nullptr;  ///< Once the host or a kernel has set it, every wait gives up.
-  RankErrors* ranks = nullptr;
+  Word* abort = nullptr;        ///< One per process and communicator. Never cleared once set.
+  RankErrors* ranks = nullptr;  ///< Indexed by rank.
 };
 
-/// One plan, and how this call is divided among workers and iterations.
+/// One uploaded plan, and how the current call is divided among workers and iterations.
 struct DevicePlan {
-  /// Page p of the launch's rank r starts `(p * ranks in the launch + r) * page_bytes` from here.
+  /// Page p of the launch's r-th rank starts at byte `(p * ranks in the launch + r) * page_bytes`.
   const std::byte* pages = nullptr;
   int page_bytes = 0;
   int id = 0;
   int levels = 0;
   ChunkGeometry geometry{};
   BoxTables boxes{};
-  std::int64_t share_elements = 0;  ///< Worker k has the elements from k times this of each chunk.
-  std::int64_t slice_elements = 0;
-  std::int64_t slot_bytes = 0;  ///< The room for one chunk slice in a set of slots.
-  std::int64_t set_bytes = 0;
+  std::int64_t stripe_elements = 0;  ///< Worker k processes the k-th stripe of each chunk.
+  std::int64_t slice_elements = 0;   ///< The part of a stripe that one iteration processes.
+  std::int64_t slot_bytes = 0;       ///< The space for one chunk slice in a set of slots.
+  std::int64_t set_bytes = 0;        ///< One set of one worker's slots, in the Simple kernel.
 
-  /// The last worker also takes the remainder.
+  /// Returns the iterations of one worker. The last worker also processes the remainder.
   constexpr Iterations iterations(int worker, int workers) const {
-    const std::int64_t begin = worker * share_elements;
-    return {begin, std::min(begin + share_elements, geometry.chunk_elements), slice_elements,
+    const std::int64_t begin = worker * stripe_elements;
+    return {begin, std::min(begin + stripe_elements, geometry.chunk_elements), slice_elements,
             geometry.remainder > 0 && worker == workers - 1};
   }
 };
 
-/// The unit of the LL protocol. Each word has 4 bytes of data, and above them a 4-byte flag.
+/// The unit of the LL protocol. Each word has 4 bytes of data in its low half, and a 4-byte flag in
+/// its high half.
 struct alignas(16) LlPacket {
   Word first = 0;
   Word second = 0;
@@ -91,38 +103,43 @@ struct alignas(16) LlPacket {
     return {Word{flag} << 32 | (data & 0xffffffff), Word{flag} << 32 | data >> 32};
   }
   constexpr Word data() const { return (first & 0xffffffff) | second << 32; }
-  /// The two words may arrive apart, so both flags count.
+  /// The two words may arrive separately, so both flags must match.
   constexpr bool has_flag(std::uint32_t flag) const {
     return first >> 32 == flag && second >> 32 == flag;
   }
 };
 
-/// Counters that persist in device memory. They cannot be kernel arguments, because a CUDA graph
-/// replays the values that it captured. Only their own worker touches them.
+/// Counters that persist in device memory. They cannot be kernel arguments, because CUDA graph
+/// replay reuses the captured values. Only the worker that owns them accesses them.
 struct alignas(32) WorkerCounters {
-  Word calls = 0;       ///< Of the Simple kernel.
-  Word progress = 0;    ///< Where the Simple kernel's next call starts counting.
-  Word iterations = 0;  ///< Of the LL kernel.
-  Word has_failed = 0;  ///< Once it is set, the counters are out of step, and every kernel exits.
+  Word calls = 0;       ///< Launches of the Simple kernel.
+  Word progress = 0;    ///< The `base` of the Simple kernel's next iteration.
+  Word iterations = 0;  ///< Iterations of the LL kernel.
+  /// Once set, the counters are out of sync, so later kernels exit at once.
+  Word has_failed = 0;
 };
 
-/// One for each rank and worker, in that rank's memory. Entry p of each array is written by the
-/// same worker of rank p. All of it starts as zeros.
+/// The words that one worker polls. Each rank has one Mailbox per worker, in its own GPU memory,
+/// initially zeroed. Element p of each per-rank array is written only by the worker with the same
+/// index on rank p. simple_kernel.h and ll_kernel.h define the protocols.
 struct alignas(128) Mailbox {
-  /// A call's signature and kind of memory, and then the addresses of its input and its output.
-  using Entry = std::array<LlPacket, 3>;
+  /// Packet 0 holds the history hash, the data type and the MemoryKind of a call. Packets 1 and 2
+  /// hold the addresses of its input and its output.
+  using BarrierEntry = std::array<LlPacket, 3>;
 
   WorkerCounters counters;
-  Word is_aborted;  ///< Any peer sets it when it gives up.
-  alignas(128) std::array<Word, max_ranks> progress;
-  std::array<Word, max_ranks> has_stopped;
-  std::array<Word, max_ranks> ll_credits;
-  std::array<Word, max_ranks> probes;
-  std::array<std::array<Entry, max_ranks>, 2> entries;
+  Word is_aborted;  ///< Set by any peer process whose worker has failed.
+  alignas(128) std::array<Word, max_ranks> progress;  ///< Simple: signals and credits.
+  std::array<Word, max_ranks> has_stopped;  ///< Simple: the peer's worker has failed and stopped.
+  std::array<Word, max_ranks> ll_credits;   ///< LL: the last iteration that the peer has finished.
+  std::array<Word, max_ranks> probes;       ///< Set by the probe kernel.
+  /// Indexed by call parity, and then by rank.
+  std::array<std::array<BarrierEntry, max_ranks>, 2> entries;
 };
 
-/// Each rank's pool has a Mailbox for each worker, two sets of LL slots for each worker, and then
-/// the staging of the Simple kernel. LL slots never hold anything but packets.
+/// The layout of each rank's pool: one Mailbox per worker, then two sets of LL slots per worker,
+/// and then the Simple kernel's staging slots. The LL region holds only LlPackets, so stale data
+/// cannot be mistaken for a flag.
 struct PoolLayout {
   std::int64_t ll_offset = 0;
   std::int64_t ll_set_bytes = 0;
@@ -130,28 +147,31 @@ struct PoolLayout {
   std::int64_t bytes = 0;
 };
 
-/// How peers can access a rank's buffers. A call runs the plan for the lowest kind of any rank.
+/// Whether peers can access a rank's buffers. A call runs the plan for the lowest kind among all
+/// ranks.
 enum class MemoryKind : std::uint8_t {
-  ordinary,
-  unmapped,  ///< It is allocated or registered, but some peer has yet to map it.
-  mapped,
+  unregistered,  ///< Neither allocated nor registered through tutti.
+  unmapped,      ///< Allocated or registered, but some peer has not mapped it yet.
+  mapped,        ///< Every peer can access it.
 };
 
-/// The grid has a block for each worker in x, and for each of the launch's ranks in y.
+/// The arguments of the Simple and LL kernels. In the grid, x is the worker, and y is the index
+/// among the ranks that this launch serves.
 struct KernelArgs {
-  std::array<DevicePlan, 3> plans{};  ///< By MemoryKind.
-  MemoryKind memory = MemoryKind::ordinary;
+  std::array<DevicePlan, 3> plans{};  ///< Indexed by MemoryKind.
+  MemoryKind memory = MemoryKind::unregistered;
   DataType type = DataType::f32;
   Op op = Op::sum;
   bool is_idle = false;  ///< As in CallArgs.
-  /// If set, `buffers[p]` has this rank's buffers as rank p addresses them, and the ranks exchange
-  /// those at the entry barrier. Otherwise `buffers[p]` has the buffers of rank p.
+  /// If true, `buffers[p]` holds this rank's buffers as rank p addresses them, and the ranks
+  /// exchange those addresses at the entry barrier. If false, `buffers[p]` holds the buffers of
+  /// rank p.
   bool exchanges_buffers = false;
   int ranks = 0;
-  std::uint32_t history = 0;
+  std::uint32_t history_hash = 0;  ///< The low 32 bits of CallRecord::history_hash.
   PoolLayout layout{};
-  std::byte* local_pools = nullptr;   ///< Those of the launch's ranks, one after the other.
-  std::byte* const* pools = nullptr;  ///< By rank. Null where there is no peer access.
+  std::byte* local_pools = nullptr;   ///< The pools of the launch's ranks, which are adjacent.
+  std::byte* const* pools = nullptr;  ///< Indexed by rank. Null for a rank without peer access.
   ErrorFlags errors{};
   std::uint64_t timeout_nanoseconds = 0;
   std::array<Buffers, max_ranks> buffers{};
@@ -165,26 +185,28 @@ struct ProbeArgs {
   int ranks = 0;
 };
 
-/// What the round kernel keeps between launches.
+/// The round kernel's state that persists between launches.
 struct alignas(128) RoundCounters {
   Word rounds = 0;
-  Word is_poisoned =
-      0;  ///< It has received a message of another call, and marks all that it sends.
+  /// Set once the rank has received a message of a different call. All its later messages carry
+  /// this bit, so that their receivers fail too.
+  Word is_poisoned = 0;
 };
 
-/// NCCL has no tags, so this many bytes before the data of each message hold the call's signature.
+/// NCCL messages have no tags, so each starts with a header of this size that holds the call's
+/// signature.
 inline constexpr std::int64_t message_header_bytes = vector_bytes;
 
-/// One round of one iteration, between two groups of NCCL's sends and receives.
+/// The arguments of the round kernel: one round of one iteration.
 struct RoundArgs {
-  DevicePlan plan{};  ///< Its pages start at this round's, and the blocks share `iteration`.
-  Iteration iteration{};
+  DevicePlan plan{};      ///< `pages` points to this round's first page.
+  Iteration iteration{};  ///< Each block processes one stripe of this slice.
   Buffers buffers{};
   DataType type = DataType::f32;
   Op op = Op::sum;
   int rank = 0;
   std::uint32_t signature = 0;
-  Word awaited = 0;  ///< For RankErrors.
+  Word awaited = 0;  ///< The kernel stores this to RankErrors::awaited when it finishes.
   std::byte* staging = nullptr;
   RoundCounters* counters = nullptr;
   ErrorFlags errors{};

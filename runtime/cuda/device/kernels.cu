@@ -1,4 +1,4 @@
-// The block policy of a real GPU, and the kernels' entry points. All their logic is in the headers.
+// The BlockPolicy of a real GPU, and the kernels' entry points. All kernel logic is in the headers.
 #include <tutti/runtime/cuda/device/ll_kernel.h>
 #include <tutti/runtime/cuda/device/round_kernel.h>
 #include <tutti/runtime/cuda/device/simple_kernel.h>
@@ -6,12 +6,13 @@
 namespace tutti::cuda {
 namespace {
 
-// The atomics are in PTX, since cuda::atomic_ref asks at each access whether the word is in local
-// memory.
+// The atomics use inline PTX, because cuda::atomic_ref checks at every access whether the address
+// is in local memory.
 struct DeviceBlock {
   static constexpr int warp_size = 32;
   static constexpr int sequence_bits = 12;
-  static constexpr unsigned polls_per_check = 1024;  // The abort word is across the bus.
+  // Reading the abort word in host memory is slow.
+  static constexpr unsigned polls_per_check = 1024;
 
   __device__ int thread_idx() const { return threadIdx.x; }
   __device__ int block_dim() const { return blockDim.x; }

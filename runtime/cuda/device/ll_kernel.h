@@ -1,16 +1,21 @@
-// The low-latency kernel, for plans with SyncMode::flags. It has no fence.
+// The LL (low-latency) kernel, for plans with SyncMode::flags. It follows NCCL's LL protocol, and
+// uses no fence and no entry barrier. All its accesses to slots and credits are relaxed.
 //
-// Flags. Every 4 bytes of a slot travel in one word with a flag, so data is valid as soon as it is
-// seen. The low bits of the flag count the worker's iterations, and the others come from the call's
-// history, so data of a different call is never taken.
+// Flags. A slot is an array of LlPackets in its owner's memory. The writer stores every 4 bytes of
+// data in one 8-byte word with a flag, and the owner polls the words. So data is valid as soon as
+// its flag is seen. The low `sequence_bits` of the flag count the worker's iterations across
+// launches. The other bits come from the call's history hash, so data of a different call is not
+// accepted.
 //
-// Credits. The slots alternate between two sets. After each iteration a worker tells every peer,
-// since any of them may write to it under the next call's plan. A relaxed store suffices: the
-// worker has used every value that it loaded, and the writer's stores depend on its load of the
-// credit.
+// Credits. Iterations alternate between two sets of slots. After each iteration, a worker stores
+// the iteration number to `ll_credits` in every peer's Mailbox, because any peer may write to this
+// worker under the next call's plan. Before iteration n, a writer polls for credit n - 2. Relaxed
+// order suffices: the worker has already used every value that it loaded, and the writer's stores
+// depend on its load of the credit.
 //
-// Wrapping. A packet that later calls leave alone would keep its flag until the count came round
-// again. So twice in each cycle of the count, a worker overwrites all of both its sets.
+// Wraparound. A packet that later calls do not overwrite would keep its flag until the iteration
+// count wrapped around, and could then look valid. To prevent that, a worker overwrites both of its
+// sets completely, twice in each cycle of the count.
 #pragma once
 
 #include <tutti/runtime/cuda/device/reducer.h>
@@ -24,13 +29,14 @@ class LlWorker : Worker<Block> {
   TUTTI_DEVICE LlWorker(const KernelArgs& args, Block& block) : Worker<Block>(args, block) {}
 
   TUTTI_DEVICE void run() {
-    if (!this->start([&](int peer) { return block_.load_relaxed(own_mailbox().ll_credits[peer]); }))
+    if (!this->load_state(
+            [&](int peer) { return block_.load_relaxed(own_mailbox().ll_credits[peer]); }))
       return;
     iteration_ = shared_.counters.iterations;
     if (run_iterations())
-      this->save(own_mailbox().counters.iterations, iteration_);
+      this->save_counter(own_mailbox().counters.iterations, iteration_);
     else
-      this->save(own_mailbox().counters.has_failed, 1);
+      this->save_counter(own_mailbox().counters.has_failed, 1);
   }
 
  private:
@@ -45,10 +51,11 @@ class LlWorker : Worker<Block> {
   TUTTI_DEVICE static bool has_bit(unsigned mask, int bit) { return (mask >> bit & 1) != 0; }
 
   TUTTI_DEVICE std::uint32_t flag() const {
-    return args_.history << Block::sequence_bits |
+    return args_.history_hash << Block::sequence_bits |
            (static_cast<std::uint32_t>(iteration_) & sequence_mask);
   }
 
+  /// Returns the set of slots that this iteration uses in the pool of `owner`.
   TUTTI_DEVICE std::byte* slots_of(int owner) const {
     const auto set = static_cast<int>(iteration_ % 2);
     return shared_.pools[owner] + args_.layout.ll_offset +
@@ -64,7 +71,7 @@ class LlWorker : Worker<Block> {
         if (is_ready && shared_.page.roles[peer].waits_for_credit) is_ready = wait_for_credit(peer);
       });
       TUTTI_NO_UNROLL
-      for (int page = 0; this->turn_to_page(page); ++page)
+      for (int page = 0; this->select_page(page); ++page)
         if (!run_page(this->iterations()[index], is_ready)) return false;
       if ((number & sequence_mask / 2) >= sequence_mask / 2 - 1) overwrite_stale_flags();
       this->for_each_peer([&](int peer) {
@@ -97,7 +104,7 @@ class LlWorker : Worker<Block> {
     const auto chunk_bytes = static_cast<unsigned>(iteration.elements) * size_of(args_.type);
     TUTTI_NO_UNROLL
     for (int index = 0; index < shared_.page.level_count; ++index) {
-      // The threads share the pairs of an operation and a packet.
+      // Each work item is one packet of one operation.
       const DeviceLevel level = shared_.page.levels[index];
       const unsigned packets = (chunk_bytes * level.max_chunks + data_bytes - 1) / data_bytes;
       const unsigned items = (level.end_op - level.first_op) * packets;
@@ -110,79 +117,83 @@ class LlWorker : Worker<Block> {
     return true;
   }
 
+  /// Runs one operation on 8 bytes: loads or polls all sources, reduces them, and stores to all
+  /// targets.
   TUTTI_DEVICE bool run_packet(unsigned op_index, unsigned packet) const {
     const DeviceOp& op = shared_.page.ops[op_index];
-    const BlockSharedMem::Addresses& at = shared_.addresses[op_index];
+    const BlockSharedMem::Addresses& addresses = shared_.addresses[op_index];
     const unsigned offset = packet * data_bytes;
     const auto end = static_cast<unsigned>(shared_.ranges[op_index].count) * size_of(args_.type);
     if (offset >= end) return true;
     const unsigned bytes = std::min(end - offset, unsigned{data_bytes});
     const auto packet_of = [&](int operand) -> LlPacket& {
-      return reinterpret_cast<LlPacket*>(at[operand])[packet];
+      return reinterpret_cast<LlPacket*>(addresses[operand])[packet];
     };
 
-    // The plain loads go first, and are in flight during the polls.
+    // Issue the loads from the input and the output first, so that they are in flight during the
+    // polls.
     const int sources = op.source_count;
-    const unsigned slots = op.slot_mask;
-    const unsigned all = (1U << sources) - 1;
+    const unsigned slot_mask = op.slot_mask;
+    const unsigned source_mask = (1U << sources) - 1;
     std::array<Data, max_sources> data{};
     TUTTI_UNROLL
     for (int source = 0; source < max_sources; ++source)
-      if (has_bit(all & ~slots, source))
-        data[source] = load_unaligned<Data>(at[source] + offset, bytes);
+      if (has_bit(source_mask & ~slot_mask, source))
+        data[source] = load_unaligned<Data>(addresses[source] + offset, bytes);
 
-    unsigned missing = all & slots;
+    unsigned pending = source_mask & slot_mask;
     const auto poll_all = [&] {
       std::array<LlPacket, max_sources> packets{};
       TUTTI_UNROLL
       for (int source = 0; source < max_sources; ++source)
-        if (has_bit(missing, source)) packets[source] = block_.load_packet(packet_of(source));
+        if (has_bit(pending, source)) packets[source] = block_.load_packet(packet_of(source));
       TUTTI_UNROLL
       for (int source = 0; source < max_sources; ++source)
-        if (has_bit(missing, source) && packets[source].has_flag(flag())) {
+        if (has_bit(pending, source) && packets[source].has_flag(flag())) {
           data[source] = std::bit_cast<Data>(packets[source].data());
-          missing &= ~(1U << source);
+          pending &= ~(1U << source);
         }
-      return missing == 0;
+      return pending == 0;
     };
     const auto describe = [&](bool& is_mismatch) {
       int source = 0;
-      while (!has_bit(missing, source)) ++source;
+      while (!has_bit(pending, source)) ++source;
       const auto found =
           static_cast<std::uint32_t>(block_.load_packet(packet_of(source)).first >> 32);
       is_mismatch = found != flag() && ((found ^ flag()) & sequence_mask) == 0;
       return WaitRecord{plan().id, WaitReason::flag, 0,
                         static_cast<int>(op.operands[source].index)};
     };
-    if (missing != 0 && !this->spin_until(poll_all, describe)) return false;
+    if (pending != 0 && !this->spin_until(poll_all, describe)) return false;
 
     const Data result =
         finalize(args_.type, args_.op, reduce_packs(args_.type, args_.op, data, sources), sources,
                  op.divisor);
     TUTTI_NO_UNROLL
     for (int operand = max_sources; operand < max_sources + op.target_count; ++operand)
-      if (has_bit(slots, operand))
+      if (has_bit(slot_mask, operand))
         block_.store_packet(packet_of(operand),
                             LlPacket::make(std::bit_cast<Word>(result), flag()));
       else
-        store_unaligned(at[operand] + offset, result, bytes);
+        store_unaligned(addresses[operand] + offset, result, bytes);
     return true;
   }
 
-  /// Each thread reads its stores back, so that they have all been performed before the credit is.
-  /// The vote only makes the barrier wait for those loads.
+  /// Overwrites this iteration's set of slots with the current flag. Each thread reads its stores
+  /// back, so that all of them are performed before the credit is sent. The barrier's predicate
+  /// exists only to make it wait for those loads.
   TUTTI_DEVICE void overwrite_stale_flags() const {
     auto* packets = reinterpret_cast<LlPacket*>(slots_of(rank()));
     const auto count = static_cast<int>(args_.layout.ll_set_bytes / sizeof(LlPacket));
     for (int i = block_.thread_idx(); i < count; i += block_.block_dim())
       block_.store_packet(packets[i], LlPacket::make(0, flag()));
-    bool has_landed = true;
+    bool is_visible = true;
     for (int i = block_.thread_idx(); i < count; i += block_.block_dim())
-      has_landed &= block_.load_packet(packets[i]).has_flag(flag());
-    block_.sync_threads_and(has_landed);
+      is_visible &= block_.load_packet(packets[i]).has_flag(flag());
+    block_.sync_threads_and(is_visible);
   }
 
-  Word iteration_ = 0;  // The number of the one under way, counted over all launches.
+  Word iteration_ = 0;  // The current iteration, counted across launches from 1.
 };
 
 }  // namespace tutti::cuda

@@ -1,5 +1,6 @@
-// Brings a page of the plan into shared memory, and works out its addresses for one iteration. All
-// threads call each function together, and a barrier must follow before any reads the result.
+// Loads a page of the plan into shared memory, and computes its operand addresses for one
+// iteration. All threads of the block must call each function, and a block barrier must follow
+// before any thread reads the result.
 #pragma once
 
 #include <tutti/runtime/cuda/device/block.h>
@@ -20,8 +21,9 @@ TUTTI_DEVICE void fetch_page(Block& block, const DevicePlan& plan, int page) {
   }
 }
 
-/// A thread for each operand. `buffers_of(rank)` gives a rank's buffers, and
-/// `slot_address(operand, op, range)` the address of a slot.
+/// Fills in `addresses` and `ranges` in shared memory, with one thread per operand.
+/// `buffers_of(rank)` must return a rank's buffers, and `slot_address(operand, op, range)` the
+/// address of a slot.
 template <BlockPolicy Block, class BuffersOf, class SlotAddress>
 TUTTI_DEVICE void resolve_addresses(Block& block, const DevicePlan& plan,
                                     const Iteration& iteration, DataType type, BuffersOf buffers_of,

@@ -1,8 +1,9 @@
-// The loops over data of the Simple kernel and of the round kernel.
+// The data loops of the Simple kernel and the round kernel.
 //
-// The warps of a block take tiles in turn, through all the operations of a level, so that small
-// operations still keep every warp busy. One thread handles the same bytes of all operands of an
-// operation, so a target may be a source. Offsets within an iteration fit 32 bits.
+// The work of a level is cut into tiles. The warps of a block take the tiles round-robin,
+// continuing from one operation to the next, so that small operations still keep every warp busy.
+// One thread handles the same bytes of all operands of an operation, so a target may also be a
+// source. Byte offsets within an iteration fit in 32 bits.
 #pragma once
 
 #include <tutti/runtime/cuda/device/block.h>
@@ -12,14 +13,16 @@
 
 namespace tutti::cuda {
 
-/// Without `has_reduce_loops`, only copies get a loop that is specialized for them.
+/// If `has_reduce_loops` is false, only copies get a specialized vector loop, and reductions use
+/// the general loop.
 template <BlockPolicy Block, bool has_reduce_loops>
 class ReduceCopy {
  public:
   TUTTI_DEVICE ReduceCopy(Block& block, DataType type, Op op)
       : block_(block), type_(type), op_(op), element_bytes_(size_of(type)) {}
 
-  /// All threads call this together, after the page's addresses have been resolved.
+  /// Runs the operations of one level. All threads of the block must call this, after
+  /// `resolve_addresses`.
   TUTTI_DEVICE void run_level(const DeviceLevel& level, const BoxTables& boxes) const {
     const BlockSharedMem& shared = block_.shared();
     unsigned next_shared_tile = warp();
@@ -27,8 +30,9 @@ class ReduceCopy {
     for (int index = level.first_op; index < level.end_op; ++index) {
       const Operation op{shared.page.ops[index], shared.addresses[index], shared.ranges[index],
                          boxes};
-      // With wide rows, the warps take windows of the bytes in turn, and each goes through its
-      // window row by row. Otherwise all warps share the bytes as one piece.
+      // For a strided operation with wide rows, the warps take windows of `window_bytes`
+      // round-robin, and each warp walks its window row by row. For other operations, all warps
+      // share the tiles of one piece.
       const bool by_rows = op.desc.run_elements * element_bytes_ >= min_row_bytes;
       const auto end = static_cast<unsigned>(op.range.count) * element_bytes_;
       TUTTI_NO_UNROLL
@@ -54,13 +58,13 @@ class ReduceCopy {
 
   struct Operation {
     const DeviceOp& desc;
-    /// For a strided operation, a box's entry is the start of its local tensor.
+    /// In a strided operation, the address of a box operand is the start of its local tensor.
     const Addresses& addresses;
     const ElementRange& range;
     const BoxTables& boxes;
   };
 
-  /// This warp's next tile, and the distance to its following one.
+  /// The index of this warp's next tile, and the distance between its tiles.
   struct Tiles {
     unsigned next;
     unsigned stride;
@@ -79,8 +83,9 @@ class ReduceCopy {
     return op.addresses[operand] + offset * element_bytes_;
   }
 
-  /// Works out the addresses of the byte `at`, with a lane for each operand, so that the loops have
-  /// no division. Returns the bytes from there to the end of the run or of the window.
+  /// Computes every operand's address of byte `at` into `row_addresses`, with one lane per operand,
+  /// so that the data loops need no division. Returns the bytes from there to the end of the run or
+  /// of the window, whichever is first.
   TUTTI_DEVICE unsigned resolve_row(const Operation& op, unsigned at, unsigned end) const {
     const std::int64_t element = op.range.first + at / element_bytes_;
     block_.sync_warp();
@@ -92,23 +97,24 @@ class ReduceCopy {
     return static_cast<unsigned>(std::min<std::int64_t>(in_run * element_bytes_, in_window));
   }
 
-  /// If all addresses are equally far from a multiple of 16, the bytes are a head, whole vectors
-  /// and a tail. Otherwise, and for the operations that have no loop of their own, they are all
-  /// tail.
+  /// Runs the operation on `bytes` bytes. If all addresses have the same misalignment modulo 16,
+  /// the bytes split into an unaligned head, whole vectors for `run_vectors`, and an unaligned
+  /// tail. If not, or if the operation has no specialized loop, `run_unaligned` processes all the
+  /// bytes as the tail.
   TUTTI_DEVICE void run_piece(const Operation& op, const Addresses& at, unsigned bytes,
                               bool is_contiguous, Tiles& tiles) const {
-    unsigned skews = 0;
+    unsigned misalignments = 0;
     TUTTI_UNROLL
     for (int operand = 1; operand < max_operands; ++operand)
-      skews |= low_bits(at[operand]) ^ low_bits(at[0]);
+      misalignments |= low_bits(at[operand]) ^ low_bits(at[0]);
     const int sources = op.desc.source_count;
     const int divisor = op_ == Op::avg ? op.desc.divisor : 1;
-    const bool has_loop = sources == 1
-                              ? divisor == 1
-                              : sources > 1 && has_reduce_loops && is_exact_scale(type_, divisor);
+    const bool has_vector_loop =
+        sources == 1 ? divisor == 1
+                     : sources > 1 && has_reduce_loops && is_exact_scale(type_, divisor);
     unsigned head = 0;
     unsigned vectors = 0;
-    if (has_loop && is_contiguous && skews % sizeof(Vector) == 0) {
+    if (has_vector_loop && is_contiguous && misalignments % sizeof(Vector) == 0) {
       head = std::min<unsigned>(bytes, (0 - low_bits(at[0])) % sizeof(Vector));
       vectors = (bytes - head) / unsigned{sizeof(Vector)};
       dispatch_vectors({at, op.desc.target_count, head, vectors}, sources, divisor, tiles);
@@ -144,7 +150,8 @@ class ReduceCopy {
       });
   }
 
-  /// The bandwidth loop. All loads of a tile are issued before the first is used.
+  /// The vector loop, which moves nearly all data. All loads of a tile are issued before the first
+  /// is used.
   template <int sources, class Reduce>
   TUTTI_DEVICE void run_vectors(Reduce reducer, const AlignedPart& part, Tiles& tiles) const {
     constexpr int unroll = loads_in_flight / sources;
@@ -160,7 +167,8 @@ class ReduceCopy {
       if (!exists(0)) continue;
 
       std::array<std::array<Vector, sources>, unroll> loaded;
-      // The first source comes last, or ptxas would start on it while others are yet to be issued.
+      // Load the first source last. If it came first, ptxas would start reducing before all loads
+      // were issued.
       TUTTI_UNROLL
       for (int source = sources - 1; source >= 0; --source) {
         const Vector* from = vectors_of(source);
@@ -184,14 +192,14 @@ class ReduceCopy {
     tiles.next -= end;
   }
 
-  /// The bytes before `head`, and those from `tail` to `end`.
+  /// The byte ranges [0, head) and [tail, end).
   struct UnalignedPart {
     unsigned head;
     unsigned tail;
     unsigned end;
   };
 
-  /// The general loop. A thread takes up to 16 bytes that are contiguous in every operand.
+  /// The general loop. Each thread processes up to 16 bytes that are contiguous in every operand.
   TUTTI_DEVICE void run_unaligned(const Operation& op, const Addresses& at, UnalignedPart part,
                                   bool is_contiguous, Tiles& tiles) const {
     unsigned unit = sizeof(Vector);
@@ -212,7 +220,7 @@ class ReduceCopy {
         if (is_contiguous) return at[operand] + offset;
         return strided_address(op, operand, op.range.first + offset / element_bytes_);
       };
-      // The sources come a few at a time, since unaligned loads need many registers.
+      // Load only a few sources at a time, because unaligned loads need many registers.
       std::array<Vector, 4> packs{};
       int carried = 0;
       TUTTI_NO_UNROLL

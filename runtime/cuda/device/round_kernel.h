@@ -1,5 +1,6 @@
-// A rank's operations of one round, between two groups of NCCL's sends and receives. Each block
-// takes a share of the iteration, and no block waits for another.
+// The round kernel of the nccl backend. It runs a rank's operations of one round, between two
+// groups of NCCL sends and receives. Each block processes one stripe of the iteration, and no block
+// waits for another.
 #pragma once
 
 #include <tutti/runtime/cuda/device/page_loader.h>
@@ -7,7 +8,8 @@
 
 namespace tutti::cuda {
 
-/// Checks the headers of the messages that have just arrived, and writes those of the next ones.
+/// Checks the call signature in the headers of the messages that have just arrived, and writes the
+/// headers of the messages to be sent next. One thread calls this.
 template <BlockPolicy Block>
 TUTTI_DEVICE void process_headers(const RoundArgs& args, const DeviceLevel& level, Block& block) {
   const PlanPage& page = block.shared().page;
@@ -19,7 +21,8 @@ TUTTI_DEVICE void process_headers(const RoundArgs& args, const DeviceLevel& leve
   for (int sync = level.first_wait; sync < level.first_signal && is_poisoned == 0; ++sync) {
     if (header_of(sync) == args.signature) continue;
     is_poisoned = 1;
-    // After an abort, it is only a message that never came.
+    // After an abort, a wrong header means only that the message never arrived, so do not report a
+    // mismatch.
     if (block.load_relaxed(*args.errors.abort) == 0)
       block.store_relaxed(
           args.errors.ranks[args.rank].mismatch,
@@ -33,10 +36,10 @@ TUTTI_DEVICE void process_headers(const RoundArgs& args, const DeviceLevel& leve
 template <BlockPolicy Block>
 TUTTI_DEVICE void run_round(const RoundArgs& args, Block& block) {
   const DevicePlan& plan = args.plan;
-  const std::int64_t skipped = block.worker() * plan.share_elements;
-  const Iteration share{args.iteration.offset + skipped,
-                        std::min(plan.share_elements, args.iteration.elements - skipped),
-                        args.iteration.is_remainder};
+  const std::int64_t stripe_offset = block.worker() * plan.stripe_elements;
+  const Iteration stripe{args.iteration.offset + stripe_offset,
+                         std::min(plan.stripe_elements, args.iteration.elements - stripe_offset),
+                         args.iteration.is_remainder};
   const bool is_leader = block.worker() == 0 && block.thread_idx() == 0;
   const PlanPage& page = block.shared().page;
   TUTTI_NO_UNROLL
@@ -44,10 +47,10 @@ TUTTI_DEVICE void run_round(const RoundArgs& args, Block& block) {
     fetch_page(block, plan, index);
     block.sync_threads();
     resolve_addresses(
-        block, plan, share, args.type, [&](int) { return args.buffers; },
+        block, plan, stripe, args.type, [&](int) { return args.buffers; },
         [&](DeviceOperand slot, const DeviceOp& op, ElementRange) {
           return args.staging + slot.index * plan.slot_bytes +
-                 skipped * op.extent.chunks * size_of(args.type);
+                 stripe_offset * op.extent.chunks * size_of(args.type);
         });
     block.sync_threads();
     if (is_leader) process_headers(args, page.levels[0], block);

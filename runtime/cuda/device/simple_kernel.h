@@ -1,17 +1,26 @@
-// The bandwidth kernel, for plans with SyncMode::signals.
+// The Simple kernel, which is built for bandwidth and runs plans with SyncMode::signals.
 //
-// The entry barrier. Each worker sends an Entry to every peer that it can reach, and waits for
-// theirs. An Entry is made of LL packets whose flag counts the calls, so it needs no fence. The two
-// sets of entries alternate, and a worker cannot reach the call after next before every peer has
-// read this one. A peer that has entered has finished its previous kernel, so its staging is free.
+// Entry barrier. Each worker stores a BarrierEntry to the Mailbox of every connected peer, and
+// polls its own Mailbox for theirs with acquire loads. An entry consists of LlPackets whose flag is
+// the call number, so the store needs no fence. Calls alternate between two sets of entries. That
+// suffices, because a worker cannot start call n + 2 until every peer has read its entry of call n.
+// A peer that has entered has finished its previous kernel, so its buffers are ready and its
+// staging slots are free. Between processes, the entry also carries the buffers' addresses and
+// MemoryKind, from which all ranks choose the same plan.
 //
-// Signals and credits. A worker has one progress word in each peer's mailbox, which only grows. In
-// an iteration it goes from `base` through `base + 1 + level` to `base + levels + 1`, which is the
-// credit for that iteration and the next one's base. The slots alternate between two sets.
+// Signals. A worker has one `progress` word in each peer's Mailbox, which only grows. The worker
+// stores it with release order after a block barrier, and the peer polls it with acquire loads. In
+// one iteration, the value goes from `base` through `base + 1 + level` to `base + levels + 1`,
+// which is the next iteration's base.
 //
-// Failure. Processes do not share an abort word, so a peer could go on accessing the buffers of a
-// rank that has given up. Such a worker withdraws its entries, makes its peers give up too, and
-// ends only once those that have entered the call have stopped, or after a grace period.
+// Credits and exit waits. Iterations alternate between two sets of slots. The last `progress` value
+// of iteration n is the credit that lets writers start iteration n + 2. A worker exits only once
+// its peers' `progress` shows that they have finished accessing its buffers.
+//
+// Failure. Processes do not share an abort word, so a peer could keep accessing the buffers of a
+// rank that has failed. A failing worker therefore withdraws its entries, and sets `is_aborted` and
+// `has_stopped` in its peers' Mailboxes. It exits only once the peers that have entered the call
+// have stopped too, or after a grace period.
 #pragma once
 
 #include <tutti/runtime/cuda/device/reduce_copy.h>
@@ -25,12 +34,13 @@ class SimpleWorker : Worker<Block> {
   TUTTI_DEVICE SimpleWorker(const KernelArgs& args, Block& block) : Worker<Block>(args, block) {}
 
   TUTTI_DEVICE void run() {
-    if (!this->start([](int) { return Word{0}; })) return;
+    if (!this->load_state([](int) { return Word{0}; })) return;
     const Word call = shared_.counters.calls + 1;
-    this->save(own_mailbox().counters.calls, call);
-    if (enter(static_cast<std::uint32_t>(call)) && run_iterations()) return;
-    this->save(own_mailbox().counters.has_failed, 1);
-    if (args_.exchanges_buffers) stop_peers(static_cast<std::uint32_t>(shared_.counters.calls + 1));
+    this->save_counter(own_mailbox().counters.calls, call);
+    if (entry_barrier(static_cast<std::uint32_t>(call)) && run_iterations()) return;
+    this->save_counter(own_mailbox().counters.has_failed, 1);
+    if (args_.exchanges_buffers)
+      abort_peers(static_cast<std::uint32_t>(shared_.counters.calls + 1));
   }
 
  private:
@@ -38,12 +48,15 @@ class SimpleWorker : Worker<Block> {
   using Base::args_, Base::block_, Base::own_mailbox, Base::plan, Base::rank, Base::shared_;
 
   static constexpr Word idle_type = 0xff;
-  /// A peer stops at its next wait. One that was killed, or had finished the call, never answers.
+  /// How long a failing worker waits for its peers to stop. A running peer stops at its next wait,
+  /// but one that was killed or has finished the call never answers.
   static constexpr std::uint64_t grace_nanoseconds = 1'000'000'000;
-  /// An entry may cross the withdrawal of this worker's own, but by far less than this.
+  /// How long a failing worker waits for a peer's entry that may have been sent before the peer saw
+  /// this worker's withdrawal. The real delay is far shorter.
   static constexpr std::uint64_t in_flight_nanoseconds = 1'000'000;
 
-  TUTTI_DEVICE bool enter(std::uint32_t call) {
+  /// Runs the entry barrier, and switches to the plan for the lowest MemoryKind among all ranks.
+  TUTTI_DEVICE bool entry_barrier(std::uint32_t call) {
     this->for_each_peer([&](int peer) {
       shared_.buffers[peer] = args_.buffers[peer];
       shared_.memory_kinds[peer] = args_.memory;
@@ -65,7 +78,7 @@ class SimpleWorker : Worker<Block> {
     return true;
   }
 
-  TUTTI_DEVICE Mailbox::Entry& entry_at(int peer, std::uint32_t call) const {
+  TUTTI_DEVICE Mailbox::BarrierEntry& entry_at(int peer, std::uint32_t call) const {
     return this->mailbox_of(peer).entries[call % 2][rank()];
   }
 
@@ -74,18 +87,19 @@ class SimpleWorker : Worker<Block> {
   }
 
   TUTTI_DEVICE void send_entry(int peer, std::uint32_t call) const {
-    Mailbox::Entry& entry = entry_at(peer, call);
+    Mailbox::BarrierEntry& entry = entry_at(peer, call);
     if (args_.exchanges_buffers) {
       const Buffers& buffers = args_.buffers[peer];
       block_.store_packet(entry[1], LlPacket::make(std::bit_cast<Word>(buffers.input), call));
       block_.store_packet(entry[2], LlPacket::make(std::bit_cast<Word>(buffers.output), call));
     }
-    const Word header = args_.history | own_type() << 32 | static_cast<Word>(args_.memory) << 40;
+    const Word header =
+        args_.history_hash | own_type() << 32 | static_cast<Word>(args_.memory) << 40;
     block_.store_entry(entry[0], LlPacket::make(header, call));
   }
 
   TUTTI_DEVICE bool receive_entry(int peer, std::uint32_t call) const {
-    Mailbox::Entry& entry = own_mailbox().entries[call % 2][peer];
+    Mailbox::BarrierEntry& entry = own_mailbox().entries[call % 2][peer];
     const WaitRecord wait{plan().id, WaitReason::entry, peer};
     LlPacket header;
     LlPacket input = LlPacket::make(0, call);
@@ -101,9 +115,9 @@ class SimpleWorker : Worker<Block> {
     if (!this->spin_until(has_arrived, [&](bool&) { return wait; })) return false;
 
     const Word type = header.data() >> 32 & 0xff;
-    if (static_cast<std::uint32_t>(header.data()) != args_.history ||
+    if (static_cast<std::uint32_t>(header.data()) != args_.history_hash ||
         (type != own_type() && type != idle_type && !args_.is_idle))
-      return this->give_up(wait, /*is_mismatch=*/true);
+      return this->fail_wait(wait, /*is_mismatch=*/true);
     if (args_.exchanges_buffers) {
       shared_.memory_kinds[peer] = static_cast<MemoryKind>(header.data() >> 40);
       shared_.buffers[peer] = {std::bit_cast<std::byte*>(input.data()),
@@ -112,6 +126,7 @@ class SimpleWorker : Worker<Block> {
     return true;
   }
 
+  /// Returns the `progress` value at which this launch's iteration `iteration` starts.
   TUTTI_DEVICE Word base_of(unsigned iteration) const {
     return shared_.counters.progress + iteration * static_cast<Word>(plan().levels + 1);
   }
@@ -127,25 +142,25 @@ class SimpleWorker : Worker<Block> {
             is_ready = wait_for({plan().id, WaitReason::credit, peer}, base_of(number - 1));
         });
       TUTTI_NO_UNROLL
-      for (int page = 0; this->turn_to_page(page); ++page)
+      for (int page = 0; this->select_page(page); ++page)
         if (!run_page(number, is_ready)) return false;
       if (this->iterations().contains(number + 2))
         this->for_each_peer([&](int peer) {
           if (shared_.page.roles[peer].sends_credit) signal(peer, base_of(number + 1));
         });
     }
-    this->save(own_mailbox().counters.progress, base_of(number));
+    this->save_counter(own_mailbox().counters.progress, base_of(number));
 
-    bool may_leave = true;
+    bool may_exit = true;
     this->for_each_peer([&](int peer) {
       if (const Word levels = shared_.page.roles[peer].exit_levels;
-          may_leave && levels > 0 && number > 0)
-        may_leave = wait_for({plan().id, WaitReason::exit, peer}, base_of(number - 1) + levels);
+          may_exit && levels > 0 && number > 0)
+        may_exit = wait_for({plan().id, WaitReason::exit, peer}, base_of(number - 1) + levels);
     });
-    return are_all_ready(may_leave);
+    return are_all_ready(may_exit);
   }
 
-  TUTTI_DEVICE void stop_peers(std::uint32_t call) const {
+  TUTTI_DEVICE void abort_peers(std::uint32_t call) const {
     this->for_each_peer([&](int peer) {
       if (!this->is_connected(peer)) return;
       block_.store_packet(entry_at(peer, call)[0], LlPacket::make(0, call - 2));
@@ -175,11 +190,13 @@ class SimpleWorker : Worker<Block> {
         block_, plan(), this->iterations()[number], args_.type,
         [&](int owner) { return shared_.buffers[owner]; },
         [&](DeviceOperand slot, const DeviceOp&, ElementRange range) {
-          // A slot starts as far from a multiple of 16 as its data does in an aligned buffer.
-          const std::int64_t skew = plan().geometry.has_boxes
-                                        ? 0
+          // Offset the slot so that it has the same misalignment, modulo 16, as its data has in an
+          // aligned buffer. Vector accesses then line up in both.
+          const std::int64_t misalignment =
+              plan().geometry.has_boxes ? 0
                                         : range.first * size_of(args_.type) & (vector_bytes - 1);
-          return shared_.pools[slot.rank] + set_offset + slot.index * plan().slot_bytes + skew;
+          return shared_.pools[slot.rank] + set_offset + slot.index * plan().slot_bytes +
+                 misalignment;
         });
 
     const PlanPage& page = shared_.page;
@@ -195,12 +212,12 @@ class SimpleWorker : Worker<Block> {
       if (!are_all_ready(is_ready)) return false;
       reduce_copy.run_level(level, plan().boxes);
       block_.sync_threads();
-      // A peer's word always falls to one thread, so that its values arrive in order.
+      // One thread stores all signals to a given peer, so that the values arrive in order.
       this->for_each_peer([&](int peer) {
-        bool is_signalled = false;
+        bool is_signaled = false;
         for (int i = level.first_signal; i < level.end_signal; ++i)
-          is_signalled |= page.syncs[i].peer == peer;
-        if (is_signalled) signal(peer, base_of(number) + 1 + level.index);
+          is_signaled |= page.syncs[i].peer == peer;
+        if (is_signaled) signal(peer, base_of(number) + 1 + level.index);
       });
     }
     return true;

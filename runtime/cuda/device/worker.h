@@ -1,9 +1,9 @@
-// What the Simple kernel and the LL kernel have in common. A worker is one thread block of one
-// rank. It runs the rank's whole plan on its own share of every chunk, and waits only for the
-// worker with the same number on other ranks.
+// The base class of the Simple kernel and the LL kernel, and the probe kernel. A worker is one
+// thread block of one rank. It runs the rank's whole plan on its own stripe of every chunk, and
+// waits only for the worker with the same index on other ranks.
 //
-// A fault ends the kernel through the ErrorFlags, since a trap would ruin the whole context. The
-// functions here that return bool return false once a wait has given up.
+// Here and in the derived classes, a function that waits returns false if the wait has failed. The
+// kernel then exits, as described at ErrorFlags in kernel_args.h.
 #pragma once
 
 #include <tutti/runtime/cuda/device/page_loader.h>
@@ -16,7 +16,7 @@ class Worker {
   TUTTI_DEVICE Worker(const KernelArgs& args, Block& block)
       : args_(args), block_(block), shared_(block.shared()), memory_(args.memory) {}
 
-  // These are worked out at each use, since the loops over data need the registers.
+  // The accessors recompute their values at each use, because the data loops need the registers.
   TUTTI_DEVICE int rank() const { return shared_.page.rank; }
   TUTTI_DEVICE const DevicePlan& plan() const { return args_.plans[static_cast<int>(memory_)]; }
   TUTTI_DEVICE Iterations iterations() const {
@@ -26,11 +26,11 @@ class Worker {
     return mailbox_in(args_.local_pools + block_.local_rank() * args_.layout.bytes);
   }
 
-  /// Loads all that the worker needs. No load depends on another, so it takes one round trip.
-  /// `load_peer_word(peer)` is one more load for each peer, which goes to `ll_credits`. Returns
-  /// false if an earlier launch has failed.
+  /// Loads the counters, the pool addresses and the first page into shared memory. The loads are
+  /// independent, so they take one round trip. `load_peer_word(peer)` is one more load per peer,
+  /// whose result goes to `ll_credits`. Returns false if an earlier launch has failed.
   template <class LoadPeerWord>
-  TUTTI_DEVICE bool start(LoadPeerWord load_peer_word) {
+  TUTTI_DEVICE bool load_state(LoadPeerWord load_peer_word) {
     const int first = block_.thread_idx();
     const WorkerCounters counters = own_mailbox().counters;
     std::byte* pool = first < args_.ranks ? args_.pools[first] : nullptr;
@@ -42,16 +42,18 @@ class Worker {
     });
     if (first == 0) shared_.counters = counters;
     block_.sync_threads();
-    // Testing the register here would make the page wait for the counters.
+    // Test the shared copy: testing the register would make the page fetch wait for the counters.
     return shared_.counters.has_failed == 0;
   }
 
-  /// Saves a counter for the next launch. All threads have read the counters in `start`.
-  TUTTI_DEVICE void save(Word& counter, Word value) const {
+  /// Stores a counter for the next launch. This cannot race, because all threads have already read
+  /// the counters in `load_state`.
+  TUTTI_DEVICE void save_counter(Word& counter, Word value) const {
     if (block_.thread_idx() == 0) counter = value;
   }
 
-  /// Replaces the page in shared memory, which threads may still be reading.
+  /// Loads another page into shared memory. The first barrier waits for threads that are still
+  /// reading the old page.
   TUTTI_DEVICE void replace_page(int page) {
     block_.sync_threads();
     fetch_page(block_, plan(), page);
@@ -59,14 +61,16 @@ class Worker {
     page_ = page;
   }
 
-  /// Makes sure that shared memory has that page of the plan, if the plan has so many.
-  TUTTI_DEVICE bool turn_to_page(int page) {
+  /// Makes `page` the page in shared memory. Returns false if the plan has no such page. Pages must
+  /// be selected in order, starting from 0.
+  TUTTI_DEVICE bool select_page(int page) {
     if (page > 0 && shared_.page.is_last) return false;
     if (page != page_) replace_page(page);
     return true;
   }
 
-  /// The threads share the ranks, this one included. A rank always falls to the same thread.
+  /// Calls `visit` for every rank, including this one, spread over the block's threads. A given
+  /// rank always goes to the same thread.
   template <class Visit>
   TUTTI_DEVICE void for_each_peer(Visit visit) const {
     TUTTI_NO_UNROLL
@@ -80,8 +84,10 @@ class Worker {
 
   TUTTI_DEVICE Mailbox& mailbox_of(int peer) const { return mailbox_in(shared_.pools[peer]); }
 
-  /// The one place where a thread spins. `describe` is called only after many failed polls, and
-  /// gives the wait. It also tells whether what has arrived shows that a peer is in another call.
+  /// Spins until `poll` returns true. Returns false on a timeout, an abort or a mismatched call.
+  /// `describe(is_mismatch)` is called only once every `polls_per_check` failed polls. It returns
+  /// the WaitRecord, and sets `is_mismatch` if the data that has arrived belongs to a different
+  /// call.
   template <class Poll, class Describe>
   TUTTI_DEVICE bool spin_until(Poll poll, Describe describe) const {
     std::uint64_t deadline = 0;
@@ -95,13 +101,14 @@ class Worker {
       if (deadline == 0) deadline = now + args_.timeout_nanoseconds;
       if (is_mismatch || now > deadline || block_.load_relaxed(own_mailbox().is_aborted) != 0 ||
           block_.load_relaxed(*args_.errors.abort) != 0)
-        return give_up(wait, is_mismatch);
+        return fail_wait(wait, is_mismatch);
     }
     return true;
   }
 
-  /// Threads may race to fill the record, and any of theirs is true.
-  TUTTI_DEVICE bool give_up(const WaitRecord& wait, bool is_mismatch) const {
+  /// Records the failed wait, sets the abort word, and returns false. Threads may race to store the
+  /// record, and any of their records is valid.
+  TUTTI_DEVICE bool fail_wait(const WaitRecord& wait, bool is_mismatch) const {
     RankErrors& errors = args_.errors.ranks[rank()];
     Word& record = is_mismatch ? errors.mismatch : errors.blocked;
     if (block_.load_relaxed(record) == 0) block_.store_relaxed(record, wait.pack());
@@ -112,18 +119,18 @@ class Worker {
   const KernelArgs& args_;
   Block& block_;
   BlockSharedMem& shared_;
-  MemoryKind memory_;  // It chooses the plan.
+  MemoryKind memory_;  // Selects the plan from `args_.plans`.
 
  private:
   TUTTI_DEVICE Mailbox& mailbox_in(std::byte* pool) const {
     return reinterpret_cast<Mailbox*>(pool)[block_.worker()];
   }
 
-  int page_ = 0;
+  int page_ = 0;  // The page that is in shared memory.
 };
 
-/// Writes to every peer's mailbox, for the host to look at. Peer access can be granted and still
-/// not work, as behind some IOMMUs.
+/// The probe kernel: stores to every peer's mailbox, so that the host can check that the stores
+/// arrive. Peer access can be granted and still not work, as behind some IOMMUs.
 template <BlockPolicy Block>
 TUTTI_DEVICE void run_probe(const ProbeArgs& args, Block& block) {
   for (int peer = block.thread_idx(); peer < args.ranks; peer += block.block_dim())

@@ -1,6 +1,7 @@
-// Runs plans with SyncMode::signals on ranks that share host memory. At the entry barrier the ranks
-// tell each other where their buffers are. They run the direct plan if peers can access all of
-// those, and otherwise the staged one. shm_transport.h has the protocol.
+// Runs plans with SyncMode::signals on ranks that share host memory. At the entry barrier, the
+// ranks exchange the addresses of their buffers. They run the direct plan if all those buffers are
+// accessible to peers, and the staged plan otherwise. transport/shm_transport.h defines the signal
+// protocol.
 #pragma once
 
 #include <tutti/runtime/cpu/op_runner.h>
@@ -11,15 +12,16 @@
 
 namespace tutti::cpu {
 
-class SignalledExecutor {
+class SignaledExecutor {
  public:
+  /// A plan, with the bytes of each chunk that one iteration processes.
   struct SlicedPlan {
     std::shared_ptr<const LoadedPlan> plan;
     std::int64_t slice_bytes = 0;
   };
 
   /// Either plan may be null, if no call can need it.
-  SignalledExecutor(SlicedPlan direct, SlicedPlan staged, ShmTransport& transport);
+  SignaledExecutor(SlicedPlan direct, SlicedPlan staged, ShmTransport& transport);
 
   ShmTransport::Capacity capacity() const;
 
@@ -28,7 +30,8 @@ class SignalledExecutor {
  private:
   void publish_entry(const CallArgs& call);
 
-  /// Returns whether every rank's buffers can be accessed.
+  /// Completes the entry barrier, and fills in `buffers_`. Returns whether every rank's buffers are
+  /// accessible to its peers. Throws if a peer has made a different call.
   bool wait_for_entries(const CallArgs& call);
 
   void run_plan(const SlicedPlan& sliced, const CallArgs& call);
@@ -40,7 +43,7 @@ class SignalledExecutor {
   ShmTransport& transport_;
   ShmBootstrap& bootstrap_;
   int rank_;
-  std::vector<Buffers> buffers_;  // By rank, for the call under way.
+  std::vector<Buffers> buffers_;  // Indexed by rank, for the current call.
   InstructionSet instruction_set_ = best_instruction_set();
 };
 

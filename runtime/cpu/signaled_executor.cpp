@@ -1,4 +1,4 @@
-#include <tutti/runtime/cpu/signalled_executor.h>
+#include <tutti/runtime/cpu/signaled_executor.h>
 
 #include <algorithm>
 #include <bit>
@@ -6,7 +6,7 @@
 
 namespace tutti::cpu {
 
-SignalledExecutor::SignalledExecutor(SlicedPlan direct, SlicedPlan staged, ShmTransport& transport)
+SignaledExecutor::SignaledExecutor(SlicedPlan direct, SlicedPlan staged, ShmTransport& transport)
     : direct_(std::move(direct)),
       staged_(std::move(staged)),
       transport_(transport),
@@ -14,46 +14,46 @@ SignalledExecutor::SignalledExecutor(SlicedPlan direct, SlicedPlan staged, ShmTr
       rank_(bootstrap_.rank()),
       buffers_(bootstrap_.ranks()) {}
 
-ShmTransport::Capacity SignalledExecutor::capacity() const {
+ShmTransport::Capacity SignaledExecutor::capacity() const {
   const auto bytes_of = [](const SlicedPlan& sliced) {
     return sliced.plan ? sliced.plan->max_slot_chunks() * sliced.slice_bytes : 0;
   };
   return {.staging_bytes = std::max(bytes_of(direct_), bytes_of(staged_))};
 }
 
-void SignalledExecutor::run(const CallArgs& call) {
+void SignaledExecutor::run(const CallArgs& call) {
   publish_entry(call);
-  const bool are_shared = wait_for_entries(call);
+  const bool are_accessible = wait_for_entries(call);
   buffers_[rank_] = call.buffers;
-  run_plan(are_shared ? direct_ : staged_, call);
+  run_plan(are_accessible ? direct_ : staged_, call);
 }
 
-void SignalledExecutor::publish_entry(const CallArgs& call) {
+void SignaledExecutor::publish_entry(const CallArgs& call) {
   const std::uint64_t number = ++transport_.counters().entries;
-  ShmTransport::Entry& entry = transport_.control(rank_).entries[number % 2];
-  bool is_shared = direct_.plan != nullptr;
-  const auto share = [&](const std::byte* data, std::int64_t bytes) -> std::uintptr_t {
+  ShmTransport::BarrierEntry& entry = transport_.control(rank_).entries[number % 2];
+  bool is_accessible = direct_.plan != nullptr;
+  const auto encode_address = [&](const std::byte* data, std::int64_t bytes) -> std::uintptr_t {
     if (bootstrap_.are_threads()) return reinterpret_cast<std::uintptr_t>(data);
     const std::optional<std::int64_t> offset = bootstrap_.segment()->offset_of(data, bytes);
-    is_shared &= offset.has_value() || bytes == 0;
+    is_accessible &= offset.has_value() || bytes == 0;
     return offset.value_or(0);
   };
-  const std::uintptr_t input = share(call.buffers.input, call.input_bytes);
-  const std::uintptr_t output = share(call.buffers.output, call.output_bytes);
-  entry.history = call.history;
+  const std::uintptr_t input = encode_address(call.buffers.input, call.input_bytes);
+  const std::uintptr_t output = encode_address(call.buffers.output, call.output_bytes);
+  entry.history_hash = call.history_hash;
   entry.type = call.type;
   entry.is_idle = call.is_idle;
-  entry.is_shared = is_shared;
+  entry.is_accessible = is_accessible;
   entry.input = input;
   entry.output = output;
   entry.call.store(number, std::memory_order_release);
   for (int peer = 0; peer < bootstrap_.ranks(); ++peer) bootstrap_.notify(peer);
 }
 
-bool SignalledExecutor::wait_for_entries(const CallArgs& call) {
+bool SignaledExecutor::wait_for_entries(const CallArgs& call) {
   const std::uint64_t number = transport_.counters().entries;
   const int ranks = bootstrap_.ranks();
-  const auto entry_of = [&](int peer) -> const ShmTransport::Entry& {
+  const auto entry_of = [&](int peer) -> const ShmTransport::BarrierEntry& {
     return transport_.control(peer).entries[number % 2];
   };
   const auto has_entered = [&](int peer) {
@@ -74,48 +74,47 @@ bool SignalledExecutor::wait_for_entries(const CallArgs& call) {
       },
       bootstrap_.timeout());
 
-  const auto origin = reinterpret_cast<std::uintptr_t>(
+  const auto segment_base = reinterpret_cast<std::uintptr_t>(
       bootstrap_.are_threads() ? nullptr : bootstrap_.segment()->base());
-  bool are_shared = true;
+  bool are_accessible = true;
   for (int peer = 0; peer < ranks; ++peer) {
-    const ShmTransport::Entry& entry = entry_of(peer);
-    if (entry.history != call.history ||
+    const ShmTransport::BarrierEntry& entry = entry_of(peer);
+    if (entry.history_hash != call.history_hash ||
         (entry.type != call.type && !entry.is_idle && !call.is_idle))
       throw bootstrap_.diagnose_mismatch(peer);
-    are_shared &= entry.is_shared;
-    buffers_[peer] = {std::bit_cast<std::byte*>(origin + entry.input),
-                      std::bit_cast<std::byte*>(origin + entry.output)};
+    are_accessible &= entry.is_accessible;
+    buffers_[peer] = {std::bit_cast<std::byte*>(segment_base + entry.input),
+                      std::bit_cast<std::byte*>(segment_base + entry.output)};
   }
-  return are_shared;
+  return are_accessible;
 }
 
-void SignalledExecutor::run_plan(const SlicedPlan& sliced, const CallArgs& call) {
+void SignaledExecutor::run_plan(const SlicedPlan& sliced, const CallArgs& call) {
   const LoadedPlan& plan = *sliced.plan;
-  const RankPlan& own = plan.rank(rank_);
+  const RankPlan& rank_plan = plan.rank(rank_);
   const OpRunner runner(plan, call, instruction_set_);
   const std::int64_t slice_elements = fast_div(sliced.slice_bytes, plan.planning_size(call.type));
-  // Small calls keep their slots close together, so that they use few pages and cache sets.
+  // Small calls pack their slots closely, so that they touch few pages and cache sets.
   const std::int64_t slot_bytes = std::min(
       sliced.slice_bytes, round_up((runner.geometry().chunk_elements + 1) * size_of(call.type),
                                    ShmTransport::cache_line));
 
-  // In an iteration, the progress word goes from `base` through `base + 1 + level` to `base +
-  // step`.
-  const std::uint64_t step = plan.plan().levels + 1;
+  // Each iteration advances the progress word by `stride`; see shm_transport.h.
+  const std::uint64_t stride = plan.plan().levels + 1;
   std::uint64_t& base = transport_.counters().progress;
   const Iterations iterations(runner.geometry(), slice_elements);
   for (std::int64_t number = 0; iterations.contains(number); ++number) {
     if (number >= ShmTransport::staging_sets)
-      for (const int peer : own.credit_waits)
+      for (const int peer : rank_plan.credit_waits)
         wait_for_progress(plan, {WaitReason::credit, rank_, peer},
-                          base - (ShmTransport::staging_sets - 1) * step);
+                          base - (ShmTransport::staging_sets - 1) * stride);
 
     const auto set = static_cast<int>(number % ShmTransport::staging_sets);
     const auto slot_address = [&](const Operand& slot, std::int64_t) {
       return transport_.staging(slot.rank, set) +
              plan.rank(slot.rank).slots[slot.index].offset * slot_bytes;
     };
-    for (const PlanLevel& level : own.levels) {
+    for (const PlanLevel& level : rank_plan.levels) {
       for (const PlanWait& wait : level.waits)
         wait_for_progress(plan, {WaitReason::signal, rank_, wait.peer, level.index},
                           base + 1 + wait.level);
@@ -125,24 +124,25 @@ void SignalledExecutor::run_plan(const SlicedPlan& sliced, const CallArgs& call)
             slot_address);
       if (!level.signals.empty()) publish_progress(base + 1 + level.index, level.signals);
     }
-    base += step;
-    if (!own.credit_signals.empty()) publish_progress(base, own.credit_signals);
+    base += stride;
+    if (!rank_plan.credit_signals.empty()) publish_progress(base, rank_plan.credit_signals);
     bootstrap_.throw_if_failed();
   }
 
   if (!iterations.contains(0)) return;
-  for (const PlanWait& wait : own.exit_waits)
-    wait_for_progress(plan, {WaitReason::exit, rank_, wait.peer}, base - step + 1 + wait.level);
+  for (const PlanWait& wait : rank_plan.exit_waits)
+    wait_for_progress(plan, {WaitReason::exit, rank_, wait.peer}, base - stride + 1 + wait.level);
 }
 
-void SignalledExecutor::publish_progress(std::uint64_t value, const std::vector<int>& waiters) {
+void SignaledExecutor::publish_progress(std::uint64_t value, const std::vector<int>& waiters) {
   transport_.control(rank_).progress.store(value, std::memory_order_release);
   for (const int peer : waiters) bootstrap_.notify(peer);
 }
 
-/// The deadline starts again whenever the peer makes progress.
-void SignalledExecutor::wait_for_progress(const LoadedPlan& plan, const BlockedWait& wait,
-                                          std::uint64_t value) {
+/// Waits until the peer's progress word reaches `value`. The timeout restarts whenever the word
+/// changes.
+void SignaledExecutor::wait_for_progress(const LoadedPlan& plan, const BlockedWait& wait,
+                                         std::uint64_t value) {
   const std::atomic<std::uint64_t>& progress = transport_.control(wait.peer).progress;
   for (std::uint64_t seen = 0; (seen = progress.load(std::memory_order_acquire)) < value;)
     bootstrap_.wait([&] { return progress.load(std::memory_order_relaxed) != seen; },
