@@ -1,4 +1,5 @@
-// Runs the bodies that every back end must pass on real GPUs. It exits 3 where there is none.
+// The main() of device_tests, which runs the tests of runtime/backends/ on real GPUs. It exits with
+// status 3 if there is no GPU. With --count-gpus, it only prints the number of GPUs.
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <tutti/runtime/comm/backends.h>
 #include <tutti/tests/support/runs.h>
@@ -14,7 +15,8 @@
 namespace tutti::test {
 namespace {
 
-/// In a child, since a process that has used CUDA cannot fork ranks that use it.
+/// Counts the GPUs in a child process, because a process that has used CUDA cannot fork ranks that
+/// use it.
 int count_gpus() {
   const pid_t child = ::fork();
   if (child == 0) {
@@ -29,13 +31,14 @@ int count_gpus() {
   return ::waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status) : 0;
 }
 
-int gpus() {
+int gpu_count() {
   static const int count = count_gpus();
   return count;
 }
 
-/// NCCL refuses two ranks on one GPU, unless it takes them for ranks on two hosts.
-void as_hosts(int ranks, const Body& body, const CommunicatorOptions& options) {
+/// Launches processes that each claim to be on a different host, because NCCL otherwise rejects two
+/// ranks on one GPU.
+void launch_as_separate_hosts(int ranks, const RankBody& body, const CommunicatorOptions& options) {
   Communicator::processes(ranks, [&](Communicator& first) {
     ::setenv("NCCL_HOSTID", fmt::format("tutti{}", first.rank()).c_str(), 1);
     ::setenv("NCCL_SOCKET_IFNAME", "lo", 1);
@@ -48,24 +51,24 @@ void as_hosts(int ranks, const Body& body, const CommunicatorOptions& options) {
 
 }  // namespace
 
-std::vector<Machine> gpu_machines() {
+std::vector<BackendConfig> gpu_configs() {
   using enum Backend;
-  std::vector<Machine> all{
+  std::vector<BackendConfig> all{
       {"one-gpu", {.backend = cuda, .gpus = {0}}},
       {"one-gpu-staged", {.backend = cuda, .gpus = {0}, .zero_copy = false}},
       {"one-gpu-tiny-slices",
        {.backend = cuda, .slice_bytes = 64, .gpus = {0}, .zero_copy = false}},
-      {.name = "one-gpu-ll", .options = {.backend = cuda, .gpus = {0}}, .runs_as_ll = true}};
-  if (gpus() > 1) {
+      {.name = "one-gpu-ll", .options = {.backend = cuda, .gpus = {0}}, .forces_ll = true}};
+  if (gpu_count() > 1) {
     all.push_back({"gpus", {.backend = cuda}});
     all.push_back({"gpus-staged", {.backend = cuda, .zero_copy = false}});
-    all.push_back({.name = "gpus-ll", .options = {.backend = cuda}, .runs_as_ll = true});
+    all.push_back({.name = "gpus-ll", .options = {.backend = cuda}, .forces_ll = true});
   }
-  // These may need a new process, or an NCCL, so they run only by name.
+  // The remaining configurations need a fresh process or NCCL, so they run only when named.
   if (std::getenv("TUTTI_MACHINE") == nullptr) return all;
-  all.push_back({.name = "nccl", .options = {.backend = nccl}, .max_ranks = gpus()});
+  all.push_back({.name = "nccl", .options = {.backend = nccl}, .max_ranks = gpu_count()});
   all.push_back({"processes", {.backend = cuda}, Communicator::processes, /*forks=*/true});
-  all.push_back({"nccl-as-hosts", {.backend = nccl}, as_hosts, /*forks=*/true});
+  all.push_back({"nccl-as-hosts", {.backend = nccl}, launch_as_separate_hosts, /*forks=*/true});
   return all;
 }
 
@@ -73,8 +76,8 @@ std::vector<Machine> gpu_machines() {
 // NOLINTEND(concurrency-mt-unsafe)
 
 int main(int argc, char** argv) {
-  if (tutti::test::gpus() == 0) return 3;
+  if (tutti::test::gpu_count() == 0) return 3;
   if (argc != 2 || std::string_view(argv[1]) != "--count-gpus")
     return doctest::Context(argc, argv).run();
-  fmt::print("{}\n", tutti::test::gpus());
+  fmt::print("{}\n", tutti::test::gpu_count());
 }

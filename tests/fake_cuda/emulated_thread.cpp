@@ -1,5 +1,5 @@
+#include <tutti/tests/fake_cuda/driver_state.h>
 #include <tutti/tests/fake_cuda/emulated_thread.h>
-#include <tutti/tests/fake_cuda/machine.h>
 
 #include <chrono>
 #include <cstring>
@@ -11,74 +11,76 @@ namespace {
 using cuda::LlPacket;
 using cuda::Word;
 
-constexpr auto relaxed = std::memory_order_relaxed;
-
-struct Survey {
+struct SyncSiteCollector {
   std::mutex mutex;
-  std::set<Site> sites;
+  std::set<SyncSite> sites;
 };
 
-std::atomic<Survey*> current_survey;
+std::atomic<SyncSiteCollector*> active_collector;
 
-LlPacket load_words(LlPacket& packet, std::memory_order order) {
+LlPacket load_packet_words(LlPacket& packet, std::memory_order order) {
   return {std::atomic_ref(packet.first).load(order), std::atomic_ref(packet.second).load(order)};
 }
 
 }  // namespace
 
-std::set<Site> survey(const std::function<void()>& work) {
-  Survey found;
-  current_survey = &found;
+std::set<SyncSite> collect_sync_sites(const std::function<void()>& work) {
+  SyncSiteCollector found;
+  active_collector = &found;
   work();
-  current_survey = nullptr;
+  active_collector = nullptr;
   return found.sites;
 }
 
-Block::Block(const Settings& machine_settings)
-    : settings(machine_settings), warp_barriers(settings.warps) {
+EmulatedBlock::EmulatedBlock(const Settings& fake_settings)
+    : settings(fake_settings), warp_barriers(settings.warps) {
   ::pthread_barrier_init(&barrier, nullptr, settings.warps * warp_size);
   for (pthread_barrier_t& warp : warp_barriers) ::pthread_barrier_init(&warp, nullptr, warp_size);
-  std::memset(static_cast<void*>(&shared), 0xa5, sizeof shared);  // It starts uninitialized.
+  std::memset(static_cast<void*>(&shared), 0xa5,
+              sizeof shared);  // Shared memory starts uninitialized.
 }
 
-Block::~Block() {
+EmulatedBlock::~EmulatedBlock() {
   ::pthread_barrier_destroy(&barrier);
   for (pthread_barrier_t& warp : warp_barriers) ::pthread_barrier_destroy(&warp);
 }
 
-std::optional<Bug> EmulatedThread::bug_at(Site::Kind kind, Location here) const {
+std::optional<SyncFault> EmulatedThread::fault_at(SyncSite::Kind kind, Location here) const {
   const auto site = [&] {
     const std::string_view path = here.file_name();
-    return Site{kind, std::string(path.substr(path.rfind('/') + 1)), static_cast<int>(here.line())};
+    return SyncSite{kind, std::string(path.substr(path.rfind('/') + 1)),
+                    static_cast<int>(here.line())};
   };
-  if (Survey* found = current_survey.load(relaxed)) {
+  if (SyncSiteCollector* found = active_collector.load(std::memory_order_relaxed)) {
     const std::scoped_lock lock(found->mutex);
     found->sites.insert(site());
   }
-  const auto& planted = block_.settings.planted;
-  if (planted && planted->first.line == static_cast<int>(here.line()) && planted->first == site())
-    return planted->second;
+  const auto& sync_fault = block_.settings.sync_fault;
+  if (sync_fault && sync_fault->first.line == static_cast<int>(here.line()) &&
+      sync_fault->first == site())
+    return sync_fault->second;
   return std::nullopt;
 }
 
 bool EmulatedThread::sync_threads_and(bool vote, Location here) {
-  if (bug_at(Site::Kind::barrier, here)) return vote;
-  // Two, or a quick thread's next veto could hide this one from a slow thread.
-  std::atomic<int>& vetoed = block_.vetoed[++votes_ % 2];
-  if (!vote) vetoed.store(votes_, relaxed);
+  if (fault_at(SyncSite::Kind::barrier, here)) return vote;
+  // Barriers alternate between two slots. With one, a fast thread's vote at the next barrier could
+  // overwrite this result before a slow thread has read it.
+  std::atomic<int>& last_false_vote = block_.last_false_vote[++votes_ % 2];
+  if (!vote) last_false_vote.store(votes_, std::memory_order_relaxed);
   ::pthread_barrier_wait(&block_.barrier);
-  return vetoed.load(relaxed) != votes_;
+  return last_false_vote.load(std::memory_order_relaxed) != votes_;
 }
 
 void EmulatedThread::sync_warp(Location here) const {
-  if (!bug_at(Site::Kind::barrier, here))
+  if (!fault_at(SyncSite::Kind::barrier, here))
     ::pthread_barrier_wait(&block_.warp_barriers[thread_ / warp_size]);
 }
 
-void EmulatedThread::listen(const void* word) {
+void EmulatedThread::watch(const void* word) {
   polled_ = word;
-  bell_ = &Bell::of(word);
-  heard_ = bell_->rings();
+  event_ = &FutexEvent::of(word);
+  seen_count_ = event_->notify_count();
 }
 
 bool EmulatedThread::is_local(const void* address) const {
@@ -88,78 +90,83 @@ bool EmulatedThread::is_local(const void* address) const {
 }
 
 void EmulatedThread::poll(const void* word) {
-  listen(word);
-  if (!is_local(word)) machine().complain("a block polls the memory of another GPU");
+  watch(word);
+  if (!is_local(word)) driver().report_violation("a block polls the memory of another GPU");
 }
 
 Word EmulatedThread::load_acquire(Word& word, Location here) {
   poll(&word);
-  return std::atomic_ref(word).load(bug_at(Site::Kind::acquire, here) ? relaxed
-                                                                      : std::memory_order_acquire);
+  return std::atomic_ref(word).load(fault_at(SyncSite::Kind::acquire, here)
+                                        ? std::memory_order_relaxed
+                                        : std::memory_order_acquire);
 }
 
 void EmulatedThread::store_release(Word& word, Word value, Location here) const {
-  std::atomic_ref(word).store(
-      value, bug_at(Site::Kind::release, here) ? relaxed : std::memory_order_release);
-  Bell::of(&word).ring();
+  std::atomic_ref(word).store(value, fault_at(SyncSite::Kind::release, here)
+                                         ? std::memory_order_relaxed
+                                         : std::memory_order_release);
+  FutexEvent::of(&word).notify();
 }
 
 Word EmulatedThread::load_relaxed(Word& word) {
-  listen(&word);
-  return std::atomic_ref(word).load(relaxed);
+  watch(&word);
+  return std::atomic_ref(word).load(std::memory_order_relaxed);
 }
 
 void EmulatedThread::store_relaxed(Word& word, Word value) {
-  std::atomic_ref(word).store(value, relaxed);
-  Bell::of(&word).ring();
+  std::atomic_ref(word).store(value, std::memory_order_relaxed);
+  FutexEvent::of(&word).notify();
 }
 
 LlPacket EmulatedThread::load_packet(LlPacket& packet, Location here) {
   poll(&packet);
-  LlPacket found = load_words(packet, relaxed);
+  LlPacket found = load_packet_words(packet, std::memory_order_relaxed);
   constexpr Word data = 0xffffffff;
-  const std::optional<Bug> bug = bug_at(Site::Kind::packet, here);
-  if (bug == Bug::first_flag) found.first = (found.first & data) | (found.second & ~data);
-  if (bug == Bug::second_flag) found.second = (found.second & data) | (found.first & ~data);
+  const std::optional<SyncFault> fault = fault_at(SyncSite::Kind::packet, here);
+  if (fault == SyncFault::first_flag) found.first = (found.first & data) | (found.second & ~data);
+  if (fault == SyncFault::second_flag) found.second = (found.second & data) | (found.first & ~data);
   return found;
 }
 
 void EmulatedThread::store_words(LlPacket& packet, LlPacket value, std::memory_order order) const {
-  // Neighbours tear in opposite ways. On GPU 1, the later threads of a block are also far slower
-  // than the first to store to their own memory, and so than their peers.
-  const bool is_backwards = reinterpret_cast<std::uintptr_t>(&packet) / sizeof packet % 2 == 1;
+  // Adjacent packets store their two words in opposite orders. On GPU 1, stores to local memory are
+  // also delayed in proportion to the thread index, so that later threads lag far behind thread 0
+  // and behind their peers.
+  const bool is_reversed = reinterpret_cast<std::uintptr_t>(&packet) / sizeof packet % 2 == 1;
   const std::chrono::microseconds delay(block_.gpu == 1 && is_local(&packet) ? 500 * thread_ : 100);
-  for (const bool is_second : {is_backwards, !is_backwards}) {
+  for (const bool is_second : {is_reversed, !is_reversed}) {
     if (block_.settings.tears_packets) std::this_thread::sleep_for(delay);
     std::atomic_ref(is_second ? packet.second : packet.first)
         .store(is_second ? value.second : value.first, order);
-    Bell::of(&packet).ring();
+    FutexEvent::of(&packet).notify();
   }
 }
 
 void EmulatedThread::store_packet(LlPacket& packet, LlPacket value) const {
-  store_words(packet, value, relaxed);
+  store_words(packet, value, std::memory_order_relaxed);
 }
 
 LlPacket EmulatedThread::load_entry(LlPacket& packet, Location here) {
   poll(&packet);
-  return load_words(packet,
-                    bug_at(Site::Kind::acquire, here) ? relaxed : std::memory_order_acquire);
+  return load_packet_words(packet, fault_at(SyncSite::Kind::acquire, here)
+                                       ? std::memory_order_relaxed
+                                       : std::memory_order_acquire);
 }
 
 void EmulatedThread::store_entry(LlPacket& packet, LlPacket value, Location here) const {
   store_words(packet, value,
-              bug_at(Site::Kind::release, here) ? relaxed : std::memory_order_release);
+              fault_at(SyncSite::Kind::release, here) ? std::memory_order_relaxed
+                                                      : std::memory_order_release);
 }
 
 std::uint64_t EmulatedThread::nanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// A thread may poll several words at once. The last is known to be missing only if it comes up
-// twice.
+// A thread may poll several words in turn, and the last one may already have arrived. So it sleeps
+// only if the same word was the last one polled twice in a row.
 void EmulatedThread::relax() {
-  if (std::exchange(slept_on_, polled_) == polled_) bell_->await(heard_);
+  if (std::exchange(previously_polled_, polled_) == polled_) event_->wait(seen_count_);
 }
 
 }  // namespace tutti::fake_cuda

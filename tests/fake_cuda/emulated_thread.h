@@ -1,10 +1,10 @@
-// The block policy of the stand-in: a host thread for each CUDA thread. Under ThreadSanitizer, a
-// missing barrier, acquire or release shows as a data race.
+// Fake CUDA's implementation of cuda::BlockPolicy, with one host thread for each CUDA thread. Under
+// ThreadSanitizer, a missing barrier, acquire or release shows up as a data race.
 #pragma once
 
 #include <tutti/runtime/cuda/device/block.h>
-#include <tutti/tests/fake_cuda/bell.h>
 #include <tutti/tests/fake_cuda/fake_cuda.h>
+#include <tutti/tests/fake_cuda/futex_event.h>
 
 #include <pthread.h>
 
@@ -15,24 +15,26 @@
 
 namespace tutti::fake_cuda {
 
-/// What the threads of one block share.
-struct Block {
+/// The state that the threads of one thread block share.
+struct EmulatedBlock {
   static constexpr int warp_size = 2;
 
-  explicit Block(const Settings& machine_settings);
-  Block(const Block&) = delete;
-  Block& operator=(const Block&) = delete;
-  ~Block();
+  explicit EmulatedBlock(const Settings& fake_settings);
+  EmulatedBlock(const EmulatedBlock&) = delete;
+  EmulatedBlock& operator=(const EmulatedBlock&) = delete;
+  ~EmulatedBlock();
 
   cuda::BlockSharedMem shared;
   const Settings& settings;
   pthread_barrier_t barrier{};
   std::vector<pthread_barrier_t> warp_barriers;
-  std::array<std::atomic<int>, 2> vetoed{};  ///< The last even and the last odd vote that failed.
-  std::span<const std::byte> local_pools;    ///< The only memory that it may poll.
+  /// The number of the last even and the last odd barrier at which some thread voted false.
+  std::array<std::atomic<int>, 2> last_false_vote{};
+  std::span<const std::byte> local_pools;  ///< The only memory that the block may poll.
   int gpu = 0;
 };
 
+/// A block's blockIdx.x, gridDim.x, blockIdx.y and gridDim.y.
 struct GridPosition {
   int worker = 0;
   int workers = 1;
@@ -40,17 +42,18 @@ struct GridPosition {
   int local_ranks = 1;
 };
 
+/// One CUDA thread. Each `here` parameter identifies the calling line, for fault injection.
 class EmulatedThread {
  public:
   using Location = std::source_location;
   using Word = cuda::Word;
   using LlPacket = cuda::LlPacket;
 
-  static constexpr int warp_size = Block::warp_size;
+  static constexpr int warp_size = EmulatedBlock::warp_size;
   static constexpr int sequence_bits = 5;
   static constexpr unsigned polls_per_check = 4;
 
-  EmulatedThread(Block& block, int thread, const GridPosition& position)
+  EmulatedThread(EmulatedBlock& block, int thread, const GridPosition& position)
       : block_(block), thread_(thread), position_(position) {}
 
   int thread_idx() const { return thread_; }
@@ -72,7 +75,7 @@ class EmulatedThread {
   LlPacket load_packet(LlPacket& packet, Location here = Location::current());
   void store_packet(LlPacket& packet, LlPacket value) const;
   LlPacket load_entry(LlPacket& packet, Location here = Location::current());
-  /// A release stands for the order that the launch gives on a GPU.
+  /// Uses release order, to model the ordering that the kernel launch provides on a GPU.
   void store_entry(LlPacket& packet, LlPacket value, Location here = Location::current()) const;
   static cuda::Vector load_vector(const cuda::Vector& vector) { return vector; }
   static void store_vector(cuda::Vector& vector, const cuda::Vector& value) { vector = value; }
@@ -81,19 +84,23 @@ class EmulatedThread {
   void relax();
 
  private:
-  std::optional<Bug> bug_at(Site::Kind kind, Location here) const;
+  /// Returns the fault to inject at this site, if any. Also records the site for
+  /// collect_sync_sites().
+  std::optional<SyncFault> fault_at(SyncSite::Kind kind, Location here) const;
   bool is_local(const void* address) const;
-  void listen(const void* word);
+  /// Remembers the word's event and its count, so that relax() can sleep until the next store.
+  void watch(const void* word);
+  /// Like watch(), and reports a violation if the word is not in this GPU's memory.
   void poll(const void* word);
   void store_words(LlPacket& packet, LlPacket value, std::memory_order order) const;
 
-  Block& block_;
+  EmulatedBlock& block_;
   int thread_;
   GridPosition position_;
-  const void* polled_ = nullptr;  // The last word that it loaded, and the last that it slept on.
-  const void* slept_on_ = nullptr;
-  Bell* bell_ = nullptr;
-  std::uint32_t heard_ = 0;
+  const void* polled_ = nullptr;             // The word that this thread loaded last.
+  const void* previously_polled_ = nullptr;  // The value of `polled_` at the last relax().
+  FutexEvent* event_ = nullptr;
+  std::uint32_t seen_count_ = 0;
   int votes_ = 0;
 };
 

@@ -1,9 +1,10 @@
-// The kernels, as g++ builds them. Before one runs, the pointers that it will follow are checked.
+// Runs the kernels' source, compiled for the host. Before a kernel runs, fake CUDA checks the
+// pointers that it will dereference.
 #include <tutti/runtime/cuda/device/ll_kernel.h>
 #include <tutti/runtime/cuda/device/round_kernel.h>
 #include <tutti/runtime/cuda/device/simple_kernel.h>
+#include <tutti/tests/fake_cuda/driver_state.h>
 #include <tutti/tests/fake_cuda/emulated_thread.h>
-#include <tutti/tests/fake_cuda/machine.h>
 
 #include <span>
 
@@ -20,50 +21,52 @@ namespace {
 
 using namespace cuda;
 
-class Inspector {
+/// Reports a violation for each pointer that a kernel on one GPU must not dereference.
+class PointerChecker {
  public:
-  explicit Inspector(int gpu) : gpu_(gpu) {}
+  explicit PointerChecker(int gpu) : gpu_(gpu) {}
 
-  bool passes() const { return passes_; }
+  bool is_valid() const { return is_valid_; }
 
-  bool local(const void* address, std::size_t bytes = 1) {
-    return require(machine().is_local(gpu_, address, bytes));
+  bool check_local(const void* address, std::size_t bytes = 1) {
+    return require(driver().is_local(gpu_, address, bytes));
   }
-  bool reachable(const void* address, std::size_t bytes = 1) {
-    return require(machine().is_reachable(gpu_, address, bytes));
+  bool check_reachable(const void* address, std::size_t bytes = 1) {
+    return require(driver().is_reachable(gpu_, address, bytes));
   }
 
-  /// Checks each page of one of the launch's ranks, and then passes it to `visit`.
-  void pages(const DevicePlan& plan, int local_rank, int local_ranks,
-             const std::function<void(PlanPage&)>& visit) {
+  /// Checks the address of each plan page of one local rank, and passes the page to `visit`.
+  void for_each_page(const DevicePlan& plan, int local_rank, int local_ranks,
+                     const std::function<void(PlanPage&)>& visit) {
     for (std::int64_t index = local_rank;; index += local_ranks) {
       const std::byte* address = plan.pages + index * plan.page_bytes;
-      if (!local(address, plan.page_bytes)) return;
+      if (!check_local(address, plan.page_bytes)) return;
       auto& page = *reinterpret_cast<PlanPage*>(const_cast<std::byte*>(address));
       visit(page);
       if (page.is_last) return;
     }
   }
 
-  /// An empty buffer may be null, and is then not touched.
-  void buffer(DeviceOperand operand, const Buffers& buffers) {
+  /// Accepts null, because an empty buffer may be null and is never accessed.
+  void check_buffer(DeviceOperand operand, const Buffers& buffers) {
     const std::byte* address = operand.is(DeviceSpace::input) ? buffers.input : buffers.output;
-    if (address != nullptr) reachable(address, 0);
+    if (address != nullptr) check_reachable(address, 0);
   }
 
  private:
   bool require(bool holds) {
     if (!holds)
-      machine().complain("a kernel gets a pointer of another GPU or process, or a stale one");
-    passes_ &= holds;
+      driver().report_violation(
+          "a kernel gets a pointer of another GPU or process, or a stale one");
+    is_valid_ &= holds;
     return holds;
   }
 
   int gpu_;
-  bool passes_ = true;
+  bool is_valid_ = true;
 };
 
-/// Each operand of the page once. Sources and targets may repeat.
+/// Returns the sources and targets of all operations in the page. The list may have duplicates.
 std::vector<DeviceOperand> operands_of(const PlanPage& page) {
   std::vector<DeviceOperand> operands;
   for (int index = 0; index < page.op_count; ++index) {
@@ -81,98 +84,100 @@ void inject_plan_fault(PlanPage& page, PlanFault fault) {
   }
 }
 
-bool inspect(int gpu, const Grid& grid, const KernelArgs& args) {
-  Inspector inspector(gpu);
-  inspector.reachable(args.errors.abort, sizeof(Word) + args.ranks * sizeof(RankErrors));
-  inspector.local(args.local_pools, grid.ranks * args.layout.bytes);
-  if (!inspector.local(static_cast<const void*>(args.pools), args.ranks * sizeof(std::byte*)))
+bool validate_launch(int gpu, const Grid& grid, const KernelArgs& args) {
+  PointerChecker checker(gpu);
+  checker.check_reachable(args.errors.abort, sizeof(Word) + args.ranks * sizeof(RankErrors));
+  checker.check_local(args.local_pools, grid.ranks * args.layout.bytes);
+  if (!checker.check_local(static_cast<const void*>(args.pools), args.ranks * sizeof(std::byte*)))
     return false;
   for (const std::byte* pool : std::span(args.pools, args.ranks))
-    if (pool != nullptr) inspector.reachable(pool, args.layout.bytes);
+    if (pool != nullptr) checker.check_reachable(pool, args.layout.bytes);
   if (grid.workers * std::int64_t{sizeof(Mailbox)} > args.layout.ll_offset)
-    machine().complain("a launch has more workers than mailboxes");
+    driver().report_violation("a launch has more workers than mailboxes");
 
   const DevicePlan& plan = args.plans[static_cast<int>(args.memory)];
   if (args.layout.staging_offset + 2 * grid.workers * plan.set_bytes > args.layout.bytes)
-    machine().complain("a launch needs more staging than the pool has");
+    driver().report_violation("a launch needs more staging than the pool has");
   for (int local = 0; local < grid.ranks; ++local)
-    inspector.pages(plan, local, grid.ranks, [&](PlanPage& page) {
+    checker.for_each_page(plan, local, grid.ranks, [&](PlanPage& page) {
       for (const DeviceOperand operand : operands_of(page))
         if (operand.is(DeviceSpace::slot))
-          inspector.reachable(args.pools[operand.rank]);
+          checker.check_reachable(args.pools[operand.rank]);
         else if (operand.rank == page.rank || !args.exchanges_buffers)
-          inspector.buffer(operand, args.buffers[operand.rank]);
-      if (const auto fault = machine().settings.plan_fault) inject_plan_fault(page, *fault);
+          checker.check_buffer(operand, args.buffers[operand.rank]);
+      if (const auto fault = driver().settings.plan_fault) inject_plan_fault(page, *fault);
     });
-  return inspector.passes();
+  return checker.is_valid();
 }
 
-void run_workers(Crew& crew, int gpu, Grid grid, const KernelArgs& args) {
-  if (!inspect(gpu, grid, args)) return;
-  const Settings& settings = machine().settings;
-  std::deque<Block> blocks;
+void run_workers(KernelThreadPool& thread_pool, int gpu, Grid grid, const KernelArgs& args) {
+  if (!validate_launch(gpu, grid, args)) return;
+  const Settings& settings = driver().settings;
+  std::deque<EmulatedBlock> blocks;
   for (int index = 0; index < grid.workers * grid.ranks; ++index) {
-    Block& block = blocks.emplace_back(settings);
+    EmulatedBlock& block = blocks.emplace_back(settings);
     block.local_pools = {args.local_pools,
                          static_cast<std::size_t>(grid.ranks * args.layout.bytes)};
     block.gpu = gpu;
   }
-  const int threads = settings.warps * Block::warp_size;
-  crew.run(grid.workers * grid.ranks * threads, [&](int number) {
+  const int threads = settings.warps * EmulatedBlock::warp_size;
+  thread_pool.run(grid.workers * grid.ranks * threads, [&](int number) {
     const int index = number / threads;
-    if (gpu == 0 && settings.dead_block == index) return;
+    if (gpu == 0 && settings.stalled_block == index) return;
     EmulatedThread thread(blocks[index], number % threads,
                           {index % grid.workers, grid.workers, index / grid.workers, grid.ranks});
     grid.is_low_latency ? LlWorker(args, thread).run() : SimpleWorker(args, thread).run();
   });
 
-  // The page in shared memory is that of the plan which the kernel has chosen.
+  // The kernel chooses among several plans. Its shared memory still holds a page of that plan.
   const PlanPage& page = blocks[0].shared.page;
-  if (gpu != 0 || settings.dead_block != 0)
+  if (gpu != 0 || settings.stalled_block != 0)
     grid.direct_operands =
         static_cast<int>(std::ranges::count_if(operands_of(page), [&](auto operand) {
           return !operand.is(DeviceSpace::slot) && operand.rank != page.rank;
         }));
-  const std::scoped_lock lock(machine().mutex);
-  machine().last_grid = grid;
+  const std::scoped_lock lock(driver().mutex);
+  driver().last_grid = grid;
 }
 
 void run_probe_block(int gpu, const ProbeArgs& args) {
-  if (!Inspector(gpu).local(static_cast<const void*>(args.pools)) ||
-      machine().settings.drops_peer_writes)
+  if (!PointerChecker(gpu).check_local(static_cast<const void*>(args.pools)) ||
+      driver().settings.drops_peer_writes)
     return;
-  Block block(machine().settings);
-  for (int index = 0; index < machine().settings.warps * Block::warp_size; ++index) {
+  EmulatedBlock block(driver().settings);
+  for (int index = 0; index < driver().settings.warps * EmulatedBlock::warp_size; ++index) {
     EmulatedThread thread(block, index, {});
     run_probe(args, thread);
   }
 }
 
-/// Two blocks run at a time, so that the sanitizer can check neighbours against each other.
-void run_round_blocks(Crew& crew, int gpu, const Grid& grid, const RoundArgs& args) {
-  const Settings& settings = machine().settings;
-  Inspector inspector(gpu);
-  inspector.reachable(args.errors.abort);
-  inspector.local(args.counters, sizeof(RoundCounters));
-  inspector.pages(args.plan, 0, 1, [&](const PlanPage& page) {
+/// Runs two blocks at a time, so that ThreadSanitizer can find races between adjacent blocks.
+void run_round_blocks(KernelThreadPool& thread_pool, int gpu, const Grid& grid,
+                      const RoundArgs& args) {
+  const Settings& settings = driver().settings;
+  PointerChecker checker(gpu);
+  checker.check_reachable(args.errors.abort);
+  checker.check_local(args.counters, sizeof(RoundCounters));
+  checker.for_each_page(args.plan, 0, 1, [&](const PlanPage& page) {
     for (const DeviceOperand operand : operands_of(page))
       if (operand.is(DeviceSpace::slot))
-        inspector.local(args.staging + operand.index * args.plan.slot_bytes, args.plan.slot_bytes);
+        checker.check_local(args.staging + operand.index * args.plan.slot_bytes,
+                            args.plan.slot_bytes);
       else
-        inspector.buffer(operand, args.buffers);
+        checker.check_buffer(operand, args.buffers);
   });
-  if (!inspector.passes()) return;
-  std::deque<Block> blocks;
+  if (!checker.is_valid()) return;
+  std::deque<EmulatedBlock> blocks;
   for (int index = 0; index < grid.workers; ++index) blocks.emplace_back(settings);
-  const int threads = settings.warps * Block::warp_size;
-  crew.run(std::min(grid.workers, 2) * threads, [&](int number) {
+  const int threads = settings.warps * EmulatedBlock::warp_size;
+  thread_pool.run(std::min(grid.workers, 2) * threads, [&](int number) {
     for (int worker = number / threads; worker < grid.workers; worker += 2) {
       EmulatedThread thread(blocks[worker], number % threads, {worker, grid.workers});
       run_round(args, thread);
     }
   });
-  const std::scoped_lock lock(machine().mutex);
-  machine().last_grid = grid;
+  const std::scoped_lock lock(driver().mutex);
+  driver().last_grid = grid;
 }
 
 }  // namespace
@@ -181,15 +186,16 @@ Stream::Work prepare_kernel(const void* address, Grid grid, const void* argument
   const Kernel kernel = *static_cast<const Kernel*>(address);
   const int gpu = current_gpu();
   if (kernel == Kernel::probe)
-    return
-        [=, args = *static_cast<const ProbeArgs*>(argument)](Crew&) { run_probe_block(gpu, args); };
+    return [=, args = *static_cast<const ProbeArgs*>(argument)](KernelThreadPool&) {
+      run_probe_block(gpu, args);
+    };
   if (kernel == Kernel::round)
-    return [=, args = *static_cast<const RoundArgs*>(argument)](Crew& crew) {
-      run_round_blocks(crew, gpu, grid, args);
+    return [=, args = *static_cast<const RoundArgs*>(argument)](KernelThreadPool& thread_pool) {
+      run_round_blocks(thread_pool, gpu, grid, args);
     };
   grid.is_low_latency = kernel == Kernel::low_latency;
-  return [=, args = *static_cast<const KernelArgs*>(argument)](Crew& crew) {
-    run_workers(crew, gpu, grid, args);
+  return [=, args = *static_cast<const KernelArgs*>(argument)](KernelThreadPool& thread_pool) {
+    run_workers(thread_pool, gpu, grid, args);
   };
 }
 

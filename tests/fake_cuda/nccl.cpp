@@ -1,8 +1,8 @@
-// NCCL, among the threads of one process. A send buffers nothing: its kernel ends only once the
-// receive has taken it. On a communicator that does not block, a group is queued only at the second
-// poll.
+// A fake NCCL for the threads of one process. Sends are unbuffered: a send's kernel ends only after
+// the matching receive has copied the data. On a non-blocking communicator, a group is enqueued
+// only at the second poll of its state.
 #include <tutti/runtime/driver/nccl_api.h>
-#include <tutti/tests/fake_cuda/machine.h>
+#include <tutti/tests/fake_cuda/driver_state.h>
 
 #include <algorithm>
 #include <cstring>
@@ -16,12 +16,12 @@ using tutti::nccl::UniqueId;
 
 namespace {
 
-constexpr Result planted_failure{2};
+constexpr Result injected_failure{2};
 constexpr Result invalid_argument{4};
 constexpr Result invalid_usage{5};
 constexpr Result remote_error{6};
 
-struct Message {
+struct NcclMessage {
   bool is_send = false;
   int peer = 0;
   void* data = nullptr;
@@ -29,26 +29,27 @@ struct Message {
   bool is_done = false;
 };
 
-struct World {
+struct NcclWorld {
   std::mutex mutex;
-  std::condition_variable has_news;
-  std::map<int, int> gpus;  // by rank
+  std::condition_variable changed;
+  std::map<int, int> gpus;  // Keyed by rank.
   std::set<int> aborted;
-  /// The receives, and then the sends, that have no partner yet; by sender and receiver.
-  std::map<std::pair<int, int>, std::array<std::deque<Message*>, 2>> queues;
+  /// Unmatched receives (index 0) and sends (index 1), keyed by sender and receiver.
+  std::map<std::pair<int, int>, std::array<std::deque<NcclMessage*>, 2>> queues;
 
-  /// As a kernel does.
-  void exchange(int rank, std::vector<Message> messages) {
+  /// Emulates one NCCL kernel: posts the messages, and blocks until all are matched or the rank
+  /// aborts.
+  void exchange(int rank, std::vector<NcclMessage> messages) {
     std::unique_lock lock(mutex);
     if (aborted.contains(rank)) return;
-    for (Message& message : messages) {
-      auto& ends =
+    for (NcclMessage& message : messages) {
+      auto& sides =
           queues[message.is_send ? std::pair(rank, message.peer) : std::pair(message.peer, rank)];
-      ends[message.is_send ? 1 : 0].push_back(&message);
-      auto& [receives, sends] = ends;
+      sides[message.is_send ? 1 : 0].push_back(&message);
+      auto& [receives, sends] = sides;
       if (receives.empty() || sends.empty()) continue;
       if (receives[0]->bytes != sends[0]->bytes) {
-        machine().complain("a send and its receive differ in size");
+        driver().report_violation("a send and its receive differ in size");
         continue;
       }
       std::memmove(receives[0]->data, sends[0]->data, sends[0]->bytes);
@@ -56,41 +57,41 @@ struct World {
       receives.pop_front();
       sends.pop_front();
     }
-    has_news.notify_all();
-    has_news.wait(lock, [&] {
-      return aborted.contains(rank) || std::ranges::all_of(messages, &Message::is_done);
+    changed.notify_all();
+    changed.wait(lock, [&] {
+      return aborted.contains(rank) || std::ranges::all_of(messages, &NcclMessage::is_done);
     });
-    for (auto& [pair, ends] : queues) {
-      if (pair.first == rank) ends[1].clear();
-      if (pair.second == rank) ends[0].clear();
+    for (auto& [pair, sides] : queues) {
+      if (pair.first == rank) sides[1].clear();
+      if (pair.second == rank) sides[0].clear();
     }
   }
 };
 
-struct Group {
+struct NcclGroup {
   int depth = 0;
   Handle comm = nullptr;
   std::shared_ptr<Stream> stream{};
-  std::vector<Message> messages{};
-  std::function<void()> finish{};  // of a collective
+  std::vector<NcclMessage> messages{};
+  std::function<void()> finish{};  // Computes a collective's output from its messages.
   Result error = Result::success;
 };
 
-thread_local Group group;
+thread_local NcclGroup current_group;
 
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
 
 struct ncclComm {
-  std::shared_ptr<World> world;
+  std::shared_ptr<NcclWorld> world;
   int rank = 0;
   int ranks = 0;
   int gpu = current_gpu();
-  bool blocks = false;
+  bool is_blocking = false;
   bool has_started = false;
   bool is_finalized = false;
-  bool has_loose_group = false;  // that no call has collected since it ended
+  bool has_unreaped_group = false;  // A non-blocking group has ended, with no ncclCommCount since.
   std::set<std::pair<bool, int>> connections{};
   std::function<void()> pending{};
   int polls = 0;
@@ -100,85 +101,91 @@ struct ncclComm {
     if (pending && ++polls < 2) return Result::in_progress;
     if (pending) std::exchange(pending, nullptr)();
     const std::scoped_lock lock(world->mutex);
-    if (machine().settings.nccl_tells_of_aborts && !world->aborted.empty()) return remote_error;
+    if (driver().settings.nccl_reports_peer_aborts && !world->aborted.empty()) return remote_error;
     if (std::ssize(world->gpus) < ranks) return Result::in_progress;
-    for (const auto& [peer, its_gpu] : world->gpus)
-      if (peer != rank && its_gpu == gpu) return invalid_usage;
+    for (const auto& [peer, peer_gpu] : world->gpus)
+      if (peer != rank && peer_gpu == gpu) return invalid_usage;
     has_started = true;
     return Result::success;
   }
 
   Result start(std::function<void()> work) {
     pending = std::move(work);
-    polls = blocks ? 1 : 0;
-    return blocks ? state() : Result::in_progress;
+    polls = is_blocking ? 1 : 0;
+    return is_blocking ? state() : Result::in_progress;
   }
 };
 
 namespace {
 
-Result post(Handle comm, cudaStream_t handle, const Message& message) {
-  const std::shared_ptr<Stream> stream = machine().find(handle);
-  if (group.depth == 0)
-    machine().complain("outside a group, sends and receives could wait in a cycle");
+Result post_message(Handle comm, cudaStream_t handle, const NcclMessage& message) {
+  const std::shared_ptr<Stream> stream = driver().find(handle);
+  if (current_group.depth == 0)
+    driver().report_violation("outside a group, sends and receives could wait in a cycle");
   if (!comm->has_started || comm->pending || comm->is_finalized)
-    machine().complain("a communicator is used before its last call is complete");
-  if (comm->has_loose_group)
-    machine().complain("a group joins the one before it, as it would in NCCL 2.19");
-  if (handle == cudaStreamPerThread && !comm->blocks)
-    machine().complain("NCCL would launch on the stream of a thread of its own");
+    driver().report_violation("a communicator is used before its last call is complete");
+  if (comm->has_unreaped_group)
+    driver().report_violation("NCCL 2.19 would merge this group with the previous one");
+  if (handle == cudaStreamPerThread && !comm->is_blocking)
+    driver().report_violation("NCCL would launch on the per-thread stream of an internal thread");
   if (!stream || stream->gpu() != comm->gpu || message.peer < 0 || message.peer >= comm->ranks)
-    return group.error = invalid_argument;
+    return current_group.error = invalid_argument;
   if (comm->connections.emplace(message.is_send, message.peer).second && stream->is_capturing())
-    machine().complain("NCCL connects, and so allocates, during a capture");
-  group.comm = comm;
-  group.stream = stream;
-  group.messages.push_back(message);
+    driver().report_violation("NCCL connects, and so allocates, during a capture");
+  current_group.comm = comm;
+  current_group.stream = stream;
+  current_group.messages.push_back(message);
   return Result::success;
 }
 
-Result post_own(Handle comm, cudaStream_t stream, const Message& message, Type type) {
+Result post_user_message(Handle comm, cudaStream_t stream, const NcclMessage& message, Type type) {
   if (type != Type::u8 ||
-      (message.bytes > 0 && !machine().is_local(comm->gpu, message.data, message.bytes)))
-    return group.error = invalid_argument;
-  return post(comm, stream, message);
+      (message.bytes > 0 && !driver().is_local(comm->gpu, message.data, message.bytes)))
+    return current_group.error = invalid_argument;
+  return post_message(comm, stream, message);
 }
 
-using Everyones = std::vector<std::vector<float>>;
+using InputsByRank = std::vector<std::vector<float>>;
 
-/// A collective of floats: every rank gets all that is given, and then works out its own output.
-Result gather_all(Handle comm, cudaStream_t stream, const void* input, std::size_t count,
-                  const std::function<bool(int)>& gives, Type type, Reduction op,
-                  const std::function<void(const Everyones&)>& finish) {
-  if (type != Type::f32 || op != Reduction::sum) return group.error = invalid_argument;
-  const auto all = std::make_shared<Everyones>(comm->ranks, std::vector<float>(count));
+/// Emulates a collective on floats: every rank receives the input of each rank that contributes,
+/// and `finish` then computes the rank's output.
+Result emulate_collective(Handle comm, cudaStream_t stream, const void* input, std::size_t count,
+                          const std::function<bool(int)>& contributes, Type type, Reduction op,
+                          const std::function<void(const InputsByRank&)>& finish) {
+  if (type != Type::f32 || op != Reduction::sum) return current_group.error = invalid_argument;
+  const auto all = std::make_shared<InputsByRank>(comm->ranks, std::vector<float>(count));
   for (int peer = 0; peer < comm->ranks; ++peer) {
-    if (gives(comm->rank)) post(comm, stream, {true, peer, const_cast<void*>(input), 4 * count});
-    if (gives(peer)) post(comm, stream, {false, peer, (*all)[peer].data(), 4 * count});
+    if (contributes(comm->rank))
+      post_message(comm, stream, {true, peer, const_cast<void*>(input), 4 * count});
+    if (contributes(peer))
+      post_message(comm, stream, {false, peer, (*all)[peer].data(), 4 * count});
   }
-  group.finish = [=] { finish(*all); };
+  current_group.finish = [=] { finish(*all); };
   return Result::success;
 }
 
-/// Elements from `first` on, summed over the ranks that give.
-Result sum(Handle comm, cudaStream_t stream, const void* input, std::size_t count, void* output,
-           std::size_t first, std::size_t outputs, Type type, Reduction op, int only_giver = -1) {
-  const auto gives = [=](int rank) { return only_giver < 0 || rank == only_giver; };
-  return gather_all(comm, stream, input, count, gives, type, op, [=](const Everyones& all) {
-    for (std::size_t i = 0; i < outputs && output != nullptr; ++i) {
-      float total = -0.0F;
-      for (int rank = 0; rank < std::ssize(all); ++rank)
-        if (gives(rank)) total += all[rank][first + i];
-      static_cast<float*>(output)[i] = total;
-    }
-  });
+/// Writes `outputs` elements, the sum of the inputs from index `first` on. If `only_source` is a
+/// rank, only that rank contributes.
+Result emulate_sum(Handle comm, cudaStream_t stream, const void* input, std::size_t count,
+                   void* output, std::size_t first, std::size_t outputs, Type type, Reduction op,
+                   int only_source = -1) {
+  const auto contributes = [=](int rank) { return only_source < 0 || rank == only_source; };
+  return emulate_collective(comm, stream, input, count, contributes, type, op,
+                            [=](const InputsByRank& all) {
+                              for (std::size_t i = 0; i < outputs && output != nullptr; ++i) {
+                                float total = -0.0F;
+                                for (int rank = 0; rank < std::ssize(all); ++rank)
+                                  if (contributes(rank)) total += all[rank][first + i];
+                                static_cast<float*>(output)[i] = total;
+                              }
+                            });
 }
 
-Result let_go(Handle comm, bool fails) {
+Result delete_comm(Handle comm, bool should_fail) {
   if (comm->last.valid()) comm->last.wait();
   delete comm;
-  machine().count(Resource::comm, -1);
-  return fails ? planted_failure : Result::success;
+  driver().count(Resource::comm, -1);
+  return should_fail ? injected_failure : Result::success;
 }
 
 }  // namespace
@@ -191,7 +198,7 @@ Result ncclGetVersion(int* version) {
 }
 
 const char* ncclGetErrorString(Result result) {
-  if (result == planted_failure) return "planted failure";
+  if (result == injected_failure) return "injected failure";
   return result == remote_error ? "remote process exited or there was a network error"
                                 : "invalid usage";
 }
@@ -199,145 +206,148 @@ const char* ncclGetErrorString(Result result) {
 const char* ncclGetLastError(Handle) { return ""; }
 
 Result ncclGetUniqueId(UniqueId* id) {
-  static std::atomic<int> made;
-  if (machine().fails()) return planted_failure;
-  const int number = ++made;
+  static std::atomic<int> created;
+  if (driver().should_fail()) return injected_failure;
+  const int number = ++created;
   std::memcpy(id->bytes.data(), &number, sizeof number);
   return Result::success;
 }
 
-Result ncclCommInitRankConfig(Handle* made, int ranks, UniqueId id, int rank,
+Result ncclCommInitRankConfig(Handle* created, int ranks, UniqueId id, int rank,
                               tutti::nccl::Config* config) {
-  static std::map<std::array<char, 128>, std::weak_ptr<World>> worlds;
-  if (machine().fails()) return planted_failure;
+  static std::map<std::array<char, 128>, std::weak_ptr<NcclWorld>> worlds;
+  if (driver().should_fail()) return injected_failure;
   if (config->magic != 0xcafebeef || rank < 0 || rank >= ranks) return invalid_argument;
-  std::shared_ptr<World> world;
+  std::shared_ptr<NcclWorld> world;
   {
-    const std::scoped_lock lock(machine().mutex);
+    const std::scoped_lock lock(driver().mutex);
     world = worlds[id.bytes].lock();
-    if (!world) worlds[id.bytes] = world = std::make_shared<World>();
+    if (!world) worlds[id.bytes] = world = std::make_shared<NcclWorld>();
   }
-  *made =
-      new ncclComm{.world = world, .rank = rank, .ranks = ranks, .blocks = config->blocking != 0};
-  machine().count(Resource::comm, 1);
+  *created = new ncclComm{
+      .world = world, .rank = rank, .ranks = ranks, .is_blocking = config->blocking != 0};
+  driver().count(Resource::comm, 1);
   {
     const std::scoped_lock lock(world->mutex);
     world->gpus[rank] = current_gpu();
   }
   if (config->blocking == 0) return Result::in_progress;
-  while ((*made)->state() == Result::in_progress) std::this_thread::yield();
-  return (*made)->state();
+  while ((*created)->state() == Result::in_progress) std::this_thread::yield();
+  return (*created)->state();
 }
 
 Result ncclCommGetAsyncError(Handle comm, Result* state) {
-  if (machine().fails()) return planted_failure;
+  if (driver().should_fail()) return injected_failure;
   *state = comm->state();
   return Result::success;
 }
 
 Result ncclCommCount(Handle comm, int* ranks) {
   *ranks = comm->ranks;
-  comm->has_loose_group = false;
-  return machine().fails() ? planted_failure : Result::success;
+  comm->has_unreaped_group = false;
+  return driver().should_fail() ? injected_failure : Result::success;
 }
 
 Result ncclCommUserRank(Handle comm, int* rank) {
   *rank = comm->rank;
-  return machine().fails() ? planted_failure : Result::success;
+  return driver().should_fail() ? injected_failure : Result::success;
 }
 
 Result ncclCommCuDevice(Handle comm, int* gpu) {
   *gpu = comm->gpu;
-  return machine().fails() ? planted_failure : Result::success;
+  return driver().should_fail() ? injected_failure : Result::success;
 }
 
 Result ncclCommFinalize(Handle comm) {
-  if (machine().fails()) return planted_failure;
+  if (driver().should_fail()) return injected_failure;
   if (comm->pending || std::exchange(comm->is_finalized, true)) return invalid_argument;
   return comm->start([] {});
 }
 
 Result ncclCommDestroy(Handle comm) {
-  if (comm->pending) machine().complain("a communicator is destroyed while a call is in progress");
+  if (comm->pending)
+    driver().report_violation("a communicator is destroyed while a call is in progress");
   if (comm->last.valid() &&
       comm->last.wait_for(std::chrono::seconds(2)) != std::future_status::ready) {
-    machine().complain("a send or a receive has no match");
+    driver().report_violation("a send or a receive has no match");
     const std::scoped_lock lock(comm->world->mutex);
     comm->world->aborted.insert(comm->rank);
-    comm->world->has_news.notify_all();
+    comm->world->changed.notify_all();
   }
-  return let_go(comm, machine().fails());
+  return delete_comm(comm, driver().should_fail());
 }
 
 Result ncclCommAbort(Handle comm) {
   {
     const std::scoped_lock lock(comm->world->mutex);
     comm->world->aborted.insert(comm->rank);
-    comm->world->has_news.notify_all();
+    comm->world->changed.notify_all();
   }
-  return let_go(comm, machine().fails());
+  return delete_comm(comm, driver().should_fail());
 }
 
 Result ncclGroupStart() {
-  if (machine().fails()) return planted_failure;
-  ++group.depth;
+  if (driver().should_fail()) return injected_failure;
+  ++current_group.depth;
   return Result::success;
 }
 
 Result ncclGroupEnd() {
-  if (group.depth == 0) return invalid_usage;
-  if (--group.depth > 0) return Result::success;
-  const Group whole = std::exchange(group, {});
-  if (machine().fails()) return planted_failure;
-  if (whole.error != Result::success || whole.comm == nullptr) return whole.error;
-  whole.comm->has_loose_group = !whole.comm->blocks;
-  return whole.comm->start([whole] {
-    whole.stream->add([world = whole.comm->world, rank = whole.comm->rank,
-                       messages = whole.messages, finish = whole.finish](Crew&) {
+  if (current_group.depth == 0) return invalid_usage;
+  if (--current_group.depth > 0) return Result::success;
+  const NcclGroup ended = std::exchange(current_group, {});
+  if (driver().should_fail()) return injected_failure;
+  if (ended.error != Result::success || ended.comm == nullptr) return ended.error;
+  ended.comm->has_unreaped_group = !ended.comm->is_blocking;
+  return ended.comm->start([ended] {
+    ended.stream->add([world = ended.comm->world, rank = ended.comm->rank,
+                       messages = ended.messages, finish = ended.finish](KernelThreadPool&) {
       world->exchange(rank, messages);
       if (finish) finish();
     });
-    whole.comm->last = whole.stream->last();
+    ended.comm->last = ended.stream->last();
   });
 }
 
 Result ncclSend(const void* data, std::size_t count, Type type, int peer, Handle comm,
                 cudaStream_t stream) {
-  if (machine().fails()) return group.error = planted_failure;
-  return post_own(comm, stream, {true, peer, const_cast<void*>(data), count}, type);
+  if (driver().should_fail()) return current_group.error = injected_failure;
+  return post_user_message(comm, stream, {true, peer, const_cast<void*>(data), count}, type);
 }
 
 Result ncclRecv(void* data, std::size_t count, Type type, int peer, Handle comm,
                 cudaStream_t stream) {
-  if (machine().fails()) return group.error = planted_failure;
-  return post_own(comm, stream, {false, peer, data, count}, type);
+  if (driver().should_fail()) return current_group.error = injected_failure;
+  return post_user_message(comm, stream, {false, peer, data, count}, type);
 }
 
 Result ncclAllReduce(const void* input, void* output, std::size_t count, Type type, Reduction op,
                      Handle comm, cudaStream_t stream) {
-  return sum(comm, stream, input, count, output, 0, count, type, op);
+  return emulate_sum(comm, stream, input, count, output, 0, count, type, op);
 }
 
 Result ncclBroadcast(const void* input, void* output, std::size_t count, Type type, int root,
                      Handle comm, cudaStream_t stream) {
-  return sum(comm, stream, input, count, output, 0, count, type, Reduction::sum, root);
+  return emulate_sum(comm, stream, input, count, output, 0, count, type, Reduction::sum, root);
 }
 
 Result ncclReduce(const void* input, void* output, std::size_t count, Type type, Reduction op,
                   int root, Handle comm, cudaStream_t stream) {
-  return sum(comm, stream, input, count, output, 0, comm->rank == root ? count : 0, type, op);
+  return emulate_sum(comm, stream, input, count, output, 0, comm->rank == root ? count : 0, type,
+                     op);
 }
 
 Result ncclReduceScatter(const void* input, void* output, std::size_t count, Type type,
                          Reduction op, Handle comm, cudaStream_t stream) {
-  return sum(comm, stream, input, count * comm->ranks, output, count * comm->rank, count, type, op);
+  return emulate_sum(comm, stream, input, count * comm->ranks, output, count * comm->rank, count,
+                     type, op);
 }
 
 Result ncclAllGather(const void* input, void* output, std::size_t count, Type type, Handle comm,
                      cudaStream_t stream) {
-  return gather_all(
+  return emulate_collective(
       comm, stream, input, count, [](int) { return true; }, type, Reduction::sum,
-      [=](const Everyones& all) {
+      [=](const InputsByRank& all) {
         for (auto* to = static_cast<float*>(output); const std::vector<float>& part : all)
           to = std::ranges::copy(part, to).out;
       });

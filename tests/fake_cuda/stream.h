@@ -1,4 +1,4 @@
-// A stream of the stand-in: a thread that does what is queued, in order.
+// Fake CUDA's streams. Each stream has a host thread that runs the queued work in order.
 #pragma once
 
 #include <semaphore.h>
@@ -15,31 +15,32 @@
 
 namespace tutti::fake_cuda {
 
-/// The threads of a stream's kernels. They are kept, since ThreadSanitizer is slow to start one,
-/// and nothing orders them against each other.
-class Crew {
+/// The host threads that run one stream's kernels. They are reused, because starting a thread is
+/// slow under ThreadSanitizer. Within a kernel, the pool adds no ordering between them.
+class KernelThreadPool {
  public:
-  Crew() = default;
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  ~Crew();
+  KernelThreadPool() = default;
+  KernelThreadPool(const KernelThreadPool&) = delete;
+  KernelThreadPool& operator=(const KernelThreadPool&) = delete;
+  ~KernelThreadPool();
 
+  /// Runs `work(i)` on a separate thread for each i below `threads`, and waits for all of them.
   void run(int threads, const std::function<void(int)>& work);
 
  private:
-  struct Hand {
+  struct PoolThread {
     sem_t start{};
     sem_t end{};
     std::thread thread;
   };
 
-  std::deque<Hand> hands_;
+  std::deque<PoolThread> threads_;
   const std::function<void(int)>* work_ = nullptr;
 };
 
 class Stream {
  public:
-  using Work = std::function<void(Crew&)>;
+  using Work = std::function<void(KernelThreadPool&)>;
   using Graph = std::vector<Work>;
 
   explicit Stream(int gpu);
@@ -49,41 +50,42 @@ class Stream {
 
   int gpu() const { return gpu_; }
 
-  /// To the queue, or to the graph that is being captured.
+  /// Appends `work` to the queue, or to the graph if the stream is capturing.
   void add(Work work);
 
-  /// Ready once all that is queued now is done.
+  /// Returns a future that becomes ready when all work queued so far has finished.
   std::shared_future<void> last();
 
   void begin_capture(bool is_global);
-  /// False if there is none.
-  bool spoil_capture();
+  /// Invalidates the capture in progress. Returns false if there is none.
+  bool invalidate_capture();
   bool is_capturing();
 
-  /// Nothing, if the capture was spoilt.
+  /// Returns the captured graph, or nothing if there was no capture or it was invalidated.
   std::optional<Graph> end_capture();
 
-  /// For a call that is unsafe during a capture. False if there is none that binds this thread.
-  bool spoil_capture_for_this_thread();
+  /// Invalidates the capture in progress if it is global or this thread began it. Returns whether
+  /// it did.
+  bool invalidate_capture_for_this_thread();
 
  private:
   struct Capture {
     bool is_global = false;
     std::thread::id thread = std::this_thread::get_id();
     Graph graph{};
-    bool is_spoilt = false;
+    bool is_invalidated = false;
   };
 
-  void serve();
+  void process_queue();
 
   int gpu_;
   std::mutex mutex_;
-  std::condition_variable has_news_;
-  std::deque<std::packaged_task<void(Crew&)>> queue_;
+  std::condition_variable changed_;
+  std::deque<std::packaged_task<void(KernelThreadPool&)>> queue_;
   std::shared_future<void> last_;
   std::optional<Capture> capture_;
   bool is_closed_ = false;
-  std::thread server_;
+  std::thread thread_;
 };
 
 inline bool is_ready(const std::shared_future<void>& future) {

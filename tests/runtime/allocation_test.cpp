@@ -1,15 +1,16 @@
+// Checks that repeated calls do not allocate, by counting the calls to operator new.
 #include <tutti/tests/runtime/launchers.h>
 #include <tutti/tests/support/schedules.h>
 
 #include <cstdlib>
 
 namespace {
-thread_local int allocations = 0;
+thread_local int heap_allocations = 0;
 }  // namespace
 
-// These count for the whole of this test program.
+// The replacement operators apply to the whole test program.
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
-  ++allocations;
+  ++heap_allocations;
   if (void* memory = std::malloc(bytes)) return memory;
   throw std::bad_alloc();
 }
@@ -28,7 +29,7 @@ TEST_CASE("only the first call of each kind allocates") {
     std::vector<float> other(500);
     std::vector<float> whole(1000);
     for (int round = 0; round < 50; ++round) {
-      const int before = allocations;
+      const int before = heap_allocations;
       comm.allreduce(half, half);
       comm.broadcast(whole, 1);
       comm.allgather(half, whole);
@@ -36,11 +37,11 @@ TEST_CASE("only the first call of each kind allocates") {
       comm.alltoall(half, other);
       comm.reshard(rows, columns, half, other);
       comm.barrier();
-      require((allocations > before) == (round == 0), "it allocates");
+      require((heap_allocations > before) == (round == 0), "exactly the first round must allocate");
     }
   };
-  for (const Launcher& launcher : {as_threads, as_processes})
-    CHECK_NOTHROW(launcher.run(2, body, modest));
+  for (const Launcher& launcher : {thread_launcher, process_launcher})
+    CHECK_NOTHROW(launcher.run(2, body, small_shm_options));
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+// Tests the named collective calls, such as Communicator::allreduce, and how they select a
+// schedule.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/tests/runtime/launchers.h>
 #include <tutti/tests/support/schedules.h>
@@ -29,8 +31,9 @@ void call_every_collective(Communicator& comm) {
       }
 }
 
-TEST_CASE("every collective call is right, from every launcher, on either kind of memory") {
-  for (const Launcher& launcher : launchers)
+TEST_CASE(
+    "every collective call is correct with every launcher, on ordinary and allocated memory") {
+  for (const Launcher& launcher : all_launchers)
     for (const int ranks : {1, 2, 5}) {
       INFO(launcher.name, " ", ranks);
       CHECK_NOTHROW(launcher.run(ranks, call_every_collective,
@@ -38,7 +41,7 @@ TEST_CASE("every collective call is right, from every launcher, on either kind o
     }
 }
 
-TEST_CASE("each collective has a call of its own name") {
+TEST_CASE("each named collective method computes its collective") {
   const auto body = [](Communicator& comm) {
     const int rank = comm.rank();
     const Ints two{10 * rank + 1, 10 * rank + 2};
@@ -65,10 +68,11 @@ TEST_CASE("each collective has a call of its own name") {
     require(pair == Ints{1 + rank, 11 + rank}, "reshard");
     comm.barrier();
   };
-  for (const Launcher& launcher : launchers) CHECK_NOTHROW(launcher.run(2, body, modest));
+  for (const Launcher& launcher : all_launchers)
+    CHECK_NOTHROW(launcher.run(2, body, small_shm_options));
 }
 
-TEST_CASE("many ranks get the programs that scale") {
+TEST_CASE("a communicator with many ranks selects programs that scale") {
   Communicator::threads(33, [](Communicator& comm) {
     Ints own{comm.rank()};
     Ints all(33);
@@ -80,7 +84,7 @@ TEST_CASE("many ranks get the programs that scale") {
   });
 }
 
-TEST_CASE("a split makes groups by colour, in the order of the keys") {
+TEST_CASE("split groups ranks by color and orders them by key") {
   const auto body = [](Communicator& comm) {
     const Memory memory = comm.allocate(sizeof(int) * 5000);
     for (int round = 0; round < 3; ++round) {
@@ -95,10 +99,11 @@ TEST_CASE("a split makes groups by colour, in the order of the keys") {
       require(std::ranges::count(data, 3 * 6 + 2 * 4) == 5000, "sums");
     }
   };
-  for (const Launcher& launcher : launchers) CHECK_NOTHROW(launcher.run(5, body, modest));
+  for (const Launcher& launcher : all_launchers)
+    CHECK_NOTHROW(launcher.run(5, body, small_shm_options));
 }
 
-TEST_CASE("a call picks among loaded schedules by collective, root, placement and size") {
+TEST_CASE("a call selects a loaded schedule by collective, root, in-place mode and size") {
   const TemporaryFolder folder;
   const auto save = [&](const char* file, const VerifiedSchedule& schedule) {
     folder.write(file, to_xml(schedule.schedule()));
@@ -120,24 +125,27 @@ TEST_CASE("a call picks among loaded schedules by collective, root, placement an
       require(choice.is_built_in == choice.reason.starts_with("it is built in"), "is_built_in");
       return replaced(choice.schedule + ": " + choice.reason, folder.path() + "/", "");
     };
-    require_in(choose(CollectiveKind::allreduce, 255, {}), "a.xml: it was loaded for sizes from 0");
-    require_in(choose(CollectiveKind::allreduce, 256, {}),
-               "b.XML: it was loaded for sizes from 1 KiB to 4 KiB");
-    require_in(choose(CollectiveKind::allreduce, 2000, {}),
-               "on 3 ranks; b.XML is for sizes from 1 KiB to 4 KiB; a.xml is for");
-    require_in(choose(CollectiveKind::allreduce, 8, {.in_place = false}),
-               "allreduce_oneshot: it is built in");
-    require_in(choose(CollectiveKind::allreduce, 8, {.in_place = false}),
-               "a.xml is for calls in place");
-    require_in(choose(CollectiveKind::broadcast, 8, {.root = 2}),
-               "c.xml: it was loaded for every size");
-    require_in(choose(CollectiveKind::broadcast, 8, {.root = 1}), "c.xml is for root 2");
-    require_in(error_of<UsageError>([&] { comm.load_folder(folder / "absent"); }),
-               "absent: error: cannot read the folder");
-    require_in(error_of<UsageError>([&] { comm.split(comm.rank()).load_folder(folder.path()); }),
-               "it has no .xml schedule for 1 rank");
+    require_contains(choose(CollectiveKind::allreduce, 255, {}),
+                     "a.xml: it was loaded for sizes from 0");
+    require_contains(choose(CollectiveKind::allreduce, 256, {}),
+                     "b.XML: it was loaded for sizes from 1 KiB to 4 KiB");
+    require_contains(choose(CollectiveKind::allreduce, 2000, {}),
+                     "on 3 ranks; b.XML is for sizes from 1 KiB to 4 KiB; a.xml is for");
+    require_contains(choose(CollectiveKind::allreduce, 8, {.in_place = false}),
+                     "allreduce_oneshot: it is built in");
+    require_contains(choose(CollectiveKind::allreduce, 8, {.in_place = false}),
+                     "a.xml is for calls in place");
+    require_contains(choose(CollectiveKind::broadcast, 8, {.root = 2}),
+                     "c.xml: it was loaded for every size");
+    require_contains(choose(CollectiveKind::broadcast, 8, {.root = 1}), "c.xml is for root 2");
+    require_contains(error_of<UsageError>([&] { comm.load_folder(folder / "absent"); }),
+                     "absent: error: cannot read the folder");
+    require_contains(
+        error_of<UsageError>([&] { comm.split(comm.rank()).load_folder(folder.path()); }),
+        "it has no .xml schedule for 1 rank");
   };
-  for (const Launcher& launcher : launchers) CHECK_NOTHROW(launcher.run(3, body, modest));
+  for (const Launcher& launcher : all_launchers)
+    CHECK_NOTHROW(launcher.run(3, body, small_shm_options));
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Tests loading and running plans with threads as ranks, and the errors for wrong use.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/runtime/communicator.h>
 #include <tutti/tests/support/schedules.h>
@@ -15,8 +16,8 @@ namespace {
 
 using Floats = std::vector<float>;
 
-/// The error that the call gives when rank 0 makes it, on a plan for two ranks.
-std::string refusal(const VerifiedSchedule& schedule, Input input, Output output) {
+/// Returns the UsageError that rank 0 of two gets from running `schedule` on these buffers.
+std::string usage_error_of_run(const VerifiedSchedule& schedule, Input input, Output output) {
   return error_of<UsageError>([&] {
     Communicator::threads(2, [&](Communicator& communicator) {
       const Plan plan = communicator.load(schedule);
@@ -40,7 +41,7 @@ TEST_CASE("a plan from a file runs many times on ordinary memory") {
   });
 }
 
-TEST_CASE("out of place the input is kept, even from a schedule that overwrites it") {
+TEST_CASE("an out-of-place run preserves the input, even if the schedule overwrites it") {
   const VerifiedSchedule schedule(sketch(R"(
       reduce ngpus=3 nchunksperloop=1 root=2
       gpu
@@ -75,7 +76,7 @@ TEST_CASE("empty buffers may be null") {
   });
 }
 
-TEST_CASE("buffers that do not fit the plan are refused") {
+TEST_CASE("buffers that do not match the plan are rejected") {
   const VerifiedSchedule in_place = built_in("allreduce_ring", "full:2");
   const VerifiedSchedule out_of_place = built_in("allreduce_ring", "full:2", {"in_place=false"});
   const VerifiedSchedule scatter(sketch(R"(
@@ -92,45 +93,45 @@ TEST_CASE("buffers that do not fit the plan are refused") {
   const auto part = [&](std::size_t first, std::size_t count) {
     return Output(std::span(a).subspan(first, count));
   };
-  CHECK(refusal(in_place, a, b) ==
+  CHECK(usage_error_of_run(in_place, a, b) ==
         "error: rank 0: the plan is in place, so the output must start where the input does");
-  CHECK(refusal(out_of_place, {a.data(), 2, DataType::f32}, part(1, 2)) ==
+  CHECK(usage_error_of_run(out_of_place, {a.data(), 2, DataType::f32}, part(1, 2)) ==
         "error: rank 0: the plan is out of place, but the input and the output overlap");
-  CHECK(refusal(out_of_place, b, part(0, 3)) ==
+  CHECK(usage_error_of_run(out_of_place, b, part(0, 3)) ==
         "error: rank 0: the output needs 4 elements, not 3");
-  CHECK(refusal(out_of_place, a, integers) ==
+  CHECK(usage_error_of_run(out_of_place, a, integers) ==
         "error: rank 0: the input is f32, but the output is i32");
-  CHECK(refusal(out_of_place, {nullptr, 4, DataType::f32}, a) ==
+  CHECK(usage_error_of_run(out_of_place, {nullptr, 4, DataType::f32}, a) ==
         "error: rank 0: the input is a null pointer");
-  CHECK(refusal(out_of_place, {&a[1], 1, DataType::f64}, a) ==
+  CHECK(usage_error_of_run(out_of_place, {&a[1], 1, DataType::f64}, a) ==
         "error: rank 0: the input is not aligned for f64");
-  CHECK(refusal(out_of_place, {a.data(), -1, DataType::f32}, b) ==
+  CHECK(usage_error_of_run(out_of_place, {a.data(), -1, DataType::f32}, b) ==
         "error: rank 0: a part cannot have -1 elements");
-  CHECK(refusal(scatter, {a.data(), 3, DataType::f32}, part(0, 1)) ==
+  CHECK(usage_error_of_run(scatter, {a.data(), 3, DataType::f32}, part(0, 1)) ==
         "error: rank 0: scatter needs the input's count to be a multiple of 2, not 3");
 }
 
-TEST_CASE("a schedule that does not fit the communicator is refused") {
+TEST_CASE("a schedule that does not match the communicator is rejected") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
   const VerifiedSchedule tree = built_in("broadcast_tree", "full:2");
-  const auto refusal_on = [](int ranks, const std::function<void(Communicator&)>& body) {
+  const auto usage_error_on = [](int ranks, const std::function<void(Communicator&)>& body) {
     return error_of<UsageError>([&] { Communicator::threads(ranks, body); });
   };
-  CHECK(refusal_on(3, [&](Communicator& c) { c.load(ring); }) ==
+  CHECK(usage_error_on(3, [&](Communicator& comm) { comm.load(ring); }) ==
         "error: the schedule is for 2 ranks, but the communicator has 3");
-  CHECK(refusal_on(2, [&](Communicator& c) { c.load(ring, {.in_place = false}); }) ==
+  CHECK(usage_error_on(2, [&](Communicator& comm) { comm.load(ring, {.in_place = false}); }) ==
         "error: the schedule runs only in place");
-  CHECK(refusal_on(2, [&](Communicator& c) { c.load(c.rank() == 0 ? ring : tree); }) ==
+  CHECK(usage_error_on(2, [&](Communicator& comm) { comm.load(comm.rank() == 0 ? ring : tree); }) ==
         Containing("loads another schedule, or another placement, than its peers"));
-  CHECK(refusal_on(1, [](Communicator& c) {
-          c.allocate(4).write(2, std::as_bytes(std::span("abc")));
+  CHECK(usage_error_on(1, [](Communicator& comm) {
+          comm.allocate(4).write(2, std::as_bytes(std::span("abc")));
         }) == "error: 4 bytes at offset 2 do not fit in 4");
 
   std::optional<Plan> stale;
-  Communicator::threads(2, [&](Communicator& c) {
-    if (const Plan plan = c.load(ring); c.rank() == 0) stale = plan;
+  Communicator::threads(2, [&](Communicator& comm) {
+    if (const Plan plan = comm.load(ring); comm.rank() == 0) stale = plan;
   });
-  CHECK(refusal_on(2, [&](Communicator& c) { c.run(stale.value(), {}, {}); }) ==
+  CHECK(usage_error_on(2, [&](Communicator& comm) { comm.run(stale.value(), {}, {}); }) ==
         "error: the plan belongs to another communicator");
 }
 
@@ -145,7 +146,8 @@ TEST_CASE("ranks that disagree on a call all get an error") {
   });
 }
 
-TEST_CASE("a call that one rank skips or spoils never meets its next") {
+TEST_CASE(
+    "a call that is empty or invalid on one rank is never matched with that rank's next call") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
   Communicator::threads(2, [&](Communicator& communicator) {
     const Plan plan = communicator.load(ring);
@@ -167,7 +169,7 @@ TEST_CASE("a call that one rank skips or spoils never meets its next") {
                          "rank 1 calls allreduce (sum of 4"));
 }
 
-TEST_CASE("a time-out gives every rank an error that names the rank, block and step") {
+TEST_CASE("a timeout gives every rank an error that names the rank, block and step") {
   const VerifiedSchedule ring(
       parse_xml(to_xml(built_in("allreduce_ring", "full:2").schedule()), "ring.xml"));
   std::latch timed_out(1);
@@ -183,7 +185,7 @@ TEST_CASE("a time-out gives every rank an error that names the rank, block and s
   Communicator::threads(2, body, {.timeout = std::chrono::milliseconds(50)});
 }
 
-TEST_CASE("a lost peer is an error at once, and its cause is what is thrown") {
+TEST_CASE("a lost peer is reported at once, and the launcher rethrows the root cause") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:3");
   std::atomic<int> errors;
   const auto body = [&](Communicator& communicator) {

@@ -1,3 +1,4 @@
+// Tests the per-element arithmetic that all backends share: 16-bit floats, reductions and division.
 #include <tutti/runtime/common/element.h>
 #include <tutti/tests/support/testing.h>
 
@@ -6,36 +7,36 @@
 namespace tutti::test {
 namespace {
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float float_infinity = std::numeric_limits<float>::infinity();
 
 template <class Short>
-int rounding_faults(std::uint16_t infinity_bits) {
-  int faults = 0;
+int count_rounding_errors(std::uint16_t infinity_bits) {
+  int errors = 0;
   for (std::uint16_t bits = 0; bits + 1 < infinity_bits; ++bits) {
     const float low = Short{bits}.widen();
     const float high = Short{static_cast<std::uint16_t>(bits + 1)}.widen();
     const float middle = low + (high - low) / 2;
-    const bool right = low < high && Short::narrow(low).bits == bits &&
-                       Short::narrow(-low).bits == (bits | 0x8000) &&
-                       Short::narrow(std::nextafter(middle, low)).bits == bits &&
-                       Short::narrow(middle).bits == bits + bits % 2 &&
-                       Short::narrow(std::nextafter(middle, high)).bits == bits + 1;
-    faults += right ? 0 : 1;
+    const bool is_correct = low < high && Short::narrow(low).bits == bits &&
+                            Short::narrow(-low).bits == (bits | 0x8000) &&
+                            Short::narrow(std::nextafter(middle, low)).bits == bits &&
+                            Short::narrow(middle).bits == bits + bits % 2 &&
+                            Short::narrow(std::nextafter(middle, high)).bits == bits + 1;
+    errors += is_correct ? 0 : 1;
   }
-  return faults;
+  return errors;
 }
 
-TEST_CASE("short floats round to the nearest, and ties to even") {
+TEST_CASE("16-bit floats round to nearest, ties to even") {
   CHECK(Half{0x3c00}.widen() == 1);
   CHECK(Half{0x0001}.widen() == 0x1p-24F);
   CHECK(Half{0x7bff}.widen() == 65504);
   CHECK(BFloat16{0xc040}.widen() == -3);
-  CHECK(rounding_faults<Half>(0x7c00) == 0);
-  CHECK(rounding_faults<BFloat16>(0x7f80) == 0);
+  CHECK(count_rounding_errors<Half>(0x7c00) == 0);
+  CHECK(count_rounding_errors<BFloat16>(0x7f80) == 0);
 
   CHECK(Half::narrow(65519).widen() == 65504);
-  CHECK(Half::narrow(65520).widen() == infinity);
-  CHECK(Half::narrow(-1e30F).widen() == -infinity);
+  CHECK(Half::narrow(65520).widen() == float_infinity);
+  CHECK(Half::narrow(-1e30F).widen() == -float_infinity);
   const auto nan_in_low_bits = std::bit_cast<float>(0x7f800001);
   CHECK(std::isnan(Half::narrow(nan_in_low_bits).widen()));
   CHECK(std::isnan(BFloat16::narrow(nan_in_low_bits).widen()));
@@ -52,7 +53,7 @@ TEST_CASE("min and max do not depend on the order of their operands") {
   }
 }
 
-TEST_CASE("integers wrap, and their means round toward zero") {
+TEST_CASE("integer arithmetic wraps, and averages round toward zero") {
   CHECK(combine<Op::sum>(INT32_MAX, 1) == INT32_MIN);
   CHECK(combine<Op::prod>(std::int8_t{-128}, std::int8_t{-1}) == -128);
   CHECK(divide(std::int8_t{-7}, 2) == -3);

@@ -1,4 +1,5 @@
-// What the survivors of each fault are told.
+// Tests failure handling on the CPU: the error that each surviving rank gets for mismatched calls,
+// timeouts, killed peers and exhausted shared memory.
 #include <tutti/tests/runtime/launchers.h>
 #include <tutti/tests/support/schedules.h>
 
@@ -24,38 +25,39 @@ namespace {
 using Floats = std::vector<float>;
 using namespace std::chrono_literals;
 
-/// One that forked ranks share with the test.
-std::shared_ptr<std::atomic<int>> make_counter() {
+/// Returns a counter in memory that forked ranks share with the test.
+std::shared_ptr<std::atomic<int>> make_shared_counter() {
   void* page = ::mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   return {new (page) std::atomic<int>, [](void* memory) { ::munmap(memory, 1); }};
 }
 
-/// Every rank must get that error, in the call or in its next, long before the deadline.
-void check_all_are_told(const Body& call, const std::string& cause) {
+/// Checks that every rank gets an error that contains `cause`, in `call` or in its next call,
+/// without waiting for the timeout.
+void check_all_ranks_fail(const RankBody& call, const std::string& cause) {
   const auto body = [&](Communicator& comm) {
-    require_in(error_of<UsageError>([&] {
-                 call(comm);
-                 comm.barrier();
-               }),
-               cause);
-    require_in(error_of<UsageError>([&] { comm.barrier(); }), cause);
+    require_contains(error_of<UsageError>([&] {
+                       call(comm);
+                       comm.barrier();
+                     }),
+                     cause);
+    require_contains(error_of<UsageError>([&] { comm.barrier(); }), cause);
   };
-  for (const Launcher& launcher : launchers) {
+  for (const Launcher& launcher : all_launchers) {
     INFO(launcher.name, ": ", cause);
     CHECK_NOTHROW(launcher.run(2, body, {.timeout = 1h, .shared_bytes = 1 << 30}));
   }
 }
 
-TEST_CASE("ranks that disagree on a call are told how") {
-  for (const bool has_plans : {false, true}) {
+TEST_CASE("ranks that disagree on a call get an error that describes both calls") {
+  for (const bool is_warmed_up : {false, true}) {
     const auto check = [&](const std::function<void(Communicator&, int, Floats&)>& call,
                            const char* cause) {
       const auto body = [&](Communicator& comm) {
         Floats data(2000);
-        for (int like = 0; has_plans && like < 2; ++like) call(comm, like, data);
+        for (int as_rank = 0; is_warmed_up && as_rank < 2; ++as_rank) call(comm, as_rank, data);
         call(comm, comm.rank(), data);
       };
-      check_all_are_told(body, cause);
+      check_all_ranks_fail(body, cause);
     };
     check([](Communicator& comm, int rank,
              Floats& data) { rank == 0 ? comm.allreduce(data, data) : comm.broadcast(data, 0); },
@@ -75,31 +77,33 @@ TEST_CASE("ranks that disagree on a call are told how") {
     check([](Communicator& comm, int rank,
              Floats& data) { comm.allreduce(data, data, rank == 0 ? Op::sum : Op::max); },
           "but rank 1 calls allreduce (max of");
-    // Both only send.
+    // Each rank names itself as the root, so neither receives anything.
     check([](Communicator& comm, int rank,
              Floats& data) { comm.broadcast(std::span(data).first(2), rank); },
           "but rank 1 calls broadcast with root 1");
   }
 }
 
-TEST_CASE("ranks that disagree on a schedule are told so") {
+TEST_CASE("ranks that disagree on a schedule all get an error") {
   const std::array schedules{built_in("allreduce_ring", "full:2"),
                              built_in("allreduce_tree", "full:2")};
-  check_all_are_told(
+  check_all_ranks_fail(
       [&](Communicator& comm) {
         const std::array plans{comm.load(schedules[0]), comm.load(schedules[1])};
         Floats data(8);
         comm.run(plans[comm.rank()], data, data);
       },
       "with different plans");
-  for (const Launcher& launcher : launchers)
+  for (const Launcher& launcher : all_launchers)
     CHECK(error_of<UsageError>([&] {
-            launcher.run(2, [&](Communicator& comm) { comm.load(schedules[comm.rank()]); }, modest);
+            launcher.run(
+                2, [&](Communicator& comm) { comm.load(schedules[comm.rank()]); },
+                small_shm_options);
           }) == Containing("loads another schedule"));
 }
 
 TEST_CASE("a bad argument on one rank is an error on all") {
-  check_all_are_told(
+  check_all_ranks_fail(
       [](Communicator& comm) {
         Floats data(8);
         comm.broadcast(data, comm.rank() == 1 ? 2 : 0);
@@ -107,44 +111,46 @@ TEST_CASE("a bad argument on one rank is an error on all") {
       "rank 1: root 2 is not one of the ranks 0 to 1");
 }
 
-TEST_CASE("a file that one rank cannot load is an error on all, and does no lasting harm") {
+TEST_CASE(
+    "a file that one rank cannot load is an error on all, and the communicator stays usable") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
   std::string cause;
   const auto body = [&](Communicator& comm) {
-    require_in(
+    require_contains(
         error_of<UsageError>([&] { comm.rank() == 0 ? comm.load(ring) : comm.load("absent.xml"); }),
         cause);
-    require_in(error_of<UsageError>([&] { comm.load_folder(comm.rank() == 0 ? "." : "absent"); }),
-               "absent: error: cannot read the folder");
+    require_contains(
+        error_of<UsageError>([&] { comm.load_folder(comm.rank() == 0 ? "." : "absent"); }),
+        "absent: error: cannot read the folder");
     Floats data(8);
     comm.allreduce(data, data);
   };
-  for (const Launcher& launcher : launchers) {
-    // Threads read only the file of the first to come.
-    cause = launcher.run == as_threads.run ? "error: " : "absent.xml: error: ";
-    CHECK_NOTHROW(launcher.run(2, body, modest));
+  for (const Launcher& launcher : all_launchers) {
+    // Threads share one load, made with the argument of the first thread to arrive.
+    cause = launcher.run == thread_launcher.run ? "error: " : "absent.xml: error: ";
+    CHECK_NOTHROW(launcher.run(2, body, small_shm_options));
   }
 }
 
-TEST_CASE("a rank that never calls is named when the time is up") {
-  for (const Launcher& launcher : launchers) {
-    const auto told = make_counter();
+TEST_CASE("the timeout error names the rank that never made the call") {
+  for (const Launcher& launcher : all_launchers) {
+    const auto errors_seen = make_shared_counter();
     const auto body = [&](Communicator& comm) {
       Floats data(8);
       comm.allreduce(data, data);
-      while (comm.rank() == 1 && *told == 0) std::this_thread::sleep_for(1ms);
+      while (comm.rank() == 1 && *errors_seen == 0) std::this_thread::sleep_for(1ms);
       if (comm.rank() == 1) return;
       const std::string error = error_of<EnvironmentError>([&] { comm.allreduce(data, data); });
-      ++*told;
-      require_in(error, "timed out after 1 s: rank 0");
-      require_in(error, "rank 1");
+      ++*errors_seen;
+      require_contains(error, "timed out after 1 s: rank 0");
+      require_contains(error, "rank 1");
     };
     CHECK_NOTHROW(launcher.run(2, body, {.timeout = 1s, .shared_bytes = 1 << 30}));
   }
 }
 
 TEST_CASE("a rank that is killed in mid-call is named at once, and no result is wrong") {
-  const auto told = make_counter();
+  const auto errors_seen = make_shared_counter();
   const auto body = [&](Communicator& comm) {
     const Memory memory = comm.allocate(1 << 20);
     const std::span data = memory.as<int>();
@@ -152,7 +158,7 @@ TEST_CASE("a rank that is killed in mid-call is named at once, and no result is 
       for (int call = 0;; ++call) {
         std::ranges::fill(data, call);
         if (call == 3 && comm.rank() == 2) {
-          // It dies as soon as its steps come to the second half.
+          // The rank is killed as soon as it touches the second half of its buffer.
           std::signal(SIGSEGV, [](int) { std::raise(SIGKILL); });
           ::mprotect(memory.address() + (1 << 19), 1 << 19, PROT_NONE);
         }
@@ -160,82 +166,83 @@ TEST_CASE("a rank that is killed in mid-call is named at once, and no result is 
         require(std::ranges::count(data, 3 * call) == std::ssize(data), "a result is wrong");
       }
     });
-    require_in(error, "a peer is lost: ");
-    require_in(error, "rank 2");
-    ++*told;
+    require_contains(error, "a peer is lost: ");
+    require_contains(error, "rank 2");
+    ++*errors_seen;
   };
-  for (const Launcher& launcher : {as_processes, by_allgather})
+  for (const Launcher& launcher : {process_launcher, allgather_launcher})
     CHECK(error_of<EnvironmentError>([&] {
             launcher.run(3, body, {.timeout = 1h, .shared_bytes = 1 << 30});
           }) == "error: rank 2 was killed by signal 9");
-  CHECK(*told == 4);
+  CHECK(*errors_seen == 4);
 }
 
 TEST_CASE("a rank that is killed at any moment of a barrier is named") {
   for (int trial = 0; trial < trials(30); ++trial) {
-    const auto told = make_counter();
+    const auto errors_seen = make_shared_counter();
     const auto body = [&](Communicator& comm) {
       std::signal(SIGALRM, SIG_DFL);
       comm.barrier();
       if (comm.rank() == 1) ::ualarm(200 + 37 * trial % 1000, 0);
-      require_in(error_of<EnvironmentError>([&] {
-                   for (;;) comm.barrier();
-                 }),
-                 "a peer is lost");
-      ++*told;
+      require_contains(error_of<EnvironmentError>([&] {
+                         for (;;) comm.barrier();
+                       }),
+                       "a peer is lost");
+      ++*errors_seen;
     };
-    CHECK(error_of<EnvironmentError>([&] { as_processes.run(2, body, modest); }) ==
+    CHECK(error_of<EnvironmentError>([&] { process_launcher.run(2, body, small_shm_options); }) ==
           "error: rank 1 was killed by signal 14");
-    CHECK(*told == 1);
+    CHECK(*errors_seen == 1);
   }
 }
 
 TEST_CASE("a rank that only sends gets the error in its next call") {
-  for (const Launcher& launcher : {as_threads, as_processes})
-    for (const bool leaves : {false, true})
+  for (const Launcher& launcher : {thread_launcher, process_launcher})
+    for (const bool peer_exits : {false, true})
       CHECK_NOTHROW(launcher.run(
           2,
           [&](Communicator& comm) {
             Floats data(2);
             for (int root = 0; root < 2; ++root) comm.broadcast(data, root);
-            if (leaves && comm.rank() == 1) return;
-            require_in(error_of<Error>([&] {
-                         for (int call = 0; call < 2; ++call) comm.broadcast(data, comm.rank());
-                       }),
-                       leaves ? "a peer is lost" : "but rank 1 calls broadcast with root 1");
+            if (peer_exits && comm.rank() == 1) return;
+            require_contains(
+                error_of<Error>([&] {
+                  for (int call = 0; call < 2; ++call) comm.broadcast(data, comm.rank());
+                }),
+                peer_exits ? "a peer is lost" : "but rank 1 calls broadcast with root 1");
           },
-          modest));
+          small_shm_options));
 }
 
-TEST_CASE("shared memory that is too small is an error that says so") {
+TEST_CASE("running out of shared memory gives a clear error") {
   const auto body = [](Communicator& comm) {
-    // What is freed is used again, whatever the order.
+    // Freed memory is reused, in whatever order it was freed.
     for (int round = 0; round < 8; ++round) {
       const std::array parts{comm.allocate(20'000), comm.allocate(20'000), comm.allocate(20'000)};
       comm.split(0).barrier();
     }
     comm.barrier();
     comm.allocate(120'000);
-    require_in(error_of<EnvironmentError>([&] { comm.allocate(SIZE_MAX); }),
-               "shared memory is too small: rank ");
+    require_contains(error_of<EnvironmentError>([&] { comm.allocate(SIZE_MAX); }),
+                     "shared memory is too small: rank ");
     Floats data(100'000);
-    require_in(error_of<EnvironmentError>([&] { comm.allreduce(data, data); }),
-               "shared memory is too small: rank 0 needs");
+    require_contains(error_of<EnvironmentError>([&] { comm.allreduce(data, data); }),
+                     "shared memory is too small: rank 0 needs");
   };
-  CHECK_NOTHROW(by_allgather.run(2, body, {.shared_bytes = 160 << 10}));
+  CHECK_NOTHROW(allgather_launcher.run(2, body, {.shared_bytes = 160 << 10}));
 
   const auto limited = [](Communicator& first) {
     const rlimit limit{1000, 1000};
     ::setrlimit(RLIMIT_FSIZE, &limit);
     const auto allgather = [&](auto own, auto all) { first.exchange(own, all); };
-    require_in(error_of<EnvironmentError>(
-                   [&] { Communicator::from_allgather(first.rank(), 2, allgather); }),
-               "shared memory is too small: 2 ranks can share only 1000 bytes");
+    require_contains(error_of<EnvironmentError>(
+                         [&] { Communicator::from_allgather(first.rank(), 2, allgather); }),
+                     "shared memory is too small: 2 ranks can share only 1000 bytes");
   };
-  CHECK_NOTHROW(as_processes.run(2, limited, modest));
+  CHECK_NOTHROW(process_launcher.run(2, limited, small_shm_options));
 }
 
-TEST_CASE("a child that a rank forks may let go of all that it inherits") {
+TEST_CASE("a forked child of a rank may destroy the communicator and memory that it inherits") {
   const auto body = [](Communicator& first) {
     std::optional<Communicator> comm = first.split(0);
     std::optional<Memory> memory = comm->allocate(1 << 16);
@@ -252,7 +259,7 @@ TEST_CASE("a child that a rank forks may let go of all that it inherits") {
     comm->allreduce(data, data);
     require(std::ranges::count(data, 2) == std::ssize(data), "the sum");
   };
-  CHECK_NOTHROW(as_processes.run(2, body, modest));
+  CHECK_NOTHROW(process_launcher.run(2, body, small_shm_options));
 }
 
 TEST_CASE("shared memory has no name, and only its owner may open it") {
@@ -264,23 +271,26 @@ TEST_CASE("shared memory has no name, and only its owner may open it") {
         continue;
       struct stat status{};
       ::stat(entry.path().c_str(), &status);
-      require(status.st_nlink == 0 && (status.st_mode & 0777) == 0600, "it is within reach");
+      require(status.st_nlink == 0 && (status.st_mode & 0777) == 0600,
+              "the segment has a name or is open to other users");
       ++segments;
     }
     return segments;
   };
-  CHECK_NOTHROW(by_allgather.run(
-      2, [&](Communicator&) { require(count_segments() == 2, "segments"); }, modest));
+  CHECK_NOTHROW(allgather_launcher.run(
+      2, [&](Communicator&) { require(count_segments() == 2, "segments"); }, small_shm_options));
   CHECK(count_segments() == 0);
 }
 
-/// From now on, those system calls have that verdict, and all others the other.
-void filter(std::initializer_list<unsigned> calls, unsigned verdict, unsigned others) {
+/// Installs a seccomp filter that applies `action` to the system calls in `calls`, and
+/// `default_action` to all others.
+void install_seccomp_filter(std::initializer_list<unsigned> calls, unsigned action,
+                            unsigned default_action) {
   std::vector<sock_filter> code{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
   for (const unsigned call : calls)
     code.insert(code.end(), {BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-                             BPF_STMT(BPF_RET | BPF_K, verdict)});
-  code.push_back(BPF_STMT(BPF_RET | BPF_K, others));
+                             BPF_STMT(BPF_RET | BPF_K, action)});
+  code.push_back(BPF_STMT(BPF_RET | BPF_K, default_action));
   const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
   require(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
               ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
@@ -293,13 +303,13 @@ TEST_CASE("ordinary buffers need no process_vm_readv") {
     return;
   }
   const auto body = [](Communicator& comm) {
-    filter({SYS_process_vm_readv, SYS_process_vm_writev}, SECCOMP_RET_ERRNO | EPERM,
-           SECCOMP_RET_ALLOW);
+    install_seccomp_filter({SYS_process_vm_readv, SYS_process_vm_writev}, SECCOMP_RET_ERRNO | EPERM,
+                           SECCOMP_RET_ALLOW);
     Floats data(1 << 20, 1);
     comm.allreduce(data, data);
     require(data == Floats(1 << 20, 2), "the sum");
   };
-  CHECK_NOTHROW(by_allgather.run(2, body, modest));
+  CHECK_NOTHROW(allgather_launcher.run(2, body, small_shm_options));
 }
 
 }  // namespace

@@ -1,10 +1,11 @@
+// Helpers for tests that run collectives on floats in GPU memory.
 #pragma once
 
 #include <tutti/tests/runtime/launchers.h>
 
 namespace tutti::test {
 
-/// Equal floats in the communicator's memory.
+/// An array of floats from Communicator::allocate, all with the same value.
 class GpuFloats {
  public:
   GpuFloats(Communicator& comm, int count, float value)
@@ -20,6 +21,7 @@ class GpuFloats {
   Output all() const { return first(count_); }
   Output first(int count) const { return {memory_.address(), count, DataType::f32}; }
 
+  /// Throws a ProgramError unless every element equals `value`.
   void require_all(float value, SourceLocation where = SourceLocation::current()) const {
     std::vector<float> found(count_);
     memory_.read(0, std::as_writable_bytes(std::span(found)));
@@ -32,8 +34,9 @@ class GpuFloats {
   Memory memory_;
 };
 
-/// An allreduce of the communicator's choice, which must be right.
-inline void sum_ones(Communicator& comm, int count = 100) {
+/// Sums `count` ones with the algorithm that the communicator selects, and throws if the result is
+/// wrong.
+inline void check_allreduce(Communicator& comm, int count = 100) {
   const GpuFloats data(comm, count, 1);
   comm.allreduce(data.all(), data.all());
   comm.synchronize();

@@ -1,3 +1,4 @@
+// The ways to start CPU ranks, for tests that must pass under each of them.
 #pragma once
 
 #include <tutti/tests/support/local_transport.h>
@@ -8,37 +9,40 @@
 
 namespace tutti::test {
 
-inline const CommunicatorOptions modest{.shared_bytes = 1 << 30};
+/// Options that limit shared memory to 1 GiB.
+inline const CommunicatorOptions small_shm_options{.shared_bytes = 1 << 30};
 
-/// Each way to start ranks. A forked rank cannot CHECK, so a body reports by `require`.
+/// One way to start ranks. A forked rank cannot use CHECK, so bodies report failures with
+/// `require`.
 struct Launcher {
   const char* name;
-  void (*run)(int, const Body&, const CommunicatorOptions&);
+  void (*run)(int, const RankBody&, const CommunicatorOptions&);
 };
 
-inline constexpr Launcher as_threads{"threads", Communicator::threads};
-inline constexpr Launcher as_processes{"processes", Communicator::processes};
-inline constexpr Launcher by_messages{
-    "messages", [](int ranks, const Body& body, const CommunicatorOptions& options) {
-      run_on_messages(ranks, options, body);
+inline constexpr Launcher thread_launcher{"threads", Communicator::threads};
+inline constexpr Launcher process_launcher{"processes", Communicator::processes};
+inline constexpr Launcher transport_launcher{
+    "messages", [](int ranks, const RankBody& body, const CommunicatorOptions& options) {
+      run_on_mpi_backend(ranks, options, body);
     }};
 
-/// Forked ranks join again, by an allgather of their first communicator.
-inline constexpr Launcher by_allgather{
-    "allgather", [](int ranks, const Body& body, const CommunicatorOptions& options) {
+/// Forks the ranks, then bootstraps a second communicator with Communicator::from_allgather.
+inline constexpr Launcher allgather_launcher{
+    "allgather", [](int ranks, const RankBody& body, const CommunicatorOptions& options) {
       const auto join = [&](Communicator& first) {
         Communicator second = Communicator::from_allgather(
             first.rank(), ranks, [&](auto own, auto all) { first.exchange(own, all); }, options);
         body(second);
       };
-      Communicator::processes(ranks, join, modest);
+      Communicator::processes(ranks, join, small_shm_options);
     }};
 
-inline constexpr std::array launchers{as_threads, as_processes, by_messages, by_allgather};
+inline constexpr std::array all_launchers{thread_launcher, process_launcher, transport_launcher,
+                                          allgather_launcher};
 
-/// Throws unless the text holds that part.
-inline void require_in(const std::string& text, const std::string& part,
-                       SourceLocation where = SourceLocation::current()) {
+/// Throws a ProgramError unless `text` contains `part`.
+inline void require_contains(const std::string& text, const std::string& part,
+                             SourceLocation where = SourceLocation::current()) {
   require(text == Containing(part), "'" + part + "' is not in: " + text, where);
 }
 

@@ -12,14 +12,15 @@ namespace tutti::test {
 namespace {
 
 template <class T>
-class Evaluator {
+class ScheduleInterpreter {
  public:
-  Evaluator(const Schedule& schedule, const Collective& collective, const Workload& workload)
+  ScheduleInterpreter(const Schedule& schedule, const Collective& collective,
+                      const Workload& workload)
       : schedule_(schedule), collective_(collective), workload_(workload) {}
 
   void write_input(int rank, const Bytes& bytes) {
     for (std::size_t element = 0; element < bytes.size() / sizeof(T); ++element) {
-      const auto [index, position] = to_file_location(element);
+      const auto [index, position] = locate(element);
       Chunk& values = chunk(rank, {BufferKind::input, index}, 0);
       values.resize(position + 1);
       std::memcpy(&values[position], &bytes[element * sizeof(T)], sizeof(T));
@@ -27,11 +28,11 @@ class Evaluator {
   }
 
   void run() {
-    for (bool has_moved = true; has_moved;) {
-      has_moved = false;
+    for (bool made_progress = true; made_progress;) {
+      made_progress = false;
       for (const Gpu& gpu : schedule_.gpus)
         for (const ThreadBlock& block : gpu.blocks)
-          while (try_step(gpu.id, block)) has_moved = true;
+          while (try_step(gpu.id, block)) made_progress = true;
     }
   }
 
@@ -39,7 +40,7 @@ class Evaluator {
     const std::size_t elements = collective_.parts(rank).output * workload_.part_count;
     Bytes bytes(elements * sizeof(T));
     for (std::size_t element = 0; element < elements; ++element) {
-      const auto [index, position] = to_file_location(element);
+      const auto [index, position] = locate(element);
       const std::optional<Sources> sources = collective_.sources(rank, index);
       if (!sources) continue;
       int contributions = 0;
@@ -55,19 +56,20 @@ class Evaluator {
  private:
   using Chunk = std::vector<T>;
 
-  /// An element's chunk, and its position there. What is left after equal chunks goes one to each.
-  std::pair<int, std::size_t> to_file_location(std::size_t element) const {
+  /// Returns the index of the chunk that holds a buffer element, and the element's position in that
+  /// chunk. A part is cut into equal chunks, and the remaining elements go one to each chunk.
+  std::pair<int, std::size_t> locate(std::size_t element) const {
     const std::size_t chunks = collective_.config().chunks;
-    const std::size_t equal = workload_.part_count / chunks;
+    const std::size_t base_size = workload_.part_count / chunks;
     const std::size_t first = element / workload_.part_count * chunks;
     const std::size_t in_part = element % workload_.part_count;
-    if (in_part >= equal * chunks)
-      return {static_cast<int>(first + in_part - equal * chunks), equal};
-    return {static_cast<int>(first + in_part / equal), in_part % equal};
+    if (in_part >= base_size * chunks)
+      return {static_cast<int>(first + in_part - base_size * chunks), base_size};
+    return {static_cast<int>(first + in_part / base_size), in_part % base_size};
   }
 
-  Chunk& chunk(int rank, Address address, int further) {
-    int index = address.offset + further;
+  Chunk& chunk(int rank, Address address, int chunk_offset) {
+    int index = address.offset + chunk_offset;
     if (address.buffer == BufferKind::scratch || !collective_.in_place())
       return chunks_[{rank, address.buffer, index}];
     index += address.buffer == BufferKind::input ? collective_.input_offset(rank)
@@ -75,7 +77,8 @@ class Evaluator {
     return chunks_[{rank, BufferKind::input, index}];
   }
 
-  /// Values that reach no output may mix chunks of different lengths.
+  /// Reduces element by element, truncating to the shorter chunk. Lengths can differ only for
+  /// values that reach no output.
   Chunk reduce(Chunk a, const Chunk& b) const {
     a.resize(std::min(a.size(), b.size()));
     with_op(workload_.op, [&](auto op) {
@@ -84,6 +87,7 @@ class Evaluator {
     return a;
   }
 
+  /// Runs the block's next step. Returns false if the block has finished or the step must wait.
   bool try_step(int rank, const ThreadBlock& block) {
     int& done = steps_done_[{rank, block.id}];
     if (done == length(block.steps)) return false;
@@ -109,9 +113,9 @@ class Evaluator {
   const Collective& collective_;
   Workload workload_;
   std::map<std::tuple<int, BufferKind, int>, Chunk> chunks_;
-  std::map<std::tuple<int, int, int>, std::deque<Chunk>>
-      fifos_;                                      // By sender, receiver and channel.
-  std::map<std::pair<int, int>, int> steps_done_;  // By rank and block.
+  // Keyed by sender, receiver and channel.
+  std::map<std::tuple<int, int, int>, std::deque<Chunk>> fifos_;
+  std::map<std::pair<int, int>, int> steps_done_;  // Keyed by rank and thread block.
 };
 
 }  // namespace
@@ -120,11 +124,11 @@ std::vector<Bytes> evaluate_schedule(const VerifiedSchedule& schedule, bool in_p
                                      const Workload& workload, const std::vector<Bytes>& inputs) {
   const Collective collective = schedule.collective(in_place);
   return with_element(workload.type, [&]<class T>(T) {
-    Evaluator<T> evaluator(schedule.schedule(), collective, workload);
-    for (int rank = 0; rank < length(inputs); ++rank) evaluator.write_input(rank, inputs[rank]);
-    evaluator.run();
+    ScheduleInterpreter<T> interpreter(schedule.schedule(), collective, workload);
+    for (int rank = 0; rank < length(inputs); ++rank) interpreter.write_input(rank, inputs[rank]);
+    interpreter.run();
     std::vector<Bytes> outputs(inputs.size());
-    for (int rank = 0; rank < length(inputs); ++rank) outputs[rank] = evaluator.read_output(rank);
+    for (int rank = 0; rank < length(inputs); ++rank) outputs[rank] = interpreter.read_output(rank);
     return outputs;
   });
 }

@@ -1,5 +1,5 @@
-// A direct evaluation of a schedule: its steps run one after the other on plain arrays, with FIFOs
-// that never fill. It shares only the arithmetic on one element with the runtime.
+// A reference interpreter for schedules. It runs the steps one at a time on plain arrays, with
+// unbounded FIFOs, and shares only the per-element arithmetic with the runtime.
 #pragma once
 
 #include <tutti/compiler/verify/verified_schedule.h>
@@ -11,8 +11,8 @@ namespace tutti::test {
 
 using Bytes = std::vector<std::byte>;
 
-/// Takes and returns a buffer for each rank. Parts that the collective leaves unspecified hold
-/// whatever the steps have put there.
+/// Returns the output buffers that `schedule` computes from `inputs`. Both are indexed by rank.
+/// Output parts that the collective leaves unspecified are zero.
 std::vector<Bytes> evaluate_schedule(const VerifiedSchedule& schedule, bool in_place,
                                      const Workload& workload, const std::vector<Bytes>& inputs);
 

@@ -1,4 +1,5 @@
-// What a schedule puts on the links, counted from its steps with no help from the simulator.
+// Computes the load that a schedule puts on each link by counting its send steps, independently of
+// the simulator.
 #pragma once
 
 #include <tutti/compiler/verify/verify.h>
@@ -10,7 +11,8 @@
 
 namespace tutti::test {
 
-/// The algbw at which the busiest link is full.
+/// Returns the algorithm bandwidth, in GB/s, at which the busiest link saturates. Returns 0 if the
+/// schedule sends between two ranks that have no route.
 inline double counted_algbw(const VerifiedSchedule& verified, const Topology& topology) {
   std::map<std::pair<int, int>, int> by_pair;
   for (const Gpu& gpu : verified.schedule().gpus)
@@ -29,11 +31,13 @@ inline double counted_algbw(const VerifiedSchedule& verified, const Topology& to
   return verified.schedule().chunks_per_loop / busiest;
 }
 
+/// Returns the topology's cut bound on the algorithm bandwidth of the schedule's collective.
 inline double bound_of(const VerifiedSchedule& verified, const Topology& topology) {
   const Collective collective = verified.collective(verified.schedule().in_place);
   return find_bound(topology, collective.kind(), collective.config().root).value_or(Bound()).algbw;
 }
 
+/// Returns the link-limited bandwidth divided by the cut bound: 1 is bandwidth-optimal.
 inline double share_of_bound(const VerifiedSchedule& verified, const Topology& topology) {
   return counted_algbw(verified, topology) / bound_of(verified, topology);
 }

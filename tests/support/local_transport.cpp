@@ -11,26 +11,27 @@
 namespace tutti::test {
 namespace {
 
-struct Pending {
+struct LocalRequest {
   Transport::Message message;
   std::shared_ptr<void> memory;
   bool is_done = false;
 };
 
-struct Network {
-  explicit Network(int size) : ranks(size) {}
+struct LocalNetwork {
+  explicit LocalNetwork(int size) : ranks(size) {}
 
   int ranks;
   std::mutex mutex;
-  /// The sends, and then the receives, that have no partner yet; by sender and receiver.
-  std::map<std::pair<int, int>, std::array<std::deque<std::shared_ptr<Pending>>, 2>> queues;
-  std::map<int, std::vector<int>> colors;  // by the number of the split
-  std::map<std::pair<int, int>, std::shared_ptr<Network>> parts;
+  /// Unmatched sends (index 0) and receives (index 1), keyed by sender and receiver.
+  std::map<std::pair<int, int>, std::array<std::deque<std::shared_ptr<LocalRequest>>, 2>> queues;
+  std::map<int, std::vector<int>> colors;  // Keyed by the split's sequence number.
+  std::map<std::pair<int, int>, std::shared_ptr<LocalNetwork>>
+      subnetworks;  // Keyed by split and color.
 };
 
 class LocalTransport final : public Transport {
  public:
-  LocalTransport(std::shared_ptr<Network> network, int rank)
+  LocalTransport(std::shared_ptr<LocalNetwork> network, int rank)
       : network_(std::move(network)), rank_(rank) {}
 
   int rank() const override { return rank_; }
@@ -59,17 +60,19 @@ class LocalTransport final : public Transport {
       lock.unlock();
       std::this_thread::yield();
     }
-    std::shared_ptr<Network>& part = network_->parts[{splits_, color}];
-    if (!part)
-      part = std::make_shared<Network>(static_cast<int>(std::ranges::count(colors, color)));
-    return std::make_unique<LocalTransport>(part, new_rank);
+    std::shared_ptr<LocalNetwork>& subnetwork = network_->subnetworks[{splits_, color}];
+    if (!subnetwork)
+      subnetwork =
+          std::make_shared<LocalNetwork>(static_cast<int>(std::ranges::count(colors, color)));
+    return std::make_unique<LocalTransport>(subnetwork, new_rank);
   }
 
  private:
-  void post(std::pair<int, int> pair, int end, const Pending& pending) {
+  /// Queues a send (`side` 0) or a receive (`side` 1), and completes the oldest match, if any.
+  void post(std::pair<int, int> pair, int side, const LocalRequest& pending) {
     auto& [sends, receives] = network_->queues[pair];
-    (end == 0 ? sends : receives)
-        .push_back(pending_.emplace_back(std::make_shared<Pending>(pending)));
+    (side == 0 ? sends : receives)
+        .push_back(pending_.emplace_back(std::make_shared<LocalRequest>(pending)));
     if (sends.empty() || receives.empty()) return;
     if (sends[0]->message.bytes.size() != receives[0]->message.bytes.size())
       throw InternalError("a send and its receive differ in size");
@@ -79,23 +82,23 @@ class LocalTransport final : public Transport {
     receives.pop_front();
   }
 
-  std::shared_ptr<Network> network_;
+  std::shared_ptr<LocalNetwork> network_;
   int rank_;
   int splits_ = 0;
-  std::vector<std::shared_ptr<Pending>> pending_;
+  std::vector<std::shared_ptr<LocalRequest>> pending_;
 };
 
 }  // namespace
 
 void run_on_transports(int ranks, const std::function<void(std::unique_ptr<Transport>)>& body) {
-  const auto network = std::make_shared<Network>(ranks);
+  const auto network = std::make_shared<LocalNetwork>(ranks);
   Communicator::threads(ranks, [&](Communicator& thread) {
     body(std::make_unique<LocalTransport>(network, thread.rank()));
   });
 }
 
-void run_on_messages(int ranks, CommunicatorOptions options,
-                     const std::function<void(Communicator&)>& body) {
+void run_on_mpi_backend(int ranks, CommunicatorOptions options,
+                        const std::function<void(Communicator&)>& body) {
   options.backend = Backend::mpi;
   run_on_transports(ranks, [&](std::unique_ptr<Transport> transport) {
     Communicator communicator = Communicator::from_transport(std::move(transport), options);

@@ -1,3 +1,5 @@
+// An in-process Transport, for testing the message-based backends without MPI. Ranks are threads
+// that communicate only through their Transports.
 #pragma once
 
 #include <tutti/runtime/communicator.h>
@@ -6,12 +8,14 @@
 
 namespace tutti::test {
 
-/// Ranks are threads, which reach each other only through a Transport. It is as strict as any may
-/// be: a send is done only when its receive is, and the two must have one size.
+/// Runs `body` on `ranks` threads, each with its own Transport. The transport has the strictest
+/// semantics that the interface allows: a send completes only once it is matched with a receive,
+/// and both must have the same size.
 void run_on_transports(int ranks, const std::function<void(std::unique_ptr<Transport>)>& body);
 
-/// The same, with the mpi back end on each.
-void run_on_messages(int ranks, CommunicatorOptions options,
-                     const std::function<void(Communicator&)>& body);
+/// Runs `body` on `ranks` threads, each with a Communicator that uses the mpi backend over the
+/// in-process transport.
+void run_on_mpi_backend(int ranks, CommunicatorOptions options,
+                        const std::function<void(Communicator&)>& body);
 
 }  // namespace tutti::test

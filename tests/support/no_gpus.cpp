@@ -1,4 +1,5 @@
-// The linker takes this only for a test program that has no machines of its own.
+// The default gpu_configs(). The linker takes it from the static library only for a test program
+// that does not define its own.
 #include <tutti/tests/support/runs.h>
 
-std::vector<tutti::test::Machine> tutti::test::gpu_machines() { return {}; }
+std::vector<tutti::test::BackendConfig> tutti::test::gpu_configs() { return {}; }

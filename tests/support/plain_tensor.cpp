@@ -8,17 +8,18 @@
 namespace tutti::test {
 namespace {
 
-Numbers count_to(std::int64_t end) {
+Numbers index_range(std::int64_t end) {
   Numbers numbers(end);
   std::iota(numbers.begin(), numbers.end(), 0);
   return numbers;
 }
 
-Numbers piece(const Numbers& list, std::int64_t pieces, std::int64_t number) {
+/// Cuts `list` as torch.chunk does, into pieces of the rounded-up size, and returns piece `number`.
+Numbers even_piece(const Numbers& list, std::int64_t pieces, std::int64_t number) {
   const std::int64_t size = std::ssize(list);
-  const std::int64_t each = (size + pieces - 1) / pieces;
-  return {list.begin() + std::min(size, number * each),
-          list.begin() + std::min(size, (number + 1) * each)};
+  const std::int64_t piece_size = (size + pieces - 1) / pieces;
+  return {list.begin() + std::min(size, number * piece_size),
+          list.begin() + std::min(size, (number + 1) * piece_size)};
 }
 
 Numbers take_shard(const Numbers& list, const Shard& shard, int ranks, int coordinate) {
@@ -30,12 +31,13 @@ Numbers take_shard(const Numbers& list, const Shard& shard, int ranks, int coord
   Numbers result;
   for (int split = 0; split < shard.split_factor; ++split)
     for (const std::int64_t index :
-         piece(piece(list, shard.split_factor, split), ranks, coordinate))
+         even_piece(even_piece(list, shard.split_factor, split), ranks, coordinate))
       result.push_back(index);
   return result;
 }
 
-Numbers product(const std::vector<Numbers>& lists, const Sizes& shape) {
+/// Returns the row-major indices of the Cartesian product of one index list per dimension.
+Numbers flat_indices_of(const std::vector<Numbers>& lists, const Sizes& shape) {
   Numbers numbers{0};
   for (int dim = 0; dim < length(shape); ++dim)
     for (const std::int64_t outer : std::exchange(numbers, {}))
@@ -59,16 +61,17 @@ Mesh random_mesh(Random& random, int ranks) {
   return Mesh(shape, order);
 }
 
-/// Adds one term of a slice to `text`, and gives the indices that Python would take.
-Numbers random_term(Random& random, int size, std::string& text) {
+/// Appends a random index or `start:stop:step` term to `text`, and returns the indices that the
+/// term selects in Python.
+Numbers random_slice_term(Random& random, int size, std::string& text) {
   if (size > 0 && random.one_in(6)) {
     const int index = random.below(size);
     text += std::to_string(random.one_in(2) ? index : index - size) + ",";
     return {index};
   }
   const int step = std::array{1, 1, 1, 2, 3, -1, -2}[random.below(7)];
-  const auto bound = [&](int open) {
-    if (random.one_in(2)) return open;
+  const auto bound = [&](int default_bound) {
+    if (random.one_in(2)) return default_bound;
     const int written = random.between(-size - 1, size + 1);
     text += std::to_string(written);
     const int index = written < 0 ? written + size : written;
@@ -84,7 +87,7 @@ Numbers random_term(Random& random, int size, std::string& text) {
   return indices;
 }
 
-Sizes random_factors(Random& random, std::int64_t elements) {
+Sizes random_shape_with_size(Random& random, std::int64_t elements) {
   Sizes shape(random.between(elements == 1 ? 0 : 1, 4), 1);
   if (elements == 0) shape[random.below(length(shape))] = 0;
   for (std::int64_t prime = 2; elements > 1; ++prime)
@@ -98,28 +101,28 @@ Numbers plain_local(const Layout& layout, int rank) {
   const Mesh& mesh = layout.mesh();
   if (!mesh.contains(rank)) return {};
   std::vector<Numbers> lists;
-  for (const std::int64_t size : layout.shape()) lists.push_back(count_to(size));
-  for (int along = 0; along < length(mesh.shape()); ++along)
-    if (const auto* shard = std::get_if<Shard>(&layout.placements()[along]))
-      lists[shard->dim] =
-          take_shard(lists[shard->dim], *shard, mesh.shape()[along], mesh.coordinate(rank, along));
-  return product(lists, layout.shape());
+  for (const std::int64_t size : layout.shape()) lists.push_back(index_range(size));
+  for (int mesh_dim = 0; mesh_dim < length(mesh.shape()); ++mesh_dim)
+    if (const auto* shard = std::get_if<Shard>(&layout.placements()[mesh_dim]))
+      lists[shard->dim] = take_shard(lists[shard->dim], *shard, mesh.shape()[mesh_dim],
+                                     mesh.coordinate(rank, mesh_dim));
+  return flat_indices_of(lists, layout.shape());
 }
 
-std::vector<int> partial_copies(const Layout& layout, int rank) {
+std::vector<int> partial_group(const Layout& layout, int rank) {
   const Mesh& mesh = layout.mesh();
   std::vector<int> ranks = mesh.ranks();
-  for (int along = 0; along < length(mesh.shape()); ++along)
-    if (!std::holds_alternative<Partial>(layout.placements()[along]))
+  for (int mesh_dim = 0; mesh_dim < length(mesh.shape()); ++mesh_dim)
+    if (!std::holds_alternative<Partial>(layout.placements()[mesh_dim]))
       std::erase_if(ranks, [&](int other) {
-        return mesh.coordinate(other, along) != mesh.coordinate(rank, along);
+        return mesh.coordinate(other, mesh_dim) != mesh.coordinate(rank, mesh_dim);
       });
   return ranks;
 }
 
 Layout random_layout(Random& random, const Sizes& shape, const Mesh& mesh, Op op) {
   std::vector<Placement> placements;
-  std::vector<bool> is_whole(shape.size(), true);
+  std::vector<bool> is_unsharded(shape.size(), true);
   for (const int ranks : mesh.shape()) {
     if (shape.empty() || random.one_in(3)) {
       if (random.one_in(2))
@@ -131,11 +134,11 @@ Layout random_layout(Random& random, const Sizes& shape, const Mesh& mesh, Op op
     Shard shard{.dim = random.below(length(shape))};
     if (random.one_in(4)) {
       shard.split_factor = random.between(2, 5);
-    } else if (is_whole[shard.dim] && random.one_in(4)) {
+    } else if (is_unsharded[shard.dim] && random.one_in(4)) {
       shard.sizes.resize(ranks);
       for (int index = 0; index < shape[shard.dim]; ++index) ++shard.sizes[random.below(ranks)];
     }
-    is_whole[shard.dim] = false;
+    is_unsharded[shard.dim] = false;
     placements.emplace_back(shard);
   }
   return {shape, mesh, placements};
@@ -148,20 +151,22 @@ RandomReshard random_reshard(Random& random, int ranks) {
                ? 0
                : std::array{
                      1, 2, 3, 4, 5, 6, 7, 8, 12, 13, 16, 31}[random.below(14 - 2 * length(shape))];
-  const bool slices = random.one_in(3) && !shape.empty();
-  std::string text = slices ? "" : "...";
+  const bool is_sliced = random.one_in(3) && !shape.empty();
+  std::string text = is_sliced ? "" : "...";
   std::vector<Numbers> lists;
   for (const std::int64_t size : shape)
-    lists.push_back(slices ? random_term(random, static_cast<int>(size), text) : count_to(size));
+    lists.push_back(is_sliced ? random_slice_term(random, static_cast<int>(size), text)
+                              : index_range(size));
   const Slice slice(shape, text);
-  Numbers taken = product(lists, shape);
+  Numbers source_indices = flat_indices_of(lists, shape);
 
   const auto op = static_cast<Op>(random.below(length(op_names)));
   const Mesh mesh = random_mesh(random, ranks);
   const Layout from = random_layout(random, shape, mesh, op);
-  const Sizes result = random.one_in(3) ? random_factors(random, std::ssize(taken)) : slice.shape();
+  const Sizes result =
+      random.one_in(3) ? random_shape_with_size(random, std::ssize(source_indices)) : slice.shape();
   const Mesh other = random.one_in(2) ? mesh : random_mesh(random, ranks);
-  return {{from, slice, random_layout(random, result, other, op)}, std::move(taken)};
+  return {{from, slice, random_layout(random, result, other, op)}, std::move(source_indices)};
 }
 
 }  // namespace tutti::test

@@ -1,4 +1,5 @@
-// Layouts and slices worked out element by element, and seeded cases of them.
+// A reference implementation of layouts and tensor slices that works element by element, and seeded
+// generators of random layouts and reshards.
 #pragma once
 
 #include <tutti/dsl/tensor/reshard.h>
@@ -10,24 +11,26 @@
 
 namespace tutti::test {
 
-/// Elements of a whole tensor, by their numbers in its row-major order.
+/// A list of elements of a global tensor, each given by its row-major index.
 using Numbers = std::vector<std::int64_t>;
 
-/// Those of a rank's local tensor. None outside the mesh.
+/// Returns the global index of each element of the rank's local tensor. The list is empty for a
+/// rank outside the mesh.
 Numbers plain_local(const Layout& layout, int rank);
 
-/// The ranks that differ from `rank` only along Partial dimensions, with itself, in the mesh's
-/// order.
-std::vector<int> partial_copies(const Layout& layout, int rank);
+/// Returns the rank's partial group in mesh order: the ranks whose coordinates differ from those of
+/// `rank` only along Partial dimensions, including `rank` itself.
+std::vector<int> partial_group(const Layout& layout, int rank);
 
+/// Returns a layout with random placements. Its Partial placements use `op`.
 Layout random_layout(Random& random, const Sizes& shape, const Mesh& mesh, Op op);
 
 struct RandomReshard {
   Reshard reshard;
-  Numbers taken;  ///< From the source, for each element of the result.
+  Numbers taken;  ///< For each element of the result, its index in the source tensor.
 };
 
-/// With up to 4 dimensions, on some of `ranks` ranks.
+/// Returns a reshard of a tensor with up to 4 dimensions, on meshes drawn from `ranks` ranks.
 RandomReshard random_reshard(Random& random, int ranks);
 
 }  // namespace tutti::test

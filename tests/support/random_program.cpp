@@ -9,13 +9,14 @@
 namespace tutti::test {
 namespace {
 
-constexpr int buffers = first_scratch_buffer + 2;
+constexpr int random_program_buffers = first_scratch_buffer + 2;
 
-/// The chunks of all buffers, with aliases worked out apart from the product's own code.
+/// Maps each chunk location to a T. In-place aliases of input and output are resolved here,
+/// independently of the library's code.
 template <class T>
-class Store {
+class AliasedChunkStore {
  public:
-  explicit Store(const Collective& collective) : collective_(collective) {}
+  explicit AliasedChunkStore(const Collective& collective) : collective_(collective) {}
 
   std::tuple<int, int, int> key(Location at) const {
     if (!collective_.in_place() || at.buffer >= first_scratch_buffer)
@@ -33,153 +34,157 @@ class Store {
 };
 
 template <class T>
-T take_any(Random& random, std::vector<T>& pool) {
+T pop_random(Random& random, std::vector<T>& pool) {
   std::swap(pool[random.below(length(pool))], pool.back());
-  T taken = std::move(pool.back());
+  T element = std::move(pool.back());
   pool.pop_back();
-  return taken;
+  return element;
 }
 
-/// Computes a standard collective as jobs: each reduces some chunks of its sources along a random
-/// tree, and spreads the result along another.
-class Router {
+/// Generates a standard collective as a set of tasks. Each task reduces a range of chunks along a
+/// random tree, and broadcasts the result along another.
+class StandardProgramGenerator {
  public:
-  Router(Random& random, const Collective& collective) : random_(random), collective_(collective) {}
+  StandardProgramGenerator(Random& random, const Collective& collective)
+      : random_(random), collective_(collective) {}
 
-  std::vector<Operation> route() {
-    // In place, an alltoall would overwrite what it has yet to send.
-    stashed_ = random_.one_in(4) ||
-               (collective_.in_place() && collective_.kind() == CollectiveKind::alltoall);
-    for (int rank = 0; stashed_ && rank < collective_.ranks(); ++rank)
+  std::vector<Operation> generate() {
+    // An in-place alltoall must copy its input first, or it would overwrite unsent chunks.
+    copies_input_ = random_.one_in(4) ||
+                    (collective_.in_place() && collective_.kind() == CollectiveKind::alltoall);
+    for (int rank = 0; copies_input_ && rank < collective_.ranks(); ++rank)
       if (collective_.has_input(rank))
-        moves_.push_back({.from = {rank, input_buffer, 0},
-                          .to = {rank, stash, 0},
-                          .count = collective_.input_chunks(rank)});
+        ops_.push_back({.from = {rank, input_buffer, 0},
+                        .to = {rank, input_copy, 0},
+                        .count = collective_.input_chunks(rank)});
 
-    for (std::vector<Job> jobs = find_jobs(); !jobs.empty();) {
-      // Jobs of one batch interleave, and the next batch overwrites their scratch.
+    for (std::vector<RoutingTask> tasks = find_tasks(); !tasks.empty();) {
+      // The tasks of a batch are interleaved. The next batch reuses their scratch chunks.
       scratch_used_.assign(collective_.ranks(), 0);
       std::vector<std::vector<Operation>> batch;
-      for (int size = random_.between(1, 8); size > 0 && !jobs.empty(); --size)
-        batch.push_back(plan(take_any(random_, jobs)));
+      for (int size = random_.between(1, 8); size > 0 && !tasks.empty(); --size)
+        batch.push_back(route_task(pop_random(random_, tasks)));
       interleave(std::move(batch));
     }
-    return std::move(moves_);
+    return std::move(ops_);
   }
 
  private:
-  static constexpr int stash = first_scratch_buffer;
-  static constexpr int workshop = first_scratch_buffer + 1;
+  static constexpr int input_copy = first_scratch_buffer;
+  static constexpr int temporaries = first_scratch_buffer + 1;
 
-  struct Job {
+  struct RoutingTask {
     std::vector<Location> sources;
     std::vector<Location> destinations;
     int count = 0;
   };
 
-  /// One for each part that some outputs want.
-  std::map<std::pair<int, int>, Job> find_whole_jobs() const {
+  /// Returns one task for each distinct value that output parts need, keyed by its first source.
+  std::map<std::pair<int, int>, RoutingTask> find_part_tasks() const {
     const int chunks = collective_.config().chunks;
-    std::map<std::pair<int, int>, Job> by_first_source;
+    std::map<std::pair<int, int>, RoutingTask> by_first_source;
     for (int rank = 0; rank < collective_.ranks(); ++rank)
       for (int part = 0; part < collective_.parts(rank).output; ++part)
         for (const Source& source : collective_.part_sources(rank, part).value_or(Sources{})) {
-          Job& job = by_first_source[{source.rank, source.index}];
-          for (int i = length(job.sources); i < source.ranks; ++i)
-            job.sources.push_back(
-                {source.rank + i, stashed_ ? stash : input_buffer, source.index * chunks});
-          job.destinations.push_back({rank, output_buffer, part * chunks});
+          RoutingTask& task = by_first_source[{source.rank, source.index}];
+          for (int i = length(task.sources); i < source.ranks; ++i)
+            task.sources.push_back({source.rank + i, copies_input_ ? input_copy : input_buffer,
+                                    source.index * chunks});
+          task.destinations.push_back({rank, output_buffer, part * chunks});
         }
     return by_first_source;
   }
 
-  std::vector<Job> find_jobs() {
+  std::vector<RoutingTask> find_tasks() {
     const int chunks = collective_.config().chunks;
-    std::vector<Job> jobs;
-    for (const auto& [source, whole] : find_whole_jobs())
-      for (int first = 0; first < chunks; first += jobs.back().count) {
-        Job& job = jobs.emplace_back(whole);
-        job.count = random_.one_in(2) ? 1 : random_.between(1, chunks - first);
-        for (Location& at : job.sources) at.index += first;
-        for (Location& at : job.destinations) at.index += first;
+    std::vector<RoutingTask> tasks;
+    for (const auto& [source, whole] : find_part_tasks())
+      for (int first = 0; first < chunks; first += tasks.back().count) {
+        RoutingTask& task = tasks.emplace_back(whole);
+        task.count = random_.one_in(2) ? 1 : random_.between(1, chunks - first);
+        for (Location& at : task.sources) at.index += first;
+        for (Location& at : task.destinations) at.index += first;
       }
-    return jobs;
+    return tasks;
   }
 
-  std::vector<Operation> plan(Job job) {
-    std::vector<Operation> moves;
-    const auto move = [&](Location from, Location to, bool reduces = false) {
-      moves.push_back({.from = from, .to = to, .count = job.count, .reduces = reduces});
+  std::vector<Operation> route_task(RoutingTask task) {
+    std::vector<Operation> ops;
+    const auto emit = [&](Location from, Location to, bool reduces = false) {
+      ops.push_back({.from = from, .to = to, .count = task.count, .reduces = reduces});
       return to;
     };
-    const auto park = [&](Location from, int rank) {
-      return move(from, {rank, workshop, (scratch_used_[rank] += job.count) - job.count});
+    const auto copy_to_scratch = [&](Location from, int rank) {
+      return emit(from, {rank, temporaries, (scratch_used_[rank] += task.count) - task.count});
     };
     const auto maybe_detour = [&](Location from) {
-      while (random_.one_in(5)) from = park(from, random_.below(collective_.ranks()));
+      while (random_.one_in(5)) from = copy_to_scratch(from, random_.below(collective_.ranks()));
       return from;
     };
     const auto writable = [&](Location at) {
       if (at.buffer != input_buffer || collective_.in_place()) return at;
-      const auto own = std::ranges::find(job.destinations, at.rank, &Location::rank);
-      return own != job.destinations.end() && random_.one_in(2) ? move(at, *own)
-                                                                : park(at, at.rank);
+      const auto own = std::ranges::find(task.destinations, at.rank, &Location::rank);
+      return own != task.destinations.end() && random_.one_in(2) ? emit(at, *own)
+                                                                 : copy_to_scratch(at, at.rank);
     };
 
-    // Chains are what fuses, so they are likelier than chance would have them.
+    // Only chains exercise fusion, so half of the tasks are forced to be chains.
     const bool chains = random_.one_in(2);
-    Location result = take_any(random_, job.sources);
-    while (!job.sources.empty()) {
+    Location result = pop_random(random_, task.sources);
+    while (!task.sources.empty()) {
       const Location from = maybe_detour(result);
-      job.sources.push_back(move(from, writable(take_any(random_, job.sources)), /*reduces=*/true));
-      if (!chains) std::swap(job.sources[random_.below(length(job.sources))], job.sources.back());
-      result = job.sources.back();
-      job.sources.pop_back();
+      task.sources.push_back(
+          emit(from, writable(pop_random(random_, task.sources)), /*reduces=*/true));
+      if (!chains)
+        std::swap(task.sources[random_.below(length(task.sources))], task.sources.back());
+      result = task.sources.back();
+      task.sources.pop_back();
     }
-    for (std::vector holders{result}; !job.destinations.empty();) {
+    for (std::vector holders{result}; !task.destinations.empty();) {
       const Location from =
           maybe_detour(chains ? holders.back() : holders[random_.below(length(holders))]);
-      holders.push_back(move(from, take_any(random_, job.destinations)));
+      holders.push_back(emit(from, pop_random(random_, task.destinations)));
     }
-    return moves;
+    return ops;
   }
 
   void interleave(std::vector<std::vector<Operation>> batch) {
-    for (std::vector<Operation>& moves : batch) std::ranges::reverse(moves);
+    for (std::vector<Operation>& ops : batch) std::ranges::reverse(ops);
     while (!batch.empty()) {
-      std::vector<Operation> moves = take_any(random_, batch);
-      moves_.push_back(moves.back());
-      moves.pop_back();
-      if (!moves.empty()) batch.push_back(std::move(moves));
+      std::vector<Operation> ops = pop_random(random_, batch);
+      ops_.push_back(ops.back());
+      ops.pop_back();
+      if (!ops.empty()) batch.push_back(std::move(ops));
     }
   }
 
   Random& random_;
   const Collective& collective_;
-  bool stashed_ = false;
+  bool copies_input_ = false;
   std::vector<int> scratch_used_;
-  std::vector<Operation> moves_;
+  std::vector<Operation> ops_;
 };
 
-/// Makes any moves that are legal, and then asks a custom collective for most of what they left.
-class Wanderer {
+/// Generates random legal operations, then makes a custom collective expect most of the outputs
+/// that they produce.
+class CustomProgramGenerator {
  public:
-  Wanderer(Random& random, Collective& collective)
-      : random_(random), collective_(collective), held_(collective) {
+  CustomProgramGenerator(Random& random, Collective& collective)
+      : random_(random), collective_(collective), contents_(collective) {
     for (int rank = 0; rank < collective.ranks(); ++rank)
       for (int index = 0; index < collective.input_chunks(rank); ++index)
-        held_[{rank, input_buffer, index}] = {{.rank = rank, .index = index}};
+        contents_[{rank, input_buffer, index}] = {{.rank = rank, .index = index}};
   }
 
-  std::vector<Operation> wander() {
+  std::vector<Operation> generate() {
     for (int tries = random_.between(1, 200); tries > 0; --tries)
-      if (const Operation op = any_move(); is_legal(op)) make(op);
+      if (const Operation op = random_operation(); is_legal(op)) apply(op);
     for (int rank = 0; rank < collective_.ranks(); ++rank)
       for (int index = 0; index < collective_.output_chunks(rank); ++index)
-        if (const Sources& sources = held_[{rank, output_buffer, index}];
+        if (const Sources& sources = contents_[{rank, output_buffer, index}];
             !sources.empty() && !random_.one_in(8))
           collective_.expect(rank, index, sources);
-    return std::move(moves_);
+    return std::move(ops_);
   }
 
  private:
@@ -192,18 +197,18 @@ class Wanderer {
                                      : collective_.output_chunks(at.rank);
   }
 
-  Location anywhere() {
-    const Location at{random_.below(collective_.ranks()), random_.below(buffers), 0};
+  Location random_location() {
+    const Location at{random_.below(collective_.ranks()), random_.below(random_program_buffers), 0};
     return at + random_.below(std::max(size(at), 1));
   }
 
-  Operation any_move() {
-    Operation op{.from = anywhere(),
-                 .to = anywhere(),
+  Operation random_operation() {
+    Operation op{.from = random_location(),
+                 .to = random_location(),
                  .count = random_.one_in(2) ? 1 : random_.between(1, 5),
                  .reduces = random_.one_in(2)};
-    if (!moves_.empty() && random_.one_in(2))
-      std::tie(op.from, op.count) = std::pair(moves_.back().to, moves_.back().count);
+    if (!ops_.empty() && random_.one_in(2))
+      std::tie(op.from, op.count) = std::pair(ops_.back().to, ops_.back().count);
     if (random_.one_in(3)) op.to = {op.to.rank, op.from.buffer, op.from.index};
     return op;
   }
@@ -212,38 +217,39 @@ class Wanderer {
     if (op.from.index + op.count > size(op.from) || op.to.index + op.count > size(op.to))
       return false;
     for (int i = 0; i < op.count; ++i) {
-      const std::size_t sent = held_[op.from + i].size();
-      const std::size_t there = held_[op.to + i].size();
-      if (sent == 0 || (op.reduces && (there == 0 || sent + there > max_contributions)))
+      const std::size_t sent = contents_[op.from + i].size();
+      const std::size_t existing = contents_[op.to + i].size();
+      if (sent == 0 || (op.reduces && (existing == 0 || sent + existing > max_contributions)))
         return false;
-      if (i > 0 && (held_.key(op.from + i) == held_.key(op.to) ||
-                    held_.key(op.to + i) == held_.key(op.from)))
+      if (i > 0 && (contents_.key(op.from + i) == contents_.key(op.to) ||
+                    contents_.key(op.to + i) == contents_.key(op.from)))
         return false;
     }
     return true;
   }
 
-  void make(const Operation& op) {
-    moves_.push_back(op);
+  void apply(const Operation& op) {
+    ops_.push_back(op);
     for (int i = 0; i < op.count; ++i) {
-      Sources result = held_[op.from + i];
-      if (op.reduces) std::ranges::copy(held_[op.to + i], std::back_inserter(result));
-      held_[op.to + i] = result;
+      Sources result = contents_[op.from + i];
+      if (op.reduces) std::ranges::copy(contents_[op.to + i], std::back_inserter(result));
+      contents_[op.to + i] = result;
     }
   }
 
   Random& random_;
   Collective& collective_;
-  Store<Sources> held_;
-  std::vector<Operation> moves_;
+  AliasedChunkStore<Sources> contents_;
+  std::vector<Operation> ops_;
 };
 
-/// Hints that can be met: a block's name follows from its peers and its channel.
-void add_hints(Random& random, std::vector<Operation>& moves, int ranks) {
+/// Adds channel and thread block hints that never conflict, because each block id is derived from
+/// the block's peer and channel.
+void add_random_hints(Random& random, std::vector<Operation>& ops, int ranks) {
   const bool channels = random.one_in(3);
   const bool blocks = random.one_in(3);
   const int shift = random.below(ranks);
-  for (Operation& op : moves) {
+  for (Operation& op : ops) {
     if (random.one_in(2)) continue;
     if (channels) op.channel = random.below(3);
     const int first_block = op.channel.value_or(0) * ranks;
@@ -264,62 +270,63 @@ RandomProgram::RandomProgram(std::uint64_t seed) {
     collective = Collective(
         static_cast<CollectiveKind>(random.below(static_cast<int>(CollectiveKind::custom))),
         config);
-    moves = Router(random, collective).route();
+    operations = StandardProgramGenerator(random, collective).generate();
   } else {
     std::vector<Parts> parts(config.ranks,
                              {.input = random.between(1, 6), .output = random.between(1, 6)});
     for (int rank = 1; rank < config.ranks; ++rank)
       if (random.one_in(5)) parts[rank] = {.input = random.below(4), .output = random.below(4)};
     collective = Collective("random", config, parts);
-    moves = Wanderer(random, collective).wander();
+    operations = CustomProgramGenerator(random, collective).generate();
   }
-  add_hints(random, moves, config.ranks);
+  add_random_hints(random, operations, config.ranks);
   options = {.instances = random.one_in(2) ? 1 : random.between(2, 4),
              .protocol = static_cast<Protocol>(random.below(3))};
 }
 
 Program RandomProgram::record() const {
   Program program(collective);
-  const std::vector named{program.input(), program.output(), program.scratch("a"),
-                          program.scratch("b")};
-  for (const Operation& op : moves) {
+  const std::vector buffers{program.input(), program.output(), program.scratch("a"),
+                            program.scratch("b")};
+  for (const Operation& op : operations) {
     const Chunk chunk =
-        named[op.from.buffer].chunk(op.from.rank, op.from.index, {.count = op.count});
+        buffers[op.from.buffer].chunk(op.from.rank, op.from.index, {.count = op.count});
     if (op.reduces)
-      chunk.reduce(
-          {op.to.rank, named[op.to.buffer], op.to.index, op.channel, op.send_block, op.recv_block});
+      chunk.reduce({op.to.rank, buffers[op.to.buffer], op.to.index, op.channel, op.send_block,
+                    op.recv_block});
     else
-      chunk.send(
-          {op.to.rank, named[op.to.buffer], op.to.index, op.channel, op.send_block, op.recv_block});
+      chunk.send({op.to.rank, buffers[op.to.buffer], op.to.index, op.channel, op.send_block,
+                  op.recv_block});
   }
   return program;
 }
 
 RandomProgram::Data RandomProgram::evaluate(const Data& inputs, int part_count) const {
-  // Chunk k of a part has every element whose place in the part is k, modulo the chunks.
+  // Element i of a part belongs to chunk i % chunks.
   const int chunks = collective.config().chunks;
   const auto chunk_of = [&](int element) {
     return element / part_count * chunks + element % part_count % chunks;
   };
-  const auto to_file_location = [&](int element) { return element % part_count / chunks; };
+  const auto position_in_chunk = [&](int element) { return element % part_count / chunks; };
 
-  Store<std::map<int, std::uint32_t>> held(collective);
+  AliasedChunkStore<std::map<int, std::uint32_t>> contents(collective);
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (int element = 0; element < length(inputs[rank]); ++element)
-      held[{rank, input_buffer, chunk_of(element)}][to_file_location(element)] =
+      contents[{rank, input_buffer, chunk_of(element)}][position_in_chunk(element)] =
           inputs[rank][element];
-  for (const Operation& op : moves)
+  for (const Operation& op : operations)
     for (int i = 0; i < op.count; ++i) {
-      auto result = held[op.from + i];
-      for (auto& [place, value] : result) value += op.reduces ? held[op.to + i][place] : 0;
-      held[op.to + i] = result;
+      auto result = contents[op.from + i];
+      for (auto& [position, value] : result)
+        value += op.reduces ? contents[op.to + i][position] : 0;
+      contents[op.to + i] = result;
     }
 
   Data outputs(collective.ranks());
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (int element = 0; element < collective.parts(rank).output * part_count; ++element)
       outputs[rank].push_back(
-          held[{rank, output_buffer, chunk_of(element)}][to_file_location(element)]);
+          contents[{rank, output_buffer, chunk_of(element)}][position_in_chunk(element)]);
   return outputs;
 }
 

@@ -1,4 +1,5 @@
-// Seeded programs that are right by construction, and their meaning on real numbers.
+// Seeded random programs that are correct by construction, and a reference evaluation of them on
+// integer data.
 #pragma once
 
 #include <tutti/dsl/chunk_graph.h>
@@ -9,20 +10,23 @@
 
 namespace tutti::test {
 
-/// Half are a standard collective, by random trees and detours. The others are random sends and
-/// reductions, with a custom collective that asks for what they leave.
+/// A random program. Half of the seeds give a standard collective, computed along random trees with
+/// detours. The others give random sends and reductions, with a custom collective that specifies
+/// their result.
 struct RandomProgram {
   explicit RandomProgram(std::uint64_t seed);
 
+  /// Returns the program as the DSL records it.
   Program record() const;
 
-  using Data = std::vector<std::vector<std::uint32_t>>;  ///< By rank.
+  using Data = std::vector<std::vector<std::uint32_t>>;  ///< Indexed by rank.
 
-  /// The outputs, from doing one move after another on plain arrays.
+  /// Returns the outputs of running the operations in order on plain arrays, with sum as the
+  /// reduction. `part_count` is the number of elements in a part.
   Data evaluate(const Data& inputs, int part_count) const;
 
   Collective collective = allreduce({.ranks = 1});
-  std::vector<Operation> moves;  ///< With locations as a user names them.
+  std::vector<Operation> operations;  ///< In-place aliases in the locations are unresolved.
   CompileOptions options;
 };
 

@@ -11,50 +11,54 @@
 
 namespace tutti::test {
 
-VerifiedSchedule Machine::adapt(const VerifiedSchedule& schedule) const {
-  if (!runs_as_ll) return schedule;
+VerifiedSchedule BackendConfig::adapt(const VerifiedSchedule& schedule) const {
+  if (!forces_ll) return schedule;
   Schedule changed = schedule.schedule();
   changed.protocol = Protocol::ll;
   return VerifiedSchedule(std::move(changed));
 }
 
-std::vector<Machine> cpu_machines() {
+std::vector<BackendConfig> cpu_configs() {
   return {{},
           {"cpu-in-slices", {.slice_bytes = 4096}},
           {"cpu-staged", {.slice_bytes = 256, .zero_copy = false}},
           {"cpu-tiny-slices", {.slice_bytes = 16}}};
 }
 
-Machine in_rounds() {
-  return {"rounds", {.slice_bytes = 2048}, [](int ranks, const Body& body, const auto& options) {
-            run_on_messages(ranks, options, body);
-          }};
+BackendConfig local_transport_config() {
+  return {
+      "rounds", {.slice_bytes = 2048}, [](int ranks, const RankBody& body, const auto& options) {
+        run_on_mpi_backend(ranks, options, body);
+      }};
 }
 
-std::vector<Machine> machines(int ranks) {
-  std::vector<Machine> all = cpu_machines();
-  all.push_back(in_rounds());
-  for (const Machine& machine : gpu_machines()) all.push_back(machine);
+std::vector<BackendConfig> find_configs(int ranks, const ConfigFilter& filter) {
+  std::vector<BackendConfig> configs = cpu_configs();
+  configs.push_back(local_transport_config());
+  for (const BackendConfig& config : gpu_configs()) configs.push_back(config);
   const char* chosen = std::getenv("TUTTI_MACHINE");  // NOLINT(concurrency-mt-unsafe)
   if (chosen != nullptr) {
-    std::erase_if(all, [&](const Machine& machine) { return machine.name != chosen; });
-    REQUIRE_MESSAGE(!all.empty(), "TUTTI_MACHINE names none");
+    std::erase_if(configs, [&](const BackendConfig& config) { return config.name != chosen; });
+    // Not a REQUIRE, which tools/gpu-check would count as an assertion that ran.
+    if (configs.empty())
+      FAIL("TUTTI_MACHINE is '", std::string(chosen), "', but no configuration has that name");
   }
-  std::erase_if(all, [&](const Machine& machine) { return machine.max_ranks < ranks; });
-  return all;
+  std::erase_if(configs, [&](const BackendConfig& config) {
+    return config.max_ranks < ranks || (filter && !filter(config));
+  });
+  return configs;
 }
 
-std::vector<Machine> machines_with_gpus(int ranks) {
-  std::vector<Machine> some = machines(ranks);
-  std::erase_if(some, [](const Machine& machine) { return !uses_gpus(machine.options.backend); });
-  return some;
+std::vector<BackendConfig> configs_for(int ranks, const ConfigFilter& filter) {
+  std::vector<BackendConfig> configs = find_configs(ranks, filter);
+  if (configs.empty())
+    MESSAGE("SKIPPED: no backend configuration can run this test on ", ranks, " ranks");
+  return configs;
 }
 
-std::vector<Machine> threads_on_gpus(int ranks) {
-  std::vector<Machine> some = machines_with_gpus(ranks);
-  std::erase_if(some, [](const Machine& machine) { return machine.forks; });
-  return some;
-}
+bool is_on_gpus(const BackendConfig& config) { return uses_gpus(config.options.backend); }
+
+bool is_threads_on_gpus(const BackendConfig& config) { return is_on_gpus(config) && !config.forks; }
 
 std::vector<Workload> every_type_and_op(std::int64_t count) {
   std::vector<Workload> workloads;
@@ -65,8 +69,8 @@ std::vector<Workload> every_type_and_op(std::int64_t count) {
 }
 
 std::string run_seeded(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
-                       const Machine& machine, const LoadOptions& options) {
-  const VerifiedSchedule adapted = machine.adapt(schedule);
+                       const BackendConfig& config, const LoadOptions& options) {
+  const VerifiedSchedule adapted = config.adapt(schedule);
   const auto body = [&](Communicator& communicator) {
     const Plan plan = communicator.load(adapted, options);
     for (std::uint64_t seed = 0; const Workload& workload : workloads) {
@@ -76,23 +80,23 @@ std::string run_seeded(const VerifiedSchedule& schedule, const std::vector<Workl
       buffers.run(plan);
       communicator.synchronize();
       if (const WrongElements wrong = data.check(buffers); wrong.count > 0)
-        throw ProgramError(fmt::format("on {}, {} of {} x {}: {}", machine.name, name(workload.op),
+        throw ProgramError(fmt::format("on {}, {} of {} x {}: {}", config.name, name(workload.op),
                                        workload.part_count, name(workload.type), wrong.first));
     }
   };
   try {
-    machine.run(schedule.schedule().ranks, body);
+    config.run(schedule.schedule().ranks, body);
   } catch (const ProgramError& error) {
     return error.what();
   }
   return "";
 }
 
-void sweep(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
-           const LoadOptions& options) {
-  for (const Machine& machine : machines(schedule.schedule().ranks)) {
-    INFO(machine.name);
-    CHECK(run_seeded(schedule, workloads, machine, options) == "");
+void check_on_all_backends(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
+                           const LoadOptions& options) {
+  for (const BackendConfig& config : configs_for(schedule.schedule().ranks)) {
+    INFO(config.name);
+    CHECK(run_seeded(schedule, workloads, config, options) == "");
   }
 }
 

@@ -1,4 +1,5 @@
-// Runs schedules on each back end.
+// Runs schedules on every backend configuration, and checks the results against seeded data. The
+// environment variable TUTTI_MACHINE restricts the tests to the configuration of that name.
 #pragma once
 
 #include <tutti/runtime/communicator.h>
@@ -10,45 +11,62 @@
 
 namespace tutti::test {
 
-using Body = std::function<void(Communicator&)>;
+/// The function that every rank runs.
+using RankBody = std::function<void(Communicator&)>;
 
-struct Machine {
+/// One way to run ranks: the communicator's options, and the launcher that starts the ranks.
+struct BackendConfig {
   std::string name = "cpu";
   CommunicatorOptions options{};
-  std::function<void(int, const Body&, const CommunicatorOptions&)> launcher =
+  std::function<void(int, const RankBody&, const CommunicatorOptions&)> launcher =
       Communicator::threads;
-  bool forks = false;  ///< Its ranks can report only by throwing.
-  bool runs_as_ll = false;
+  bool forks = false;      ///< Ranks are processes, so they must throw instead of using CHECK.
+  bool forces_ll = false;  ///< Whether adapt() changes the protocol to LL.
   int max_ranks = INT32_MAX;
 
-  void run(int ranks, const Body& body) const { launcher(ranks, body, options); }
+  void run(int ranks, const RankBody& body) const { launcher(ranks, body, options); }
+
+  /// Returns `schedule` with the protocol that this configuration tests.
   VerifiedSchedule adapt(const VerifiedSchedule& schedule) const;
 };
 
-/// Those whose slices are so small that every call has many iterations come after the first.
-std::vector<Machine> cpu_machines();
+/// Returns the configurations of the cpu backend. The first has the default options. The others
+/// have slices so small that a call takes many iterations.
+std::vector<BackendConfig> cpu_configs();
 
-/// Each test program links its own: the stand-in's, real ones, or none.
-std::vector<Machine> gpu_machines();
+/// Returns the GPU configurations. Each test program links its own definition, for fake CUDA, for
+/// real GPUs or for none.
+std::vector<BackendConfig> gpu_configs();
 
-/// All that hold so many ranks; or only the one that TUTTI_MACHINE names.
-std::vector<Machine> machines(int ranks);
+/// Selects configurations. An empty filter accepts all.
+using ConfigFilter = std::function<bool(const BackendConfig&)>;
 
-/// Those of them that use GPUs, and those that also use threads.
-std::vector<Machine> machines_with_gpus(int ranks);
-std::vector<Machine> threads_on_gpus(int ranks);
+/// Returns the configurations that support `ranks` ranks and match both `filter` and TUTTI_MACHINE.
+/// The list may be empty. Fails the test if TUTTI_MACHINE is not the name of a configuration.
+std::vector<BackendConfig> find_configs(int ranks, const ConfigFilter& filter = {});
 
-Machine in_rounds();
+/// Like find_configs(), but reports the test as skipped if the list is empty, so that a loop over
+/// the list cannot pass silently. CTest lets a skip hide a failure, so a test that still checks
+/// something on an empty list must call find_configs().
+std::vector<BackendConfig> configs_for(int ranks, const ConfigFilter& filter = {});
 
+/// Filters for the configurations that use GPUs, and for those whose ranks are also threads.
+bool is_on_gpus(const BackendConfig& config);
+bool is_threads_on_gpus(const BackendConfig& config);
+
+/// Returns the configuration that runs the mpi backend over the in-process transport.
+BackendConfig local_transport_config();
+
+/// Returns a workload of `count` elements per part for each data type and reduction.
 std::vector<Workload> every_type_and_op(std::int64_t count);
 
-/// Runs each workload in turn on one plan, with seeded data. Returns the first wrong element, or
-/// "".
+/// Loads the schedule once and runs each workload on it, with seeded data. Returns a description of
+/// the first wrong element, or "" if all are correct.
 std::string run_seeded(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
-                       const Machine& machine = {}, const LoadOptions& options = {});
+                       const BackendConfig& config = {}, const LoadOptions& options = {});
 
-/// The same on every machine, each of which must get all right.
-void sweep(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
-           const LoadOptions& options = {});
+/// Checks that run_seeded() finds no wrong element on any configuration.
+void check_on_all_backends(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
+                           const LoadOptions& options = {});
 
 }  // namespace tutti::test

@@ -14,9 +14,10 @@
 namespace tutti::test {
 namespace {
 
-using Attributes = std::map<std::string, std::string>;
+using SketchAttributes = std::map<std::string, std::string>;
 
-std::string element(std::string_view name, Attributes attributes, std::istream& words) {
+std::string sketch_element(std::string_view name, SketchAttributes attributes,
+                           std::istream& words) {
   for (std::string word; words >> word;)
     attributes[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
   std::string text = fmt::format("<{}", name);
@@ -24,24 +25,24 @@ std::string element(std::string_view name, Attributes attributes, std::istream& 
   return text + (name == "step" ? "/>" : ">");
 }
 
-std::string step(const std::string& type_name, int position, std::istream& words) {
+std::string sketch_step(const std::string& type_name, int position, std::istream& words) {
   const auto type = static_cast<StepType>(choose("step type", step_type_names, type_name));
   std::string src = "i0";
   std::string dst = "i0";
   if (reads_src(type)) words >> src;
   if (writes_dst(type)) words >> dst;
-  return element("step",
-                 {{"s", std::to_string(position)},
-                  {"type", type_name},
-                  {"srcbuf", src.substr(0, 1)},
-                  {"srcoff", src.substr(1)},
-                  {"dstbuf", dst.substr(0, 1)},
-                  {"dstoff", dst.substr(1)},
-                  {"cnt", "1"},
-                  {"depid", "-1"},
-                  {"deps", "-1"},
-                  {"hasdep", "0"}},
-                 words);
+  return sketch_element("step",
+                        {{"s", std::to_string(position)},
+                         {"type", type_name},
+                         {"srcbuf", src.substr(0, 1)},
+                         {"srcoff", src.substr(1)},
+                         {"dstbuf", dst.substr(0, 1)},
+                         {"dstoff", dst.substr(1)},
+                         {"cnt", "1"},
+                         {"depid", "-1"},
+                         {"deps", "-1"},
+                         {"hasdep", "0"}},
+                        words);
 }
 
 }  // namespace
@@ -59,28 +60,28 @@ std::string sketch_xml(std::string_view text) {
     std::string first;
     words >> first;
     if (xml.empty()) {
-      xml = element("algo",
-                    {{"name", "x"},
-                     {"coll", first},
-                     {"proto", "Simple"},
-                     {"nchannels", "1"},
-                     {"inplace", "0"}},
-                    words);
+      xml = sketch_element("algo",
+                           {{"name", "x"},
+                            {"coll", first},
+                            {"proto", "Simple"},
+                            {"nchannels", "1"},
+                            {"inplace", "0"}},
+                           words);
     } else if (first == "gpu") {
       xml += close_gpu();
-      xml += element(
+      xml += sketch_element(
           "gpu",
           {{"id", std::to_string(gpus++)}, {"i_chunks", "0"}, {"o_chunks", "0"}, {"s_chunks", "0"}},
           words);
       blocks = 0;
     } else if (first == "tb") {
       xml += close_block();
-      xml += element(
+      xml += sketch_element(
           "tb", {{"id", std::to_string(blocks++)}, {"send", "-1"}, {"recv", "-1"}, {"chan", "0"}},
           words);
       steps = 0;
     } else {
-      xml += step(first, steps++, words);
+      xml += sketch_step(first, steps++, words);
     }
   }
   return xml + close_gpu() + "</algo>\n";
@@ -90,8 +91,8 @@ Schedule sketch(std::string_view text) { return parse_xml(sketch_xml(text), "x.x
 
 VerifiedSchedule built_in(std::string_view name, std::string_view topology,
                           const std::vector<std::string>& settings, const CompileOptions& options) {
-  const Topology machine = find_topology(std::string(topology));
-  return compile(find_program(name).record(machine, settings), machine, options);
+  const Topology resolved = find_topology(std::string(topology));
+  return compile(find_program(name).record(resolved, settings), resolved, options);
 }
 
 VerifiedSchedule compiled(const Program& program, const CompileOptions& options) {
@@ -107,25 +108,25 @@ Layout layout_of(std::string_view text) {
 
 VerifiedSchedule resharded(const Reshard& reshard, const std::string& topology,
                            const CompileOptions& options) {
-  const Topology machine = topology.empty() ? full(reshard.end_rank()) : find_topology(topology);
-  return compile(reshard_program(reshard, machine), machine, options);
+  const Topology resolved = topology.empty() ? full(reshard.end_rank()) : find_topology(topology);
+  return compile(reshard_program(reshard, resolved), resolved, options);
 }
 
 Program direct(const Collective& collective) {
   Program program(collective);
   const int chunks = collective.config().chunks;
-  const Buffer stash = program.scratch("stash");
+  const Buffer input_copy = program.scratch("stash");
   for (int rank = 0; rank < collective.ranks(); ++rank)
     if (collective.has_input(rank))
       program.input()
           .chunk(rank, 0, {.count = collective.input_chunks(rank)})
-          .send({.to = rank, .buffer = stash});
+          .send({.to = rank, .buffer = input_copy});
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (int part = 0; part < collective.parts(rank).output; ++part)
       for (bool first = true;
            const Source& source : collective.part_sources(rank, part).value_or(Sources{}))
         for (int from = source.rank; from < source.rank + source.ranks; ++from) {
-          const Chunk chunk = stash.chunk(from, source.index * chunks, {.count = chunks});
+          const Chunk chunk = input_copy.chunk(from, source.index * chunks, {.count = chunks});
           if (std::exchange(first, false))
             chunk.send({.to = rank, .buffer = program.output(), .index = part * chunks});
           else

@@ -1,4 +1,4 @@
-// Schedules for tests: written out in a short notation, or compiled.
+// Builds schedules for tests, either from a short text notation (a "sketch") or by compiling.
 #pragma once
 
 #include <tutti/compiler/compile.h>
@@ -11,33 +11,38 @@
 
 namespace tutti::test {
 
-/// One element a line, so line N of the text is line N of the schedule's file, "x.xml":
+/// Returns the XML for a sketch. Each line is one XML element, so line numbers carry over:
 ///
 ///   allgather ngpus=2 nchunksperloop=2 inplace=1     The collective, and attributes of <algo>.
-///   gpu s_chunks=1                                   Ids count up by themselves.
+///   gpu s_chunks=1                                   Ids are assigned in order.
 ///   tb send=1 recv=1
-///   rrc i0 o1 cnt=2 depid=1 deps=0 hasdep=1          The type, the addresses it uses, the rest.
+///   rrc i0 o1 cnt=2 depid=1 deps=0 hasdep=1          Step type, the addresses it uses, attributes.
 std::string sketch_xml(std::string_view text);
+
+/// Parses a sketch as the file "x.xml", without verifying it.
 Schedule sketch(std::string_view text);
 
+/// Compiles the built-in program `name`. Each of `settings` is a parameter, as "key=value".
 VerifiedSchedule built_in(std::string_view name, std::string_view topology,
                           const std::vector<std::string>& settings = {},
                           const CompileOptions& options = {});
 
-/// For `full:N`.
+/// Compiles `program` for a fully connected topology.
 VerifiedSchedule compiled(const Program& program, const CompileOptions& options = {});
 
-/// "4x4 | 2x2 | S(0),R": a shape, a mesh and placements.
+/// Parses "shape | mesh | placements", such as "4x4 | 2x2 | S(0),R".
 Layout layout_of(std::string_view text);
 
-/// For `full:N` with the ranks of both meshes, unless a topology is named.
+/// Compiles `reshard` for the named topology, or by default for a fully connected one that has the
+/// ranks of both meshes.
 VerifiedSchedule resharded(const Reshard& reshard, const std::string& topology = "",
                            const CompileOptions& options = {});
 
-/// Any collective, with each output part straight from its sources.
+/// Returns a program for any collective, which sends each output part directly from its sources.
 Program direct(const Collective& collective);
 
-/// "s input[0]; r -> input[1] | cpy input[0] -> output[0] after 0.1": a rank's blocks and steps.
+/// Returns a rank's steps on one line, with "|" between thread blocks. For example: "s input[0]; r
+/// -> input[1] | cpy input[0] -> output[0] after 0.1".
 std::string outline(const VerifiedSchedule& verified, int rank);
 
 }  // namespace tutti::test

@@ -30,8 +30,14 @@ std::string replaced(std::string text, std::string_view old, std::string_view wi
 std::uint64_t Random::bits() { return mix64(state_++); }
 
 int trials(int usual) {
+  constexpr int max_trials = 1'000'000'000;
   const char* text = std::getenv("TUTTI_TRIALS");  // NOLINT(concurrency-mt-unsafe)
-  return text == nullptr ? usual : static_cast<int>(parse_integer(text).value_or(usual));
+  if (text == nullptr) return usual;
+  const std::int64_t count = parse_integer(text).value_or(0);
+  if (count < 1 || count > max_trials)
+    FAIL("TUTTI_TRIALS must be an integer from 1 to ", max_trials, ", not '", std::string(text),
+         "'");
+  return static_cast<int>(count);
 }
 
 TemporaryFolder::TemporaryFolder()

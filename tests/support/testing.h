@@ -1,4 +1,5 @@
-// What nearly every test includes.
+// Utilities that nearly every test uses: doctest, error and substring matchers, a seeded random
+// number generator and temporary folders.
 #pragma once
 
 #include <tutti/dsl/error.h>
@@ -13,7 +14,8 @@
 
 namespace tutti::test {
 
-/// The text of the `E` that `work` throws. Any other exception fails the test.
+/// Returns the message of the `E` that `work` throws, or "nothing was thrown". Any other exception
+/// propagates and fails the test.
 template <class E>
 std::string error_of(const std::function<void()>& work) {
   try {
@@ -24,46 +26,51 @@ std::string error_of(const std::function<void()>& work) {
   return "nothing was thrown";
 }
 
-/// The text with each line of the caller's file, such as "x_test.cpp:12" or "line 12", counted from
-/// `first_line`: "+2". So a test can pin a diagnostic wherever the test itself stands.
+/// Returns `text` with each line reference, such as "x_test.cpp:12" for the caller's file or "line
+/// 12", replaced by its offset from `first_line`, such as "+2". A test can then compare a
+/// diagnostic exactly, wherever the test is in its file.
 std::string relative(std::string text, int first_line,
                      SourceLocation where = SourceLocation::current());
 
-/// Every occurrence.
+/// Returns `text` with every occurrence of `old` replaced by `with`.
 std::string replaced(std::string text, std::string_view old, std::string_view with);
 
-/// Equal to any text that holds it, which lets doctest show both.
+/// A substring matcher: `CHECK(text == Containing("x"))`. On failure doctest prints both strings.
 struct Containing {
   explicit Containing(std::string text) : part(std::move(text)) {}
 
   std::string part;
 
-  friend bool operator==(std::string_view text, const Containing& wanted) {
-    return text.find(wanted.part) != std::string_view::npos;
+  friend bool operator==(std::string_view text, const Containing& matcher) {
+    return text.find(matcher.part) != std::string_view::npos;
   }
-  friend std::ostream& operator<<(std::ostream& out, const Containing& wanted) {
-    return out << "..." << wanted.part << "...";
+  friend std::ostream& operator<<(std::ostream& out, const Containing& matcher) {
+    return out << "..." << matcher.part << "...";
   }
 };
 
-/// Small and the same everywhere, unlike the standard distributions.
+/// A seeded random number generator. Unlike the standard distributions, it gives the same sequence
+/// with every standard library.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : state_(seed << 32) {}
 
   std::uint64_t bits();
+  /// Returns a number in [0, end).
   int below(int end) { return static_cast<int>(bits() % end); }
-  int between(int least, int most) { return least + below(most - least + 1); }
+  /// Returns a number in [min, max].
+  int between(int min, int max) { return min + below(max - min + 1); }
   bool one_in(int chances) { return below(chances) == 0; }
 
  private:
   std::uint64_t state_;
 };
 
-/// How many cases a seeded test tries: `usual`, or what TUTTI_TRIALS says.
+/// Returns how many cases a seeded test should try: TUTTI_TRIALS if it is set, or else `usual`.
+/// Fails the test unless TUTTI_TRIALS is a positive integer.
 int trials(int usual);
 
-/// A folder that goes away with the test.
+/// A temporary folder, which the destructor deletes with its contents.
 class TemporaryFolder {
  public:
   TemporaryFolder();
@@ -74,11 +81,11 @@ class TemporaryFolder {
   const std::string& path() const { return path_; }
   std::string operator/(std::string_view name) const { return path_ + "/" + std::string(name); }
 
-  /// Returns the file's path.
+  /// Writes a file, creating its parent folders, and returns its path.
   std::string write(std::string_view name, std::string_view bytes) const;
   std::string read(std::string_view name) const;
 
-  /// The names in it, sorted, with a space after each.
+  /// Returns the sorted names of the entries in `subfolder`, each followed by a space.
   std::string list(std::string_view subfolder = "") const;
 
  private:

@@ -7,21 +7,21 @@
 
 namespace tutti::test {
 
-Exit Shell::tutti(std::vector<std::string> arguments, const std::string& output,
-                  const std::string& errors) const {
+CommandResult Shell::tutti(std::vector<std::string> arguments, const std::string& output,
+                           const std::string& errors) const {
   arguments.insert(arguments.begin(), TUTTI_BUILD "/tutti");
   return run(std::move(arguments), output, errors);
 }
 
-Exit Shell::script(const std::string& line) const {
-  // What links to a sanitized library must be sanitized too.
-  const std::string setting = R"(exec 2>&1; TUTTI=$0; PATH=$TUTTI:$PATH
+CommandResult Shell::script(const std::string& line) const {
+  // The g++ wrapper adds the build's sanitizer flags, which a program needs to link to the library.
+  const std::string prelude = R"(exec 2>&1; TUTTI=$0; PATH=$TUTTI:$PATH
                                  g++() { command )" TUTTI_CXX R"( "$@"; }; )";
-  return run({"bash", "-c", setting + line, TUTTI_BUILD}, "", "");
+  return run({"bash", "-c", prelude + line, TUTTI_BUILD}, "", "");
 }
 
-Exit Shell::run(std::vector<std::string> command, const std::string& output,
-                const std::string& errors) const {
+CommandResult Shell::run(std::vector<std::string> command, const std::string& output,
+                         const std::string& errors) const {
   command.insert(command.begin(), variables.begin(), variables.end());
   command.insert(command.begin(), {"/usr/bin/env", "XDG_CACHE_HOME=" + cache_.path()});
   std::vector<char*> argv;

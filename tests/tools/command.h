@@ -1,4 +1,4 @@
-// Runs the real command, as a user would.
+// Runs the real `tutti` executable, and shell command lines, as a user would.
 #pragma once
 
 #include <tutti/tests/support/testing.h>
@@ -8,28 +8,29 @@
 
 namespace tutti::test {
 
-struct Exit {
-  int status = 0;
+struct CommandResult {
+  int status = 0;  ///< The exit status, or minus the number of the fatal signal.
   std::string out;
   std::string err;
 };
 
-/// A folder to work in, with a cache of its own.
+/// A temporary working directory for commands, with its own cache directory.
 class Shell : public TemporaryFolder {
  public:
-  /// `output` and `errors` take the place of the standard streams, if they are given.
-  Exit tutti(std::vector<std::string> arguments, const std::string& output = "",
-             const std::string& errors = "") const;
+  /// Runs `tutti`. If `output` or `errors` is a path, standard output or standard error goes there
+  /// instead of into the result.
+  CommandResult tutti(std::vector<std::string> arguments, const std::string& output = "",
+                      const std::string& errors = "") const;
 
-  /// A line of the manual, with `tutti` on the PATH. Both streams go to `out`.
-  Exit script(const std::string& line) const;
+  /// Runs `line` in bash, with the build folder on the PATH. Both output streams go to `out`.
+  CommandResult script(const std::string& line) const;
 
-  /// NAME=VALUE, on top of the test's own environment.
+  /// Extra environment variables, each as NAME=VALUE.
   std::vector<std::string> variables;
 
  private:
-  Exit run(std::vector<std::string> command, const std::string& output,
-           const std::string& errors) const;
+  CommandResult run(std::vector<std::string> command, const std::string& output,
+                    const std::string& errors) const;
 
   TemporaryFolder cache_;
 };

@@ -1,3 +1,4 @@
+// Tests `tutti list` and `tutti compile`, and the exit status and message for bad usage.
 #include <tutti/tests/tools/command.h>
 
 #include <nlohmann/json.hpp>
@@ -16,10 +17,11 @@ TEST_CASE("list shows every program with its parameters") {
 
 TEST_CASE("compile writes the same XML to a file as to standard output") {
   const Shell shell;
-  const Exit printed = shell.tutti({"compile", "allreduce_ndv2", "--topology", "ndv2", "--protocol",
-                                    "ll", "--max-bytes", "64K"});
-  const Exit written = shell.tutti({"compile", "ALLREDUCE_NDV2", "--topology=NDv2", "--protocol=LL",
-                                    "--max-bytes=65536", "-o", "a b.xml"});
+  const CommandResult printed = shell.tutti({"compile", "allreduce_ndv2", "--topology", "ndv2",
+                                             "--protocol", "ll", "--max-bytes", "64K"});
+  const CommandResult written =
+      shell.tutti({"compile", "ALLREDUCE_NDV2", "--topology=NDv2", "--protocol=LL",
+                   "--max-bytes=65536", "-o", "a b.xml"});
   CHECK(printed.status == 0);
   CHECK(printed.out.starts_with("<algo name=\"allreduce_ndv2\" proto=\"LL\""));
   CHECK(written.out.empty());
@@ -49,10 +51,10 @@ TEST_CASE("compile fits a target, or exits 1 with the limit and the option to ch
         0);
   CHECK(shell.tutti({"verify", "fitted.xml", "--target", "rccl"}).status == 0);
 
-  const Exit exit = shell.tutti(
+  const CommandResult result = shell.tutti(
       {"compile", "allreduce_ring", "--target", "azure", "--instances", "33", "-o", "large.xml"});
-  CHECK(exit.status == 1);
-  CHECK(exit.err ==
+  CHECK(result.status == 1);
+  CHECK(result.err ==
         "error: this does not fit azure: it has at most 32 channels, not 33 [target]\n"
         "help: use fewer --instances than 33, or --target tutti, which has no such limits\n");
   CHECK(shell.list() == "any.xml fitted.xml ");
@@ -61,10 +63,10 @@ TEST_CASE("compile fits a target, or exits 1 with the limit and the option to ch
 TEST_CASE("a wrong program exits 1, and leaves the old file alone") {
   const Shell shell;
   shell.write("x.xml", "old");
-  const Exit exit =
+  const CommandResult result =
       shell.tutti({"compile", "allreduce_ndv2", "--topology", "full:4", "-o", "x.xml"});
-  CHECK(exit.status == 1);
-  CHECK(exit.err.starts_with("programs/allreduce_ndv2.cpp:"));
+  CHECK(result.status == 1);
+  CHECK(result.err.starts_with("programs/allreduce_ndv2.cpp:"));
   CHECK(shell.list() == "x.xml ");
   CHECK(shell.read("x.xml") == "old");
 }
@@ -102,10 +104,10 @@ TEST_CASE("bad usage exits 2, with the cause") {
       {{"bench", "allreduce", "-f", "1"}, "-f must be at least 1.01, not 1"},
   };
   for (const auto& [arguments, cause] : mistakes) {
-    const Exit exit = shell.tutti(arguments);
-    CHECK(exit.err == Containing(cause));
-    CHECK(exit.status == 2);
-    CHECK(exit.out.empty());
+    const CommandResult result = shell.tutti(arguments);
+    CHECK(result.err == Containing(cause));
+    CHECK(result.status == 2);
+    CHECK(result.out.empty());
   }
   CHECK(shell.list().empty());
   CHECK(shell.tutti({"run", "--help"}).out == Containing("--count"));

@@ -1,3 +1,4 @@
+// Tests `tutti explain`, which prints execution plans.
 #include <tutti/tests/tools/command.h>
 
 #include <nlohmann/json.hpp>
@@ -56,7 +57,7 @@ rank 1
 )");
 }
 
-TEST_CASE("explain cuts a long listing short, but not that of one rank") {
+TEST_CASE("explain truncates a long listing, unless --rank is given") {
   const Shell shell;
   shell.tutti({"compile", "allreduce_ring", "--topology", "full:64", "-o", "a.xml"});
   const std::string all = shell.tutti({"explain", "a.xml"}).out;
@@ -76,10 +77,10 @@ TEST_CASE("explain exits with 2 for bad usage, and with 1 for a wrong schedule")
   shell.tutti({"compile", "allreduce_ring", "--topology", "full:2", "-o", "a.xml"});
   const auto check = [&](const std::vector<std::string>& arguments, int status,
                          const std::string& message) {
-    const Exit exit = shell.tutti(arguments);
-    CHECK(exit.status == status);
-    CHECK(exit.out.empty());
-    CHECK(exit.err == Containing(message));
+    const CommandResult result = shell.tutti(arguments);
+    CHECK(result.status == status);
+    CHECK(result.out.empty());
+    CHECK(result.err == Containing(message));
   };
   check({"explain", "missing.xml"}, 2, "missing.xml");
   check({"explain", "a.xml", "--access", "stagd"}, 2, "did you mean 'staged'?");

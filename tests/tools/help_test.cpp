@@ -1,3 +1,4 @@
+// Tests `tutti --help` and `tutti --version`.
 #include <tutti/dsl/support/files.h>
 #include <tutti/tests/tools/command.h>
 
@@ -6,7 +7,7 @@
 namespace tutti::test {
 namespace {
 
-/// The indented lines that follow a heading.
+/// Returns the lines after `heading` that are indented by exactly two spaces, without the indent.
 std::vector<std::string> lines_under(const std::string& text, const std::string& heading) {
   std::istringstream lines(text.substr(text.find(heading + "\n") + heading.size() + 1));
   std::vector<std::string> found;
@@ -27,13 +28,13 @@ TEST_CASE("every command's help has examples, and they work") {
         lines_under(shell.tutti({command, "--help"}).out, "Examples:");
     CHECK_MESSAGE(!examples.empty(), command);
     for (const std::string& example : examples) {
-      const Exit exit = shell.script(example);
-      CHECK_MESSAGE(exit.status == 0, example, ": ", exit.out);
+      const CommandResult result = shell.script(example);
+      CHECK_MESSAGE(result.status == 0, example, ": ", result.out);
     }
   }
 }
 
-TEST_CASE("the version is the project's") {
+TEST_CASE("--version prints the version in CMakeLists.txt") {
   const std::string printed = Shell().tutti({"--version"}).out;
   REQUIRE(printed.starts_with("tutti "));
   CHECK(read_file(TUTTI_SOURCE "/CMakeLists.txt", 1 << 20) ==

@@ -1,15 +1,16 @@
+// Tests `cmake --install`, and building a user's project against the installed tree.
 #include <tutti/tests/tools/command.h>
 
 namespace tutti::test {
 namespace {
 
-TEST_CASE("an installed tree can be moved, and serves the command and a project") {
+TEST_CASE("an installed tree is relocatable, for both the command and a CMake project") {
   Shell shell;
   shell.variables = {"CXX=" TUTTI_CXX, "SOURCE=" TUTTI_SOURCE};
   const auto step = [&](const std::string& line) {
-    const Exit exit = shell.script(line);
-    REQUIRE_MESSAGE(exit.status == 0, line, ": ", exit.out);
-    return exit.out;
+    const CommandResult result = shell.script(line);
+    REQUIRE_MESSAGE(result.status == 0, line, ": ", result.out);
+    return result.out;
   };
   step(R"(cmake --install "$TUTTI" --prefix first && mv first 'a tree')");
   step(R"(cp -r "$SOURCE/tools/examples/own_project" "$SOURCE/programs/allreduce_ring.cpp" .)");
@@ -22,7 +23,7 @@ TEST_CASE("an installed tree can be moved, and serves the command and a project"
       R"(cmake -S own_project -B build -G Ninja "-DCMAKE_PREFIX_PATH=$PWD/a tree" && ninja -C build)");
   CHECK(step("build/own_project") == "the sum is 10\n");
 
-  // The public headers need none that is internal, nor any library's but MPI's.
+  // The public headers include no internal header, and no third-party header except mpi.h.
   CHECK(step(R"(cd 'a tree/include' && grep -rhoP '^#include <\K.*\.h.*(?=>)' . | sort -u |
                 while read -r header; do test -e "$header" || echo "$header"; done)") == "mpi.h\n");
 }

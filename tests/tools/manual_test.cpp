@@ -1,6 +1,6 @@
-// Follows pages of the manual as a reader would. A block whose fence names a file, as "```cpp
-// ring.cpp" does, is saved. In a "console" block each "$ " line is run, and must print the lines
-// under it; "..." stands for any lines.
+// Runs the examples in docs/. A code block whose fence names a file, such as "```cpp ring.cpp", is
+// saved as that file. In a "console" block, each "$ " line is run and must print the lines below
+// it. A line of "..." matches any lines.
 #include <tutti/dsl/support/files.h>
 #include <tutti/tests/tools/command.h>
 
@@ -11,20 +11,20 @@ namespace {
 
 void check_command(const Shell& shell, const std::string& command, const std::string& expected) {
   INFO(command);
-  const Exit exit = shell.script(command);
-  CHECK((exit.status != 0) == (expected.find("error: ") != std::string::npos));
+  const CommandResult result = shell.script(command);
+  CHECK((result.status != 0) == (expected.find("error: ") != std::string::npos));
   const std::size_t gap = expected.find("...\n");
   if (gap == std::string::npos) {
-    CHECK(exit.out == expected);
+    CHECK(result.out == expected);
   } else {
     const std::string end = expected.substr(gap + 4);
-    CHECK(exit.out.substr(0, gap) == expected.substr(0, gap));
-    CHECK(exit.out.substr(exit.out.size() - std::min(exit.out.size(), end.size())) == end);
+    CHECK(result.out.substr(0, gap) == expected.substr(0, gap));
+    CHECK(result.out.substr(result.out.size() - std::min(result.out.size(), end.size())) == end);
   }
 }
 
-/// Returns the number of commands.
-int follow(const std::string& page) {
+/// Runs the examples of one page, and returns the number of commands that ran.
+int run_doc_examples(const std::string& page) {
   const Shell shell;
   std::istringstream lines(read_file(TUTTI_SOURCE "/docs/" + page, 1 << 20));
   int commands = 0;
@@ -45,23 +45,31 @@ int follow(const std::string& page) {
   return commands;
 }
 
-TEST_CASE("the tutorial works as it is written") { CHECK(follow("tutorial.md") >= 10); }
+TEST_CASE("the tutorial has working examples") { CHECK(run_doc_examples("tutorial.md") >= 10); }
 
-TEST_CASE("the page on topologies works as it is written") { CHECK(follow("topologies.md") >= 3); }
-
-TEST_CASE("the page on synthesis works as it is written") { CHECK(follow("synthesis.md") >= 4); }
-
-TEST_CASE("the page on resharding works as it is written") { CHECK(follow("reshard.md") >= 6); }
-
-TEST_CASE("the page on the communicator works as it is written") {
-  CHECK(follow("communicator.md") >= 2);
+TEST_CASE("the page on topologies has working examples") {
+  CHECK(run_doc_examples("topologies.md") >= 3);
 }
 
-TEST_CASE("the page on execution plans works as it is written") {
-  CHECK(follow("execution-plan.md") >= 3);
+TEST_CASE("the page on synthesis has working examples") {
+  CHECK(run_doc_examples("synthesis.md") >= 4);
 }
 
-TEST_CASE("the page on MSCCLang works as it is written") { CHECK(follow("from-mscclang.md") >= 1); }
+TEST_CASE("the page on resharding has working examples") {
+  CHECK(run_doc_examples("reshard.md") >= 6);
+}
+
+TEST_CASE("the page on the communicator has working examples") {
+  CHECK(run_doc_examples("communicator.md") >= 2);
+}
+
+TEST_CASE("the page on execution plans has working examples") {
+  CHECK(run_doc_examples("execution-plan.md") >= 3);
+}
+
+TEST_CASE("the page on MSCCLang has working examples") {
+  CHECK(run_doc_examples("from-mscclang.md") >= 1);
+}
 
 }  // namespace
 }  // namespace tutti::test

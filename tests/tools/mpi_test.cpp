@@ -1,4 +1,4 @@
-// The command and the example, under the real mpirun.
+// Tests the `tutti` command and the tensor-parallel example under a real mpirun.
 #include <tutti/tests/tools/command.h>
 #include <tutti/tests/tools/npy_file.h>
 
@@ -10,7 +10,7 @@
 namespace tutti::test {
 namespace {
 
-bool skipped() {
+bool skip_without_mpi() {
   if (std::filesystem::exists(TUTTI_BUILD "/libtutti_mpi.so") &&
       Shell().script("mpirun --version | grep 'Open MPI'").status == 0)
     return false;
@@ -18,13 +18,13 @@ bool skipped() {
   return true;
 }
 
-Exit mpirun(const Shell& shell, int ranks, const std::string& command) {
+CommandResult mpirun(const Shell& shell, int ranks, const std::string& command) {
   return shell.script("mpirun --allow-run-as-root --oversubscribe --mca btl self,vader -np " +
                       std::to_string(ranks) + " " + command);
 }
 
 TEST_CASE("under mpirun each process is a rank, on shared memory or on MPI") {
-  if (skipped()) return;
+  if (skip_without_mpi()) return;
   const Shell shell;
   shell.tutti({"compile", "allreduce_ndv2", "--instances", "2", "-o", "x.xml"});
   shell.tutti({"reshard", "--shape", "2x2", "--mesh", "2", "--from", "S(0)", "--to", "S(1)", "-o",
@@ -32,38 +32,38 @@ TEST_CASE("under mpirun each process is a rank, on shared memory or on MPI") {
   shell.write("in/rank0.npy", npy({0, 1}, {1, 2}));
   shell.write("in/rank1.npy", npy({2, 3}, {1, 2}));
   for (const std::string backend : {"cpu", "mpi"}) {
-    const auto result = nlohmann::json::parse(
+    const auto report = nlohmann::json::parse(
         mpirun(shell, 8, "tutti run x.xml --count 1000003 --json --backend " + backend).out);
-    CHECK(result.at("ok") == true);
-    CHECK(result.at("backend") == backend);
+    CHECK(report.at("ok") == true);
+    CHECK(report.at("backend") == backend);
     CHECK(mpirun(shell, 2,
                  fmt::format("tutti run y.xml --input in --output {0} --backend {0}", backend))
               .status == 0);
     CHECK(shell.read(backend + "/rank0.npy") == npy({0, 2}, {2, 1}));
     CHECK(shell.read(backend + "/rank1.npy") == npy({1, 3}, {2, 1}));
   }
-  const Exit exit = mpirun(shell, 2, "tutti run x.xml");
-  CHECK(exit.status == 2);
-  CHECK(exit.out == Containing("the schedule is for 8 ranks, but MPI has 2"));
+  const CommandResult result = mpirun(shell, 2, "tutti run x.xml");
+  CHECK(result.status == 2);
+  CHECK(result.out == Containing("the schedule is for 8 ranks, but MPI has 2"));
 }
 
-TEST_CASE("bench times MPI's collective beside its own") {
-  if (skipped()) return;
+TEST_CASE("bench times tutti against MPI's collectives") {
+  if (skip_without_mpi()) return;
   for (const std::string flags :
        {"allreduce --ordinary-buffers", "broadcast", "reduce --in-place true", "allgather",
         "reducescatter", "alltoall --backend mpi", "gather", "scatter --in-place true"}) {
     INFO(flags);
-    const Exit exit =
+    const CommandResult result =
         mpirun(Shell(), 2, "tutti bench " + flags + " --against mpi -b 4K -e 4K --json");
-    REQUIRE(exit.status == 0);
-    const auto row = nlohmann::json::parse(exit.out).at("rows").at(0);
+    REQUIRE(result.status == 0);
+    const auto row = nlohmann::json::parse(result.out).at("rows").at(0);
     CHECK(row.at("wrong") == 0);
     CHECK(row.at("peer_time_us") > 0);
   }
 }
 
 TEST_CASE("the example takes its workers from MPI") {
-  if (skipped()) return;
+  if (skip_without_mpi()) return;
   CHECK(mpirun(Shell(), 3, "tensor_parallel_mlp --mpi").out.starts_with("3 workers match one\n"));
 }
 

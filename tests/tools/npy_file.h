@@ -1,3 +1,4 @@
+// Builds .npy files for tests.
 #pragma once
 
 #include <tutti/tools/workload/npy.h>
@@ -8,6 +9,7 @@
 
 namespace tutti::test {
 
+/// Returns the contents of a .npy file that holds `numbers`. `type` must be 4 bytes wide.
 inline std::string npy(const std::vector<int>& numbers, std::vector<std::int64_t> shape,
                        DataType type = DataType::i32) {
   const auto* bytes = reinterpret_cast<const char*>(numbers.data());

@@ -1,3 +1,4 @@
+// Tests `tutti run`, `tutti bench` and the soak test.
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/tools/command.h>
 #include <tutti/tests/tools/npy_file.h>
@@ -12,15 +13,15 @@ namespace {
 TEST_CASE("run checks seeded data") {
   const Shell shell;
   shell.tutti({"compile", "allreduce_ndv2", "--instances", "3", "-o", "x.xml"});
-  const Exit exit =
+  const CommandResult result =
       shell.tutti({"run", "x.xml", "--count", "10007", "--dtype", "BF16", "--op", "avg"});
-  CHECK(exit.status == 0);
-  CHECK(exit.out.starts_with("allreduce on 8 ranks (cpu), 10007 x bf16, avg: "));
-  CHECK(exit.out.ends_with(" us, every element is right\n"));
-  const auto result =
+  CHECK(result.status == 0);
+  CHECK(result.out.starts_with("allreduce on 8 ranks (cpu), 10007 x bf16, avg: "));
+  CHECK(result.out.ends_with(" us, every element is right\n"));
+  const auto report =
       nlohmann::json::parse(shell.tutti({"run", "x.xml", "--count", "0", "--json"}).out);
-  CHECK(result.at("ok") == true);
-  CHECK(result.at("count") == 0);
+  CHECK(report.at("ok") == true);
+  CHECK(report.at("count") == 0);
   CHECK(shell.tutti({"run", "x.xml", "--count", "1000T"}).status == 3);
 }
 
@@ -41,53 +42,53 @@ TEST_CASE("run reads and writes a file for each rank that has a buffer") {
   CHECK(shell.read("all/rank2.npy") == npy({1, 2, 3, 4}, {2, 2}));
 }
 
-TEST_CASE("run refuses files that do not go together") {
+TEST_CASE("run rejects input files that are inconsistent with each other or the flags") {
   const Shell shell;
   shell.tutti({"compile", "allreduce_ring", "--topology", "full:2", "-o", "x.xml"});
-  const auto refusal = [&](const std::vector<std::string>& flags = {}) {
+  const auto rejection = [&](const std::vector<std::string>& flags = {}) {
     std::vector<std::string> arguments{"run", "x.xml", "--input", "in"};
     arguments.insert(arguments.end(), flags.begin(), flags.end());
-    const Exit exit = shell.tutti(arguments);
-    CHECK(exit.status == 2);
-    return exit.err;
+    const CommandResult result = shell.tutti(arguments);
+    CHECK(result.status == 2);
+    return result.err;
   };
   shell.write("in/rank0.npy", npy({1, 2}, {2}));
-  CHECK(refusal() == "in/rank1.npy: error: cannot read: No such file or directory\n");
+  CHECK(rejection() == "in/rank1.npy: error: cannot read: No such file or directory\n");
   shell.write("in/rank1.npy", npy({1, 2, 3}, {3}));
-  CHECK(refusal() ==
+  CHECK(rejection() ==
         "in/rank1.npy: error: it has 3 elements, but needs 2 to go with in/rank0.npy\n");
   shell.write("in/rank1.npy", npy({1, 2}, {2}, DataType::u32));
-  CHECK(refusal() == "in/rank1.npy: error: its type is u32, but that of in/rank0.npy is i32\n");
+  CHECK(rejection() == "in/rank1.npy: error: its type is u32, but that of in/rank0.npy is i32\n");
   shell.write("in/rank1.npy", npy({1, 2}, {2}));
-  CHECK(refusal({"--dtype", "f32"}) == "error: --dtype is f32, but in/rank0.npy holds i32\n");
-  CHECK(refusal({"--count", "3"}) == "error: --count is 3, but the files hold 2 elements\n");
-  CHECK(refusal({"--output", "x.xml/out"}) ==
+  CHECK(rejection({"--dtype", "f32"}) == "error: --dtype is f32, but in/rank0.npy holds i32\n");
+  CHECK(rejection({"--count", "3"}) == "error: --count is 3, but the files hold 2 elements\n");
+  CHECK(rejection({"--output", "x.xml/out"}) ==
         Containing("x.xml/out: error: cannot create the folder"));
 }
 
-TEST_CASE("run refuses a schedule that does not verify") {
+TEST_CASE("run rejects a schedule that fails verification") {
   const Shell shell;
   shell.write("x.xml", sketch_xml("allreduce ngpus=1 nchunksperloop=1\ngpu"));
-  const Exit exit = shell.tutti({"run", "x.xml", "--output", "out"});
-  CHECK(exit.status == 1);
-  CHECK(exit.err == Containing("x.xml:2: error: "));
+  const CommandResult result = shell.tutti({"run", "x.xml", "--output", "out"});
+  CHECK(result.status == 1);
+  CHECK(result.err == Containing("x.xml:2: error: "));
   CHECK(shell.list() == "x.xml ");
 }
 
-TEST_CASE("the cuda back end runs, or exits 3 with a plain message") {
+TEST_CASE("the cuda backend runs, or exits 3 with a plain message") {
   const Shell shell;
   shell.tutti({"compile", "allreduce_ndv2", "-o", "x.xml"});
-  const Exit exit = shell.tutti({"run", "x.xml", "--backend", "cuda"});
-  if (exit.status == 3)
-    CHECK(exit.err.starts_with("error: there is no GPU to run on"));
+  const CommandResult result = shell.tutti({"run", "x.xml", "--backend", "cuda"});
+  if (result.status == 3)
+    CHECK(result.err.starts_with("error: there is no GPU to run on"));
   else
-    CHECK(exit.out.ends_with("every element is right\n"));
+    CHECK(result.out.ends_with("every element is right\n"));
 }
 
-TEST_CASE("a short soak gets every result right") {
-  const Exit exit = Shell().script("soak 2000");
-  CHECK(exit.status == 0);
-  CHECK(exit.out == Containing("2000 calls right"));
+TEST_CASE("a short soak test finds no wrong result") {
+  const CommandResult result = Shell().script("soak 2000");
+  CHECK(result.status == 0);
+  CHECK(result.out == Containing("2000 calls right"));
 }
 
 TEST_CASE("bench has a program for every standard collective") {

@@ -1,3 +1,4 @@
+// Tests `tutti simulate`.
 #include <tutti/tests/tools/command.h>
 
 #include <nlohmann/json.hpp>
@@ -9,7 +10,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-TEST_CASE("simulate gives its figures as JSON, and a trace of every step and message") {
+TEST_CASE("simulate prints its results as JSON, and traces every step and message") {
   const Shell shell;
   shell.tutti(
       {"compile", "allgather_ring", "in_place=true", "--topology", "ring:4", "-o", "r.xml"});
@@ -26,28 +27,28 @@ TEST_CASE("simulate gives its figures as JSON, and a trace of every step and mes
   CHECK(figures.at("critical_path").at("steps").size() == 4);
 
   const Json trace = Json::parse(shell.read("t.json"));
-  std::map<int, double> ends;     // by thread
-  std::map<int, double> flights;  // by message
-  int slices = 0;
+  std::map<int, double> ends;           // by thread
+  std::map<int, double> transit_times;  // by message
+  int spans = 0;
   for (const Json& event : trace.at("traceEvents")) {
     const std::string phase = event.at("ph");
     if (phase == "M") continue;
     const double start = event.at("ts");
     if (phase == "X") {
-      ++slices;
+      ++spans;
       CHECK(start >= std::exchange(ends[event.at("tid")], start + event.at("dur").get<double>()));
     } else {
-      flights[event.at("id")] += phase == "f" ? start : -start;
+      transit_times[event.at("id")] += phase == "f" ? start : -start;
     }
   }
-  CHECK(slices == 4 * 4 + 4);
+  CHECK(spans == 4 * 4 + 4);
   CHECK(ends.size() == 4 + 1);
   for (const auto& thread : ends) CHECK(thread.second == doctest::Approx(time));
-  CHECK(flights.size() == 4 * 3);
-  for (const auto& message : flights) CHECK(message.second == doctest::Approx(1 + 3.4));
+  CHECK(transit_times.size() == 4 * 3);
+  for (const auto& message : transit_times) CHECK(message.second == doctest::Approx(1 + 3.4));
 }
 
-TEST_CASE("no command writes over its own input") {
+TEST_CASE("no command overwrites its own input") {
   const Shell shell;
   shell.tutti({"compile", "allgather_direct", "-o", "x.xml"});
   shell.write("t.json", shell.tutti({"topology", "full:8", "--json"}).out);
@@ -59,18 +60,18 @@ TEST_CASE("no command writes over its own input") {
     CHECK(shell.script(std::string("tutti ") + line).out == Containing("which is an input"));
 }
 
-TEST_CASE("simulate refuses what it cannot play, and then writes no trace") {
+TEST_CASE("simulate rejects invalid input, and then writes no trace") {
   const Shell shell;
   shell.tutti({"compile", "allgather_direct", "-o", "d.xml"});
-  const auto refusal = [&](const std::string& flags) {
-    const Exit exit = shell.script("tutti simulate d.xml --trace t.json " + flags);
-    return std::to_string(exit.status) + " " + exit.out;
+  const auto rejection = [&](const std::string& flags) {
+    const CommandResult result = shell.script("tutti simulate d.xml --trace t.json " + flags);
+    return std::to_string(result.status) + " " + result.out;
   };
-  CHECK(refusal("--bytes 1M --topology ring:9") ==
+  CHECK(rejection("--bytes 1M --topology ring:9") ==
         "2 d.xml: error: the schedule is for 8 ranks, but ring:9 has 9\n");
-  CHECK(refusal("--bytes 1M --topology ring:8").starts_with("1 d.xml:"));
-  CHECK(refusal("--bytes much").starts_with("2 error: --bytes: 'much' is not a size"));
-  CHECK(refusal("--bytes 1M --block-bandwidth 1e9")
+  CHECK(rejection("--bytes 1M --topology ring:8").starts_with("1 d.xml:"));
+  CHECK(rejection("--bytes much").starts_with("2 error: --bytes: 'much' is not a size"));
+  CHECK(rejection("--bytes 1M --block-bandwidth 1e9")
             .starts_with("2 error: --block-bandwidth is from"));
   CHECK(shell.list() == "d.xml ");
 }

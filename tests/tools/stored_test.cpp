@@ -1,5 +1,5 @@
-// The files in tests/stored were written by version 0.1, and every later one must open them. They
-// are never written anew.
+// Tests backward compatibility. Version 0.1 wrote the files in tests/stored, and every later
+// version must read them. Never regenerate them.
 #include <tutti/tests/tools/command.h>
 
 #include <nlohmann/json.hpp>
@@ -9,26 +9,27 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::string stored(const std::string& name) { return TUTTI_SOURCE "/tests/stored/" + name; }
+std::string stored_path(const std::string& name) { return TUTTI_SOURCE "/tests/stored/" + name; }
 
-TEST_CASE("stored schedules verify as what they were, and run rightly") {
+TEST_CASE("stored schedules still verify and run correctly") {
   const Shell shell;
   for (const auto& [file, computes] :
        {std::pair{"schedule.xml", "computes broadcast from rank 1 on 3 ranks"},
         {"custom.xml", "computes halo on 3 ranks"},
         {"reshard.xml", "[[0,2],[1,3]] as P(avg),S(0:2,4), sliced [1:6,7:0:-2], to 4x5"}}) {
-    INFO(stored(file));
-    CHECK(shell.tutti({"verify", stored(file)}).out == Containing(computes));
-    const Json result = Json::parse(shell.tutti({"run", stored(file), "--json"}).out);
+    INFO(stored_path(file));
+    CHECK(shell.tutti({"verify", stored_path(file)}).out == Containing(computes));
+    const Json result = Json::parse(shell.tutti({"run", stored_path(file), "--json"}).out);
     CHECK(result.at("checked") == true);
     CHECK(result.at("ok") == true);
   }
 }
 
-TEST_CASE("a stored topology opens whole") {
+TEST_CASE("a stored topology loads with every field intact") {
   const Shell shell;
-  const Json found = Json::parse(shell.tutti({"topology", stored("topology.json"), "--json"}).out);
-  const Json saved = Json::parse(shell.script("cat '" + stored("topology.json") + "'").out);
+  const Json found =
+      Json::parse(shell.tutti({"topology", stored_path("topology.json"), "--json"}).out);
+  const Json saved = Json::parse(shell.script("cat '" + stored_path("topology.json") + "'").out);
   for (const auto& [key, value] : saved.items()) CHECK_MESSAGE(found.at(key) == value, key);
 }
 

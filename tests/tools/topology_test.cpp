@@ -1,3 +1,4 @@
+// Tests `tutti topology`.
 #include <tutti/tests/tools/command.h>
 
 #include <nlohmann/json.hpp>
@@ -20,7 +21,7 @@ TEST_CASE("topology prints a topology file, which reads back the same") {
             .is_null());
 }
 
-TEST_CASE("topology shows links that go one way, and a broadcast from any root") {
+TEST_CASE("topology shows one-way links, and the broadcast bound for any root") {
   const Shell shell;
   shell.write("x.json", R"({"ranks": 2, "switches": ["a \"b\""], "links": [
     {"from": 0, "to": 1, "bandwidth": 5}, {"from": 1, "to": "a \"b\"", "bandwidth": 7},
@@ -33,16 +34,17 @@ TEST_CASE("topology shows links that go one way, and a broadcast from any root")
   CHECK(doubled.at("switches").dump() == R"(["a \"b\".0","a \"b\".1","ib"])");
 }
 
-TEST_CASE("a faulty topology exits 2 from every command that takes one") {
+TEST_CASE("every command that takes a topology exits 2 if it is invalid") {
   const Shell shell;
   shell.write(
       "x.json",
       "{\"ranks\": 3,\n\"links\": [{\"from\": 1, \"to\": 2, \"bandwidth\": 1, \"duplex\": true}]}");
-  for (const Exit& exit : {shell.tutti({"topology", "x.json"}),
-                           shell.tutti({"compile", "allreduce_ring", "--topology", "x.json"}),
-                           shell.tutti({"bench", "allgather", "--topology", "x.json"})}) {
-    CHECK(exit.status == 2);
-    CHECK(exit.err.starts_with(
+  for (const CommandResult& result :
+       {shell.tutti({"topology", "x.json"}),
+        shell.tutti({"compile", "allreduce_ring", "--topology", "x.json"}),
+        shell.tutti({"bench", "allgather", "--topology", "x.json"})}) {
+    CHECK(result.status == 2);
+    CHECK(result.err.starts_with(
         "x.json:2: error: links cut off rank 0: no path leads from there to rank 1\n"));
   }
 }

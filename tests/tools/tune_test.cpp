@@ -1,3 +1,4 @@
+// Tests `tutti tune`.
 #include <tutti/runtime/communicator.h>
 #include <tutti/tests/tools/command.h>
 
@@ -10,7 +11,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-TEST_CASE("a communicator loads a tuned folder as it is, and runs the file of the table") {
+TEST_CASE(
+    "a communicator loads a tuned folder, and selects the file that tune lists for each size") {
   const Shell shell;
   for (const std::string target : {"tutti", "msccl"}) {
     const Json table =
@@ -19,6 +21,7 @@ TEST_CASE("a communicator loads a tuned folder as it is, and runs the file of th
                                 "--max-bytes", "4M", "-o", target, "--json"})
                         .out);
     CHECK(table.at("files").size() >= 2);
+    REQUIRE(!table.at("rows").empty());
     Communicator::threads(3, [&](Communicator& communicator) {
       communicator.load_folder(shell / target);
       for (const Json& row : table.at("rows")) {
@@ -47,12 +50,12 @@ TEST_CASE("tuning again replaces its own files, and leaves other collectives' al
         "allgather-2ranks-outofplace-00.xml gather-root1-2ranks-outofplace-00.xml ");
 }
 
-TEST_CASE("a tuning that fails says why, and leaves no folder") {
+TEST_CASE("a failed tune reports the reason, and leaves no folder") {
   const Shell shell;
-  const Exit unlinked = shell.tutti({"tune", "gather", "--topology", "ring:5", "-o", "d"});
+  const CommandResult unlinked = shell.tutti({"tune", "gather", "--topology", "ring:5", "-o", "d"});
   CHECK(unlinked.status == 1);
   CHECK(unlinked.err == Containing("ring:5 has no link from rank 2 to rank 0"));
-  const Exit backwards =
+  const CommandResult backwards =
       shell.tutti({"tune", "allgather", "--min-bytes", "2M", "--max-bytes", "1M", "-o", "d"});
   CHECK(backwards.status == 2);
   CHECK(backwards.err == Containing("the smallest size, 2 MiB, is above the largest, 1 MiB"));

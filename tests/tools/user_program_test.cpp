@@ -1,3 +1,4 @@
+// Tests `tutti compile` on a user's C++ file: building, caching, crash reports and progress.
 #include <tutti/dsl/support/files.h>
 #include <tutti/tests/tools/command.h>
 
@@ -11,7 +12,7 @@
 namespace tutti::test {
 namespace {
 
-/// Its line 6 is `body`.
+/// Returns the source of a broadcast program, with `body` at line 6.
 std::string program_with(const std::string& body) {
   return replaced(R"(#include <tutti/programs/prelude.h>
 #include <cstdio>
@@ -63,13 +64,14 @@ TEST_CASE("a file is built again only when it, an include or the compiler has ch
   shell.variables.emplace_back("CXXFLAGS=-DOTHER");
   CHECK(compile("2") == 3);
 
-  // With no cache, it still works.
+  // Without a usable cache folder, every run rebuilds.
   shell.variables.emplace_back("XDG_CACHE_HOME=/dev/null");
   CHECK(compile("2") == 4);
   CHECK(compile("2") == 5);
 }
 
-TEST_CASE("whatever ends a program, the error says how and where, and no file is left") {
+TEST_CASE(
+    "when a program crashes, throws or exits, the error says how and where, and no file is left") {
   const Shell shell;
   shell.write("my.cpp", program_with(R"(std::vector<int> empty;
   int* volatile nowhere = nullptr;
@@ -97,10 +99,10 @@ TEST_CASE("whatever ends a program, the error says how and where, and no file is
       "my.cpp:18: error: rank 1 input[0] is uninitialized",
       "my.cpp:5: error: rank 1 output[0] must hold input[0] of rank 0"};
   for (int way = 1; const char* error : errors) {
-    const Exit exit =
+    const CommandResult result =
         shell.tutti({"compile", "my.cpp", "way=" + std::to_string(way++), "-o", "x.xml"});
-    CHECK(exit.err == Containing(error));
-    CHECK(exit.status == 1);
+    CHECK(result.err == Containing(error));
+    CHECK(result.status == 1);
   }
   CHECK(shell.list() == "my.cpp ");
   CHECK(shell.tutti({"compile", "my.cpp", "wax=1"}).status == 2);
@@ -110,17 +112,18 @@ TEST_CASE("whatever ends a program, the error says how and where, and no file is
 TEST_CASE("the compiler's errors pass through") {
   Shell shell;
   shell.write("my.cpp", program_with("undeclared();"));
-  const Exit refused = shell.tutti({"compile", "my.cpp"});
-  CHECK(refused.status == 1);
-  CHECK(refused.err == Containing("my.cpp:6:3: error: "));
-  CHECK(refused.err.ends_with(" could not build it\n"));
+  const CommandResult rejected = shell.tutti({"compile", "my.cpp"});
+  CHECK(rejected.status == 1);
+  CHECK(rejected.err == Containing("my.cpp:6:3: error: "));
+  CHECK(rejected.err.ends_with(" could not build it\n"));
 
   CHECK(shell.tutti({"compile", "absent.cpp"}).status == 2);
   CHECK(shell.tutti({"compile", "ring.py"}).err == Containing("MSCCLang"));
   shell.variables = {"CXX=no-such-compiler -O2"};
-  const Exit lost = shell.tutti({"compile", "my.cpp"});
-  CHECK(lost.status == 3);
-  CHECK(lost.err.starts_with("error: cannot run 'no-such-compiler': No such file or directory"));
+  const CommandResult missing_compiler = shell.tutti({"compile", "my.cpp"});
+  CHECK(missing_compiler.status == 3);
+  CHECK(missing_compiler.err.starts_with(
+      "error: cannot run 'no-such-compiler': No such file or directory"));
 }
 
 TEST_CASE("a file with no program, or with several, says so") {
@@ -135,7 +138,7 @@ TEST_CASE("a file with no program, or with several, says so") {
             .out.starts_with("<algo name=\"other\""));
 }
 
-TEST_CASE("long work shows its progress on a terminal, and nowhere else") {
+TEST_CASE("progress is shown only on a terminal") {
   Shell shell;
   shell.variables = {"TERM=xterm"};
   shell.write("slow.cpp", program_with("usleep(900'000);").insert(0, "#include <unistd.h>\n"));
@@ -151,7 +154,7 @@ TEST_CASE("long work shows its progress on a terminal, and nowhere else") {
     shown.append(text.data(), size);
   ::close(terminal);
   CHECK(shown == Containing(" s: recording mine"));
-  CHECK(shown == Containing("\r\x1b[K\x1b[?7l\x1b[?7h\rwarning: "));  // erased, before the messages
+  CHECK(shown == Containing("\r\x1b[K\x1b[?7l\x1b[?7h\rwarning: "));  // Erased before warnings.
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Tests `tutti verify`.
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/tools/command.h>
 
@@ -6,7 +7,7 @@
 namespace tutti::test {
 namespace {
 
-TEST_CASE("verify takes many files, and exits with the worst") {
+TEST_CASE("verify accepts several files, and exits with the worst status") {
   const Shell shell;
   shell.tutti({"compile", "broadcast_tree", "root=3", "-o", "right.xml"});
   shell.write("wrong.xml", sketch_xml("allreduce ngpus=1 nchunksperloop=1\ngpu"));
@@ -15,16 +16,17 @@ TEST_CASE("verify takes many files, and exits with the worst") {
   CHECK(shell.tutti({"verify", "right.xml", "--collective", "allreduce"}).status == 1);
   CHECK(shell.tutti({"verify", "absent.xml", "wrong.xml"}).status == 2);
 
-  const Exit exit = shell.tutti({"verify", "wrong.xml", "right.xml"});
-  CHECK(exit.status == 1);
-  CHECK(exit.err ==
+  const CommandResult result = shell.tutti({"verify", "wrong.xml", "right.xml"});
+  CHECK(result.status == 1);
+  CHECK(result.err ==
         Containing("wrong.xml:2: error: rank 0 output[0] must hold input[0] of rank 0"));
-  CHECK(exit.out == Containing("wrong.xml: FAILED: wrong-result\nright.xml: ok: computes broadcast "
-                               "from rank 3 on 8 ranks"));
-  CHECK(exit.out.ends_with("2 files: 1 ok, 1 failed\n"));
+  CHECK(result.out ==
+        Containing("wrong.xml: FAILED: wrong-result\nright.xml: ok: computes broadcast "
+                   "from rank 3 on 8 ranks"));
+  CHECK(result.out.ends_with("2 files: 1 ok, 1 failed\n"));
 }
 
-TEST_CASE("verify prints one JSON object a line, whatever the file's name") {
+TEST_CASE("verify prints one JSON object per line, for any file name") {
   const Shell shell;
   const std::string name = "a\"b\\\n\xff.xml";
   shell.write(name, sketch_xml("allreduce ngpus=1 nchunksperloop=1\ngpu"));

@@ -1,26 +1,26 @@
-// Opens the page in headless Chromium, with a script after the page's own that uses it as a reader
-// would, and notes what it sees.
+// Tests `tutti view`. Each test opens the page in headless Chromium, with an extra script that
+// operates the page as a user would and records what it shows.
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/tools/command.h>
 
 namespace tutti::test {
 namespace {
 
-constexpr std::string_view before_the_page = R"(<script>
+constexpr std::string_view viewer_prologue = R"(<script>
   const seen = [];
   const see = (...values) => seen.push(values.join(" "));
   addEventListener("error", (event) => see("ERROR", event.message));
   addEventListener("securitypolicyviolation", (event) => see("FETCH", event.blockedURI));
 </script>)";
 
-constexpr std::string_view helpers = R"(<script>
+constexpr std::string_view viewer_helpers = R"(<script>
   const all = (selector) => [...document.querySelectorAll(selector)];
   const text = (selector) => document.querySelector(selector).textContent;
   const column = (number) => all(`#list td:nth-child(${number})`).map((cell) => cell.textContent);
-  const pixels = (colour) => {
+  const pixels = (color) => {
     const canvas = $("timeline");
     const image = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    const wanted = parseInt(`ff${colour.match(/\w\w/g).reverse().join("")}`, 16);
+    const wanted = parseInt(`ff${color.match(/\w\w/g).reverse().join("")}`, 16);
     return new Uint32Array(image.data.buffer).filter((pixel) => pixel === wanted).length;
   };
   const click = (span) => {
@@ -31,34 +31,40 @@ constexpr std::string_view helpers = R"(<script>
   };
 </script>)";
 
-constexpr std::string_view after_the_page = R"(<script>
+constexpr std::string_view viewer_epilogue = R"(<script>
   addEventListener("load", () => {
     document.documentElement.textContent = `[[${seen.join("\n")}]]`;
   });
 </script>)";
 
-bool skipped(const Shell& shell) {
+bool skip_without_chromium(const Shell& shell) {
   if (shell.script("command -v chromium").status == 0) return false;
   MESSAGE("SKIPPED: chromium is not installed");
   return true;
 }
 
-/// Runs `tutti view` with the arguments, and gives a line for each call of `see` in the script.
+/// Runs `tutti view` with `arguments`, then runs `script` in the page. Returns one line for each
+/// call of `see` in the script.
 std::string browse(const Shell& shell, std::vector<std::string> arguments,
                    std::string_view script) {
   arguments.insert(arguments.begin(), {"view", "-o", "page.html"});
   REQUIRE(shell.tutti(arguments).status == 0);
   std::string page = shell.read("page.html");
-  page.insert(page.find("<title>"), before_the_page);
-  page.append(helpers).append("<script>").append(script).append("</script>").append(after_the_page);
+  page.insert(page.find("<title>"), viewer_prologue);
+  page.append(viewer_helpers)
+      .append("<script>")
+      .append(script)
+      .append("</script>")
+      .append(viewer_epilogue);
   shell.write("page.html", page);
-  // Its sandbox does not start as root. No name resolves, so it reaches no network.
-  const Exit exit = shell.script(
+  // Chromium's sandbox cannot start as root. Name resolution is disabled, so the page cannot reach
+  // the network.
+  const CommandResult result = shell.script(
       "HOME=$PWD timeout 300 chromium --headless --no-sandbox --disable-gpu "
       "--disable-dev-shm-usage --disable-background-networking --no-proxy-server "
       "--host-resolver-rules='MAP * ~NOTFOUND' --window-size=1400,800 "
       "--dump-dom page.html >dom.html");
-  INFO(exit.out);
+  INFO(result.out);
   const std::string dom = shell.read("dom.html");
   const std::size_t start = dom.find("[[");
   REQUIRE(start != std::string::npos);
@@ -67,13 +73,13 @@ std::string browse(const Shell& shell, std::vector<std::string> arguments,
 
 TEST_CASE("the page shows loads and steps, the critical path, and where a chunk goes") {
   const Shell shell;
-  if (skipped(shell)) return;
+  if (skip_without_chromium(shell)) return;
   shell.tutti(
       {"compile", "allgather_ring", "in_place=true", "--topology", "ring:4", "-o", "r.xml"});
   CHECK(browse(shell, {"r.xml", "--topology", "ring:4", "--bytes", "400K"}, R"(
       see(text("#figures dd"), all("#topology circle").length, all("#topology path").length);
       see(...column(3));
-      see(...Timeline.KINDS.map(([label, colour]) => `${label}:${pixels(colour) > 1000}`));
+      see(...Timeline.KINDS.map(([label, color]) => `${label}:${pixels(color) > 1000}`));
       $("show-path").click();
       see(...column(2));
       [$("chunk-rank").value, $("chunk-index").value] = [2, 0];
@@ -96,15 +102,15 @@ TEST_CASE("the page shows loads and steps, the critical path, and where a chunk 
         "2");
 }
 
-constexpr std::string_view read_the_fault = R"(
+constexpr std::string_view read_finding_script = R"(
     see(text(".finding b") + text("#list-title"));
     see(column(1).join("; "), column(3), pixels("#c11f2b") > 100);
     $("show-all").click();
     see(pixels("#c11f2b") > 100, pixels(Timeline.STUCK) > 100);)";
 
-TEST_CASE("the page of a faulty file opens on its deadlock, or on its race") {
+TEST_CASE("the page of an incorrect schedule opens on its deadlock or race") {
   const Shell shell;
-  if (skipped(shell)) return;
+  if (skip_without_chromium(shell)) return;
   shell.write("hang.xml", sketch_xml(R"(allgather ngpus=2 inplace=1 nchunksperloop=6
       gpu
       tb send=1 recv=1
@@ -114,7 +120,7 @@ TEST_CASE("the page of a faulty file opens on its deadlock, or on its race") {
       tb send=0 recv=0
       s o3 cnt=3
       r o0 cnt=3)"));
-  CHECK(browse(shell, {"hang.xml"}, read_the_fault) ==
+  CHECK(browse(shell, {"hang.xml"}, read_finding_script) ==
         "deadlock The deadlock: each step waits for the next\n"
         "1. rank 0, block 0, step 0; 2. rank 1, block 0, step 0 4,8 true\n"
         "false true");
@@ -131,15 +137,15 @@ TEST_CASE("the page of a faulty file opens on its deadlock, or on its race") {
       gpu
       tb recv=1
       r i0)"));
-  CHECK(browse(shell, {"race.xml"}, read_the_fault) ==
+  CHECK(browse(shell, {"race.xml"}, read_finding_script) ==
         "race The two racing steps\n"
         "1. rank 1, block 1, step 0; 2. rank 1, block 0, step 0 9,7 true\n"
         "false false");
 }
 
-TEST_CASE("names stay text on the page, and a malformed file gets one too") {
+TEST_CASE("the page escapes names, and is also written for a malformed schedule") {
   const Shell shell;
-  if (skipped(shell)) return;
+  if (skip_without_chromium(shell)) return;
   shell.write("<i>.xml", R"(<algo name="&lt;/script&gt;&lt;!--&lt;i&gt;@data@" proto="Simple"
       nchannels="1" nchunksperloop="1" ngpus="2" coll="broadcast" inplace="1"><gpu id="0"/></algo>)");
   shell.write("t.json", R"({"name": "<i>'\"&", "ranks": 2, "switches": ["<i>s"], "links": [
@@ -152,9 +158,9 @@ TEST_CASE("names stay text on the page, and a malformed file gets one too") {
         "true true true true 0\nmalformed true");
 }
 
-TEST_CASE("at 100,000 steps the page draws only what is in sight, and still follows a chunk") {
+TEST_CASE("at 100,000 steps the page draws only the visible steps, and can still trace a chunk") {
   const Shell shell;
-  if (skipped(shell)) return;
+  if (skip_without_chromium(shell)) return;
   shell.tutti(
       {"compile", "allreduce_ring", "--topology", "ring:128", "--instances", "4", "-o", "r.xml"});
   CHECK(browse(shell, {"r.xml", "--topology", "ring:128"}, R"(
@@ -172,7 +178,7 @@ TEST_CASE("at 100,000 steps the page draws only what is in sight, and still foll
         "true true");
 }
 
-TEST_CASE("view writes no page for what is not a schedule of that topology") {
+TEST_CASE("view writes no page for a file that is not XML or does not match the topology") {
   const Shell shell;
   shell.write("x.xml", "{}");
   shell.tutti({"compile", "allgather_direct", "-o", "d.xml"});

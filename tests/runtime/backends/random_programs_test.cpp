@@ -1,3 +1,5 @@
+// Compiles and runs seeded random programs, and compares the results bit for bit with reference
+// evaluations of the program and of its schedule.
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/index.h>
@@ -14,16 +16,18 @@
 namespace tutti::test {
 namespace {
 
-/// A workload with a buffer for each rank.
-struct Case {
+/// A workload with its input and expected output buffers, both indexed by rank.
+struct RandomWorkload {
   Workload workload;
   std::vector<Bytes> inputs{};
-  std::vector<Bytes> wanted{};
+  std::vector<Bytes> expected{};
 };
 
-/// The floats are near 1 and use all their bits, so any change in the order of a reduction shows.
-Case random_inputs(Random& random, const Collective& collective, const Workload& workload) {
-  Case result{workload, std::vector<Bytes>(collective.ranks())};
+/// Floats are near 1 and use all their mantissa bits, so that any change in the order of a
+/// reduction changes the result.
+RandomWorkload random_inputs(Random& random, const Collective& collective,
+                             const Workload& workload) {
+  RandomWorkload result{workload, std::vector<Bytes>(collective.ranks())};
   with_element(workload.type, [&]<class T>(T) {
     for (int rank = 0; rank < collective.ranks(); ++rank) {
       std::vector<T> values(
@@ -41,8 +45,9 @@ Case random_inputs(Random& random, const Collective& collective, const Workload&
   return result;
 }
 
-/// From the program's own moves, which shows that the compiler is right too.
-std::vector<Bytes> evaluate_program(const RandomProgram& program, const Case& sums) {
+/// Returns the expected outputs from the program's own operations, so that the compiler is checked
+/// too.
+std::vector<Bytes> evaluate_program(const RandomProgram& program, const RandomWorkload& sums) {
   RandomProgram::Data inputs;
   for (const Bytes& bytes : sums.inputs) {
     inputs.emplace_back(bytes.size() / sizeof(std::uint32_t));
@@ -56,13 +61,13 @@ std::vector<Bytes> evaluate_program(const RandomProgram& program, const Case& su
   return outputs;
 }
 
-void check_cases(const Machine& machine, const VerifiedSchedule& schedule,
-                 const std::vector<Case>& cases) {
-  const VerifiedSchedule adapted = machine.adapt(schedule);
-  machine.run(schedule.schedule().ranks, [&](Communicator& communicator) {
+void check_workloads(const BackendConfig& config, const VerifiedSchedule& schedule,
+                     const std::vector<RandomWorkload>& cases) {
+  const VerifiedSchedule adapted = config.adapt(schedule);
+  config.run(schedule.schedule().ranks, [&](Communicator& communicator) {
     const int rank = communicator.rank();
     const Plan plan = communicator.load(adapted);
-    for (const auto& [workload, inputs, wanted] : cases) {
+    for (const auto& [workload, inputs, expected] : cases) {
       const RankBuffers buffers(communicator, plan.collective(), workload);
       buffers.write_input(0, inputs[rank]);
       buffers.run(plan);
@@ -70,21 +75,23 @@ void check_cases(const Machine& machine, const VerifiedSchedule& schedule,
       Bytes found(workload.part_bytes());
       for (int part = 0; part < buffers.output().parts; ++part) {
         buffers.read_output(part * found.size(), found);
-        require(!plan.collective().part_sources(rank, part) ||
-                    std::ranges::equal(
-                        found, std::span(wanted[rank]).subspan(part * found.size(), found.size())),
-                std::string(name(workload.op)) + " of " + std::string(name(workload.type)) +
-                    " differs on rank " + std::to_string(rank));
+        require(
+            !plan.collective().part_sources(rank, part) ||
+                std::ranges::equal(
+                    found, std::span(expected[rank]).subspan(part * found.size(), found.size())),
+            std::string(name(workload.op)) + " of " + std::string(name(workload.type)) +
+                " differs on rank " + std::to_string(rank));
       }
     }
   });
 }
 
-/// Through the whole path: the compiler, the XML, the verifier, the lowering and an executor.
-void check_program(int seed, const Machine& machine, int max_elements, std::set<StepType>& seen,
-                   Target target = Target::tutti) {
+/// Checks one program end to end: compiler, XML, verifier, lowering and executor. Adds the
+/// schedule's step types to `seen`.
+void check_random_program(int seed, const BackendConfig& config, int max_elements,
+                          std::set<StepType>& seen, Target target = Target::tutti) {
   CAPTURE(seed);
-  CAPTURE(machine.name);
+  CAPTURE(config.name);
   RandomProgram program(seed);
   program.options.target = target;
   const Collective& collective = program.collective;
@@ -96,49 +103,47 @@ void check_program(int seed, const Machine& machine, int max_elements, std::set<
 
   Random random(seed);
   const int part_count = random.between(1, random.one_in(4) ? max_elements : 60);
-  Case sums = random_inputs(random, collective, {DataType::u32, Op::sum, part_count});
-  sums.wanted = evaluate_program(program, sums);
+  RandomWorkload sums = random_inputs(random, collective, {DataType::u32, Op::sum, part_count});
+  sums.expected = evaluate_program(program, sums);
 
-  // Mostly floats, and mostly the operations that round.
+  // Favor floats and sums, whose results depend on rounding.
   const auto type =
       static_cast<DataType>(random.below(random.one_in(4) ? length(data_type_names) : 4));
   const Op op = random.one_in(2) ? Op::sum : static_cast<Op>(random.below(length(op_names)));
-  Case any = random_inputs(random, collective, {type, op, part_count});
-  any.wanted = evaluate_schedule(schedule, collective.in_place(), any.workload, any.inputs);
-  REQUIRE_NOTHROW(check_cases(machine, schedule, {sums, any}));
+  RandomWorkload mixed = random_inputs(random, collective, {type, op, part_count});
+  mixed.expected = evaluate_schedule(schedule, collective.in_place(), mixed.workload, mixed.inputs);
+  REQUIRE_NOTHROW(check_workloads(config, schedule, {sums, mixed}));
 }
 
-TEST_CASE("random programs give on the cpu the bits that a direct evaluation gives") {
-  std::vector<Machine> hosts = cpu_machines();
-  hosts.push_back(in_rounds());
+TEST_CASE("random programs match the reference evaluation bit for bit on the CPU") {
+  std::vector<BackendConfig> host_configs = cpu_configs();
+  host_configs.push_back(local_transport_config());
   std::set<StepType> seen;
   for (int seed = 0; seed < trials(400); ++seed) {
-    const Machine& machine = hosts[seed % hosts.size()];
-    check_program(seed, machine, machine.options.slice_bytes.value_or(4096) < 4096 ? 500 : 9000,
-                  seen);
+    const BackendConfig& config = host_configs[seed % host_configs.size()];
+    check_random_program(seed, config,
+                         config.options.slice_bytes.value_or(4096) < 4096 ? 500 : 9000, seen);
   }
   CHECK(seen.size() == step_type_names.size());
 }
 
-TEST_CASE("random programs compute the same when they are fitted to a runtime") {
+TEST_CASE("random programs compute the same result for every target runtime") {
   std::set<StepType> seen;
   for (int seed = 0; seed < trials(400); ++seed) {
     const Target target = runtimes[seed % runtimes.size()];
     if (!rules_of(target).spelling(RandomProgram(seed).collective.kind()).empty())
-      check_program(seed, {}, 500, seen, target);
+      check_random_program(seed, {}, 500, seen, target);
   }
   CHECK(seen.size() == step_type_names.size());
 }
 
-TEST_CASE("random programs give on GPUs the bits that a direct evaluation gives") {
-  const std::vector<Machine> gpus = threads_on_gpus(8);
-  if (gpus.empty()) {
-    MESSAGE("SKIPPED: there are no GPUs for 8 threads");
-    return;
-  }
+TEST_CASE("random programs match the reference evaluation bit for bit on GPUs") {
+  const std::vector<BackendConfig> gpus = configs_for(8, is_threads_on_gpus);
+  if (gpus.empty()) return;
   std::set<StepType> seen;
-  for (int seed = 0; seed < trials(400) / 4; ++seed)
-    check_program(seed, gpus[seed % gpus.size()], 1500, seen);
+  const int programs = (trials(400) + 3) / 4;  // A quarter, rounded up.
+  for (int seed = 0; seed < programs; ++seed)
+    check_random_program(seed, gpus[seed % gpus.size()], 1500, seen);
   CHECK(seen.size() == step_type_names.size());
 }
 

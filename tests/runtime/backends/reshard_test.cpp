@@ -1,3 +1,4 @@
+// Runs reshards on every backend, and compares them with an element-by-element reference.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/tests/support/plain_tensor.h>
@@ -10,13 +11,15 @@
 namespace tutti::test {
 namespace {
 
-/// Every mean of means of these is whole.
-std::int64_t value_of(std::int64_t number, int copy) {
+/// Returns the input value of a global element in one Partial copy. Every value is a multiple of
+/// 840, the least common multiple of 1 to 8, so that averages are exact.
+std::int64_t reshard_input_value(std::int64_t number, int copy) {
   return 840 * (1 + (number * 7 + copy * 31) % 1009);
 }
 
 std::int64_t reduce_all(const Numbers& values, Op op) {
-  // These wrap, as they must where the values are another operation's identity.
+  // The arithmetic is unsigned so that it wraps. Values that are the identity of min or max
+  // overflow.
   std::uint64_t total = 0;
   std::uint64_t product = 1;
   for (const std::int64_t value : values) {
@@ -28,18 +31,18 @@ std::int64_t reduce_all(const Numbers& values, Op op) {
                     std::ranges::max(values), sum / std::ssize(values)}[static_cast<int>(op)];
 }
 
-/// By rank.
-std::vector<Numbers> run_on(const Machine& machine, const VerifiedSchedule& schedule,
-                            const Reshard& reshard) {
+/// Runs the reshard, and returns each rank's output.
+std::vector<Numbers> run_reshard(const BackendConfig& config, const VerifiedSchedule& schedule,
+                                 const Reshard& reshard) {
   std::vector<Numbers> outputs(schedule.schedule().ranks);
-  const VerifiedSchedule adapted = machine.adapt(schedule);
-  machine.run(length(outputs), [&](Communicator& communicator) {
+  const VerifiedSchedule adapted = config.adapt(schedule);
+  config.run(length(outputs), [&](Communicator& communicator) {
     const int rank = communicator.rank();
     Numbers input = plain_local(reshard.from(), rank);
     if (!input.empty()) {
-      const std::vector<int> copies = partial_copies(reshard.from(), rank);
+      const std::vector<int> copies = partial_group(reshard.from(), rank);
       const auto copy = static_cast<int>(std::ranges::find(copies, rank) - copies.begin());
-      for (std::int64_t& number : input) number = value_of(number, copy);
+      for (std::int64_t& number : input) number = reshard_input_value(number, copy);
     }
     const Plan plan = communicator.load(adapted);
     const RankBuffers buffers(communicator, plan.collective(),
@@ -54,32 +57,33 @@ std::vector<Numbers> run_on(const Machine& machine, const VerifiedSchedule& sche
   return outputs;
 }
 
-void check_outputs(const RandomReshard& sample, const std::vector<Numbers>& outputs) {
+void check_reshard_outputs(const RandomReshard& sample, const std::vector<Numbers>& outputs) {
   const Layout& from = sample.reshard.from();
   const Layout& to = sample.reshard.to();
   const Op op = sample.reshard.op().value_or(Op::sum);
-  const int copies = length(partial_copies(from, from.mesh().ranks()[0]));
+  const int copies = length(partial_group(from, from.mesh().ranks()[0]));
   for (const int rank : to.mesh().ranks()) {
-    Numbers wanted;
+    Numbers expected;
     Numbers found;
-    for (const std::int64_t place : plain_local(to, rank)) {
+    for (const std::int64_t index : plain_local(to, rank)) {
       Numbers values;
       for (int copy = 0; copy < copies; ++copy)
-        values.push_back(value_of(sample.taken[place], copy));
-      wanted.push_back(reduce_all(values, op));
+        values.push_back(reshard_input_value(sample.taken[index], copy));
+      expected.push_back(reduce_all(values, op));
       values.clear();
-      for (const int other : partial_copies(to, rank))
+      for (const int other : partial_group(to, rank))
         values.push_back(outputs[other].at(found.size()));
       found.push_back(reduce_all(values, op));
     }
-    REQUIRE(found == wanted);
+    REQUIRE(found == expected);
   }
 }
 
-TEST_CASE("random reshards give what slicing the whole tensor gives") {
+TEST_CASE("random reshards match slicing the global tensor") {
   const std::array<std::string, 5> topologies{"full:8", "full:8", "ring:8", "ndv2", "line:8"};
-  const std::vector<Machine> hosts{{}, in_rounds(), cpu_machines()[2], cpu_machines().back()};
-  const std::vector<Machine> gpus = threads_on_gpus(8);
+  const std::vector<BackendConfig> host_configs{
+      {}, local_transport_config(), cpu_configs()[2], cpu_configs().back()};
+  const std::vector<BackendConfig> gpus = find_configs(8, is_threads_on_gpus);
   for (int trial = 0; trial < trials(400); ++trial) {
     Random random(trial);
     const RandomReshard sample = random_reshard(random, 8);
@@ -87,14 +91,15 @@ TEST_CASE("random reshards give what slicing the whole tensor gives") {
     const CompileOptions options{.instances = random.one_in(4) ? 3 : 1};
     const VerifiedSchedule schedule(parse_xml(
         to_xml(resharded(sample.reshard, topologies[trial % 5], options).schedule()), "x.xml"));
-    const std::vector<Machine>& some = trial % 11 == 0 && !gpus.empty() ? gpus : hosts;
-    const Machine& machine = some[trial / 5 % some.size()];
-    INFO(machine.name);
-    check_outputs(sample, run_on(machine, schedule, sample.reshard));
+    const std::vector<BackendConfig>& candidates =
+        trial % 11 == 0 && !gpus.empty() ? gpus : host_configs;
+    const BackendConfig& config = candidates[trial / 5 % candidates.size()];
+    INFO(config.name);
+    check_reshard_outputs(sample, run_reshard(config, schedule, sample.reshard));
   }
 }
 
-TEST_CASE("reshards of many iterations are right on every back end, in every width of element") {
+TEST_CASE("reshards that take many iterations are correct on every backend and element size") {
   for (const auto& [from, slice, to] : std::vector<std::array<const char*, 3>>{
            {"67x96|3|S(0)", "...", "67x96|3|S(1)"},
            {"50x131|2|S(1)", "::-1,1::2", "65x50|[2,1]|S(1)"},
@@ -105,14 +110,14 @@ TEST_CASE("reshards of many iterations are right on every back end, in every wid
     std::vector<Workload> workloads;
     for (const DataType type : {DataType::u8, DataType::bf16, DataType::f32, DataType::f64})
       workloads.push_back({type, reshard.op().value_or(Op::sum)});
-    sweep(resharded(reshard, "line:4"), workloads);
+    check_on_all_backends(resharded(reshard, "line:4"), workloads);
   }
 }
 
 TEST_CASE("a reshard is planned once, and runs on the caller's buffers") {
   const Layout rows = layout_of("2x3|3|S(0)");
   std::array<std::vector<int>, 4> outputs;
-  std::array<bool, 4> was_kept{};
+  std::array<bool, 4> was_cached{};
   Communicator::threads(4, [&](Communicator& communicator) {
     const int rank = communicator.rank();
     const Layout columns = layout_of("2x3|3|S(1)");
@@ -124,16 +129,16 @@ TEST_CASE("a reshard is planned once, and runs on the caller's buffers") {
       communicator.reshard(rows, columns, input.empty() ? Input{} : input,
                            outputs[rank].empty() ? Output{} : outputs[rank]);
     }
-    was_kept[rank] = &communicator.load(Reshard(rows, layout_of("2x3|3|S(-1)"))).collective() ==
-                     &plan.collective();
+    was_cached[rank] = &communicator.load(Reshard(rows, layout_of("2x3|3|S(-1)"))).collective() ==
+                       &plan.collective();
   });
   CHECK(outputs == std::array<std::vector<int>, 4>{{{20, 23}, {21, 24}, {22, 25}, {}}});
-  CHECK(was_kept == std::array{true, true, true, true});
+  CHECK(was_cached == std::array{true, true, true, true});
 }
 
 TEST_CASE("an empty tensor and an idle rank need no buffers") {
-  for (const Machine& machine : machines(4)) {
-    CHECK_NOTHROW(machine.run(4, [](Communicator& communicator) {
+  for (const BackendConfig& config : configs_for(4)) {
+    CHECK_NOTHROW(config.run(4, [](Communicator& communicator) {
       for (const char* from : {"0x4|4|P", "0x4|4|S(0)"})
         communicator.reshard(layout_of(from), layout_of("0x4|4|S(1)"), {}, {});
       const Memory memory = communicator.allocate(16);
@@ -147,8 +152,8 @@ TEST_CASE("an empty tensor and an idle rank need no buffers") {
   }
 }
 
-TEST_CASE("a reshard refuses buffers and operations that are not its own") {
-  const auto refusal = [](int inputs, const RunOptions& options, const char* mesh = "2") {
+TEST_CASE("a reshard rejects buffers, reductions and meshes that do not match") {
+  const auto usage_error = [](int inputs, const RunOptions& options, const char* mesh = "2") {
     return error_of<UsageError>([&] {
       Communicator::threads(2, [&](Communicator& communicator) {
         const Plan plan = communicator.load(
@@ -159,10 +164,12 @@ TEST_CASE("a reshard refuses buffers and operations that are not its own") {
       });
     });
   };
-  CHECK(refusal(6, {}) == "nothing was thrown");
-  CHECK(refusal(5, {}) == "error: rank 1: the input has shape 2x3, so it needs 6 elements, not 5");
-  CHECK(refusal(6, {.op = Op::sum}) == Containing("the reshard's operation is max, not sum"));
-  CHECK(refusal(6, {}, "[0,2]") == "error: a mesh names rank 2, but the communicator has 2 ranks");
+  CHECK(usage_error(6, {}) == "nothing was thrown");
+  CHECK(usage_error(5, {}) ==
+        "error: rank 1: the input has shape 2x3, so it needs 6 elements, not 5");
+  CHECK(usage_error(6, {.op = Op::sum}) == Containing("the reshard's operation is max, not sum"));
+  CHECK(usage_error(6, {}, "[0,2]") ==
+        "error: a mesh names rank 2, but the communicator has 2 ranks");
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Tests the CPU's vectorized reduce and copy kernels against scalar code.
 #include <tutti/runtime/common/element.h>
 #include <tutti/runtime/cpu/reduce_copy.h>
 #include <tutti/tests/support/testing.h>
@@ -11,11 +12,11 @@
 namespace tutti::test {
 namespace {
 
-/// A NaN's other bits are not promised.
+/// Compares exactly, except that all NaNs are equal: their sign and payload are unspecified.
 template <class T>
-bool same(T a, T b) {
+bool is_same_value(T a, T b) {
   if constexpr (ShortFloat<T>)
-    return same(a.widen(), b.widen());
+    return is_same_value(a.widen(), b.widen());
   else if constexpr (std::is_floating_point_v<T>)
     return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
   else
@@ -23,30 +24,30 @@ bool same(T a, T b) {
 }
 
 template <class T, Op op>
-bool agrees(cpu::Combine kernel, int count) {
+bool matches_scalar_code(cpu::Combine kernel, int count) {
   Random random(count);
-  const auto any_bits = [&] {
+  const auto random_value = [&] {
     const std::uint64_t bits =
         random.one_in(8) ? 0x8000'0000'0000'0000 >> 8 * random.below(8) : random.bits();
     T value{};
     if (!random.one_in(8)) std::memcpy(&value, &bits, sizeof value);
     return value;
   };
-  // One element on each side must stay as it is, and takes the start off its alignment.
+  // A guard element on each side must stay unchanged. The first also misaligns the start.
   std::vector<T> a(count + 2);
   std::vector<T> b(count + 2);
-  std::ranges::generate(a, any_bits);
-  std::ranges::generate(b, any_bits);
-  std::vector<T> wanted = a;
-  for (int i = 1; i <= count; ++i) wanted[i] = combine<op>(a[i], b[i]);
+  std::ranges::generate(a, random_value);
+  std::ranges::generate(b, random_value);
+  std::vector<T> expected = a;
+  for (int i = 1; i <= count; ++i) expected[i] = combine<op>(a[i], b[i]);
 
   auto* in_place = reinterpret_cast<std::byte*>(&a[1]);
   kernel(in_place, in_place, reinterpret_cast<const std::byte*>(&b[1]),
          count * std::int64_t{sizeof(T)});
-  return std::ranges::equal(a, wanted, same<T>);
+  return std::ranges::equal(a, expected, is_same_value<T>);
 }
 
-TEST_CASE("every instruction set gives the bits that the plain arithmetic does") {
+TEST_CASE("every instruction set matches scalar arithmetic bit for bit") {
   for (int set = 0; set <= static_cast<int>(cpu::best_instruction_set()); ++set)
     for (std::size_t type = 0; type < data_type_names.size(); ++type)
       for (const Op op : {Op::sum, Op::prod, Op::min, Op::max})
@@ -56,13 +57,13 @@ TEST_CASE("every instruction set gives the bits that the plain arithmetic does")
                                                         static_cast<cpu::InstructionSet>(set));
           CHECK(with_element(static_cast<DataType>(type), [&]<class T>(T) {
             return with_op(op, [&](auto constant) {
-              return agrees<T, decltype(constant)::value>(kernel, count);
+              return matches_scalar_code<T, decltype(constant)::value>(kernel, count);
             });
           }));
         }
 }
 
-TEST_CASE("a copy of rows takes any alignment and any width, round the caches or not") {
+TEST_CASE("a strided copy handles any alignment and width, with regular and non-temporal stores") {
   constexpr std::int64_t rows = 3;
   constexpr std::int64_t pitch = 1501;
   std::vector<std::byte> from(rows * pitch);
@@ -72,12 +73,12 @@ TEST_CASE("a copy of rows takes any alignment and any width, round the caches or
   for (int start = 0; start < 64; start += 7)
     for (const int width : {0, 1, 2, 4, 8, 16, 32, 63, 64, 1024, 1300}) {
       std::vector<std::byte> to(from.size());
-      std::vector<std::byte> wanted(from.size());
+      std::vector<std::byte> expected(from.size());
       for (int row = 0; row < rows; ++row)
-        std::copy_n(&from[3 + row * 1400], width, &wanted[start + row * pitch]);
+        std::copy_n(&from[3 + row * 1400], width, &expected[start + row * pitch]);
       reduce_copy.run(std::array{cpu::Rows{&from[3], 1400, false}},
                       std::array{cpu::Rows{&to[start], pitch, start % 2 == 0}}, width, rows, 1);
-      CHECK(to == wanted);
+      CHECK(to == expected);
     }
 }
 

@@ -1,5 +1,5 @@
-// Makes each call to CUDA and NCCL fail in turn. The run must end, with that error or the right
-// numbers, and with nothing left behind.
+// Fault injection for API calls: makes each CUDA and NCCL call fail in turn. Every run must end
+// with that error or with the correct result, and must leak nothing.
 #include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
@@ -9,7 +9,7 @@
 namespace tutti::test {
 namespace {
 
-/// Destructors call these, and have nobody to tell.
+/// Returns whether destructors call `function`. They cannot report a failure.
 bool is_called_in_teardown(const std::string& function) {
   const std::set<std::string> names{
       "cudaFree",         "cudaFreeAsync",     "cudaFreeHost",          "cudaEventQuery",
@@ -18,45 +18,46 @@ bool is_called_in_teardown(const std::string& function) {
   return names.contains(function);
 }
 
-void fail_each_call(const Machine& machine, int ranks, fake_cuda::Settings settings) {
+void fail_each_call(const BackendConfig& config, int ranks, fake_cuda::Settings settings) {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:" + std::to_string(ranks));
   const auto body = [&](Communicator& comm) {
     comm.load(ring);
-    sum_ones(comm, 12);
+    check_allreduce(comm, 12);
   };
   std::map<std::string, int> calls;
   {
-    const fake_cuda::FakeCuda gpus(settings);
-    machine.run(ranks, body);
-    calls = fake_cuda::calls();
+    const fake_cuda::FakeCuda fake(settings);
+    config.run(ranks, body);
+    calls = fake_cuda::call_counts();
   }
+  REQUIRE(!calls.empty());
   for (const auto& [function, count] : calls) {
-    // Those that are polled or asked at every turn are sampled.
+    // For functions that are called very often, such as polls, only a sample of the calls fail.
     const int stride = 1 + count / trials(24);
     int reported = 0;
     for (int number = 1; number <= count; number += stride) {
       INFO(function, " #", number);
       settings.failure = {function, number};
       const std::string error =
-          error_of<EnvironmentError>([&] { on_stand_in(machine, settings).run(ranks, body); });
+          error_of<EnvironmentError>([&] { on_fake_cuda(config, settings).run(ranks, body); });
       if (error == "nothing was thrown") continue;
       ++reported;
-      CHECK(error == Containing("planted failure"));
+      CHECK(error == Containing("injected failure"));
     }
     CHECK_MESSAGE((reported > 0 || is_called_in_teardown(function)), function, " goes unchecked");
   }
 }
 
-TEST_CASE("any call may fail among threads") {
+TEST_CASE("any CUDA call may fail when ranks are threads") {
   fail_each_call({.options = {.backend = Backend::cuda}}, 3, {.gpus = 2, .warps = 1});
 }
 
-TEST_CASE("any call may fail among processes") {
+TEST_CASE("any CUDA call may fail when ranks are processes") {
   fail_each_call({.options = {.backend = Backend::cuda}, .launcher = Communicator::processes}, 2,
                  {.warps = 1});
 }
 
-TEST_CASE("any call may fail under NCCL") {
+TEST_CASE("any CUDA or NCCL call may fail in the nccl backend") {
   fail_each_call({.options = {.backend = Backend::nccl, .timeout = std::chrono::seconds(1)}}, 2,
                  {.warps = 1});
 }

@@ -5,23 +5,23 @@
 
 namespace tutti::test {
 
-Machine on_stand_in(Machine machine, const fake_cuda::Settings& settings) {
-  machine.launcher = [settings, launcher = machine.launcher](int ranks, const Body& body,
-                                                             const CommunicatorOptions& options) {
-    const fake_cuda::FakeCuda gpus(settings);
+BackendConfig on_fake_cuda(BackendConfig config, const fake_cuda::Settings& settings) {
+  config.launcher = [settings, launcher = config.launcher](int ranks, const RankBody& body,
+                                                           const CommunicatorOptions& options) {
+    const fake_cuda::FakeCuda fake(settings);
     try {
       launcher(ranks, body, options);
     } catch (const Error&) {
-      CHECK(fake_cuda::complaints() == "");
+      CHECK(fake_cuda::first_violation() == "");
       throw;
     }
-    CHECK(fake_cuda::complaints() == "");
+    CHECK(fake_cuda::first_violation() == "");
   };
-  return machine;
+  return config;
 }
 
 // Slices and pools are small, so that the slots are reused and every worker has several iterations.
-std::vector<Machine> gpu_machines() {
+std::vector<BackendConfig> gpu_configs() {
   const auto small = [](std::int64_t slice_bytes, bool zero_copy = true) {
     return CommunicatorOptions{.backend = Backend::cuda,
                                .slice_bytes = slice_bytes,
@@ -32,19 +32,20 @@ std::vector<Machine> gpu_machines() {
   };
   CommunicatorOptions on_gpu_1 = small(512);
   on_gpu_1.gpus = {1};
-  std::vector<Machine> all{
-      on_stand_in({"one-gpu", on_gpu_1}),
-      on_stand_in({"gpus", small(256)}, {.gpus = 3, .warps = 1}),
-      on_stand_in({"gpus-staged", small(256, /*zero_copy=*/false)}, {.gpus = 2, .warps = 1}),
-      on_stand_in({.name = "gpus-ll", .options = small(256), .runs_as_ll = true}, {.gpus = 2}),
-      on_stand_in({.name = "nccl",
-                   .options = {.backend = Backend::nccl, .slice_bytes = 128},
-                   .max_ranks = 8},
-                  {.warps = 1})};
-  // ThreadSanitizer would take what is ordered by way of another process for a race.
-  if (!sees_races)
-    all.push_back(on_stand_in({"processes", small(1024), Communicator::processes, /*forks=*/true},
-                              {.warps = 1}));
+  std::vector<BackendConfig> all{
+      on_fake_cuda({"one-gpu", on_gpu_1}),
+      on_fake_cuda({"gpus", small(256)}, {.gpus = 3, .warps = 1}),
+      on_fake_cuda({"gpus-staged", small(256, /*zero_copy=*/false)}, {.gpus = 2, .warps = 1}),
+      on_fake_cuda({.name = "gpus-ll", .options = small(256), .forces_ll = true}, {.gpus = 2}),
+      on_fake_cuda({.name = "nccl",
+                    .options = {.backend = Backend::nccl, .slice_bytes = 128},
+                    .max_ranks = 8},
+                   {.warps = 1})};
+  // ThreadSanitizer cannot see ordering that passes through another process, and would report
+  // races.
+  if (!has_thread_sanitizer)
+    all.push_back(on_fake_cuda({"processes", small(1024), Communicator::processes, /*forks=*/true},
+                               {.warps = 1}));
   return all;
 }
 

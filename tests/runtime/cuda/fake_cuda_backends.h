@@ -1,3 +1,4 @@
+// Backend configurations that run on fake CUDA.
 #pragma once
 
 #include <tutti/tests/fake_cuda/fake_cuda.h>
@@ -6,16 +7,18 @@
 namespace tutti::test {
 
 #ifdef __SANITIZE_THREAD__
-inline constexpr bool sees_races = true;
+inline constexpr bool has_thread_sanitizer = true;
 #else
-inline constexpr bool sees_races = false;
+inline constexpr bool has_thread_sanitizer = false;
 #endif
 
-/// The machine, with a new stand-in for each run. That must end with no complaint.
-Machine on_stand_in(Machine machine, const fake_cuda::Settings& settings = {});
+/// Returns `config` with a launcher that installs a fresh fake CUDA for each run, and checks that
+/// the run ends with no violation or leak.
+BackendConfig on_fake_cuda(BackendConfig config, const fake_cuda::Settings& settings = {});
 
-/// For two ranks with one worker each: replays a graph of one long and many short broadcasts, which
-/// is one cycle of the stand-in's LL flags. Throws if stale data is taken for new.
+/// Replays a CUDA graph of one long and many short broadcasts, which together take one full cycle
+/// of fake CUDA's LL flag values. Throws if a stale packet is accepted as new. Needs two ranks with
+/// one worker each.
 void replay_across_flag_cycles(Communicator& comm);
 
 }  // namespace tutti::test

@@ -1,4 +1,5 @@
-// The stand-in rejects what the documents forbid, or the tests on it would show nothing.
+// Checks that fake CUDA rejects what NVIDIA's documentation forbids. Otherwise the tests that run
+// on it would prove nothing.
 #include <tutti/runtime/cuda/device/kernel_args.h>
 #include <tutti/runtime/driver/gpu.h>
 #include <tutti/runtime/driver/nccl_comm.h>
@@ -13,46 +14,47 @@ namespace {
 using cuda::Gpu;
 using cuda::Kernel;
 
-std::string complaint_over(const std::function<void()>& work) {
-  const fake_cuda::FakeCuda gpus;
+std::string violation_of(const std::function<void()>& work) {
+  const fake_cuda::FakeCuda fake;
   work();
-  return fake_cuda::complaints();
+  return fake_cuda::first_violation();
 }
 
-cudaError_t launch(int blocks, cuda::KernelArgs args, cudaStream_t stream = nullptr) {
+cudaError_t launch_simple_kernel(int blocks, cuda::KernelArgs args, cudaStream_t stream = nullptr) {
   void* address = &args;
   return cudaLaunchCooperativeKernel(kernel_address(Kernel::simple), dim3(blocks),
                                      dim3(cuda::max_threads), &address, 0, stream);
 }
 
-TEST_CASE("the stand-in refuses a grid that is not resident, and a stream of another GPU") {
-  const fake_cuda::FakeCuda gpus;
+TEST_CASE("fake CUDA rejects a grid that cannot be resident, and another GPU's stream") {
+  const fake_cuda::FakeCuda fake;
   const auto stream = Gpu::open(1).make_stream();
   const int capacity =
       Gpu::open(0).max_resident_blocks(kernel_address(Kernel::simple), cuda::max_threads);
-  CHECK(launch(capacity + 1, {}) == cudaErrorCooperativeLaunchTooLarge);
-  CHECK(launch(1, {}, stream.get()) == cudaErrorInvalidResourceHandle);
+  CHECK(launch_simple_kernel(capacity + 1, {}) == cudaErrorCooperativeLaunchTooLarge);
+  CHECK(launch_simple_kernel(1, {}, stream.get()) == cudaErrorInvalidResourceHandle);
 }
 
-TEST_CASE("the stand-in complains of a kernel's pointer to another GPU or process") {
+TEST_CASE("fake CUDA reports a kernel pointer into another GPU or process") {
   for (const bool is_mapped_here : {true, false})
-    CHECK(complaint_over([&] {
+    CHECK(violation_of([&] {
             const cuda::Owned other = Gpu::open(1).allocate(sizeof(std::byte*));
             const cuda::Owned flags = cuda::allocate_mapped(sizeof(cuda::Word));
             std::byte* const unmapped = nullptr;
             const Gpu gpu = Gpu::open(0);
             const cuda::Owned own = gpu.allocate(1);
             gpu.load_kernel(kernel_address(Kernel::simple));
-            launch(1, {.local_pools = own.get(),
-                       .pools =
-                           is_mapped_here ? reinterpret_cast<std::byte**>(other.get()) : &unmapped,
-                       .errors = {reinterpret_cast<cuda::Word*>(flags.get())}});
+            launch_simple_kernel(
+                1,
+                {.local_pools = own.get(),
+                 .pools = is_mapped_here ? reinterpret_cast<std::byte**>(other.get()) : &unmapped,
+                 .errors = {reinterpret_cast<cuda::Word*>(flags.get())}});
             gpu.synchronize();
           }) == Containing("a pointer of another GPU or process"));
 }
 
-TEST_CASE("the stand-in spoils a capture in which memory is allocated") {
-  const fake_cuda::FakeCuda gpus;
+TEST_CASE("fake CUDA invalidates a capture during which memory is allocated") {
+  const fake_cuda::FakeCuda fake;
   const auto stream = Gpu::open(0).make_stream();
   cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal);
   void* memory = nullptr;
@@ -61,30 +63,32 @@ TEST_CASE("the stand-in spoils a capture in which memory is allocated") {
   CHECK(cudaStreamEndCapture(stream.get(), &graph) == cudaErrorStreamCaptureInvalidated);
 }
 
-TEST_CASE("the stand-in complains of what is left, and of what is freed twice") {
-  const fake_cuda::FakeCuda gpus;
+TEST_CASE("fake CUDA reports leaks and double frees") {
+  const fake_cuda::FakeCuda fake;
   void* memory = nullptr;
   cudaMalloc(&memory, 8);
-  CHECK(fake_cuda::complaints() == "1 allocations are left");
+  CHECK(fake_cuda::first_violation() == "1 allocations are left");
   cudaFree(memory);
-  CHECK(fake_cuda::complaints() == "");
+  CHECK(fake_cuda::first_violation() == "");
   cudaFree(memory);
-  CHECK(fake_cuda::complaints() == Containing("that was not allocated"));
+  CHECK(fake_cuda::first_violation() == Containing("that was not allocated"));
 }
 
-TEST_CASE("the stand-in complains of a send that has no receive of its size") {
+TEST_CASE("fake CUDA reports a send that has no receive of the same size") {
   const auto exchange = [](std::size_t received) {
-    const auto alone = [](auto own, auto all) { std::ranges::copy(own, all.begin()); };
+    const auto single_rank_allgather = [](auto own, auto all) {
+      std::ranges::copy(own, all.begin());
+    };
     const cuda::Owned memory = Gpu::open(0).allocate(16);
-    const auto comm = nccl::Comm::connect(0, 1, alone, {});
+    const auto comm = nccl::Comm::connect(0, 1, single_rank_allgather, {});
     comm->group([&](nccl::Handle handle) {
       nccl::send(handle, {memory.get(), 8}, 0, nullptr);
       if (received > 0) nccl::receive(handle, {memory.get() + 8, received}, 0, nullptr);
     });
   };
-  CHECK(complaint_over([&] { exchange(8); }) == "");
-  CHECK(complaint_over([&] { exchange(4); }) == "a send and its receive differ in size");
-  CHECK(complaint_over([&] { exchange(0); }) == "a send or a receive has no match");
+  CHECK(violation_of([&] { exchange(8); }) == "");
+  CHECK(violation_of([&] { exchange(4); }) == "a send and its receive differ in size");
+  CHECK(violation_of([&] { exchange(0); }) == "a send or a receive has no match");
 }
 
 }  // namespace

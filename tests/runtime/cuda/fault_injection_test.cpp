@@ -1,5 +1,6 @@
-// Shows that the emulation can fail. Every line of the kernels that orders memory is broken in
-// turn, and ThreadSanitizer, a crash or a wrong result must give it away.
+// Fault injection for kernels, which shows that the tests on fake CUDA can detect synchronization
+// bugs. Each synchronizing line of the kernels is broken in turn, and must cause a ThreadSanitizer
+// report, a crash or a wrong result.
 #include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
@@ -17,10 +18,10 @@
 namespace tutti::test {
 namespace {
 
-using fake_cuda::Bug;
-using fake_cuda::Site;
+using fake_cuda::SyncFault;
+using fake_cuda::SyncSite;
 
-/// Its plan is longer than one page.
+/// Returns a schedule whose execution plan is longer than one page.
 VerifiedSchedule many_copies() {
   constexpr int parts = 40;
   Collective reverse("reverse", {.ranks = 1}, {parts, parts});
@@ -28,32 +29,32 @@ VerifiedSchedule many_copies() {
   return compiled(direct(reverse));
 }
 
-struct Scenario {
+struct FaultScenario {
   VerifiedSchedule schedule;
   Workload workload;
   bool zero_copy = true;
   fake_cuda::Settings settings{.gpus = 2};
   Backend backend = Backend::cuda;
-  Body body{};  ///< In place of the workload.
-  std::set<Site> sites{};
+  RankBody body{};             ///< If set, runs instead of the schedule and workload.
+  std::set<SyncSite> sites{};  ///< The sites that a run without faults executes.
 
   std::string run(const std::function<void(fake_cuda::Settings&)>& inject = {}) const {
-    fake_cuda::Settings own = settings;
-    if (inject) inject(own);
-    const Machine machine{.options = {.backend = backend,
-                                      .timeout = std::chrono::seconds(3),
-                                      .slice_bytes = body ? 256 : 64,
-                                      .max_blocks = 1,
-                                      .staging_bytes = 1 << 20,
-                                      .zero_copy = zero_copy}};
-    if (!body) return run_seeded(schedule, {workload, workload}, on_stand_in(machine, own));
-    on_stand_in(machine, own).run(2, body);
+    fake_cuda::Settings injected = settings;
+    if (inject) inject(injected);
+    const BackendConfig config{.options = {.backend = backend,
+                                           .timeout = std::chrono::seconds(3),
+                                           .slice_bytes = body ? 256 : 64,
+                                           .max_blocks = 1,
+                                           .staging_bytes = 1 << 20,
+                                           .zero_copy = zero_copy}};
+    if (!body) return run_seeded(schedule, {workload, workload}, on_fake_cuda(config, injected));
+    on_fake_cuda(config, injected).run(2, body);
     return "";
   }
 };
 
-/// Each buffer is still being copied when the peer's kernel starts, and is copied again right
-/// after.
+/// Copies the buffer right before and right after a broadcast. Rank 1's first copy is delayed, so
+/// that it is still pending when the peer's kernel starts.
 void broadcast_between_copies(Communicator& comm) {
   constexpr int count = 64;
   const Plan plan = comm.load(built_in("broadcast_tree", "full:2"));
@@ -70,7 +71,8 @@ void broadcast_between_copies(Communicator& comm) {
   comm.synchronize();
 }
 
-/// The receiver's stream is late, so a sender that needs no credit laps it.
+/// Delays the receiver's stream, so that a sender that does not wait for credits overwrites unread
+/// slots.
 void broadcast_to_late_receiver(Communicator& comm) {
   const GpuFloats data(comm, 1024, static_cast<float>(1 - comm.rank()));
   comm.broadcast(data.all(), 0);
@@ -79,21 +81,22 @@ void broadcast_to_late_receiver(Communicator& comm) {
   comm.synchronize();
 }
 
-enum ScenarioName : std::uint8_t { staged_chain, late_receiver, torn_packets, between_copies };
+/// Indices of the first scenarios that make_scenarios() returns.
+enum ScenarioIndex : std::uint8_t { staged_chain, late_receiver, torn_packets, between_copies };
 
-std::vector<Scenario> make_scenarios() {
+std::vector<FaultScenario> make_scenarios() {
   const auto chain = [](Protocol protocol) {
     return built_in("reduce_tree", "full:2", {}, {.protocol = protocol});
   };
   const VerifiedSchedule pairs = built_in("allreduce_allpairs", "full:3");
   const VerifiedSchedule wide_rows =
       resharded(Reshard(layout_of("8x64|2|S(0)"), layout_of("8x64|2|S(1)")));
-  // In place, its second level overwrites what other threads have read in the first.
+  // In place, the plan's second level overwrites data that other threads read in the first.
   const VerifiedSchedule swap =
       built_in("alltoall_direct", "full:3", {"in_place=true"}, {.protocol = Protocol::ll});
   const Workload sum{.part_count = 2000};
   const Workload uneven_mean{DataType::f32, Op::avg, 500};
-  std::vector<Scenario> scenarios{
+  std::vector<FaultScenario> scenarios{
       {chain(Protocol::simple), sum, /*zero_copy=*/false},
       {.schedule = pairs, .workload = {}, .body = broadcast_to_late_receiver},
       {chain(Protocol::ll), {.part_count = 100}, true, {.gpus = 2, .tears_packets = true}},
@@ -107,28 +110,29 @@ std::vector<Scenario> make_scenarios() {
       {wide_rows, {}},
       {many_copies(), {.part_count = 40}},
       {many_copies(), {.part_count = 40}, true, {}, Backend::nccl}};
-  for (Scenario& scenario : scenarios)
-    scenario.sites = fake_cuda::survey([&] { CHECK(scenario.run() == ""); });
+  for (FaultScenario& scenario : scenarios)
+    scenario.sites = fake_cuda::collect_sync_sites([&] { CHECK(scenario.run() == ""); });
   return scenarios;
 }
 
 using Injection = std::function<void(fake_cuda::Settings&)>;
 
-Injection bug_at(const Site& site, Bug bug) {
-  return [=](fake_cuda::Settings& settings) { settings.planted = {site, bug}; };
+Injection inject_at(const SyncSite& site, SyncFault fault) {
+  return [=](fake_cuda::Settings& settings) { settings.sync_fault = {site, fault}; };
 }
 
-/// In a child, since the sanitizer's report would fail this process.
-bool is_detected(const Scenario& scenario, const Injection& inject) {
+/// Returns whether one run detects the injected fault. The run is in a child process, because a
+/// ThreadSanitizer report would fail this one.
+bool is_detected(const FaultScenario& scenario, const Injection& inject) {
   std::array<int, 2> pipe{};
   REQUIRE(::pipe(pipe.data()) == 0);
   std::fflush(stdout);
   const pid_t child = ::fork();
   if (child == 0) {
-    ::alarm(10);  // a hang proves nothing, since the machine may just be slow
+    ::alarm(10);  // A hang is not a detection: the machine may just be slow.
     std::signal(SIGSEGV, SIG_DFL);
     ::dup2(pipe[1], STDERR_FILENO);
-    // A kernel that reaches its deadline is waiting for a flag that has been overwritten.
+    // A timeout counts too: the kernel was waiting for a flag that has been overwritten.
     const std::string error =
         error_of<Error>([&] { require(scenario.run(inject).empty(), "wrong"); });
     if (error != "nothing was thrown") std::fputs("wrong result", stderr);
@@ -139,7 +143,7 @@ bool is_detected(const Scenario& scenario, const Injection& inject) {
   const auto is_caught = [&] {
     return text == Containing("ThreadSanitizer: data race") || text == Containing("wrong result");
   };
-  for (char letter = 0; !is_caught() && ::read(pipe[0], &letter, 1) == 1;) text += letter;
+  for (char character = 0; !is_caught() && ::read(pipe[0], &character, 1) == 1;) text += character;
   ::kill(child, SIGKILL);
   int status = 0;
   ::waitpid(child, &status, 0);
@@ -147,25 +151,27 @@ bool is_detected(const Scenario& scenario, const Injection& inject) {
   return is_caught() || (WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
 }
 
-/// The threads' order is left to chance, so a scenario gets several tries.
-bool is_ever_detected(const std::vector<Scenario>& scenarios, const Injection& inject,
-                      const Site* site = nullptr) {
+/// Retries is_detected(), because detection depends on thread timing. With `site`, runs only the
+/// scenarios that execute it.
+bool is_ever_detected(const std::vector<FaultScenario>& scenarios, const Injection& inject,
+                      const SyncSite* site = nullptr) {
   constexpr int tries = 10;
-  for (int turn = 0; turn < tries; ++turn)
-    for (const Scenario& scenario : scenarios)
+  for (int attempt = 0; attempt < tries; ++attempt)
+    for (const FaultScenario& scenario : scenarios)
       if ((site == nullptr || scenario.sites.contains(*site)) && is_detected(scenario, inject))
         return true;
   return false;
 }
 
-std::set<Site> sites_of(const std::vector<Scenario>& scenarios, Site::Kind kind) {
-  std::set<Site> sites;
-  for (const Scenario& scenario : scenarios)
+std::set<SyncSite> sites_of(const std::vector<FaultScenario>& scenarios, SyncSite::Kind kind) {
+  std::set<SyncSite> sites;
+  for (const FaultScenario& scenario : scenarios)
     std::ranges::copy_if(scenario.sites, std::inserter(sites, sites.end()),
-                         [&](const Site& site) { return site.kind == kind; });
+                         [&](const SyncSite& site) { return site.kind == kind; });
   return sites;
 }
 
+/// Returns how many lines of kernel source make one of `calls`, ignoring comments.
 int count_in_kernels(std::initializer_list<const char*> calls) {
   int count = 0;
   for (const auto& entry :
@@ -173,29 +179,31 @@ int count_in_kernels(std::initializer_list<const char*> calls) {
     const bool only_declares = entry.path().filename() == "block.h";
     std::ifstream file(entry.path());
     for (std::string line; !only_declares && std::getline(file, line);)
-      for (const char* call : calls) count += line == Containing(call) ? 1 : 0;
+      for (const char* call : calls)
+        count += line.substr(0, line.find("//")) == Containing(call) ? 1 : 0;
   }
   return count;
 }
 
-TEST_CASE("each barrier, acquire and release that is left out is caught") {
-  if (!sees_races) return [] { MESSAGE("SKIPPED: it needs ThreadSanitizer"); }();
-  const std::vector<Scenario> scenarios = make_scenarios();
+TEST_CASE("removing any barrier, acquire or release from a kernel is detected") {
+  if (!has_thread_sanitizer) return [] { MESSAGE("SKIPPED: it needs ThreadSanitizer"); }();
+  const std::vector<FaultScenario> scenarios = make_scenarios();
   for (const auto& [kind, count] :
-       {std::pair{Site::Kind::barrier, count_in_kernels({".sync_threads", ".sync_warp("})},
-        {Site::Kind::acquire, count_in_kernels({".load_acquire(", ".load_entry("})},
-        {Site::Kind::release, count_in_kernels({".store_release(", ".store_entry("})}}) {
-    const std::set<Site> sites = sites_of(scenarios, kind);
-    CHECK_MESSAGE(std::ssize(sites) == count, "no scenario comes to some site");
-    for (const Site& site : sites)
-      CHECK_MESSAGE(is_ever_detected(scenarios, bug_at(site, Bug::unordered), &site), site.file,
-                    ":", site.line, " may be broken unnoticed");
+       {std::pair{SyncSite::Kind::barrier, count_in_kernels({".sync_threads", ".sync_warp("})},
+        {SyncSite::Kind::acquire, count_in_kernels({".load_acquire(", ".load_entry("})},
+        {SyncSite::Kind::release, count_in_kernels({".store_release(", ".store_entry("})}}) {
+    const std::set<SyncSite> sites = sites_of(scenarios, kind);
+    REQUIRE(!sites.empty());
+    CHECK_MESSAGE(std::ssize(sites) == count, "the scenarios do not execute every site");
+    for (const SyncSite& site : sites)
+      CHECK_MESSAGE(is_ever_detected(scenarios, inject_at(site, SyncFault::unordered), &site),
+                    site.file, ":", site.line, ": a fault here is not detected");
   }
 }
 
-TEST_CASE("a kernel that waits for no credit, or leaves too early, is caught") {
-  if (!sees_races) return [] { MESSAGE("SKIPPED: it needs ThreadSanitizer"); }();
-  const std::vector<Scenario> scenarios = make_scenarios();
+TEST_CASE("removing a plan's credit waits or exit waits is detected") {
+  if (!has_thread_sanitizer) return [] { MESSAGE("SKIPPED: it needs ThreadSanitizer"); }();
+  const std::vector<FaultScenario> scenarios = make_scenarios();
   const auto without = [](fake_cuda::PlanFault fault) {
     return [=](fake_cuda::Settings& settings) { settings.plan_fault = fault; };
   };
@@ -205,17 +213,19 @@ TEST_CASE("a kernel that waits for no credit, or leaves too early, is caught") {
   CHECK(is_ever_detected({scenarios[between_copies]}, without(no_exit_waits)));
 }
 
-TEST_CASE("either flag of an LL packet that goes unchecked is caught") {
-  const std::vector<Scenario> torn{make_scenarios()[torn_packets]};
-  // The poll is the first of the kernel's loads. The others only diagnose, or read a store back.
-  const std::set<Site> sites = sites_of(torn, Site::Kind::packet);
+TEST_CASE("ignoring either flag of an LL packet is detected") {
+  const std::vector<FaultScenario> torn{make_scenarios()[torn_packets]};
+  // One of the packet loads is the poll. The others only diagnose, or read back a store.
+  const std::set<SyncSite> sites = sites_of(torn, SyncSite::Kind::packet);
   REQUIRE(!sites.empty());
-  for (const Bug bug : {Bug::first_flag, Bug::second_flag})
-    CHECK(is_ever_detected(torn, bug_at(*sites.begin(), bug)));
+  for (const SyncFault fault : {SyncFault::first_flag, SyncFault::second_flag})
+    CHECK(std::ranges::any_of(sites, [&](const SyncSite& site) {
+      return is_ever_detected(torn, inject_at(site, fault));
+    }));
 }
 
 TEST_CASE("with no fault injected, nothing is detected") {
-  for (const Scenario& scenario : make_scenarios()) CHECK(!is_detected(scenario, {}));
+  for (const FaultScenario& scenario : make_scenarios()) CHECK(!is_detected(scenario, {}));
 }
 
 }  // namespace

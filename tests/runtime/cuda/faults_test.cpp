@@ -1,4 +1,5 @@
-// What the ranks on GPUs are told of each fault.
+// Tests failure handling on the GPU backends: the error that each rank gets for missing GPUs, bad
+// buffers, missing peer access, timeouts, mismatched calls and killed peers.
 #include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
@@ -15,56 +16,57 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const Machine threads{"threads", {.backend = Backend::cuda, .timeout = 1h}};
-const Machine processes{
+// The timeout is an hour, so that no error below can come from a timeout by accident.
+const BackendConfig untimed_threads{"threads", {.backend = Backend::cuda, .timeout = 1h}};
+const BackendConfig untimed_processes{
     "processes", {.backend = Backend::cuda, .timeout = 1h}, Communicator::processes};
-const Machine by_nccl{"nccl", {.backend = Backend::nccl, .timeout = 1h}};
+const BackendConfig untimed_nccl{"nccl", {.backend = Backend::nccl, .timeout = 1h}};
 
-void one_sum(Communicator& comm) { sum_ones(comm); }
+void run_one_allreduce(Communicator& comm) { check_allreduce(comm); }
 
 template <class E>
-std::string error_on(const Machine& machine, const fake_cuda::Settings& settings,
-                     const Body& body = one_sum) {
-  return error_of<E>([&] { on_stand_in(machine, settings).run(2, body); });
+std::string error_on_two_gpu_ranks(const BackendConfig& config, const fake_cuda::Settings& settings,
+                                   const RankBody& body = run_one_allreduce) {
+  return error_of<E>([&] { on_fake_cuda(config, settings).run(2, body); });
 }
 
-TEST_CASE("a machine with no driver or no GPU is told from one that lacks the GPU asked for") {
-  for (Machine machine : {threads, processes, by_nccl}) {
-    INFO(machine.name);
-    CHECK(error_on<EnvironmentError>(machine, {.has_driver = false}) ==
+TEST_CASE("no driver, no GPU and a nonexistent GPU each give their own error") {
+  for (BackendConfig config : {untimed_threads, untimed_processes, untimed_nccl}) {
+    INFO(config.name);
+    CHECK(error_on_two_gpu_ranks<EnvironmentError>(config, {.has_driver = false}) ==
           Containing("no CUDA driver"));
-    CHECK(error_on<EnvironmentError>(machine, {.gpus = 0}) ==
+    CHECK(error_on_two_gpu_ranks<EnvironmentError>(config, {.gpus = 0}) ==
           Containing("there is no GPU to run on"));
-    machine.options.gpus = {0, 2};
-    CHECK(error_on<UsageError>(machine, {.gpus = 2}) ==
+    config.options.gpus = {0, 2};
+    CHECK(error_on_two_gpu_ranks<UsageError>(config, {.gpus = 2}) ==
           Containing("there is no GPU 2: this process sees 2 GPUs"));
   }
 }
 
-TEST_CASE("a buffer on the host or on another GPU is refused before any launch") {
-  for (const Machine& machine : {threads, processes, by_nccl})
+TEST_CASE("a buffer on the host or on another GPU is rejected before any launch") {
+  for (const BackendConfig& config : {untimed_threads, untimed_processes, untimed_nccl})
     for (const bool is_on_host : {true, false}) {
-      INFO(machine.name);
+      INFO(config.name);
       const auto body = [&](Communicator& comm) {
-        sum_ones(comm, 8);
+        check_allreduce(comm, 8);
         const GpuFloats own(comm, 8, 1);
         std::vector<float> host(8);
         void* foreign = nullptr;
         cudaSetDevice(7);
         cudaMalloc(&foreign, 32);
         const std::shared_ptr<void> owner(foreign, cudaFree);
-        const Output stray{is_on_host ? host.data() : foreign, 8, DataType::f32};
-        const Output data = comm.rank() == 1 ? stray : own.all();
+        const Output invalid{is_on_host ? host.data() : foreign, 8, DataType::f32};
+        const Output data = comm.rank() == 1 ? invalid : own.all();
         comm.allreduce(data, data);
         comm.synchronize();
       };
-      CHECK(error_on<UsageError>(machine, {}, body) ==
+      CHECK(error_on_two_gpu_ranks<UsageError>(config, {}, body) ==
             Containing("rank 1: a buffer is not in the memory of GPU 1"));
     }
 }
 
-/// What `work` writes to standard error.
-std::string messages_of(const std::function<void()>& work) {
+/// Returns what `work` writes to standard error.
+std::string capture_stderr(const std::function<void()>& work) {
   const TemporaryFolder folder;
   const int original = ::dup(STDERR_FILENO);
   const int file = ::open(folder.write("messages", "").c_str(), O_WRONLY);
@@ -77,62 +79,63 @@ std::string messages_of(const std::function<void()>& work) {
   return folder.read("messages");
 }
 
-TEST_CASE("without peer access the communicator uses NCCL, and says so") {
-  const fake_cuda::Settings apart{.has_peer_access = [](int, int) { return false; }};
+TEST_CASE("without peer access the communicator falls back to NCCL, with a warning") {
+  const fake_cuda::Settings no_peer_access{.has_peer_access = [](int, int) { return false; }};
   const auto uses_nccl = [](Communicator& comm) {
     require(comm.backend() == Backend::nccl, "it claims to use cuda");
-    sum_ones(comm);
+    check_allreduce(comm);
   };
-  CHECK(messages_of([&] { on_stand_in(threads, apart).run(2, uses_nccl); }) ==
+  CHECK(capture_stderr([&] { on_fake_cuda(untimed_threads, no_peer_access).run(2, uses_nccl); }) ==
         "tutti: warning: the GPUs of ranks 0 and 1 have no peer access, so this communicator uses "
         "NCCL\n");
-  CHECK(messages_of([&] { on_stand_in(by_nccl, apart).run(2, uses_nccl); }) == "");
-  // The stand-in's NCCL does not reach from one process to another, so these go only so far.
-  Machine impatient = processes;
-  impatient.options.timeout = 1s;
-  CHECK(messages_of([&] {
-          CHECK(error_on<EnvironmentError>(impatient, apart) ==
+  CHECK(capture_stderr([&] { on_fake_cuda(untimed_nccl, no_peer_access).run(2, uses_nccl); }) ==
+        "");
+  // The fake NCCL does not work across processes, so this run times out after the fallback.
+  BackendConfig short_timeout = untimed_processes;
+  short_timeout.options.timeout = 1s;
+  CHECK(capture_stderr([&] {
+          CHECK(error_on_two_gpu_ranks<EnvironmentError>(short_timeout, no_peer_access) ==
                 Containing("waits for NCCL to start"));
         }) == Containing("so this communicator uses NCCL"));
 }
 
-TEST_CASE("peer access that is granted but does not work is found out at set-up") {
-  for (const Machine& machine : {threads, processes})
-    CHECK(error_on<EnvironmentError>(machine, {.drops_peer_writes = true}) ==
+TEST_CASE("peer access that is enabled but broken is detected during setup") {
+  for (const BackendConfig& config : {untimed_threads, untimed_processes})
+    CHECK(error_on_two_gpu_ranks<EnvironmentError>(config, {.drops_peer_writes = true}) ==
           Containing("does not arrive"));
 }
 
-TEST_CASE("only the GPUs that a schedule joins need peer access, and other schedules use NCCL") {
+TEST_CASE("only the GPUs that a schedule connects need peer access, and other schedules use NCCL") {
   const fake_cuda::Settings ring{.has_peer_access = [](int a, int b) { return (a + b) % 2 == 1; }};
-  for (const Machine& machine : {threads, processes})
-    CHECK(messages_of([&] {
+  for (const BackendConfig& config : {untimed_threads, untimed_processes})
+    CHECK(capture_stderr([&] {
             CHECK(run_seeded(built_in("allreduce_ring", "ring:4"), {{.part_count = 99}},
-                             on_stand_in(machine, ring)) == "");
+                             on_fake_cuda(config, ring)) == "");
           }) == "");
   const auto both = [](Communicator& comm) {
     const Plan plan = comm.load(built_in("allreduce_ring", "ring:4", {}, {.max_bytes = 8}));
     const GpuFloats data(comm, 100, 1);
-    for (int turn = 0; turn < 2; ++turn) {
+    for (int round = 0; round < 2; ++round) {
       comm.run(plan, data.all(), data.all());
       comm.allreduce(data.all(), data.all());
     }
     comm.synchronize();
     data.require_all(256);
   };
-  CHECK(messages_of([&] { on_stand_in(threads, ring).run(4, both); }) ==
+  CHECK(capture_stderr([&] { on_fake_cuda(untimed_threads, ring).run(4, both); }) ==
         Containing(
             "ranks 0 and 2 have no peer access, so each schedule that joins such ranks uses NCCL"));
 }
 
-TEST_CASE("a kernel that waits in vain ends at its deadline, and names its step") {
+TEST_CASE("a kernel whose peer never sends times out, and the error names its step") {
   for (const Protocol protocol : {Protocol::simple, Protocol::ll})
-    for (Machine machine : {threads, processes}) {
-      INFO(machine.name);
-      machine.options.timeout = 1s;
+    for (BackendConfig config : {untimed_threads, untimed_processes}) {
+      INFO(config.name);
+      config.options.timeout = 1s;
       const VerifiedSchedule tree =
           built_in("broadcast_tree", "full:2", {}, {.protocol = protocol});
-      const std::string error =
-          error_on<EnvironmentError>(machine, {.dead_block = 0}, [&](Communicator& comm) {
+      const std::string error = error_on_two_gpu_ranks<EnvironmentError>(
+          config, {.stalled_block = 0}, [&](Communicator& comm) {
             const Plan plan = comm.load(tree);
             const GpuFloats data(comm, 8, 1);
             comm.run(plan, data.all(), data.all());
@@ -144,74 +147,79 @@ TEST_CASE("a kernel that waits in vain ends at its deadline, and names its step"
     }
 }
 
-TEST_CASE("ranks on GPUs that disagree on a call are told so") {
-  for (const Machine& machine : {threads, processes, by_nccl})
+TEST_CASE("GPU ranks that disagree on a call get an error that describes it") {
+  for (const BackendConfig& config : {untimed_threads, untimed_processes, untimed_nccl})
     for (const int count : {8, 20'000}) {
-      INFO(machine.name, " ", count);
-      const auto differ = [&](const std::function<void(Communicator&, Output)>& call) {
-        return error_on<UsageError>(machine, {}, [&](Communicator& comm) {
-          sum_ones(comm, count);
+      INFO(config.name, " ", count);
+      const auto mismatch_error = [&](const std::function<void(Communicator&, Output)>& call) {
+        return error_on_two_gpu_ranks<UsageError>(config, {}, [&](Communicator& comm) {
+          check_allreduce(comm, count);
           const GpuFloats data(comm, count, 1);
           call(comm, data.all());
           comm.synchronize();
         });
       };
-      CHECK(differ([](Communicator& comm, Output data) {
+      CHECK(mismatch_error([](Communicator& comm, Output data) {
               comm.allreduce(data, data, comm.rank() == 0 ? Op::sum : Op::max);
             }) == Containing("but rank 1 calls allreduce (max of"));
-      CHECK(differ([](Communicator& comm, Output data) {
+      CHECK(mismatch_error([](Communicator& comm, Output data) {
               data.count -= 2 * comm.rank();
               comm.allreduce(data, data);
             }) == Containing("but rank 1 calls allreduce (sum of " + std::to_string(count - 2)));
-      CHECK(differ([](Communicator& comm, Output data) {
+      CHECK(mismatch_error([](Communicator& comm, Output data) {
               if (comm.rank() == 1) data.type = DataType::i32;
               comm.allreduce(data, data);
             }) == Containing(" i32 "));
     }
 }
 
-TEST_CASE("the kernel of a rank whose peer is killed ends long before its deadline") {
-  const fake_cuda::FakeCuda gpus;
+TEST_CASE("a kernel whose peer is killed exits without waiting for the timeout") {
+  const fake_cuda::FakeCuda fake;
   const TemporaryFolder folder;
   const auto body = [&](Communicator& comm) {
-    sum_ones(comm);
+    check_allreduce(comm);
     comm.barrier();
     if (comm.rank() == 1) std::raise(SIGKILL);
-    folder.write("error", error_of<EnvironmentError>([&] { sum_ones(comm); }));
+    folder.write("error", error_of<EnvironmentError>([&] { check_allreduce(comm); }));
   };
-  CHECK(error_of<EnvironmentError>([&] { processes.run(2, body); }) == Containing("rank 1"));
+  CHECK(error_of<EnvironmentError>([&] { untimed_processes.run(2, body); }) ==
+        Containing("rank 1"));
   CHECK(folder.read("error") == Containing("a peer is lost: rank 0, block 0"));
 }
 
-TEST_CASE("a process that has used CUDA is told that it cannot fork ranks") {
-  const fake_cuda::FakeCuda gpus;
-  threads.run(2, one_sum);
-  CHECK(error_of<EnvironmentError>([&] { processes.run(2, one_sum); }) ==
+TEST_CASE("forking ranks from a process that has used CUDA gives a clear error") {
+  const fake_cuda::FakeCuda fake;
+  untimed_threads.run(2, run_one_allreduce);
+  CHECK(error_of<EnvironmentError>([&] { untimed_processes.run(2, run_one_allreduce); }) ==
         Containing("a process that has used CUDA cannot fork"));
 }
 
-TEST_CASE("streams that cannot work are refused") {
+TEST_CASE("unusable streams are rejected") {
   const auto per_thread = [](Communicator& comm) {
     comm.use_stream(cudaStreamPerThread);
-    sum_ones(comm);
+    check_allreduce(comm);
   };
-  CHECK(error_on<UsageError>(threads, {}, per_thread) == Containing("one thread launches for all"));
-  CHECK(error_on<UsageError>(by_nccl, {}, per_thread) == Containing("a thread of its own"));
-  CHECK(error_on<UsageError>(processes, {}, per_thread) == "nothing was thrown");
-  CHECK(error_on<UsageError>({}, {}, per_thread) == Containing("stream"));
-  CHECK(error_on<EnvironmentError>(threads, {}, [](Communicator& comm) {
+  CHECK(error_on_two_gpu_ranks<UsageError>(untimed_threads, {}, per_thread) ==
+        Containing("one thread launches for all"));
+  CHECK(error_on_two_gpu_ranks<UsageError>(untimed_nccl, {}, per_thread) ==
+        Containing("a thread of its own"));
+  CHECK(error_on_two_gpu_ranks<UsageError>(untimed_processes, {}, per_thread) ==
+        "nothing was thrown");
+  CHECK(error_on_two_gpu_ranks<UsageError>({}, {}, per_thread) == Containing("stream"));
+  CHECK(error_on_two_gpu_ranks<EnvironmentError>(untimed_threads, {}, [](Communicator& comm) {
           cudaStream_t stream = nullptr;
           cudaSetDevice(7);
           cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
           const std::shared_ptr<CUstream_st> owner(stream, cudaStreamDestroy);
           comm.use_stream(stream);
-          sum_ones(comm);
+          check_allreduce(comm);
         }) == Containing("cannot launch the kernel: invalid resource handle"));
 }
 
-TEST_CASE("too many ranks in one process are refused") {
-  CHECK(error_of<UsageError>([] { on_stand_in(threads).run(129, [](Communicator&) {}); }) ==
-        Containing("at most 128 ranks in one process, not 129"));
+TEST_CASE("too many ranks in one process are rejected") {
+  CHECK(error_of<UsageError>([] {
+          on_fake_cuda(untimed_threads).run(129, [](Communicator&) {});
+        }) == Containing("at most 128 ranks in one process, not 129"));
 }
 
 }  // namespace

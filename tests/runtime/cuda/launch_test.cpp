@@ -1,4 +1,5 @@
-// How the host sizes, places and frees what it launches.
+// Tests the host side of the GPU backends: grid sizes, algorithm selection, and the allocation and
+// release of GPU memory.
 #include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
@@ -8,24 +9,24 @@
 namespace tutti::test {
 namespace {
 
-const Machine threads{.options = {.backend = Backend::cuda}};
+const BackendConfig default_cuda_config{.options = {.backend = Backend::cuda}};
 
-fake_cuda::Grid grid_of(const VerifiedSchedule& schedule, const fake_cuda::Settings& settings,
-                        int count = 1000, const Machine& machine = threads) {
+fake_cuda::Grid launched_grid(const VerifiedSchedule& schedule, const fake_cuda::Settings& settings,
+                              int count = 1000, const BackendConfig& config = default_cuda_config) {
   fake_cuda::Grid grid;
-  on_stand_in(machine, settings).run(schedule.schedule().ranks, [&](Communicator& comm) {
+  on_fake_cuda(config, settings).run(schedule.schedule().ranks, [&](Communicator& comm) {
     comm.load(schedule);
-    sum_ones(comm, count);
+    check_allreduce(comm, count);
     if (comm.rank() == 0) grid = fake_cuda::last_grid();
   });
   return grid;
 }
 
-TEST_CASE("blocks shrink until all are resident, and a grid that cannot be is refused") {
+TEST_CASE("blocks shrink until all are resident, and a grid that cannot fit is rejected") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:8");
-  const auto threads_with = [&](int threads_a_multiprocessor) {
-    const auto resident = [=](int block) { return threads_a_multiprocessor / block; };
-    return grid_of(ring, {.gpus = 1, .resident_blocks = resident}).threads;
+  const auto threads_with = [&](int threads_per_multiprocessor) {
+    const auto resident = [=](int block) { return threads_per_multiprocessor / block; };
+    return launched_grid(ring, {.gpus = 1, .resident_blocks = resident}).threads;
   };
   CHECK(threads_with(2048) == 512);
   CHECK(threads_with(512) == 128);
@@ -36,13 +37,13 @@ TEST_CASE("blocks shrink until all are resident, and a grid that cannot be is re
 
 TEST_CASE("a large call gets as many workers as fit, and a small one only one") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
-  CHECK(grid_of(ring, {.gpus = 1}, 100).workers == 1);
-  CHECK(grid_of(ring, {.gpus = 1}, 100'000).workers == 3);
+  CHECK(launched_grid(ring, {.gpus = 1}, 100).workers == 1);
+  CHECK(launched_grid(ring, {.gpus = 1}, 100'000).workers == 3);
 }
 
-TEST_CASE("a schedule of more thread blocks than the GPU holds runs on those that it has") {
+TEST_CASE("a schedule with more thread blocks than fit on the GPU runs on those that fit") {
   const VerifiedSchedule wide = built_in("allreduce_allpairs", "full:3", {}, {.instances = 16});
-  const fake_cuda::Grid grid = grid_of(wide, {.gpus = 1}, 100'000);
+  const fake_cuda::Grid grid = launched_grid(wide, {.gpus = 1}, 100'000);
   CHECK(grid.workers * grid.ranks == 6);
 }
 
@@ -50,27 +51,28 @@ TEST_CASE("max_blocks caps the thread blocks of a rank") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
   for (const Backend backend : {Backend::cuda, Backend::nccl})
     for (const int blocks : {1, 4})
-      CHECK(grid_of(ring, {}, 100'000, {.options = {.backend = backend, .max_blocks = blocks}})
-                .workers == blocks);
-  CHECK(error_of<UsageError>([&] { grid_of(ring, {}, 1, {.options = {.max_blocks = 0}}); }) ==
+      CHECK(
+          launched_grid(ring, {}, 100'000, {.options = {.backend = backend, .max_blocks = blocks}})
+              .workers == blocks);
+  CHECK(error_of<UsageError>([&] { launched_grid(ring, {}, 1, {.options = {.max_blocks = 0}}); }) ==
         Containing("max_blocks must be 1 to 256, not 0"));
 }
 
 TEST_CASE("small calls run under LL, and LL128 runs as Simple") {
-  on_stand_in(threads).run(2, [](Communicator& comm) {
+  on_fake_cuda(default_cuda_config).run(2, [](Communicator& comm) {
     for (const int count : {1, 4096, 4097}) {
-      sum_ones(comm, count);
+      check_allreduce(comm, count);
       comm.barrier();
       CHECK(fake_cuda::last_grid().is_low_latency == (count <= 4096));
       comm.barrier();
     }
   });
-  CHECK(!grid_of(built_in("allreduce_ring", "full:2", {}, {.protocol = Protocol::ll128}), {})
+  CHECK(!launched_grid(built_in("allreduce_ring", "full:2", {}, {.protocol = Protocol::ll128}), {})
              .is_low_latency);
 }
 
 TEST_CASE("the built-in allreduce depends on the size and on the memory") {
-  on_stand_in(threads).run(8, [](Communicator& comm) {
+  on_fake_cuda(default_cuda_config).run(8, [](Communicator& comm) {
     constexpr int large = 4 << 20;
     const Memory allocated = comm.allocate(sizeof(float) * large);
     void* ordinary = nullptr;
@@ -87,16 +89,16 @@ TEST_CASE("the built-in allreduce depends on the size and on the memory") {
   });
 }
 
-TEST_CASE("a call allocates nothing, and waits for nothing") {
-  for (const Machine& machine : threads_on_gpus(2))
-    machine.run(2, [](Communicator& comm) {
+TEST_CASE("a repeated call neither allocates nor synchronizes") {
+  for (const BackendConfig& config : configs_for(2, is_threads_on_gpus))
+    config.run(2, [](Communicator& comm) {
       const GpuFloats data(comm, 500, 0);
       comm.allreduce(data.all(), data.all());
       comm.barrier();
-      std::map<std::string, int> before = fake_cuda::calls();
+      std::map<std::string, int> before = fake_cuda::call_counts();
       comm.barrier();
       comm.allreduce(data.all(), data.all());
-      std::map<std::string, int> after = fake_cuda::calls();
+      std::map<std::string, int> after = fake_cuda::call_counts();
       comm.barrier();
       for (const char* name : {"cudaMalloc", "cudaMallocAsync", "cudaFree", "cudaMemcpyAsync",
                                "cudaDeviceSynchronize", "cudaStreamQuery", "cudaStreamSynchronize",
@@ -108,22 +110,22 @@ TEST_CASE("a call allocates nothing, and waits for nothing") {
 
 TEST_CASE("plans share one staging pool, and nothing synchronizes the device") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
-  for (const Machine& machine : gpu_machines()) {
-    INFO(machine.name);
-    CHECK_NOTHROW(machine.run(2, [&](Communicator& comm) {
+  for (const BackendConfig& config : gpu_configs()) {
+    INFO(config.name);
+    CHECK_NOTHROW(config.run(2, [&](Communicator& comm) {
       const Memory memory = comm.allocate(40'000);
       const Output data{memory.address(), 10'000, DataType::u32};
       comm.barrier();
-      const int allocations = fake_cuda::calls()["cudaMalloc"];
+      const int allocations = fake_cuda::call_counts()["cudaMalloc"];
       Communicator whole = comm.split(0);
-      const int with_second_pool = fake_cuda::calls()["cudaMalloc"];
+      const int with_second_pool = fake_cuda::call_counts()["cudaMalloc"];
       for (int load = 0; load < 3; ++load) {
         whole.run(whole.load(ring), data, data);
         whole.broadcast(data, load % 2);
       }
       whole.synchronize();
       whole.barrier();
-      std::map<std::string, int> calls = fake_cuda::calls();
+      std::map<std::string, int> calls = fake_cuda::call_counts();
       require(with_second_pool > allocations && calls["cudaMalloc"] == with_second_pool,
               "a plan has allocated");
       require(calls["cudaDeviceSynchronize"] + calls["cudaFree"] == 0,
@@ -133,10 +135,11 @@ TEST_CASE("plans share one staging pool, and nothing synchronizes the device") {
   }
 }
 
-TEST_CASE("a schedule that needs more staging than the pool has is refused, and does no harm") {
+TEST_CASE(
+    "a schedule that overflows the staging pool is rejected, and the communicator stays usable") {
   const VerifiedSchedule wide = built_in("allreduce_ring", "full:6", {}, {.instances = 1024});
   for (const Backend backend : {Backend::cpu, Backend::cuda, Backend::nccl})
-    on_stand_in({.options = {.backend = backend, .staging_bytes = 64 << 10}})
+    on_fake_cuda({.options = {.backend = backend, .staging_bytes = 64 << 10}})
         .run(6, [&](Communicator& comm) {
           // The threads share the exception, and ThreadSanitizer cannot see its reference count. So
           // each holds it across calls that they make together.
@@ -145,7 +148,7 @@ TEST_CASE("a schedule that needs more staging than the pool has is refused, and 
             FAIL_CHECK("nothing was thrown");
           } catch (const UsageError& error) {
             CHECK(error.what() == Containing("bytes of staging on a rank, but the pool has 65536"));
-            sum_ones(comm, 20'000);
+            check_allreduce(comm, 20'000);
             comm.barrier();
           }
         });
@@ -153,15 +156,15 @@ TEST_CASE("a schedule that needs more staging than the pool has is refused, and 
 
 TEST_CASE("a plan that is dropped is freed at the next load") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
-  for (const Machine& machine : gpu_machines()) {
-    INFO(machine.name);
-    CHECK_NOTHROW(machine.run(2, [&](Communicator& comm) {
+  for (const BackendConfig& config : gpu_configs()) {
+    INFO(config.name);
+    CHECK_NOTHROW(config.run(2, [&](Communicator& comm) {
       std::vector<int> counts;
       for (int load = 0; load < 6; ++load) {
         comm.load(ring);
-        sum_ones(comm);
+        check_allreduce(comm);
         comm.barrier();
-        counts.push_back(fake_cuda::allocations());
+        counts.push_back(fake_cuda::live_allocations());
         comm.barrier();
       }
       require(counts[5] == counts[2], "the allocations grow");
@@ -169,39 +172,41 @@ TEST_CASE("a plan that is dropped is freed at the next load") {
   }
 }
 
-TEST_CASE("each part of a split keeps its GPUs") {
-  for (const Machine& machine : gpu_machines()) {
-    INFO(machine.name);
-    CHECK_NOTHROW(machine.run(4, [](Communicator& comm) {
+TEST_CASE("every rank keeps its GPU across a split") {
+  for (const BackendConfig& config : gpu_configs()) {
+    INFO(config.name);
+    CHECK_NOTHROW(config.run(4, [](Communicator& comm) {
       std::array<int, 2> gpus{};
       cudaGetDevice(gpus.data());
       Communicator half = comm.split(comm.rank() % 2, -comm.rank());
       cudaGetDevice(&gpus[1]);
       require(gpus[0] == gpus[1] && half.backend() == comm.backend(), "the rank has moved");
-      sum_ones(half);
+      check_allreduce(half);
       comm.barrier();
-      sum_ones(comm);
+      check_allreduce(comm);
     }));
   }
 }
 
 TEST_CASE("processes from any launcher open each other's memory") {
-  const Machine joined{.options = {.backend = Backend::cuda, .gpus = {3, 5}},
-                       .launcher = by_allgather.run};
-  CHECK_NOTHROW(on_stand_in(joined).run(3, [](Communicator& comm) {
-    require(comm.backend() == Backend::cuda && fake_cuda::calls()["cudaIpcOpenMemHandle"] == 6,
-            "not by IPC");
+  const BackendConfig joined{.options = {.backend = Backend::cuda, .gpus = {3, 5}},
+                             .launcher = allgather_launcher.run};
+  CHECK_NOTHROW(on_fake_cuda(joined).run(3, [](Communicator& comm) {
+    require(
+        comm.backend() == Backend::cuda && fake_cuda::call_counts()["cudaIpcOpenMemHandle"] == 6,
+        "not by IPC");
     comm.barrier();
-    sum_ones(comm);
+    check_allreduce(comm);
   }));
 }
 
-// The stand-in's flags count 32 iterations. The long messages are whole cycles apart and have the
-// same history, as in a graph, so the packets that the short ones leave alone could pass for new.
-TEST_CASE("LL's flags wrap, with long messages among short ones") {
-  const Machine machine{
+// Fake CUDA's LL flags wrap after 32 iterations. In the replayed graph, the long messages are
+// exactly one cycle apart, so packets that the short messages do not overwrite could be mistaken
+// for new ones.
+TEST_CASE("LL flags wrap correctly when long and short messages are mixed") {
+  const BackendConfig config{
       .options = {.backend = Backend::cuda, .max_blocks = 1, .staging_bytes = 64 << 10}};
-  CHECK_NOTHROW(on_stand_in(machine, {.tears_packets = true}).run(2, replay_across_flag_cycles));
+  CHECK_NOTHROW(on_fake_cuda(config, {.tears_packets = true}).run(2, replay_across_flag_cycles));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Holds tutti's declarations of NCCL against NCCL's own, where it is installed.
+// Compares tutti's declarations of the NCCL API with nccl.h, if that header is installed.
 #include <tutti/runtime/driver/nccl_api.h>
 #include <tutti/tests/support/testing.h>
 
@@ -8,67 +8,69 @@
 namespace tutti::nccl {
 namespace {
 
-/// A type of tutti's, as NCCL spells it.
+/// Maps a type in tutti's declarations to the corresponding type in nccl.h.
 template <class T>
-struct Theirs : std::type_identity<T> {};
+struct NcclType : std::type_identity<T> {};
 template <>
-struct Theirs<Result> : std::type_identity<ncclResult_t> {};
+struct NcclType<Result> : std::type_identity<ncclResult_t> {};
 template <>
-struct Theirs<Type> : std::type_identity<ncclDataType_t> {};
+struct NcclType<Type> : std::type_identity<ncclDataType_t> {};
 template <>
-struct Theirs<Reduction> : std::type_identity<ncclRedOp_t> {};
+struct NcclType<Reduction> : std::type_identity<ncclRedOp_t> {};
 template <>
-struct Theirs<UniqueId> : std::type_identity<ncclUniqueId> {};
+struct NcclType<UniqueId> : std::type_identity<ncclUniqueId> {};
 template <>
-struct Theirs<Config> : std::type_identity<ncclConfig_t> {};
+struct NcclType<Config> : std::type_identity<ncclConfig_t> {};
 template <class T>
-struct Theirs<T*> : std::type_identity<typename Theirs<T>::type*> {};
+struct NcclType<T*> : std::type_identity<typename NcclType<T>::type*> {};
 template <class Returned, class... Arguments>
-struct Theirs<Returned(Arguments...)>
-    : std::type_identity<typename Theirs<Returned>::type(typename Theirs<Arguments>::type...)> {};
+struct NcclType<Returned(Arguments...)>
+    : std::type_identity<typename NcclType<Returned>::type(typename NcclType<Arguments>::type...)> {
+};
 
-#define TUTTI_SAME(member, function) \
-  static_assert(std::is_same_v<Theirs<decltype(Api::member)>::type, decltype(&(function))>)
-TUTTI_SAME(get_version, ncclGetVersion);
-TUTTI_SAME(get_error_string, ncclGetErrorString);
-TUTTI_SAME(get_last_error, ncclGetLastError);
-TUTTI_SAME(get_unique_id, ncclGetUniqueId);
-TUTTI_SAME(comm_init_rank_config, ncclCommInitRankConfig);
-TUTTI_SAME(comm_get_async_error, ncclCommGetAsyncError);
-TUTTI_SAME(comm_count, ncclCommCount);
-TUTTI_SAME(comm_user_rank, ncclCommUserRank);
-TUTTI_SAME(comm_cu_device, ncclCommCuDevice);
-TUTTI_SAME(comm_finalize, ncclCommFinalize);
-TUTTI_SAME(comm_destroy, ncclCommDestroy);
-TUTTI_SAME(comm_abort, ncclCommAbort);
-TUTTI_SAME(group_start, ncclGroupStart);
-TUTTI_SAME(group_end, ncclGroupEnd);
-TUTTI_SAME(send, ncclSend);
-TUTTI_SAME(recv, ncclRecv);
-TUTTI_SAME(all_reduce, ncclAllReduce);
-TUTTI_SAME(broadcast, ncclBroadcast);
-TUTTI_SAME(reduce, ncclReduce);
-TUTTI_SAME(all_gather, ncclAllGather);
-TUTTI_SAME(reduce_scatter, ncclReduceScatter);
+#define TUTTI_CHECK_SIGNATURE(member, function) \
+  static_assert(std::is_same_v<NcclType<decltype(Api::member)>::type, decltype(&(function))>)
+TUTTI_CHECK_SIGNATURE(get_version, ncclGetVersion);
+TUTTI_CHECK_SIGNATURE(get_error_string, ncclGetErrorString);
+TUTTI_CHECK_SIGNATURE(get_last_error, ncclGetLastError);
+TUTTI_CHECK_SIGNATURE(get_unique_id, ncclGetUniqueId);
+TUTTI_CHECK_SIGNATURE(comm_init_rank_config, ncclCommInitRankConfig);
+TUTTI_CHECK_SIGNATURE(comm_get_async_error, ncclCommGetAsyncError);
+TUTTI_CHECK_SIGNATURE(comm_count, ncclCommCount);
+TUTTI_CHECK_SIGNATURE(comm_user_rank, ncclCommUserRank);
+TUTTI_CHECK_SIGNATURE(comm_cu_device, ncclCommCuDevice);
+TUTTI_CHECK_SIGNATURE(comm_finalize, ncclCommFinalize);
+TUTTI_CHECK_SIGNATURE(comm_destroy, ncclCommDestroy);
+TUTTI_CHECK_SIGNATURE(comm_abort, ncclCommAbort);
+TUTTI_CHECK_SIGNATURE(group_start, ncclGroupStart);
+TUTTI_CHECK_SIGNATURE(group_end, ncclGroupEnd);
+TUTTI_CHECK_SIGNATURE(send, ncclSend);
+TUTTI_CHECK_SIGNATURE(recv, ncclRecv);
+TUTTI_CHECK_SIGNATURE(all_reduce, ncclAllReduce);
+TUTTI_CHECK_SIGNATURE(broadcast, ncclBroadcast);
+TUTTI_CHECK_SIGNATURE(reduce, ncclReduce);
+TUTTI_CHECK_SIGNATURE(all_gather, ncclAllGather);
+TUTTI_CHECK_SIGNATURE(reduce_scatter, ncclReduceScatter);
 
 template <class Own, class Other>
-bool are_alike(std::initializer_list<Own> own, std::initializer_list<Other> theirs) {
+bool have_same_values(std::initializer_list<Own> own, std::initializer_list<Other> official) {
   return std::ranges::equal(
-      own, theirs, [](Own a, Other b) { return static_cast<int>(a) == static_cast<int>(b); });
+      own, official, [](Own a, Other b) { return static_cast<int>(a) == static_cast<int>(b); });
 }
 
-TEST_CASE("NCCL's header has the same numbers and layouts") {
-  CHECK(are_alike({Result::success, Result::in_progress}, {ncclSuccess, ncclInProgress}));
-  CHECK(are_alike({Type::i8, Type::u8, Type::i32, Type::u32, Type::i64, Type::u64, Type::f16,
-                   Type::f32, Type::f64, Type::bf16},
-                  {ncclInt8, ncclUint8, ncclInt32, ncclUint32, ncclInt64, ncclUint64, ncclFloat16,
-                   ncclFloat32, ncclFloat64, ncclBfloat16}));
-  CHECK(are_alike({Reduction::sum, Reduction::prod, Reduction::max, Reduction::min, Reduction::avg},
-                  {ncclSum, ncclProd, ncclMax, ncclMin, ncclAvg}));
+TEST_CASE("tutti's NCCL declarations match the constants and layouts of nccl.h") {
+  CHECK(have_same_values({Result::success, Result::in_progress}, {ncclSuccess, ncclInProgress}));
+  CHECK(have_same_values({Type::i8, Type::u8, Type::i32, Type::u32, Type::i64, Type::u64, Type::f16,
+                          Type::f32, Type::f64, Type::bf16},
+                         {ncclInt8, ncclUint8, ncclInt32, ncclUint32, ncclInt64, ncclUint64,
+                          ncclFloat16, ncclFloat32, ncclFloat64, ncclBfloat16}));
+  CHECK(have_same_values(
+      {Reduction::sum, Reduction::prod, Reduction::max, Reduction::min, Reduction::avg},
+      {ncclSum, ncclProd, ncclMax, ncclMin, ncclAvg}));
   CHECK(sizeof(UniqueId) == sizeof(ncclUniqueId));
-  const ncclConfig_t theirs = NCCL_CONFIG_INITIALIZER;
-  CHECK(Config().magic == theirs.magic);
-  CHECK(Config().unset == theirs.cgaClusterSize);
+  const ncclConfig_t official = NCCL_CONFIG_INITIALIZER;
+  CHECK(Config().magic == official.magic);
+  CHECK(Config().unset == official.cgaClusterSize);
   CHECK(offsetof(Config, version) == offsetof(ncclConfig_t, version));
   CHECK(offsetof(Config, blocking) == offsetof(ncclConfig_t, blocking));
   CHECK(offsetof(Config, unset) == offsetof(ncclConfig_t, cgaClusterSize));
@@ -77,7 +79,7 @@ TEST_CASE("NCCL's header has the same numbers and layouts") {
 }  // namespace
 }  // namespace tutti::nccl
 #else
-TEST_CASE("NCCL's header has the same numbers and layouts") {
+TEST_CASE("tutti's NCCL declarations match the constants and layouts of nccl.h") {
   MESSAGE("SKIPPED: there is no nccl.h");
 }
 #endif

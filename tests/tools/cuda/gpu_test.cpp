@@ -1,4 +1,4 @@
-// The command and tools/gpu-check, on the stand-in for CUDA and NCCL.
+// Tests the `tutti` command and tools/gpu-check on fake CUDA.
 #include <tutti/tests/tools/command.h>
 
 #include <nlohmann/json.hpp>
@@ -8,12 +8,12 @@
 namespace tutti::test {
 namespace {
 
-struct ShellWithGpus : Shell {
-  ShellWithGpus() { variables.emplace_back("LD_LIBRARY_PATH=" TUTTI_BUILD "/tests/fake_cuda"); }
+struct FakeCudaShell : Shell {
+  FakeCudaShell() { variables.emplace_back("LD_LIBRARY_PATH=" TUTTI_BUILD "/tests/fake_cuda"); }
 };
 
-TEST_CASE("run takes each GPU back end, and a list of GPUs") {
-  const ShellWithGpus shell;
+TEST_CASE("run accepts each GPU backend, and a list of GPUs") {
+  const FakeCudaShell shell;
   shell.tutti({"compile", "allreduce_ring", "--topology", "full:3", "-o", "x.xml"});
   const auto run = [&](const std::string& flags) {
     return shell.script("tutti run x.xml --count 1001 " + flags);
@@ -27,44 +27,45 @@ TEST_CASE("run takes each GPU back end, and a list of GPUs") {
   CHECK(run("--gpus 0 --backend nccl").status == 3);
 }
 
-TEST_CASE("bench times every collective beside NCCL's, and checks both") {
-  const ShellWithGpus shell;
+TEST_CASE("bench times every collective against NCCL, and checks both results") {
+  const FakeCudaShell shell;
   for (const char* collective : {"allreduce", "broadcast", "reduce", "allgather", "reducescatter",
                                  "alltoall", "gather", "scatter"}) {
-    const Exit exit = shell.tutti({"bench", collective, "--topology", "full:2", "--against", "nccl",
-                                   "-b", "64", "-e", "64", "--json"});
-    REQUIRE_MESSAGE(exit.status == 0, exit.err);
-    const auto result = nlohmann::json::parse(exit.out);
-    CHECK(result["backend"] == "cuda");
-    CHECK(result["rows"][0]["wrong"] == 0);
-    CHECK(result["rows"][0]["peer_time_us"] > 0);
+    const CommandResult result =
+        shell.tutti({"bench", collective, "--topology", "full:2", "--against", "nccl", "-b", "64",
+                     "-e", "64", "--json"});
+    REQUIRE_MESSAGE(result.status == 0, result.err);
+    const auto report = nlohmann::json::parse(result.out);
+    CHECK(report["backend"] == "cuda");
+    CHECK(report["rows"][0]["wrong"] == 0);
+    CHECK(report["rows"][0]["peer_time_us"] > 0);
   }
 }
 
-TEST_CASE("bench refuses a peer or buffers that do not go with the back end") {
-  const ShellWithGpus shell;
-  const auto refusal = [&](const std::string& flags) {
-    const Exit exit = shell.script("tutti bench allreduce " + flags);
-    CHECK(exit.status == 2);
-    return exit.out;
+TEST_CASE("bench rejects a baseline or buffers that the backend does not support") {
+  const FakeCudaShell shell;
+  const auto rejection = [&](const std::string& flags) {
+    const CommandResult result = shell.script("tutti bench allreduce " + flags);
+    CHECK(result.status == 2);
+    return result.out;
   };
-  CHECK(refusal("--against nccl --backend cpu") ==
+  CHECK(rejection("--against nccl --backend cpu") ==
         Containing("needs --backend cuda or nccl, not cpu"));
-  CHECK(refusal("--ordinary-buffers --backend cuda") == Containing("a GPU cannot use"));
+  CHECK(rejection("--ordinary-buffers --backend cuda") == Containing("a GPU cannot use"));
 }
 
 TEST_CASE("the command is linked to neither CUDA nor NCCL") {
-  const Exit exit = Shell().script("ldd " TUTTI_BUILD "/tutti");
-  REQUIRE(exit.out == Containing("libtutti.so"));
-  for (const char* library : {"libcuda", "libnccl"}) CHECK(exit.out != Containing(library));
+  const CommandResult result = Shell().script("ldd " TUTTI_BUILD "/tutti");
+  REQUIRE(result.out == Containing("libtutti.so"));
+  for (const char* library : {"libcuda", "libnccl"}) CHECK(result.out != Containing(library));
 }
 
 TEST_CASE("gpu-check writes one report of its tests and benchmarks") {
   const Shell shell;
-  const Exit exit =
+  const CommandResult result =
       shell.script(TUTTI_SOURCE "/tools/gpu-check --quick --build " TUTTI_BUILD "/tests/fake_cuda");
   const std::string report = shell.read("gpu-check.txt");
-  CHECK_MESSAGE(exit.status == 0, report);
+  CHECK_MESSAGE(result.status == 0, report);
   CHECK(shell.list() == "gpu-check.txt ");
   for (const char* part :
        {"all passed", "passed    tests on gpus-ll", "passed    tests on processes",
@@ -72,23 +73,33 @@ TEST_CASE("gpu-check writes one report of its tests and benchmarks") {
         "# 8 ranks on 1 GPU (cuda), staged memory", "# 8 ranks on 8 GPUs (cuda), allocated memory"})
     CHECK(report == Containing(part));
 
-  // In the last table, every collective has a time beside a copy's and beside NCCL's.
+  // In the last table, every collective has all six columns, including the copy and NCCL baselines.
   const std::string table = report.substr(report.rfind("# 8 ranks on 8 GPUs"));
   for (const std::string row :
        {"allreduce", "allgather", "reducescatter", "alltoall", "broadcast"}) {
-    std::istringstream cells(table.substr(table.find("KiB", table.find("\n" + row)) + 3));
+    std::istringstream columns(table.substr(table.find("KiB", table.find("\n" + row)) + 3));
     for (int column = 0; column < 6; ++column) {
       double number = -1;
-      CHECK_MESSAGE((cells >> number && number >= 0), row, " lacks column ", column);
+      CHECK_MESSAGE((columns >> number && number >= 0), row, " lacks column ", column);
     }
   }
   CHECK(table == Containing("reshard S(0) to S(1)"));
 }
 
-TEST_CASE("gpu-check goes on after a step that fails, and exits 1") {
+TEST_CASE("gpu-check continues after a step that fails or checks nothing, and exits 1") {
   const Shell shell;
   shell.write("build/libtutti.so", "");
-  shell.write("build/device_tests", "#!/bin/sh\necho 1\ntest \"$TUTTI_MACHINE\" != one-gpu\n");
+  shell.write("build/device_tests", R"(#!/bin/sh
+test "$1" = --count-gpus && echo 1 && exit
+assertions=7
+case $TUTTI_MACHINE in
+  one-gpu-staged) echo "x.cpp:1: MESSAGE: SKIPPED: no reason" ;;
+  processes) assertions=0 ;;
+esac
+echo "[doctest] test cases:  2 |  2 passed | 0 failed | 9 skipped"
+echo "[doctest] assertions:  $assertions |  $assertions passed | 0 failed |"
+test "$TUTTI_MACHINE" != one-gpu
+)");
   for (const char* program : {"build/tutti", "build/gpu_collectives"})
     shell.write(program, "#!/bin/sh\n");
   CHECK(
@@ -96,7 +107,9 @@ TEST_CASE("gpu-check goes on after a step that fails, and exits 1") {
           .script("chmod +x build/*; " TUTTI_SOURCE "/tools/gpu-check --quick --build build -o out")
           .status == 1);
   for (const char* part :
-       {"NOT ALL PASSED", "FAILED    tests on one-gpu (", "passed    tests on one-gpu-ll"})
+       {"NOT ALL PASSED", "FAILED    tests on one-gpu (", "passed    tests on one-gpu-ll",
+        "NONE RAN  tests on processes (", " s, 2 test cases, 7 assertions, 0 skips)",
+        " s, 2 test cases, 7 assertions, 1 skips)"})
     CHECK(shell.read("out") == Containing(part));
 }
 
@@ -106,9 +119,9 @@ TEST_CASE("gpu-check packs what it needs, and without a GPU says so and exits 3"
       shell.script(TUTTI_SOURCE "/tools/gpu-check --build " TUTTI_BUILD " --pack 'a kit'").status ==
       0);
   CHECK(shell.list("a kit") == Containing("libpugixml"));
-  const Exit exit = shell.script("CUDA_VISIBLE_DEVICES= 'a kit/gpu-check'");
-  CHECK(exit.status == 3);
-  CHECK(exit.out == Containing("found no GPU, so nothing was checked"));
+  const CommandResult result = shell.script("CUDA_VISIBLE_DEVICES= 'a kit/gpu-check'");
+  CHECK(result.status == 3);
+  CHECK(result.out == Containing("found no GPU, so nothing was checked"));
   CHECK(shell.list() == "a kit ");
 }
 

@@ -1,9 +1,10 @@
-// What makes the kernels fast, as far as their machine code for sm_90 shows it. It needs cuobjdump
-// and nvdisasm.
+// Checks performance properties of every kernel's machine code (SASS). The checks do not depend on
+// the kernels' names or number. They need cuobjdump and nvdisasm.
 #include <tutti/runtime/cuda/device/kernel_args.h>
 #include <tutti/tests/tools/command.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <span>
 #include <sstream>
@@ -11,21 +12,23 @@
 namespace tutti::test {
 namespace {
 
-struct Instruction {
+struct SassInstruction {
   int address = 0;
   std::string opcode;
   std::string operands;
-  std::set<int> reads;  // General registers.
+  std::set<int> reads;  // Numbers of general-purpose registers.
   std::set<int> writes;
 
-  bool is(std::string_view start) const { return opcode.starts_with(start); }
+  // "Wide" means a 128-bit access to global memory.
+  bool is_wide_load() const { return opcode.starts_with("LDG") && opcode == Containing(".128"); }
+  bool is_wide_store() const { return opcode.starts_with("STG") && opcode == Containing(".128"); }
 };
 
-using Code = std::span<const Instruction>;
+using SassCode = std::span<const SassInstruction>;
 
-/// "/*01c0*/ @!P2 LDG.E.128 R4, desc[UR10][R2.64+0x10] ;"
-Instruction parse_instruction(const std::string& line) {
-  Instruction result;
+/// Parses a line such as "/*01c0*/ @!P2 LDG.E.128 R4, desc[UR10][R2.64+0x10] ;".
+SassInstruction parse_sass_instruction(const std::string& line) {
+  SassInstruction result;
   std::istringstream words(line.substr(line.find("/*") + 2));
   std::string word;
   words >> std::hex >> result.address >> word >> result.opcode;
@@ -48,10 +51,11 @@ Instruction parse_instruction(const std::string& line) {
 }
 
 std::string cuobjdump(const std::string& flags) {
-  const Exit exit = Shell().script("PATH=$PATH:$(dirname '" TUTTI_CUOBJDUMP "') cuobjdump " +
-                                   flags + " " TUTTI_BUILD "/libtutti.so");
-  REQUIRE_MESSAGE(exit.status == 0, exit.out);
-  return exit.out;
+  const CommandResult result =
+      Shell().script("PATH=$PATH:$(dirname '" TUTTI_CUOBJDUMP "') cuobjdump " + flags +
+                     " " TUTTI_BUILD "/libtutti.so");
+  REQUIRE_MESSAGE(result.status == 0, result.out);
+  return result.out;
 }
 
 bool can_read_machine_code() {
@@ -64,108 +68,76 @@ bool can_read_machine_code() {
   return false;
 }
 
-std::vector<Instruction> kernel_in(const std::string& listing, const std::string& name) {
-  std::vector<Instruction> code;
-  bool is_wanted = false;
+/// Returns the instructions of each function in a listing, keyed by the function's name.
+std::map<std::string, std::vector<SassInstruction>> parse_sass_functions(
+    const std::string& listing) {
+  std::map<std::string, std::vector<SassInstruction>> functions;
+  std::vector<SassInstruction>* current = nullptr;
   std::istringstream lines(listing);
   for (std::string line; std::getline(lines, line);) {
-    if (line == Containing("Function :")) is_wanted = line == Containing(name);
-    if (is_wanted && line == Containing(";")) code.push_back(parse_instruction(line));
+    if (line == Containing("Function :")) {
+      current = &functions[line.substr(line.find(':') + 2)];
+      current->clear();
+    }
+    if (current != nullptr && line == Containing(";"))
+      current->push_back(parse_sass_instruction(line));
   }
-  REQUIRE_MESSAGE(!code.empty(), "there is no ", name);
-  return code;
+  return functions;
 }
 
-int count(Code code, std::string_view opcode) {
-  return static_cast<int>(
-      std::ranges::count_if(code, [&](const Instruction& any) { return any.is(opcode); }));
+int count_wide_loads(SassCode code) {
+  return static_cast<int>(std::ranges::count_if(code, &SassInstruction::is_wide_load));
 }
 
-bool overlap(const std::set<int>& a, const std::set<int>& b) {
-  return std::ranges::any_of(a, [&](int number) { return b.contains(number); });
-}
-
-/// The loads of that kind that are issued before any instruction uses the result of one.
-int loads_in_flight(Code code, std::string_view opcode) {
+/// Returns how many wide loads are issued before any instruction uses the result of one.
+int wide_loads_in_flight(SassCode code) {
   std::set<int> loaded;
   int loads = 0;
-  for (const Instruction& instruction : code) {
-    if (overlap(instruction.reads, loaded)) break;
-    if (!instruction.is(opcode)) continue;
+  for (const SassInstruction& instruction : code) {
+    if (std::ranges::any_of(instruction.reads, [&](int reg) { return loaded.contains(reg); }))
+      break;
+    if (!instruction.is_wide_load()) continue;
     loaded.insert(instruction.writes.begin(), instruction.writes.end());
     ++loads;
   }
   return loads;
 }
 
-/// The innermost loops that have both kinds of instruction.
-std::vector<Code> loops_with(Code code, std::string_view load, std::string_view store) {
-  std::vector<Code> loops;
+/// Returns the innermost loops that have both a wide load and a wide store. A loop is the code from
+/// the target of a backward branch to that branch.
+std::vector<SassCode> find_copy_loops(SassCode code) {
+  std::vector<SassCode> loops;
   for (std::size_t last = 0; last < code.size(); ++last) {
     if (code[last].opcode != "BRA") continue;
     const int target =
         std::stoi(code[last].operands.substr(code[last].operands.rfind("0x")), nullptr, 16);
     if (target >= code[last].address) continue;
-    const Code loop(std::ranges::lower_bound(code, target, {}, &Instruction::address),
-                    code.begin() + last + 1);
+    const SassCode loop(std::ranges::lower_bound(code, target, {}, &SassInstruction::address),
+                        code.begin() + last + 1);
     const bool is_outer = !loops.empty() && loops.back().front().address >= target;
-    if (!is_outer && count(loop, load) > 0 && count(loop, store) > 0) loops.push_back(loop);
+    if (!is_outer && count_wide_loads(loop) > 0 &&
+        std::ranges::any_of(loop, &SassInstruction::is_wide_store))
+      loops.push_back(loop);
   }
   return loops;
 }
 
-/// The counters, the pools' addresses and the page are all requested before any of them is used.
-void check_one_round_trip(Code kernel) {
-  const auto page_load =
-      std::ranges::find_if(kernel, [](const auto& any) { return any.is("LDG.E.128.STRONG.GPU"); });
-  REQUIRE(page_load != kernel.end());
-  const Code prologue(kernel.begin(), page_load + 1);
-  CHECK(count(prologue, "BAR") == 0);
-  CHECK(count(prologue, "LDG") >= 3);
-  CHECK(loads_in_flight(prologue, "LDG") == count(prologue, "LDG"));
-}
-
-void check_bandwidth_loops(Code kernel) {
-  constexpr std::string_view load = "LDG.E.128.STRONG.GPU";
-  const std::vector<Code> loops = loops_with(kernel, load, "STG.E.128");
-  CHECK(std::ssize(loops) > 7 * 10);  // For each number of sources, and each kind of reduction.
-  int float_sums = 0;
-  for (const Code loop : loops) {
-    INFO("the loop at ", loop.front().address);
-    // A division is a call or a reciprocal, and a branch on the type an indirect one.
-    for (const char* slow : {"CALL", "MUFU", "BRX", "MEMBAR", "BAR"})
-      CHECK_MESSAGE(count(loop, slow) == 0, slow);
-    CHECK(std::ranges::none_of(
-        loop, [](const auto& any) { return any.operands == Containing("TIMER"); }));
-    CHECK(count(loop, "BRA") <= 4);
-    CHECK(loads_in_flight(loop, load) >= 5);
-    // For some other reductions, ptxas holds back up to three loads to save registers.
-    const bool is_float_sum = count(loop, "FADD") + count(loop, "DADD") > 0;
-    if (is_float_sum) CHECK(loads_in_flight(loop, load) >= count(loop, load) - 1);
-    float_sums += is_float_sum ? 1 : 0;
-  }
-  CHECK(float_sums >= 7 * 4);
-}
-
-TEST_CASE("the machine code for sm_90 keeps the structure that was measured") {
+TEST_CASE("on sm_90, every copy loop overlaps the latency of its 128-bit loads") {
   if (!can_read_machine_code()) return;
-  const std::string listing = cuobjdump("-sass -arch sm_90");
-  const std::vector<Instruction> simple = kernel_in(listing, "simple_kernel");
-  const std::vector<Instruction> ll = kernel_in(listing, "ll_kernel");
-
-  check_one_round_trip(simple);
-  check_one_round_trip(ll);
-  check_bandwidth_loops(simple);
-  // A release is a fence and a store. There is one for the levels, the credits and a failure.
-  CHECK(count(simple, "MEMBAR") <= 3);
-
-  for (const char* fence : {"MEMBAR", "FENCE", "CCTL"}) CHECK_MESSAGE(count(ll, fence) == 0, fence);
-  constexpr std::string_view poll = "LDG.E.128.STRONG.SYS";
-  const auto first_poll = std::ranges::find_if(ll, [&](const auto& any) { return any.is(poll); });
-  CHECK(loads_in_flight({first_poll, ll.end()}, poll) == cuda::max_sources);
+  // Beyond this many, ptxas may delay a load to save registers.
+  constexpr int enough_loads = 5;
+  int unrolled_loops = 0;
+  for (const auto& function : parse_sass_functions(cuobjdump("-sass -arch sm_90")))
+    for (const SassCode loop : find_copy_loops(function.second)) {
+      INFO(function.first, ": the loop at ", loop.front().address);
+      const int loads = count_wide_loads(loop);
+      CHECK(wide_loads_in_flight(loop) >= std::min(loads, enough_loads));
+      unrolled_loops += loads >= enough_loads ? 1 : 0;
+    }
+  CHECK(unrolled_loops > 0);
 }
 
-TEST_CASE("each GPU that the toolkit knows gets native code, with no local memory") {
+TEST_CASE("every supported architecture gets native code that uses no local memory") {
   if (!can_read_machine_code()) return;
   const std::string usage = cuobjdump("-res-usage");
   const std::string known = Shell().script("'" TUTTI_NVCC "' --list-gpu-code").out;

@@ -1,3 +1,4 @@
+// Tests reading and writing NumPy's .npy format.
 #include <tutti/tests/support/testing.h>
 #include <tutti/tools/workload/npy.h>
 
@@ -6,12 +7,12 @@ namespace {
 
 using namespace std::string_literals;
 
-std::string file_of(const std::string& header, const std::string& data, char version = 1) {
+std::string raw_npy_file(const std::string& header, const std::string& data, char version = 1) {
   return "\x93NUMPY"s + version + '\0' + static_cast<char>(header.size()) +
          std::string(version == 1 ? 1 : 3, '\0') + header + data;
 }
 
-std::string refusal(const std::string& contents) {
+std::string npy_parse_error(const std::string& contents) {
   return error_of<UsageError>([&] { parse_npy(contents, "x.npy"); });
 }
 
@@ -23,7 +24,7 @@ TEST_CASE("the header is the one that NumPy writes") {
   CHECK(header.ends_with(" \n"));
 }
 
-TEST_CASE("what is written is read back") {
+TEST_CASE("tensors of every type and shape survive a round trip") {
   for (std::size_t type = 0; type < data_type_names.size(); ++type)
     for (const auto& [shape, count] : {std::pair<std::vector<std::int64_t>, int>{{}, 1},
                                        {{0}, 0},
@@ -38,37 +39,39 @@ TEST_CASE("what is written is read back") {
     }
 }
 
-TEST_CASE("other versions, byte orders and layouts read the same") {
-  CHECK(parse_npy(file_of("{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3)}", "adbecf", 2),
-                  "")
-            .bytes == "abcdef");
+TEST_CASE("other .npy versions, byte orders and Fortran order are read correctly") {
   CHECK(
       parse_npy(
-          file_of("{'descr': '|i1', 'fortran_order': True, 'shape': (2, 2, 2)}", "aecgbfdh", 3), "")
-          .bytes == "abcdefgh");
-  CHECK(parse_npy(file_of(R"({"shape":(2L,),"fortran_order":False,"descr":">f2"})", "badc"), "")
-            .bytes == "abcd");
+          raw_npy_file("{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3)}", "adbecf", 2), "")
+          .bytes == "abcdef");
+  CHECK(parse_npy(raw_npy_file("{'descr': '|i1', 'fortran_order': True, 'shape': (2, 2, 2)}",
+                               "aecgbfdh", 3),
+                  "")
+            .bytes == "abcdefgh");
+  CHECK(
+      parse_npy(raw_npy_file(R"({"shape":(2L,),"fortran_order":False,"descr":">f2"})", "badc"), "")
+          .bytes == "abcd");
 }
 
-TEST_CASE("a faulty file is refused with its cause") {
+TEST_CASE("a malformed .npy file is rejected with the reason") {
   const auto with = [](const std::string& type, const std::string& shape) {
-    return file_of("{'descr': " + type + ", 'fortran_order': False, 'shape': " + shape + "}",
-                   "12345678");
+    return raw_npy_file("{'descr': " + type + ", 'fortran_order': False, 'shape': " + shape + "}",
+                        "12345678");
   };
-  CHECK(refusal("") == Containing("x.npy: error: the file is empty"));
-  CHECK(refusal("1,2,3\n") == Containing("x.npy: error: this is not a .npy file"));
-  CHECK(refusal(with("'<f4'", "(2,)").substr(0, 30)) ==
+  CHECK(npy_parse_error("") == Containing("x.npy: error: the file is empty"));
+  CHECK(npy_parse_error("1,2,3\n") == Containing("x.npy: error: this is not a .npy file"));
+  CHECK(npy_parse_error(with("'<f4'", "(2,)").substr(0, 30)) ==
         "x.npy: error: the file ends within its header");
-  CHECK(refusal(with("'<f4'", "(3,)")) ==
+  CHECK(npy_parse_error(with("'<f4'", "(3,)")) ==
         "x.npy: error: its shape needs 12 bytes of data, but it has 8");
-  CHECK(refusal(with("'<f4'", "(4611686018427387904, 4)")) ==
+  CHECK(npy_parse_error(with("'<f4'", "(4611686018427387904, 4)")) ==
         Containing("bytes of data, but it has 8"));
-  CHECK(refusal(with("'<f4'", "(-2,)")) == Containing("its shape is not a tuple"));
-  CHECK(refusal(with("'<c8'", "(1,)")) == Containing("its type, 'c8', is not supported"));
-  CHECK(refusal(with("[('a', '<f8')]", "(1,)")) ==
+  CHECK(npy_parse_error(with("'<f4'", "(-2,)")) == Containing("its shape is not a tuple"));
+  CHECK(npy_parse_error(with("'<c8'", "(1,)")) == Containing("its type, 'c8', is not supported"));
+  CHECK(npy_parse_error(with("[('a', '<f8')]", "(1,)")) ==
         "x.npy: error: its elements are not plain numbers");
-  CHECK(refusal(file_of("{}", "")) == "x.npy: error: its header has no 'descr'");
-  CHECK(refusal(file_of("{}", "", 9)) == "x.npy: error: version 9 of .npy is unknown");
+  CHECK(npy_parse_error(raw_npy_file("{}", "")) == "x.npy: error: its header has no 'descr'");
+  CHECK(npy_parse_error(raw_npy_file("{}", "", 9)) == "x.npy: error: version 9 of .npy is unknown");
 }
 
 }  // namespace

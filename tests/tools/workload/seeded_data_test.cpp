@@ -1,3 +1,4 @@
+// Checks that SeededData detects wrong results.
 #include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
@@ -6,25 +7,25 @@
 namespace tutti::test {
 namespace {
 
-TEST_CASE("the check notices a missing contribution, in every type and operation") {
-  // Rank 0 keeps its own input, where an allreduce of two ranks is wanted.
-  const Collective wanted = allreduce({.ranks = 2, .in_place = true});
+TEST_CASE("SeededData detects a missing contribution, for every type and operation") {
+  // No collective runs, so rank 0 still holds its own input instead of the result for two ranks.
+  const Collective collective = allreduce({.ranks = 2, .in_place = true});
   Communicator::threads(1, [&](Communicator& communicator) {
     for (const Workload& workload : every_type_and_op(100)) {
-      const RankBuffers buffers(communicator, wanted, workload);
-      const SeededData data(wanted, 0, workload);
+      const RankBuffers buffers(communicator, collective, workload);
+      const SeededData data(collective, 0, workload);
       data.prepare(buffers);
       CHECK(data.check(buffers).count > 25);
     }
   });
 }
 
-TEST_CASE("the check notices one wrong element, and names it") {
-  const Collective wanted = allreduce({.ranks = 1, .in_place = true});
+TEST_CASE("SeededData detects a single wrong element, and names it") {
+  const Collective collective = allreduce({.ranks = 1, .in_place = true});
   const Workload workload{DataType::i32, Op::sum, 1'000'000};
   Communicator::threads(1, [&](Communicator& communicator) {
-    const RankBuffers buffers(communicator, wanted, workload);
-    const SeededData data(wanted, 0, workload);
+    const RankBuffers buffers(communicator, collective, workload);
+    const SeededData data(collective, 0, workload);
     data.prepare(buffers);
     CHECK(data.check(buffers).count == 0);
     const std::array wrong{-7};
@@ -34,7 +35,7 @@ TEST_CASE("the check notices one wrong element, and names it") {
   });
 }
 
-TEST_CASE("short floats stay exact on more ranks than they can count") {
+TEST_CASE("seeded 16-bit floats stay exact with more ranks than their mantissa can count") {
   CHECK(run_seeded(built_in("allreduce_ring", "full:300"),
                    {{DataType::bf16, Op::sum, 300}, {DataType::f16, Op::prod, 300}}) == "");
 }
