@@ -1,6 +1,6 @@
-# What `cmake --install` gives. Every path in it is relative, so the tree can be moved.
+# Installation and packages. Every installed path is relative, so the tree can be moved.
 
-# These and all that they include are the public interface. Every other header is internal.
+# These headers are the public interface. Every other header is internal.
 set(public_headers
   compiler/compile.h compiler/verify/verdict.h compiler/verify/verified_schedule.h
   dsl/api.h dsl/chunk.h dsl/collective.h dsl/error.h dsl/op.h dsl/options.h dsl/program.h
@@ -23,7 +23,7 @@ if(TARGET tutti_mpi)
   install(TARGETS tutti_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
 if(SKBUILD)
-  # A wheel has no links, so it would hold the library twice.
+  # A wheel cannot hold symbolic links, so it would contain the library twice.
   set(namelink NAMELINK_SKIP)
 endif()
 install(TARGETS tutti EXPORT tutti LIBRARY ${namelink} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

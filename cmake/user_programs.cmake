@@ -1,14 +1,13 @@
-# How `tutti compile my.cpp` builds a user's file.
+# The flags and the precompiled header with which `tutti compile my.cpp` builds a user's file.
 
-# With no optimization it builds soonest, and a crash has an exact line. The assertions turn an
-# index out of range into such a crash.
+# Without optimization the file builds fastest, and a crash maps to an exact line. The assertions
+# turn an out-of-range index into such a crash.
 set(user_flags -std=c++20 -g1 -fPIC -D_GLIBCXX_ASSERTIONS -Werror=return-type)
 list(JOIN user_flags " " text)
-set_source_files_properties(cli/user_program/toolchain.cpp PROPERTIES
-                            COMPILE_DEFINITIONS "TUTTI_USER_FLAGS=\"${text}\"")
+target_compile_definitions(tutti_command PRIVATE "TUTTI_USER_FLAGS=\"${text}\"")
 
-# Most of such a build is the parsing of the prelude, so that is done now. Any other compiler, or
-# this one with other flags, passes over the result.
+# Parsing the prelude takes most of that build, so the prelude is precompiled. Another compiler, or
+# this one with other flags, ignores the result.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set(folder ${PROJECT_BINARY_DIR}/precompiled)
   set(header ${folder}/tutti/programs/prelude.h.gch)

@@ -1,4 +1,4 @@
-# Puts the page of `tutti view` into the command, with its style and its scripts in place.
+# Embeds the HTML page of `tutti view` in the command, with its style sheet and scripts inlined.
 
 set(folder ${PROJECT_SOURCE_DIR}/tools/cli/viewer)
 set(parts page.css model.js topology.js timeline.js page.js)

@@ -59,7 +59,8 @@ const Operation* find_last_writer(const ChunkGraph& graph, Location chunk) {
 /// is one, else at the last write of the chunk, else at the start of the program.
 Diagnostic diagnose_wrong_chunk(const ChunkGraph& graph, Location chunk, Mismatch mismatch) {
   const Operation* writer = find_last_writer(graph, chunk);
-  const Operation* culprit = mismatch.culprit ? &graph.operations[*mismatch.culprit] : nullptr;
+  const Operation* culprit =
+      mismatch.faulty_reduction ? &graph.operations[*mismatch.faulty_reduction] : nullptr;
   const Operation* reported = culprit != nullptr ? culprit : writer;
   Diagnostic diagnostic{
       .place = to_file_location(reported != nullptr ? reported->where : graph.where),
@@ -68,8 +69,8 @@ Diagnostic diagnose_wrong_chunk(const ChunkGraph& graph, Location chunk, Mismatc
   if (culprit != nullptr)
     diagnostic.notes.push_back(
         {to_file_location(culprit->where),
-         fmt::format("into {}, {}{}", graph.describe(culprit->to, culprit->count), mismatch.deed,
-                     phase_suffix(graph, *culprit))});
+         fmt::format("into {}, {}{}", graph.describe(culprit->to, culprit->count),
+                     mismatch.reduction_note, phase_suffix(graph, *culprit))});
   if (writer != nullptr && writer != culprit)
     diagnostic.notes.push_back(
         {to_file_location(writer->where),
@@ -84,14 +85,16 @@ std::vector<Diagnostic> check_program_outputs(const ChunkGraph& graph) {
   const auto location = [&](int rank, int index) {
     return resolve_alias(collective, {rank, output_buffer, index});
   };
-  const auto output = [&](int rank, int index) { return final_state.held[location(rank, index)]; };
+  const auto output = [&](int rank, int index) {
+    return final_state.contents[location(rank, index)];
+  };
 
   const WrongChunks wrong = find_wrong_chunks(collective, final_state.values, output);
   std::vector<Diagnostic> shown;
   for (const OutputChunk& chunk : wrong.first)
     shown.push_back(diagnose_wrong_chunk(
         graph, location(chunk.rank, chunk.index),
-        explain(collective, final_state.values, chunk, output(chunk.rank, chunk.index))));
+        explain_mismatch(collective, final_state.values, chunk, output(chunk.rank, chunk.index))));
   note_omitted(shown, wrong.count, "wrong chunk");
   return shown;
 }

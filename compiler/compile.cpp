@@ -14,8 +14,8 @@
 #include <tutti/compiler/passes/replicate.h>
 #include <tutti/compiler/passes/split_counts.h>
 #include <tutti/compiler/passes/spread_channels.h>
-#include <tutti/compiler/settings.h>
-#include <tutti/compiler/verify/proportion.h>
+#include <tutti/compiler/resolved_options.h>
+#include <tutti/compiler/verify/size_limit.h>
 
 #include <fmt/core.h>
 
@@ -43,7 +43,7 @@ class StageReporter {
 };
 
 /// The pass pipeline. Each pass's header says what the pass requires and guarantees.
-Schedule run_passes(const ChunkGraph& program, const Settings& resolved,
+Schedule run_passes(const ChunkGraph& program, const ResolvedOptions& resolved,
                     const BlockPacking& packing, const CompileObserver& observer) {
   const TargetRules& rules = resolved.rules();
   StageReporter stages(observer);
@@ -58,7 +58,7 @@ Schedule run_passes(const ChunkGraph& program, const Settings& resolved,
   stages.begin("forward_copies", chunks);
   forward_copies(chunks);
   stages.begin("split_counts", chunks);
-  split_counts(chunks, rules.count);
+  split_counts(chunks, rules.max_count);
   // Runs after forward_copies: a reduction whose operand was forwarded needs no scratch here.
   stages.begin("localize_reductions", chunks);
   if (!rules.has_fused_steps) localize_reductions(chunks);
@@ -104,7 +104,7 @@ Schedule run_passes(const ChunkGraph& program, const Settings& resolved,
 }
 
 [[noreturn]] void throw_exceeds_target(std::vector<Diagnostic> diagnostics,
-                                       const Settings& resolved) {
+                                       const ResolvedOptions& resolved) {
   diagnostics.back().help =
       fmt::format("{}, or --target tutti, which has no such limits",
                   resolved.instances > 1
@@ -115,7 +115,7 @@ Schedule run_passes(const ChunkGraph& program, const Settings& resolved,
 
 /// Verifies the compiler's output. Exceeding a target's limit is a ProgramError. Any other failure
 /// is a bug in tutti, and so an InternalError.
-VerifiedSchedule verify_compiled(Schedule schedule, const Settings& resolved) {
+VerifiedSchedule verify_compiled(Schedule schedule, const ResolvedOptions& resolved) {
   try {
     VerifiedSchedule verified(std::move(schedule), resolved.target);
     // A deadlock outside the schedule's size range is only a warning to the verifier, but a
@@ -134,7 +134,7 @@ VerifiedSchedule verify_compiled(Schedule schedule, const Settings& resolved) {
 VerifiedSchedule compile(const Program& program, const Topology& topology,
                          const CompileOptions& options, const CompileObserver& observer) {
   const ChunkGraph& graph = program.graph();
-  const Settings resolved(options, graph);
+  const ResolvedOptions resolved(options, graph);
   if (observer.begin) observer.begin("check");
   check(graph, topology);
   const BlockPacking packing = fit_to_target(resolved.rules(), [&](const BlockPacking& trial) {
@@ -144,7 +144,7 @@ VerifiedSchedule compile(const Program& program, const Topology& topology,
   if (observer.begin) observer.begin("verify");
   CollectiveConfig config = graph.collective.config();
   config.chunks *= resolved.instances;
-  if (const auto excess = find_disproportion(schedule, graph.collective.with_config(config)))
+  if (const auto excess = find_size_limit_error(schedule, graph.collective.with_config(config)))
     throw ProgramError(Diagnostic{.place = to_file_location(graph.where),
                                   .message = *excess,
                                   .help = "use fewer, larger chunks"});

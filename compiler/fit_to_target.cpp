@@ -14,18 +14,18 @@ struct TargetUsage {
 };
 
 TargetUsage measure_usage(const Schedule& schedule, const TargetRules& rules) {
-  TargetUsage usage{.too_many_blocks = schedule.channels > rules.channels};
+  TargetUsage usage{.too_many_blocks = schedule.channels > rules.max_channels};
   for (const Gpu& gpu : schedule.gpus) {
-    usage.too_many_blocks |= length(gpu.blocks) > rules.blocks;
+    usage.too_many_blocks |= length(gpu.blocks) > rules.max_blocks;
     int real_steps = 0;
     for (const ThreadBlock& block : gpu.blocks) {
       usage.longest_block = std::max(usage.longest_block, length(block.steps));
       for (const Step& step : block.steps) {
-        usage.too_many_blocks |= step.after && step.after->block > rules.awaited_block;
+        usage.too_many_blocks |= step.after && step.after->block > rules.max_depid;
         real_steps += step.type == StepType::nop ? 0 : 1;
       }
     }
-    usage.too_many_elements |= real_steps > rules.elements;
+    usage.too_many_elements |= real_steps > rules.max_elements;
   }
   return usage;
 }
@@ -35,20 +35,20 @@ TargetUsage measure_usage(const Schedule& schedule, const TargetRules& rules) {
 BlockPacking fit_to_target(const TargetRules& rules,
                            const std::function<Schedule(const BlockPacking&)>& run_passes) {
   BlockPacking fallback;
-  if (rules.steps == INT_MAX) return fallback;
+  if (rules.max_steps == INT_MAX) return fallback;
   for (const bool minimize_blocks : {false, true})
     for (BlockPacking packing{.minimize_blocks = minimize_blocks}; packing.capacity > 0;) {
       const TargetUsage usage = measure_usage(run_passes(packing), rules);
       if (usage.too_many_elements) return packing;  // No packing removes those steps.
       if (usage.too_many_blocks) break;
-      if (usage.longest_block <= rules.steps) return packing;
+      if (usage.longest_block <= rules.max_steps) return packing;
       fallback = packing;
       // Lower the capacity only in proportion to the excess, because a lower capacity costs blocks.
       // At most halve it, because the excess may be the nops of one step with many waits.
-      packing.capacity = packing.capacity > rules.steps
-                             ? rules.steps
+      packing.capacity = packing.capacity > rules.max_steps
+                             ? rules.max_steps
                              : std::max(packing.capacity / 2,
-                                        packing.capacity * rules.steps / usage.longest_block);
+                                        packing.capacity * rules.max_steps / usage.longest_block);
     }
   return fallback;
 }

@@ -7,13 +7,15 @@
 
 #include <tutti/compiler/plan/dataflow.h>
 #include <tutti/compiler/plan/execution_plan.h>
+#include <tutti/dsl/api.h>
 
 namespace tutti {
 
 /// Returns the execution plan, verified against `schedule`. `dataflow` must have been built from
 /// `schedule`. Throws an InternalError if the options are incompatible or the plan fails
 /// verification.
-ExecutionPlan lower_to_plan(const VerifiedSchedule& schedule, const Dataflow& dataflow,
-                            const LoweringOptions& options);
+TUTTI_PRIVATE_API ExecutionPlan lower_to_plan(const VerifiedSchedule& schedule,
+                                              const Dataflow& dataflow,
+                                              const LoweringOptions& options);
 
 }  // namespace tutti

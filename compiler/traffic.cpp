@@ -26,7 +26,7 @@ Traffic count_traffic(const VerifiedSchedule& schedule) {
   for (int node = 0; node < length(step_graph.nodes); ++node) {
     const Step& step = step_graph.step(node);
     const int rank = step_graph.block_of(node).rank;
-    const std::int64_t step_elements = schedule.loads()[node];
+    const std::int64_t step_elements = schedule.step_elements()[node];
     if (receives(step.type)) add_checked(traffic.received, step_elements);
     if (sends(step.type)) add_checked(sent[rank], step_elements);
     if (writes_dst(step.type) && step.dst.buffer == BufferKind::scratch)

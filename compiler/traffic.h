@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/compiler/verify/verify.h>
+#include <tutti/dsl/api.h>
 
 #include <cstdint>
 
@@ -15,6 +16,6 @@ struct Traffic {
 };
 
 /// Throws a UsageError if the schedule is not a reshard, or if a total overflows 64 bits.
-Traffic count_traffic(const VerifiedSchedule& schedule);
+TUTTI_PRIVATE_API Traffic count_traffic(const VerifiedSchedule& schedule);
 
 }  // namespace tutti

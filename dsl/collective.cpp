@@ -21,7 +21,7 @@ int checked_ranks(const CollectiveConfig& config, SourceLocation where) {
 }  // namespace
 
 std::optional<CollectiveKind> parse_collective_kind(std::string_view text) {
-  if (same_name(text, "reduce_scatter")) return CollectiveKind::reducescatter;
+  if (equals_ignore_case(text, "reduce_scatter")) return CollectiveKind::reducescatter;
   const std::optional<int> found = find_name(collective_kind_names, text);
   return found ? std::optional(static_cast<CollectiveKind>(*found)) : std::nullopt;
 }

@@ -4,7 +4,8 @@ namespace tutti {
 
 Evaluation evaluate(const ChunkGraph& graph, std::size_t operations) {
   const Collective& collective = graph.collective;
-  Evaluation result{.values = Values(collective), .held = PerChunk(graph, Value::undefined)};
+  Evaluation result{.values = ValueTable(collective),
+                    .contents = PerChunk(graph, Value::undefined)};
   auto& [values, contents] = result;
 
   for (int rank = 0; rank < collective.ranks(); ++rank)

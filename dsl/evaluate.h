@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tutti/dsl/chunk_graph.h>
-#include <tutti/dsl/values.h>
+#include <tutti/dsl/value_table.h>
 
 #include <cstddef>
 
@@ -11,8 +11,8 @@ namespace tutti {
 /// The symbolic value of every chunk. The origin of each reduction in `values` is the index of its
 /// operation in the graph.
 struct Evaluation {
-  Values values;
-  PerChunk<Value> held;
+  ValueTable values;
+  PerChunk<Value> contents;
 };
 
 /// Executes the first `operations` operations of the graph on symbolic inputs.

@@ -22,8 +22,8 @@ inline constexpr std::int64_t steps = 2 * operations;
 inline constexpr std::int64_t step_chunks = 2 * moved_chunks;
 /// A schedule's buffer sizes and the chunk counts of its steps may add up to `base_chunks`, plus
 /// `chunks_per_step` for each step, so that a small file cannot demand a large amount of work.
-inline constexpr std::int64_t free_chunks = 1 << 20;
-inline constexpr std::int64_t chunks_a_step = 512;
+inline constexpr std::int64_t base_chunks = 1 << 20;
+inline constexpr std::int64_t chunks_per_step = 512;
 /// The size of a schedule's XML file, and the nesting depth of its elements.
 inline constexpr std::int64_t xml_bytes = std::int64_t{1} << 31;
 inline constexpr int xml_depth = 64;
@@ -41,7 +41,7 @@ inline constexpr int dimensions = 64;
 inline constexpr std::int64_t ranges = 1 << 20;
 /// The overlaps of source and destination shards in a reshard. Also limits the rank numbers that
 /// the drawing of a layout prints.
-inline constexpr std::int64_t cells = 1 << 20;
+inline constexpr std::int64_t overlaps = 1 << 20;
 /// The boxes in the outputs of all ranks of a reshard.
 inline constexpr std::int64_t boxes = 1 << 22;
 /// The ranks of a topology that is given to synthesis or tuning.

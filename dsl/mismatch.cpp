@@ -20,8 +20,8 @@ int count_contribution(const Contributions& contributions, const Contribution& i
 
 }  // namespace
 
-WrongChunks find_wrong_chunks(const Collective& collective, const Values& values,
-                              const Outputs& outputs, std::int64_t max_count) {
+WrongChunks find_wrong_chunks(const Collective& collective, const ValueTable& values,
+                              const OutputLookup& outputs, std::int64_t max_count) {
   // Many ranks end with the same sum. Cache the comparison, because flattening that sum once per
   // rank would take quadratic time.
   struct Comparison {
@@ -55,8 +55,8 @@ WrongChunks find_wrong_chunks(const Collective& collective, const Values& values
   return wrong;
 }
 
-Mismatch explain(const Collective& collective, const Values& values, OutputChunk chunk,
-                 Value actual) {
+Mismatch explain_mismatch(const Collective& collective, const ValueTable& values, OutputChunk chunk,
+                          Value actual) {
   const Contributions expected =
       expand(collective.sources(chunk.rank, chunk.index).value_or(Sources{}));
   const std::string requirement = fmt::format("rank {} output[{}] must hold {}", chunk.rank,
@@ -83,16 +83,18 @@ Mismatch explain(const Collective& collective, const Values& values, OutputChunk
   if (!unexpected.empty()) faults.push_back("unexpected: " + to_string(unexpected));
   Mismatch mismatch{.message = fmt::format("{}; {}", requirement, fmt::join(faults, "; "))};
   if (!doubled.empty()) {
-    mismatch.culprit = values.origin_of(actual, doubled[0]);
-    mismatch.deed = fmt::format("this reduction adds {} again", to_string({doubled.data(), 1}));
+    mismatch.faulty_reduction = values.origin_of(actual, doubled[0]);
+    mismatch.reduction_note =
+        fmt::format("this reduction adds {} again", to_string({doubled.data(), 1}));
     mismatch.help = "reduce each contribution once; to replace a partial sum, send instead";
   } else if (!unexpected.empty()) {
-    mismatch.culprit = values.origin_of(actual, unexpected[0]);
-    mismatch.deed = fmt::format("this reduction brings in {}", to_string({unexpected.data(), 1}));
+    mismatch.faulty_reduction = values.origin_of(actual, unexpected[0]);
+    mismatch.reduction_note =
+        fmt::format("this reduction brings in {}", to_string({unexpected.data(), 1}));
     mismatch.help = "check the rank and the index of what is sent there";
   } else {
-    mismatch.culprit = values.origin(actual);
-    mismatch.deed = "this is its last reduction, which leaves " + describe_sum(found);
+    mismatch.faulty_reduction = values.origin(actual);
+    mismatch.reduction_note = "this is its last reduction, which leaves " + describe_sum(found);
     mismatch.help = "reduce what is missing into it, before it is passed on";
   }
   return mismatch;

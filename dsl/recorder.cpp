@@ -130,7 +130,7 @@ void Recorder::fail_stale(Location start, int count, int timestamp, SourceLocati
       .notes = {{to_file_location(taken_at),
                  fmt::format("it was taken here, when {} held {}", count == 1 ? "it" : chunk,
                              describe_sum(before.values.flatten(
-                                 before.held[resolved + first_overwritten])))},
+                                 before.contents[resolved + first_overwritten])))},
                 {to_file_location(overwriter.where),
                  fmt::format("a {} from rank {} then overwrote {}",
                              overwriter.reduces ? "reduction" : "send", overwriter.from.rank,

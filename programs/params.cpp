@@ -11,7 +11,7 @@ namespace {
 
 void set_parameter(Parameter& parameter, std::string_view text) {
   if (std::holds_alternative<bool>(parameter.value)) {
-    parameter.value = parse_truth(parameter.name, text);
+    parameter.value = parse_bool(parameter.name, text);
   } else {
     const auto number = parse_integer(text);
     if (!number || !std::in_range<int>(*number))
@@ -37,7 +37,7 @@ Params::Params(std::vector<Parameter> declared, const std::vector<std::string>& 
     const std::size_t equals = setting.find('=');
     if (equals == std::string_view::npos)
       throw UsageError(fmt::format("'{}' is not a parameter setting", setting), "write NAME=VALUE");
-    const int number = choose("parameter", names, setting.substr(0, equals));
+    const int number = parse_choice("parameter", names, setting.substr(0, equals));
     if (given[number]) throw UsageError(fmt::format("{} is set twice", names[number]));
     given[number] = true;
     set_parameter(parameters_[number], setting.substr(equals + 1));

@@ -26,7 +26,7 @@ const std::vector<ProgramEntry>& all_programs() { return program_registry(); }
 const ProgramEntry& find_program(std::string_view name) {
   std::vector<std::string_view> names;
   for (const ProgramEntry& entry : program_registry()) names.emplace_back(entry.name);
-  return program_registry()[choose("program", names, name)];
+  return program_registry()[parse_choice("program", names, name)];
 }
 
 std::vector<ProgramEntry> programs_registered_by(const std::function<void()>& load) {

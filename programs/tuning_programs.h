@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/compiler/synthesis/tune.h>
+#include <tutti/dsl/api.h>
 
 #include <vector>
 
@@ -10,6 +11,6 @@ namespace tutti {
 /// Returns the registered programs whose names start with the goal's collective, such as
 /// "allreduce_". Each gets the goal's root, and its in-place mode if the program has that
 /// parameter.
-std::vector<TuningProgram> built_in_tuning_programs(const Goal& goal);
+TUTTI_PRIVATE_API std::vector<TuningProgram> built_in_tuning_programs(const Goal& goal);
 
 }  // namespace tutti

@@ -1,47 +1,49 @@
 find_package(doctest REQUIRED)
 include(${doctest_DIR}/doctest.cmake)
 
+# The tests spend their time in the library, so they are not optimized.
+add_compile_options(-O0)
+
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${sources})
 target_include_directories(test_support PUBLIC ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(test_support PUBLIC tutti_workload doctest::doctest fmt::fmt Threads::Threads)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            TUTTI_SOURCE="${PROJECT_SOURCE_DIR}")
+# The reference implementations process every element, so they are optimized.
+target_compile_options(test_support PRIVATE -O1)
+# These two are defaults that a test program may replace, so each needs its own object file.
+set_source_files_properties(support/main.cpp support/no_gpus.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-# The tests build much sooner with this, and spend their time in the library.
-set(quick_build -O1)
-
-# One program a folder. CTest names each case folder/case.
+# Each folder is one test program. CTest names each case folder/case.
 foreach(folder dsl topologies compiler programs runtime tools conformance)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/(cuda|backends)/[^/]*$")
   add_executable(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE test_support)
+  tutti_link_components(${folder}_tests ${runtime_components})
   if(NOT folder STREQUAL runtime)
-    target_link_libraries(${folder}_tests PRIVATE tutti)
+    tutti_link_components(${folder}_tests synthesis)
+    if(TARGET tutti_kernel)
+      target_link_libraries(${folder}_tests PRIVATE tutti_kernel CUDA::cudart_static)
+    endif()
   endif()
-  target_compile_options(${folder}_tests PRIVATE ${quick_build})
   doctest_discover_tests(${folder}_tests TEST_PREFIX ${folder}/
                          PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:")
 endforeach()
 
-# The bodies that every back end must pass.
+# The tests that every backend must pass.
 file(GLOB sources CONFIGURE_DEPENDS runtime/backends/*.cpp)
 if(NOT TARGET tutti_kernel)
   list(FILTER sources EXCLUDE REGEX "/streams_test.cpp$")
 endif()
 add_library(backend_tests OBJECT ${sources})
 target_link_libraries(backend_tests PRIVATE test_support)
-target_compile_options(backend_tests PRIVATE ${quick_build})
 target_link_libraries(runtime_tests PRIVATE backend_tests)
 
 if(TARGET tutti_kernel)
   include(gpus.cmake)
-else()
-  target_link_libraries(runtime_tests PRIVATE tutti)
 endif()
-
-target_link_libraries(compiler_tests PRIVATE pugixml::pugixml)
 
 target_link_libraries(tools_tests PRIVATE nlohmann_json::nlohmann_json)
 if(TUTTI_SANITIZE)

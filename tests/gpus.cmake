@@ -1,50 +1,57 @@
-# The GPU back ends are tested twice over: on a fake CUDA and NCCL, and on real GPUs.
+# The GPU backends are tested twice: on fake CUDA and NCCL, and on real GPUs.
 
-# libtutti.so once more, from the same objects. Any program runs on the stand-in if this folder is in
-# its LD_LIBRARY_PATH.
 file(GLOB sources CONFIGURE_DEPENDS fake_cuda/*.cpp)
-add_library(tutti_on_fake_cuda SHARED ${sources})
-get_target_property(soversion tutti SOVERSION)
-set_target_properties(tutti_on_fake_cuda PROPERTIES OUTPUT_NAME tutti SOVERSION ${soversion}
-
-                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake_cuda)
-target_include_directories(tutti_on_fake_cuda PUBLIC ${PROJECT_BINARY_DIR}/include)
-target_include_directories(tutti_on_fake_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(tutti_on_fake_cuda PRIVATE tutti_objects)
-target_compile_options(tutti_on_fake_cuda PRIVATE ${quick_build})
+add_library(fake_cuda OBJECT ${sources})
+set_target_properties(fake_cuda PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(fake_cuda PUBLIC ${PROJECT_BINARY_DIR}/include)
+target_include_directories(fake_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+# It runs the kernels' source, so it is optimized.
+target_compile_options(fake_cuda PRIVATE -O1)
 
 file(GLOB sources CONFIGURE_DEPENDS runtime/cuda/*.cpp)
 target_sources(runtime_tests PRIVATE ${sources})
-target_link_libraries(runtime_tests PRIVATE tutti_on_fake_cuda)
+target_link_libraries(runtime_tests PRIVATE fake_cuda)
+# The runtime looks NCCL's functions up with dlsym.
+set_target_properties(runtime_tests PROPERTIES ENABLE_EXPORTS ON)
 target_include_directories(backend_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
 add_library(device_main OBJECT device/main.cpp)
 target_link_libraries(device_main PRIVATE test_support)
-target_compile_options(device_main PRIVATE ${quick_build})
 add_executable(device_tests)
-target_link_libraries(device_tests PRIVATE device_main backend_tests test_support tutti
+target_link_libraries(device_tests PRIVATE device_main backend_tests test_support tutti_kernel
                       CUDA::cudart_static)
+tutti_link_components(device_tests ${runtime_components})
 set_target_properties(device_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-add_test(NAME "device/every back end's tests pass on a real GPU" COMMAND device_tests)
-set_tests_properties("device/every back end's tests pass on a real GPU" PROPERTIES SKIP_RETURN_CODE 3)
+add_test(NAME "device/every backend's tests pass on a real GPU" COMMAND device_tests)
+set_tests_properties("device/every backend's tests pass on a real GPU" PROPERTIES SKIP_RETURN_CODE 3)
 
-# These two call CUDA themselves. With them that folder is a build that tools/gpu-check can run on.
-function(link_to_fake_cuda name)
+# This folder is a build on fake CUDA that tools/gpu-check can run on. Any program that uses
+# libtutti.so runs on fake CUDA if the folder is in its LD_LIBRARY_PATH.
+set(fake_build ${CMAKE_CURRENT_BINARY_DIR}/fake_cuda)
+file(MAKE_DIRECTORY ${fake_build})
+file(CREATE_LINK ../../tutti ${fake_build}/tutti SYMBOLIC)
+
+add_library(tutti_on_fake_cuda SHARED)
+tutti_define_shared_library(tutti_on_fake_cuda)
+target_link_libraries(tutti_on_fake_cuda PRIVATE fake_cuda)
+set_target_properties(tutti_on_fake_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${fake_build})
+
+# These two programs call CUDA themselves, so they are linked again.
+foreach(name device_tests gpu_collectives)
   add_executable(${name}_on_fake_cuda)
-  target_link_libraries(${name}_on_fake_cuda PRIVATE ${ARGN} tutti_on_fake_cuda)
-  set_target_properties(${name}_on_fake_cuda PROPERTIES OUTPUT_NAME ${name}
-                        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake_cuda)
+  set_target_properties(${name}_on_fake_cuda PROPERTIES OUTPUT_NAME ${name} ENABLE_EXPORTS ON
+                        RUNTIME_OUTPUT_DIRECTORY ${fake_build})
   add_dependencies(tools_tests ${name} ${name}_on_fake_cuda)
-endfunction()
-link_to_fake_cuda(device_tests device_main backend_tests test_support)
-link_to_fake_cuda(gpu_collectives gpu_collectives_main tutti_workload)
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake_cuda)
-file(CREATE_LINK ../../tutti ${CMAKE_CURRENT_BINARY_DIR}/fake_cuda/tutti SYMBOLIC)
+endforeach()
+target_link_libraries(device_tests_on_fake_cuda PRIVATE device_main backend_tests test_support fake_cuda)
+tutti_link_components(device_tests_on_fake_cuda ${runtime_components})
+target_link_libraries(gpu_collectives_on_fake_cuda PRIVATE gpu_collectives_main tutti_workload
+                      tutti_on_fake_cuda)
 
 file(GLOB sources CONFIGURE_DEPENDS tools/cuda/*.cpp)
 target_sources(tools_tests PRIVATE ${sources})
 find_program(TUTTI_CUOBJDUMP cuobjdump HINTS ${CUDAToolkit_BIN_DIR})
 list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
-set_property(SOURCE ${sources} PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(tools_tests PRIVATE
   TUTTI_PTXAS="${CUDAToolkit_BIN_DIR}/ptxas" TUTTI_NVCC="${CMAKE_CUDA_COMPILER}"
   TUTTI_CUOBJDUMP="${TUTTI_CUOBJDUMP}" TUTTI_CUDA_ARCHITECTURES="${architectures}")

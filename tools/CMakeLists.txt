@@ -2,8 +2,8 @@ find_package(CLI11 2 REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-# Seeded data, .npy files and baselines, for the command, the benchmarks and the tests. Whatever
-# links this also links a libtutti: the real one, or the one on the stand-in for CUDA.
+# Seeded data, .npy files and baselines, for the command, the benchmarks and the tests. A target that
+# links this must also link libtutti.so or its components.
 file(GLOB sources CONFIGURE_DEPENDS workload/*.cpp)
 if(TARGET tutti_kernel)
   list(FILTER sources EXCLUDE REGEX "/no_cuda.cpp$")
@@ -14,15 +14,16 @@ add_library(tutti_workload STATIC ${sources})
 target_include_directories(tutti_workload PRIVATE ${PROJECT_BINARY_DIR}/include)
 target_include_directories(tutti_workload SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(tutti_workload PRIVATE fmt::fmt)
+tutti_optimize(tutti_workload -O2)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(tutti_command ${sources})
 set_target_properties(tutti_command PROPERTIES OUTPUT_NAME tutti)
 target_link_libraries(tutti_command PRIVATE tutti_workload tutti CLI11::CLI11 fmt::fmt
                       nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
-
-set_source_files_properties(cli/main.cpp PROPERTIES
-                            COMPILE_DEFINITIONS "TUTTI_VERSION=\"${PROJECT_VERSION}\"")
+# The command only parses flags and formats results. Its time is spent in the library.
+tutti_optimize(tutti_command -O0)
+target_compile_definitions(tutti_command PRIVATE "TUTTI_VERSION=\"${PROJECT_VERSION}\"")
 include(${PROJECT_SOURCE_DIR}/cmake/user_programs.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/viewer.cmake)
 
@@ -34,6 +35,7 @@ if(TUTTI_MPI AND MPI_FOUND)
   add_library(tutti_mpi MODULE mpi_module/mpi_world.cpp)
   set_target_properties(tutti_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   target_link_libraries(tutti_mpi PRIVATE tutti MPI::MPI_CXX)
+  tutti_optimize(tutti_mpi -O2)
   add_dependencies(tutti_command tutti_mpi)
 endif()
 
@@ -48,14 +50,16 @@ endif()
 foreach(benchmark reshard_versus_copy soak verify_scaling)
   add_executable(${benchmark} bench/${benchmark}.cpp)
   target_link_libraries(${benchmark} PRIVATE tutti_workload tutti fmt::fmt)
+  tutti_optimize(${benchmark} -O1)
 endforeach()
 
 if(TARGET tutti_kernel)
-  # The tests link its object a second time, with a stand-in for CUDA.
+  # The tests link its object a second time, with fake CUDA.
   add_library(gpu_collectives_main OBJECT bench/gpu_collectives.cpp)
   target_include_directories(gpu_collectives_main PRIVATE ${PROJECT_BINARY_DIR}/include)
   target_include_directories(gpu_collectives_main SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_link_libraries(gpu_collectives_main PRIVATE fmt::fmt)
+  tutti_optimize(gpu_collectives_main -O1)
   add_executable(gpu_collectives)
   target_link_libraries(gpu_collectives PRIVATE gpu_collectives_main tutti_workload tutti
                         CUDA::cudart_static)

@@ -3,6 +3,7 @@
 // rank, which sends nothing.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/collective.h>
 #include <tutti/topologies/topology.h>
 
@@ -21,21 +22,22 @@ struct Bound {
 /// Returns the allgather bound. The shard of every rank in a set of vertices must leave the set,
 /// unless the set contains all N ranks. If x is the minimum over such sets of the outgoing
 /// bandwidth per rank, algbw is at most N * x. A packing of spanning trees can reach this bound.
-std::optional<Bound> allgather_bound(const Topology& topology);
+TUTTI_PRIVATE_API std::optional<Bound> allgather_bound(const Topology& topology);
 
 /// Returns the broadcast bound, which is the minimum over all ranks of the maximum flow from
 /// `root`.
-std::optional<Bound> broadcast_bound(const Topology& topology, int root = 0);
+TUTTI_PRIVATE_API std::optional<Bound> broadcast_bound(const Topology& topology, int root = 0);
 
 /// Returns the alltoall bound. With r of the N ranks inside a cut, r * (N - r) of the N^2 parts
 /// must leave it. Finding the sparsest cut is NP-hard, so above 20 vertices the result is the best
 /// cut that a heuristic finds. The bound may not be achievable.
-std::optional<Bound> alltoall_bound(const Topology& topology);
+TUTTI_PRIVATE_API std::optional<Bound> alltoall_bound(const Topology& topology);
 
 /// Returns the bound of any standard collective, or nullopt for a custom one. Reduce, reducescatter
 /// and scatter are the duals of broadcast, allgather and gather, and use their bounds with the
 /// links reversed. The allreduce bound is the minimum cut between ranks, which the whole buffer
 /// must cross; it may not be achievable.
-std::optional<Bound> find_bound(const Topology& topology, CollectiveKind kind, int root = 0);
+TUTTI_PRIVATE_API std::optional<Bound> find_bound(const Topology& topology, CollectiveKind kind,
+                                                  int root = 0);
 
 }  // namespace tutti

@@ -73,8 +73,9 @@ void reject_nvlink_options(const std::string& name, const TopologyOptions& optio
 
 Server read_server(const std::string& path, const TopologyOptions& options) {
   const std::string text = decode_text(read_file(path, limits::topology_bytes), path);
-  const bool is_json = trim(text).starts_with('{') ||
-                       same_name(std::filesystem::path(path).extension().string(), ".json");
+  const bool is_json =
+      trim(text).starts_with('{') ||
+      equals_ignore_case(std::filesystem::path(path).extension().string(), ".json");
   if (is_json) reject_nvlink_options(path, options);
   return with_nic_per_rank(is_json ? parse_topology_json(text, path)
                                    : parse_nvidia_smi(text, path, options));
@@ -84,7 +85,7 @@ Server find_server(const std::string& name, const TopologyOptions& options) {
   std::vector<std::string_view> patterns;
   for (const TopologyFamily& family : built_in_families) {
     patterns.push_back(family.pattern);
-    if (!same_name(family_name(family.pattern), family_name(name)) ||
+    if (!equals_ignore_case(family_name(family.pattern), family_name(name)) ||
         name.find('.') != std::string::npos)
       continue;
     reject_nvlink_options(name, options);

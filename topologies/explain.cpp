@@ -55,7 +55,7 @@ std::string to_string(const Disconnection& disconnection) {
                      disconnection.inward ? "there from" : "from there to", disconnection.other);
 }
 
-std::optional<Disconnection> find_gap(const Topology& topology) {
+std::optional<Disconnection> find_disconnection(const Topology& topology) {
   for (const bool outward : {true, false}) {
     const std::vector<bool> connected = connected_to_rank_zero(topology, outward);
     std::vector<int> reached;

@@ -1,6 +1,7 @@
 // Helpers for the messages and reports that describe a topology.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/topologies/topology.h>
 
 namespace tutti {
@@ -9,7 +10,7 @@ namespace tutti {
 std::string suggest_relay(const Topology& topology, int from, int to);
 
 /// Returns the number of a rank, or the name of a switch.
-std::string vertex_name(const Topology& topology, int vertex);
+TUTTI_PRIVATE_API std::string vertex_name(const Topology& topology, int vertex);
 
 /// A set of ranks that cannot be reached from rank `other` (if `inward`), or that cannot reach it.
 struct Disconnection {
@@ -23,6 +24,6 @@ std::string to_string(const Disconnection& disconnection);
 
 /// Returns nullopt if every rank can reach every other, directly or through relays. Otherwise
 /// returns the smaller side of a disconnection.
-std::optional<Disconnection> find_gap(const Topology& topology);
+std::optional<Disconnection> find_disconnection(const Topology& topology);
 
 }  // namespace tutti

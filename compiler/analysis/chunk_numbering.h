@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tutti/compiler/analysis/step_graph.h>
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/collective.h>
 
 #include <array>
@@ -18,7 +19,7 @@ struct ChunkAccess {
   int count = 0;
 };
 
-class ChunkNumbering {
+class TUTTI_PRIVATE_API ChunkNumbering {
  public:
   /// Numbers the chunks, with the buffer sizes and the in-place mode of `collective`. Calls
   /// `on_error` and returns nullopt if a step's range lies outside its buffer, if a step's source

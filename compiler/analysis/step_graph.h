@@ -4,6 +4,7 @@
 #pragma once
 
 #include <tutti/compiler/schedule/schedule.h>
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/support/index.h>
 
@@ -19,7 +20,7 @@ using DiagnosticHandler = std::function<void(Diagnostic)>;
 
 /// Blocks are numbered by rank and then by id. Nodes, one per step, are numbered by block and then
 /// by position. The graph points into the Schedule, which must outlive it.
-struct StepGraph {
+struct TUTTI_PRIVATE_API StepGraph {
   struct Block {
     const ThreadBlock* source = nullptr;
     int rank = 0;
@@ -59,7 +60,7 @@ struct StepGraph {
 
 /// Builds the step graph. Calls `on_error` and returns nullopt if the schedule's ranks, peers,
 /// channels, dependencies or messages are inconsistent.
-std::optional<StepGraph> build_step_graph(const Schedule& schedule,
-                                          const DiagnosticHandler& on_error = {});
+TUTTI_PRIVATE_API std::optional<StepGraph> build_step_graph(const Schedule& schedule,
+                                                            const DiagnosticHandler& on_error = {});
 
 }  // namespace tutti

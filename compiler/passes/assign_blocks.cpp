@@ -1,5 +1,5 @@
 #include <tutti/compiler/passes/assign_blocks.h>
-#include <tutti/dsl/support/numbering.h>
+#include <tutti/dsl/support/key_numbering.h>
 
 #include <algorithm>
 #include <map>
@@ -106,7 +106,7 @@ class BlockAssigner {
 
   /// Sets `downstream` by greedy matching: the pairs of connections with the most relays go first.
   void pair_relay_connections() {
-    Numbering pairs;
+    KeyNumbering pairs;
     // Each entry is (-relays, in, out), so that the pairs with the most relays sort first.
     std::vector<std::tuple<int, int, int>> candidates;
     for (int op_id = 0; op_id < length(graph_.op_infos); ++op_id)
@@ -224,7 +224,7 @@ class BlockAssigner {
   std::vector<std::vector<int>> rank_blocks_ =
       std::vector<std::vector<int>>(graph_.source.collective.ranks());
   std::vector<ConnectionInfo> connections_;
-  Numbering connection_ids_;        // Maps a connection's `key` to its index.
+  KeyNumbering connection_ids_;     // Maps a connection's `key` to its index.
   std::vector<int> connection_of_;  // Indexed by operation; `none` for a local one.
   std::map<std::pair<int, int>, int> named_blocks_;  // Keyed by rank and label.
   // The latest block with no peers, keyed by rank and channel. For an operation without a channel,

@@ -14,7 +14,7 @@ Gpu declare_buffers(const InstructionGraph& graph, int rank, const TargetRules& 
     const int size = graph.source.buffers[buffer].chunks[rank];
     // msccl requires a nonzero `i_chunks` or `o_chunks` of a custom collective to equal
     // `nchunksperloop`. The schedule's specification still has the true sizes.
-    const bool must_match = rules.has_first_header && buffer != first_scratch_buffer &&
+    const bool must_match = rules.has_legacy_header && buffer != first_scratch_buffer &&
                             schedule.kind == CollectiveKind::custom;
     return must_match && size > 0 ? schedule.chunks_per_loop : size;
   };
@@ -26,7 +26,7 @@ Schedule make_schedule_header(const InstructionGraph& graph, const TargetRules& 
                               Protocol protocol) {
   const Collective& collective = graph.source.collective;
   const CollectiveKind kind = header_kind(collective);
-  const int parts = rules.counts_one_part_of(kind)
+  const int parts = rules.counts_per_rank_in(kind)
                         ? 1
                         : std::max(collective.max_parts().input, collective.max_parts().output);
   Schedule schedule{.protocol = protocol,
@@ -56,7 +56,7 @@ std::vector<int> add_empty_blocks(const InstructionGraph& graph, const std::vect
   for (const BlockInfo& block : graph.blocks) ++block_counts[block.rank];
   for (int index = 0; index < length(awaited); ++index)
     if (const Instruction& instruction = graph.instructions[index];
-        awaited[index] && block_counts[instruction.rank()] - 1 > rules.awaited_block)
+        awaited[index] && block_counts[instruction.rank()] - 1 > rules.max_depid)
       needs_small_id[instruction.block] = true;
 
   const auto sort_key = [&](int index) {
@@ -157,7 +157,7 @@ Schedule emit(const InstructionGraph& graph, const TargetRules& rules, Protocol 
 
   for (Gpu& gpu : schedule.gpus)
     for (ThreadBlock& block : gpu.blocks)
-      break_reduction_chains(block.steps, rules.chained_reductions);
+      break_reduction_chains(block.steps, rules.max_chained_reductions);
   return schedule;
 }
 

@@ -13,8 +13,8 @@
 
 #include <tutti/compiler/schedule/step_type.h>
 #include <tutti/dsl/chunk_graph.h>
+#include <tutti/dsl/support/adjacency_lists.h>
 #include <tutti/dsl/support/index.h>
-#include <tutti/dsl/support/lists.h>
 
 #include <optional>
 #include <string>
@@ -65,12 +65,12 @@ struct BlockInfo {
 struct InstructionGraph {
   ChunkGraph source;
   std::vector<OperationInfo> op_infos{};  ///< Indexed by operation.
-  Lists predecessors{};  ///< Indexed by operation: the operations that it must run after.
+  AdjacencyLists predecessors{};  ///< Indexed by operation: the operations that it must run after.
   std::vector<Instruction> instructions{};
   std::vector<BlockInfo> blocks{};  ///< The blocks of all ranks.
   /// Indexed by instruction: the instructions in other blocks of its rank whose signal it waits
   /// for. Set by `place_dependencies`.
-  Lists dependencies{};
+  AdjacencyLists dependencies{};
 
   const Operation& operation(int op_id) const { return source.operations[op_id]; }
 };

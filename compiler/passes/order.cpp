@@ -175,7 +175,7 @@ class ListScheduler {
   }
 
   const InstructionGraph& graph_;
-  Lists successors_;
+  AdjacencyLists successors_;
   std::vector<OpState> states_;         // Indexed by operation.
   std::vector<SendQueue> send_queues_;  // Indexed by block.
   std::vector<int> ready_;

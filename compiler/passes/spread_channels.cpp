@@ -97,10 +97,10 @@ void compact_channels(InstructionGraph& graph, int max_channels) {
 
 void spread_channels(InstructionGraph& graph, const TargetRules& rules,
                      const BlockPacking& packing) {
-  if (graph.source.collective.ranks() - 1 > rules.channel_blocks ||
+  if (graph.source.collective.ranks() - 1 > rules.max_blocks_per_channel ||
       packing.capacity < length(graph.op_infos))
-    ChannelSpreader(graph, rules.channel_blocks, packing.capacity).spread();
-  if (rules.channels < INT_MAX) compact_channels(graph, rules.channels);
+    ChannelSpreader(graph, rules.max_blocks_per_channel, packing.capacity).spread();
+  if (rules.max_channels < INT_MAX) compact_channels(graph, rules.max_channels);
 }
 
 }  // namespace tutti

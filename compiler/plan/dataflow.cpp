@@ -1,5 +1,5 @@
 #include <tutti/compiler/analysis/chunk_numbering.h>
-#include <tutti/compiler/analysis/progress.h>
+#include <tutti/compiler/analysis/dry_run.h>
 #include <tutti/compiler/plan/dataflow.h>
 
 #include <algorithm>
@@ -20,8 +20,8 @@ class SymbolicExecution {
       for (int chunk = 0; chunk < collective.input_chunks(rank); ++chunk)
         contents_[chunk_ids_.at(rank, {BufferKind::input, chunk})] =
             add({.rank = rank, .part = chunk / collective.config().chunks});
-    const Fifos fifos{.depth = fifo_depth(schedule.schedule().protocol)};
-    for (const int step : make_progress(step_graph_, fifos).order) run_step(step);
+    const FifoConfig fifos{.depth = fifo_depth(schedule.schedule().protocol)};
+    for (const int step : dry_run(step_graph_, fifos).order) run_step(step);
   }
 
   const std::vector<DataflowNode>& values() const { return values_; }

@@ -7,6 +7,7 @@
 
 #include <tutti/compiler/plan/execution_plan.h>
 #include <tutti/compiler/verify/verified_schedule.h>
+#include <tutti/dsl/api.h>
 
 #include <vector>
 
@@ -50,6 +51,6 @@ struct Dataflow {
 
 /// Returns the dataflow for calls in place, or out of place. Throws a UsageError if the schedule
 /// does not allow that mode.
-Dataflow build_dataflow(const VerifiedSchedule& schedule, bool in_place);
+TUTTI_PRIVATE_API Dataflow build_dataflow(const VerifiedSchedule& schedule, bool in_place);
 
 }  // namespace tutti

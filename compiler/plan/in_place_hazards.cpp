@@ -1,6 +1,6 @@
 // Implements the `resolve_in_place_hazards` pass of op_graph.h.
 #include <tutti/compiler/plan/op_graph.h>
-#include <tutti/dsl/support/numbering.h>
+#include <tutti/dsl/support/key_numbering.h>
 
 #include <algorithm>
 
@@ -17,7 +17,7 @@ void resolve_in_place_hazards(OpGraph& graph, const Collective& collective) {
   if (!collective.in_place()) return;
 
   // Find the operations that read each output range through the input that aliases it.
-  Numbering ranges;
+  KeyNumbering ranges;
   const auto key = [&](int rank, int output_part, const OpGraph::Op& op) {
     return static_cast<std::uint64_t>(rank) << 32 |
            (output_part * collective.config().chunks + op.chunks.first);

@@ -26,6 +26,7 @@
 #pragma once
 
 #include <tutti/compiler/schedule/step_type.h>
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/collective.h>
 #include <tutti/dsl/options.h>
 
@@ -72,7 +73,7 @@ struct ThreadBlock {
 };
 
 /// A <gpu> element, which describes one rank.
-struct Gpu {
+struct TUTTI_PRIVATE_API Gpu {
   int id = 0;
   std::array<int, 3> chunks{};  ///< Declared buffer sizes, indexed by BufferKind.
   std::vector<ThreadBlock> blocks{};
@@ -104,8 +105,8 @@ struct Schedule {
   std::optional<int> threads{};               ///< `nthreads`, which only msccl reads.
   std::optional<Collective> specification{};  ///< For a custom collective or a reshard.
   std::vector<Gpu> gpus{};
-  std::optional<SyntaxIssue> quirk{};  ///< The first one in the file.
-  std::string file{};                  ///< The path that it was read from, for diagnostics.
+  std::optional<SyntaxIssue> syntax_issue{};  ///< The first one in the file.
+  std::string file{};                         ///< The path that it was read from, for diagnostics.
   int line = 0;
 
   /// Returns the boxes of a reshard, or null for any other collective.

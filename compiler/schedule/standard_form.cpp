@@ -1,7 +1,7 @@
 #include <tutti/compiler/schedule/standard_form.h>
 #include <tutti/compiler/schedule/strict_syntax.h>
 #include <tutti/dsl/tensor/box_table.h>
-#include <tutti/dsl/values.h>
+#include <tutti/dsl/value_table.h>
 
 #include <algorithm>
 

@@ -2,6 +2,7 @@
 // MSCCL runtimes, which do not support boxes.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/collective.h>
 
 #include <optional>
@@ -16,6 +17,6 @@ std::optional<Collective> standard_form(const Collective& reshard);
 
 /// Returns the kind for the schedule's `coll` attribute: the kind of the standard form if there is
 /// one, or else the collective's own.
-CollectiveKind header_kind(const Collective& collective);
+TUTTI_PRIVATE_API CollectiveKind header_kind(const Collective& collective);
 
 }  // namespace tutti

@@ -17,18 +17,18 @@ struct TargetRules {
   Target target;
 
   // Inclusive limits.
-  int steps;   ///< In one block.
-  int blocks;  ///< On one rank.
-  int channels;
-  int count = 71;           ///< A step's `cnt`.
-  int offset = 32'767;      ///< A step's `srcoff` and `dstoff`.
-  int awaited_block = 127;  ///< A step's `depid`.
+  int max_steps;   ///< In one block.
+  int max_blocks;  ///< On one rank.
+  int max_channels;
+  int max_count = 71;       ///< A step's `cnt`.
+  int max_offset = 32'767;  ///< A step's `srcoff` and `dstoff`.
+  int max_depid = 127;      ///< A step's `depid`.
   /// Sending blocks on one channel of a rank. The same limit applies to receiving blocks.
-  int channel_blocks = 32;
+  int max_blocks_per_channel = 32;
   /// XML elements that one rank reads: the <algo>, every <gpu>, and its own blocks and steps.
-  int elements = 4095;
-  int chained_reductions = 15;  ///< Consecutive `re` steps that the loader fuses.
-  int schedules = 1024;         ///< Schedules that one job loads.
+  int max_elements = 4095;
+  int max_chained_reductions = 15;  ///< Consecutive `re` steps that the loader fuses.
+  int max_schedules = 1024;         ///< Schedules that one job loads.
 
   /// The `coll` attribute, indexed by CollectiveKind. Empty if the runtime lacks that collective.
   std::array<std::string_view, collective_kind_names.size()> spellings = collective_kind_names;
@@ -39,12 +39,12 @@ struct TargetRules {
   /// Whether the runtime reads <algo> as the original microsoft/msccl does. That runtime requires
   /// `name`, ignores `outofplace`, allows `minBytes` and `maxBytes` to be absent, treats `maxBytes`
   /// as exclusive, and checks `i_chunks` and `o_chunks` against `nchunksperloop`.
-  bool has_first_header = false;
+  bool has_legacy_header = false;
   /// False if the runtime loads gather and scatter schedules, but never selects them.
-  bool calls_gather_and_scatter = true;
+  bool selects_gather_and_scatter = true;
   /// Whether `nchunksperloop`, `minBytes` and `maxBytes` of a gather or a scatter count one rank's
   /// part instead of the whole buffer.
-  bool counts_one_part = false;
+  bool counts_per_rank = false;
   /// Whether an `s` step under LL signals while it is still reading its source.
   bool ll_sends_signal_early = false;
 
@@ -59,8 +59,8 @@ struct TargetRules {
     return has_small_messages ? 512 << 10 : message_bytes[static_cast<int>(protocol)];
   }
 
-  constexpr bool counts_one_part_of(CollectiveKind kind) const {
-    return counts_one_part && (kind == CollectiveKind::gather || kind == CollectiveKind::scatter);
+  constexpr bool counts_per_rank_in(CollectiveKind kind) const {
+    return counts_per_rank && (kind == CollectiveKind::gather || kind == CollectiveKind::scatter);
   }
 };
 
@@ -71,43 +71,43 @@ inline constexpr int max_message_chunks = 71;
 inline constexpr int resident_blocks = 108;
 
 /// The `maxBytes` that a runtime with the legacy header assumes when the attribute is absent.
-inline constexpr std::int64_t first_header_max_bytes = 128 << 20;
+inline constexpr std::int64_t legacy_default_max_bytes = 128 << 20;
 
 /// Indexed by Target.
 inline constexpr std::array<TargetRules, target_names.size()> target_rules{{
     {.target = Target::tutti,
-     .steps = INT_MAX,
-     .blocks = INT_MAX,
-     .channels = INT_MAX,
-     .count = INT_MAX,
-     .offset = INT_MAX,
-     .awaited_block = INT_MAX,
-     .channel_blocks = INT_MAX,
-     .elements = INT_MAX},
+     .max_steps = INT_MAX,
+     .max_blocks = INT_MAX,
+     .max_channels = INT_MAX,
+     .max_count = INT_MAX,
+     .max_offset = INT_MAX,
+     .max_depid = INT_MAX,
+     .max_blocks_per_channel = INT_MAX,
+     .max_elements = INT_MAX},
     {.target = Target::msccl,
-     .steps = 256,
-     .blocks = 216,
-     .channels = 32,
-     .schedules = 4,
+     .max_steps = 256,
+     .max_blocks = 216,
+     .max_channels = 32,
+     .max_schedules = 4,
      .spellings = {"allreduce", "broadcast", "reduce", "allgather", "reduce_scatter", "alltoall",
                    "", "", "custom"},
-     .has_first_header = true},
+     .has_legacy_header = true},
     {.target = Target::azure,
-     .steps = 64,
-     .blocks = 1024,
-     .channels = 32,
+     .max_steps = 64,
+     .max_blocks = 1024,
+     .max_channels = 32,
      .spellings = {"allreduce", "broadcast", "reduce", "allgather", "reducescatter", "alltoall",
                    "gather", "scatter", ""},
-     .calls_gather_and_scatter = false},
+     .selects_gather_and_scatter = false},
     {.target = Target::rccl,
-     .steps = 64,
-     .blocks = 64,
-     .channels = 128,
+     .max_steps = 64,
+     .max_blocks = 64,
+     .max_channels = 128,
      .spellings = {"allreduce", "broadcast", "reduce", "allgather", "reducescatter", "alltoall",
                    "gather", "scatter", ""},
      .message_bytes = {2 << 20, 16'384, 50'176},
      .has_fused_steps = false,
-     .counts_one_part = true,
+     .counts_per_rank = true,
      .ll_sends_signal_early = true},
 }};
 
@@ -116,6 +116,6 @@ constexpr const TargetRules& rules_of(Target target) {
 }
 
 /// The targets that are external MSCCL runtimes: all except `tutti`.
-inline constexpr std::array runtimes{Target::msccl, Target::azure, Target::rccl};
+inline constexpr std::array msccl_runtimes{Target::msccl, Target::azure, Target::rccl};
 
 }  // namespace tutti

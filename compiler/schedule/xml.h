@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/compiler/schedule/schedule.h>
+#include <tutti/dsl/api.h>
 
 #include <functional>
 #include <string>
@@ -17,14 +18,14 @@ inline constexpr int extension_version = 1;
 Schedule parse_xml(std::string bytes, std::string file);
 
 /// Reads the file at `path`, and parses it with `parse_xml`.
-Schedule read_xml(const std::string& path);
+TUTTI_PRIVATE_API Schedule read_xml(const std::string& path);
 
 /// Receives output text in pieces, so that a large file is never in memory all at once.
 using Sink = std::function<void(std::string_view)>;
 
 /// Writes the schedule in the subset of XML that all the MSCCL runtimes accept. Throws a UsageError
 /// if a name is too long or has a control character that XML cannot represent.
-void write_xml(const Schedule& schedule, const Sink& sink);
+TUTTI_PRIVATE_API void write_xml(const Schedule& schedule, const Sink& sink);
 
 std::string to_xml(const Schedule& schedule);
 

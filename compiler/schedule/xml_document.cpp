@@ -66,8 +66,9 @@ XmlDocument::XmlDocument(std::string bytes, std::string file)
   // pugixml parses UTF-8 in place and overwrites line breaks, so find the lines first. It converts
   // other encodings in a copy, so their lines are found again after parsing.
   find_lines(pugi::encoding_utf8);
-  if (const auto quirk = find_syntax_issue(bytes_))
-    note_syntax_issue(line_at(static_cast<std::ptrdiff_t>(quirk->offset)), quirk->what);
+  if (const auto syntax_issue = find_syntax_issue(bytes_))
+    note_syntax_issue(line_at(static_cast<std::ptrdiff_t>(syntax_issue->offset)),
+                      syntax_issue->what);
   const bool ends_in_tag = trim(bytes_).ends_with('>');
   const pugi::xml_parse_result parsed =
       tree_.load_buffer_inplace(bytes_.data(), bytes_.size(), pugi::parse_default);
@@ -131,7 +132,7 @@ void XmlDocument::check_elements() const {
     if (depth > limits::xml_depth)
       fail(line_of(node), fmt::format("elements nest past the limit of {}", limits::xml_depth));
     for (const std::string_view known : {"gpu", "tb", "step"})
-      if (node.name() != known && same_name(node.name(), known))
+      if (node.name() != known && equals_ignore_case(node.name(), known))
         fail(line_of(node), fmt::format("<{}> must be spelled <{}>", node.name(), known));
     if (const char* name = repeated_attribute(node, names))
       fail(line_of(node), fmt::format("<{}> has the attribute {} twice", node.name(), name));
@@ -159,7 +160,7 @@ std::optional<std::string_view> XmlElement::text(const char* name) const {
   const pugi::xml_attribute attribute = node_.attribute(name, next_);
   if (!attribute.empty()) return attribute.value();
   for (const pugi::xml_attribute other : node_.attributes())
-    if (same_name(other.name(), name))
+    if (equals_ignore_case(other.name(), name))
       document_.fail(line_, fmt::format("the attribute {} must be spelled {}", other.name(), name));
   return std::nullopt;
 }
@@ -207,7 +208,7 @@ void XmlElement::skip(const char* name, std::span<const std::string_view> names)
 }
 
 void XmlElement::note_syntax_issue(const char* name) const {
-  if (const auto& known = document_.quirk(); known && known->line <= line_) return;
+  if (const auto& known = document_.syntax_issue(); known && known->line <= line_) return;
   document_.note_syntax_issue(
       line_, text(name) ? quote(name) : fmt::format("a <{}> with no {}", node_.name(), name));
 }

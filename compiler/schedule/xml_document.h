@@ -29,7 +29,7 @@ class XmlDocument {
   /// Records syntax that the MSCCL runtimes cannot read. Only the issue on the earliest line is
   /// kept.
   void note_syntax_issue(int line, std::string_view what);
-  const std::optional<SyntaxIssue>& quirk() const { return syntax_issue_; }
+  const std::optional<SyntaxIssue>& syntax_issue() const { return syntax_issue_; }
 
  private:
   void find_lines(pugi::xml_encoding encoding);

@@ -124,7 +124,7 @@ Schedule parse_xml(std::string bytes, std::string file) {
   schedule.ranks = algo.integer("ngpus", required);
   if (const pugi::xml_node extension = root.child("tutti"); !extension.empty())
     schedule.specification = read_specification(document, extension, schedule);
-  schedule.quirk = document.quirk();
+  schedule.syntax_issue = document.syntax_issue();
   return schedule;
 }
 

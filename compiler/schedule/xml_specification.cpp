@@ -33,7 +33,7 @@ std::string_view required_text(XmlDocument& document, pugi::xml_node node, const
 void check_reshard_element_names(const XmlDocument& document, pugi::xml_node extension) {
   for (const pugi::xml_node node : extension.children())
     for (const char* name : {"from", "slice", "to"})
-      if (same_name(node.name(), name) && node != extension.child(name))
+      if (equals_ignore_case(node.name(), name) && node != extension.child(name))
         document.fail(document.line_of(node),
                       node.name() == std::string_view(name)
                           ? fmt::format("<{}> appears twice", name)

@@ -1,6 +1,6 @@
 // An event's end time is known as soon as it starts. So a thread block runs ahead through every
 // step that needs no link, and only sends, which compete for links, go through the priority queue.
-#include <tutti/compiler/analysis/progress.h>
+#include <tutti/compiler/analysis/dry_run.h>
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/simulate/event_simulator.h>
 

@@ -1,6 +1,6 @@
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/simulate/routed_schedule.h>
-#include <tutti/dsl/support/numbering.h>
+#include <tutti/dsl/support/key_numbering.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
 
@@ -79,9 +79,9 @@ class RouteResolver {
   const Schedule& schedule_;
   const Topology& topology_;
   RoutedSchedule& routed_;
-  Numbering pairs_;
+  KeyNumbering pairs_;
   std::vector<Route> routes_;
-  Numbering links_;
+  KeyNumbering links_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ std::vector<Span> events_to_spans(const std::vector<TimelineEvent>& events, int 
   std::vector<int> latest(steps, none);
   for (const TimelineEvent& event : events) {
     int& span = latest[event.step];
-    if (span == none || spans[span].pass != event.iteration) {
+    if (span == none || spans[span].iteration != event.iteration) {
       span = length(spans);
       spans.push_back({event.step, event.iteration, event.start});
     }
@@ -30,8 +30,8 @@ CriticalPath find_critical_path(const std::vector<TimelineEvent>& events, double
        event = &events[event->cause]) {
     (event->link_bound ? path.links : path.blocks) += event->end - event->start;
     if (path.spans.empty() || path.spans.back().step != event->step ||
-        path.spans.back().pass != event->iteration)
-      path.spans.push_back({.step = event->step, .pass = event->iteration, .end = event->end});
+        path.spans.back().iteration != event->iteration)
+      path.spans.push_back({.step = event->step, .iteration = event->iteration, .end = event->end});
     path.spans.back().start = event->start;
     if (event->cause == none) break;
     path.hops += event->start - events[event->cause].end;
@@ -45,7 +45,8 @@ CriticalPath find_critical_path(const std::vector<TimelineEvent>& events, double
 Simulator::Simulator(const VerifiedSchedule& verified, const Topology& topology,
                      const CostModel& model)
     : owner_(verified),
-      routed_(verified.schedule(), verified.step_graph(), verified.loads(), topology, model) {}
+      routed_(verified.schedule(), verified.step_graph(), verified.step_elements(), topology,
+              model) {}
 
 Simulator::Simulator(const Schedule& schedule, const StepGraph& step_graph,
                      const Topology& topology, const CostModel& model)
@@ -87,12 +88,12 @@ Prediction Simulator::predict(std::int64_t bytes) const {
       simulate_iterations(routed_, split, simulated, TimelineDetail::all_events);
   Prediction prediction{
       .time = timeline.hangs ? timeline.time : extrapolate(split, simulated, timeline.time),
-      .passes = split.count,
-      .played_passes = simulated,
+      .iterations = split.count,
+      .simulated_iterations = simulated,
       .hangs = timeline.hangs,
       .spans = events_to_spans(timeline.events, length(routed_.shares)),
       .path = find_critical_path(timeline.events, costs_of(routed_.protocol).launch)};
-  prediction.path.later_passes = prediction.time - timeline.time;
+  prediction.path.later_iterations = prediction.time - timeline.time;
   return prediction;
 }
 

@@ -4,6 +4,7 @@
 
 #include <tutti/compiler/simulate/event_simulator.h>
 #include <tutti/compiler/verify/verify.h>
+#include <tutti/dsl/api.h>
 
 #include <cstdint>
 #include <optional>
@@ -14,7 +15,7 @@ namespace tutti {
 /// The time that one step takes in one iteration.
 struct Span {
   int step = 0;
-  int pass = 0;
+  int iteration = 0;
   double start = 0;
   double end = 0;
 };
@@ -23,24 +24,24 @@ struct Span {
 struct CriticalPath {
   std::vector<Span> spans{};
   double launch = 0;
-  double hops = 0;          ///< Latency between dependent steps.
-  double links = 0;         ///< Messages whose speed a link limited.
-  double blocks = 0;        ///< Messages whose speed their thread block limited.
-  double later_passes = 0;  ///< Extrapolated iterations.
+  double hops = 0;              ///< Latency between dependent steps.
+  double links = 0;             ///< Messages whose speed a link limited.
+  double blocks = 0;            ///< Messages whose speed their thread block limited.
+  double later_iterations = 0;  ///< Extrapolated iterations.
 };
 
 struct Prediction {
   double time = 0;
-  std::int64_t passes = 1;
+  std::int64_t iterations = 1;
   /// If there are very many iterations, only this many are simulated. The time of the rest is
   /// extrapolated from the steady state.
-  int played_passes = 1;
+  int simulated_iterations = 1;
   bool hangs = false;         ///< If true, the other fields describe the run up to the deadlock.
   std::vector<Span> spans{};  ///< Each starts after the spans that it depends on have started.
   CriticalPath path{};
 };
 
-class Simulator {
+class TUTTI_PRIVATE_API Simulator {
  public:
   /// Throws a UsageError if the schedule and the topology have different numbers of ranks, and a
   /// ProgramError if a step sends between ranks with no route.

@@ -72,14 +72,14 @@ class TraceWriter {
     add(R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},)"
         R"("args":{{"pass":{},"line":{}}}}})",
         label, track.process, track.thread, rounded(span.start),
-        rounded(span.end) - rounded(span.start), span.pass, step_graph_.step(span.step).line);
+        rounded(span.end) - rounded(span.start), span.iteration, step_graph_.step(span.step).line);
   }
 
   /// Adds the start or the end of the flow arrow for the message to step `receiver`.
   void add_arrow(std::string_view end, const Span& span, int receiver) {
     const Track track = track_of(step_graph_.nodes[span.step].block);
     add(R"({{{},"name":"message","cat":"message","id":{},"pid":{},"tid":{},"ts":{:.3f}}})", end,
-        std::ssize(step_graph_.nodes) * span.pass + receiver, track.process, track.thread,
+        std::ssize(step_graph_.nodes) * span.iteration + receiver, track.process, track.thread,
         rounded(span.start));
   }
 

@@ -3,11 +3,13 @@
 
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/simulate/simulator.h>
+#include <tutti/dsl/api.h>
 
 namespace tutti {
 
 /// Writes the simulated iterations to `sink`. The trace has a process for each rank, a thread for
 /// each thread block, an arrow for each message, and the critical path on top.
-void write_trace(const StepGraph& step_graph, const Prediction& prediction, const Sink& sink);
+TUTTI_PRIVATE_API void write_trace(const StepGraph& step_graph, const Prediction& prediction,
+                                   const Sink& sink);
 
 }  // namespace tutti

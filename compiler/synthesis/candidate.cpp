@@ -19,13 +19,13 @@ void Goal::check(const Topology& topology) const {
   if (root < 0 || root >= topology.ranks())
     throw UsageError(
         fmt::format("root={} is not one of the ranks 0 to {}", root, topology.ranks() - 1));
-  if (const auto gap = find_gap(topology))
+  if (const auto gap = find_disconnection(topology))
     throw UsageError(fmt::format("the links of {} {}", topology.name(), to_string(*gap)));
 }
 
-Candidate::Candidate(Recipe compile_request, const Topology& topology, const Goal& goal)
-    : recipe(std::move(compile_request)),
-      verified(compile(*recipe.program, topology, recipe.options)),
+Candidate::Candidate(CompileRequest compile_request, const Topology& topology, const Goal& goal)
+    : request(std::move(compile_request)),
+      verified(compile(*request.program, topology, request.options)),
       simulator(verified, topology, goal.model()) {
   if (goal.target() != Target::tutti && max_blocks() > resident_blocks)
     throw ProgramError(

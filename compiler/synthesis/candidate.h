@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tutti/compiler/simulate/simulator.h>
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/program.h>
 
 #include <memory>
@@ -12,7 +13,7 @@
 namespace tutti {
 
 /// The collective to find a schedule for, and the options to compile it with.
-struct Goal {
+struct TUTTI_PRIVATE_API Goal {
   CollectiveKind kind = CollectiveKind::allreduce;
   int root = 0;
   bool in_place = false;
@@ -28,7 +29,7 @@ struct Goal {
 };
 
 /// A program and its options: enough to compile the same schedule again.
-struct Recipe {
+struct CompileRequest {
   std::string method{};  ///< A library program's name, or a method such as "packed trees".
   std::shared_ptr<const Program> program{};
   CompileOptions options{};
@@ -39,9 +40,9 @@ struct Candidate {
   /// Compiles the request. Throws a ProgramError if the schedule does not fit the goal's target, or
   /// if the target is an MSCCL runtime and a rank has more thread blocks than an A100 runs at once,
   /// which would hang.
-  Candidate(Recipe compile_request, const Topology& topology, const Goal& goal);
+  Candidate(CompileRequest compile_request, const Topology& topology, const Goal& goal);
 
-  Recipe recipe;
+  CompileRequest request;
   VerifiedSchedule verified;
   Simulator simulator;
 

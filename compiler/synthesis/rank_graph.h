@@ -4,7 +4,7 @@
 // out.
 #pragma once
 
-#include <tutti/dsl/support/numbering.h>
+#include <tutti/dsl/support/key_numbering.h>
 #include <tutti/topologies/routes.h>
 
 #include <span>
@@ -65,7 +65,7 @@ class RankGraph {
   int ranks_;
   int vertices_;
   std::vector<Link> links_;
-  Numbering link_ids_;
+  KeyNumbering link_ids_;
   std::vector<Pair> pairs_;
   std::vector<int> pair_ids_ = std::vector(ranks_ * ranks_, none);  // row-major: from, to
   std::vector<std::vector<int>> pairs_from_ = std::vector<std::vector<int>>(ranks_);

@@ -153,14 +153,14 @@ ChannelAssignment ScheduleSearch::guess_assignment(const Entry& entry) const {
 /// far. Returns an infeasible score if the compiler rejects it.
 ScheduleSearch::Score ScheduleSearch::evaluate(const Entry& entry,
                                                const ChannelAssignment& assignment) {
-  Recipe recipe{.method = entry.algorithm->method, .options = goal_.options};
-  recipe.options.protocol = entry.protocol;
+  CompileRequest request{.method = entry.algorithm->method, .options = goal_.options};
+  request.options.protocol = entry.protocol;
   try {
     const CollectiveConfig config{
         .ranks = graph_.ranks(), .in_place = goal_.in_place, .root = goal_.root};
-    recipe.program = std::make_shared<const Program>(
+    request.program = std::make_shared<const Program>(
         write_program(goal_.kind, config, *entry.algorithm, assignment));
-    Candidate candidate(std::move(recipe), topology_, goal_);
+    Candidate candidate(std::move(request), topology_, goal_);
     const double steps = length(candidate.verified.step_graph().nodes) + 1;
     const int blocks = candidate.max_blocks();
     const double time = candidate.simulator.time(bytes_);

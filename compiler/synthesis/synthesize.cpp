@@ -27,10 +27,10 @@ bool tighten_limits(synthesis::AlgorithmLimits& limits, const synthesis::TreeAlg
   const TargetRules& rules = rules_of(goal.target());
   const int instances = goal.options.instances.value_or(1);
   const int chunks = std::min(limits.chunks, algorithm.chunks);
-  if (stats.max_peers * instances <= std::min(rules.blocks, resident_blocks) && chunks > 1) {
+  if (stats.max_peers * instances <= std::min(rules.max_blocks, resident_blocks) && chunks > 1) {
     // At best, half of a rank's transfers fuse with the other half.
     const double fraction_that_fits =
-        2.0 * rules.elements / instances / std::max(stats.max_transfers, 1);
+        2.0 * rules.max_elements / instances / std::max(stats.max_transfers, 1);
     limits.chunks = std::max(static_cast<int>(chunks * std::min(fraction_that_fits, 0.8)), 1);
     return true;
   }

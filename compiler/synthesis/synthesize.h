@@ -4,6 +4,7 @@
 #pragma once
 
 #include <tutti/compiler/synthesis/candidate.h>
+#include <tutti/dsl/api.h>
 
 #include <cstdint>
 #include <memory>
@@ -19,7 +20,7 @@ constexpr bool can_synthesize(CollectiveKind kind) {
          kind != CollectiveKind::custom;
 }
 
-class Synthesizer {
+class TUTTI_PRIVATE_API Synthesizer {
  public:
   /// The chunk counts that synthesis may use. An MSCCL runtime selects a schedule only if the
   /// element count is a multiple of its chunks, so powers of two suit the most calls.

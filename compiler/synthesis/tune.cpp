@@ -1,4 +1,4 @@
-#include <tutti/compiler/settings.h>
+#include <tutti/compiler/resolved_options.h>
 #include <tutti/compiler/synthesis/choose_ranges.h>
 #include <tutti/compiler/synthesis/synthesize.h>
 #include <tutti/compiler/synthesis/tune.h>
@@ -42,7 +42,7 @@ class Tuner {
     min_bytes_ = std::exchange(goal_.options.min_bytes, {}).value_or(0);
     max_bytes_ = std::exchange(goal_.options.max_bytes, {});
     if (max_bytes_ == 0) max_bytes_.reset();
-    if (!max_bytes_ && rules().has_first_header)
+    if (!max_bytes_ && rules().has_legacy_header)
       max_bytes_ = std::max(large_message_bytes, min_bytes_);
     check_options();
 
@@ -75,8 +75,8 @@ class Tuner {
                              .time = candidate.simulator.time(sizes_[size]),
                              .min_time = fastest_[size].time,
                              .library_time = fastest_library_[size].time});
-      if (fastest_library_[size].recipe != none)
-        tuning.rows.back().library = requests_[fastest_library_[size].recipe];
+      if (fastest_library_[size].request != none)
+        tuning.rows.back().library = requests_[fastest_library_[size].request];
     }
     for (Tuning::Range& range : tuning.ranges) set_header(range);
     return tuning;
@@ -85,7 +85,7 @@ class Tuner {
  private:
   struct BestTime {
     double time = std::numeric_limits<double>::infinity();
-    int recipe = none;  // index into `requests_`
+    int request = none;  // index into `requests_`
   };
 
   const TargetRules& rules() const { return rules_of(goal_.target()); }
@@ -110,7 +110,7 @@ class Tuner {
     options.min_bytes = min_bytes_;
     options.max_bytes = max_bytes_.value_or(0);
     const Program empty(Collective(goal_.kind, {.ranks = 1}));
-    const Settings settings(options, empty.graph());
+    const ResolvedOptions settings(options, empty.graph());
   }
 
   void try_synthesis() {
@@ -162,10 +162,10 @@ class Tuner {
       report(fmt::format("{} in {}", method, pluralize(instances, "instance")));
       for (const Protocol protocol : {Protocol::simple, Protocol::ll128, Protocol::ll}) {
         if (protocol != given.protocol.value_or(protocol)) continue;
-        Recipe recipe{method, program, given};
-        recipe.options.instances = instances;
-        recipe.options.protocol = protocol;
-        evaluate(Candidate(std::move(recipe), topology_, goal_), /*is_library=*/true);
+        CompileRequest request{method, program, given};
+        request.options.instances = instances;
+        request.options.protocol = protocol;
+        evaluate(Candidate(std::move(request), topology_, goal_), /*is_library=*/true);
       }
     }
   }
@@ -174,7 +174,7 @@ class Tuner {
   /// candidate's lower bounds leave it a chance to win.
   void evaluate(const Candidate& candidate, bool is_library) {
     const int id = length(requests_);
-    requests_.push_back(candidate.recipe);
+    requests_.push_back(candidate.request);
     const double latency = candidate.simulator.time(0);
     for (int size = 0; size < length(sizes_); ++size) {
       const double time_to_beat = (is_library ? fastest_library_ : fastest_)[size].time;
@@ -188,7 +188,7 @@ class Tuner {
   /// Compiles again each request that is the fastest at some size.
   std::vector<Candidate> compile_finalists() const {
     std::set<int> ids;
-    for (const BestTime& fastest : fastest_) ids.insert(fastest.recipe);
+    for (const BestTime& fastest : fastest_) ids.insert(fastest.request);
     std::vector<Candidate> finalists;
     for (const int id : ids) finalists.emplace_back(requests_[id], topology_, goal_);
     return finalists;
@@ -208,11 +208,11 @@ class Tuner {
         const bool too_slow =
             time > std::min(best * max_tuning_slowdown, fastest_library_[size].time);
         const bool is_last = size + 1 == length(sizes_);
-        const bool is_enforced = rules().schedules >= length(sizes_) || is_last;
+        const bool is_enforced = rules().max_schedules >= length(sizes_) || is_last;
         row.push_back(std::log(time / best) + (too_slow && is_enforced ? too_slow_penalty : 0));
       }
     }
-    return synthesis::choose_ranges(losses, /*range_cost=*/0.05, rules().schedules);
+    return synthesis::choose_ranges(losses, /*range_cost=*/0.05, rules().max_schedules);
   }
 
   /// Returns the byte count at which to switch from `earlier`, chosen at `sizes_[size - 1]`, to
@@ -229,12 +229,12 @@ class Tuner {
 
   /// Recompiles the range's schedule with its name and its size range in the header.
   void set_header(Tuning::Range& range) const {
-    Recipe recipe = range.candidate.recipe;
-    recipe.options.name = recipe.method;
-    std::ranges::replace(*recipe.options.name, ' ', '_');
-    recipe.options.min_bytes = range.first;
-    recipe.options.max_bytes = range.last ? *range.last + (rules().has_first_header ? 1 : 0) : 0;
-    range.candidate = Candidate(std::move(recipe), topology_, goal_);
+    CompileRequest request = range.candidate.request;
+    request.options.name = request.method;
+    std::ranges::replace(*request.options.name, ' ', '_');
+    request.options.min_bytes = range.first;
+    request.options.max_bytes = range.last ? *range.last + (rules().has_legacy_header ? 1 : 0) : 0;
+    range.candidate = Candidate(std::move(request), topology_, goal_);
   }
 
   const Topology& topology_;
@@ -244,7 +244,7 @@ class Tuner {
   std::optional<std::int64_t> max_bytes_;
   std::vector<std::int64_t> sizes_;
   // Everything that was tried. Keeping the compiled schedules would take too much memory.
-  std::vector<Recipe> requests_;
+  std::vector<CompileRequest> requests_;
   std::vector<BestTime> fastest_;          // indexed like `sizes_`
   std::vector<BestTime> fastest_library_;  // indexed like `sizes_`
   std::string last_error_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tutti/compiler/synthesis/candidate.h>
+#include <tutti/dsl/api.h>
 
 #include <cstdint>
 #include <functional>
@@ -33,10 +34,10 @@ struct Tuning {
   /// The predictions at one size. Times are in microseconds.
   struct Row {
     std::int64_t bytes = 0;
-    int range = 0;                    ///< Index into `ranges`.
-    double time = 0;                  ///< Of the chosen schedule.
-    double min_time = 0;              ///< Of the fastest schedule that was tried.
-    std::optional<Recipe> library{};  ///< The fastest library program, if any can run.
+    int range = 0;                            ///< Index into `ranges`.
+    double time = 0;                          ///< Of the chosen schedule.
+    double min_time = 0;                      ///< Of the fastest schedule that was tried.
+    std::optional<CompileRequest> library{};  ///< The fastest library program, if any can run.
     double library_time = 0;
   };
 
@@ -49,7 +50,8 @@ struct Tuning {
 /// `max_bytes`. Without `max_bytes` the last range is unbounded, or ends at 1 GiB if the target
 /// needs an upper limit. Calls `progress` with a description of each activity. Throws a
 /// ProgramError if nothing runs on the topology.
-Tuning tune(const Topology& topology, const Goal& goal, std::span<const TuningProgram> programs,
-            const std::function<void(std::string_view)>& progress = {});
+TUTTI_PRIVATE_API Tuning tune(const Topology& topology, const Goal& goal,
+                              std::span<const TuningProgram> programs,
+                              const std::function<void(std::string_view)>& progress = {});
 
 }  // namespace tutti

@@ -1,4 +1,4 @@
-#include <tutti/compiler/analysis/progress.h>
+#include <tutti/compiler/analysis/dry_run.h>
 #include <tutti/compiler/verify/deadlock.h>
 #include <tutti/dsl/support/text.h>
 
@@ -129,7 +129,7 @@ std::optional<std::int64_t> max_safe_bytes(const Schedule& schedule, CollectiveK
 DeadlockResult check_deadlock(const Schedule& schedule, const StepGraph& step_graph,
                               CollectiveKind kind, const TargetRules& rules, Findings& findings) {
   const auto run = [&](int message_chunks) {
-    return make_progress(step_graph, {fifo_depth(schedule.protocol), message_chunks});
+    return dry_run(step_graph, {fifo_depth(schedule.protocol), message_chunks});
   };
   DryRunResult hung = run(1);
   if (!hung.hangs()) return {.order = std::move(hung.order)};

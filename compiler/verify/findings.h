@@ -3,6 +3,7 @@
 
 #include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/compiler/verify/verdict.h>
+#include <tutti/dsl/api.h>
 
 #include <array>
 #include <cstdint>
@@ -13,7 +14,7 @@
 namespace tutti {
 
 /// Returns the findings' diagnostics, each with its kind appended to the message, as in "[race]".
-std::vector<Diagnostic> diagnostics_of(const std::vector<Finding>& findings);
+TUTTI_PRIVATE_API std::vector<Diagnostic> diagnostics_of(const std::vector<Finding>& findings);
 
 /// The findings for one schedule. Keeps the first few errors of each kind and counts the rest.
 class Findings {

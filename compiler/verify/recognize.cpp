@@ -1,6 +1,6 @@
-#include <tutti/compiler/verify/proportion.h>
 #include <tutti/compiler/verify/races.h>
 #include <tutti/compiler/verify/recognize.h>
+#include <tutti/compiler/verify/size_limit.h>
 #include <tutti/compiler/verify/specification.h>
 #include <tutti/dsl/limits.h>
 
@@ -25,7 +25,7 @@ int likeliest_source_root(const Collective& collective, const SymbolicState& sta
 
 /// For reduce and gather: returns the rank with the most output chunks that are correct for a root.
 int likeliest_destination_root(const Collective& collective, const SymbolicState& state) {
-  const Values& values = state.values();
+  const ValueTable& values = state.values();
   std::vector<int> votes(collective.ranks());
   for (int index = 0; index < collective.output_chunks(0); ++index) {
     const std::uint64_t expected = values.content_hash(
@@ -87,11 +87,11 @@ std::optional<Collective> recognize_collective(const Schedule& schedule,
                                                std::span<const int> order, bool in_place) {
   for (int kind = 0; kind < static_cast<int>(CollectiveKind::custom); ++kind) {
     Findings ignored("");
-    const auto spec = find_claim(schedule, {.kind = static_cast<CollectiveKind>(kind), .root = 0},
-                                 in_place, ignored);
+    const auto spec = resolve_specification(
+        schedule, {.kind = static_cast<CollectiveKind>(kind), .root = 0}, in_place, ignored);
     if (!spec) continue;
     const auto chunk_ids = ChunkNumbering::build(step_graph, spec->collective);
-    if (!chunk_ids || find_disproportion(schedule, spec->collective)) continue;
+    if (!chunk_ids || find_size_limit_error(schedule, spec->collective)) continue;
     const SymbolicState state(step_graph, *chunk_ids, spec->collective, order);
     Collective candidate = with_best_root(spec->collective, state);
     if (state.uninitialized_reads().empty() &&

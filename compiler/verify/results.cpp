@@ -14,14 +14,14 @@
 namespace tutti {
 namespace {
 
-Collective with_resolved_root(const Claim& spec, const SymbolicState& state) {
+Collective with_resolved_root(const Specification& spec, const SymbolicState& state) {
   return spec.any_root ? with_best_root(spec.collective, state) : spec.collective;
 }
 
 class ScheduleResultChecker {
  public:
   ScheduleResultChecker(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
-                        const Claim& spec, std::span<const int> order, Findings& findings)
+                        const Specification& spec, std::span<const int> order, Findings& findings)
       : step_graph_(step_graph),
         chunk_ids_(chunk_ids),
         spec_(spec),
@@ -63,18 +63,19 @@ class ScheduleResultChecker {
 
   void report_wrong_chunks(const WrongChunks& wrong, const std::optional<Collective>& computed) {
     for (const OutputChunk& chunk : wrong.first) {
-      Mismatch mismatch =
-          explain(collective_, state_.values(), chunk, state_.output(chunk.rank, chunk.index));
+      Mismatch mismatch = explain_mismatch(collective_, state_.values(), chunk,
+                                           state_.output(chunk.rank, chunk.index));
       const int writer = last_writer(chunk);
       Diagnostic diagnostic{.place = findings_.location(line_of(chunk)),
                             .message = std::move(mismatch.message),
                             .help = std::move(mismatch.help)};
       std::vector<int> steps;
-      if (writer != none && writer != mismatch.culprit)
+      if (writer != none && writer != mismatch.faulty_reduction)
         diagnostic.notes.push_back(
             note(steps.emplace_back(writer), "this step writes the chunk last"));
-      if (mismatch.culprit)
-        diagnostic.notes.push_back(note(steps.emplace_back(*mismatch.culprit), mismatch.deed));
+      if (mismatch.faulty_reduction)
+        diagnostic.notes.push_back(
+            note(steps.emplace_back(*mismatch.faulty_reduction), mismatch.reduction_note));
       if (computed)
         diagnostic.help = fmt::format("the steps compute {}, not {}", to_string(*computed),
                                       to_string(collective_));
@@ -84,7 +85,7 @@ class ScheduleResultChecker {
   }
 
   void warn_of_reduction_orders() {
-    const Values& values = state_.values();
+    const ValueTable& values = state_.values();
     std::unordered_map<std::uint64_t, OutputChunk> first_seen;  // Keyed by content hash.
     for (int rank = 0; rank < collective_.ranks(); ++rank)
       for (int index = 0; index < collective_.output_chunks(rank); ++index) {
@@ -150,7 +151,7 @@ class ScheduleResultChecker {
 
   const StepGraph& step_graph_;
   const ChunkNumbering& chunk_ids_;
-  const Claim& spec_;
+  const Specification& spec_;
   std::span<const int> order_;
   Findings& findings_;
   SymbolicState state_;
@@ -160,13 +161,13 @@ class ScheduleResultChecker {
 }  // namespace
 
 std::optional<Collective> check_results(const Schedule& schedule, const StepGraph& step_graph,
-                                        const ChunkNumbering& chunk_ids, const Claim& spec,
+                                        const ChunkNumbering& chunk_ids, const Specification& spec,
                                         std::span<const int> order, Findings& findings) {
   return ScheduleResultChecker(step_graph, chunk_ids, spec, order, findings).check(schedule);
 }
 
 std::int64_t count_result_errors(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
-                                 const Claim& spec, std::span<const int> order) {
+                                 const Specification& spec, std::span<const int> order) {
   const SymbolicState state(step_graph, chunk_ids, spec.collective, order);
   return length(state.uninitialized_reads()) +
          find_wrong_chunks(with_resolved_root(spec, state), state.values(), state.outputs()).count;

@@ -17,11 +17,11 @@ namespace tutti {
 /// warnings. Returns the collective that the steps compute if that is the specified collective or a
 /// standard one, and otherwise nullopt.
 std::optional<Collective> check_results(const Schedule& schedule, const StepGraph& step_graph,
-                                        const ChunkNumbering& chunk_ids, const Claim& spec,
+                                        const ChunkNumbering& chunk_ids, const Specification& spec,
                                         std::span<const int> order, Findings& findings);
 
 /// Returns the number of uninitialized reads plus the number of wrong output chunks.
 std::int64_t count_result_errors(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
-                                 const Claim& spec, std::span<const int> order);
+                                 const Specification& spec, std::span<const int> order);
 
 }  // namespace tutti

@@ -1,11 +1,11 @@
 #include <tutti/compiler/schedule/standard_form.h>
-#include <tutti/compiler/verify/proportion.h>
 #include <tutti/compiler/verify/races.h>
 #include <tutti/compiler/verify/reshard/boxes.h>
 #include <tutti/compiler/verify/reshard/step_elements.h>
 #include <tutti/compiler/verify/results.h>
 #include <tutti/compiler/verify/schedule_verifier.h>
 #include <tutti/compiler/verify/selection.h>
+#include <tutti/compiler/verify/size_limit.h>
 #include <tutti/compiler/verify/target_hazards.h>
 #include <tutti/compiler/verify/target_support.h>
 
@@ -38,12 +38,13 @@ bool ScheduleVerifier::check_structure(const VerifyOptions& options) {
   // either mode is found before any `wrong-result`.
   for (const bool in_place : {false, true}) {
     if (!schedule_.allows(in_place)) continue;
-    std::optional<Claim> spec = find_claim(schedule_, options, in_place, findings_);
+    std::optional<Specification> spec =
+        resolve_specification(schedule_, options, in_place, findings_);
     if (!spec) return false;
     std::optional<ChunkNumbering> chunk_ids =
         ChunkNumbering::build(step_graph_, spec->collective, malformed);
     if (!chunk_ids) return false;
-    if (auto excess = find_disproportion(schedule_, spec->collective)) {
+    if (auto excess = find_size_limit_error(schedule_, spec->collective)) {
       findings_.error(FindingKind::malformed, schedule_.line, *std::move(excess),
                       "use fewer, larger chunks");
       return false;
@@ -111,7 +112,7 @@ void ScheduleVerifier::check_targets(Target target) {
   const Collective& expected = standard_form_ ? *standard_form_ : modes_[0].spec.collective;
   verdict_.count_multiple = count_multiple(schedule_, expected);
   const bool is_correct = verdict_.ok();
-  for (const Target runtime : runtimes) {
+  for (const Target runtime : msccl_runtimes) {
     const TargetRules& rules = rules_of(runtime);
     const bool is_required = runtime == target && is_correct;
     std::vector<Diagnostic> reasons =

@@ -17,7 +17,7 @@ class ScheduleVerifier {
  public:
   /// The analysis of one mode, in place or out of place, that the schedule allows.
   struct InPlaceMode {
-    Claim spec;
+    Specification spec;
     ChunkNumbering chunk_ids;
     std::optional<Collective> computes{};
   };

@@ -22,7 +22,7 @@ bool loop_counts_one_part(const Schedule& schedule, CollectiveKind kind) {
          std::int64_t{schedule.ranks} * schedule.chunks_per_loop;
 }
 
-Claim custom_specification(const Schedule& schedule, CollectiveConfig config) {
+Specification custom_specification(const Schedule& schedule, CollectiveConfig config) {
   if (schedule.specification) {
     config.chunks = schedule.specification->config().chunks;
     return {.collective = schedule.specification->with_config(config)};
@@ -32,8 +32,8 @@ Claim custom_specification(const Schedule& schedule, CollectiveConfig config) {
   return {.collective = Collective("custom", config, sizes), .sizes_only = true};
 }
 
-Claim standard_specification(const Schedule& schedule, CollectiveKind kind, std::optional<int> root,
-                             CollectiveConfig config) {
+Specification standard_specification(const Schedule& schedule, CollectiveKind kind,
+                                     std::optional<int> root, CollectiveConfig config) {
   const Parts parts = standard_parts(kind, schedule.ranks);
   const int max_parts = std::max(parts.input, parts.output);
   const int divisor = loop_counts_one_part(schedule, kind) ? 1 : max_parts;
@@ -47,8 +47,9 @@ Claim standard_specification(const Schedule& schedule, CollectiveKind kind, std:
 
 }  // namespace
 
-std::optional<Claim> find_claim(const Schedule& schedule, const VerifyOptions& options,
-                                bool in_place, Findings& findings) {
+std::optional<Specification> resolve_specification(const Schedule& schedule,
+                                                   const VerifyOptions& options, bool in_place,
+                                                   Findings& findings) {
   if (options.root && (*options.root < 0 || *options.root >= schedule.ranks))
     throw UsageError(
         Diagnostic{.place = findings.location(0),

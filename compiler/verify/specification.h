@@ -4,6 +4,7 @@
 
 #include <tutti/compiler/schedule/schedule.h>
 #include <tutti/compiler/verify/findings.h>
+#include <tutti/dsl/api.h>
 
 #include <optional>
 
@@ -17,7 +18,7 @@ struct VerifyOptions {
   Target target = Target::tutti;
 };
 
-struct Claim {
+struct Specification {
   Collective collective;
   bool any_root = false;    ///< No root is given, so the schedule may be correct for any one root.
   bool sizes_only = false;  ///< A custom schedule that does not specify its outputs.
@@ -25,7 +26,9 @@ struct Claim {
 
 /// Returns the specification for one in-place mode. Reports `malformed` and returns nullopt if the
 /// header does not describe a valid collective. Throws UsageError if `options.root` is not a rank.
-std::optional<Claim> find_claim(const Schedule& schedule, const VerifyOptions& options,
-                                bool in_place, Findings& findings);
+TUTTI_PRIVATE_API std::optional<Specification> resolve_specification(const Schedule& schedule,
+                                                                     const VerifyOptions& options,
+                                                                     bool in_place,
+                                                                     Findings& findings);
 
 }  // namespace tutti

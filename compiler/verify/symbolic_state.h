@@ -5,7 +5,7 @@
 #include <tutti/compiler/analysis/chunk_numbering.h>
 #include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/dsl/mismatch.h>
-#include <tutti/dsl/values.h>
+#include <tutti/dsl/value_table.h>
 
 #include <cstdint>
 #include <span>
@@ -27,12 +27,12 @@ class SymbolicState {
                 const Collective& collective, std::span<const int> order);
 
   /// Returns the table of values. The origin of a reduction is the node of the step that made it.
-  const Values& values() const { return values_; }
+  const ValueTable& values() const { return values_; }
 
   /// Returns the final value of an output chunk. The value is undefined if the chunk was never
   /// written, or was computed from an uninitialized chunk.
   Value output(int rank, int index) const;
-  Outputs outputs() const {
+  OutputLookup outputs() const {
     return [this](int rank, int index) { return output(rank, index); };
   }
 
@@ -44,7 +44,7 @@ class SymbolicState {
   Value combine(Value a, Value b, int node);
 
   const ChunkNumbering& chunk_ids_;
-  Values values_;
+  ValueTable values_;
   std::vector<Value> contents_;  // Indexed by chunk id.
   std::vector<UninitializedRead> uninitialized_reads_;
 };

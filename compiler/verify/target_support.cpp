@@ -17,8 +17,8 @@ class TargetSupportChecker {
       : schedule_(schedule), step_graph_(step_graph), collective_(collective), rules_(rules) {}
 
   std::vector<Diagnostic> check(bool first_only) && {
-    if (const auto& quirk = schedule_.quirk)
-      reject(quirk->line, "its XML parser does not accept {}", quirk->what);
+    if (const auto& syntax_issue = schedule_.syntax_issue)
+      reject(syntax_issue->line, "its XML parser does not accept {}", syntax_issue->what);
     check_collective();
     check_header();
     for (int rank = 0; rank < schedule_.ranks && (!first_only || violations_.empty()); ++rank)
@@ -64,7 +64,7 @@ class TargetSupportChecker {
       reject(line, "it has no {} collective", name(kind));
     else if (written != rules_.spelling(kind))
       reject(line, R"(it needs coll="{}", not "{}")", rules_.spelling(kind), written);
-    if (rules_.counts_one_part_of(collective_.kind()) &&
+    if (rules_.counts_per_rank_in(collective_.kind()) &&
         schedule_.chunks_per_loop != collective_.config().chunks)
       reject(line,
              "it would read nchunksperloop as one rank's part of the {}, which is {} and not {}",
@@ -73,9 +73,9 @@ class TargetSupportChecker {
 
   void check_header() {
     const int line = schedule_.line;
-    if (schedule_.channels > rules_.channels)
-      reject(line, "it has at most {} channels, not {}", rules_.channels, schedule_.channels);
-    if (!rules_.has_first_header) {
+    if (schedule_.channels > rules_.max_channels)
+      reject(line, "it has at most {} channels, not {}", rules_.max_channels, schedule_.channels);
+    if (!rules_.has_legacy_header) {
       if (!schedule_.out_of_place || !schedule_.min_bytes || !schedule_.max_bytes)
         reject(line, "it needs outofplace, minBytes and maxBytes in <algo>");
       return;
@@ -84,7 +84,7 @@ class TargetSupportChecker {
     if (!schedule_.name) reject(line, "it needs a name in <algo>");
     if (schedule_.threads.value_or(0) % warp != 0)
       reject(line, "it needs nthreads to be a multiple of {}", warp);
-    if (const std::int64_t max_bytes = schedule_.max_bytes.value_or(first_header_max_bytes);
+    if (const std::int64_t max_bytes = schedule_.max_bytes.value_or(legacy_default_max_bytes);
         schedule_.min_bytes > max_bytes)
       reject(line, "it needs minBytes to be at most maxBytes, which it reads as {}", max_bytes);
   }
@@ -103,11 +103,11 @@ class TargetSupportChecker {
 
   void check_rank(int rank) {
     const Gpu& gpu = *step_graph_.gpus[rank];
-    if (rules_.has_first_header) check_declared_sizes(gpu);
+    if (rules_.has_legacy_header) check_declared_sizes(gpu);
     const int blocks = length(gpu.blocks);
-    if (blocks > rules_.blocks)
-      reject(gpu.line, "it allows at most {} blocks per rank, and rank {} has {}", rules_.blocks,
-             rank, blocks);
+    if (blocks > rules_.max_blocks)
+      reject(gpu.line, "it allows at most {} blocks per rank, and rank {} has {}",
+             rules_.max_blocks, rank, blocks);
 
     int elements = 1 + schedule_.ranks + blocks;
     std::map<std::pair<int, bool>, int> peers;  // Block counts by channel and direction.
@@ -119,29 +119,31 @@ class TargetSupportChecker {
                id);
       for (const bool sending : {true, false})
         if ((sending ? block.send_peer : block.recv_peer) &&
-            ++peers[{block.channel, sending}] == rules_.channel_blocks + 1)
+            ++peers[{block.channel, sending}] == rules_.max_blocks_per_channel + 1)
           reject(block.line,
                  "it allows at most {} {} blocks per channel, and rank {} has more on channel {}",
-                 rules_.channel_blocks, sending ? "sending" : "receiving", rank, block.channel);
+                 rules_.max_blocks_per_channel, sending ? "sending" : "receiving", rank,
+                 block.channel);
       check_block(gpu, block);
     }
-    if (elements > rules_.elements)
+    if (elements > rules_.max_elements)
       reject(gpu.line,
              "it reads at most {} XML elements, counting every <gpu> and one rank's blocks and "
              "steps, and rank {} needs {}",
-             rules_.elements, rank, elements);
+             rules_.max_elements, rank, elements);
   }
 
   void check_block(const Gpu& gpu, const ThreadBlock& block) {
-    if (const int steps = std::max(length(block.steps), block.numbered_steps); steps > rules_.steps)
+    if (const int steps = std::max(length(block.steps), block.numbered_steps);
+        steps > rules_.max_steps)
       reject(block.line, "it allows at most {} steps per block, and block {} of rank {} has {}",
-             rules_.steps, block.id, gpu.id, steps);
+             rules_.max_steps, block.id, gpu.id, steps);
     int fused_steps = 0;
     for (int position = 0; position < length(block.steps); ++position) {
       const Step& step = block.steps[position];
-      if (step.after && step.after->block > rules_.awaited_block)
+      if (step.after && step.after->block > rules_.max_depid)
         reject(step.line, "it would misread depid {}, which is above {}", step.after->block,
-               rules_.awaited_block);
+               rules_.max_depid);
       if (step.type != StepType::nop)
         check_step(gpu, step);
       else if (!step.after || position + 1 == length(block.steps) ||
@@ -156,13 +158,13 @@ class TargetSupportChecker {
   void check_step(const Gpu& gpu, const Step& step) {
     if (!rules_.has_fused_steps && receives(step.type) && step.type != StepType::r)
       reject(step.line, "it has no {} step, only s, r, cpy, re and nop", name(step.type));
-    if (step.count > rules_.count)
-      reject(step.line, "it allows a cnt of at most {}, not {}", rules_.count, step.count);
+    if (step.count > rules_.max_count)
+      reject(step.line, "it allows a cnt of at most {}, not {}", rules_.max_count, step.count);
     for (const auto& [used, at] :
          {std::pair{reads_src(step.type), step.src}, {writes_dst(step.type), step.dst}}) {
-      if (used && at.offset > rules_.offset)
+      if (used && at.offset > rules_.max_offset)
         reject(step.line, "it would misread offset {}, which is above {}", at.offset,
-               rules_.offset);
+               rules_.max_offset);
       if (used && at.offset >= gpu.declared(at.buffer) && step.type != StepType::rrc)
         reject(step.line,
                "it checks offsets against the declared size, and rank {} uses {}[{}] with "
@@ -184,8 +186,9 @@ class TargetSupportChecker {
     if (step.src == step.dst)
       reject(step.line, "it would fuse two re steps, of which the second reads the first's sum; {}",
              fix);
-    if (fused_steps == rules_.chained_reductions + 1)
-      reject(step.line, "it would fuse more than {} re steps; {}", rules_.chained_reductions, fix);
+    if (fused_steps == rules_.max_chained_reductions + 1)
+      reject(step.line, "it would fuse more than {} re steps; {}", rules_.max_chained_reductions,
+             fix);
   }
 
   const Schedule& schedule_;

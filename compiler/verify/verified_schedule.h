@@ -54,7 +54,7 @@ class TUTTI_API VerifiedSchedule {
 
   /// Returns the number of elements that each step of a reshard moves, indexed by StepGraph node.
   /// The list is empty for other schedules.
-  const std::vector<std::int64_t>& loads() const;
+  const std::vector<std::int64_t>& step_elements() const;
 
  private:
   struct TUTTI_HIDDEN State;

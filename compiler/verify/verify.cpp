@@ -1,4 +1,4 @@
-#include <tutti/compiler/analysis/progress.h>
+#include <tutti/compiler/analysis/dry_run.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/verify/recognize.h>
 #include <tutti/compiler/verify/schedule_verifier.h>
@@ -56,7 +56,7 @@ const Verdict& VerifiedSchedule::verdict() const { return state_->verifier.verdi
 
 const StepGraph& VerifiedSchedule::step_graph() const { return state_->verifier.step_graph(); }
 
-const std::vector<std::int64_t>& VerifiedSchedule::loads() const {
+const std::vector<std::int64_t>& VerifiedSchedule::step_elements() const {
   return state_->verifier.step_elements();
 }
 
@@ -69,7 +69,7 @@ Collective VerifiedSchedule::collective(bool in_place) const {
   // A custom schedule that was recognized as a reduce or a gather may also leave results on ranks
   // other than the root, so its collective is inferred below.
   if (computes && !(spec.sizes_only && collects_at_root(computes->kind()))) return *computes;
-  const DryRunResult run = make_progress(step_graph(), {.depth = fifo_depth(schedule().protocol)});
+  const DryRunResult run = dry_run(step_graph(), {.depth = fifo_depth(schedule().protocol)});
   // In-place files often declare only the size of the input.
   const Parts declared = spec.collective.max_parts();
   const Collective sizes(

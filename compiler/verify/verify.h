@@ -21,10 +21,12 @@
 
 #include <tutti/compiler/verify/specification.h>
 #include <tutti/compiler/verify/verified_schedule.h>
+#include <tutti/dsl/api.h>
 
 namespace tutti {
 
 /// Returns the verdict on a schedule. Throws UsageError if `options.root` is not one of its ranks.
-[[nodiscard]] Verdict verify(const Schedule& schedule, const VerifyOptions& options = {});
+[[nodiscard]] TUTTI_PRIVATE_API Verdict verify(const Schedule& schedule,
+                                               const VerifyOptions& options = {});
 
 }  // namespace tutti

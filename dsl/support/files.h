@@ -1,6 +1,8 @@
 // Reads files and writes them atomically. Errors name the file and the cause.
 #pragma once
 
+#include <tutti/dsl/api.h>
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -9,21 +11,21 @@ namespace tutti {
 
 /// Returns the file's contents. Throws a UsageError if the file cannot be read or has more than
 /// `limit` bytes.
-std::string read_file(const std::string& path, std::int64_t limit);
+TUTTI_PRIVATE_API std::string read_file(const std::string& path, std::int64_t limit);
 
 /// Returns `bytes` as UTF-8 with no byte order mark. Converts UTF-16 that starts with a byte order
 /// mark, which is what PowerShell writes. `file` is the name to use in errors.
 std::string decode_text(std::string bytes, const std::string& file);
 
 /// Creates a directory and any missing parents, like `mkdir -p`.
-void create_folder(const std::string& path);
+TUTTI_PRIVATE_API void create_folder(const std::string& path);
 
 /// Writes a file atomically: the bytes go to a temporary file, which `commit` renames into place.
 /// Without a commit, the destination is left untouched. A device or a pipe cannot be replaced by a
 /// rename, so it is written directly.
 ///
 /// Throws a UsageError if the path is not writable, and an EnvironmentError if the disk fails.
-class OutputFile {
+class TUTTI_PRIVATE_API OutputFile {
  public:
   explicit OutputFile(std::string path);
   OutputFile(const OutputFile&) = delete;

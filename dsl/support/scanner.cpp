@@ -24,7 +24,7 @@ std::string_view Scanner::rest() { return rest_ = trim(rest_); }
 bool Scanner::at_end() { return rest().empty(); }
 
 bool Scanner::next_is(std::string_view token) {
-  return same_name(rest().substr(0, token.size()), token);
+  return equals_ignore_case(rest().substr(0, token.size()), token);
 }
 
 bool Scanner::take(std::string_view token) {

@@ -37,8 +37,8 @@ std::optional<int> power_of_1024(std::string_view suffix) {
   if (suffix.empty()) return 0;
   for (int power = 0; power < std::ssize(size_units); ++power) {
     const std::string letter(size_units[power].substr(0, 1));
-    if (same_name(suffix, size_units[power]) || same_name(suffix, letter) ||
-        (power > 0 && same_name(suffix, letter + "B")))
+    if (equals_ignore_case(suffix, size_units[power]) || equals_ignore_case(suffix, letter) ||
+        (power > 0 && equals_ignore_case(suffix, letter + "B")))
       return power;
   }
   return std::nullopt;
@@ -46,13 +46,13 @@ std::optional<int> power_of_1024(std::string_view suffix) {
 
 }  // namespace
 
-bool same_name(std::string_view a, std::string_view b) {
+bool equals_ignore_case(std::string_view a, std::string_view b) {
   return std::ranges::equal(a, b, {}, to_lower_ascii, to_lower_ascii);
 }
 
 std::optional<int> find_name(std::span<const std::string_view> names, std::string_view text) {
   for (int i = 0; i < std::ssize(names); ++i)
-    if (same_name(names[i], text)) return i;
+    if (equals_ignore_case(names[i], text)) return i;
   return std::nullopt;
 }
 
@@ -73,7 +73,8 @@ std::string suggest(std::span<const std::string_view> names, std::string_view te
   return fmt::format("choose from {}", fmt::join(names, ", "));
 }
 
-int choose(std::string_view what, std::span<const std::string_view> names, std::string_view text) {
+int parse_choice(std::string_view what, std::span<const std::string_view> names,
+                 std::string_view text) {
   if (const auto found = find_name(names, text)) return *found;
   throw UsageError(fmt::format("unknown {} '{}'", what, text), suggest(names, text));
 }
@@ -93,7 +94,7 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
   return value;
 }
 
-bool parse_truth(std::string_view what, std::string_view text) {
+bool parse_bool(std::string_view what, std::string_view text) {
   constexpr std::array<std::string_view, 4> spellings{"false", "true", "0", "1"};
   const auto found = find_name(spellings, trim(text));
   if (!found) throw UsageError(fmt::format("{} is true or false, not '{}'", what, text));

@@ -1,6 +1,8 @@
 // Box, a strided view of a buffer. A reshard moves data in boxes.
 #pragma once
 
+#include <tutti/dsl/api.h>
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -17,7 +19,7 @@ struct Axis {
 
 /// The elements of a row-major buffer that nested loops visit, in loop order. For example, offset 4
 /// with the axes {2, 8} and {3, 1} is 4, 5, 6, 12, 13, 14. A box with no axes is one element.
-struct Box {
+struct TUTTI_PRIVATE_API Box {
   std::int64_t offset = 0;
   std::vector<Axis> axes{};  ///< Outermost first.
 

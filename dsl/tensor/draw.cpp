@@ -30,7 +30,7 @@ std::string format_table(std::vector<TableRow> rows) {
   return text;
 }
 
-std::string format_inclusive_range(const Stretch& range) {
+std::string format_inclusive_range(const ShardRange& range) {
   return fmt::format("{}-{}", range.indices.start, range.indices.stop - 1);
 }
 
@@ -55,7 +55,7 @@ class LayoutDrawing {
     std::vector<std::pair<std::string, int>> titles{{"", 0}};  // each with its mesh offset
     for (const auto& ranges : std::span(ranges_).first(ranges_.size() - 2))
       for (const auto& [title, offset] : std::exchange(titles, {}))
-        for (const Stretch& range : ranges)
+        for (const ShardRange& range : ranges)
           titles.emplace_back(title + format_inclusive_range(range) + ", ", offset + range.offset);
     std::string text;
     for (const auto& [title, offset] : titles)
@@ -85,13 +85,13 @@ class LayoutDrawing {
  private:
   std::string table(int offset) const {
     const bool is_1d = ranges_.size() == 1;
-    const std::vector<Stretch> columns = is_1d ? std::vector<Stretch>(1) : ranges_.back();
+    const std::vector<ShardRange> columns = is_1d ? std::vector<ShardRange>(1) : ranges_.back();
     std::vector<TableRow> rows{{""}};
-    for (const Stretch& column : columns)
+    for (const ShardRange& column : columns)
       rows[0].push_back(is_1d ? "Ranks" : "Col " + format_inclusive_range(column));
-    for (const Stretch& row : ranges_[is_1d ? 0 : ranges_.size() - 2]) {
+    for (const ShardRange& row : ranges_[is_1d ? 0 : ranges_.size() - 2]) {
       rows.push_back({"Row " + format_inclusive_range(row)});
-      for (const Stretch& column : columns)
+      for (const ShardRange& column : columns)
         rows.back().push_back(holders(offset + row.offset + column.offset));
     }
     return format_table(std::move(rows));
@@ -111,16 +111,16 @@ class LayoutDrawing {
 
   const Layout& layout_;
   std::string prefix_;
-  std::vector<int> replica_offsets_;          // along the mesh dimensions that do not shard
-  std::vector<std::vector<Stretch>> ranges_;  // indexed by tensor dimension
+  std::vector<int> replica_offsets_;             // along the mesh dimensions that do not shard
+  std::vector<std::vector<ShardRange>> ranges_;  // indexed by tensor dimension
 };
 
 }  // namespace
 
 std::string draw(const Layout& layout, const DrawOptions& options) {
-  if (const double ranks = drawn_ranks(layout); ranks > limits::cells)
+  if (const double ranks = drawn_ranks(layout); ranks > limits::overlaps)
     throw UsageError(fmt::format("a drawing would name {:.0f} ranks, past the limit of {}", ranks,
-                                 limits::cells),
+                                 limits::overlaps),
                      "ask for each rank's ranges instead");
   const LayoutDrawing drawing(layout, options);
   return (options.header.empty() ? "" : options.header + '\n') + drawing.tables() + drawing.notes();

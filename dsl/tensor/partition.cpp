@@ -16,12 +16,12 @@ std::vector<int> mesh_offsets(const Mesh& mesh, const std::function<bool(int)>& 
   return offsets;
 }
 
-std::vector<Stretch> partition(const Layout& layout, int dim) {
+std::vector<ShardRange> partition(const Layout& layout, int dim) {
   const auto shards_dim = [&](int mesh_dim) {
     const auto* shard = std::get_if<Shard>(&layout.placements()[mesh_dim]);
     return shard != nullptr && shard->dim == dim;
   };
-  std::vector<Stretch> ranges;
+  std::vector<ShardRange> ranges;
   for (const int offset : mesh_offsets(layout.mesh(), shards_dim)) {
     const std::span<const Interval> intervals = layout.ranges(layout.mesh().ranks()[offset], dim);
     std::int64_t size = 0;
@@ -29,9 +29,9 @@ std::vector<Stretch> partition(const Layout& layout, int dim) {
       ranges.push_back({.indices = interval, .offset = offset, .local = size});
       size += interval.size();
     }
-    for (Stretch& range : std::span(ranges).last(intervals.size())) range.local_size = size;
+    for (ShardRange& range : std::span(ranges).last(intervals.size())) range.local_size = size;
   }
-  std::ranges::sort(ranges, {}, [](const Stretch& range) { return range.indices.start; });
+  std::ranges::sort(ranges, {}, [](const ShardRange& range) { return range.indices.start; });
   return ranges;
 }
 

@@ -5,6 +5,7 @@
 // described by one group's offset, combined with every offset of the other groups.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/tensor/layout.h>
 
 #include <cstdint>
@@ -17,7 +18,7 @@ namespace tutti {
 std::vector<int> mesh_offsets(const Mesh& mesh, const std::function<bool(int)>& varies);
 
 /// Consecutive indices of one tensor dimension that belong to the same shard.
-struct Stretch {
+struct ShardRange {
   Interval indices{};
   int offset = 0;               ///< The shard's mesh offset.
   std::int64_t local = 0;       ///< Where the range starts in the local tensor.
@@ -25,9 +26,9 @@ struct Stretch {
 };
 
 /// Returns the ranges that tile dimension `dim`, in ascending order.
-std::vector<Stretch> partition(const Layout& layout, int dim);
+std::vector<ShardRange> partition(const Layout& layout, int dim);
 
 /// Returns how many rank numbers the tables of `draw` would print for `layout`.
-double drawn_ranks(const Layout& layout);
+TUTTI_PRIVATE_API double drawn_ranks(const Layout& layout);
 
 }  // namespace tutti

@@ -26,7 +26,8 @@ Partial read_partial(Scanner& scanner) {
   if (scanner.take("reduce_op")) scanner.expect("=");
   const bool quoted = scanner.take("'") || scanner.take("\"");
   const std::string_view word = take_unqualified_name(scanner);
-  const std::optional<int> op = find_name(op_names, same_name(word, "product") ? "prod" : word);
+  const std::optional<int> op =
+      find_name(op_names, equals_ignore_case(word, "product") ? "prod" : word);
   if (!op) scanner.fail(fmt::format("unknown operation '{}'", word), suggest(op_names, word));
   if (quoted && !scanner.take("'")) scanner.expect("\"");
   scanner.expect(")");

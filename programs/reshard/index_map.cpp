@@ -9,14 +9,14 @@ namespace tutti {
 namespace {
 
 /// Returns the runs of one dimension after slicing, given which ranks hold each range of it.
-std::vector<IndexMap::Run> sliced_runs(const std::vector<Stretch>& stretches,
+std::vector<IndexMap::Run> sliced_runs(const std::vector<ShardRange>& stretches,
                                        const Slice::Pick& pick) {
   // How many of the picked indices lie less than `distance` past the first.
   const auto picked_within = [&](std::int64_t distance) {
     return distance <= 0 ? 0 : std::min(pick.count, (distance - 1) / std::abs(pick.step) + 1);
   };
   std::vector<IndexMap::Run> runs;
-  for (const Stretch& stretch : stretches) {
+  for (const ShardRange& stretch : stretches) {
     const auto [start, stop] = stretch.indices;
     const Interval values =
         pick.step > 0

@@ -30,7 +30,8 @@ double count_moved_elements(const Reshard& reshard, double max_moved) {
       if (source_mesh.shard_key_of(target_mesh.rank_at(overlap.to_shard + replica)) !=
           overlap.from_shard)
         moved += static_cast<double>(overlap.flat_indices.elements());
-    boxes += std::max<std::int64_t>(length(target_mesh.replicas()), limits::boxes / limits::cells);
+    boxes +=
+        std::max<std::int64_t>(length(target_mesh.replicas()), limits::boxes / limits::overlaps);
     return moved <= max_moved && boxes <= limits::boxes;
   };
   const IndexMap to(reshard.to(), Slice(reshard.to().shape()));

@@ -67,7 +67,7 @@ class ReshardPlanner {
          length(target_mesh_.contributions()) * length(target_mesh_.replicas()));
     for_each_overlap(from_, to_, [&, overlaps = std::int64_t{0}](const Overlap&) mutable {
       check_reshard_limit(
-          ++overlaps, limits::cells, "overlaps between source and target shards",
+          ++overlaps, limits::overlaps, "overlaps between source and target shards",
           "use fewer ranks; or reshape between layouts that shard only their first dimension");
       check_reshard_limit(overlaps * boxes_per_overlap, limits::boxes, "boxes");
       return true;

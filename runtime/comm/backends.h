@@ -1,6 +1,7 @@
 // Chooses a communicator's backend, from its options and from how its ranks can reach each other.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/runtime/bootstrap/bootstrap.h>
 #include <tutti/runtime/common/backend_context.h>
 #include <tutti/runtime/communicator.h>
@@ -24,7 +25,7 @@ Communicator make_communicator(std::shared_ptr<Bootstrap> bootstrap,
 
 /// Returns the device numbers of all GPUs that this process can see. Throws an EnvironmentError if
 /// there are none.
-std::vector<int> all_gpus();
+TUTTI_PRIVATE_API std::vector<int> all_gpus();
 
 /// Collective. Uses the cuda backend if the options request it and the ranks share memory, and the
 /// nccl backend otherwise.

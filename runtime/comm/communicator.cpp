@@ -84,7 +84,7 @@ std::vector<Plan> Communicator::load_folder(const std::string& path) {
   impl_->load_on_all_ranks([&] {
     std::error_code error;
     for (const auto& entry : std::filesystem::directory_iterator(path, error))
-      if (same_name(entry.path().extension().string(), ".xml") &&
+      if (equals_ignore_case(entry.path().extension().string(), ".xml") &&
           !entry.path().filename().string().starts_with('.'))
         files.push_back(entry.path());
     if (error) throw folder_error("cannot read the folder: " + error.message());

@@ -5,8 +5,9 @@ namespace tutti {
 namespace {
 
 [[noreturn]] void throw_built_without_cuda() {
-  throw EnvironmentError("there is no GPU to run on: tutti was built without the CUDA toolkit",
-                         "use --backend cpu, or put nvcc on the PATH and build again");
+  throw EnvironmentError("there is no GPU to run on: tutti was built without its CUDA backend",
+                         "use --backend cpu, or build again with nvcc on the PATH "
+                         "(tools/quickstart also needs nvidia-smi to list a GPU)");
 }
 
 }  // namespace

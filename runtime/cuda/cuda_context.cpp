@@ -80,14 +80,14 @@ std::shared_ptr<std::byte> CudaContext::allocate(std::size_t bytes) {
   const bool is_exported = !registry()->is_full();
   const std::size_t rounded =
       round_up(static_cast<std::int64_t>(bytes), is_exported ? ipc_page_bytes : 1);
-  Owned memory;
+  OwnedMemory memory;
   retry_while_unmapping([&] { memory = allocator_->allocate(rounded); });
   if (is_exported) registry()->add(find_region(memory.get(), bytes));
   return memory;
 }
 
 std::shared_ptr<std::byte> CudaContext::register_memory(std::byte* data, std::size_t bytes) {
-  Owned memory = allocator_->register_memory(data, bytes);
+  OwnedMemory memory = allocator_->register_memory(data, bytes);
   if (registry() == nullptr || bytes == 0) return memory;
   retry_while_unmapping([&] {
     if (registry()->add(find_region(data, bytes)) == none)

@@ -48,7 +48,7 @@ class FaultMonitor {
 
   int ranks_;
   Seconds timeout_;
-  Owned memory_;
+  OwnedMemory memory_;
   ErrorFlags flags_;
   std::mutex mutex_;  // Guards the members below.
   std::map<int, std::weak_ptr<const LoadedPlan>> plans_;

@@ -56,8 +56,8 @@ void LocalRank::wait_for_setup(std::string_view action) const {
   gpu.wait(setup_stream.get(), options.timeout, action);
 }
 
-Owned LocalRank::upload(std::span<const std::byte> bytes) const {
-  Owned memory = gpu.allocate_async(bytes.size(), setup_stream);
+OwnedMemory LocalRank::upload(std::span<const std::byte> bytes) const {
+  OwnedMemory memory = gpu.allocate_async(bytes.size(), setup_stream);
   gpu.copy_async(memory.get(), bytes.data(), bytes.size(), setup_stream.get());
   wait_for_setup("copy a table");
   return memory;

@@ -12,7 +12,7 @@ namespace tutti::cuda {
 /// A plan's pages and boxes in GPU memory.
 struct PlanTables {
   std::shared_ptr<const LoadedPlan> plan;
-  Owned memory;
+  OwnedMemory memory;
   DevicePlan device{};  ///< Only the fields that do not depend on the call are set.
   /// Set once a CUDA graph has captured the plan. The graph may be replayed at any time, so the
   /// tables then live as long as the communicator.
@@ -37,7 +37,7 @@ class LocalRank {
   BufferRegions check_buffers(const CallArgs& call) const;
 
   /// Copies the bytes to new GPU memory, and waits only for that copy.
-  Owned upload(std::span<const std::byte> bytes) const;
+  OwnedMemory upload(std::span<const std::byte> bytes) const;
 
   /// Copies a plan's pages and boxes to the GPU. All ranks must upload the same plans in the same
   /// order, so that a plan has the same ID on all of them. A rank that launches no kernel passes

@@ -41,7 +41,7 @@ class NcclConnection {
   void run_watchdog(const std::stop_token& token);
 
   LocalRank& local_;
-  Owned pool_;
+  OwnedMemory pool_;
   std::shared_ptr<nccl::Comm> comm_;
   std::set<int> receivers_;  // The peers already connected for sending, and for receiving.
   std::set<int> senders_;

@@ -83,7 +83,7 @@ class PeerConnections {
   std::vector<int> gpu_groups_;
   std::unique_ptr<Slicer> slicer_;
   SymmetricMemory memory_;
-  Owned pool_table_;
+  OwnedMemory pool_table_;
   bool allows_direct_access_ = false;
   std::optional<IpcRegistry> registry_;
   KernelArgs args_;

@@ -134,7 +134,7 @@ int Gpu::attribute(cudaDeviceAttr which) const {
   return value;
 }
 
-Owned Gpu::allocate(std::size_t bytes) const {
+OwnedMemory Gpu::allocate(std::size_t bytes) const {
   const SetupGuard guard(*this);
   void* memory = nullptr;
   check(cudaMalloc(&memory, std::max<std::size_t>(bytes, 1)),
@@ -145,7 +145,7 @@ Owned Gpu::allocate(std::size_t bytes) const {
           }};
 }
 
-Owned Gpu::allocate_async(std::size_t bytes, const OwnedStream& stream) const {
+OwnedMemory Gpu::allocate_async(std::size_t bytes, const OwnedStream& stream) const {
   if (attribute(cudaDevAttrMemoryPoolsSupported) == 0) return allocate(bytes);
   const SetupGuard guard(*this);
   void* memory = nullptr;
@@ -243,7 +243,7 @@ cudaIpcMemHandle_t Gpu::export_memory(void* allocation) const {
   return handle;
 }
 
-Owned Gpu::import_memory(const cudaIpcMemHandle_t& handle, int exporting_rank) const {
+OwnedMemory Gpu::import_memory(const cudaIpcMemHandle_t& handle, int exporting_rank) const {
   const SetupGuard guard(*this);
   void* memory = nullptr;
   const cudaError_t status = cudaIpcOpenMemHandle(&memory, handle, cudaIpcMemLazyEnablePeerAccess);
@@ -303,14 +303,14 @@ bool Event::query() const {
   return is_query_complete(cudaEventQuery(event_.get()));
 }
 
-void leak(Owned memory) {
+void leak(OwnedMemory memory) {
   static std::mutex mutex;
-  static auto* const leaked = new std::vector<Owned>;
+  static auto* const leaked = new std::vector<OwnedMemory>;
   const std::scoped_lock lock(mutex);
   leaked->push_back(std::move(memory));
 }
 
-Owned allocate_mapped(std::size_t bytes) {
+OwnedMemory allocate_mapped(std::size_t bytes) {
   const RelaxedCaptureGuard guard;
   void* memory = nullptr;
   check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable),

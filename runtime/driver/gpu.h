@@ -6,6 +6,7 @@
 // `import_memory`.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/runtime/common/seconds.h>
 
 #include <driver_types.h>
@@ -22,7 +23,7 @@ namespace tutti::cuda {
 void check(cudaError_t status, std::string_view action);
 
 /// Reference-counted memory. The last reference frees or unmaps it.
-using Owned = std::shared_ptr<std::byte>;
+using OwnedMemory = std::shared_ptr<std::byte>;
 using OwnedStream = std::shared_ptr<CUstream_st>;
 
 /// Returns the device numbers of all GPUs that this process can see. Throws if there are none.
@@ -38,7 +39,7 @@ struct LaunchConfig {
 
 /// A copyable handle to one CUDA device. Only `open` and `open_for_rank` leave the calling thread's
 /// current device changed.
-class Gpu {
+class TUTTI_PRIVATE_API Gpu {
  public:
   /// Checks that the GPU exists and is supported, and makes it the thread's current device.
   static Gpu open(int number);
@@ -52,11 +53,11 @@ class Gpu {
   int number() const { return number_; }
   bool operator==(const Gpu&) const = default;
 
-  Owned allocate(std::size_t bytes) const;
+  OwnedMemory allocate(std::size_t bytes) const;
 
   /// Allocates with cudaMallocAsync, so that freeing does not synchronize the device. The result
   /// keeps the stream alive. Falls back to `allocate` on a GPU without memory pools.
-  Owned allocate_async(std::size_t bytes, const OwnedStream& stream) const;
+  OwnedMemory allocate_async(std::size_t bytes, const OwnedStream& stream) const;
 
   void copy_async(void* to, const void* from, std::size_t bytes, cudaStream_t stream) const;
   void zero_async(void* memory, std::size_t bytes, cudaStream_t stream) const;
@@ -88,7 +89,7 @@ class Gpu {
   cudaIpcMemHandle_t export_memory(void* allocation) const;
 
   /// Maps another process's allocation. Returns null if there is no peer access to its GPU.
-  Owned import_memory(const cudaIpcMemHandle_t& handle, int exporting_rank) const;
+  OwnedMemory import_memory(const cudaIpcMemHandle_t& handle, int exporting_rank) const;
 
   /// Loads the kernel now. CUDA would otherwise load it lazily at its first launch, and that can
   /// block behind another kernel that is spinning.
@@ -152,9 +153,9 @@ class Event {
 };
 
 /// Keeps the memory allocated until the process ends.
-void leak(Owned memory);
+void leak(OwnedMemory memory);
 
 /// Allocates zeroed, pinned host memory that every GPU can access at the same address.
-Owned allocate_mapped(std::size_t bytes);
+OwnedMemory allocate_mapped(std::size_t bytes);
 
 }  // namespace tutti::cuda

@@ -23,7 +23,7 @@ Api load_nccl_api() {
   };
   Api nccl{};
   bind(nccl.get_version, "ncclGetVersion");
-  if (int version = 0; nccl.get_version(&version) != Result::success || version < oldest_version)
+  if (int version = 0; nccl.get_version(&version) != Result::success || version < min_version)
     throw EnvironmentError(fmt::format("this NCCL is too old: its version code is {}", version),
                            hint);
   bind(nccl.get_error_string, "ncclGetErrorString");

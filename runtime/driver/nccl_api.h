@@ -2,6 +2,7 @@
 // tutti builds and starts without NCCL. A test checks these declarations against nccl.h.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/error.h>
 #include <tutti/runtime/options.h>
 
@@ -22,7 +23,7 @@ struct UniqueId {
 };
 
 /// NCCL 2.19, the first version in which a communicator cleans up its own finished groups.
-inline constexpr int oldest_version = 21900;
+inline constexpr int min_version = 21900;
 
 /// ncclConfig_t in the layout of NCCL 2.14. Later versions use defaults for the missing fields.
 struct Config {
@@ -62,10 +63,10 @@ struct Api {
 
 /// Returns the functions of the NCCL that the process has already loaded, or else of libnccl.so.2.
 /// Throws an EnvironmentError if NCCL is missing or too old.
-const Api& api();
+TUTTI_PRIVATE_API const Api& api();
 
 /// Throws an EnvironmentError, "NCCL cannot <action>: ...", unless `result` is `success` or
 /// `in_progress`.
-void check(Result result, std::string_view action);
+TUTTI_PRIVATE_API void check(Result result, std::string_view action);
 
 }  // namespace tutti::nccl

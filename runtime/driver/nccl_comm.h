@@ -1,6 +1,7 @@
 // An owning wrapper of ncclComm_t that adds timeouts and a thread-safe abort.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/runtime/driver/gpu.h>
 #include <tutti/runtime/driver/nccl_api.h>
 
@@ -13,7 +14,7 @@ namespace tutti::nccl {
 /// One rank's NCCL communicator. The communicators that tutti creates are non-blocking by default,
 /// so that every wait can time out. One thread may call `poll` or `abort` while another uses the
 /// communicator.
-class Comm {
+class TUTTI_PRIVATE_API Comm {
  public:
   /// Collective. Creates an NCCL communicator. The ranks first exchange their setup errors through
   /// `allgather`, so that none waits for a rank that cannot join. If NCCL's initialization then
@@ -67,7 +68,8 @@ class Comm {
   std::jthread abort_thread_;
 };
 
-void send(Handle handle, std::span<const std::byte> bytes, int peer, Stream stream);
-void receive(Handle handle, std::span<std::byte> bytes, int peer, Stream stream);
+TUTTI_PRIVATE_API void send(Handle handle, std::span<const std::byte> bytes, int peer,
+                            Stream stream);
+TUTTI_PRIVATE_API void receive(Handle handle, std::span<std::byte> bytes, int peer, Stream stream);
 
 }  // namespace tutti::nccl

@@ -25,13 +25,13 @@ class DeviceAllocator final : public Allocator {
  public:
   explicit DeviceAllocator(Gpu gpu) : gpu_(gpu) {}
 
-  Owned allocate(std::size_t bytes) override {
-    const Owned memory = gpu_.allocate(bytes);
+  OwnedMemory allocate(std::size_t bytes) override {
+    const OwnedMemory memory = gpu_.allocate(bytes);
     return add_region(memory, memory.get(), bytes);
   }
 
-  Owned register_memory(std::byte* data, std::size_t bytes) override {
-    if (bytes == 0) return {Owned(), data};
+  OwnedMemory register_memory(std::byte* data, std::size_t bytes) override {
+    if (bytes == 0) return {OwnedMemory(), data};
     const std::span<std::byte> allocation = gpu_.exportable_allocation(data);
     if (allocation.empty() || bytes > allocation.size() - (data - allocation.data()))
       throw UsageError(
@@ -39,7 +39,7 @@ class DeviceAllocator final : public Allocator {
                       "cudaMalloc on GPU {}",
                       bytes, static_cast<void*>(data), gpu_.number()),
           "use Communicator::allocate, or pass the memory unregistered");
-    return add_region({Owned(), allocation.data()}, data, bytes);
+    return add_region({OwnedMemory(), allocation.data()}, data, bytes);
   }
 
   // Memory::read and Memory::write promise to run after all work on the GPU, on any stream. The
@@ -52,7 +52,7 @@ class DeviceAllocator final : public Allocator {
   }
 
  private:
-  Owned add_region(const Owned& allocation, std::byte* start, std::size_t bytes) const {
+  OwnedMemory add_region(const OwnedMemory& allocation, std::byte* start, std::size_t bytes) const {
     if (bytes == 0) return allocation;
     const auto region = std::make_shared<DeviceRegion>();
     region->allocation = allocation;

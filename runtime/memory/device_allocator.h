@@ -16,7 +16,7 @@ namespace tutti::cuda {
 /// An allocated or registered range of GPU memory. A reference to an allocated region keeps its
 /// memory allocated. The memory of a registered region belongs to the application.
 struct DeviceRegion {
-  Owned allocation;  ///< The start of the cudaMalloc allocation that contains the region.
+  OwnedMemory allocation;  ///< The start of the cudaMalloc allocation that contains the region.
   std::byte* start = nullptr;
   std::size_t bytes = 0;
   int gpu = 0;

@@ -111,7 +111,7 @@ void IpcRegistry::update_peer_mappings() {
       if (generation == 0) break;  // Entries fill from index 0, so the rest are unused.
       Mapping& own = mapping(owner, index, rank_);
       if (own.generation.load() == generation) continue;
-      Owned& import = imports_[owner * max_regions + index];
+      OwnedMemory& import = imports_[owner * max_regions + index];
       import =
           generation % 2 == 0 ? nullptr : gpu_.import_memory(entry(owner, index).handle, owner);
       own.address = import.get();

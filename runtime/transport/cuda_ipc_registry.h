@@ -106,7 +106,7 @@ class IpcRegistry {
 
   mutable std::mutex progress_mutex_;  // Guards `seen_version_` and `imports_`.
   std::uint64_t seen_version_ = 0;
-  std::vector<Owned> imports_;  // Indexed by `owner * max_regions + index`.
+  std::vector<OwnedMemory> imports_;  // Indexed by `owner * max_regions + index`.
 
   PackedError error_;  // Valid once `has_thread_ended_` is set.
   std::atomic<bool> has_thread_ended_ = false;

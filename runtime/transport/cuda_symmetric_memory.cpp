@@ -10,7 +10,7 @@ namespace tutti::cuda {
 void SymmetricMemory::connect(ShmBootstrap& bootstrap, Gpu gpu, std::int64_t bytes) {
   const int ranks = bootstrap.ranks();
   addresses_.resize(ranks);
-  allocations_ = std::make_shared<std::vector<Owned>>(ranks);
+  allocations_ = std::make_shared<std::vector<OwnedMemory>>(ranks);
   if (bootstrap.are_threads())
     connect_threads(bootstrap, gpu, bytes);
   else

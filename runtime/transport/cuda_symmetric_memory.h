@@ -42,8 +42,8 @@ class SymmetricMemory {
 
   /// Indexed by rank. Threads share this vector, so that no block is freed while any rank's kernels
   /// can store to it.
-  std::shared_ptr<std::vector<Owned>> allocations_;
-  std::vector<Owned> imports_;
+  std::shared_ptr<std::vector<OwnedMemory>> allocations_;
+  std::vector<OwnedMemory> imports_;
   std::vector<std::byte*> addresses_;
   std::vector<int> local_ranks_;
   // `access_[a][b]` is nonzero if rank a has mapped the block of rank b.

@@ -9,7 +9,7 @@ class NcclTransport final : public Transport {
  public:
   explicit NcclTransport(std::shared_ptr<Comm> comm)
       : comm_(std::move(comm)),
-        staging_(std::make_unique<cuda::Owned>(comm_->gpu().allocate(2 * max_piece_bytes))) {}
+        staging_(std::make_unique<cuda::OwnedMemory>(comm_->gpu().allocate(2 * max_piece_bytes))) {}
   NcclTransport(const NcclTransport&) = delete;
   NcclTransport& operator=(const NcclTransport&) = delete;
 
@@ -74,7 +74,7 @@ class NcclTransport final : public Transport {
   }
 
   std::shared_ptr<Comm> comm_;
-  std::unique_ptr<cuda::Owned> staging_;
+  std::unique_ptr<cuda::OwnedMemory> staging_;
   Message send_;  // `send_` and `receive_` hold the bytes that remain.
   Message receive_;
   bool is_in_flight_ = false;

@@ -7,7 +7,7 @@ namespace tutti::test {
 namespace {
 
 std::string compile_error(const Program& program, int first_line) {
-  return relative(error_of<ProgramError>([&] { compiled(program); }), first_line);
+  return with_relative_lines(error_of<ProgramError>([&] { compiled(program); }), first_line);
 }
 
 TEST_CASE("the error for a missing reduction names the missing contribution") {
@@ -46,7 +46,7 @@ TEST_CASE("a chunk sent to the wrong index is reported as an unexpected contribu
   p.input().chunk(0, 0).send({.to = 1}).send({.to = 1, .index = 1});
   CHECK(compile_error(p, first) ==
         "+2: error: rank 1 output[1] must hold input[1] of rank 0; missing: input[1] of rank 0; "
-        "foreign: input[0] of rank 0\n"
+        "unexpected: input[0] of rank 0\n"
         "+2: note: a send from rank 1 input[0] writes it last\n"
         "help: check the rank and the index of what is sent there");
 }
@@ -66,7 +66,8 @@ TEST_CASE("a missing link is reported at the send, with a suggested relay") {
   const int first = __LINE__;
   for (int rank = 1; rank < 6; ++rank) p.input().chunk(0, 0).send({.to = rank});
   p.input().chunk(5, 0).send({.to = 6}).send({.to = 7});
-  CHECK(relative(error_of<ProgramError>([&] { compile(p, find_topology("ndv2")); }), first) ==
+  CHECK(with_relative_lines(error_of<ProgramError>([&] { compile(p, find_topology("ndv2")); }),
+                            first) ==
         "+1: error: ndv2 has no link from rank 0 to rank 5\n"
         "help: relay it, by way of rank 1");
   CHECK(error_of<ProgramError>([&] { compile(p, full(4)); }) ==

@@ -31,8 +31,8 @@ TEST_CASE("a schedule past the verifier's size limit is a ProgramError") {
 }
 
 TEST_CASE("the size limit does not count buffers that only a root has") {
-  CHECK(compiled(direct(gather({.ranks = 256, .chunks = 32}))).verdict().ok());
-  CHECK(compiled(direct(scatter({.ranks = 256, .chunks = 32}))).verdict().ok());
+  CHECK(compiled(direct_program(gather({.ranks = 256, .chunks = 32}))).verdict().ok());
+  CHECK(compiled(direct_program(scatter({.ranks = 256, .chunks = 32}))).verdict().ok());
 }
 
 TEST_CASE("compiling a program twice gives identical XML") {

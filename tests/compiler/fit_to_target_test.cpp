@@ -1,7 +1,7 @@
 // Tests that compiling for a target gives a schedule within that runtime's limits.
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/schedule/xml.h>
-#include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 
@@ -25,33 +25,36 @@ Schedule check_fits(const Program& program, Target target, Protocol protocol = P
 
 TEST_CASE("every collective fits the runtimes that support it, and the others reject it by name") {
   int supported = 0;
-  for (const Target target : runtimes)
+  for (const Target target : msccl_runtimes)
     for (int kind = 0; kind < static_cast<int>(CollectiveKind::custom); ++kind)
       for (const bool in_place : {false, true}) {
         const Program program =
-            direct({static_cast<CollectiveKind>(kind),
-                    {.ranks = 4, .chunks = 3, .in_place = in_place, .root = 1}});
+            direct_program({static_cast<CollectiveKind>(kind),
+                            {.ranks = 4, .chunks = 3, .in_place = in_place, .root = 1}});
         if (rules_of(target).spelling(program.collective().kind()).empty()) continue;
         check_fits(program, target, Protocol::ll);
         ++supported;
       }
   CHECK(supported > 0);
-  CHECK(error_of<ProgramError>([] { check_fits(direct(gather({.ranks = 2})), Target::msccl); }) ==
+  CHECK(error_of<ProgramError>(
+            [] { check_fits(direct_program(gather({.ranks = 2})), Target::msccl); }) ==
         "error: this does not fit msccl: it has no gather collective\nhelp: use --target tutti or "
         "azure or rccl");
 }
 
 TEST_CASE("the XML header follows each runtime's conventions") {
-  CHECK(check_fits(direct(reducescatter({.ranks = 2})), Target::msccl).coll() == "reduce_scatter");
-  const Schedule gathered = check_fits(direct(gather({.ranks = 4, .chunks = 3})), Target::rccl);
+  CHECK(check_fits(direct_program(reducescatter({.ranks = 2})), Target::msccl).coll() ==
+        "reduce_scatter");
+  const Schedule gathered =
+      check_fits(direct_program(gather({.ranks = 4, .chunks = 3})), Target::rccl);
   CHECK(gathered.chunks_per_loop == 3);
   CHECK(gathered.max_bytes == 1 << 28);
 
   Collective uneven("uneven", {.ranks = 2}, {.input = 1, .output = 3});
   uneven.expect(1, 2, {{.rank = 0}});
-  CHECK(check_fits(direct(uneven), Target::msccl).gpus[0].declared(BufferKind::input) == 3);
+  CHECK(check_fits(direct_program(uneven), Target::msccl).gpus[0].declared(BufferKind::input) == 3);
   CHECK(error_of<ProgramError>([&] {
-          compiled(direct(uneven), {.target = Target::msccl, .max_bytes = 0});
+          compiled(direct_program(uneven), {.target = Target::msccl, .max_bytes = 0});
         }) == Containing("a maxBytes of 0 means never"));
 }
 
@@ -73,7 +76,7 @@ TEST_CASE("rccl gets sends and local reductions, with no scratch out of place") 
 }
 
 TEST_CASE("long blocks are spread over more channels") {
-  for (const Target target : runtimes) {
+  for (const Target target : msccl_runtimes) {
     const Schedule ring =
         check_fits(built_in("allreduce_ring", "full:140", {}, {.target = target}), target);
     CHECK(ring.channels > 1);
@@ -82,10 +85,10 @@ TEST_CASE("long blocks are spread over more channels") {
 }
 
 TEST_CASE("many peers are spread over more channels, and share blocks where they must") {
-  CHECK(check_fits(direct(alltoall({.ranks = 40, .chunks = 3})), Target::azure)
+  CHECK(check_fits(direct_program(alltoall({.ranks = 40, .chunks = 3})), Target::azure)
             .gpus[0]
             .blocks.size() == 79);
-  CHECK(check_fits(direct(alltoall({.ranks = 40, .chunks = 3})), Target::rccl)
+  CHECK(check_fits(direct_program(alltoall({.ranks = 40, .chunks = 3})), Target::rccl)
             .gpus[0]
             .blocks.size() == 39);
 }
@@ -105,7 +108,7 @@ TEST_CASE("long chains of local reductions are broken up, and spread over blocks
   Sources all;
   for (int part = 0; part < 300; ++part) all.push_back({.index = part});
   total.expect(0, 0, all);
-  CHECK(check_fits(direct(total), Target::msccl).gpus[0].blocks.size() == 2);
+  CHECK(check_fits(direct_program(total), Target::msccl).gpus[0].blocks.size() == 2);
 }
 
 TEST_CASE("channels with large numbers are renumbered") {
@@ -118,8 +121,9 @@ TEST_CASE("channels with large numbers are renumbered") {
 TEST_CASE("the error for a program that cannot fit names the limit and the option to change") {
   CHECK(error_of<ProgramError>([] {
           built_in("allreduce_ndv2", "ndv2", {}, {.instances = 17, .target = Target::rccl});
-        }) == Containing("it takes at most 64 blocks a rank, and rank 0 has 85"));
-  CHECK(error_of<ProgramError>([] { check_fits(direct(alltoall({.ranks = 70})), Target::rccl); }) ==
+        }) == Containing("it allows at most 64 blocks per rank, and rank 0 has 85"));
+  CHECK(error_of<ProgramError>(
+            [] { check_fits(direct_program(alltoall({.ranks = 70})), Target::rccl); }) ==
         Containing("help: use a --topology with fewer ranks, a program with fewer chunks or hints, "
                    "or --target tutti"));
 }

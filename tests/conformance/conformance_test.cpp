@@ -1,10 +1,10 @@
 // Tests tutti against files from other tools, in the folder that TUTTI_CONFORMANCE_DATA names.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/traffic.h>
-#include <tutti/compiler/verify/reshard/view.h>
+#include <tutti/compiler/verify/reshard/subtensor_view.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/tests/conformance/data.h>
-#include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 #include <tutti/topologies/bounds.h>
@@ -70,7 +70,7 @@ TEST_CASE("ranks hold the elements that PyTorch gives them") {
     const Layout layout = parse_sample_layout(sample, "placements");
     INFO(to_string(layout));
     for (const int rank : layout.mesh().ranks()) {
-      const View view(layout, rank);
+      const SubtensorView view(layout, rank);
       std::vector<std::int64_t> elements(layout.local_elements(rank));
       for (int local = 0; local < length(elements); ++local) elements[local] = view[local];
       CHECK(sample.at("locals").at(std::to_string(rank)) ==
@@ -85,7 +85,7 @@ TEST_CASE("reshards receive no more than DTensor does, and exactly the minimum w
   for (const Json& sample : read_cases("traffic.json")) {
     const Reshard reshard(parse_sample_layout(sample, "from"), parse_sample_layout(sample, "to"));
     INFO(to_string(reshard));
-    const std::int64_t received = count_traffic(resharded(reshard)).received;
+    const std::int64_t received = count_traffic(compile_reshard(reshard)).received;
     CHECK(received <= sample.at("dtensor_recv_elements").get<std::int64_t>());
     if (const Json& minimum = sample.at("minimum_recv_elements"); !minimum.is_null()) {
       CHECK(received == minimum.get<std::int64_t>());

@@ -25,7 +25,7 @@ std::vector<std::string> files_in(const std::string& folder, std::string_view ex
 /// Returns the fraction of the bandwidth bound that the best synthesized schedule reaches.
 double synthesized_bound_fraction(const std::string& path, CollectiveKind kind) {
   const Topology topology = find_topology(path);
-  return share_of_bound(Synthesizer(topology, {.kind = kind}).best_for().verified, topology);
+  return fraction_of_bound(Synthesizer(topology, {.kind = kind}).best_for().verified, topology);
 }
 
 TEST_CASE("synthesized allgathers and broadcasts reach the bound on every topology") {

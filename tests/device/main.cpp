@@ -2,7 +2,7 @@
 // status 3 if there is no GPU. With --count-gpus, it only prints the number of GPUs.
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <tutti/runtime/comm/backends.h>
-#include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/testing.h>
 
 #include <fmt/core.h>

@@ -17,7 +17,7 @@ TEST_CASE("send and reduce default to the source's buffer and index, and return 
   p.phase("second");
   const Chunk sum = p.input().chunk(2, 1, {.count = 2}).reduce({.into = 1, .buffer = p.output()});
   sum.send({.to = 2, .index = 0, .channel = 3, .recv_block = 1});
-  CHECK(relative(to_string(p.graph()), first) ==
+  CHECK(with_relative_lines(to_string(p.graph()), first) ==
         "+1: rank 1 output[1:3] = rank 0 input[1:3]\n"
         "# second\n"
         "+3: rank 1 output[1:3] = rank 2 input[1:3] + rank 1 output[1:3]\n"
@@ -57,7 +57,7 @@ TEST_CASE("a stale reference shows where it was taken and what overwrote it") {
   const Chunk old = p.input().chunk(1, 0, {.count = 2}).reduce({.into = 0});
   p.output().chunk(2, 1).send({.to = 0});
   const std::string error = program_error([&] { old.send({.to = 1}); });
-  CHECK(relative(error, first) ==
+  CHECK(with_relative_lines(error, first) ==
         "+3: error: this reference to rank 0 input[0:2] is stale\n"
         "+1: note: it was taken here, when input[1] held the sum of input[1] of ranks 0-1\n"
         "+2: note: a send from rank 2 then overwrote input[1]\n"
@@ -69,7 +69,7 @@ TEST_CASE("an uninitialized reference is caught where it is made") {
   Program p(broadcast({.ranks = 2, .root = 1}));
   const int first = __LINE__;
   const std::string error = program_error([&] { p.output().chunk(0, 0); });
-  CHECK(relative(error, first) ==
+  CHECK(with_relative_lines(error, first) ==
         "+1: error: rank 0 output[0] is uninitialized: nothing has written it yet\n"
         "help: send a chunk there first");
   CHECK(program_error([&] { p.input().chunk(0, 0); }) ==

@@ -1,6 +1,6 @@
 // Tests the specifications of the standard and user-defined collectives.
 #include <tutti/dsl/collective.h>
-#include <tutti/dsl/values.h>
+#include <tutti/dsl/value_table.h>
 #include <tutti/tests/support/testing.h>
 
 namespace tutti::test {

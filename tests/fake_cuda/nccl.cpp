@@ -193,7 +193,7 @@ Result delete_comm(Handle comm, bool should_fail) {
 extern "C" {
 
 Result ncclGetVersion(int* version) {
-  *version = tutti::nccl::oldest_version;
+  *version = tutti::nccl::min_version;
   return Result::success;
 }
 

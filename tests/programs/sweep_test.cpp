@@ -2,7 +2,7 @@
 #include <tutti/compiler/compile.h>
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/programs/registry.h>
-#include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/testing.h>
 #include <tutti/topologies/catalog.h>
 
@@ -109,7 +109,7 @@ TEST_CASE("every program is correct on nodes of unequal size with unordered rank
 TEST_CASE("on 8 ranks, every program fits each runtime that has its collective") {
   int checked = 0;
   for (const ProgramEntry& entry : all_programs())
-    for (const Target target : runtimes)
+    for (const Target target : msccl_runtimes)
       if (!rules_of(target).spelling(entry.record(full(8)).collective().kind()).empty()) {
         require_correct(entry, full(8), {.target = target});
         require_correct(entry, find_topology("full:4", {.nodes = 2}), {.target = target});

@@ -142,7 +142,7 @@ TEST_CASE("a call selects a loaded schedule by collective, root, in-place mode a
                      "absent: error: cannot read the folder");
     require_contains(
         error_of<UsageError>([&] { comm.split(comm.rank()).load_folder(folder.path()); }),
-        "it has no .xml schedule for 1 rank");
+        "the folder has no .xml schedule for 1 rank");
   };
   for (const Launcher& launcher : all_launchers)
     CHECK_NOTHROW(launcher.run(3, body, small_shm_options));

@@ -122,7 +122,7 @@ TEST_CASE("a schedule that does not match the communicator is rejected") {
   CHECK(usage_error_on(2, [&](Communicator& comm) { comm.load(ring, {.in_place = false}); }) ==
         "error: the schedule runs only in place");
   CHECK(usage_error_on(2, [&](Communicator& comm) { comm.load(comm.rank() == 0 ? ring : tree); }) ==
-        Containing("loads another schedule, or another placement, than its peers"));
+        Containing("loads a different schedule or in-place mode than its peers"));
   CHECK(usage_error_on(1, [](Communicator& comm) {
           comm.allocate(4).write(2, std::as_bytes(std::span("abc")));
         }) == "error: 4 bytes at offset 2 do not fit in 4");
@@ -141,8 +141,8 @@ TEST_CASE("ranks that disagree on a call all get an error") {
     Floats data(communicator.rank() == 0 ? 100'000 : 8);
     const std::string error =
         error_of<UsageError>([&] { communicator.run(communicator.load(ring), data, data); });
-    CHECK(error == Containing("sum of 100000 f32 elements a part"));
-    CHECK(error == Containing("sum of 8 f32 elements a part"));
+    CHECK(error == Containing("sum of 100000 f32 elements per part"));
+    CHECK(error == Containing("sum of 8 f32 elements per part"));
   });
 }
 
@@ -165,7 +165,7 @@ TEST_CASE(
             if (communicator.rank() == 0) communicator.run(plan, {}, {});
             communicator.run(plan, data, data);
           });
-        }) == Containing("rank 0 calls allreduce (sum of 0 f32 elements a part, in place), but "
+        }) == Containing("rank 0 calls allreduce (sum of 0 f32 elements per part, in place), but "
                          "rank 1 calls allreduce (sum of 4"));
 }
 
@@ -179,7 +179,7 @@ TEST_CASE("a timeout gives every rank an error that names the rank, block and st
     if (communicator.rank() == 1) timed_out.wait();
     CHECK(error_of<EnvironmentError>([&] { communicator.run(plan, data, data); }) ==
           "ring.xml:5: error: timed out after 0.05 s: rank 0, block 0, step 1 (rrcs input[1] -> "
-          "input[1]) waits for a message from rank 1\nhelp: rank 1 has not come to this call");
+          "input[1]) waits for a message from rank 1\nhelp: rank 1 has not reached this call");
     if (communicator.rank() == 0) timed_out.count_down();
   };
   Communicator::threads(2, body, {.timeout = std::chrono::milliseconds(50)});

@@ -61,7 +61,7 @@ TEST_CASE("ranks that disagree on a call get an error that describes both calls"
     };
     check([](Communicator& comm, int rank,
              Floats& data) { rank == 0 ? comm.allreduce(data, data) : comm.broadcast(data, 0); },
-          "rank 0 calls allreduce (sum of 2000 f32 elements a part, in place), but rank 1 calls "
+          "rank 0 calls allreduce (sum of 2000 f32 elements per part, in place), but rank 1 calls "
           "broadcast with root 0");
     check([](Communicator& comm, int rank,
              Floats& data) { rank == 0 ? comm.barrier() : comm.allreduce(data, data); },

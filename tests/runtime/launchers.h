@@ -1,8 +1,8 @@
 // The ways to start CPU ranks, for tests that must pass under each of them.
 #pragma once
 
+#include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/local_transport.h>
-#include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/testing.h>
 
 #include <array>

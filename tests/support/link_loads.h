@@ -13,7 +13,7 @@ namespace tutti::test {
 
 /// Returns the algorithm bandwidth, in GB/s, at which the busiest link saturates. Returns 0 if the
 /// schedule sends between two ranks that have no route.
-inline double counted_algbw(const VerifiedSchedule& verified, const Topology& topology) {
+inline double link_limited_algbw(const VerifiedSchedule& verified, const Topology& topology) {
   std::map<std::pair<int, int>, int> by_pair;
   for (const Gpu& gpu : verified.schedule().gpus)
     for (const ThreadBlock& block : gpu.blocks)
@@ -38,8 +38,8 @@ inline double bound_of(const VerifiedSchedule& verified, const Topology& topolog
 }
 
 /// Returns the link-limited bandwidth divided by the cut bound: 1 is bandwidth-optimal.
-inline double share_of_bound(const VerifiedSchedule& verified, const Topology& topology) {
-  return counted_algbw(verified, topology) / bound_of(verified, topology);
+inline double fraction_of_bound(const VerifiedSchedule& verified, const Topology& topology) {
+  return link_limited_algbw(verified, topology) / bound_of(verified, topology);
 }
 
 }  // namespace tutti::test

@@ -26,7 +26,7 @@ std::string sketch_element(std::string_view name, SketchAttributes attributes,
 }
 
 std::string sketch_step(const std::string& type_name, int position, std::istream& words) {
-  const auto type = static_cast<StepType>(choose("step type", step_type_names, type_name));
+  const auto type = static_cast<StepType>(parse_choice("step type", step_type_names, type_name));
   std::string src = "i0";
   std::string dst = "i0";
   if (reads_src(type)) words >> src;
@@ -106,13 +106,13 @@ Layout layout_of(std::string_view text) {
                        text.substr(second + 1));
 }
 
-VerifiedSchedule resharded(const Reshard& reshard, const std::string& topology,
-                           const CompileOptions& options) {
+VerifiedSchedule compile_reshard(const Reshard& reshard, const std::string& topology,
+                                 const CompileOptions& options) {
   const Topology resolved = topology.empty() ? full(reshard.end_rank()) : find_topology(topology);
   return compile(reshard_program(reshard, resolved), resolved, options);
 }
 
-Program direct(const Collective& collective) {
+Program direct_program(const Collective& collective) {
   Program program(collective);
   const int chunks = collective.config().chunks;
   const Buffer input_copy = program.scratch("stash");

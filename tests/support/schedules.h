@@ -35,11 +35,11 @@ Layout layout_of(std::string_view text);
 
 /// Compiles `reshard` for the named topology, or by default for a fully connected one that has the
 /// ranks of both meshes.
-VerifiedSchedule resharded(const Reshard& reshard, const std::string& topology = "",
-                           const CompileOptions& options = {});
+VerifiedSchedule compile_reshard(const Reshard& reshard, const std::string& topology = "",
+                                 const CompileOptions& options = {});
 
 /// Returns a program for any collective, which sends each output part directly from its sources.
-Program direct(const Collective& collective);
+Program direct_program(const Collective& collective);
 
 /// Returns a rank's steps on one line, with "|" between thread blocks. For example: "s input[0]; r
 /// -> input[1] | cpy input[0] -> output[0] after 0.1".

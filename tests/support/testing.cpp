@@ -9,7 +9,7 @@
 
 namespace tutti::test {
 
-std::string relative(std::string text, int first_line, SourceLocation where) {
+std::string with_relative_lines(std::string text, int first_line, SourceLocation where) {
   for (const std::string& prefix : {std::string(where.file_name()) + ":", std::string("line ")})
     for (std::size_t at = 0; (at = text.find(prefix, at)) != std::string::npos;) {
       const std::size_t digits = at + prefix.size();

@@ -29,8 +29,8 @@ std::string error_of(const std::function<void()>& work) {
 /// Returns `text` with each line reference, such as "x_test.cpp:12" for the caller's file or "line
 /// 12", replaced by its offset from `first_line`, such as "+2". A test can then compare a
 /// diagnostic exactly, wherever the test is in its file.
-std::string relative(std::string text, int first_line,
-                     SourceLocation where = SourceLocation::current());
+std::string with_relative_lines(std::string text, int first_line,
+                                SourceLocation where = SourceLocation::current());
 
 /// Returns `text` with every occurrence of `old` replaced by `with`.
 std::string replaced(std::string text, std::string_view old, std::string_view with);

@@ -67,6 +67,10 @@ TEST_CASE("the page on execution plans has working examples") {
   CHECK(run_doc_examples("execution-plan.md") >= 3);
 }
 
+TEST_CASE("the page on the verifier has working examples") {
+  CHECK(run_doc_examples("verifier.md") >= 1);
+}
+
 TEST_CASE("the page on MSCCLang has working examples") {
   CHECK(run_doc_examples("from-mscclang.md") >= 1);
 }

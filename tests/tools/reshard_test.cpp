@@ -1,5 +1,5 @@
 // Tests `tutti reshard` and `tutti layout`, and running reshards on .npy files.
-#include <tutti/tests/support/plain_tensor.h>
+#include <tutti/tests/support/reference_tensor.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/tools/command.h>
 #include <tutti/tests/tools/npy_file.h>
@@ -14,7 +14,7 @@ using Json = nlohmann::json;
 /// Returns a .npy file of the rank's local tensor. Each element is `factor` times its global index.
 std::string local_tensor_file(const Layout& layout, int rank, int factor = 1) {
   std::vector<int> numbers;
-  for (const std::int64_t number : plain_local(layout, rank))
+  for (const std::int64_t number : reference_local_indices(layout, rank))
     numbers.push_back(factor * static_cast<int>(number));
   return npy(numbers, layout.local_shape(rank));
 }

@@ -56,7 +56,7 @@ TEST_CASE("run rejects input files that are inconsistent with each other or the 
   CHECK(rejection() == "in/rank1.npy: error: cannot read: No such file or directory\n");
   shell.write("in/rank1.npy", npy({1, 2, 3}, {3}));
   CHECK(rejection() ==
-        "in/rank1.npy: error: it has 3 elements, but needs 2 to go with in/rank0.npy\n");
+        "in/rank1.npy: error: it has 3 elements, but needs 2 to match in/rank0.npy\n");
   shell.write("in/rank1.npy", npy({1, 2}, {2}, DataType::u32));
   CHECK(rejection() == "in/rank1.npy: error: its type is u32, but that of in/rank0.npy is i32\n");
   shell.write("in/rank1.npy", npy({1, 2}, {2}));

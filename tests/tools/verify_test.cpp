@@ -53,7 +53,7 @@ TEST_CASE("verify says in plain words when each runtime would run a file") {
       "  msccl loads it, and selects it in place, from 1 KiB, below 1 MiB, if NCCL_ALGO has MSCCL\n"
       "  azure loads it, and selects it in place, from 1 KiB, up to 1 MiB\n"
       "  rccl does not load it: it has no rrs step, only s, r, cpy, re and nop (line 5)\n"
-      "  other calls fall back to NCCL in silence, and so do those with avg or a count that is no "
+      "  other calls silently fall back to NCCL, as do calls with avg or a count that is not a "
       "multiple of 8\n");
 }
 

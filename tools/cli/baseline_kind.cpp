@@ -20,7 +20,8 @@ void keep_freed_memory() {
 }  // namespace
 
 std::optional<BaselineKind> baseline_flag(const Flag& text) {
-  return text ? std::optional(static_cast<BaselineKind>(choose("baseline", baseline_names, *text)))
+  return text ? std::optional(
+                    static_cast<BaselineKind>(parse_choice("baseline", baseline_names, *text)))
               : std::nullopt;
 }
 

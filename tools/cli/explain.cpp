@@ -39,14 +39,14 @@ PlanTotals totals_of(const ExecutionPlan& plan) {
 
 /// Loads the schedule and lowers it as the CUDA backend would.
 ExecutionPlan lower_file(const ExplainArguments& arguments) {
-  const LoweringOptions options{
-      .access = static_cast<AccessMode>(choose("access mode", access_mode_names, arguments.access)),
-      .sync = SyncMode::signals,
-      .initiator = Initiator::sender,
-      .max_sources = 8,
-      .max_targets = 8};
+  const LoweringOptions options{.access = static_cast<AccessMode>(parse_choice(
+                                    "access mode", access_mode_names, arguments.access)),
+                                .sync = SyncMode::signals,
+                                .initiator = Initiator::sender,
+                                .max_sources = 8,
+                                .max_targets = 8};
   std::optional<bool> in_place;
-  if (arguments.in_place) in_place = parse_truth("--in-place", *arguments.in_place);
+  if (arguments.in_place) in_place = parse_bool("--in-place", *arguments.in_place);
 
   ProgressLine progress("reading " + arguments.file);
   const VerifiedSchedule schedule = VerifiedSchedule::load(arguments.file);

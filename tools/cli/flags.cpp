@@ -44,7 +44,7 @@ std::optional<std::int64_t> size_flag(std::string_view name, const Flag& text) {
 }
 
 std::optional<Target> target_flag(const Flag& text) {
-  return text ? std::optional(static_cast<Target>(choose("target", target_names, *text)))
+  return text ? std::optional(static_cast<Target>(parse_choice("target", target_names, *text)))
               : std::nullopt;
 }
 
@@ -94,24 +94,24 @@ Topology parse_topology_flags(const TopologyArguments& arguments) {
       .nodes = integer_flag("--nodes", arguments.nodes),
       .network_bandwidth = bandwidth("--network-bandwidth", arguments.network_bandwidth),
       .link_bandwidth = bandwidth("--link-bandwidth", arguments.link_bandwidth)};
-  if (arguments.nvswitch) options.nvswitch = parse_truth("--nvswitch", *arguments.nvswitch);
+  if (arguments.nvswitch) options.nvswitch = parse_bool("--nvswitch", *arguments.nvswitch);
   return find_topology(arguments.name, options);
 }
 
 RuntimeSettings::RuntimeSettings(const RuntimeArguments& arguments, bool prefers_gpus) {
   const std::string backend =
       arguments.backend.value_or(prefers_gpus || arguments.gpus ? "cuda" : "cpu");
-  communicator.backend = static_cast<Backend>(choose("backend", backend_names, backend));
+  communicator.backend = static_cast<Backend>(parse_choice("backend", backend_names, backend));
   if (arguments.gpus && !uses_gpus(communicator.backend))
     throw UsageError(fmt::format("--gpus needs --backend cuda or nccl, not {}", backend));
   if (arguments.gpus) communicator.gpus = parse_gpus(*arguments.gpus);
-  if (arguments.op) op = static_cast<Op>(choose("operation", op_names, *arguments.op));
+  if (arguments.op) op = static_cast<Op>(parse_choice("operation", op_names, *arguments.op));
   if (arguments.timeout)
     communicator.timeout =
         std::chrono::duration<double>(positive_flag("--timeout", *arguments.timeout));
   if (arguments.type)
-    type = static_cast<DataType>(choose("data type", data_type_names, *arguments.type));
-  if (arguments.in_place) in_place = parse_truth("--in-place", *arguments.in_place);
+    type = static_cast<DataType>(parse_choice("data type", data_type_names, *arguments.type));
+  if (arguments.in_place) in_place = parse_bool("--in-place", *arguments.in_place);
 }
 
 Op RuntimeSettings::op_for(const Collective& collective) const {

@@ -16,7 +16,7 @@ CompileOptions parse_compile_options(const OutputArguments& arguments) {
                          .max_bytes = size_flag("--max-bytes", arguments.max_bytes)};
   if (arguments.protocol)
     options.protocol =
-        static_cast<Protocol>(choose("protocol", protocol_names, *arguments.protocol));
+        static_cast<Protocol>(parse_choice("protocol", protocol_names, *arguments.protocol));
   return options;
 }
 

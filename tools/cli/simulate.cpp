@@ -79,9 +79,10 @@ std::string describe_critical_path(const SimulationReport& simulation) {
       {path.hops, "the latency of hops"},
       {path.links, "messages limited by a link's bandwidth"},
       {path.blocks, "messages limited by a thread block's bandwidth"},
-      {path.later_passes,
+      {path.later_iterations,
        fmt::format("{} more iterations, extrapolated from the {} that were simulated",
-                   prediction.passes - prediction.played_passes, prediction.played_passes)},
+                   prediction.iterations - prediction.simulated_iterations,
+                   prediction.simulated_iterations)},
   }};
   for (const auto& [time, cause] : parts)
     if (time > 0)
@@ -97,9 +98,10 @@ std::string describe_critical_path(const SimulationReport& simulation) {
       i += hidden;
     }
     const Span& span = path.spans[i];
-    text += fmt::format("  {:>9}  {}{}\n", format_time(span.start),
-                        simulation.verified.step_graph().describe(span.step),
-                        prediction.passes > 1 ? fmt::format(", iteration {}", span.pass) : "");
+    text +=
+        fmt::format("  {:>9}  {}{}\n", format_time(span.start),
+                    simulation.verified.step_graph().describe(span.step),
+                    prediction.iterations > 1 ? fmt::format(", iteration {}", span.iteration) : "");
   }
   return text;
 }
@@ -134,18 +136,18 @@ Json to_json(const SimulationReport& simulation) {
     steps.push_back({{"rank", step_graph.block_of(span.step).rank},
                      {"block", step_graph.block_of(span.step).source->id},
                      {"step", step_graph.position(span.step)},
-                     {"pass", span.pass},
+                     {"pass", span.iteration},
                      {"start_us", span.start},
                      {"end_us", span.end}});
 
   Json object = to_json(simulation.estimate);
-  object["passes"] = simulation.prediction.passes;
-  object["played_passes"] = simulation.prediction.played_passes;
+  object["passes"] = simulation.prediction.iterations;
+  object["played_passes"] = simulation.prediction.simulated_iterations;
   object["critical_path"] = {{"launch_us", path.launch},
                              {"hops_us", path.hops},
                              {"links_us", path.links},
                              {"blocks_us", path.blocks},
-                             {"later_passes_us", path.later_passes},
+                             {"later_passes_us", path.later_iterations},
                              {"steps", std::move(steps)}};
   object["links"] = std::move(links);
   return object;

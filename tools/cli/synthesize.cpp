@@ -28,7 +28,7 @@ SynthesisResult synthesize_with_progress(const Topology& topology, const Goal& g
   const std::int64_t size = bytes.value_or(large_message_bytes);
   return {candidate,
           {size, candidate.simulator.time(size), candidate.simulator.link_algbw(),
-           bound_algbw(topology, candidate.recipe.program->collective())}};
+           bound_algbw(topology, candidate.request.program->collective())}};
 }
 
 /// Describes the bandwidth lost to the target's limits, compared with a schedule made without them.
@@ -84,7 +84,7 @@ ExitCode synthesize_command(const SynthesizeArguments& arguments) {
     write_xml(verified.schedule(), print_result);
   if (arguments.goal.json) {
     Json object = to_json(estimate);
-    object["method"] = candidate.recipe.method;
+    object["method"] = candidate.request.method;
     object["protocol"] = name(verified.schedule().protocol);
     object["count_multiple"] = verified.verdict().count_multiple;
     object["unlimited"] = unlimited ? to_json(*unlimited) : Json();
@@ -92,7 +92,7 @@ ExitCode synthesize_command(const SynthesizeArguments& arguments) {
   }
   print_message(fmt::format("{}: {}\n  method      {}, under {}\n{}",
                             arguments.goal.output.file.value_or(topology.name()),
-                            summarize(verified), candidate.recipe.method,
+                            summarize(verified), candidate.request.method,
                             name(verified.schedule().protocol), describe(estimate)));
   if (!bytes && is_limited_by_routes(topology, goal.kind, unlimited.value_or(estimate)))
     print_message(

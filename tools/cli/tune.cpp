@@ -79,10 +79,11 @@ class TuningFolder {
 };
 
 /// Returns, for example, "allreduce_ring x4, LL".
-std::string describe_method(const Recipe& recipe) {
-  const int instances = recipe.options.instances.value_or(1);
-  return fmt::format("{}{}, {}", recipe.method, instances > 1 ? fmt::format(" x{}", instances) : "",
-                     name(recipe.options.protocol.value_or(Protocol::simple)));
+std::string describe_method(const CompileRequest& request) {
+  const int instances = request.options.instances.value_or(1);
+  return fmt::format("{}{}, {}", request.method,
+                     instances > 1 ? fmt::format(" x{}", instances) : "",
+                     name(request.options.protocol.value_or(Protocol::simple)));
 }
 
 std::string describe_tuned_files(const Tuning& tuning, const TuningFolder& folder) {
@@ -90,9 +91,9 @@ std::string describe_tuned_files(const Tuning& tuning, const TuningFolder& folde
   std::string text =
       fmt::format("{:<{}}  {:>11}  {:>6}  schedule\n", "file", width, "from", "chunks");
   for (int number = 0; const auto& [first, last, candidate] : tuning.ranges)
-    text +=
-        fmt::format("{}  {:>11}  {:>6}  {}\n", folder.name_of(number++), format_size(first),
-                    candidate.verified.verdict().count_multiple, describe_method(candidate.recipe));
+    text += fmt::format("{}  {:>11}  {:>6}  {}\n", folder.name_of(number++), format_size(first),
+                        candidate.verified.verdict().count_multiple,
+                        describe_method(candidate.request));
   const std::optional<std::int64_t> end = tuning.ranges.back().last;
   return text +
          (end ? fmt::format("the last file is for sizes up to {}\n", format_size(*end)) : "");
@@ -129,20 +130,20 @@ std::string describe_how_to_load(const Tuning& tuning, const TuningFolder& folde
   return fmt::format(
       "msccl loads only {} files, which costs at most {:.0f}% in time, at {}\n"
       "set NCCL_ALGO to MSCCL,RING,TREE, and MSCCL_XML_FILES to {}",
-      rules_of(Target::msccl).schedules, 100 * (worst.time / worst.min_time - 1),
+      rules_of(Target::msccl).max_schedules, 100 * (worst.time / worst.min_time - 1),
       format_size(worst.bytes), fmt::join(paths, ":"));
 }
 
-Json to_json(const Recipe& recipe) {
-  return {{"method", recipe.method},
-          {"instances", recipe.options.instances.value_or(1)},
-          {"protocol", name(recipe.options.protocol.value_or(Protocol::simple))}};
+Json to_json(const CompileRequest& request) {
+  return {{"method", request.method},
+          {"instances", request.options.instances.value_or(1)},
+          {"protocol", name(request.options.protocol.value_or(Protocol::simple))}};
 }
 
 Json to_json(const Tuning& tuning, const TuningFolder& folder) {
   Json files = Json::array();
   for (const auto& [first, last, candidate] : tuning.ranges) {
-    Json file = to_json(candidate.recipe);
+    Json file = to_json(candidate.request);
     file["file"] = folder.name_of(length(files));
     file["first_bytes"] = first;
     file["last_bytes"] = last ? Json(*last) : Json();

@@ -64,7 +64,7 @@ Result enqueue_collective(Handle handle, const Comm& comm, CollectiveKind kind, 
 Baseline nccl_baseline(Communicator& communicator, Stream stream) {
   const std::shared_ptr<nccl::Comm> comm = nccl::Comm::connect(
       communicator.rank(), communicator.ranks(),
-      [&](auto local, auto all) { communicator.exchange(local, all); }, {}, /*blocks=*/true);
+      [&](auto local, auto all) { communicator.exchange(local, all); }, {}, /*is_blocking=*/true);
   return [comm, stream](CollectiveKind kind, const Input& input, const Output& output,
                         const CallOptions& options) {
     if (kind == CollectiveKind::custom ||

@@ -1,6 +1,6 @@
 #include <tutti/dsl/support/hash.h>
 #include <tutti/dsl/tensor/box_table.h>
-#include <tutti/dsl/values.h>
+#include <tutti/dsl/value_table.h>
 #include <tutti/tools/workload/seeded_data.h>
 #include <tutti/tools/workload/seeded_tensor.h>
 

@@ -1,4 +1,4 @@
-#include <tutti/compiler/verify/reshard/view.h>
+#include <tutti/compiler/verify/reshard/subtensor_view.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/tools/workload/seeded_tensor.h>
 
@@ -21,8 +21,8 @@ void copy_from_tile(Bytes& tensor, std::int64_t local, const Bytes& tile, std::i
 Bytes seeded_local_input(const Collective& reshard, int rank, int element_bytes,
                          const TileOf& tile_of) {
   const Layout& from = reshard.boxes()->reshard.from();
-  const Bytes tile = tile_of({{.rank = number_among<Partial>(from, rank)}});
-  const View view(from, rank);
+  const Bytes tile = tile_of({{.rank = linear_coordinate<Partial>(from, rank)}});
+  const SubtensorView view(from, rank);
   const std::int64_t elements = from.local_elements(rank);
   Bytes tensor(elements * element_bytes);
   for (std::int64_t local = 0; local < elements; ++local)
@@ -35,15 +35,15 @@ Bytes seeded_local_input(const Collective& reshard, int rank, int element_bytes,
 Bytes seeded_local_output(const Collective& reshard, int rank, int element_bytes,
                           const TileOf& tile_of) {
   const auto& [layouts, ranks] = *reshard.boxes();
-  const View view(layouts.to(), rank);
-  const View slice(layouts.slice());
+  const SubtensorView view(layouts.to(), rank);
+  const SubtensorView slice(layouts.slice());
   Bytes tensor(layouts.to().local_elements(rank) * element_bytes);
   std::map<std::vector<int>, Bytes> tiles;
   for (int part = 0; const auto& [box, line] : ranks[rank].outputs) {
     std::vector<int> terms;
     for (const Source& source : reshard.part_sources(rank, part++).value_or(Sources{}))
       for (int i = 0; i < source.ranks; ++i)
-        terms.push_back(number_among<Partial>(layouts.from(), source.rank + i));
+        terms.push_back(linear_coordinate<Partial>(layouts.from(), source.rank + i));
     Bytes& tile = tiles[terms];
     if (tile.empty()) {
       Sources sources;

@@ -50,7 +50,7 @@ class TopologyJsonReader {
     const JsonNode links = root.at("links");
     for (const JsonNode& entry : links.elements()) read_link(entry);
 
-    if (const auto disconnection = find_gap(Topology(desc_)))
+    if (const auto disconnection = find_disconnection(Topology(desc_)))
       links.fail(to_string(*disconnection),
                  R"(add a link, or "duplex": true where one is meant to go both ways)");
     return std::move(desc_);

@@ -57,7 +57,7 @@ std::vector<SmiLine> split_into_words(std::string_view text) {
 
 /// Returns the number that follows `prefix` in `word`, such as 3 for "GPU" and "GPU3".
 std::optional<std::int64_t> number_after(std::string_view prefix, std::string_view word) {
-  if (!same_name(word.substr(0, prefix.size()), prefix)) return std::nullopt;
+  if (!equals_ignore_case(word.substr(0, prefix.size()), prefix)) return std::nullopt;
   return parse_integer(word.substr(prefix.size()));
 }
 
@@ -73,7 +73,7 @@ std::optional<int> nvlinks_in(std::string_view entry) {
 
 bool is_gpu_row(const SmiLine& line) {
   return line.words.size() > 1 && is_gpu_name(line.words[0]) &&
-         (same_name(line.words[1], "X") || nvlinks_in(line.words[1]));
+         (equals_ignore_case(line.words[1], "X") || nvlinks_in(line.words[1]));
 }
 
 class SmiTable {
@@ -134,7 +134,7 @@ class SmiTable {
       fail(row.number,
            fmt::format("the table is complete, but {} starts another row", row.words[0]),
            "paste the table of one machine; --nodes joins several");
-    if (!same_name(row.words[0], names_[gpu]))
+    if (!equals_ignore_case(row.words[0], names_[gpu]))
       fail(row.number,
            fmt::format("the row of {} should be here, not {}", names_[gpu], row.words[0]));
     if (length(row.words) <= gpus())
@@ -148,7 +148,7 @@ class SmiTable {
     for (int other = 0; other < gpus(); ++other) {
       const std::string& entry = row.words[other + 1];
       const std::optional<int> count = nvlinks_in(entry);
-      if (other == gpu ? !same_name(entry, "X") : !count)
+      if (other == gpu ? !equals_ignore_case(entry, "X") : !count)
         fail(row.number,
              fmt::format("the entry from {} to {} is '{}', but must be {}", names_[gpu],
                          names_[other], entry,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tutti/compiler/plan/execution_plan.h>
-#include <tutti/dsl/support/numbering.h>
+#include <tutti/dsl/support/key_numbering.h>
 
 #include <algorithm>
 #include <span>
@@ -28,7 +28,7 @@ class AwaitedLevels {
   }
 
  private:
-  Numbering peers_;
+  KeyNumbering peers_;
   std::vector<int> levels_;  // Indexed by the peer's number in `peers_`.
 };
 

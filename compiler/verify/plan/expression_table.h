@@ -1,7 +1,7 @@
 // Hash-consed expression trees: two expressions have the same number exactly if they are equal.
 #pragma once
 
-#include <tutti/dsl/support/numbering.h>
+#include <tutti/dsl/support/key_numbering.h>
 
 #include <cstdint>
 #include <string>
@@ -46,7 +46,7 @@ class ExpressionTable {
   // Indexed by node: the first node that has it as operand `a`. Most values have one use, so only
   // leaves and further uses need a lookup in the hash table.
   std::vector<int> first_users_;
-  Numbering keys_;
+  KeyNumbering keys_;
   std::vector<int> hashed_nodes_;  // Indexed by the key's number in `keys_`.
 };
 

@@ -1,5 +1,5 @@
 #include <tutti/compiler/analysis/chunk_numbering.h>
-#include <tutti/compiler/analysis/progress.h>
+#include <tutti/compiler/analysis/dry_run.h>
 #include <tutti/compiler/verify/plan/schedule_outputs.h>
 
 namespace tutti::plan_verifier {
@@ -11,8 +11,8 @@ void run_steps(const VerifiedSchedule& schedule, const ChunkNumbering& chunk_ids
   const StepGraph& step_graph = schedule.step_graph();
   std::vector<int> messages;
   std::vector<int> message_starts(step_graph.nodes.size());  // Indexed by sending step.
-  const Fifos fifos{.depth = fifo_depth(schedule.schedule().protocol)};
-  for (const int step : make_progress(step_graph, fifos).order) {
+  const FifoConfig fifos{.depth = fifo_depth(schedule.schedule().protocol)};
+  for (const int step : dry_run(step_graph, fifos).order) {
     const StepType type = step_graph.step(step).type;
     const auto [src, dst, count] = chunk_ids.accesses_of(step_graph, step);
     message_starts[step] = length(messages);

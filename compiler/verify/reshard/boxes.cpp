@@ -1,6 +1,6 @@
 #include <tutti/compiler/verify/reshard/boxes.h>
 #include <tutti/compiler/verify/reshard/coverage.h>
-#include <tutti/compiler/verify/reshard/view.h>
+#include <tutti/compiler/verify/reshard/subtensor_view.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/dsl/support/text.h>
 
@@ -58,9 +58,9 @@ class BoxTableChecker {
 
     std::map<int, ShardRanks> shards;
     for (const int rank : to_.mesh().ranks()) {
-      ShardRanks& shard = shards[number_among<Shard>(to_, rank)];
-      shard.resize(std::max(length(shard), number_among<Partial>(to_, rank) + 1));
-      shard[number_among<Partial>(to_, rank)].push_back(rank);
+      ShardRanks& shard = shards[linear_coordinate<Shard>(to_, rank)];
+      shard.resize(std::max(length(shard), linear_coordinate<Partial>(to_, rank) + 1));
+      shard[linear_coordinate<Partial>(to_, rank)].push_back(rank);
     }
     for (const auto& [number, shard] : shards) check_outputs(shard);
     if (findings_.failed()) return;
@@ -96,9 +96,9 @@ class BoxTableChecker {
 
   /// Maps a local box through `views` to the element numbers of the whole source tensor. Reports
   /// an error if the result is not a box.
-  Box to_global(const BoxTable::Entry& entry, std::initializer_list<const View*> views) {
+  Box to_global(const BoxTable::Entry& entry, std::initializer_list<const SubtensorView*> views) {
     std::optional<Box> box = entry.box;
-    for (const View* view : views)
+    for (const SubtensorView* view : views)
       if (box) box = view->map_box(*box);
     if (box) return box->merged();
     fail(entry.line, fmt::format("the box {} crosses a boundary of a shard or of the slice",
@@ -107,8 +107,8 @@ class BoxTableChecker {
   }
 
   void map_inputs(int rank) {
-    copy_index_[rank] = number_among<Partial>(from_, rank);
-    const View view(from_, rank);
+    copy_index_[rank] = linear_coordinate<Partial>(from_, rank);
+    const SubtensorView view(from_, rank);
     for (const BoxTable::Entry& entry : table_.ranks[rank].inputs)
       inputs_[rank].push_back({to_global(entry, {&view})});
   }
@@ -139,7 +139,7 @@ class BoxTableChecker {
 
   void check_sources(const ShardRanks& shard) {
     const int first = shard[0][0];
-    const View view(to_, first);
+    const SubtensorView view(to_, first);
     for (int part = 0; part < length(table_.ranks[first].outputs); ++part) {
       const Box expected = to_global(table_.ranks[first].outputs[part], {&view, &slice_});
       if (findings_.failed()) return;
@@ -197,7 +197,8 @@ class BoxTableChecker {
   /// avg the result is a mean of means, so the source copies need only have equal weights.
   bool reduces_to_full_value(const std::vector<std::vector<int>>& copies_read) const {
     const bool averages = table_.reshard.op() == Op::avg;
-    std::vector<int> read_counts(number_among<Partial>(from_, from_.mesh().ranks().back()) + 1);
+    std::vector<int> read_counts(linear_coordinate<Partial>(from_, from_.mesh().ranks().back()) +
+                                 1);
     for (const std::vector<int>& copies : copies_read) {
       if (averages && (copies.empty() || copies.size() != copies_read[0].size())) return false;
       for (const int copy : copies) ++read_counts[copy];
@@ -217,7 +218,7 @@ class BoxTableChecker {
   const BoxTable& table_;
   const Layout& from_;
   const Layout& to_;
-  View slice_{table_.reshard.slice()};
+  SubtensorView slice_{table_.reshard.slice()};
   int line_;
   Findings& findings_;
   std::vector<std::vector<InputBox>> inputs_;  // Indexed by rank and part.

@@ -11,7 +11,7 @@ std::string hint_conflict_error(const SendTo& one, const SendTo& other) {
   const int first = __LINE__;
   p.input().chunk(0, 0).send(one);
   p.input().chunk(0, 0).send(other);
-  return relative(error_of<ProgramError>([&] { compiled(p); }), first);
+  return with_relative_lines(error_of<ProgramError>([&] { compiled(p); }), first);
 }
 
 TEST_CASE("assign_channels reports conflicting hints at the user's source lines") {

@@ -2,8 +2,8 @@
 // verifier leaves open: that no link carries more than in the schedule, and that plans are small.
 #include <tutti/programs/registry.h>
 #include <tutti/tests/compiler/plan/plans.h>
-#include <tutti/tests/support/plain_tensor.h>
 #include <tutti/tests/support/random_program.h>
+#include <tutti/tests/support/reference_tensor.h>
 
 #include <algorithm>
 #include <map>
@@ -114,7 +114,7 @@ TEST_CASE("random reshards lower in every mode") {
     const Reshard reshard = random_reshard(random, 8).reshard;
     INFO(seed, ": ", to_string(reshard));
     check_every_lowering(
-        resharded(reshard, topologies[seed % 3], {.instances = random.one_in(4) ? 3 : 1}));
+        compile_reshard(reshard, topologies[seed % 3], {.instances = random.one_in(4) ? 3 : 1}));
   }
 }
 

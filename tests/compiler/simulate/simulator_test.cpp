@@ -49,13 +49,13 @@ TEST_CASE("chunks larger than a message take several iterations, which extrapola
   constexpr int message = 2 << 20;
   for (const int iterations : {1, 3, 100'000}) {
     const Prediction prediction = ring.predict(std::int64_t{4} * message * iterations);
-    CHECK(prediction.passes == iterations);
-    CHECK(prediction.played_passes == std::min(iterations, 128));
+    CHECK(prediction.iterations == iterations);
+    CHECK(prediction.simulated_iterations == std::min(iterations, 128));
     CHECK(prediction.time == exactly(8.4 + iterations * (7 * message / bytes_per_us + 6 * 3.4)));
   }
   const Simulator on_rccl =
       simulator_of("allreduce_ring", "ring:4", {}, {.protocol = Protocol::ll}, {Target::rccl});
-  CHECK(on_rccl.predict(4 * 32'768).passes == 2);
+  CHECK(on_rccl.predict(4 * 32'768).iterations == 2);
 }
 
 TEST_CASE("a chain broadcast is pipelined") {
@@ -123,7 +123,7 @@ TEST_CASE("predictions are within 25 percent of published allreduce measurements
 
 void check_against_bounds(const VerifiedSchedule& schedule, const Topology& topology) {
   const Simulator simulator(schedule, topology, {.block_bandwidth = 1e4});
-  const double allowed = counted_algbw(schedule, topology);
+  const double allowed = link_limited_algbw(schedule, topology);
   CHECK(simulator.link_algbw().value_or(0) == exactly(allowed));
   CHECK(allowed <= bound_of(schedule, topology) * (1 + 1e-9));
   for (const std::int64_t bytes : {1L << 10, 3L << 20, 1L << 36}) {
@@ -132,7 +132,7 @@ void check_against_bounds(const VerifiedSchedule& schedule, const Topology& topo
     CHECK(algbw(bytes, prediction.time) < allowed);
     CHECK(simulator.min_time(bytes) <= prediction.time * (1 + 1e-9));
     CHECK(simulator.time(bytes) == prediction.time);
-    CHECK(path.launch + path.hops + path.links + path.blocks + path.later_passes ==
+    CHECK(path.launch + path.hops + path.links + path.blocks + path.later_iterations ==
           exactly(prediction.time));
   }
 }
@@ -160,7 +160,7 @@ TEST_CASE("predictions respect link loads and bounds, and critical paths sum to 
 TEST_CASE("a reshard's link loads follow the sizes of its boxes") {
   // The ranks hold 3 rows and 2, and each needs all 5.
   const Reshard reshard(layout_of("5x10 | 2 | S(0)"), layout_of("5x10 | 2 | R"));
-  const std::vector<LinkLoad> loads = Simulator(resharded(reshard), full(2)).loads();
+  const std::vector<LinkLoad> loads = Simulator(compile_reshard(reshard), full(2)).loads();
   REQUIRE(loads.size() == 2);
   CHECK(loads[0].share == exactly(0.6));
   CHECK(loads[1].share == exactly(0.4));

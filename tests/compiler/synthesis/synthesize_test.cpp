@@ -3,8 +3,8 @@
 #include <tutti/compiler/synthesis/bandwidth_lp.h>
 #include <tutti/compiler/synthesis/synthesize.h>
 #include <tutti/compiler/synthesis/write_program.h>
+#include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/link_loads.h>
-#include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/topologies/random_topology.h>
 #include <tutti/topologies/catalog.h>
@@ -23,7 +23,8 @@ constexpr std::array synthesizable_kinds{CollectiveKind::allgather,     Collecti
 
 Topology connected_topology(Random& random, int max_ranks, int max_switches) {
   for (;;)
-    if (Topology topology = random_topology(random, max_ranks, max_switches); !find_gap(topology))
+    if (Topology topology = random_topology(random, max_ranks, max_switches);
+        !find_disconnection(topology))
       return topology;
 }
 
@@ -38,7 +39,7 @@ VerifiedSchedule synthesized(const Topology& topology, const Goal& goal) {
 }
 
 double synthesized_fraction_of_bound(const Topology& topology, const Goal& goal) {
-  return share_of_bound(synthesized(topology, goal), topology);
+  return fraction_of_bound(synthesized(topology, goal), topology);
 }
 
 std::string first_wrong_element(const VerifiedSchedule& schedule) {
@@ -65,7 +66,8 @@ TEST_CASE("with switches, trees reach what the fixed routes allow on random topo
     const std::vector<int> roots = seed % 2 == 0 ? graph.all_ranks() : std::vector{goal.root};
     const double allowed =
         solve_bandwidth_lp(graph, roots).value_or(synthesis::BandwidthShares()).rate;
-    const double reached = counted_algbw(synthesized(topology, goal), topology) / length(roots);
+    const double reached =
+        link_limited_algbw(synthesized(topology, goal), topology) / length(roots);
     CHECK(reached <= allowed * (1 + 1e-6));
     CHECK(reached >= allowed * 0.99);
   }
@@ -109,7 +111,8 @@ TEST_CASE("alltoall is near its bound, and allreduce reaches at least half of al
   CHECK(synthesized_fraction_of_bound(find_topology("star:5"), {.in_place = true}) ==
         doctest::Approx(1));
   const Topology ndv2 = find_topology("ndv2");
-  CHECK(counted_algbw(synthesized(ndv2, {.in_place = true}), ndv2) == doctest::Approx(600.0 / 7));
+  CHECK(link_limited_algbw(synthesized(ndv2, {.in_place = true}), ndv2) ==
+        doctest::Approx(600.0 / 7));
 }
 
 TEST_CASE("a deep tree is pipelined, so its predicted bandwidth is near the link limit") {
@@ -141,7 +144,7 @@ TEST_CASE(
         Synthesizer(topology, goal).best_for(random.one_in(3) ? std::nullopt : bytes);
     CHECK(best.verified.schedule().in_place == goal.in_place);
     CHECK(first_wrong_element(best.verified) == "");
-    CHECK(share_of_bound(best.verified, topology) <= 1 + 1e-9);
+    CHECK(fraction_of_bound(best.verified, topology) <= 1 + 1e-9);
   }
 }
 

@@ -107,7 +107,7 @@ TEST_CASE("tune respects the given size range, instances and protocol") {
   CHECK(tuning.ranges.front().first == 5000);
   CHECK(tuning.ranges.back().last == 70'000);
   for (const Tuning::Range& range : tuning.ranges) {
-    CHECK(range.candidate.recipe.options.instances == 2);
+    CHECK(range.candidate.request.options.instances == 2);
     CHECK(range.candidate.verified.schedule().protocol == Protocol::ll);
     CHECK(range.candidate.verified.collective(false).config().root == 2);
   }

@@ -64,9 +64,9 @@ TEST_CASE("a collective is recognized whatever buffers the header implies") {
     return verdict.computes ? to_string(*verdict.computes) : "nothing";
   };
   CHECK(computed(built_in("allreduce_ring", "full:4"), CollectiveKind::custom) == "allreduce");
-  CHECK(computed(compiled(direct(reducescatter({.ranks = 3}))), CollectiveKind::allreduce) ==
-        "reducescatter");
-  CHECK(computed(compiled(direct(allgather({.ranks = 3}))), CollectiveKind::alltoall) ==
+  CHECK(computed(compiled(direct_program(reducescatter({.ranks = 3}))),
+                 CollectiveKind::allreduce) == "reducescatter");
+  CHECK(computed(compiled(direct_program(allgather({.ranks = 3}))), CollectiveKind::alltoall) ==
         "allgather");
 }
 

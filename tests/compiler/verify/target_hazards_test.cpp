@@ -42,7 +42,7 @@ TEST_CASE("a never-selected warning names the reason and the runtimes") {
         "in azure, rccl, " + never + "inplace and outofplace are both 0 [never-selected]\n");
 
   const auto first_warning = [](const Collective& collective, Target target) {
-    return compiled(direct(collective), {.target = target})
+    return compiled(direct_program(collective), {.target = target})
         .verdict()
         .warnings.at(0)
         .diagnostic.message;

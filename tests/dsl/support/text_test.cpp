@@ -22,7 +22,7 @@ TEST_CASE("sizes take suffixes, all powers of 1024") {
 
 TEST_CASE("an unknown name suggests the closest name, or else lists all names") {
   constexpr std::array<std::string_view, 3> names{"allreduce", "allgather", "scatter"};
-  CHECK(choose("collective", names, "AllGather") == 1);
+  CHECK(parse_choice("collective", names, "AllGather") == 1);
   CHECK(suggest(names, "alreduse") == "did you mean 'allreduce'?");
   CHECK(suggest(names, "zip") == "choose from allreduce, allgather, scatter");
 }

@@ -1,6 +1,6 @@
 // Tests layouts: their index ranges, notations, errors and drawings.
 #include <tutti/dsl/support/index.h>
-#include <tutti/tests/support/plain_tensor.h>
+#include <tutti/tests/support/reference_tensor.h>
 #include <tutti/tests/support/schedules.h>
 
 #include <utility>
@@ -25,7 +25,7 @@ TEST_CASE("a layout's ranges match a reference that shards explicit index lists"
         for (const std::int64_t outer : std::exchange(numbers, {}))
           for (auto [index, stop] : layout.ranges(rank, dim))
             while (index < stop) numbers.push_back(outer * layout.shape()[dim] + index++);
-      REQUIRE(numbers == plain_local(layout, rank));
+      REQUIRE(numbers == reference_local_indices(layout, rank));
       CHECK(layout.local_elements(rank) == std::ssize(numbers));
     }
   }

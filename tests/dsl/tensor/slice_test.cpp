@@ -1,5 +1,5 @@
 // Tests tensor slices, reshapes and the validation of a Reshard.
-#include <tutti/tests/support/plain_tensor.h>
+#include <tutti/tests/support/reference_tensor.h>
 #include <tutti/tests/support/schedules.h>
 
 namespace tutti::test {

@@ -5,7 +5,7 @@
 #include <tutti/compiler/traffic.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/reshard/reshard.h>
-#include <tutti/tests/support/plain_tensor.h>
+#include <tutti/tests/support/reference_tensor.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/topologies/catalog.h>
 
@@ -20,7 +20,7 @@ Reshard reshard_between(std::string_view from, std::string_view to) {
 }
 
 Traffic traffic_of(std::string_view from, std::string_view to, const std::string& topology = "") {
-  return count_traffic(resharded(reshard_between(from, to), topology));
+  return count_traffic(compile_reshard(reshard_between(from, to), topology));
 }
 
 std::int64_t count_boxes(const VerifiedSchedule& schedule) {
@@ -34,10 +34,10 @@ std::int64_t count_boxes(const VerifiedSchedule& schedule) {
 std::int64_t count_missing(const std::vector<int>& ranks, const RandomReshard& sample) {
   std::set<std::int64_t> missing;
   for (const int rank : ranks)
-    for (const std::int64_t flat_index : plain_local(sample.reshard.to(), rank))
-      missing.insert(sample.taken[flat_index]);
+    for (const std::int64_t flat_index : reference_local_indices(sample.reshard.to(), rank))
+      missing.insert(sample.source_indices[flat_index]);
   for (const int rank : ranks)
-    for (const std::int64_t number : plain_local(sample.reshard.from(), rank))
+    for (const std::int64_t number : reference_local_indices(sample.reshard.from(), rank))
       missing.erase(number);
   return std::ssize(missing);
 }
@@ -52,7 +52,7 @@ std::vector<std::int64_t> received_by_rank(const VerifiedSchedule& schedule, Pre
     if (const int sender = step_graph.nodes[node].sender; sender != none)
       if (const int rank = step_graph.block_of(node).rank;
           is_counted(step_graph.block_of(sender).rank, rank))
-        elements[rank] += schedule.loads()[node];
+        elements[rank] += schedule.step_elements()[node];
   return elements;
 }
 
@@ -136,7 +136,7 @@ TEST_CASE("a reshard to a Partial target keeps values in place where it can") {
 
 TEST_CASE("a reshard that equals a standard collective is labeled so, and fits MSCCL targets") {
   const auto kind_of = [](std::string_view from, std::string_view to) {
-    return resharded(reshard_between(from, to)).schedule().kind;
+    return compile_reshard(reshard_between(from, to)).schedule().kind;
   };
   CHECK(kind_of("8x3|4|S(0)", "8x3|4|R") == CollectiveKind::allgather);
   CHECK(kind_of("6x2|4|P", "6x2|4|R") == CollectiveKind::allreduce);
@@ -150,21 +150,21 @@ TEST_CASE("a reshard that equals a standard collective is labeled so, and fits M
     for (const auto& [from, to] : {std::pair{"S(0)", "R"}, {"P", "R"}, {"P", "S(0)"}}) {
       const Reshard reshard(Layout::parse("64x4", "8", from), Layout::parse("64x4", "8", to));
       const Schedule schedule = parse_xml(
-          to_xml(resharded(reshard, "ndv2", {.instances = 2, .target = target}).schedule()),
+          to_xml(compile_reshard(reshard, "ndv2", {.instances = 2, .target = target}).schedule()),
           "x.xml");
       CHECK(verify(schedule, {.target = target}).ok());
       CHECK(schedule.boxes()->reshard == reshard);
     }
     CHECK(error_of<ProgramError>([&] {
-            resharded(reshard_between("4x4|2|S(0)", "4x4|2|S(1)"), "", {.target = target});
+            compile_reshard(reshard_between("4x4|2|S(0)", "4x4|2|S(1)"), "", {.target = target});
           }) == Containing("only where it is a standard collective"));
   }
-  CHECK(resharded(reshard_between("4x4|2|S(0)", "4x4|2|S(1)")).verdict().loads_in().empty());
+  CHECK(compile_reshard(reshard_between("4x4|2|S(0)", "4x4|2|S(1)")).verdict().loads_in().empty());
 }
 
 TEST_CASE("planning cost depends on the number of overlaps, and not of elements") {
   const auto boxes = [](std::string_view from, const ReshardChanges& changes) {
-    return count_boxes(resharded(make_reshard(layout_of(from), changes)));
+    return count_boxes(compile_reshard(make_reshard(layout_of(from), changes)));
   };
   CHECK(boxes("1048576x1048576|32x32|S(0),S(1)", {parse_placements("S(1),S(0)")}) == 1024);
   CHECK(boxes("1048576x1048576|4096|R", {parse_placements("S(1)")}) == 4096);
@@ -172,15 +172,16 @@ TEST_CASE("planning cost depends on the number of overlaps, and not of elements"
   CHECK(boxes("1048576x1048576|8|S(1)", {.reshape = Sizes{-1}}) == 64);
   CHECK(boxes("1048576x1536|4|S(1)",
               {.placements = parse_placements("S(1)"), .reshape = Sizes{-1, 1024}}) <= 20);
-  CHECK(count_boxes(resharded(reshard_between("65536|256|R", "65536|512|R"))) <= 16 * 512);
+  CHECK(count_boxes(compile_reshard(reshard_between("65536|256|R", "65536|512|R"))) <= 16 * 512);
   CHECK(error_of<UsageError>([] {
-          resharded(reshard_between("1000003x999983|4|S(1)", "999983x1000003|4|S(1)"));
+          compile_reshard(reshard_between("1000003x999983|4|S(1)", "999983x1000003|4|S(1)"));
         }) == Containing("more than the limit of 1048576 overlaps"));
   CHECK(error_of<UsageError>([] {
-          resharded(reshard_between("16384|16384|P", "16384|16384|R"));
+          compile_reshard(reshard_between("16384|16384|P", "16384|16384|R"));
         }) == Containing("more than the limit of 4194304 boxes"));
-  CHECK(error_of<UsageError>([] { resharded(reshard_between("8192|8192|S(0)", "8192|[0]|R")); }) ==
-        Containing("more than the limit of 2048 boxes in one buffer"));
+  CHECK(error_of<UsageError>([] {
+          compile_reshard(reshard_between("8192|8192|S(0)", "8192|[0]|R"));
+        }) == Containing("more than the limit of 2048 boxes in one buffer"));
 }
 
 TEST_CASE("without target placements, sharded mesh dimensions stay sharded") {

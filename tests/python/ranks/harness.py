@@ -18,4 +18,7 @@ def run_checks(namespace):
 
 
 def trials(default):
-    return int(os.environ.get("TUTTI_TRIALS", default))
+    count = int(os.environ.get("TUTTI_TRIALS", default))
+    if count < 1:
+        raise ValueError(f"TUTTI_TRIALS must be at least 1, but is {count}")
+    return count

@@ -4,9 +4,9 @@
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/runtime/common/element.h>
+#include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/evaluate_schedule.h>
 #include <tutti/tests/support/random_program.h>
-#include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 
@@ -130,7 +130,7 @@ TEST_CASE("random programs match the reference evaluation bit for bit on the CPU
 TEST_CASE("random programs compute the same result for every target runtime") {
   std::set<StepType> seen;
   for (int seed = 0; seed < trials(400); ++seed) {
-    const Target target = runtimes[seed % runtimes.size()];
+    const Target target = msccl_runtimes[seed % msccl_runtimes.size()];
     if (!rules_of(target).spelling(RandomProgram(seed).collective.kind()).empty())
       check_random_program(seed, {}, 500, seen, target);
   }

@@ -1,8 +1,8 @@
 // Runs reshards on every backend, and compares them with an element-by-element reference.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/index.h>
-#include <tutti/tests/support/plain_tensor.h>
-#include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/backend_config.h>
+#include <tutti/tests/support/reference_tensor.h>
 #include <tutti/tests/support/schedules.h>
 
 #include <algorithm>
@@ -38,7 +38,7 @@ std::vector<Numbers> run_reshard(const BackendConfig& config, const VerifiedSche
   const VerifiedSchedule adapted = config.adapt(schedule);
   config.run(length(outputs), [&](Communicator& communicator) {
     const int rank = communicator.rank();
-    Numbers input = plain_local(reshard.from(), rank);
+    Numbers input = reference_local_indices(reshard.from(), rank);
     if (!input.empty()) {
       const std::vector<int> copies = partial_group(reshard.from(), rank);
       const auto copy = static_cast<int>(std::ranges::find(copies, rank) - copies.begin());
@@ -65,10 +65,10 @@ void check_reshard_outputs(const RandomReshard& sample, const std::vector<Number
   for (const int rank : to.mesh().ranks()) {
     Numbers expected;
     Numbers found;
-    for (const std::int64_t index : plain_local(to, rank)) {
+    for (const std::int64_t index : reference_local_indices(to, rank)) {
       Numbers values;
       for (int copy = 0; copy < copies; ++copy)
-        values.push_back(reshard_input_value(sample.taken[index], copy));
+        values.push_back(reshard_input_value(sample.source_indices[index], copy));
       expected.push_back(reduce_all(values, op));
       values.clear();
       for (const int other : partial_group(to, rank))
@@ -90,7 +90,8 @@ TEST_CASE("random reshards match slicing the global tensor") {
     INFO(trial, ": ", to_string(sample.reshard));
     const CompileOptions options{.instances = random.one_in(4) ? 3 : 1};
     const VerifiedSchedule schedule(parse_xml(
-        to_xml(resharded(sample.reshard, topologies[trial % 5], options).schedule()), "x.xml"));
+        to_xml(compile_reshard(sample.reshard, topologies[trial % 5], options).schedule()),
+        "x.xml"));
     const std::vector<BackendConfig>& candidates =
         trial % 11 == 0 && !gpus.empty() ? gpus : host_configs;
     const BackendConfig& config = candidates[trial / 5 % candidates.size()];
@@ -110,7 +111,7 @@ TEST_CASE("reshards that take many iterations are correct on every backend and e
     std::vector<Workload> workloads;
     for (const DataType type : {DataType::u8, DataType::bf16, DataType::f32, DataType::f64})
       workloads.push_back({type, reshard.op().value_or(Op::sum)});
-    check_on_all_backends(resharded(reshard, "line:4"), workloads);
+    check_on_all_backends(compile_reshard(reshard, "line:4"), workloads);
   }
 }
 

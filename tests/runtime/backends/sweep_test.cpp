@@ -1,6 +1,6 @@
 // Runs schedules on every backend, over awkward sizes, alignments, types and rank counts.
 #include <tutti/programs/registry.h>
-#include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 #include <tutti/topologies/catalog.h>
@@ -95,7 +95,7 @@ TEST_CASE("every collective runs in place and out of place, with any root") {
       CAPTURE(in_place);
       const CollectiveConfig config{
           .ranks = 3, .chunks = 2, .in_place = in_place, .root = kind % 3};
-      check_on_all_backends(compiled(direct({static_cast<CollectiveKind>(kind), config})),
+      check_on_all_backends(compiled(direct_program({static_cast<CollectiveKind>(kind), config})),
                             {{.part_count = 0},
                              {.part_count = 1},
                              {DataType::i8, Op::avg, 7},
@@ -115,7 +115,7 @@ TEST_CASE("avg divides each output by its own count, and no sources give the ide
       scan.expect(rank, 0, {{.rank = 0, .index = 0, .ranks = rank + 1}});
       scan.expect(rank, 2, {});
     }
-    check_on_all_backends(compiled(direct(scan), {.instances = 2}), every_type_and_op(5));
+    check_on_all_backends(compiled(direct_program(scan), {.instances = 2}), every_type_and_op(5));
   }
 }
 

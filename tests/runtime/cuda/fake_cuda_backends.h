@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tutti/tests/fake_cuda/fake_cuda.h>
-#include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/backend_config.h>
 
 namespace tutti::test {
 

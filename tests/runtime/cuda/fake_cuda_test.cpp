@@ -38,11 +38,11 @@ TEST_CASE("fake CUDA rejects a grid that cannot be resident, and another GPU's s
 TEST_CASE("fake CUDA reports a kernel pointer into another GPU or process") {
   for (const bool is_mapped_here : {true, false})
     CHECK(violation_of([&] {
-            const cuda::Owned other = Gpu::open(1).allocate(sizeof(std::byte*));
-            const cuda::Owned flags = cuda::allocate_mapped(sizeof(cuda::Word));
+            const cuda::OwnedMemory other = Gpu::open(1).allocate(sizeof(std::byte*));
+            const cuda::OwnedMemory flags = cuda::allocate_mapped(sizeof(cuda::Word));
             std::byte* const unmapped = nullptr;
             const Gpu gpu = Gpu::open(0);
-            const cuda::Owned own = gpu.allocate(1);
+            const cuda::OwnedMemory own = gpu.allocate(1);
             gpu.load_kernel(kernel_address(Kernel::simple));
             launch_simple_kernel(
                 1,
@@ -79,7 +79,7 @@ TEST_CASE("fake CUDA reports a send that has no receive of the same size") {
     const auto single_rank_allgather = [](auto own, auto all) {
       std::ranges::copy(own, all.begin());
     };
-    const cuda::Owned memory = Gpu::open(0).allocate(16);
+    const cuda::OwnedMemory memory = Gpu::open(0).allocate(16);
     const auto comm = nccl::Comm::connect(0, 1, single_rank_allgather, {});
     comm->group([&](nccl::Handle handle) {
       nccl::send(handle, {memory.get(), 8}, 0, nullptr);

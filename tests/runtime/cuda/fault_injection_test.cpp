@@ -26,7 +26,7 @@ VerifiedSchedule many_copies() {
   constexpr int parts = 40;
   Collective reverse("reverse", {.ranks = 1}, {parts, parts});
   for (int part = 0; part < parts; ++part) reverse.expect(0, part, {{.index = parts - 1 - part}});
-  return compiled(direct(reverse));
+  return compiled(direct_program(reverse));
 }
 
 struct FaultScenario {
@@ -90,7 +90,7 @@ std::vector<FaultScenario> make_scenarios() {
   };
   const VerifiedSchedule pairs = built_in("allreduce_allpairs", "full:3");
   const VerifiedSchedule wide_rows =
-      resharded(Reshard(layout_of("8x64|2|S(0)"), layout_of("8x64|2|S(1)")));
+      compile_reshard(Reshard(layout_of("8x64|2|S(0)"), layout_of("8x64|2|S(1)")));
   // In place, the plan's second level overwrites data that other threads read in the first.
   const VerifiedSchedule swap =
       built_in("alltoall_direct", "full:3", {"in_place=true"}, {.protocol = Protocol::ll});

@@ -18,7 +18,7 @@ void from_callers_comm(int ranks, const RankBody& body, const CommunicatorOption
   Communicator::threads(ranks, [&](Communicator& first) {
     const auto callers = nccl::Comm::connect(
         first.rank(), ranks, [&](auto own, auto all) { first.exchange(own, all); },
-        {.gpus = {7 - first.rank()}}, /*blocks=*/true);
+        {.gpus = {7 - first.rank()}}, /*is_blocking=*/true);
     nccl::Handle handle = nullptr;
     callers->group([&](nccl::Handle own) { handle = own; });
     Communicator second = Communicator::from_nccl(handle, options);

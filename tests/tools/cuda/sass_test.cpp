@@ -137,6 +137,26 @@ TEST_CASE("on sm_90, every copy loop overlaps the latency of its 128-bit loads")
   CHECK(unrolled_loops > 0);
 }
 
+// A division compiles to a call or a reciprocal (MUFU), and a switch on the type to an indirect
+// branch (BRX). Deadlines are checked only while a thread waits.
+TEST_CASE("on sm_90, no copy loop divides, dispatches, synchronizes or reads the clock") {
+  if (!can_read_machine_code()) return;
+  int loops = 0;
+  for (const auto& function : parse_sass_functions(cuobjdump("-sass -arch sm_90")))
+    for (const SassCode loop : find_copy_loops(function.second)) {
+      if (count_wide_loads(loop) < 2) continue;  // Not unrolled, so not a bandwidth loop.
+      const auto is_slow = [](const SassInstruction& instruction) {
+        for (const char* opcode : {"CALL", "MUFU", "BRX", "MEMBAR", "BAR"})
+          if (instruction.opcode.starts_with(opcode)) return true;
+        return instruction.operands == Containing("TIMER");
+      };
+      CHECK_MESSAGE(std::ranges::none_of(loop, is_slow), function.first, " at ",
+                    loop.front().address);
+      ++loops;
+    }
+  CHECK(loops > 0);
+}
+
 TEST_CASE("every supported architecture gets native code that uses no local memory") {
   if (!can_read_machine_code()) return;
   const std::string usage = cuobjdump("-res-usage");

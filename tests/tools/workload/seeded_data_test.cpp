@@ -1,5 +1,5 @@
 // Checks that SeededData detects wrong results.
-#include <tutti/tests/support/runs.h>
+#include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/support/testing.h>
 #include <tutti/tools/workload/seeded_data.h>

@@ -54,7 +54,7 @@ ProgramEntry load_program(const Plugin& plugin, const Flag& requested) {
 
   std::vector<std::string_view> names;
   for (const ProgramEntry& entry : entries) names.emplace_back(entry.name);
-  if (requested) return entries[choose("program", names, *requested)];
+  if (requested) return entries[parse_choice("program", names, *requested)];
   if (entries.size() == 1) return entries[0];
   if (const auto stem_match =
           find_name(names, std::filesystem::path(plugin.source()).stem().string()))

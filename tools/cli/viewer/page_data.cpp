@@ -31,7 +31,8 @@ std::optional<ViewModel> build_view_model(const Schedule& schedule, const Verdic
   if (has_finding(verdict.errors, FindingKind::malformed)) return std::nullopt;
   Findings ignored_findings(schedule.file);
   std::optional<StepGraph> step_graph = build_step_graph(schedule);
-  const std::optional<Claim> spec = find_claim(schedule, {}, schedule.in_place, ignored_findings);
+  const std::optional<Specification> spec =
+      resolve_specification(schedule, {}, schedule.in_place, ignored_findings);
   if (!step_graph || !spec) return std::nullopt;
   const std::optional<ChunkNumbering> numbering =
       ChunkNumbering::build(*step_graph, spec->collective);
@@ -103,19 +104,19 @@ void add_step_types_and_inputs(Json& page, const ViewModel& view_model) {
 /// Adds the spans of the first `iterations` iterations, and the critical path as indices into them.
 void add_spans(Json& page, const Prediction& prediction, int iterations) {
   std::vector<Span> spans = prediction.spans;
-  std::erase_if(spans, [&](const Span& span) { return span.pass >= iterations; });
+  std::erase_if(spans, [&](const Span& span) { return span.iteration >= iterations; });
   const auto rounded = [](double time) { return std::round(time * 1e4) / 1e4; };
   Json& table = page["spans"];
   table["step"] = json_column(spans, [&](int i) { return spans[i].step; });
-  table["iteration"] = json_column(spans, [&](int i) { return spans[i].pass; });
+  table["iteration"] = json_column(spans, [&](int i) { return spans[i].iteration; });
   table["start"] = json_column(spans, [&](int i) { return rounded(spans[i].start); });
   table["end"] = json_column(spans, [&](int i) { return rounded(spans[i].end); });
 
   std::set<std::pair<int, int>> critical;
-  for (const Span& span : prediction.path.spans) critical.emplace(span.step, span.pass);
+  for (const Span& span : prediction.path.spans) critical.emplace(span.step, span.iteration);
   Json path = Json::array();
   for (int i = 0; i < length(spans); ++i)
-    if (critical.contains({spans[i].step, spans[i].pass})) path.push_back(i);
+    if (critical.contains({spans[i].step, spans[i].iteration})) path.push_back(i);
   page["path"] = std::move(path);
 }
 
@@ -223,9 +224,9 @@ Json page_data(const Schedule& schedule, const Verdict& verdict, const Topology&
         {size, prediction.time, simulator.link_algbw(), bound_algbw(topology, verdict.computes)},
         prediction);
   }
-  const int iterations = prediction.hangs ? 1 : prediction.played_passes;
-  if (prediction.passes > 1)
-    about.push_back(fmt::format("{} of {} iterations shown", iterations, prediction.passes));
+  const int iterations = prediction.hangs ? 1 : prediction.simulated_iterations;
+  if (prediction.iterations > 1)
+    about.push_back(fmt::format("{} of {} iterations shown", iterations, prediction.iterations));
 
   page["about"] = about;
   add_findings(page, verdict, found.has_value());

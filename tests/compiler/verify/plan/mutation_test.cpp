@@ -16,7 +16,7 @@ std::vector<PlanUnderTest> make_subjects() {
     for (const std::string setting : {"in_place=false", "in_place=true"})
       schedules.push_back(built_in(name, "full:4", {setting}));
   schedules.push_back(
-      resharded({layout_of("6x5 | 2x2 | S(0),P"), layout_of("6x5 | 2x2 | R,S(1)")}));
+      compile_reshard({layout_of("6x5 | 2x2 | S(0),P"), layout_of("6x5 | 2x2 | R,S(1)")}));
   for (int seed = 0; seed < 12; ++seed) schedules.push_back(compiled(RandomProgram(seed).record()));
 
   std::vector<PlanUnderTest> subjects;

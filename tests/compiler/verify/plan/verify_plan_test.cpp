@@ -177,7 +177,7 @@ TEST_CASE("an output without sources needs the identity, and an unspecified one 
   Collective collective("sparse", {.ranks = 1}, Parts{.input = 1, .output = 3});
   collective.expect(0, 0, {{.rank = 0}});
   collective.expect(0, 1, {});
-  const PlanUnderTest subject(compiled(direct(collective)), direct_access);
+  const PlanUnderTest subject(compiled(direct_program(collective)), direct_access);
   const auto error_with = [&](const std::vector<PlanOp>& ops) {
     return subject.error_after([&](ExecutionPlan& plan) { plan.ranks[0].levels[0].ops = ops; });
   };
@@ -196,14 +196,15 @@ TEST_CASE("an output without sources needs the identity, and an unspecified one 
 
 TEST_CASE("box_elements is the size of the boxes in a reshard, and 0 elsewhere") {
   const auto grow = [](ExecutionPlan& plan) { ++first_op(plan, 0).box_elements; };
-  const PlanUnderTest reshard(resharded({layout_of("6x4 | 2 | S(0)"), layout_of("6x4 | 2 | S(1)")}),
-                              staged_access);
+  const PlanUnderTest reshard(
+      compile_reshard({layout_of("6x4 | 2 | S(0)"), layout_of("6x4 | 2 | S(1)")}), staged_access);
   CHECK(reshard.error_after(grow) == Containing("moves boxes of 7 elements, but input["));
   CHECK(all_pairs(direct_access).error_after(grow) == Containing("is not a reshard"));
 
   // Rank 1 only relays, so its operation names slots and no box.
   const PlanUnderTest relay(
-      resharded({layout_of("6 | [0] | R"), layout_of("6 | [2] | R")}, "line:3"), staged_access);
+      compile_reshard({layout_of("6 | [0] | R"), layout_of("6 | [2] | R")}, "line:3"),
+      staged_access);
   CHECK(relay.error_after([](ExecutionPlan& plan) { ++first_op(plan, 1).box_elements; }) ==
         Containing("another box size"));
 }

@@ -1,8 +1,8 @@
 // Tests the verification of reshards: the box table, the coverage check and the mapping of boxes.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/verify/reshard/coverage.h>
-#include <tutti/compiler/verify/reshard/view.h>
-#include <tutti/tests/support/plain_tensor.h>
+#include <tutti/compiler/verify/reshard/subtensor_view.h>
+#include <tutti/tests/support/reference_tensor.h>
 #include <tutti/tests/support/schedules.h>
 
 #include <algorithm>
@@ -16,7 +16,7 @@ using XmlEdits = std::vector<std::pair<std::string_view, std::string_view>>;
 /// Compiles a reshard to XML, applies each edit at its first match, and verifies the result.
 /// Returns the first error, or "ok".
 std::string verify_edited(std::string_view from, std::string_view to, const XmlEdits& edits) {
-  std::string xml = to_xml(resharded({layout_of(from), layout_of(to)}).schedule());
+  std::string xml = to_xml(compile_reshard({layout_of(from), layout_of(to)}).schedule());
   for (const auto& [old, with] : edits) xml.replace(xml.find(old), old.size(), with);
   try {
     const Verdict verdict = verify(parse_xml(xml, "x.xml"));
@@ -105,22 +105,22 @@ TEST_CASE("errors in a reshard's XML elements are reported at their line") {
   CHECK(edit_transpose({{"<from ", "<other "}, {"<to ", "<other "}}) ==
         "x.xml:2: error: a reshard needs <from>");
   CHECK(edit_transpose({{"<to ", R"(<Slice of="::-1"/><to )"}}) ==
-        "x.xml:4: error: <Slice> must be spelt <slice>");
-  CHECK(edit_transpose({{"<to ", "<from/><to "}}) == "x.xml:4: error: <from> stands twice");
+        "x.xml:4: error: <Slice> must be spelled <slice>");
+  CHECK(edit_transpose({{"<to ", "<from/><to "}}) == "x.xml:4: error: <from> appears twice");
   CHECK(edit_transpose({{"<to ", "<other "}}) == "x.xml:2: error: a reshard needs <to>");
   CHECK(edit_transpose({{R"( counts="2,2")", ""}}) ==
         "x.xml:6: error: <input> needs the attribute counts");
   CHECK(edit_transpose({{R"(strides="4,1")", R"(strides="4")"}}) ==
         "x.xml:6: error: a box has one offset, and a stride for each count");
   CHECK(edit_transpose({{R"(inputs="2")", R"(inputs="3")"}}) ==
-        "x.xml:5: error: this rank has 3 inputs, but a box for 2");
+        "x.xml:5: error: this rank has 3 inputs, but boxes for 2");
 }
 
 TEST_CASE("any change to any box is rejected") {
   int mutations = 0;
   for (int trial = 0; trial < trials(300); ++trial) {
     Random random(trial);
-    Schedule schedule = resharded(random_reshard(random, 6).reshard).schedule();
+    Schedule schedule = compile_reshard(random_reshard(random, 6).reshard).schedule();
     const Collective correct = schedule.specification.value_or(allreduce({.ranks = 1}));
     const auto table = std::make_shared<BoxTable>(*correct.boxes());
     BoxTable::Rank& rank = table->ranks[random.below(correct.ranks())];
@@ -181,7 +181,7 @@ TEST_CASE("the coverage check agrees with counting each element") {
 
 TEST_CASE("a box mapped to the outer tensor holds the same elements") {
   int mapped = 0;
-  const auto check = [&](Random& random, const View& view, const Numbers& numbers) {
+  const auto check = [&](Random& random, const SubtensorView& view, const Numbers& numbers) {
     for (int attempt = 0; attempt < 20 && !numbers.empty(); ++attempt)
       if (const std::optional<Box> box = random_box(random, length(numbers)))
         if (const std::optional<Box> outer = view.map_box(*box))
@@ -192,8 +192,9 @@ TEST_CASE("a box mapped to the outer tensor holds the same elements") {
     Random random(trial);
     const auto [reshard, taken] = random_reshard(random, 4);
     const int rank = reshard.from().mesh().ranks()[0];
-    check(random, View(reshard.from(), rank), plain_local(reshard.from(), rank));
-    check(random, View(reshard.slice()), taken);
+    check(random, SubtensorView(reshard.from(), rank),
+          reference_local_indices(reshard.from(), rank));
+    check(random, SubtensorView(reshard.slice()), taken);
   }
   CHECK(mapped > trials(1000));
 }

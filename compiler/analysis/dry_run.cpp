@@ -1,4 +1,4 @@
-#include <tutti/compiler/analysis/progress.h>
+#include <tutti/compiler/analysis/dry_run.h>
 
 #include <algorithm>
 #include <deque>
@@ -11,7 +11,7 @@ namespace {
 /// the block that it waits for makes progress.
 class DryRunner {
  public:
-  DryRunner(const StepGraph& step_graph, Fifos fifos)
+  DryRunner(const StepGraph& step_graph, FifoConfig fifos)
       : step_graph_(step_graph), fifos_(fifos), first_waiter_(step_graph.nodes.size(), none) {
     result_.order.reserve(step_graph.nodes.size());
     for (const StepGraph::Block& block : step_graph.blocks)
@@ -105,7 +105,7 @@ class DryRunner {
   }
 
   const StepGraph& step_graph_;
-  Fifos fifos_;
+  FifoConfig fifos_;
   std::vector<BlockState> states_;  // Indexed by block.
   // Indexed by node: the head of a linked list of the blocks that wait for the node's signal.
   std::vector<int> first_waiter_;
@@ -115,7 +115,7 @@ class DryRunner {
 
 }  // namespace
 
-DryRunResult make_progress(const StepGraph& step_graph, Fifos fifos) {
+DryRunResult dry_run(const StepGraph& step_graph, FifoConfig fifos) {
   return DryRunner(step_graph, fifos).run();
 }
 

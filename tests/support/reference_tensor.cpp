@@ -1,5 +1,5 @@
 #include <tutti/dsl/support/index.h>
-#include <tutti/tests/support/plain_tensor.h>
+#include <tutti/tests/support/reference_tensor.h>
 
 #include <algorithm>
 #include <numeric>
@@ -97,7 +97,7 @@ Sizes random_shape_with_size(Random& random, std::int64_t elements) {
 
 }  // namespace
 
-Numbers plain_local(const Layout& layout, int rank) {
+Numbers reference_local_indices(const Layout& layout, int rank) {
   const Mesh& mesh = layout.mesh();
   if (!mesh.contains(rank)) return {};
   std::vector<Numbers> lists;

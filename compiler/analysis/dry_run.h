@@ -11,7 +11,7 @@
 namespace tutti {
 
 /// The capacity of each connection's FIFO.
-struct Fifos {
+struct FifoConfig {
   int depth = 2;                 ///< The number of slots. A slot holds one message.
   int message_chunks = INT_MAX;  ///< Chunks per message. A larger step takes several messages.
 };
@@ -36,6 +36,6 @@ struct DryRunResult {
 };
 
 /// Runs the steps until every block has finished or is blocked.
-DryRunResult make_progress(const StepGraph& step_graph, Fifos fifos);
+DryRunResult dry_run(const StepGraph& step_graph, FifoConfig fifos);
 
 }  // namespace tutti

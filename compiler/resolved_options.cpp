@@ -1,5 +1,5 @@
+#include <tutti/compiler/resolved_options.h>
 #include <tutti/compiler/schedule/standard_form.h>
-#include <tutti/compiler/settings.h>
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
 
@@ -37,7 +37,7 @@ void require_supported_collective(Target target, const Collective& collective) {
 
 }  // namespace
 
-Settings::Settings(const CompileOptions& options, const ChunkGraph& program)
+ResolvedOptions::ResolvedOptions(const CompileOptions& options, const ChunkGraph& program)
     : name(resolve_option(&CompileOptions::name, options, program, program.collective.name())),
       instances(resolve_option(&CompileOptions::instances, options, program, 1)),
       protocol(resolve_option(&CompileOptions::protocol, options, program, Protocol::simple)),
@@ -52,14 +52,14 @@ Settings::Settings(const CompileOptions& options, const ChunkGraph& program)
     throw UsageError(fmt::format("the smallest size, {}, is above the largest, {}",
                                  format_size(min_bytes), format_size(max_bytes)),
                      "raise --max-bytes");
-  if (max_bytes == 0 && rules().has_first_header)
+  if (max_bytes == 0 && rules().has_legacy_header)
     throw ProgramError(fmt::format("this does not fit {}: in that runtime, a maxBytes of 0 means "
                                    "never to use the schedule",
                                    tutti::name(target)),
                        "set --max-bytes to the largest size that the schedule should run for");
   require_supported_collective(target, program.collective);
 
-  if (rules().counts_one_part_of(program.collective.kind())) {
+  if (rules().counts_per_rank_in(program.collective.kind())) {
     const int ranks = program.collective.ranks();
     min_bytes = (min_bytes + ranks - 1) / ranks;
     if (max_bytes > 0) max_bytes = std::max<std::int64_t>(max_bytes / ranks, 1);

@@ -1,6 +1,6 @@
 #include <tutti/dsl/support/hash.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/dsl/values.h>
+#include <tutti/dsl/value_table.h>
 
 #include <fmt/core.h>
 
@@ -68,14 +68,14 @@ std::string describe_sum(std::span<const Contribution> contributions) {
   return (contributions.size() > 1 ? "the sum of " : "") + to_string(contributions);
 }
 
-Values::Values(const Collective& collective)
+ValueTable::ValueTable(const Collective& collective)
     : ranks_(collective.ranks()),
       inputs_(ranks_ * collective.max_parts().input * collective.config().chunks) {
   for (int rank = 0; rank < ranks_; ++rank)
     rank_hashes_.push_back(rank_hashes_.back() + mix64(~rank));
 }
 
-Value Values::reduce(Value a, Value b, int origin) {
+Value ValueTable::reduce(Value a, Value b, int origin) {
   // Reductions are commutative but not associative, and `order_hash` has the same two properties.
   reductions_.push_back({.a = a,
                          .b = b,
@@ -85,7 +85,7 @@ Value Values::reduce(Value a, Value b, int origin) {
   return Value{inputs_ + static_cast<int>(reductions_.size()) - 1};
 }
 
-Contributions Values::flatten(Value value) const {
+Contributions ValueTable::flatten(Value value) const {
   // Expanding in reverse topological order visits each reduction once, however many paths reach it.
   std::priority_queue<std::pair<Value, int>> worklist;
   Contributions contributions;
@@ -108,33 +108,33 @@ Contributions Values::flatten(Value value) const {
   return contributions;
 }
 
-std::uint64_t Values::hash_of(const Source& source) const {
+std::uint64_t ValueTable::hash_of(const Source& source) const {
   return (rank_hashes_[source.rank + source.ranks] - rank_hashes_[source.rank]) *
          (mix64(source.index) | 1);
 }
 
-std::uint64_t Values::content_hash(Value value) const {
+std::uint64_t ValueTable::content_hash(Value value) const {
   if (!is_input(value)) return reductions_[reduction_number(value)].content_hash;
   const int number = static_cast<int>(value);
   return hash_of({.rank = number % ranks_, .index = number / ranks_});
 }
 
-std::uint64_t Values::content_hash(const Sources& sources) const {
+std::uint64_t ValueTable::content_hash(const Sources& sources) const {
   std::uint64_t hash = 0;
   for (const Source& source : sources) hash += hash_of(source);
   return hash;
 }
 
-std::uint64_t Values::order_hash(Value value) const {
+std::uint64_t ValueTable::order_hash(Value value) const {
   return is_input(value) ? content_hash(value) : reductions_[reduction_number(value)].order_hash;
 }
 
-std::optional<int> Values::origin(Value value) const {
+std::optional<int> ValueTable::origin(Value value) const {
   if (is_input(value)) return std::nullopt;
   return reductions_[reduction_number(value)].origin;
 }
 
-std::optional<int> Values::origin_of(Value value, const Contribution& input) const {
+std::optional<int> ValueTable::origin_of(Value value, const Contribution& input) const {
   const Value leaf = this->input(input.rank, input.index);
   std::vector<int> leaf_counts;
   const auto leaf_count = [&](Value v) {

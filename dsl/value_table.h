@@ -2,6 +2,7 @@
 // produce them. The values form an expression DAG whose leaves are input chunks.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/collective.h>
 
 #include <cstdint>
@@ -28,7 +29,7 @@ struct Contribution {
 using Contributions = std::vector<Contribution>;
 
 /// Returns the individual input chunks that `sources` stands for.
-Contributions expand(const Sources& sources);
+TUTTI_PRIVATE_API Contributions expand(const Sources& sources);
 
 /// Formats a list such as "input[0] of rank 3" or "input[2] of ranks 0-3, 6 and input[5] of rank
 /// 1".
@@ -38,9 +39,9 @@ std::string to_string(std::span<const Contribution> contributions);
 std::string describe_sum(std::span<const Contribution> contributions);
 
 /// Owns the expression DAG. The input chunks have the lowest ids, and each reduction gets the next.
-class Values {
+class ValueTable {
  public:
-  explicit Values(const Collective& collective);
+  explicit ValueTable(const Collective& collective);
 
   Value input(int rank, int index) const { return Value{index * ranks_ + rank}; }
 

@@ -2,6 +2,7 @@
 // reshard verifier uses the mapping to compare boxes that belong to different ranks.
 #pragma once
 
+#include <tutti/dsl/api.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/dsl/tensor/box.h>
 #include <tutti/dsl/tensor/layout.h>
@@ -16,12 +17,12 @@ namespace tutti {
 
 /// A tensor that consists of a subset of the indices of each dimension of a larger, outer tensor.
 /// The elements of both tensors are numbered in row-major order.
-class View {
+class TUTTI_PRIVATE_API SubtensorView {
  public:
   /// Views the local tensor of `rank` within the global tensor.
-  View(const Layout& layout, int rank);
+  SubtensorView(const Layout& layout, int rank);
   /// Views the result of a slice within the tensor that is sliced.
-  explicit View(const Slice& slice);
+  explicit SubtensorView(const Slice& slice);
 
   /// Returns the number in the outer tensor of an element of the view.
   std::int64_t operator[](std::int64_t element) const;
@@ -51,7 +52,7 @@ class View {
 /// Returns the rank's row-major index over the mesh dimensions whose placement is `PlacementType`.
 /// For Shard, that identifies the rank's shard. For Partial, it identifies the rank's Partial copy.
 template <class PlacementType>
-int number_among(const Layout& layout, int rank) {
+int linear_coordinate(const Layout& layout, int rank) {
   int number = 0;
   for (int mesh_dim = 0; mesh_dim < length(layout.placements()); ++mesh_dim)
     if (std::holds_alternative<PlacementType>(layout.placements()[mesh_dim]))

@@ -11,10 +11,10 @@ namespace tutti {
 
 /// Each field comes from the caller's options, else from the program's defaults, else from the
 /// built-in default.
-struct Settings {
+struct ResolvedOptions {
   /// Throws a UsageError for an invalid value, and a ProgramError if the target does not support
   /// the collective or the size range.
-  Settings(const CompileOptions& options, const ChunkGraph& program);
+  ResolvedOptions(const CompileOptions& options, const ChunkGraph& program);
 
   std::string name;
   int instances;

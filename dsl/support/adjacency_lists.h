@@ -9,7 +9,7 @@
 namespace tutti {
 
 /// Stores one list of node indices for each node, all in one array.
-class Lists {
+class AdjacencyLists {
  public:
   /// Adds a node whose adjacency list is `list`.
   void append(std::span<const int> list) {
@@ -24,8 +24,8 @@ class Lists {
   }
 
   /// Returns the graph with every edge reversed. Each list of the result is in ascending order.
-  Lists transposed() const {
-    Lists result;
+  AdjacencyLists transposed() const {
+    AdjacencyLists result;
     result.starts_.assign(starts_.size(), 0);
     for (const int entry : entries_) ++result.starts_[entry];
     for (int node = 1; node <= size(); ++node) result.starts_[node] += result.starts_[node - 1];

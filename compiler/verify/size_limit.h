@@ -12,7 +12,7 @@ namespace tutti {
 /// Returns an error message if the buffers in use, the steps' counts and the sources that
 /// `collective` lists add up to too many chunks for the number of steps. Every step's ranges must
 /// lie within their buffers.
-std::optional<std::string> find_disproportion(const Schedule& schedule,
-                                              const Collective& collective);
+std::optional<std::string> find_size_limit_error(const Schedule& schedule,
+                                                 const Collective& collective);
 
 }  // namespace tutti

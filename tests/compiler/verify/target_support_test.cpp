@@ -128,10 +128,12 @@ TEST_CASE("each runtime has its own rules for the header") {
   CHECK(edited("i_chunks=\"1\"", "i_chunks=\"2\"") == "azure rccl");
   CHECK(edited("broadcast", "custom") == "msccl");
 
-  const std::string scatter = to_xml(compiled(direct(reducescatter({.ranks = 2}))).schedule());
+  const std::string scatter =
+      to_xml(compiled(direct_program(reducescatter({.ranks = 2}))).schedule());
   CHECK(loads_in(scatter) == "azure");
   CHECK(loads_in(replaced(scatter, "\"reducescatter", "\"reduce_scatter")) == "msccl");
-  CHECK(target_error(to_xml(compiled(direct(gather({.ranks = 2}))).schedule()), Target::rccl) ==
+  CHECK(target_error(to_xml(compiled(direct_program(gather({.ranks = 2}))).schedule()),
+                     Target::rccl) ==
         Containing(
             "it would read nchunksperloop as one rank's part of the gather, which is 1 and not 2"));
 }
@@ -147,7 +149,7 @@ TEST_CASE("XML syntax is reported only if the parser of the MSCCL runtimes rejec
       {replaced(plain, " send=", "\tsend="), "3: a tab"},
       {replaced(plain, " send=", "\n send="), "3: a line break inside a tag"},
       {replaced(plain, "cnt=\"1\"", "cnt='1'"), "4: single quotes"},
-      {replaced(plain, "cnt=", "cnt ="), "4: a space round an attribute's ="},
+      {replaced(plain, "cnt=", "cnt ="), "4: a space around an attribute's ="},
       {replaced(plain, "cnt=\"1", "cnt=\"&#49;"), "4: a character reference"},
       {replaced(plain, "\"4096", "\"04096"), "1: a number with a leading 0"},
       {replaced(plain, " type=", "        type="),

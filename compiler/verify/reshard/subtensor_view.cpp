@@ -1,18 +1,18 @@
-#include <tutti/compiler/verify/reshard/view.h>
+#include <tutti/compiler/verify/reshard/subtensor_view.h>
 #include <tutti/dsl/support/index.h>
 
 #include <utility>
 
 namespace tutti {
 
-View::View(const Layout& layout, int rank) {
+SubtensorView::SubtensorView(const Layout& layout, int rank) {
   const Sizes sizes = layout.local_shape(rank);
   for (int dim = length(sizes) - 1; dim >= 0; --dim)
     add({sizes[dim], layout.shape()[dim], 1,
          [=](std::int64_t index) { return layout.global_index(rank, dim, index); }});
 }
 
-View::View(const Slice& slice) {
+SubtensorView::SubtensorView(const Slice& slice) {
   for (int dim = length(slice.picks()) - 1; dim >= 0; --dim) {
     const Slice::Pick pick = slice.picks()[dim];
     add({pick.count, slice.source_shape()[dim], pick.step,
@@ -22,7 +22,7 @@ View::View(const Slice& slice) {
 
 /// Adds the next outer dimension. If the view includes the whole of the previous dimension, the two
 /// are merged, so that a box may wrap around the end of the inner one.
-void View::add(Dimension dimension) {
+void SubtensorView::add(Dimension dimension) {
   if (!dimensions_.empty() && dimension.step == 1)
     if (const Dimension& inner = dimensions_.back();
         inner.size == inner.outer_size && inner.step == 1) {
@@ -34,7 +34,7 @@ void View::add(Dimension dimension) {
   dimensions_.push_back(std::move(dimension));
 }
 
-std::int64_t View::operator[](std::int64_t element) const {
+std::int64_t SubtensorView::operator[](std::int64_t element) const {
   std::int64_t outer = 0;
   for (std::int64_t unit = 1; const Dimension& dimension : dimensions_) {
     outer += dimension[element % dimension.size] * unit;
@@ -47,7 +47,7 @@ std::int64_t View::operator[](std::int64_t element) const {
 // Assumes that every step along an axis changes each index by as much as the first step does. The
 // assumed indices give the correct element number for every element of the box. So if they all stay
 // in range, they are the true indices.
-std::optional<Box> View::map_box(const Box& box) const {
+std::optional<Box> SubtensorView::map_box(const Box& box) const {
   for (std::int64_t unit = 1; const Dimension& dimension : dimensions_) {
     const auto index_of = [&](std::int64_t element) { return element / unit % dimension.size; };
     std::int64_t lowest = index_of(box.offset);

@@ -1,4 +1,4 @@
-#include <tutti/compiler/verify/proportion.h>
+#include <tutti/compiler/verify/size_limit.h>
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
 
@@ -29,13 +29,13 @@ std::int64_t count_rank_chunks(const Gpu& gpu, const Collective& collective, std
 
 }  // namespace
 
-std::optional<std::string> find_disproportion(const Schedule& schedule,
-                                              const Collective& collective) {
+std::optional<std::string> find_size_limit_error(const Schedule& schedule,
+                                                 const Collective& collective) {
   std::int64_t steps = 0;
   std::int64_t chunks = collective.listed_sources() * collective.config().chunks;
   for (const Gpu& gpu : schedule.gpus) chunks += count_rank_chunks(gpu, collective, steps);
 
-  const std::int64_t max_chunks = limits::free_chunks + limits::chunks_a_step * steps;
+  const std::int64_t max_chunks = limits::base_chunks + limits::chunks_per_step * steps;
   if (chunks <= max_chunks) return std::nullopt;
   return fmt::format("the buffers and step counts come to {} chunks, past the limit of {} for {}",
                      chunks, max_chunks, pluralize(steps, "step"));

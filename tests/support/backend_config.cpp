@@ -1,7 +1,7 @@
 #include <tutti/compiler/schedule/schedule.h>
 #include <tutti/runtime/comm/backends.h>
+#include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/local_transport.h>
-#include <tutti/tests/support/runs.h>
 #include <tutti/tests/support/testing.h>
 #include <tutti/tools/workload/seeded_data.h>
 

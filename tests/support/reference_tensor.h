@@ -16,7 +16,7 @@ using Numbers = std::vector<std::int64_t>;
 
 /// Returns the global index of each element of the rank's local tensor. The list is empty for a
 /// rank outside the mesh.
-Numbers plain_local(const Layout& layout, int rank);
+Numbers reference_local_indices(const Layout& layout, int rank);
 
 /// Returns the rank's partial group in mesh order: the ranks whose coordinates differ from those of
 /// `rank` only along Partial dimensions, including `rank` itself.
@@ -27,7 +27,7 @@ Layout random_layout(Random& random, const Sizes& shape, const Mesh& mesh, Op op
 
 struct RandomReshard {
   Reshard reshard;
-  Numbers taken;  ///< For each element of the result, its index in the source tensor.
+  Numbers source_indices;  ///< For each element of the result, its index in the source tensor.
 };
 
 /// Returns a reshard of a tensor with up to 4 dimensions, on meshes drawn from `ranks` ranks.

@@ -11,7 +11,7 @@ namespace tutti {
 
 /// Numbers keys 0, 1, 2... in the order of their first insertion. The table uses open addressing
 /// with linear probing, so unlike the standard maps it does not allocate per key.
-class Numbering {
+class KeyNumbering {
  public:
   /// Returns the number of `key`, or `none` if the key has not been added.
   int find(std::uint64_t key) const { return slots_[slot_of(key)]; }
