@@ -4,16 +4,21 @@ include(${doctest_DIR}/doctest.cmake)
 # The tests spend their time in the library, so they are not optimized.
 add_compile_options(-O0)
 
+# This is a static library, so the linker takes its main() only for a program that has none.
+add_library(test_main STATIC support/main.cpp)
+target_link_libraries(test_main PUBLIC doctest::doctest)
+target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 add_library(test_support STATIC ${sources})
 target_include_directories(test_support PUBLIC ${PROJECT_BINARY_DIR}/include)
-target_link_libraries(test_support PUBLIC tutti_workload doctest::doctest fmt::fmt Threads::Threads)
-target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
-                           TUTTI_SOURCE="${PROJECT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC tutti_workload test_main fmt::fmt Threads::Threads)
+target_compile_definitions(test_support PUBLIC TUTTI_SOURCE="${PROJECT_SOURCE_DIR}")
 # The reference implementations process every element, so they are optimized.
 target_compile_options(test_support PRIVATE -O1)
-# These two are defaults that a test program may replace, so each needs its own object file.
-set_source_files_properties(support/main.cpp support/no_gpus.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# A test program may replace the function in this file, so it needs its own object file.
+set_source_files_properties(support/no_gpus.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Each folder is one test program. CTest names each case folder/case.
 foreach(folder dsl topologies compiler programs runtime tools conformance)
@@ -45,6 +50,9 @@ if(TARGET tutti_kernel)
   include(gpus.cmake)
 endif()
 
+# The reference verifier is cubic, and too slow without optimization.
+set_source_files_properties(compiler/verify/reference_verifier.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
 target_link_libraries(tools_tests PRIVATE nlohmann_json::nlohmann_json)
 if(TUTTI_SANITIZE)
   set(sanitize " -fsanitize=${TUTTI_SANITIZE}")
@@ -52,6 +60,8 @@ endif()
 target_compile_definitions(tools_tests PRIVATE TUTTI_BUILD="${PROJECT_BINARY_DIR}"
   TUTTI_CXX="${CMAKE_CXX_COMPILER}${sanitize}")
 add_dependencies(tools_tests tutti_command soak tensor_parallel_mlp)
+
+add_subdirectory(released)
 
 target_link_libraries(conformance_tests PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(conformance_tests PRIVATE TUTTI_CONFORMANCE_DATA="${TUTTI_CONFORMANCE_DATA}")

@@ -1,9 +1,9 @@
-# Sourced by the scripts beside it.
+# Installs Debian packages. The other scripts in this folder source this file.
 
 build_packages=(g++ cmake ninja-build libfmt-dev libpugixml-dev libcli11-dev nlohmann-json3-dev
   doctest-dev)
 
-# Installs those of the named Debian packages that are missing. Elsewhere it lists them.
+# Installs the named packages that are missing. On a system without apt, it only lists them.
 install_packages() {
   if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
     echo "This is not Debian or Ubuntu, so install these yourself if the build fails: $*" >&2

@@ -26,7 +26,6 @@
 #pragma once
 
 #include <tutti/compiler/schedule/step_type.h>
-#include <tutti/dsl/api.h>
 #include <tutti/dsl/collective.h>
 #include <tutti/dsl/options.h>
 
@@ -73,7 +72,7 @@ struct ThreadBlock {
 };
 
 /// A <gpu> element, which describes one rank.
-struct TUTTI_PRIVATE_API Gpu {
+struct Gpu {
   int id = 0;
   std::array<int, 3> chunks{};  ///< Declared buffer sizes, indexed by BufferKind.
   std::vector<ThreadBlock> blocks{};

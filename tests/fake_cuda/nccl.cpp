@@ -14,7 +14,7 @@ using tutti::nccl::Result;
 using tutti::nccl::Type;
 using tutti::nccl::UniqueId;
 
-namespace {
+namespace tutti::fake_cuda {
 
 constexpr Result injected_failure{2};
 constexpr Result invalid_argument{4};
@@ -79,7 +79,7 @@ struct NcclGroup {
 
 thread_local NcclGroup current_group;
 
-}  // namespace
+}  // namespace tutti::fake_cuda
 
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
 

@@ -99,7 +99,7 @@ TEST_CASE("ranks that disagree on a schedule all get an error") {
             launcher.run(
                 2, [&](Communicator& comm) { comm.load(schedules[comm.rank()]); },
                 small_shm_options);
-          }) == Containing("loads another schedule"));
+          }) == Containing("loads a different schedule"));
 }
 
 TEST_CASE("a bad argument on one rank is an error on all") {

@@ -1,5 +1,5 @@
 // Tests backward compatibility. Version 0.1 wrote the files in tests/stored, and every later
-// version must read them. Never regenerate them.
+// version must read them. Never regenerate them. The programs in tests/released must compile too.
 #include <tutti/tests/tools/command.h>
 
 #include <nlohmann/json.hpp>
@@ -20,6 +20,19 @@ TEST_CASE("stored schedules still verify and run correctly") {
     INFO(stored_path(file));
     CHECK(shell.tutti({"verify", stored_path(file)}).out == Containing(computes));
     const Json result = Json::parse(shell.tutti({"run", stored_path(file), "--json"}).out);
+    CHECK(result.at("checked") == true);
+    CHECK(result.at("ok") == true);
+  }
+}
+
+TEST_CASE("the programs of release 0.1 still compile and run correctly") {
+  const Shell shell;
+  for (const std::string name : {"allreduce_hierarchical", "alltonext", "scan"}) {
+    const CommandResult compiled =
+        shell.tutti({"compile", TUTTI_SOURCE "/tests/released/" + name + ".cpp", "--topology",
+                     "ndv4", "--nodes", "2", "-o", "old.xml"});
+    REQUIRE_MESSAGE(compiled.status == 0, compiled.err);
+    const Json result = Json::parse(shell.tutti({"run", "old.xml", "--count", "1K", "--json"}).out);
     CHECK(result.at("checked") == true);
     CHECK(result.at("ok") == true);
   }

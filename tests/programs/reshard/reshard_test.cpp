@@ -157,7 +157,7 @@ TEST_CASE("a reshard that equals a standard collective is labeled so, and fits M
     }
     CHECK(error_of<ProgramError>([&] {
             compile_reshard(reshard_between("4x4|2|S(0)", "4x4|2|S(1)"), "", {.target = target});
-          }) == Containing("only where it is a standard collective"));
+          }) == Containing("only if it is a standard collective"));
   }
   CHECK(compile_reshard(reshard_between("4x4|2|S(0)", "4x4|2|S(1)")).verdict().loads_in().empty());
 }

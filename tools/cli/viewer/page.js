@@ -45,6 +45,7 @@ function pick(span) {
   if (origin) add($("step"), "button", "Follow this chunk", { onclick: () => go(`chunk=${origin}`) });
 }
 
+const pluralize = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const noFocus = { spans: [], arrows: [], badges: [], hops: [], color: "#1c2430" };
 const ranksOf = (arrows) => arrows.map((ends) => ends.map((span) => rankOf(spans.step[span])));
 const stepRow = (span) => ({
@@ -63,7 +64,7 @@ function focusOnLinks() {
 
 function focusOnPath() {
   const arrows = data.path.slice(1).map((span, i) => [data.path[i], span]);
-  showList(`The critical path: ${data.path.length} steps`, ["step", "type", "starts"], data.path.map(stepRow));
+  showList(`The critical path: ${pluralize(data.path.length, "step")}`, ["step", "type", "starts"], data.path.map(stepRow));
   return { ...noFocus, spans: data.path, arrows, hops: ranksOf(arrows) };
 }
 
@@ -71,12 +72,12 @@ function focusOnChunk(rank, index) {
   [$("chunk-rank").value, $("chunk-index").value] = [rank, index];
   const chunks = data.inputs[rank]?.chunks ?? 0;
   if (!(index < chunks)) {
-    showList(`Rank ${rank} has ${chunks} input chunks`, [], []);
+    showList(`Rank ${rank} has ${pluralize(chunks, "input chunk")}`, [], []);
     return noFocus;
   }
   const { touched, arrivals } = followChunk(rank, index);
   const arrows = arrivals.map((step) => [firstSpan[steps.sender[step]], firstSpan[step]]);
-  showList(`input[${index}] of rank ${rank} makes ${arrivals.length} hops`, ["hop", "as", "arrives"],
+  showList(`input[${index}] of rank ${rank} makes ${pluralize(arrivals.length, "hop")}`, ["hop", "as", "arrives"],
     arrivals.map((step) => ({
       span: firstSpan[step],
       cells: [`${rankOf(steps.sender[step])} → ${rankOf(step)}`, stepText(step), formatTime(spans.end[firstSpan[step]])],
