@@ -209,7 +209,7 @@ std::vector<int> find_order(const Topology& topology, const std::vector<int>& ra
   throw ProgramError(Diagnostic{
       .place = to_file_location(where),
       .message =
-          fmt::format("found no {} through {} of {}: in the default order, there is no link from "
+          fmt::format("found no {} through {} of {}: in the plain order, there is no link from "
                       "rank {} to rank {}",
                       kind == PathKind::ring ? "ring" : fmt::format("chain from rank {}", ranks[0]),
                       format_ranks(ranks), topology.name(), missing->from, missing->to),

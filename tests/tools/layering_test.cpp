@@ -103,7 +103,7 @@ TEST_CASE("the shared library exports only the classes and functions that are ma
     return std::set<std::string>(std::istream_iterator<std::string>(words), {});
   };
   const std::set<std::string> marked = words_of(
-      R"(cd "$SOURCE" && grep -rhzoP --include='*.h' '(class|struct) TUTTI_\w*API \K\w+|\nTUTTI_\w*API [^(]*\s\K\w+(?=\()' \
+      R"(cd "$SOURCE" && grep -rhzoP --include='*.h' '(class|struct) TUTTI_\w*API \K\w+|(\n|\]\] )TUTTI_\w*API [^(]*\s\K\w+(?=\()' \
            dsl topologies compiler programs runtime | tr '\0' '\n')");
   // Each symbol is reduced to its outermost class or function, without tutti's namespaces.
   const std::set<std::string> exported = words_of(

@@ -81,7 +81,7 @@ TEST_CASE("where there is no ring, the error names a missing link and its relay"
   const int first = __LINE__;
   const std::string error = error_of<ProgramError>([] { find_ring(find_topology("line:4")); });
   CHECK(with_relative_lines(error, first) ==
-        "+1: error: found no ring through ranks 0-3 of line:4: in the default order, there is no "
+        "+1: error: found no ring through ranks 0-3 of line:4: in the plain order, there is no "
         "link "
         "from rank 3 to rank 0\nhelp: relay it, by way of rank 2 and rank 1");
   CHECK(error_of<ProgramError>([] { find_ring(full(4), {1, 1}); }) == Containing("each once"));
