@@ -192,7 +192,7 @@ class ReshardPlanner {
     }
     std::ranges::sort(boundaries);
     boundaries.erase(std::ranges::unique(boundaries).begin(), boundaries.end());
-    // Each boundary adds a box on every destination. With many of both, settle for 16 equal pieces,
+    // Each boundary adds a box on every destination. With many of both, use only 16 equal pieces,
     // which balance the senders only approximately.
     constexpr int max_boundaries = 16;
     if (!reduces() && length(boundaries) > max_boundaries &&

@@ -32,7 +32,7 @@ void call_every_collective(Communicator& comm) {
 }
 
 TEST_CASE(
-    "every collective call is correct with every launcher, on ordinary and allocated memory") {
+    "every collective call is correct with every launcher, on unregistered and allocated memory") {
   for (const Launcher& launcher : all_launchers)
     for (const int ranks : {1, 2, 5}) {
       INFO(launcher.name, " ", ranks);

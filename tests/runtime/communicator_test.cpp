@@ -26,7 +26,7 @@ std::string usage_error_of_run(const VerifiedSchedule& schedule, Input input, Ou
   });
 }
 
-TEST_CASE("a plan from a file runs many times on ordinary memory") {
+TEST_CASE("a plan from a file runs many times on unregistered memory") {
   const TemporaryFolder folder;
   const std::string path =
       folder.write("ring.xml", to_xml(built_in("allreduce_ring", "full:3").schedule()));

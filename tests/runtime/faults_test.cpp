@@ -297,7 +297,7 @@ void install_seccomp_filter(std::initializer_list<unsigned> calls, unsigned acti
           "there is no seccomp");
 }
 
-TEST_CASE("ordinary buffers need no process_vm_readv") {
+TEST_CASE("unregistered buffers need no process_vm_readv") {
   if (::prctl(PR_GET_SECCOMP) < 0) {
     MESSAGE("SKIPPED: there is no seccomp");
     return;

@@ -124,9 +124,9 @@ double bus_factor(const Collective& collective) {
 
 /// Times one row. Every rank must call this function, and only rank 0 writes to `row`.
 void measure_row(Communicator& communicator, const Collective& collective,
-                 const std::optional<Plan>& plan, const Baseline& baseline, bool is_ordinary,
+                 const std::optional<Plan>& plan, const Baseline& baseline, bool is_unregistered,
                  BenchRow& row) {
-  const RankBuffers buffers(communicator, collective, row.workload, is_ordinary);
+  const RankBuffers buffers(communicator, collective, row.workload, is_unregistered);
   const Input input = buffers.input_elements();
   const Output output = buffers.output_elements();
   const CollectiveKind kind = collective.kind();

@@ -27,7 +27,7 @@ RankBuffers::Extent output_extent(const Collective& collective, int rank,
 }  // namespace
 
 RankBuffers::RankBuffers(Communicator& communicator, const Collective& collective,
-                         const Workload& workload, bool is_ordinary)
+                         const Workload& workload, bool is_unregistered)
     : communicator_(communicator),
       workload_(workload),
       input_(input_extent(collective, communicator.rank(), workload)),
@@ -37,12 +37,12 @@ RankBuffers::RankBuffers(Communicator& communicator, const Collective& collectiv
           collective.in_place()
               ? in_place_offset(collective, collective.output_offset(communicator.rank()))
               : round_up(input_.count() * size_of(workload.type), 256)),
-      memory_(allocate(is_ordinary)) {}
+      memory_(allocate(is_unregistered)) {}
 
-Memory RankBuffers::allocate(bool is_ordinary) const {
+Memory RankBuffers::allocate(bool is_unregistered) const {
   const std::size_t bytes = std::max(input_offset_ + input_.count() * size_of(workload_.type),
                                      output_offset_ + output_.count() * size_of(workload_.type));
-  return is_ordinary ? Memory(bytes) : communicator_.allocate(bytes);
+  return is_unregistered ? Memory(bytes) : communicator_.allocate(bytes);
 }
 
 /// Converts the offset of one buffer inside the other from chunks to bytes. Returns 0 unless the

@@ -22,9 +22,9 @@ struct Workload {
 /// collective, one buffer lies inside the other.
 class RankBuffers {
  public:
-  /// If `is_ordinary` is set, the memory comes from the heap instead of the communicator.
+  /// If `is_unregistered` is set, the memory comes from the heap instead of the communicator.
   RankBuffers(Communicator& communicator, const Collective& collective, const Workload& workload,
-              bool is_ordinary = false);
+              bool is_unregistered = false);
 
   /// Returns the total size of all ranks' buffers.
   static double total_bytes(const Collective& collective, const Workload& workload);
@@ -63,7 +63,7 @@ class RankBuffers {
   }
 
  private:
-  Memory allocate(bool is_ordinary) const;
+  Memory allocate(bool is_unregistered) const;
   std::size_t in_place_offset(const Collective& collective, int chunk_offset) const;
 
   Communicator& communicator_;

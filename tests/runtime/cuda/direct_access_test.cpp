@@ -56,9 +56,9 @@ TEST_CASE("peers access allocated and registered memory directly, and other memo
       const auto own = cuda_malloc();
       std::byte* inner = own.get() + 4096 * comm.rank();
       require(sums_directly(comm, allocated.address()), "allocated memory is staged");
-      require(!sums_directly(comm, inner), "ordinary memory is accessed");
+      require(!sums_directly(comm, inner), "unregistered memory is accessed");
       require(!sums_directly(comm, comm.rank() == 1 ? inner : allocated.address()),
-              "one rank's ordinary memory is accessed");
+              "one rank's unregistered memory is accessed");
       {
         const Memory registered = comm.register_memory(inner, sizeof(float) * direct_count + 64);
         comm.barrier();
@@ -78,7 +78,8 @@ TEST_CASE("ranks on one GPU access any memory directly, unless zero_copy is off"
         });
 }
 
-TEST_CASE("if one rank passes ordinary memory, all ranks run the schedule for ordinary memory") {
+TEST_CASE(
+    "if one rank passes unregistered memory, all ranks run the schedule for unregistered memory") {
   constexpr int large = (1 << 20) + 3;
   for (const BackendConfig& config : threads_and_processes()) {
     INFO(config.name);

@@ -75,17 +75,17 @@ TEST_CASE("the built-in allreduce depends on the size and on the memory") {
   on_fake_cuda(default_cuda_config).run(8, [](Communicator& comm) {
     constexpr int large = 4 << 20;
     const Memory allocated = comm.allocate(sizeof(float) * large);
-    void* ordinary = nullptr;
-    REQUIRE(cudaMalloc(&ordinary, allocated.size()) == cudaSuccess);
+    void* unregistered = nullptr;
+    REQUIRE(cudaMalloc(&unregistered, allocated.size()) == cudaSuccess);
     const auto choice = [&](void* data, int count) {
       const Output buffer{data, count, DataType::f32};
       return comm.choice(CollectiveKind::allreduce, buffer, buffer).schedule;
     };
-    CHECK(choice(ordinary, 4096) == "allreduce_oneshot");
-    CHECK(choice(ordinary, 1 << 18) == "allreduce_allpairs");
-    CHECK(choice(ordinary, large) == "allreduce_ring");
+    CHECK(choice(unregistered, 4096) == "allreduce_oneshot");
+    CHECK(choice(unregistered, 1 << 18) == "allreduce_allpairs");
+    CHECK(choice(unregistered, large) == "allreduce_ring");
     CHECK(choice(allocated.address(), large) == "allreduce_allpairs");
-    cudaFree(ordinary);
+    cudaFree(unregistered);
   });
 }
 

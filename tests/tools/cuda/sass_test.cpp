@@ -145,7 +145,9 @@ TEST_CASE("on sm_90, no copy loop divides, dispatches, synchronizes or reads the
   for (const auto& function : parse_sass_functions(cuobjdump("-sass -arch sm_90")))
     for (const SassCode loop : find_copy_loops(function.second)) {
       // A loop with a system-scope load polls flags, so it does check the deadline.
-      const auto is_poll = [](const SassInstruction& instruction) { return instruction.is_wide_load() && instruction.opcode.ends_with(".SYS"); };
+      const auto is_poll = [](const SassInstruction& instruction) {
+        return instruction.is_wide_load() && instruction.opcode.ends_with(".SYS");
+      };
       if (std::ranges::any_of(loop, is_poll)) continue;
       const auto is_slow = [](const SassInstruction& instruction) {
         for (const char* opcode : {"CALL", "MUFU", "BRX", "MEMBAR", "BAR"})
