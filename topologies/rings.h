@@ -24,7 +24,7 @@ TUTTI_API std::vector<int> find_ring(const Topology& topology, const std::vector
                                      SourceLocation where = SourceLocation::current());
 
 /// Returns a chain through all ranks that starts at `first`. The last rank need not link to
-/// `first`.
+/// `first`. Links are directed, so the reversed chain exists only if they are duplex.
 TUTTI_API std::vector<int> find_chain(const Topology& topology, int first,
                                       SourceLocation where = SourceLocation::current());
 

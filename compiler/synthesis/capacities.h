@@ -22,10 +22,11 @@ struct TreeDemand {
   int trees() const { return length(roots) * trees_per_root; }
 };
 
-/// Returns a cut that violates the cut condition, as a flag for each vertex that is inside it, or
-/// nullopt if there is none. The links' and the pairs' capacities both count, and either list may
-/// be empty. If pair capacities alone satisfy the condition, then by Edmonds' branching theorem the
-/// trees can be packed.
+/// Returns a set of ranks and switches whose outgoing capacity is less than the number of trees
+/// rooted in it, as one flag for each vertex. Returns nullopt if no set violates the cut condition.
+/// The links' and the pairs' capacities both count, and either list may be empty. If pair
+/// capacities alone satisfy the condition, then by Edmonds' branching theorem the trees can be
+/// packed.
 std::optional<std::vector<bool>> find_violated_cut(const RankGraph& graph, const TreeDemand& demand,
                                                    std::span<const std::int64_t> link_capacities,
                                                    std::span<const std::int64_t> pair_capacities);

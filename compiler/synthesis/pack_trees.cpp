@@ -104,7 +104,8 @@ class TreePacker {
     return trees;
   }
 
-  /// Extends as many trees as it can to `rank`, each over its least used candidate arc.
+  /// Greedily adds `rank` to the trees that lack it, each over the arc with the largest fraction of
+  /// its capacity free. With `with_flows`, a maximum flow then revises that choice.
   void extend_to(int rank, bool with_flows) {
     const std::vector<int> trees = find_candidates(rank);
     const auto free_fraction = [&](int arc) {

@@ -1,7 +1,7 @@
-// The graph that synthesis works on. Its vertices are the ranks, and its edges, called pairs, are
-// the ordered pairs of ranks that can communicate. A schedule cannot choose routes, so each pair
-// has one fixed route of physical links. Several pairs may share a link. Links on no route are left
-// out.
+// The view of a topology that synthesis works on. It has two kinds of edge. A link is physical, and
+// joins two vertices, which are ranks or switches. A pair is an ordered pair of ranks that can
+// communicate, and trees are made of pairs. A schedule cannot choose routes, so each pair has one
+// fixed route of links. Several pairs may share a link. Links on no route are left out.
 #pragma once
 
 #include <tutti/dsl/support/key_numbering.h>

@@ -11,8 +11,9 @@ namespace {
 /// No MSCCL runtime on NVIDIA GPUs has more channels.
 constexpr int max_synthesized_channels = 32;
 
-/// The program's buffers. The last two are scratch: `partial_buffer` holds partial sums and relayed
-/// chunks, and `outbox_buffer` holds a copy of an alltoall's input.
+/// The program's buffers. The last two are scratch: `partial_buffer` holds partial sums, relayed
+/// chunks and the gathered inputs of a one-shot allreduce. `outbox_buffer` holds a copy of an
+/// alltoall's input.
 enum BufferRole : std::uint8_t { input_buffer, output_buffer, partial_buffer, outbox_buffer };
 
 struct ChunkLocation {

@@ -12,8 +12,9 @@ namespace tutti {
 /// there is one. A collective without a root is returned unchanged.
 Collective with_best_root(const Collective& collective, const SymbolicState& state);
 
-/// Returns the first standard collective that the steps compute correctly, whatever the schedule's
-/// header says, or nullopt if there is none.
+/// Tries each standard CollectiveKind in turn, with its likeliest root, and returns the first that
+/// the steps compute correctly, or nullopt. Ignores the collective and the root in the schedule's
+/// header. `order` is an order in which the StepGraph's nodes can run.
 std::optional<Collective> recognize_collective(const Schedule& schedule,
                                                const StepGraph& step_graph,
                                                std::span<const int> order, bool in_place);

@@ -198,8 +198,8 @@ class ReshardPlanner {
     if (!reduces() && length(boundaries) > max_boundaries &&
         length(tasks[0].destinations) > max_boundaries) {
       boundaries.resize(max_boundaries);
-      for (int share = 0; share < max_boundaries; ++share)
-        boundaries[share] = even_share(elements, max_boundaries, share).stop;
+      for (int number = 0; number < max_boundaries; ++number)
+        boundaries[number] = even_share(elements, max_boundaries, number).stop;
     }
 
     for (std::int64_t start = 0; const std::int64_t stop : boundaries)

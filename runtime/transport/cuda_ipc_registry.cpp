@@ -6,8 +6,9 @@
 namespace tutti::cuda {
 namespace {
 
-// The table holds a version counter, which counts all changes, then the entries, and then the
-// mappings.
+// The shared table holds a version counter, then the entries, and then the mappings. An owner
+// increments the counter whenever it changes an entry's generation, so that peers can skip scanning
+// an unchanged table. The counter has a cache line to itself.
 constexpr std::size_t version_counter_bytes = 64;
 
 }  // namespace

@@ -77,7 +77,9 @@ struct NcclGroup {
   Result error = Result::success;
 };
 
+namespace {
 thread_local NcclGroup current_group;
+}  // namespace
 
 }  // namespace tutti::fake_cuda
 

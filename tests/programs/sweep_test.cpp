@@ -9,6 +9,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <fstream>
+#include <set>
+#include <sstream>
 
 namespace tutti::test {
 namespace {
@@ -54,8 +57,22 @@ void require_correct(const ProgramEntry& entry, const Topology& topology,
   }
 }
 
-TEST_CASE("the library has its 24 programs, each with the usual parameters") {
-  CHECK(all_programs().size() == 24);
+TEST_CASE("the manual's table lists exactly the built-in programs") {
+  std::set<std::string> listed;
+  std::ifstream manual(TUTTI_SOURCE "/docs/programs.md");
+  for (std::string line; std::getline(manual, line);) {
+    if (!line.starts_with("| `")) continue;
+    std::istringstream first_cell(line.substr(0, line.find('|', 1)));
+    for (std::string name; std::getline(std::getline(first_cell, name, '`'), name, '`');)
+      listed.insert(name);
+  }
+  std::set<std::string> registered;
+  for (const ProgramEntry& entry : all_programs()) registered.insert(entry.name);
+  REQUIRE(registered.contains("allreduce_ring"));
+  CHECK(listed == registered);
+}
+
+TEST_CASE("every program has the usual parameters") {
   for (const ProgramEntry& entry : all_programs()) {
     INFO(entry.name);
     const Program program = entry.record(full(8));
@@ -119,13 +136,9 @@ TEST_CASE("on 8 ranks, every program fits each runtime that has its collective")
 }
 
 TEST_CASE("on a sparse machine, rings, chains and trees work, and the rest name a missing link") {
-  constexpr std::array<std::string_view, 7> follow_links{"allgather_ring",
-                                                         "allreduce_ring",
-                                                         "broadcast_chain",
-                                                         "broadcast_tree",
-                                                         "reduce_tree",
-                                                         "reducescatter_ring",
-                                                         "broadcast_scatter_allgather"};
+  constexpr auto follow_links = std::to_array<std::string_view>(
+      {"allgather_ring", "allreduce_ring", "broadcast_chain", "broadcast_tree", "reduce_tree",
+       "reducescatter_ring", "broadcast_scatter_allgather"});
   const Topology topology = find_topology("ndv2", {.nodes = 2});
   std::size_t worked = 0;
   int rejected = 0;
