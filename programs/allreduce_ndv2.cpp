@@ -25,7 +25,7 @@ static Program allreduce_ndv2(const Topology& topology, const Params& /*params*/
     const int counterpart = (rank + per_socket) % 8;
     const Chunk total =
         data.chunk(rank, 2 * (rank % per_socket) + rank / per_socket).reduce({.into = counterpart});
-    total.send({.to = rank, .channel = 1});  // avoids the thread block that reduces
+    total.send({.to = rank, .channel = 1});  // in another thread block than the reduction
   }
 
   p.phase("all-gather within each socket");

@@ -1,5 +1,5 @@
 // Ring allreduce. Each chunk travels around the ring twice: once to accumulate its sum, and once to
-// distribute it. The chunks start on different ranks, so every link is busy all the time.
+// distribute it. The chunks start on different ranks, so all of the ring's links stay busy.
 //
 // 2(n-1) hops. A rank sends 2(n-1)/n times the buffer, which is optimal.
 #include <tutti/programs/prelude.h>

@@ -1,6 +1,6 @@
 // Two-step alltoall, for networks that are slow with small messages. All data from one node for a
 // rank of another node is first gathered on a gateway, which is the sending node's rank with the
-// same local index. The gateway then sends the data over the network as one message.
+// same local index as the receiver. The gateway sends the data over the network as one message.
 //
 // With m nodes of g ranks: 2 hops. A rank sends m-1 messages over the network, instead of (m-1)g.
 #include <tutti/programs/prelude.h>

@@ -1,5 +1,5 @@
-// Pipelined broadcast: the buffer moves along a chain in chunks, so that all links are busy at
-// once.
+// Pipelined broadcast: the buffer moves along a chain in chunks, so that all links of the chain are
+// busy at once.
 //
 // n-1 hops for the first chunk, and one more step for each further chunk. A rank sends the buffer
 // once.

@@ -1,8 +1,8 @@
 // Van de Geijn's broadcast. The root scatters one chunk to each rank, through relays where it has
 // no link. Each chunk then travels around the ring, skipping the ranks that already have it.
 //
-// n hops on a fully connected topology. The root sends less than twice the buffer, and each other
-// rank less than once.
+// On a fully connected topology it takes n hops, the root sends less than twice the buffer, and
+// each other rank sends less than the buffer.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;

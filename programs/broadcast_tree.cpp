@@ -1,7 +1,7 @@
 // Tree broadcast. In each round, every rank that has the data sends it to one neighbor that does
 // not. On a fully connected topology, the result is a binomial tree.
 //
-// A binomial tree takes log2(n) hops, and the root sends the buffer log2(n) times.
+// A binomial tree takes ceil(log2(n)) rounds, and the root sends the buffer once in each.
 #include <tutti/programs/prelude.h>
 
 using namespace tutti;

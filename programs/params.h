@@ -33,8 +33,8 @@ class TUTTI_API Params {
   explicit Params(std::vector<Parameter> declared = {},
                   const std::vector<std::string>& settings = {});
 
-  /// Each returns a parameter's value, and throws a ProgramError unless the parameter was declared
-  /// with that type.
+  /// flag() and integer() return a parameter's value. They throw a ProgramError unless the
+  /// parameter was declared with that type.
   bool flag(std::string_view name) const;
   int integer(std::string_view name) const;
 

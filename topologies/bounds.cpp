@@ -70,14 +70,15 @@ void require_valid_root(const Topology& topology, int root) {
         fmt::format("root {} is not one of the ranks 0 to {}", root, topology.ranks() - 1));
 }
 
-/// Returns the bound for sending every rank's shard to each of the ranks in [first, end).
+/// Returns the bound for sending every rank's input to each of the ranks in [first, end).
 std::optional<Bound> gather_bound(const Topology& topology, int first, int end) {
   const int ranks = topology.ranks();
   if (ranks == 1) return std::nullopt;
   const IntegerCapacities capacities(topology);
   const int source = topology.vertices();
 
-  // Minimizes x = out / shards over all cuts with Dinkelbach's (Newton's) method. A super-source
+  // Minimizes x = out / shards over all cuts with Dinkelbach's (Newton's) method, where `out` is
+  // the capacity that leaves the cut and `shards` is the number of ranks inside it. A super-source
   // feeds x to each of the N ranks. If the maximum flow to some destination is then below N * x,
   // the minimum cut has a lower ratio, and becomes the next candidate.
   CutSide side(topology.vertices(), true);

@@ -13,19 +13,19 @@
 namespace tutti {
 
 struct Bound {
-  double algbw = 0;           ///< The larger buffer's size over the time, in GB/s.
+  double algbw = 0;           ///< The limit on the algorithm bandwidth, in GB/s.
   std::vector<int> inside{};  ///< The vertices whose data must cross the cut, ascending.
   std::vector<Link> cut{};    ///< The links that leave `inside`.
   double cut_bandwidth = 0;   ///< The total bandwidth of `cut`, in GB/s.
 };
 
-/// Returns the allgather bound. The shard of every rank in a set of vertices must leave the set,
+/// Returns the allgather bound. The input of every rank in a set of vertices must leave the set,
 /// unless the set contains all N ranks. If x is the minimum over such sets of the outgoing
-/// bandwidth per rank, algbw is at most N * x. A packing of spanning trees can reach this bound.
+/// bandwidth per rank in the set, algbw is at most N * x. A packing of spanning trees can reach
+/// this bound, but may need very many trees, and switches that multicast.
 TUTTI_PRIVATE_API std::optional<Bound> allgather_bound(const Topology& topology);
 
-/// Returns the broadcast bound, which is the minimum over all ranks of the maximum flow from
-/// `root`.
+/// Returns the broadcast bound, which is the smallest maximum flow from `root` to any other rank.
 TUTTI_PRIVATE_API std::optional<Bound> broadcast_bound(const Topology& topology, int root = 0);
 
 /// Returns the alltoall bound. With r of the N ranks inside a cut, r * (N - r) of the N^2 parts

@@ -72,8 +72,8 @@ class RingSearch {
     return next;
   }
 
-  /// Returns whether vertex 0 can reach all others. This cheap test rules out most searches that
-  /// would fail.
+  /// Returns whether vertex 0 can reach all others. This cheap test avoids spending the whole
+  /// budget on ranks that are not connected.
   bool is_connected() {
     std::vector<bool> seen(ranks_.size());
     std::vector<int> reached{0};
@@ -113,7 +113,8 @@ class RingSearch {
   }
 
   /// Returns a neighbor of the path's end that `accept` allows, or `none`. Takes the first such
-  /// neighbor, starting from a pseudorandom one if `randomize` is set.
+  /// neighbor, starting from a pseudorandom one if `randomize` is set. With `by_node_`, it
+  /// considers only neighbors on the end's node until that node has no unvisited vertex.
   template <class Predicate>
   int pick_neighbor(bool randomize, Predicate accept) {
     const int end = path_.back();
@@ -189,7 +190,9 @@ Topology without_links_below(TopologyDesc desc, double min_bandwidth) {
   return Topology(std::move(desc));
 }
 
-/// Bisects for the highest bandwidth at which a ring or chain can be found without slower links.
+/// Returns a ring or chain through `ranks` that starts at `ranks[0]`. It bisects for the highest
+/// bandwidth at which one can be found without slower links, and prefers the given order of
+/// `ranks`. Throws a ProgramError if it finds none.
 std::vector<int> find_order(const Topology& topology, const std::vector<int>& ranks, PathKind kind,
                             SourceLocation where) {
   std::optional<std::vector<int>> best;
@@ -246,7 +249,8 @@ std::vector<int> find_ring(const Topology& topology, const std::vector<int>& ran
 
 std::vector<int> find_chain(const Topology& topology, int first, SourceLocation where) {
   require_distinct_ranks(topology, {first}, where);
-  // Start with the rest of the first rank's node, so that the chain enters no node twice.
+  // The order to try first starts with `first` and the rest of its node, so that it enters no node
+  // twice.
   std::vector<int> ranks = ranks_in_node_order(topology);
   const std::vector<int>& first_node = topology.nodes()[topology.node_of(first)];
   std::ranges::rotate(ranks, std::ranges::find(ranks, first_node[0]));

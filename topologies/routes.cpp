@@ -73,7 +73,7 @@ std::optional<Route> find_route(const Topology& topology, int from, int to) {
   if (!topology.linked(from, to)) return std::nullopt;
   Route route{.bandwidth = widest_bottleneck(topology, from, to)};
 
-  // Search breadth-first for the fewest hops, over the links that are at least that fast.
+  // Search breadth-first for the shortest route whose links all have at least that bandwidth.
   std::vector<Link> incoming(topology.vertices(), {.from = none});
   for (std::queue<int> queue({from}); incoming[to].from == none; queue.pop())
     for_each_usable_link(topology, queue.front(), to, [&](const Link& link) {

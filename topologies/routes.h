@@ -20,7 +20,7 @@ struct Route {
 };
 
 /// Returns the route between two ranks, or nullopt if they are not linked. A route passes only
-/// through switches, and has the highest bottleneck bandwidth and then the fewest hops. A schedule
+/// through switches, and has the highest bottleneck bandwidth and then the fewest links. A schedule
 /// cannot choose another route.
 TUTTI_API std::optional<Route> find_route(const Topology& topology, int from, int to);
 

@@ -17,7 +17,8 @@ struct Server {
 Server with_nic_per_rank(TopologyDesc desc, double bandwidth = 12.5);
 
 /// Returns a cluster of `nodes` servers, with ranks numbered node by node. All NICs connect to one
-/// switch, except that two servers with one shared NIC each are cabled directly.
+/// switch, except that two servers with one shared NIC each are cabled directly. A cluster of one
+/// server has no network.
 TopologyDesc make_cluster(const Server& server, int nodes);
 
 }  // namespace tutti

@@ -126,9 +126,10 @@ std::vector<bool> find_sparsest_cut(const Topology& topology) {
     order.insert(order.end(), node.begin(), node.end());
   cut.sweep(order);
 
-  // For each link, sweep the ranks in order of how much closer they are to one end than to the
-  // other. Such a sweep finds half of a torus, or everything behind a bridge. Start with the
-  // slowest links, which are the most likely to be in the cut.
+  // For a link, sweep the ranks in order of how much closer they are to one end than to the other.
+  // Such a sweep finds half of a torus, or the ranks that only this link connects to the rest. The
+  // work limit may not allow a sweep for every link, so start with the slowest links, which are the
+  // most likely to be in the cut.
   std::vector<Link> links = topology.links();
   std::ranges::stable_sort(links, {}, &Link::bandwidth);
   const std::int64_t cost = cut.arcs() + std::int64_t{topology.ranks()} * topology.vertices();

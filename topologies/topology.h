@@ -29,6 +29,7 @@ struct Link {
   int to = 0;
   double bandwidth = 0;  ///< In GB/s.
   double latency = 0;    ///< In microseconds.
+  /// If unset, the link has the kind of the route that uses it (see Route::kind).
   std::optional<LinkKind> kind{};
 
   /// Returns a link with the same properties from `a` to `b`.
@@ -43,7 +44,8 @@ struct TUTTI_API TopologyDesc {
   int ranks = 0;
   std::vector<std::vector<int>> nodes{};  ///< The ranks of each node. Empty means a single node.
   std::vector<std::string> switches{};    ///< The name of each switch.
-  /// Links with the same `from` and `to` are merged, and their bandwidths add up.
+  /// Links with the same `from` and `to` are merged, with the sum of their bandwidths, the highest
+  /// latency and the slowest kind.
   std::vector<Link> links{};
   /// If set, every two ranks of a node have a link with these properties, and `links` must not list
   /// links between them.
@@ -69,7 +71,7 @@ class TUTTI_API Topology {
   int node_of(int rank) const { return node_of_.at(rank); }
 
   /// Returns whether rank `from` can send to rank `to`, over a direct link or through switches
-  /// only.
+  /// only. A rank is not linked to itself.
   bool linked(int from, int to) const;
 
   /// Returns the ranks that `rank` can send to, in ascending order.
@@ -92,7 +94,7 @@ class TUTTI_API Topology {
   /// UsageError if there are too many to list.
   std::vector<Link> links() const;
 
-  // An alias for the name in release 0.1.
+  // Release 0.1 had this name for desc().
   const TopologyDesc& blueprint() const { return desc(); }
 
  private:
@@ -112,7 +114,7 @@ class TUTTI_API Topology {
   std::vector<RankSet> reachable_ranks_;
 };
 
-// An alias for the name in release 0.1.
+// Release 0.1 had this name for TopologyDesc.
 using Blueprint = TopologyDesc;
 
 }  // namespace tutti

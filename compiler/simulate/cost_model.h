@@ -36,14 +36,16 @@ struct CostModel {
   double block_bandwidth_on(const Topology& topology) const;
 };
 
-/// Returns the time from the end of a send to the start of its receive, in microseconds.
+/// Returns the time from the end of a send to the start of its receive, in microseconds. It is the
+/// protocol's constant for the route's kind, or the route's own latency if that is higher.
 double hop_latency(const Route& route, Protocol protocol);
 
-/// Returns the bandwidth that a link achieves in practice, in GB/s. A link with no kind of its own
-/// has the kind of its `route`.
+/// Returns the bandwidth that a link achieves in practice, in GB/s: 80% of the line rate for an
+/// NVLink, and all of it for other kinds. `route` is the kind of the route that uses the link, and
+/// applies if the link has no kind of its own.
 double usable_bandwidth(const Link& link, LinkKind route);
 
-/// Returns the time that `bytes` take at `bandwidth` GB/s.
+/// Returns the microseconds that `bytes` take at `bandwidth` GB/s.
 constexpr double microseconds(double bytes, double bandwidth) { return bytes / bandwidth / 1e3; }
 
 }  // namespace tutti

@@ -1,5 +1,6 @@
-// An event's end time is known as soon as it starts. So a thread block runs ahead through every
-// step that needs no link, and only sends, which compete for links, go through the priority queue.
+// An event's end time is known as soon as it starts. So the simulator processes a step that does
+// not send as soon as its prerequisites have been simulated. Only sends compete for links, so only
+// they go through the priority queue, which orders them by start time.
 #include <tutti/compiler/analysis/dry_run.h>
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/compiler/simulate/event_simulator.h>
@@ -82,6 +83,8 @@ class EventSimulator {
     return slots_[sender * fifo_depth_ + message % fifo_depth_];
   }
 
+  /// Returns the time at which `step` finished in `iteration`. A signal is the completion of a step
+  /// that another step depends on, and only such steps have one.
   ReadyTime& signal(int step, int iteration) {
     return signals_[signal_ids_[step] * iterations_ + iteration];
   }

@@ -15,7 +15,8 @@
 
 namespace tutti {
 
-/// How a buffer of a given size is divided into iterations and messages.
+/// How a call is divided into iterations and messages. `buffer_bytes` is the size of the larger
+/// buffer, which is the larger of a rank's input and output.
 struct IterationSplit {
   IterationSplit(const RoutedSchedule& routed, std::int64_t buffer_bytes);
 
@@ -34,7 +35,7 @@ struct TimelineEvent {
   int iteration = 0;
   double start = 0;
   double end = 0;
-  int cause = none;         ///< The index of the last event that this one waited for.
+  int cause = none;         ///< The index of the event that set the start, or `none`.
   bool link_bound = false;  ///< True if a link, and not the thread block, set the end.
 };
 
@@ -46,7 +47,8 @@ struct Timeline {
 
 enum class TimelineDetail : std::uint8_t { time_only, all_events };
 
-/// Simulates the first `count` iterations. The timeline has events only with `all_events`.
+/// Simulates the first `count` iterations. The timeline lists its events only if `detail` is
+/// `all_events`.
 Timeline simulate_iterations(const RoutedSchedule& routed, const IterationSplit& split, int count,
                              TimelineDetail detail);
 

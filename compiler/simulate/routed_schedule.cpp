@@ -103,7 +103,8 @@ RoutedSchedule::RoutedSchedule(const Schedule& schedule, const StepGraph& steps,
   RouteResolver resolver(schedule, topology, *this);
   std::vector<double> link_us_per_byte;
   for (const StepGraph::Block& source : steps.blocks) {
-    // If a rank has more thread blocks than multiprocessors, they share the bandwidth.
+    // A rank with more than `resident_blocks` thread blocks divides the bandwidth of that many
+    // among all of them.
     const int competing_blocks = std::max(length(steps.gpus[source.rank]->blocks), resident_blocks);
     Block& block =
         blocks.emplace_back(Block{.bandwidth = bandwidth * resident_blocks / competing_blocks});

@@ -1,6 +1,6 @@
 // A schedule mapped onto a topology: the route that each thread block sends over, and the amount of
-// data that each step moves. Amounts are fractions of the larger buffer, called shares, so one
-// RoutedSchedule serves every message size.
+// data that each step moves. An amount is stored as a share, which is a fraction of the larger of a
+// rank's input and output (the larger buffer). So one RoutedSchedule serves every buffer size.
 #pragma once
 
 #include <tutti/compiler/analysis/step_graph.h>
@@ -30,9 +30,9 @@ struct RoutedSchedule {
   };
 
   /// Throws a UsageError if the schedule and the topology have different numbers of ranks, and a
-  /// ProgramError if a step sends between ranks with no route. For a reshard, `elements` has the
-  /// number of elements that each step moves. For other schedules it is empty. `steps` must outlive
-  /// this object.
+  /// ProgramError if a step sends between ranks with no route. `elements` has the number of
+  /// elements that each step of a reshard moves. If it is empty, all chunks are taken to be of
+  /// equal size. `steps` must outlive this object.
   RoutedSchedule(const Schedule& schedule, const StepGraph& steps,
                  std::span<const std::int64_t> elements, const Topology& topology,
                  const CostModel& model);
@@ -40,6 +40,7 @@ struct RoutedSchedule {
   const StepGraph* step_graph;
   Protocol protocol;
   std::int64_t message_bytes;  ///< The maximum size of one message.
+  /// The share of one chunk, or if `elements` was given, the largest share of any step.
   double max_chunk_share = 0;
   std::vector<double> shares;   ///< Indexed by step.
   std::vector<Block> blocks;    ///< Indexed like the step graph's blocks.

@@ -107,9 +107,10 @@ int Simulator::iterations_to_simulate(const IterationSplit& split) const {
       std::min(split.count, std::clamp(max_messages / messages, std::int64_t{2}, max_iterations)));
 }
 
-/// Returns the time of all iterations, given the time of the first `simulated`. It also simulates
-/// half as many. Both runs fill and drain the pipeline, so their difference gives the steady-state
-/// time of an iteration.
+/// Returns the time of all iterations, given the time of the first `simulated`. The function runs a
+/// second simulation, of half as many iterations. Both runs fill and drain the pipeline, so their
+/// difference gives the steady-state time of an iteration. That time is raised, if necessary, to
+/// the busy time of the busiest link or thread block.
 double Simulator::extrapolate(const IterationSplit& split, int simulated,
                               double simulated_time) const {
   if (simulated == split.count) return simulated_time;

@@ -1,5 +1,6 @@
 // Predicts how long a schedule takes on a topology. event_simulator.h describes the model, and
-// cost_model.h has its constants. Sizes are bytes of the larger buffer, and times are microseconds.
+// cost_model.h has its constants. Sizes are bytes of the larger of a rank's input and output, and
+// times are microseconds.
 #pragma once
 
 #include <tutti/compiler/simulate/event_simulator.h>
@@ -24,10 +25,10 @@ struct Span {
 struct CriticalPath {
   std::vector<Span> spans{};
   double launch = 0;
-  double hops = 0;              ///< Latency between dependent steps.
-  double links = 0;             ///< Messages whose speed a link limited.
-  double blocks = 0;            ///< Messages whose speed their thread block limited.
-  double later_iterations = 0;  ///< Extrapolated iterations.
+  double hops = 0;              ///< The latency between dependent steps.
+  double links = 0;             ///< The time of messages that a link limited.
+  double blocks = 0;            ///< The time of messages that their thread block limited.
+  double later_iterations = 0;  ///< The time of the iterations that were extrapolated.
 };
 
 struct Prediction {
@@ -48,12 +49,12 @@ class TUTTI_PRIVATE_API Simulator {
   Simulator(const VerifiedSchedule& verified, const Topology& topology,
             const CostModel& model = {});
 
-  /// Simulates a schedule that may have failed verification. `step_graph` must outlive the
-  /// simulator.
+  /// Simulates a schedule that may have failed verification. All chunks are taken to be of equal
+  /// size, even in a reshard. `step_graph` must outlive the simulator.
   Simulator(const Schedule& schedule, const StepGraph& step_graph, const Topology& topology,
             const CostModel& model = {});
 
-  /// Returns the links that the schedule uses, the busiest first.
+  /// Returns the links that the schedule uses, in descending order of bytes per unit of bandwidth.
   std::vector<LinkLoad> loads() const;
 
   /// Returns the algorithm bandwidth, in GB/s, at which the busiest link would run at its line

@@ -39,7 +39,8 @@ class TraceWriter {
 
   static constexpr int path_process = 1;
 
-  /// Perfetto needs thread ids that are unique across processes, and reserves id 0 for the kernel.
+  /// Perfetto needs thread ids that are unique across processes, and reserves id 0 for the OS
+  /// kernel.
   Track track_of(int block) const {
     const int first = path_process + 1;
     return {first + step_graph_.blocks[block].rank, first + length(step_graph_.gpus) + block};
@@ -75,7 +76,8 @@ class TraceWriter {
         rounded(span.end) - rounded(span.start), span.iteration, step_graph_.step(span.step).line);
   }
 
-  /// Adds the start or the end of the flow arrow for the message to step `receiver`.
+  /// Adds one end of the flow arrow that leads to step `receiver`, at the start of `span`. `end`
+  /// holds the JSON fields that say which end it is.
   void add_arrow(std::string_view end, const Span& span, int receiver) {
     const Track track = track_of(step_graph_.nodes[span.step].block);
     add(R"({{{},"name":"message","cat":"message","id":{},"pid":{},"tid":{},"ts":{:.3f}}})", end,

@@ -8,7 +8,8 @@
 namespace tutti {
 
 /// Writes the simulated iterations to `sink`. The trace has a process for each rank, a thread for
-/// each thread block, an arrow for each message, and the critical path on top.
+/// each thread block, and one more process for the critical path. In each iteration, one arrow
+/// leads from each sending step to its receiving step.
 TUTTI_PRIVATE_API void write_trace(const StepGraph& step_graph, const Prediction& prediction,
                                    const Sink& sink);
 

@@ -16,8 +16,8 @@
 namespace tutti::synthesis {
 namespace {
 
-/// Returns the busiest link's load, per chunk of a part. The time of a large message is
-/// proportional to this value.
+/// Returns the busiest link's chunks per GB/s of bandwidth, divided by the number of chunks per
+/// part. The time of a large message is proportional to this value.
 double bottleneck_load(const TreeAlgorithm& algorithm, const RankGraph& graph) {
   LinkUsage usage(graph);
   algorithm.for_each_transfer([&](int from, int to) { usage.add(from, to); });
@@ -102,7 +102,8 @@ std::vector<TreeAlgorithm> AlgorithmGenerator::for_size(std::int64_t bytes) cons
 }
 
 /// Returns the chunk counts per root, in ascending order, that respect the limits and keep the
-/// schedule small enough to compile in about a second.
+/// schedule small enough to compile in about a second. `transfers_per_chunk` estimates the
+/// transfers that each additional chunk per root adds. The result always includes 1.
 std::vector<int> AlgorithmGenerator::allowed_chunk_counts(std::int64_t transfers_per_chunk) const {
   const std::int64_t affordable =
       std::clamp<std::int64_t>((1 << 19) / transfers_per_chunk, 1, 1024);
@@ -127,11 +128,12 @@ TreeAlgorithm AlgorithmGenerator::build(
 }
 
 TreeAlgorithm AlgorithmGenerator::packed_trees() {
-  // A switch connects every two ranks, which takes many thread blocks. Additional trees then gain
-  // less than they cost, so a chunk is charged 8 times its transfers.
+  // Through a switch a rank has many peers, and each peer takes a thread block. Additional trees
+  // then gain less than they cost, so the estimate of the transfers is multiplied by 8, which
+  // allows fewer trees.
   const bool has_switches = graph_.vertices() > graph_.ranks();
   const std::int64_t transfers = std::ssize(roots_) * graph_.ranks() * (has_switches ? 8 : 1);
-  // With this cap, the size budget always allows four trees per root.
+  // This cap keeps the estimate low enough for four trees per root, if `limits_` allows them.
   constexpr std::int64_t max_charged_transfers = 1 << 17;
   const std::vector<int> chunk_counts =
       allowed_chunk_counts(std::min(transfers, max_charged_transfers));
@@ -171,7 +173,8 @@ TreeAlgorithm AlgorithmGenerator::priced_paths() const {
   });
 }
 
-/// Calls `make` for each of the ascending `chunk_counts`, and returns the best algorithm. One with
+/// Calls `make` for each of the ascending `chunk_counts`, and returns the algorithm with the lowest
+/// bottleneck load. Counts above `limits_.chunks` are skipped, except the first. An algorithm with
 /// more chunks wins only if it is faster by more than `bandwidth_tie_ratio`.
 TreeAlgorithm AlgorithmGenerator::fewest_chunks_near_best(
     std::span<const int> chunk_counts, const std::function<TreeAlgorithm(int)>& make) const {

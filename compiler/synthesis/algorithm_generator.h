@@ -13,28 +13,31 @@ namespace tutti::synthesis {
 
 /// Caps on the size of an algorithm, which keep its schedule within a runtime's limits.
 struct AlgorithmLimits {
-  int chunks = INT_MAX;        ///< The maximum number of chunks per part.
+  /// The maximum number of chunks per part. A method with one root per rank still gives an
+  /// allreduce at least one chunk per rank.
+  int chunks = INT_MAX;
   int peers = INT_MAX;         ///< The argument of RankGraph::with_peer_limit.
   bool powers_of_two = false;  ///< Restricts the chunks per root to powers of two.
 };
 
 class AlgorithmGenerator {
  public:
-  /// Builds the algorithms for large messages. Throws a UsageError for an alltoall with too many
-  /// hops.
+  /// Builds the algorithms for large messages. Throws a UsageError for an alltoall whose paths have
+  /// more than `limits::synthesized_hops` hops in total.
   AlgorithmGenerator(const RankGraph& graph, CollectiveKind kind, int root,
                      const AlgorithmLimits& limits);
 
   /// Returns the algorithms with the highest bandwidth, best first. There is at least one.
   const std::vector<TreeAlgorithm>& for_large_messages() const { return large_message_algorithms_; }
 
-  /// Returns more algorithms to try for a larger buffer of `bytes`. They give up bandwidth for
-  /// fewer chunks or fewer hops.
+  /// Returns more algorithms to try when the larger of a rank's input and output has `bytes` bytes.
+  /// They give up bandwidth for fewer chunks or fewer hops.
   std::vector<TreeAlgorithm> for_size(std::int64_t bytes) const;
 
  private:
-  /// The reduce phase or the send phase of a collective. The reduce phase has the reversed graph,
-  /// so one method finds the trees of both.
+  /// The reduce phase or the send phase of a collective. A reduction tree is a broadcast tree of
+  /// the reversed graph, so the reduce phase holds that graph, and both phases search for broadcast
+  /// trees.
   struct Phase {
     Forest TreeAlgorithm::* forest;  ///< Where this phase's trees go.
     RankGraph graph;

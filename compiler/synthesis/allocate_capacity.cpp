@@ -58,8 +58,9 @@ double scale_for_cut(const RankGraph& graph, const TreeDemand& demand,
   }
 }
 
-/// Finds the smallest scale at which the links satisfy the cut condition, by starting at the ideal
-/// rate and fixing one violated cut at a time. The result has no pair capacities yet.
+/// Finds the smallest scale at which the links satisfy the cut condition, by starting at the scale
+/// of the rate `ideal` and raising it for one violated cut at a time. The result has no pair
+/// capacities yet.
 CapacityAllocation min_scale_allocation(const RankGraph& graph, TreeDemand demand, double ideal) {
   double scale = demand.trees_per_root / ideal;
   while (const auto cut =
@@ -68,7 +69,8 @@ CapacityAllocation min_scale_allocation(const RankGraph& graph, TreeDemand deman
   return {.demand = std::move(demand), .scale = scale};
 }
 
-/// Fills in `allocation.capacities` by edge splitting. Returns false if all attempts fail.
+/// Fills in `allocation.capacities` by edge splitting (see remove_switches.h), with up to
+/// `attempts` different orders of the pairs. Returns false if all of them fail.
 bool try_remove_switches(const RankGraph& graph, CapacityAllocation& allocation, int attempts) {
   for (int attempt = 0; attempt < attempts; ++attempt)
     if (auto capacities = remove_switches(
@@ -104,7 +106,9 @@ double allocation_score(const CapacityAllocation& allocation) {
   return allocation.rate() * (1 - 0.001 * std::log2(allocation.demand.trees_per_root));
 }
 
-/// Returns the first allocation that reaches the rate `ideal`, or else the best-scoring one found.
+/// Tries the `tree_counts` in order, and returns the first allocation that reaches the rate
+/// `ideal`. If none does, or edge splitting fails for three that would, returns the allocation with
+/// the best allocation_score among a few that it completes.
 CapacityAllocation best_allocation(double ideal, const RankGraph& graph,
                                    const std::vector<int>& roots,
                                    std::span<const int> tree_counts) {

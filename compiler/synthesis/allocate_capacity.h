@@ -1,13 +1,15 @@
-// The first step of tree packing. It chooses the number of trees per root, and turns the links'
-// bandwidths into integer capacities for the pairs of ranks, so that the trees carry data at the
-// highest rate that it can find.
+// The first step of tree packing (see pack_trees.h). A root is a rank that broadcasts, and it
+// divides its data equally among its trees. This step chooses the number of trees per root, and
+// turns the links' bandwidths into integer capacities for the pairs of ranks, so that the trees
+// carry data at the highest rate that it can find.
 #pragma once
 
 #include <tutti/compiler/synthesis/capacities.h>
 
 namespace tutti::synthesis {
 
-/// Pair capacities that satisfy the cut condition for `demand`, so its trees can be packed.
+/// Pair capacities that satisfy the cut condition (see capacities.h) for `demand`, so its trees can
+/// be packed.
 struct CapacityAllocation {
   TreeDemand demand{};
   Capacities capacities{};  ///< Indexed by pair.
@@ -20,7 +22,7 @@ struct CapacityAllocation {
 };
 
 /// Returns the best allocation found. `tree_counts` lists the allowed numbers of trees per root, in
-/// ascending order. Among equally fast allocations, the one with the fewest trees is preferred.
+/// ascending order. Fewer trees are preferred if they are equally fast, or very nearly so.
 CapacityAllocation allocate_capacity(const RankGraph& graph, const std::vector<int>& roots,
                                      std::span<const int> tree_counts);
 

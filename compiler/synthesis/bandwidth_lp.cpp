@@ -1,10 +1,11 @@
-// The linear program gives each root one tree. Its variables are each pair's fractional capacity,
-// in trees, and last the scale: the largest ratio of a link's total capacity to its relative
-// bandwidth. It minimizes the scale.
+// The linear program gives each root one tree. It has a variable for each pair's fractional
+// capacity, in trees. One more variable, the scale, comes after those and is minimized. The pairs
+// that use a link may together have at most the scale times the link's bandwidth, where bandwidths
+// are fractions of the fastest link's.
 //
-// Every cut of the ranks is a constraint, and there are exponentially many. So it uses constraint
-// generation (the cutting-plane method): solve, find a violated cut by maximum flow, add it,
-// repeat.
+// Every cut of the ranks is a constraint, and there are exponentially many. So the solver uses
+// constraint generation (the cutting-plane method): it solves the program, finds a violated cut by
+// maximum flow, adds that cut, and repeats.
 #include <tutti/compiler/synthesis/bandwidth_lp.h>
 #include <tutti/compiler/synthesis/capacities.h>
 #include <tutti/compiler/synthesis/dual_simplex.h>

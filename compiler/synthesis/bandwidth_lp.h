@@ -15,7 +15,8 @@ struct BandwidthShares {
 };
 
 /// Divides each link among the pairs whose routes use it, so that the roots can broadcast at the
-/// highest rate that fixed routes allow. Returns nullopt if the problem is too large to solve.
+/// highest rate that fixed routes allow. Returns nullopt if the problem is too large, or if the
+/// solver finds no optimum within its work budget.
 std::optional<BandwidthShares> solve_bandwidth_lp(const RankGraph& graph,
                                                   const std::vector<int>& roots);
 

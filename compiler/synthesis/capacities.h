@@ -23,10 +23,10 @@ struct TreeDemand {
 };
 
 /// Returns a set of ranks and switches whose outgoing capacity is less than the number of trees
-/// rooted in it, as one flag for each vertex. Returns nullopt if no set violates the cut condition.
-/// The links' and the pairs' capacities both count, and either list may be empty. If pair
-/// capacities alone satisfy the condition, then by Edmonds' branching theorem the trees can be
-/// packed.
+/// rooted in it, as flags indexed by vertex, with one extra flag at the end that callers ignore.
+/// Returns nullopt if no set violates the cut condition. The links' and the pairs' capacities both
+/// count, and either list may be empty. If pair capacities alone satisfy the condition, then by
+/// Edmonds' branching theorem the trees can be packed.
 std::optional<std::vector<bool>> find_violated_cut(const RankGraph& graph, const TreeDemand& demand,
                                                    std::span<const std::int64_t> link_capacities,
                                                    std::span<const std::int64_t> pair_capacities);

@@ -6,8 +6,8 @@
 namespace tutti::synthesis {
 namespace {
 
-/// The number of pairs that the searches for one forest may visit. A time limit would make the
-/// result nondeterministic.
+/// The approximate number of pairs that the searches for one forest may visit. It determines how
+/// many searches run. A time limit would make the result nondeterministic.
 constexpr std::int64_t max_pricing_work = 1 << 25;
 
 /// Tracks the load of each link, and the price of sending one more chunk over it.
@@ -19,9 +19,9 @@ class LinkPricing {
       max_bandwidth_ = std::max(max_bandwidth_, link.bandwidth);
   }
 
-  /// Calls `reroute` once per round, and returns the state of `forest` after the round with the
-  /// lowest peak load. Each call must route every tree of `forest`, and report its changes to
-  /// add().
+  /// Calls `reroute` once per round, and returns a copy of `forest` from the round with the lowest
+  /// peak load, with its waves assigned. Each call must reroute every tree of `forest` in place,
+  /// and report its changes to add().
   template <class Reroute>
   Forest optimize(const Forest& forest, int rounds, Reroute reroute) {
     constexpr double min_steepness = 3;
@@ -54,8 +54,10 @@ class LinkPricing {
   }
 
  private:
-  /// Sets the link's price: the increase of the exponential potential function from one more chunk,
-  /// plus a small constant that discourages detours.
+  /// Sets the link's price. The first round has no peak load to compare with, so the price is
+  /// linear in the link's load. Later, a link has a potential, which is exponential in the ratio of
+  /// its load to `peak_`. The price is then the potential that one more chunk adds, plus a small
+  /// constant that discourages detours.
   void reprice(int link) {
     const double bandwidth = graph_.links()[link].bandwidth;
     if (peak_ == 0) {
@@ -93,8 +95,9 @@ std::vector<Edge> path_to(int rank, const std::vector<int>& parents) {
   return path;
 }
 
-/// Grows a cheap spanning tree by Prim's algorithm, with a small penalty for depth. Prices only
-/// rise as the tree grows, so it is enough to recheck an edge's cost when it leaves the queue.
+/// Grows a cheap spanning tree by Prim's algorithm, with a small penalty for depth. It uses only
+/// pairs that exist in both directions, and adds one chunk to `pricing` in each direction. Prices
+/// only rise as the tree grows, so it is enough to recheck an edge's cost when it leaves the queue.
 Tree grow_spanning_tree(const RankGraph& graph, LinkPricing& pricing, int root) {
   Tree tree{.root = root};
   std::vector<int> depths(graph.ranks(), none);

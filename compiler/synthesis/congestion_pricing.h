@@ -1,6 +1,7 @@
 // Balances link loads by congestion pricing, a rip-up-and-reroute heuristic for multi-commodity
 // flow. In each round, every chunk's route is removed and replaced by the cheapest one. A link's
-// price grows exponentially with its load, gently in the first round and steeply in the last.
+// price grows with its load: linearly in the first round, and then exponentially, more steeply in
+// each round.
 #pragma once
 
 #include <tutti/compiler/synthesis/forest.h>
@@ -8,7 +9,7 @@
 namespace tutti::synthesis {
 
 /// Returns one path for each chunk of an alltoall, ordered by source rank, then by destination
-/// rank, then by chunk.
+/// rank, then by chunk. The paths from a rank to itself have no edges.
 Forest route_alltoall_by_price(const RankGraph& graph, int chunks_per_pair);
 
 /// Returns alltoall paths in the same order, with one chunk per pair and the lowest latency.

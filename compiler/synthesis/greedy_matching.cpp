@@ -70,8 +70,9 @@ class GreedyMatcher {
     return ready;
   }
 
-  /// Sends the useful chunk that the fewest ranks have. Returns false, and marks the pair idle, if
-  /// the receiver needs none of the sender's chunks.
+  /// Among the sender's chunks that the receiver needs, sends the one that has been sent to the
+  /// fewest ranks. Returns false, and marks the pair idle, if the receiver needs none of the
+  /// sender's chunks.
   bool try_send(int pair_id, std::int64_t now, int wave) {
     const RankGraph::Pair& pair = graph_.pairs()[pair_id];
     int rarest = none;

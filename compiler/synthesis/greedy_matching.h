@@ -8,9 +8,9 @@
 namespace tutti::synthesis {
 
 /// Returns `trees_per_root` broadcast trees for each root of `allocation`, for chunks of
-/// `chunk_bytes`. It simulates time: whenever a pair is idle, it sends the rarest chunk that the
-/// sender has and the receiver neither has nor is about to get. Each pair has the bandwidth that
-/// `allocation` gives it.
+/// `chunk_bytes`. It simulates time: whenever a pair is idle, it sends a chunk that the sender has
+/// and that has not been sent to the receiver. Among those, it picks the chunk that has been sent
+/// to the fewest ranks. Each pair has the bandwidth that `allocation` gives it.
 Forest greedy_matching(const RankGraph& graph, const CapacityAllocation& allocation,
                        int trees_per_root, double chunk_bytes);
 

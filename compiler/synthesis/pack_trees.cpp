@@ -45,8 +45,9 @@ class TreePacker {
         candidate_arcs_(forest_.size()),
         edges_left_(std::ssize(forest_) * (graph.ranks() - 1)) {}
 
-  /// Returns the forest, or nullopt if a round adds no edge. Without flows the packing is purely
-  /// greedy, which is faster but can get stuck.
+  /// Returns the forest, or nullopt if a round adds no edge. If `with_flows` is false, no maximum
+  /// flow checks the invariant. The packing is then purely greedy, which is faster but can get
+  /// stuck.
   std::optional<Forest> pack(bool with_flows) && {
     const int ranks = length(partial_.reached);
     while (edges_left_ > 0) {
@@ -85,8 +86,8 @@ class TreePacker {
   }
 
   /// Fills `candidate_arcs_`, and returns the trees that could reach `rank` in this round. Trees
-  /// with the fewest candidate arcs come first, and among them the smallest, so that two ranks do
-  /// not both fetch the same tree across a narrow cut.
+  /// with the fewest candidate arcs come first, and among them those with the fewest edges, so that
+  /// two ranks do not both fetch the same tree across a narrow cut.
   std::vector<int> find_candidates(int rank) {
     std::vector<int> trees;
     for (const int arc : partial_.arcs_into[rank]) {
@@ -121,7 +122,8 @@ class TreePacker {
   }
 
   /// Replaces the greedily `added` edges by ones that keep the invariant. It starts the rank's flow
-  /// from those edges, augments it, and adds the edges that the final flow uses.
+  /// from those edges, augments it, and adds the edges that the final flow uses. `trees` is the
+  /// result of find_candidates. If the flow cannot be completed, the rank gains no edge.
   void repair_with_flow(int rank, const std::vector<int>& trees,
                         const std::vector<TreeEdge>& added) {
     for (const TreeEdge& edge : added) remove_edge(edge);

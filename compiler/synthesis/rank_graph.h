@@ -1,7 +1,8 @@
 // The view of a topology that synthesis works on. It has two kinds of edge. A link is physical, and
-// joins two vertices, which are ranks or switches. A pair is an ordered pair of ranks that can
-// communicate, and trees are made of pairs. A schedule cannot choose routes, so each pair has one
-// fixed route of links. Several pairs may share a link. Links on no route are left out.
+// joins two vertices, which are ranks or switches. A pair is a sending rank and a receiving rank
+// that have a route, and the edges of trees are pairs. A schedule cannot choose routes, so each
+// pair has one fixed route of links. Several pairs may share a link. Links on no route are left
+// out.
 #pragma once
 
 #include <tutti/dsl/support/key_numbering.h>
@@ -32,9 +33,9 @@ class RankGraph {
   /// a reduction tree of this one.
   RankGraph reversed() const;
 
-  /// Returns a sparser graph. Each rank keeps at most `peers` direct pairs, and `peers` pairs for
-  /// each of its links to a switch, fastest first. More pairs are kept if the ranks would otherwise
-  /// be disconnected.
+  /// Returns a sparser graph. Of the pairs on which a rank sends, it keeps the `peers` fastest
+  /// direct ones, and the `peers` fastest through each of its links to a switch. More pairs are
+  /// kept if the ranks would otherwise be disconnected.
   RankGraph with_peer_limit(int peers) const;
 
   /// Returns a graph with no switches, in which pair i has a link of its own with `bandwidths[i]`
@@ -46,9 +47,10 @@ class RankGraph {
   int vertices() const { return vertices_; }  ///< Ranks and switches.
   const std::vector<Link>& links() const { return links_; }
 
-  /// Returns the pairs in rotation order: a sequence of shifts, in each of which every rank of a
-  /// regular cluster sends once and receives once. The first shifts follow the rails, between ranks
-  /// with the same local index on different nodes.
+  /// Returns the pairs in rotation order: by the cyclic distance from the sender's index within its
+  /// node to the receiver's, and then by the cyclic distance between their nodes. In a cluster of
+  /// equal, fully connected nodes, every rank sends once and receives once among the pairs with the
+  /// same two distances. The pairs between equal indices on different nodes (the rails) come first.
   const std::vector<Pair>& pairs() const { return pairs_; }
 
   /// Returns the index of the pair in pairs(), or `none` if `from` cannot send to `to`.

@@ -109,7 +109,8 @@ class EdgeSplitter {
   Capacities pair_capacities_;
   std::vector<int> active_pairs_;  // those that may still get more capacity
   std::vector<bool> saturated_;
-  // Counted in arcs visited. A time limit would make the result nondeterministic.
+  // The remaining work, as an estimate of the arcs that the tests of the cut condition visit. A
+  // time limit would make the result nondeterministic.
   std::int64_t work_budget_ = 1 << 23;
 };
 

@@ -44,7 +44,8 @@ int longest_chain(const Forest& forest, int ranks, bool reduces) {
   return longest;
 }
 
-/// Returns the moves of the hill climb, the most promising first.
+/// Returns the assignments that the hill climb tries after `assignment`, in the order in which it
+/// tries them.
 std::vector<ChannelAssignment> neighboring_assignments(const ChannelAssignment& assignment) {
   const auto [sub_chunks, load, merge_adjacent] = assignment;
   const int half = (load + 1) / 2;
@@ -124,14 +125,15 @@ double ScheduleSearch::link_time(const Entry& entry) const {
 
 /// Guesses an assignment from two rules of thumb. A thread block both sends and receives, and often
 /// waits, so saturating a link takes about four times as many blocks as their bandwidth suggests. A
-/// pipeline is full once each channel has three transfers per hop.
+/// pipeline is full once each channel has three transfers for each hop of the longest chain.
 ChannelAssignment ScheduleSearch::guess_assignment(const Entry& entry) const {
   constexpr double headroom = 4;
   constexpr double min_sub_chunk_bytes = 64 << 10;
   const LoadStats& stats = entry.stats;
   const double pipeline_transfers = std::clamp(3 * stats.depth, 8, 64);
   const int instances = std::max(goal_.options.instances.value_or(1), 1);
-  // The chunks that one channel should move while the busiest link moves its own.
+  // The chunks that one channel should carry: as many as a thread block can move in the time that
+  // the busiest link needs, divided by `headroom`. More instances make each chunk smaller.
   const double share =
       stats.peak * goal_.model().block_bandwidth_on(topology_) / headroom * instances;
   const double affordable =

@@ -1,5 +1,7 @@
-// Finds the fastest schedule for one message size. It compiles tree algorithms with several channel
-// assignments, improves the best ones by hill climbing, and compares them in the simulator.
+// Searches for a fast schedule for one message size. It compiles tree algorithms with several
+// channel assignments (see write_program.h), and improves the best ones by hill climbing. Schedules
+// are compared by their cost, which is the simulated time plus small penalties for thread blocks
+// and steps.
 #pragma once
 
 #include <tutti/compiler/synthesis/candidate.h>
@@ -34,11 +36,13 @@ class ScheduleSearch {
   /// far. The algorithm must outlive the search.
   void add_algorithm(const TreeAlgorithm& algorithm, Protocol protocol);
 
-  /// Returns true if the algorithm fits the target with one of the smallest channel assignments.
+  /// Returns true if the algorithm fits the target with no sub-chunks and one channel per pair,
+  /// either with or without `merge_adjacent`.
   bool fits(const TreeAlgorithm& algorithm);
 
   /// Hill-climbs from each of the best few algorithms, until its time is at most `slack` times the
-  /// bound from its link loads, or no neighboring assignment is better.
+  /// bound from its link loads, no neighboring assignment is better, or its budget for compiling is
+  /// spent.
   void refine(double slack);
 
   /// Returns the best candidate. If nothing fit the target, rethrows the compiler's last error.

@@ -20,8 +20,9 @@ Goal checked_goal(const Goal& goal, const Topology& topology) {
   return goal;
 }
 
-/// Lowers the limit on chunks or on peers, whichever kept the algorithm from fitting the target.
-/// Returns false if neither can go lower.
+/// Lowers one limit, after `algorithm` did not fit the target. It lowers the limit on chunks if
+/// there is more than one chunk and the target has a thread block for each peer of each instance.
+/// Otherwise it lowers the limit on peers, and returns false if that reaches 0.
 bool tighten_limits(synthesis::AlgorithmLimits& limits, const synthesis::TreeAlgorithm& algorithm,
                     const synthesis::LoadStats& stats, const Goal& goal) {
   const TargetRules& rules = rules_of(goal.target());
@@ -40,7 +41,8 @@ bool tighten_limits(synthesis::AlgorithmLimits& limits, const synthesis::TreeAlg
 }
 
 /// Tightens the limits until the best large-message algorithm fits the target, and returns that
-/// generator. If none fits, returns the last one tried.
+/// generator. If none fits, returns the last one tried. The target `tutti` is assumed to fit, and
+/// keeps the given limits.
 synthesis::AlgorithmGenerator generator_that_fits(const Topology& topology,
                                                   const synthesis::RankGraph& graph,
                                                   const Goal& goal,
@@ -56,9 +58,10 @@ synthesis::AlgorithmGenerator generator_that_fits(const Topology& topology,
   }
 }
 
-/// Returns a second generator with fewer peers, if the best algorithm reduces and has very many.
-/// Reductions into one chunk are serialized, and with that many peers the schedule cannot afford
-/// enough sub-chunks to hide it. Fewer peers can then be faster, although some links stay idle.
+/// Returns a second generator with fewer peers, if the best algorithm of `dense` has reductions and
+/// a rank with very many peers. Reductions into one chunk run one after another. Pipelining
+/// sub-chunks would overlap them, but with that many peers it would take too many steps. Fewer
+/// peers can then be faster, although some links stay idle.
 std::optional<synthesis::AlgorithmGenerator> sparser_generator(
     const synthesis::AlgorithmGenerator& dense, const synthesis::RankGraph& graph, const Goal& goal,
     synthesis::AlgorithmLimits limits) {

@@ -23,7 +23,8 @@ constexpr bool can_synthesize(CollectiveKind kind) {
 class TUTTI_PRIVATE_API Synthesizer {
  public:
   /// The chunk counts that synthesis may use. An MSCCL runtime selects a schedule only if the
-  /// element count is a multiple of its chunks, so powers of two suit the most calls.
+  /// element count is a multiple of its chunk count, so a schedule with a power of two applies to
+  /// more calls.
   enum class Chunks : std::uint8_t { any, powers_of_two };
 
   /// Does the work that does not depend on the message size. The topology must outlive the
@@ -33,9 +34,10 @@ class TUTTI_PRIVATE_API Synthesizer {
   Synthesizer& operator=(const Synthesizer&) = delete;
   ~Synthesizer();
 
-  /// Returns the fastest schedule found for a larger buffer of `bytes`, or with no size the one
-  /// with the highest bandwidth. The result is deterministic. Throws a ProgramError if nothing fits
-  /// the target.
+  /// Returns the best schedule found for calls in which the larger of a rank's input and output has
+  /// `bytes` bytes. Without `bytes`, it tries only the algorithms with the highest bandwidth, and
+  /// compares their schedules at `large_message_bytes`. The result is deterministic. Throws a
+  /// ProgramError if nothing fits the target.
   Candidate best_for(std::optional<std::int64_t> bytes = {}) const;
 
  private:

@@ -1,5 +1,5 @@
 // The output of every synthesis method: the route of each chunk of a collective, as trees over the
-// ranks. Sub-chunks and channels are chosen later, by write_program.
+// ranks. ScheduleSearch later chooses how to split the chunks further and which channels to use.
 #pragma once
 
 #include <tutti/compiler/synthesis/forest.h>

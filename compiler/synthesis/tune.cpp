@@ -20,7 +20,8 @@ namespace tutti {
 namespace {
 
 constexpr std::int64_t min_tuned_bytes = 1 << 10;
-/// A schedule within this factor of the fastest may replace it, so that fewer files are needed.
+/// A schedule whose time is within this factor of the fastest may replace it, so that the result
+/// has fewer ranges.
 constexpr double max_tuning_slowdown = 1.03;
 
 /// Returns the sizes to simulate: `first`, `last`, and between them each power of two from 1 KiB
@@ -146,13 +147,15 @@ class Tuner {
     }
   }
 
-  /// Tries the program with rising instance counts under each protocol. The first ProgramError ends
-  /// the loop, because more instances would not compile either.
+  /// Tries the program with rising instance counts under each protocol. It stops before the
+  /// instances together have too many operations. The first ProgramError also ends the loop,
+  /// because more instances would not compile either.
   void try_options(const std::string& method, const std::shared_ptr<const Program>& program) {
     constexpr std::int64_t max_operations = 1 << 17;
     const CompileOptions& given = goal_.options;
     std::vector counts{1, 2, 4, 8, 16, 24, 32};
-    // An MSCCL runtime would never select 24 chunks for a count that is a power of two.
+    // An MSCCL runtime selects a schedule only if its chunk count divides the element count. With
+    // 24 instances, that excludes every element count that is a power of two.
     if (goal_.target() != Target::tutti) std::erase(counts, 24);
     if (given.instances) counts = {*given.instances};
     for (const int instances : counts) {
@@ -170,8 +173,9 @@ class Tuner {
     }
   }
 
-  /// Updates the best times with the candidate's. It simulates only the sizes at which the
-  /// candidate's lower bounds leave it a chance to win.
+  /// Records the candidate's request, and updates `fastest_`, and also `fastest_library_` if
+  /// `is_library` is set. It skips the sizes at which a lower bound on the candidate's time shows
+  /// that neither would change.
   void evaluate(const Candidate& candidate, bool is_library) {
     const int id = length(requests_);
     requests_.push_back(candidate.request);
@@ -185,7 +189,7 @@ class Tuner {
     }
   }
 
-  /// Compiles again each request that is the fastest at some size.
+  /// Returns the finalists: each request that is the fastest at some size, compiled again.
   std::vector<Candidate> compile_finalists() const {
     std::set<int> ids;
     for (const BestTime& fastest : fastest_) ids.insert(fastest.request);
@@ -194,8 +198,10 @@ class Tuner {
     return finalists;
   }
 
-  /// Returns the index of the finalist to use at each size. The choice is slower than
-  /// `max_tuning_slowdown` allows, or than a library program, only if the target loads few files.
+  /// Returns the index of the finalist to use at each size, trading time against the number of
+  /// ranges. A finalist is heavily penalized at a size where it is slower than
+  /// `max_tuning_slowdown` allows, or slower than a library program. If the target loads fewer
+  /// schedules than there are sizes, that penalty applies only at the largest size.
   std::vector<int> choose(const std::vector<Candidate>& finalists) const {
     constexpr double too_slow_penalty = 1;
     std::vector<std::vector<double>> losses;
@@ -216,7 +222,8 @@ class Tuner {
   }
 
   /// Returns the byte count at which to switch from `earlier`, chosen at `sizes_[size - 1]`, to
-  /// `later`, chosen at `sizes_[size]`. Three bisection steps locate it.
+  /// `later`, chosen at `sizes_[size]`. The result is approximate, from at most three bisection
+  /// steps.
   std::int64_t crossover_size(const Candidate& earlier, const Candidate& later, int size) const {
     std::int64_t low = sizes_[size - 1];
     std::int64_t high = sizes_[size];

@@ -1,5 +1,6 @@
-// Chooses the schedule to run at each message size. The candidates are the library's programs, with
-// several instance counts and protocols, and synthesized schedules. The simulator ranks them.
+// Chooses the schedule to run at each message size. The candidates are synthesized schedules and
+// library programs, which are the programs that the caller passes to tune(). Each library program
+// is tried with several instance counts and protocols. The simulator ranks them.
 #pragma once
 
 #include <tutti/compiler/synthesis/candidate.h>
@@ -47,9 +48,10 @@ struct Tuning {
 };
 
 /// Returns schedules that cover the sizes from the goal's `min_bytes` (default 0) to its
-/// `max_bytes`. Without `max_bytes` the last range is unbounded, or ends at 1 GiB if the target
-/// needs an upper limit. Calls `progress` with a description of each activity. Throws a
-/// ProgramError if nothing runs on the topology.
+/// `max_bytes`. Without `max_bytes` the last range is unbounded, except for a target with
+/// `has_legacy_header`, where it ends at 1 GiB or at `min_bytes` if that is larger. Calls
+/// `progress` with a description of each activity. Throws a ProgramError if nothing runs on the
+/// topology.
 TUTTI_PRIVATE_API Tuning tune(const Topology& topology, const Goal& goal,
                               std::span<const TuningProgram> programs,
                               const std::function<void(std::string_view)>& progress = {});

@@ -24,8 +24,9 @@ struct ChunkLocation {
   auto operator<=>(const ChunkLocation&) const = default;
 };
 
-/// One send or reduction. Transfers are recorded in the order of their waves. For sub-chunk s,
-/// reductions have waves below s, and sends have waves from s on.
+/// One send or reduction. Transfers are recorded in the order of their waves. For sub-chunk s, a
+/// tree edge with wave w gives a reduction the wave s - 1 - w and a send the wave s + w. So a
+/// sub-chunk's reductions run from the leaves to the root, and before its sends.
 struct TreeTransfer {
   int wave = 0;
   int from = 0;

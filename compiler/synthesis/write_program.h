@@ -13,10 +13,11 @@ namespace tutti::synthesis {
 struct ChannelAssignment {
   /// Each chunk is split into this many sub-chunks, which are pipelined through its tree.
   int sub_chunks = 1;
-  /// A pair of ranks gets one channel for every so many of its transfers, up to 32 channels. One
-  /// thread block cannot saturate a fast link.
+  /// A pair of ranks gets its number of transfers divided by this value as channels, rounded up and
+  /// at most 32. A fast link needs several channels, because one thread block cannot saturate it.
   int transfers_per_channel = INT_MAX;
-  /// Whether adjacent chunks between the same two ranks in the same wave share one step.
+  /// Whether adjacent chunks between the same two ranks in the same wave (see Edge::wave) share one
+  /// step.
   bool merge_adjacent = false;
 
   auto operator<=>(const ChannelAssignment&) const = default;

@@ -5,9 +5,10 @@
 // source and the target use the same flat indices, so the rest of the planner need not know about
 // tensor slices or reshapes.
 //
-// A flat index is read as a mixed-radix number, with a digit for each dimension. For example, a 4x6
-// tensor under S(1) on two ranks has a row digit (unit 6, radix 4) with one run, and a column digit
-// (unit 1, radix 6) with the runs [0, 3) and [3, 6).
+// A flat index is read as a mixed-radix number, with a digit for each dimension. A digit's values
+// are divided into runs, which are ranges that lie in one shard. For example, a 4x6 tensor under
+// S(1) on two ranks has a row digit (unit 6, radix 4) with one run, and a column digit (unit 1,
+// radix 6) with the runs [0, 3) and [3, 6).
 #pragma once
 
 #include <tutti/dsl/tensor/box.h>
@@ -25,7 +26,7 @@ class IndexMap {
   /// ranks' local tensors.
   struct Run {
     Interval values{};
-    int shard = 0;                ///< The run's term in the mesh position of those ranks.
+    int shard = 0;                ///< The mesh offset of those ranks (see partition.h).
     std::int64_t local = 0;       ///< The local index of the first value, along this digit.
     std::int64_t local_size = 0;  ///< The local tensor's size along this digit.
   };
@@ -38,6 +39,7 @@ class IndexMap {
     std::int64_t step = 1;    ///< The change of the local index from one value to the next.
     std::vector<Run> runs{};  ///< Ascending. They cover all values.
 
+    /// Returns the distance in flat indices after which the digit's values repeat.
     std::int64_t period() const { return unit * radix; }
     std::int64_t value_at(std::int64_t flat_index) const { return flat_index / unit % radix; }
     const Run& run_at(std::int64_t flat_index) const;

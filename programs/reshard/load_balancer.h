@@ -9,13 +9,14 @@
 
 namespace tutti {
 
-/// Work items are laid end to end on a line, and each rank takes an equal, contiguous share of the
-/// line. Reserve all items first: the other functions depend on the total.
+/// Each work item gets the next consecutive range of offsets in [0, `work`), and each rank takes an
+/// equal, contiguous share of those offsets. Reserve all items first: the other functions depend on
+/// the total.
 struct LoadBalancer {
   std::vector<int> ranks{};
   std::int64_t work = 0;  ///< The total reserved, in elements.
 
-  /// Appends an item of `elements`, and returns its offset on the line.
+  /// Appends an item of `elements`, and returns its first offset.
   std::int64_t reserve(std::int64_t elements) { return (work += elements) - elements; }
 
   /// Returns the rank whose share contains `offset`.

@@ -17,8 +17,9 @@ namespace {
 
 constexpr double too_costly = HUGE_VAL;
 
-/// Returns the number of elements that ranks need and do not hold, summed over the ranks. Returns
-/// `too_costly` as soon as that exceeds `max_moved`, or the overlaps or boxes exceed their limit.
+/// Returns the number of elements that ranks need and do not hold, summed over the ranks. Along a
+/// Partial mesh dimension, only the ranks at coordinate 0 count. Returns `too_costly` as soon as
+/// that exceeds `max_moved`, or the overlaps or boxes exceed their limit.
 double count_moved_elements(const Reshard& reshard, double max_moved) {
   if (reshard.to().elements() == 0) return 0;
   const MeshCoordinates source_mesh(reshard, reshard.from());
@@ -85,7 +86,8 @@ std::vector<Placement> candidate_placements(const Placement& placement, int rank
 }
 
 /// Tries every combination of one candidate per mesh dimension, and returns the reshard that moves
-/// the fewest elements. Ties go to the smallest maximum local tensor, and then to the first.
+/// the fewest elements. Ties go to the target whose largest local tensor is smallest, and then to
+/// the earlier candidates.
 Reshard choose_cheapest_target(const Layout& from, const Slice& slice, const Sizes& shape,
                                const Mesh& mesh,
                                const std::vector<std::vector<Placement>>& candidates) {

@@ -29,8 +29,9 @@ class MeshCoordinates {
 
   int rank_at(int position) const { return ranks_[position]; }
 
-  /// Returns the rank's shard offset plus its partial group offset, or `none` if the rank is not in
-  /// the mesh. Ranks with the same key hold replicas of, or contributions to, the same values.
+  /// Returns the rank's shard key, which is its shard offset plus its partial group offset, or
+  /// `none` if the rank is not in the mesh. Ranks with the same key hold replicas of, or
+  /// contributions to, the same values.
   int shard_key_of(int rank) const {
     return rank < length(offsets_) ? offsets_[rank].shard_key : none;
   }

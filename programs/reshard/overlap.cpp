@@ -8,8 +8,8 @@
 namespace tutti {
 namespace {
 
-/// A position in the recursion over one layout: the digits that remain, and the sum of the shard
-/// terms of the runs chosen for the earlier digits.
+/// A position in the recursion over one layout: the digits that remain, and the sum of the mesh
+/// offsets of the runs chosen for the earlier digits.
 struct DigitCursor {
   std::span<const IndexMap::Digit> digits;
   int shard = 0;

@@ -18,8 +18,8 @@ namespace tutti {
 /// both.
 struct Overlap {
   Box flat_indices{};
-  int from_shard = 0;  ///< The source shard, as its term in a mesh position.
-  int to_shard = 0;    ///< The target shard, in the same form.
+  int from_shard = 0;  ///< The mesh offset of the source shard (see partition.h).
+  int to_shard = 0;    ///< The mesh offset of the target shard.
 };
 
 /// Calls `visit` with each overlap, in the order of their first flat indices. Stops and returns
@@ -27,7 +27,7 @@ struct Overlap {
 bool for_each_overlap(const IndexMap& from, const IndexMap& to,
                       const std::function<bool(const Overlap&)>& visit);
 
-/// Returns the fewest boxes that hold the range `elements` of a box, in order. The range counts
+/// Returns boxes that together hold the range `elements` of `box`, in order. The range counts
 /// elements in the box's own order.
 std::vector<Box> split_into_boxes(const Box& box, Interval elements);
 

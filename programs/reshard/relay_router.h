@@ -19,10 +19,11 @@ class RelayRouter {
   RelayRouter(const Topology& topology, Direction direction);
 
   /// Returns hops over existing links that lead from `roots` to every rank that `requested`
-  /// reaches. In both lists, each hop starts at a root or at the end of an earlier hop. A detour
-  /// minimizes first the crossings between nodes, and then the relays that do not need the data.
-  /// `elements` is the size of the data, for load balancing. Throws a ProgramError if a rank is
-  /// unreachable.
+  /// reaches. In both lists, each hop starts at a root or at the end of an earlier hop. If every
+  /// requested hop has a link, the result is `requested`. Otherwise the missing ranks are connected
+  /// one at a time, each by the path with the fewest crossings between nodes, and then the fewest
+  /// relays that do not need the data. `elements` is the size of the data, for load balancing.
+  /// Throws a ProgramError if a rank is unreachable.
   std::vector<Hop> route(std::span<const int> roots, std::vector<Hop> requested,
                          std::int64_t elements);
 
@@ -34,7 +35,7 @@ class RelayRouter {
   struct Vertex {
     std::int64_t epoch = 0;  // the other fields are valid only if this equals `epoch_`
     bool in_tree = false;
-    bool is_goal = false;
+    bool is_goal = false;  // whether a requested hop ends at this rank
     int depth = 0;
     int parent = 0;
     Cost cost{INT32_MAX, 0, 0, 0};

@@ -14,7 +14,7 @@
 namespace tutti {
 namespace {
 
-/// Returns the terms of a reduction, with consecutive ranks that have the same part merged into
+/// Returns the sources of a reduction, with consecutive ranks that have the same part merged into
 /// runs.
 Sources to_source_runs(const std::vector<RankPart>& sources) {
   Sources runs;

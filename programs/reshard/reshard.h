@@ -16,8 +16,9 @@ namespace tutti {
 /// How the target of a reshard differs from its source. The slice is applied before the reshape.
 struct ReshardChanges {
   /// The target's placements. If unset, each mesh dimension that shards the source also shards the
-  /// target: along the same tensor dimension if the result still has it, and otherwise in the way
-  /// that moves the fewest elements.
+  /// target: along the same tensor dimension if the slice keeps that dimension and no reshape
+  /// changes the shape. Otherwise a few placements are tried, and the one that moves the fewest
+  /// elements is used.
   std::optional<std::vector<Placement>> placements{};
   std::optional<Mesh> mesh{};          ///< The target's mesh. If unset, the source's.
   std::optional<std::string> slice{};  ///< In Python's notation, such as "...,:4".
@@ -31,7 +32,8 @@ TUTTI_API Reshard make_reshard(const Layout& from, const ReshardChanges& changes
 
 /// Returns a program that performs the reshard on `topology`. Without Partial placements, a rank
 /// receives only the elements that it needs and does not hold, plus any that it relays. With them,
-/// each element is reduced once. Throws a UsageError if the reshard exceeds a limit.
+/// each element is reduced once. Throws a UsageError if the reshard exceeds a limit, and a
+/// ProgramError if the topology has no path between two ranks that must exchange data.
 TUTTI_API Program reshard_program(const Reshard& reshard, const Topology& topology);
 
 }  // namespace tutti

@@ -123,8 +123,10 @@ class ReshardPlanner {
     return task;
   }
 
-  /// Lists the target ranks of the overlap. In a Partial target only one contribution gets the
-  /// value (except under avg): the one with the most ranks that already hold the data. Ties rotate.
+  /// Sorts the target ranks with `shard_key` into the task's `destinations` and `identity_outputs`.
+  /// In a Partial target only one contribution gets the value: the one with the most ranks that
+  /// already hold the data. A round-robin counter picks the contribution that wins a tie. Under
+  /// avg, every contribution gets the value.
   void add_destinations(OverlapTask& task, int shard_key) {
     const std::vector<int>& contributions = target_mesh_.contributions();
     const auto holders_in = [&](int contribution) {
@@ -192,8 +194,9 @@ class ReshardPlanner {
     }
     std::ranges::sort(boundaries);
     boundaries.erase(std::ranges::unique(boundaries).begin(), boundaries.end());
-    // Each boundary adds a box on every destination. With many of both, use only 16 equal pieces,
-    // which balance the senders only approximately.
+    // Each boundary adds a box on every destination. If an overlap that is not reduced has many
+    // boundaries and many destinations, use only 16 equal pieces, which balance the senders only
+    // approximately.
     constexpr int max_boundaries = 16;
     if (!reduces() && length(boundaries) > max_boundaries &&
         length(tasks[0].destinations) > max_boundaries) {
@@ -291,7 +294,8 @@ class ReshardPlanner {
   }
 
   /// Returns a tree from `root` to `ranks` that enters each other node once, through a gateway
-  /// rank. The ranks of a node serve as its gateway round-robin.
+  /// rank. The members of `ranks` on a node serve as its gateway round-robin, and `next_gateway`
+  /// holds that counter for each node.
   std::vector<Hop> fan_out(int root, const std::vector<int>& ranks,
                            std::vector<std::size_t>& next_gateway) const {
     std::vector<Hop> hops;

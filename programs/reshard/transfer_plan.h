@@ -1,6 +1,7 @@
 // Decides which rank sends which elements of a reshard. Each overlap (see overlap.h) is cut into
-// pieces, so that replicas share the sending evenly, and so that the ranks that can reduce a
-// Partial overlap each reduce an equal share. The rank that reduces a piece is its owner.
+// pieces, so that replicas share the sending evenly, and so that the ranks that can reduce an
+// overlap of a Partial source each reduce an equal share. The rank that reduces a piece is its
+// owner.
 #pragma once
 
 #include <tutti/dsl/tensor/box_table.h>
@@ -19,8 +20,8 @@ struct RankPart {
 /// How one piece gets from the ranks that hold it to the ranks that need it.
 struct TransferPlan {
   std::int64_t elements = 0;
-  /// The inputs that are read, by ascending rank: contributions if the piece is reduced, and
-  /// otherwise replicas.
+  /// The inputs that are read, by ascending rank: contributions (see mesh_coordinates.h) if the
+  /// piece is reduced, and otherwise replicas.
   std::vector<RankPart> sources{};
   /// Hops toward the owner. Each rank sends once, after all that it receives.
   std::vector<Hop> reductions{};

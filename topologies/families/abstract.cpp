@@ -1,4 +1,5 @@
-// Abstract topologies that model no particular machine. Every link has the figures of one NVLink.
+// Abstract topologies that model no particular machine. Every link has the bandwidth and the
+// latency of one NVLink.
 #include <tutti/topologies/families/families.h>
 
 #include <utility>

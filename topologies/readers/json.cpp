@@ -23,8 +23,9 @@ constexpr std::array<std::string_view, 6> link_keys{"from",    "to",     "bandwi
                                                     "latency", "duplex", "kind"};
 
 /// Rejects unknown keys, because ignoring a misspelled key would silently describe another machine.
-/// A key whose value is a string or null counts as a comment. The top-level object may have other
-/// keys, such as those that `tutti topology` adds, unless they look like a typo of an absent key.
+/// An unknown key whose value is a string or null is allowed, as a comment. The top-level object
+/// may have other keys, such as those that `tutti topology` adds, unless they look like a typo of
+/// an absent key.
 void reject_unknown_keys(const JsonNode& object, std::span<const std::string_view> known,
                          bool is_top_level) {
   for (const auto& item : object.value().items()) {

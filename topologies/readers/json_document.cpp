@@ -30,8 +30,8 @@ class JsonLocator : public Json::json_sax_t {
   JsonLocator(std::string_view text, const std::string& file)
       : text_(text), file_(file), stream_(std::string(text)) {}
 
-  /// Returns the line of the value at `path`, or 0 if there is none. With no path, only checks the
-  /// syntax.
+  /// Returns the line of the value at `path`, or 0 if there is none. With no path, it only checks
+  /// the text. Throws a UsageError for a syntax error, a duplicate key or too deep nesting.
   int line_of(std::optional<std::string> path) {
     target_path_ = std::move(path);
     const bool ran_to_end = Json::sax_parse(stream_, this, Json::input_format_t::json,
@@ -58,6 +58,7 @@ class JsonLocator : public Json::json_sax_t {
   }
 
   bool parse_error(std::size_t, const std::string&, const Json::exception& error) override {
+    // Keep only the cause, which follows " - " in a message that starts like this:
     // "[json.exception.parse_error.101] parse error at line 1, column 2: syntax error while..."
     std::string_view cause = error.what();
     for (const std::string_view lead : {"] ", " - "})

@@ -35,8 +35,8 @@ std::size_t color_code_length(std::string_view text) {
   return end != std::string_view::npos && text[end] == 'm' ? end + 1 : 0;
 }
 
-/// Splits `text` into lines of words. A word is a run of letters and digits, so any spacing,
-/// quoting or table borders can separate words.
+/// Splits `text` into lines of words, without color codes. A word is a run of letters and digits,
+/// so any spacing, quoting or table borders can separate words.
 std::vector<SmiLine> split_into_words(std::string_view text) {
   std::vector<SmiLine> lines{{.number = 1}};
   for (bool in_word = false; !text.empty();) {
@@ -180,8 +180,8 @@ TopologyDesc parse_nvidia_smi(std::string_view text, const std::string& file,
   const double link_bandwidth = options.link_bandwidth.value_or(families::nvlink.bandwidth);
   TopologyDesc desc{.name = std::filesystem::path(file).stem().string(), .ranks = table.gpus()};
 
-  // If the counts to all peers add up to more NVLinks than any GPU has, the table must be counting
-  // the same links for each peer, which means that they go to a switch.
+  // If a GPU's counts to all peers are equal, and add up to more NVLinks than any GPU has, the
+  // table must be counting the same links for each peer, which means that they go to a switch.
   if (options.nvswitch.value_or(min_count == max_count &&
                                 (desc.ranks - 1) * max_count > max_nvlinks_per_gpu)) {
     if (min_count != max_count || max_count == 0)
