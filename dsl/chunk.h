@@ -50,8 +50,9 @@ class TUTTI_API Buffer {
 inline constexpr struct Append {
 } append;
 
-/// The destination of a send. An unset buffer or index defaults to the source's. The channel and
-/// the thread blocks are hints: the compiler chooses those that are unset.
+/// The destination of a send. An unset buffer or index defaults to the source's. `channel`,
+/// `send_block` and `recv_block` are hints, which say where the transfer runs in the MSCCL
+/// schedule. The compiler chooses those that are unset.
 struct SendTo {
   int to;  ///< The destination rank.
   std::optional<Buffer> buffer{};

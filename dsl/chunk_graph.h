@@ -46,7 +46,9 @@ Location resolve_alias(const Collective& collective, Location location);
 struct Operation {
   Location from{};
   Location to{};
-  Location operand{};  ///< Equals `to`, unless `forward_copies` has redirected it.
+  /// The second input of a reduction. It equals `to`, unless `to` held a local copy and the
+  /// `forward_copies` pass has made the reduction read the original instead.
+  Location operand{};
   int count = 1;
   bool reduces = false;
   std::optional<int> channel{};
@@ -77,8 +79,9 @@ struct ChunkGraph {
   SourceLocation where;  ///< Where the Program was constructed.
   CompileOptions defaults;
   int instances = 1;
-  std::vector<BufferSizes> buffers;     ///< Indexed by buffer id.
-  std::vector<std::string> phases{""};  ///< The labels given to `Program::phase`.
+  std::vector<BufferSizes> buffers;  ///< Indexed by buffer id.
+  /// The labels given to `Program::phase`, after an empty one for the operations before any label.
+  std::vector<std::string> phases{""};
   std::vector<Operation> operations;
 
   /// Formats a range for messages, such as "rank 0 input[2:4]".
@@ -117,7 +120,8 @@ class PerChunk {
 };
 
 /// Calls `visit` with the canonical location of each output chunk that the operations must produce.
-/// Skips unspecified outputs, and outputs that must hold the reduction's identity.
+/// Skips unspecified outputs, and outputs with no sources, which the runtime fills with the
+/// reduction's identity.
 template <class Visit>
 void for_each_result(const Collective& collective, Visit visit) {
   const int chunks = collective.config().chunks;

@@ -4,8 +4,9 @@
 // A buffer is a sequence of equal parts, and a part is a sequence of equal chunks. The collective
 // says where the parts go. For example, an allgather's input is one part, and its output has one
 // part per rank. A chunk is the smallest unit that a program can send. Chunk k of an output part
-// comes from chunk k of its input parts. Only the parts of a reshard differ in size; the internal
-// header tensor/box_table.h describes them.
+// comes from chunk k of its input parts. The exception is a reshard, which changes how a tensor is
+// distributed over the ranks: its parts may differ in size, and the internal header
+// tensor/box_table.h describes them.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -93,7 +94,8 @@ struct Source {
 /// reduction operation, such as 0 for a sum.
 using Sources = std::vector<Source>;
 
-/// Returns the buffer sizes of a standard collective, which are the same on every rank.
+/// Returns the buffer sizes of a standard collective. They are the same on every rank, even if only
+/// the root uses one of the buffers; see `Collective::has_input` and `has_output`.
 TUTTI_API Parts standard_parts(CollectiveKind kind, int ranks);
 
 /// The specification of a standard or user-defined collective. The constructors, `expect` and
@@ -152,10 +154,12 @@ class TUTTI_API Collective {
   /// Returns whether any of the output of `rank` is specified.
   bool has_output(int rank) const;
 
-  /// Returns the input parts that an output part must hold, or nullopt if it is unspecified.
+  /// Returns the input parts whose reduction an output part must hold, or nullopt if the part is
+  /// unspecified.
   std::optional<Sources> part_sources(int rank, int part) const;
 
-  /// Returns the input chunks that an output chunk must hold, or nullopt if it is unspecified.
+  /// Returns the input chunks whose reduction output chunk `index` must hold, or nullopt if that
+  /// chunk is unspecified.
   std::optional<Sources> sources(int rank, int index) const;
 
   /// Internal. Returns the total number of input parts passed to `expect`. A Source that spans

@@ -8,8 +8,8 @@
 
 namespace tutti {
 
-/// The symbolic value of every chunk. The origin of each reduction in `values` is the index of its
-/// operation in the graph.
+/// The symbolic value of every chunk (see value_table.h). For a reduction, `values.origin` returns
+/// the index in the graph of the operation that performed it.
 struct Evaluation {
   ValueTable values;
   PerChunk<Value> contents;

@@ -1,5 +1,5 @@
-// Upper limits on the programs, schedules, topologies and tensors that tutti accepts. Input past a
-// limit is rejected early, so that a typo causes an error and does not exhaust memory.
+// Limits on the programs, schedules, topologies and tensors that tutti accepts. Input past a limit
+// is rejected early, so that a typo causes an error and does not exhaust memory.
 #pragma once
 
 #include <cstdint>
@@ -13,15 +13,16 @@ inline constexpr int hints = 1 << 16;
 /// Chunks in the inputs of all ranks together. The outputs and the scratch each have the same
 /// limit.
 inline constexpr std::int64_t chunks = 1 << 24;
-/// Sends and reductions in a program, after replication into instances.
+/// Sends and reductions in a program, summed over its instances (its parallel copies).
 inline constexpr std::int64_t operations = 1 << 23;
-/// The sum of the chunk counts of a program's sends and reductions, after replication.
+/// The sum of the chunk counts of a program's sends and reductions, over all instances.
 inline constexpr std::int64_t moved_chunks = 1 << 24;
 /// Steps in a schedule, and the sum of their chunk counts. A send and its receive are two steps.
 inline constexpr std::int64_t steps = 2 * operations;
 inline constexpr std::int64_t step_chunks = 2 * moved_chunks;
-/// A schedule's buffer sizes and the chunk counts of its steps may add up to `base_chunks`, plus
-/// `chunks_per_step` for each step, so that a small file cannot demand a large amount of work.
+/// A schedule's buffer sizes, the chunk counts of its steps, and the input chunks that a custom
+/// specification lists may add up to `base_chunks`, plus `chunks_per_step` for each step, so that a
+/// small file cannot demand a large amount of work.
 inline constexpr std::int64_t base_chunks = 1 << 20;
 inline constexpr std::int64_t chunks_per_step = 512;
 /// The size of a schedule's XML file, and the nesting depth of its elements.
@@ -39,10 +40,11 @@ inline constexpr std::int64_t elements = std::int64_t{1} << 60;
 inline constexpr int dimensions = 64;
 /// The index ranges that a layout splits one dimension into.
 inline constexpr std::int64_t ranges = 1 << 20;
-/// The overlaps of source and destination shards in a reshard. Also limits the rank numbers that
+/// The overlaps of source and destination shards in a reshard. Also limits how many rank numbers
 /// the drawing of a layout prints.
 inline constexpr std::int64_t overlaps = 1 << 20;
-/// The boxes in the outputs of all ranks of a reshard.
+/// The boxes (see tensor/box.h) in the outputs of all ranks of a reshard. Also limits how many
+/// index ranges `tutti layout --json` prints.
 inline constexpr std::int64_t boxes = 1 << 22;
 /// The ranks of a topology that is given to synthesis or tuning.
 inline constexpr int synthesized_ranks = 512;

@@ -26,15 +26,19 @@ struct WrongChunks {
   std::vector<OutputChunk> first{};  ///< The first `limits::faults_shown` wrong chunks.
 };
 
-/// Finds the output chunks whose values differ from the specification. Stops after `max_count`.
+/// Finds the output chunks whose values differ from the specification. Stops once it has found
+/// `max_count` of them.
 WrongChunks find_wrong_chunks(const Collective& collective, const ValueTable& values,
                               const OutputLookup& outputs, std::int64_t max_count = INT64_MAX);
 
 /// The text of the diagnostic for one wrong output chunk.
 struct Mismatch {
-  /// Names the contributions that are missing, doubled or unexpected.
+  /// Says what the chunk must hold. Then names the input chunks that are missing, doubled or
+  /// unexpected, or says that nothing writes the chunk.
   std::string message{};
-  /// The origin (see `ValueTable::reduce`) of the reduction that is at fault, if there is one.
+  /// The origin (see `ValueTable::reduce`) of the reduction that added a doubled or unexpected
+  /// input. If inputs are only missing, this is the value's last reduction. Unset if there is no
+  /// such reduction.
   std::optional<int> faulty_reduction{};
   /// Says what the faulty reduction did, for a note at its location.
   std::string reduction_note{};

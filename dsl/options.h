@@ -39,8 +39,9 @@ struct CompileOptions {
   std::optional<Protocol> protocol{};
   /// Defaults to `Target::tutti`.
   std::optional<Target> target{};
-  /// The range of buffer sizes for which a runtime should select the schedule. Defaults to 0 and 1
-  /// GiB.
+  /// A runtime should select the schedule when the size of a call's larger buffer is in this range.
+  /// The defaults are 0 and 1 GiB. A `max_bytes` of 0 means no upper limit, except for the target
+  /// `msccl`, where it is an error.
   std::optional<std::int64_t> min_bytes{};
   std::optional<std::int64_t> max_bytes{};
 };

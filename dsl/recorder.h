@@ -30,7 +30,8 @@ class Recorder {
 
   /// Checks that the range is in bounds, and that each chunk is an input or has been written.
   void require_initialized(Location start, int count, SourceLocation where) const;
-  /// Checks that no operation at or after `timestamp` has written to the range.
+  /// Checks that no operation at or after `timestamp` has written to the range. `timestamp` is the
+  /// value of `now()` when the reference was taken, and `taken_at` is the line that took it.
   void require_not_stale(Location start, int count, int timestamp, SourceLocation taken_at,
                          SourceLocation where) const;
 

@@ -13,7 +13,8 @@
 
 namespace tutti {
 
-/// The id of an input chunk, or of a reduction of two values, in a ValueTable.
+/// The id of an input chunk, or of a reduction of two values, in a ValueTable. `undefined` is the
+/// value of a chunk that nothing has written.
 enum class Value : std::int32_t { undefined = -1, last = INT32_MAX };
 
 /// An input chunk, and the number of times that it was reduced into a value.

@@ -14,7 +14,8 @@ namespace tutti {
 TUTTI_PRIVATE_API std::string read_file(const std::string& path, std::int64_t limit);
 
 /// Returns `bytes` as UTF-8 with no byte order mark. Converts UTF-16 that starts with a byte order
-/// mark, which is what PowerShell writes. `file` is the name to use in errors.
+/// mark, which is what PowerShell writes. Bytes with no such mark are returned unchanged and
+/// unchecked. `file` is the name to use in errors.
 std::string decode_text(std::string bytes, const std::string& file);
 
 /// Creates a directory and any missing parents, like `mkdir -p`.
@@ -34,7 +35,8 @@ class TUTTI_PRIVATE_API OutputFile {
 
   void write(std::string_view bytes);
 
-  /// Closes the file descriptor without committing, so that many files can be committed together.
+  /// Closes the file descriptor without committing. A caller can then write many files and commit
+  /// them at the end, without keeping them all open.
   void close();
   void commit();
 

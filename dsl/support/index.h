@@ -9,8 +9,8 @@ namespace tutti {
 /// The null index, which is less than every valid index.
 inline constexpr int none = -1;
 
-/// Returns the size of `range` as an `int`. The limits in limits.h keep every array far below 2^31
-/// entries.
+/// Returns the size of `range` as an `int`. The conversion is unchecked: callers rely on limits.h
+/// to keep their arrays below 2^31 entries.
 template <class Range>
 constexpr int length(const Range& range) {
   return static_cast<int>(std::size(range));

@@ -52,7 +52,8 @@ TUTTI_PRIVATE_API std::string format_size(std::int64_t bytes);
 /// Formats a count with its noun: "1 rank", "2 ranks".
 TUTTI_PRIVATE_API std::string pluralize(std::int64_t count, std::string_view noun);
 
-/// Formats numbers as sorted ranges: "0-7, 12". Ends with "and N more" after `max_runs` ranges.
+/// Formats numbers as sorted ranges: "0-7, 12". After `max_runs` ranges, ends with "and N more",
+/// where N counts the numbers that are left out.
 TUTTI_PRIVATE_API std::string format_runs(std::vector<int> numbers, std::size_t max_runs = 8);
 
 /// Formats a set of ranks: "rank 3", "ranks 0-7, 12".

@@ -1,5 +1,6 @@
-// The table that makes a Collective a reshard. Each part of the collective is a box of a rank's
-// local tensor. The chunks of a part split the box evenly, in the box's element order.
+// The table that makes a Collective a reshard. Each part of the collective is a Box: a strided set
+// of elements in a rank's local tensor. The chunks of a part split the box evenly, in the box's
+// element order.
 #pragma once
 
 #include <tutti/dsl/tensor/box.h>

@@ -46,7 +46,8 @@ class LayoutDrawing {
       ranges_.push_back(partition(layout, dim));
   }
 
-  /// Returns a table of the last two dimensions for each combination of ranges of the others.
+  /// Returns the tables, whose rows and columns are the tensor's last two dimensions. If there are
+  /// more dimensions, each combination of their index ranges gets its own table.
   std::string tables() const {
     if (layout_.elements() == 0) return "";
     if (ranges_.empty()) return format_table({{"", "Ranks"}, {"Scalar", holders(0)}});
@@ -111,7 +112,8 @@ class LayoutDrawing {
 
   const Layout& layout_;
   std::string prefix_;
-  std::vector<int> replica_offsets_;             // along the mesh dimensions that do not shard
+  /// The mesh offsets (see partition.h) of the mesh dimensions that are Replicate or Partial.
+  std::vector<int> replica_offsets_;
   std::vector<std::vector<ShardRange>> ranges_;  // indexed by tensor dimension
 };
 

@@ -22,7 +22,8 @@ class IndexList {
   /// Returns the ranges in ascending order. No range is empty, and no two are adjacent.
   std::span<const Interval> ranges() const { return ranges_; }
 
-  /// Appends the indices at `positions` of `other`.
+  /// Appends `other[p]` for each p in `positions`. Those indices must be above all that this list
+  /// has.
   void append(const IndexList& other, Interval positions);
 
  private:

@@ -41,7 +41,8 @@ void require_valid_shard_sizes(const Shard& shard, int ranks, std::int64_t indic
                                  is_whole ? "" : "an earlier shard of ", shard.dim, indices));
 }
 
-/// Applies `shard` to each list, which yields `ranks` lists for each.
+/// Splits each of `lists` among the `ranks` ranks of one mesh dimension, as `shard` specifies.
+/// Piece i of list k is entry `k * ranks + i` of the result.
 std::vector<IndexList> shard_index_lists(const std::vector<IndexList>& lists, const Shard& shard,
                                          int ranks) {
   std::vector<IndexList> result;

@@ -45,8 +45,8 @@ class TUTTI_API Layout {
   /// Returns the operation of the Partial placements, or nullopt if there are none.
   std::optional<Op> op() const;
 
-  /// Returns the global indices along `dim` that `rank` holds, in ascending order. The rank's local
-  /// tensor is the row-major Cartesian product of these lists over all dimensions.
+  /// Returns the global indices along `dim` that `rank` holds, as ranges in ascending order. The
+  /// rank's local tensor is the row-major Cartesian product of these lists over all dimensions.
   std::span<const Interval> ranges(int rank, int dim) const;
   Sizes local_shape(int rank) const;
 

@@ -1,8 +1,10 @@
 // The inverse view of a Layout: for each range of a tensor dimension, the ranks that hold it.
 //
-// A rank's position in the mesh is the sum of its coordinates times the mesh strides. Each group of
-// mesh dimensions therefore adds an independent term, called a mesh offset. A set of ranks is
-// described by one group's offset, combined with every offset of the other groups.
+// A rank's position in `Mesh::ranks()` is the sum, over the mesh dimensions, of its coordinate
+// times the stride. A mesh offset is that sum over only some of the dimensions. In a 2x4 mesh,
+// dimension 0 has the offsets 0 and 4, and dimension 1 has 0 to 3. Adding one offset of some
+// dimensions to each offset of the others gives the positions of all ranks that share those
+// coordinates.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -14,13 +16,16 @@
 
 namespace tutti {
 
-/// Returns, in ascending order, every mesh offset of the mesh dimensions that `varies` selects.
+/// Returns, in ascending order, every mesh offset over the mesh dimensions d for which `varies(d)`
+/// is true.
 std::vector<int> mesh_offsets(const Mesh& mesh, const std::function<bool(int)>& varies);
 
 /// Consecutive indices of one tensor dimension that belong to the same shard.
 struct ShardRange {
   Interval indices{};
-  int offset = 0;               ///< The shard's mesh offset.
+  /// The mesh offset of the ranks that hold the range, over the mesh dimensions that shard this
+  /// tensor dimension.
+  int offset = 0;
   std::int64_t local = 0;       ///< Where the range starts in the local tensor.
   std::int64_t local_size = 0;  ///< The local tensor's size along this dimension.
 };

@@ -11,7 +11,8 @@
 namespace tutti {
 
 /// Describes a conversion of a tensor from one layout to another, with an optional slice and
-/// reshape. The constructors throw a UsageError if the layouts and the slice do not match.
+/// reshape. The constructors throw a UsageError if the shapes of the layouts and the slice do not
+/// match, or if the two layouts have different Partial operations.
 class TUTTI_API Reshard {
  public:
   /// `from` and `to` must have the same shape.

@@ -21,7 +21,8 @@ class TUTTI_API Slice {
     std::int64_t start = 0;
     std::int64_t count = 0;
     std::int64_t step = 1;
-    /// The dimension of the result. Unset if an integer index drops the dimension.
+    /// The dimension of the result that this source dimension becomes. Unset if an integer index
+    /// drops the dimension.
     std::optional<int> result_dim{};
 
     bool operator==(const Pick&) const = default;

@@ -1,9 +1,9 @@
-// A thin wrapper of the CUDA runtime API that checks every status and owns every resource. A
-// failure throws an EnvironmentError, except in destructors, which ignore errors.
+// A thin wrapper of the CUDA runtime API that checks every status and owns every resource. A failed
+// CUDA call throws an EnvironmentError, except in destructors, which ignore errors.
 //
-// The setup functions may be called during a CUDA graph capture, and do not invalidate the capture.
-// Only two things synchronize the device: `synchronize`, and freeing memory from `allocate` or
-// `import_memory`.
+// The functions that allocate or share memory, create streams and events, or load kernels may be
+// called during a CUDA graph capture, and do not invalidate it. `synchronize` waits for the whole
+// device. So may freeing any memory, unless `allocate_async` took it from a memory pool.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -83,12 +83,14 @@ class TUTTI_PRIVATE_API Gpu {
   /// support peer access between the two.
   bool enable_peer_access(Gpu peer) const;
 
-  /// Returns the cudaMalloc allocation on this GPU that contains `address`, or an empty span.
+  /// Returns the whole allocation that contains `address`. Returns an empty span unless CUDA IPC
+  /// can export it and it is on this GPU, as memory from cudaMalloc is.
   std::span<std::byte> exportable_allocation(const void* address) const;
 
   cudaIpcMemHandle_t export_memory(void* allocation) const;
 
   /// Maps another process's allocation. Returns null if there is no peer access to its GPU.
+  /// `exporting_rank` is used only in error messages.
   OwnedMemory import_memory(const cudaIpcMemHandle_t& handle, int exporting_rank) const;
 
   /// Loads the kernel now. CUDA would otherwise load it lazily at its first launch, and that can

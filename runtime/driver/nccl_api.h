@@ -53,7 +53,7 @@ struct Api {
   Result (*group_end)();
   Result (*send)(const void*, std::size_t, Type, int, Handle, Stream);
   Result (*recv)(void*, std::size_t, Type, int, Handle, Stream);
-  // Only a benchmark calls these.
+  // The runtime never calls these. They are the baseline that the benchmarks compare tutti with.
   Result (*all_reduce)(const void*, void*, std::size_t, Type, Reduction, Handle, Stream);
   Result (*broadcast)(const void*, void*, std::size_t, Type, int, Handle, Stream);
   Result (*reduce)(const void*, void*, std::size_t, Type, Reduction, int, Handle, Stream);

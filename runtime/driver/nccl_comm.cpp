@@ -62,7 +62,8 @@ std::shared_ptr<Comm> Comm::borrow(Handle handle, Seconds timeout) {
   return comm;
 }
 
-// An abort could drop data that NCCL's proxy threads are still sending, so it is only the fallback.
+// Finalizes and destroys the communicator, and aborts it only if that fails. An abort could drop
+// data that NCCL's proxy threads are still sending.
 Comm::~Comm() {
   if (handle_ == nullptr || is_borrowed_) return;
   capture_error([&] {
@@ -91,7 +92,7 @@ void Comm::wait_until_ready(std::string_view action) {
     std::this_thread::yield();
   }
   // Older NCCL versions keep a finished group attached to its thread until the next call on the
-  // communicator, such as this one.
+  // communicator. The ncclCommCount below is made only to release that group.
   const std::scoped_lock lock(mutex_);
   int ranks = 0;
   if (handle_ != nullptr) check(api().comm_count(handle_, &ranks), action);

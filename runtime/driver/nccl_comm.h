@@ -16,9 +16,11 @@ namespace tutti::nccl {
 /// communicator.
 class TUTTI_PRIVATE_API Comm {
  public:
-  /// Collective. Creates an NCCL communicator. The ranks first exchange their setup errors through
-  /// `allgather`, so that none waits for a rank that cannot join. If NCCL's initialization then
-  /// fails, `on_failure` receives the error before the peers can see the abort.
+  /// Creates an NCCL communicator. Every rank must call this function. The ranks first exchange
+  /// NCCL's unique ID and their setup errors through `allgather`, so that none waits for a rank
+  /// that cannot join. If NCCL's initialization then fails, the function passes the error to
+  /// `on_failure`, aborts the communicator, and throws, in that order. With `is_blocking`, NCCL's
+  /// calls block, and the timeout cannot interrupt them.
   static std::shared_ptr<Comm> connect(
       int rank, int ranks, const AllgatherFunction& allgather, const CommunicatorOptions& options,
       bool is_blocking = false,
@@ -46,11 +48,12 @@ class TUTTI_PRIVATE_API Comm {
   void group(const std::function<void(Handle)>& post);
 
   /// Returns false while an NCCL call is in progress. Throws if NCCL reports an asynchronous error,
-  /// or after `abort`.
+  /// or if `abort` has aborted the communicator.
   bool poll();
 
-  /// Aborts the communicator's kernels, and returns at once. ncclCommAbort runs on a background
-  /// thread, because it blocks until the CUDA graphs that use the communicator are destroyed.
+  /// Aborts the communicator and its kernels, and returns at once. Does nothing to a borrowed
+  /// communicator. ncclCommAbort runs on a background thread, because it blocks until the CUDA
+  /// graphs that use the communicator are destroyed.
   void abort();
 
  private:

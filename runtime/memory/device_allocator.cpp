@@ -70,8 +70,8 @@ class DeviceAllocator final : public Allocator {
       list->by_end[start + bytes] = region;
     }
     return {start, [region, list, gpu = gpu_](std::byte*) {
-              // An exported region is freed later, so do now the synchronization that cudaFree
-              // would do.
+              // The IpcRegistry keeps an exported region until its peers have unmapped it.
+              // Synchronize now, as an immediate cudaFree would have done.
               if (region->is_exported) capture_error([&] { gpu.synchronize(); });
               region->is_released = true;
               const std::scoped_lock lock(list->mutex);

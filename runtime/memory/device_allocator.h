@@ -21,8 +21,8 @@ struct DeviceRegion {
   std::size_t bytes = 0;
   int gpu = 0;
   std::atomic<bool> is_exported = false;  ///< Other processes may have the region mapped.
-  /// Set when the application destroys its last Memory for the region. For an exported region, the
-  /// device has been synchronized by then, so no kernel of this process still uses it.
+  /// Set when the application drops its last `tutti::Memory` handle to the region. If `is_exported`
+  /// is set, the device has been synchronized by then, so no kernel of this process still uses it.
   std::atomic<bool> is_released = false;
 };
 

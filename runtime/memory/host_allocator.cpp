@@ -1,5 +1,5 @@
-// The Allocator for host memory. Ranks that are processes use a shared-memory segment. All others
-// use the heap, and registration does nothing.
+// The Allocator for host memory. Processes that communicate through shared memory allocate from
+// their ShmSegment. Without a segment, memory comes from the heap, and registration does nothing.
 #include <tutti/runtime/memory/allocator.h>
 #include <tutti/runtime/memory/heap.h>
 #include <tutti/runtime/memory/shm_segment.h>

@@ -20,7 +20,7 @@
 namespace tutti {
 namespace {
 
-// Each shared block starts with one cache line that holds its reference count.
+// Each block from `allocate_shared` starts with one cache line that holds its reference count.
 constexpr std::int64_t refcount_bytes = 64;
 
 std::int64_t page_bytes() { return ::sysconf(_SC_PAGESIZE); }

@@ -1,4 +1,5 @@
-// The shared memory of the processes on one host: a header, followed by one arena for each rank.
+// The shared memory of the processes on one host: a header, followed by one arena for each rank. An
+// arena is the range that only that rank allocates from. Every rank can access all of the arenas.
 //
 // The segment is an anonymous file (memfd_create). Only processes of the same user can open it,
 // through /proc, and it disappears with the last of them. Only touched pages use physical memory.
@@ -28,9 +29,10 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
     std::int64_t arena_bytes = 0;
   };
 
-  /// The first constructor creates a segment, and the second opens an existing one. By default,
-  /// each arena is as large as the machine's physical memory. Both throw an EnvironmentError on
-  /// failure.
+  /// The first constructor creates a segment, and the second opens an existing one. `control_bytes`
+  /// is the size of `control_block()`. If `arena_bytes` is unset, each arena is as large as the
+  /// machine's physical memory, or smaller if the limits on file size and address space require
+  /// that. Both throw an EnvironmentError on failure.
   ShmSegment(int ranks, std::int64_t control_bytes, std::optional<std::int64_t> arena_bytes);
   explicit ShmSegment(const Handle& handle);
   ShmSegment(const ShmSegment&) = delete;
@@ -41,15 +43,16 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
   std::byte* base() const { return base_; }
   std::int64_t size() const { return handle_.header_bytes + handle_.ranks * handle_.arena_bytes; }
 
-  /// Returns the area of `control_bytes` in the header, which starts zeroed.
+  /// Returns the `control_bytes` bytes of the header that are reserved for the caller's own shared
+  /// state. They start zeroed.
   std::shared_ptr<std::byte> control_block();
 
   /// Records this process as `rank`, and takes a file lock that the kernel releases when the
   /// process exits.
   void claim(int rank);
 
-  /// Returns whether the process that claimed `rank` has lost that lock. Always returns false for a
-  /// process that holds several ranks.
+  /// Returns whether the process that claimed `rank` has lost that lock. Always returns false if
+  /// `rank` is not claimed yet, or if its process holds several ranks or is this one.
   bool has_died(int rank) const;
 
   /// Returns whether this process is the one that called `claim`. Returns false in a forked child,
@@ -68,8 +71,8 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
   /// When the result is destroyed, they become private again. Both steps keep their contents.
   std::shared_ptr<std::byte> register_memory(std::byte* data, std::size_t bytes);
 
-  /// Returns the segment offset of `data`, if the bytes lie in the segment or in one registered
-  /// range.
+  /// Returns the segment offset of `data` if it points into the segment, or if all `bytes` lie in
+  /// one registered range. Otherwise returns nullopt.
   std::optional<std::int64_t> offset_of(const std::byte* data, std::int64_t bytes);
 
  private:

@@ -1,16 +1,17 @@
 // Lets processes map each other's allocated and registered GPU memory through CUDA IPC, without a
 // collective call.
 //
-// Each rank lists its regions in a table in shared host memory. An entry's generation is odd while
-// the region is live, and even once the region is retired. Generations are sequentially consistent
+// Each rank lists the regions that it owns (see DeviceRegion) in a table in shared host memory.
+// Each entry has a counter, its generation, which is odd while peers should map the region, and
+// even while the entry is unused or its region is retired. Generations are sequentially consistent
 // atomics, and each one publishes the plain data written before it.
 // 1. The owner writes the region's IPC handle, and increments the generation.
 // 2. Each peer sees the new generation, opens the handle, writes its local address to its Mapping,
 //    and acknowledges by storing that generation in the Mapping.
-// 3. Once every peer has acknowledged, the owner's calls may use direct access to the region. Until
-//    then they are staged.
-// 4. When the application releases the region, the owner increments the generation again. Each peer
-//    closes its mapping and acknowledges, and then the owner frees the region.
+// 3. Once every peer has mapped the region, the owner's calls may let peers access it directly.
+//    Until then those calls are staged: their data passes through the runtime's own buffers.
+// 4. When the application releases the region, the owner retires it by incrementing the generation
+//    again. Each peer closes its mapping and acknowledges, and then the owner frees the region.
 //
 // A background thread in each process runs steps 2 and 4 every few milliseconds. So they need no
 // call from the application, and collectives do not block in cudaFree.
@@ -32,7 +33,7 @@ class IpcRegistry {
   /// The maximum regions that one rank can list at a time. Calls on further regions are staged.
   static constexpr int max_regions = 256;
 
-  /// Collective.
+  /// Every rank must construct its registry, because the ranks allocate the table together.
   IpcRegistry(ShmBootstrap& bootstrap, Gpu gpu);
 
   bool is_full() const;
@@ -57,7 +58,7 @@ class IpcRegistry {
     if (has_thread_ended_) error_.throw_if_error();
   }
 
-  /// Returns whether the application has released a region that has not been freed yet.
+  /// Returns whether the application has released a region that is still in this rank's table.
   bool has_released_regions() const;
 
   /// Returns whether `has_released_regions` holds, or a peer has yet to acknowledge one of this

@@ -8,8 +8,8 @@
 namespace tutti::test {
 namespace {
 
-/// Checks that the schedule, written to XML and read back, loads in `target`, has no warning about
-/// early LL signals, and computes correct results. Returns the schedule as read back.
+/// Checks that the schedule, written to XML and read back, loads in `target`, has no warning that
+/// an LL send signals too early, and computes correct results. Returns the schedule as read back.
 Schedule check_fits(const VerifiedSchedule& verified, Target target) {
   const VerifiedSchedule read(parse_xml(to_xml(verified.schedule()), "x.xml"), target);
   for (const Finding& warning : read.verdict().warnings)

@@ -1,5 +1,5 @@
 // Fuzzes the JSON and nvidia-smi topology readers. Each must either reject the input with a
-// UsageError, or give a topology that has a route from its first rank to its last.
+// UsageError, or give a topology in which its first rank can reach its last.
 #include <tutti/dsl/error.h>
 #include <tutti/topologies/readers/readers.h>
 #include <tutti/topologies/routes.h>

@@ -1,6 +1,6 @@
 // Fuzzes the XML reader, the verifier and the lowering. Every input must either be rejected with a
 // UsageError or get a verdict. A schedule that passes must pass again after it is written and read
-// back, and must lower to execution plans that pass the plan verifier.
+// back, and, unless it is large, must lower to execution plans that pass the plan verifier.
 #include <tutti/compiler/lower_to_plan.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/verify/verify.h>

@@ -11,8 +11,8 @@
 namespace tutti::test {
 namespace {
 
-/// A file may include headers of its own layer and of the layers listed before it. A subfolder that
-/// is not listed belongs to the layer of its parent.
+/// A file may include headers of its own layer and of earlier layers, with the exceptions in
+/// `may_include`. A subfolder that is not listed belongs to the layer of its parent.
 const std::vector<std::string> layers{"dsl/",
                                       "topologies/",
                                       "compiler/schedule/",

@@ -1,6 +1,6 @@
 // Runs the examples in docs/. A code block whose fence names a file, such as "```cpp ring.cpp", is
 // saved as that file. In a "console" block, each "$ " line is run and must print the lines below
-// it. A line of "..." matches any lines.
+// it. Those may have one line of "...", which matches any number of lines.
 #include <tutti/dsl/support/files.h>
 #include <tutti/tests/tools/command.h>
 

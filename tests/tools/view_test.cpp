@@ -1,4 +1,4 @@
-// Tests `tutti view`. Each test opens the page in headless Chromium, with an extra script that
+// Tests `tutti view`. Most tests open the page in headless Chromium, with an extra script that
 // operates the page as a user would and records what it shows.
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/tools/command.h>

@@ -16,7 +16,7 @@ std::vector<int> all_ranks(const Topology& topology) {
   return ranks;
 }
 
-/// Returns the bandwidth of the slowest route along `order`, or 0 if a route is missing.
+/// Returns the lowest route bandwidth along `order` (a ring if `closed`), or 0 if one is missing.
 double bottleneck_bandwidth(const Topology& topology, const std::vector<int>& order, bool closed) {
   double width = 1e9;
   for (std::size_t i = closed ? 0 : 1; i < order.size() && width > 0; ++i) {

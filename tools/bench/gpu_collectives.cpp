@@ -1,12 +1,13 @@
-// Times five collectives and four reshards of f32 on GPUs, and compares each with a device copy and
-// with NCCL, in one table.
+// Times five collectives and four reshards of f32 on GPUs, and compares each with a device copy, in
+// one table. With several GPUs, the collectives are also compared with NCCL.
 //
 //   gpu_collectives [--gpus N] [--max-bytes SIZE] [--calls N] [--staged] [--no-nccl]
 //
 // With one GPU, the default, 8 ranks share it. With more, each GPU has one rank. Times are in
 // microseconds per call. The calls are replayed from a CUDA graph, so the times exclude the host's
-// work; the column "host" is what one call costs the calling thread. All of tutti's results are
-// checked.
+// work; the column "host" is what one call costs the calling thread. The last result of tutti's
+// calls in each row is checked. --calls limits the calls in one graph. --staged turns off zero
+// copy, so that data passes through the runtime's own buffers.
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/workload/baseline.h>
 #include <tutti/tools/workload/seeded_data.h>

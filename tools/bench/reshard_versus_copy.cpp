@@ -45,7 +45,8 @@ Times measure(Communicator& communicator, const Reshard& reshard) {
   return times;
 }
 
-/// Takes the two ranks' times in microseconds, and returns the median of the slower rank's.
+/// Takes the two ranks' times in microseconds. Keeps the larger time of each sample, and returns
+/// the median of those.
 double median_milliseconds(std::vector<double> first, const std::vector<double>& second) {
   std::ranges::transform(first, second, first.begin(), std::ranges::max);
   return median(first) / 1e3;

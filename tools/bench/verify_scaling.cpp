@@ -71,8 +71,9 @@ Schedule split_ring(int ranks) {
   return without_receive_dependencies(p);
 }
 
-/// Returns the verifier's hard case: like `split_ring`, but with no fused relay chain that the
-/// happens-before search could cross in one hop.
+/// Returns the verifier's hard case: like `split_ring`, but each rank receives on one thread block
+/// and sends on another. No receive is then fused with a send, so the race check must follow the
+/// path around the ring one step at a time.
 Schedule unfused_ring(int ranks) {
   const Program p(allreduce({.ranks = ranks, .chunks = ranks, .in_place = true}));
   for (int start = 0; start < ranks; ++start) {

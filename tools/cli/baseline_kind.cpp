@@ -10,8 +10,9 @@ namespace {
 
 constexpr std::array<std::string_view, 3> baseline_names{"mpi", "nccl", "copy"};
 
-/// Stops malloc from returning memory to the system. MPI allocates inside its large calls, which
-/// are twice as fast if that maps no new pages.
+/// Stops malloc from returning memory to the system. MPI allocates temporary buffers inside its
+/// large calls, and those calls are twice as fast if malloc can reuse pages that are already
+/// mapped.
 void keep_freed_memory() {
   ::mallopt(M_MMAP_MAX, 0);         // NOLINT(concurrency-mt-unsafe)
   ::mallopt(M_TRIM_THRESHOLD, -1);  // NOLINT(concurrency-mt-unsafe)

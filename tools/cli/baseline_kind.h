@@ -18,7 +18,8 @@ std::string_view name(BaselineKind kind);
 /// baseline has only one process.
 void require_baseline_usable(BaselineKind kind, const Launcher& launcher, Backend backend);
 
-/// Creates the baseline. Every rank must call this function.
+/// Creates the baseline. Every rank must call this function. `max_bytes` is the largest size that
+/// will be timed, and only the copy baseline uses it.
 Baseline make_baseline(BaselineKind kind, const Launcher& launcher, Communicator& communicator,
                        std::size_t max_bytes);
 

@@ -25,8 +25,8 @@ struct ListArguments {
   bool json = false;
 };
 
-/// Shared by the commands that take a topology. An empty `name` means that the command derives the
-/// default from its rank count.
+/// Shared by the commands that take a topology. If `name` is empty, the command chooses a fully
+/// connected topology with as many ranks as it needs.
 struct TopologyArguments {
   std::string name = "full:8";
   Flag nodes{};

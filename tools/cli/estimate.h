@@ -19,8 +19,9 @@ Goal parse_goal(const GoalArguments& arguments, const Topology& topology);
 /// Returns whether the topology has few enough links for `Topology::links()` to list them.
 bool can_list_links(const Topology& topology);
 
-/// Returns the topology's cut bound on algorithm bandwidth, in GB/s. Returns nullopt for a custom
-/// collective, a single rank, or a topology with too many links to list.
+/// Returns the upper bound on algorithm bandwidth (algbw) that the topology's narrowest cut
+/// imposes, in GB/s. Returns nullopt for an unknown or custom collective, a single rank, or a
+/// topology with too many links to list.
 std::optional<double> bound_algbw(const Topology& topology,
                                   const std::optional<Collective>& collective);
 
@@ -32,7 +33,8 @@ struct Estimate {
   std::optional<double> bound{};       ///< The result of `bound_algbw`.
 };
 
-/// Returns up to three indented lines, with no trailing newline.
+/// Returns an indented line for the predicted time, and one each for `link_algbw` and `bound` if
+/// they are set. There is no trailing newline.
 std::string describe(const Estimate& estimate);
 
 Json to_json(const Estimate& estimate);

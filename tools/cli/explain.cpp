@@ -37,7 +37,8 @@ PlanTotals totals_of(const ExecutionPlan& plan) {
   return totals;
 }
 
-/// Loads the schedule and lowers it as the CUDA backend would.
+/// Loads the schedule, and lowers it as the CUDA backend does for calls that synchronize with
+/// signals. The backend's low-latency plans, which use flags, are not shown.
 ExecutionPlan lower_file(const ExplainArguments& arguments) {
   const LoweringOptions options{.access = static_cast<AccessMode>(parse_choice(
                                     "access mode", access_mode_names, arguments.access)),

@@ -15,7 +15,7 @@ class Launcher {
   /// processes.
   explicit Launcher(const CommunicatorOptions& options, bool needs_mpi = false);
 
-  /// Returns null if the ranks are threads.
+  /// Returns the handle to MPI_COMM_WORLD, or null if the ranks are threads.
   MpiWorld* world() const { return world_; }
 
   /// Returns whether this process hosts rank 0. Only that process prints results.
@@ -25,8 +25,8 @@ class Launcher {
   /// backends are not checked.
   void require_memory(const Collective& collective, const Workload& workload) const;
 
-  /// Runs `body` on every rank. May be called only once, because it finalizes MPI. Under mpirun,
-  /// throws a UsageError unless there is exactly one process per rank.
+  /// Runs `body` on every rank. If MPI is in use, throws a UsageError unless there is exactly one
+  /// process per rank, and finalizes MPI at the end, so it may be called only once.
   void run(int ranks, const std::function<void(Communicator&)>& body) const;
 
  private:
@@ -34,7 +34,8 @@ class Launcher {
   MpiWorld* world_ = nullptr;
 };
 
-/// Returns the wrong elements of all ranks combined. Every rank must call this function.
+/// Returns the total count of wrong elements on all ranks, with a description of the first. Every
+/// rank must call this function.
 WrongElements merge_wrong_elements(Communicator& communicator, const WrongElements& local);
 
 }  // namespace tutti::cli

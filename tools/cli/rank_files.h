@@ -20,7 +20,8 @@ struct RankInputs {
 };
 
 /// Reads every rank's input. Throws a UsageError if a file is missing, or if its type or size
-/// differs from the others'. In a reshard, each file must instead have its rank's local shape.
+/// differs from the others'. In a reshard the sizes may differ, and each file must have its rank's
+/// local shape.
 RankInputs read_inputs(const std::string& folder, const Collective& collective);
 
 /// Returns `input_shape` with its first dimension scaled to hold `count` elements, or a flat shape

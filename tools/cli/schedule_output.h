@@ -19,7 +19,9 @@ class ScheduleOutput {
   /// work starts.
   explicit ScheduleOutput(const OutputArguments& arguments);
 
-  /// Compiles `program` with a progress line, and prints the verifier's warnings.
+  /// Compiles `program` with a progress line, and prints the verifier's warnings. The schedule is
+  /// called `name`, unless the program sets its own name. If `dump` is set, it receives the IR
+  /// after each pass.
   VerifiedSchedule compile(const Program& program, const Topology& topology,
                            const std::string& name, const CompileObserver::Dump& dump = {}) const;
 

@@ -31,7 +31,8 @@ SynthesisResult synthesize_with_progress(const Topology& topology, const Goal& g
            bound_algbw(topology, candidate.request.program->collective())}};
 }
 
-/// Describes the bandwidth lost to the target's limits, compared with a schedule made without them.
+/// Describes the bandwidth lost to the target's limits. `fitted` is the estimate for the schedule
+/// that respects them, and `unlimited` is for a schedule synthesized without them.
 std::string describe_cost_of_limits(Target target, const Estimate& fitted,
                                     const Estimate& unlimited) {
   const double link_loss = 1 - fitted.link_algbw.value_or(1) / unlimited.link_algbw.value_or(1);
@@ -45,8 +46,9 @@ std::string describe_cost_of_limits(Target target, const Estimate& fitted,
       name(target), 100 * std::max(link_loss, 0.0), 100 * std::max(algbw_loss, 0.0));
 }
 
-/// Returns whether fixed routes are the likely reason that the schedule misses the bound. For these
-/// collectives, packed trees reach the bound unless routing keeps them off some links.
+/// Returns whether fixed routes are the likely reason that the schedule misses the bound. The bound
+/// counts every path through the switches, but each pair of ranks uses only one route. Except for
+/// allreduce and alltoall, synthesis reaches the bound unless those routes leave bandwidth unused.
 bool is_limited_by_routes(const Topology& topology, CollectiveKind kind, const Estimate& estimate) {
   return kind != CollectiveKind::allreduce && kind != CollectiveKind::alltoall &&
          topology.vertices() > topology.ranks() &&

@@ -52,8 +52,8 @@ std::vector<Timing> time_interleaved(Communicator& communicator, const RankBuffe
       times[i].push_back(microseconds / calls);
     }
   };
-  // Batches grow in size, so that few calls are disturbed by the exchange in which rank 0 decides
-  // whether to continue.
+  // After each batch of samples, rank 0 tells the others the size of the next, or 0 to stop. That
+  // exchange disturbs the timing, so the batches double in size to keep it rare.
   double spent = 0;
   for (int samples = 0, batch = 1; batch > 0;) {
     spent += microseconds_of([&] {

@@ -13,9 +13,9 @@ struct Timing {
   WrongElements wrong{};    ///< Wrong elements of the last call, on all ranks.
 };
 
-/// Times the candidates in alternation on the same buffers, for about 0.2 s, and returns one Timing
-/// for each. On the host, the input is rewritten before every call. Every rank must call this
-/// function.
+/// Times the candidates in alternation on the same buffers, for about 0.2 s in all, and returns one
+/// Timing for each. A candidate is a function that makes one collective call. Except on GPUs, the
+/// input is rewritten before every call. Every rank must call this function.
 std::vector<Timing> time_interleaved(Communicator& communicator, const RankBuffers& buffers,
                                      const SeededData& data,
                                      const std::vector<std::function<void()>>& candidates);

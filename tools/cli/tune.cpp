@@ -42,8 +42,8 @@ class TuningFolder {
   TuningFolder(const TuningFolder&) = delete;
   TuningFolder& operator=(const TuningFolder&) = delete;
 
-  /// Removes a newly created folder if it is still empty. After a failed tuning, a runtime would
-  /// silently accept the empty folder.
+  /// Removes a newly created folder if it is still empty, as it is after a failed tuning. Otherwise
+  /// a runtime would load the empty folder without an error.
   ~TuningFolder() {
     if (is_new_) ::rmdir(path_.c_str());
   }
@@ -51,8 +51,8 @@ class TuningFolder {
   std::string name_of(int range) const { return fmt::format("{}{:02}.xml", stem_, range); }
   std::string path_of(int range) const { return std::filesystem::path(path_) / name_of(range); }
 
-  /// Writes one file per range. Removes any higher-numbered files from an earlier tuning, because
-  /// their ranges would overlap the new ones.
+  /// Writes one file for each range of sizes. Removes any higher-numbered files from an earlier
+  /// tuning, because their ranges would overlap the new ones.
   void write(const Tuning& tuning) const {
     std::list<OutputFile> files;
     for (const Tuning::Range& range : tuning.ranges) {

@@ -3,8 +3,8 @@
 //   tensor_parallel_mlp [WORKERS]             Forks its workers; 2 by default.
 //   mpirun -np 4 tensor_parallel_mlp --mpi    Runs one worker per MPI process.
 //
-// Only worker 0 has x. Each worker holds some columns of W1 and the same rows of W2, so its
-// product is a partial sum of y.
+// Worker 0 creates x and broadcasts it. Each worker holds some columns of W1 and the same rows of
+// W2, so its product is a partial sum of y.
 #include <tutti/runtime/communicator.h>
 
 #ifdef TUTTI_HAS_MPI

@@ -1,5 +1,5 @@
-// lower_to_plan verifies each plan that it returns, so these tests check only what the plan
-// verifier leaves open: that no link carries more than in the schedule, and that plans are small.
+// lower_to_plan verifies each plan that it returns, so these tests check the rest: that no link
+// carries more than in the schedule, that plans are small, and that bad options are rejected.
 #include <tutti/programs/registry.h>
 #include <tutti/tests/compiler/plan/plans.h>
 #include <tutti/tests/support/random_program.h>
@@ -26,7 +26,7 @@ ChunksPerLink chunks_per_link(const ExecutionPlan& plan) {
   return loads;
 }
 
-/// Counts the hops, which the dataflow has only for values that reach an output.
+/// Counts the transfers in the dataflow, which omits those whose data never reaches an output.
 ChunksPerLink chunks_per_link(const Dataflow& dataflow) {
   ChunksPerLink loads;
   for (const DataflowGraph& graph : dataflow.graphs)
@@ -53,7 +53,7 @@ int count_ops(const ExecutionPlan& plan) {
   return ops;
 }
 
-/// Checks that the link loads are the dataflow's in every mode, and at several operand limits.
+/// Checks that plan and dataflow load each link equally, in every mode and at three operand limits.
 void check_every_lowering(const VerifiedSchedule& schedule) {
   REQUIRE((schedule.allows(false) || schedule.allows(true)));
   for (const bool in_place : {false, true}) {

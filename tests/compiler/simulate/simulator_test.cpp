@@ -19,7 +19,7 @@ Simulator simulator_of(std::string_view program, const std::string& topology,
   return {built_in(program, topology, settings, options), find_topology(topology), model};
 }
 
-/// On the abstract topologies, a thread block and a link both move 20,000 bytes per microsecond.
+/// On ring:N, line:N and switch:N, a thread block and a link each move 20,000 bytes a microsecond.
 constexpr double bytes_per_us = 20e3;
 
 TEST_CASE("a ring's time is the launch, one chunk time per step, and one hop between steps") {

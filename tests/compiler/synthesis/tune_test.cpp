@@ -33,7 +33,7 @@ double tuned_time(const Tuning& tuning, std::int64_t bytes) {
   return selected_candidates(tuning, bytes, Target::tutti).at(0)->simulator.time(bytes);
 }
 
-/// Checks that the tuned schedules are no slower than any library program for `kind`. Returns the
+/// Checks that the tuned schedules are no slower than any built-in program for `kind`. Returns the
 /// number of programs that could run on the topology.
 int check_against_library(const Tuning& tuning, const Topology& topology, CollectiveKind kind) {
   int baselines = 0;

@@ -7,10 +7,10 @@
 namespace tutti::test {
 
 /// Verifies a schedule in the notation of sketch(). Returns its first error, as in
-/// "race: x.xml:4: error: ...". If there is no error, returns the first warning, or else "ok".
+/// "race: x.xml:4: error: ...". With no error, returns the first non-hazard warning, or "ok".
 inline std::string first_finding(std::string_view text, const VerifyOptions& options = {}) {
   Verdict verdict = verify(sketch(text), options);
-  // Every rooted schedule gets a hazard warning. target_hazards_test.cpp tests those warnings.
+  // Even a correct rooted schedule gets hazard warnings. target_hazards_test.cpp tests those.
   std::erase_if(verdict.warnings,
                 [](const Finding& warning) { return warning.kind == FindingKind::hazard; });
   const std::vector<Finding>& findings = verdict.ok() ? verdict.warnings : verdict.errors;

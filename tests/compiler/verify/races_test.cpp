@@ -4,7 +4,7 @@
 namespace tutti::test {
 namespace {
 
-/// Verifies a broadcast in which rank 1 receives on one block and forwards from another.
+/// Verifies a broadcast in which rank 1 runs the steps `receive` and `send` on separate blocks.
 std::string verify_relay(const std::string& send, const std::string& receive) {
   return first_finding(
       "broadcast ngpus=3 nchunksperloop=1 inplace=1 root=0\ngpu\ntb send=1\ns i0\ngpu\ntb "

@@ -99,7 +99,7 @@ std::vector<PtxKernel> read_ptx_kernels() {
   return kernels;
 }
 
-// Fake CUDA has no scopes, so it cannot tell that a narrower one would not order a peer GPU's view.
+// Only system scope orders accesses between GPUs. Fake CUDA ignores scopes, so it cannot test this.
 TEST_CASE("every atomic load and store of global memory has system scope") {
   bool has_acquire = false;
   bool has_release = false;

@@ -100,8 +100,8 @@ CrashRecorder::~CrashRecorder() { ::munmap(record_, sizeof(Record)); }
 void CrashRecorder::run_user_code(const std::function<void()>& work) {
   active_crash_record = record_;
   std::exception_ptr error;
-  // A new thread has no enclosing catch block, so a foreign exception calls std::terminate before
-  // the stack is unwound, and the backtrace still shows the throw site.
+  // A new thread has no enclosing catch block, so any exception other than a tutti::Error calls
+  // std::terminate before the stack is unwound, and the backtrace still shows the throw site.
   std::thread([&] {
     stack_t previous_stack{};
     ::sigaltstack(nullptr, &previous_stack);

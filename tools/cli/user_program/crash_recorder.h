@@ -10,7 +10,8 @@
 namespace tutti::cli {
 
 /// Owns memory shared between a child process and its parent. The child records there how far it
-/// got, and where in the plug-in it crashed or threw. Construct the recorder before the fork.
+/// got, and where in the plug-in (the user's file, built as a shared library) it crashed or threw.
+/// Construct the recorder before the fork.
 class CrashRecorder {
  public:
   explicit CrashRecorder(const Plugin& plugin);

@@ -1,6 +1,6 @@
 // The cache holds two kinds of file. KEY.d is the dependency file from a source's last build, where
-// KEY is a hash of the source and the toolchain. HASH.so is a plug-in, where HASH combines KEY with
-// the contents of every file that KEY.d lists.
+// KEY is a hash of the source's text and path, the working directory and the toolchain. HASH.so is
+// a plug-in, where HASH combines KEY with the contents of every file that KEY.d lists.
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/hash.h>
@@ -115,7 +115,8 @@ Plugin::Plugin(std::string source) : source_(std::move(source)) {
   toolchain.build(source_, path_, depfile);
   if (!uses_cache) return;
 
-  // A file that was saved during the build may not be what the compiler read.
+  // Do not cache the plug-in if a file was modified during the build, because the compiler may have
+  // read the older contents.
   if (const auto name = plugin_name(key, depfile, start)) {
     fs::rename(path_, cache / *name, error);
     if (!error) path_ = cache / *name;

@@ -13,8 +13,8 @@ class Toolchain {
   /// Takes the compiler from CXX, or `c++` if that is not set, and extra flags from CXXFLAGS.
   Toolchain();
 
-  /// Returns text for a cache key. The text changes whenever the same sources could produce a
-  /// different plug-in.
+  /// Returns text for a cache key. The text changes with the compiler's executable, its flags, the
+  /// include paths in the environment, and libtutti.
   std::string identity() const;
 
   /// Builds `source` into `plugin`, and writes a Makefile dependency rule to `depfile`. The

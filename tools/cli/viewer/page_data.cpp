@@ -102,6 +102,7 @@ void add_step_types_and_inputs(Json& page, const ViewModel& view_model) {
 }
 
 /// Adds the spans of the first `iterations` iterations, and the critical path as indices into them.
+/// A span is the start and end time of one step in one iteration.
 void add_spans(Json& page, const Prediction& prediction, int iterations) {
   std::vector<Span> spans = prediction.spans;
   std::erase_if(spans, [&](const Span& span) { return span.iteration >= iterations; });

@@ -1,5 +1,5 @@
 // Applies one kind of mutation at every place in many plans. The lowering emits no redundant wait,
-// signal or credit, so the verifier must reject each mutant.
+// signal or credit, so the verifier must reject each mutant, except one that only commutes a sum.
 #include <tutti/tests/compiler/verify/plan/mutants.h>
 #include <tutti/tests/support/random_program.h>
 
