@@ -21,7 +21,8 @@ void note_omitted(std::vector<Diagnostic>& shown, std::int64_t total, std::strin
     shown.back().notes.push_back({{}, "and " + pluralize(more, fmt::format("more {}", noun))});
 }
 
-/// Returns ` (in "name")` for the operation's phase, or "" if the phase has no name.
+/// Returns ` (in "name")` for the phase (the labeled section of the program) that holds the
+/// operation, or "" if that phase has no name.
 std::string phase_suffix(const ChunkGraph& graph, const Operation& op) {
   const std::string& phase = graph.phases[op.phase];
   return phase.empty() ? "" : fmt::format(" (in \"{}\")", phase);
@@ -56,7 +57,8 @@ const Operation* find_last_writer(const ChunkGraph& graph, Location chunk) {
 }
 
 /// Builds the error for a wrong output chunk. The error points at the reduction at fault if there
-/// is one, else at the last write of the chunk, else at the start of the program.
+/// is one. Otherwise it points at the last write of the chunk or, if nothing writes the chunk, at
+/// the start of the program.
 Diagnostic diagnose_wrong_chunk(const ChunkGraph& graph, Location chunk, Mismatch mismatch) {
   const Operation* writer = find_last_writer(graph, chunk);
   const Operation* culprit =

@@ -51,8 +51,8 @@ Schedule run_passes(const ChunkGraph& program, const ResolvedOptions& resolved,
   // The first four passes rewrite operations. They run on the chunk graph, where dependencies are
   // implicit in the chunk ranges, so they have no edges to update.
   //
-  // replicate goes first, because it assumes that a reduction's operand is its destination, which
-  // forward_copies changes.
+  // replicate goes first, because it assumes that each reduction reads its second input (`operand`)
+  // from its destination. forward_copies may redirect that read.
   stages.begin("replicate", program);
   ChunkGraph chunks = replicate(program, resolved.instances);
   stages.begin("forward_copies", chunks);
@@ -63,7 +63,8 @@ Schedule run_passes(const ChunkGraph& program, const ResolvedOptions& resolved,
   stages.begin("localize_reductions", chunks);
   if (!rules.has_fused_steps) localize_reductions(chunks);
 
-  // lower makes the dependencies explicit, so no later pass adds or removes an operation.
+  // The `lower` pass makes the dependencies between operations explicit, so no later pass may add
+  // or remove an operation.
   stages.begin("lower", chunks);
   InstructionGraph graph = lower(std::move(chunks));
   // Channels come before blocks, because a block owns connections, and a connection is a sender, a
@@ -74,11 +75,11 @@ Schedule run_passes(const ChunkGraph& program, const ResolvedOptions& resolved,
   spread_channels(graph, rules, packing);
   stages.begin("assign_blocks", graph);
   assign_blocks(graph, packing);
-  // order needs the blocks, and finds a deadlock-free order for any assignment of them. The three
-  // passes above therefore cannot cause a deadlock.
+  // The `order` pass needs the blocks, and finds a deadlock-free order for any assignment of them.
+  // The three passes above therefore cannot cause a deadlock.
   stages.begin("order", graph);
   order(graph);
-  // fuse merges only the sends that order has marked as safe to fuse.
+  // The `fuse` pass merges only the sends that `order` has marked as safe to fuse.
   stages.begin("fuse", graph);
   if (rules.has_fused_steps) fuse(graph);
   // Runs after fuse, because an `rrs` stores nothing and so may leave a scratch chunk unused.

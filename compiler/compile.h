@@ -21,13 +21,15 @@ struct CompileObserver {
   /// several times when the schedule must fit a target's limits.
   std::function<void(std::string_view stage)> begin{};
   /// Called with the program as text: once as recorded (`pass` is "record"), and then after each
-  /// pass except `emit`, whose result is the schedule.
+  /// pass except `emit`, whose result is the schedule. If the passes run several times, only the
+  /// last run is dumped.
   Dump dump{};
 };
 
 /// Returns a schedule that computes the program's collective, has no data race, and cannot deadlock
-/// at any size. Equal arguments give equal schedules. Throws a ProgramError if the program is wrong
-/// or does not fit the target, and a UsageError for an invalid option.
+/// at any size. Equal arguments give equal schedules. Throws a ProgramError if the program is
+/// wrong, is too large to verify or does not fit the target, and a UsageError for an invalid
+/// option. An InternalError means that the compiler's own output failed verification.
 TUTTI_API VerifiedSchedule compile(const Program& program, const Topology& topology,
                                    const CompileOptions& options = {},
                                    const CompileObserver& observer = {});

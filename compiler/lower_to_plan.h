@@ -1,8 +1,9 @@
 // Lowers the dataflow of a schedule to an execution plan.
 //
-// The lowering may move data earlier or later, and may load where the schedule sends. It keeps the
-// link of every hop, and the operands, order and rounding of every reduction. So a schedule keeps
-// its link loads, and every plan of one schedule gives the same bits.
+// The lowering may move data earlier or later, and may have the receiver load data that the
+// schedule has the sender send. Every value that reaches an output still crosses the same links,
+// and the lowering keeps the operands, order and rounding of every reduction. So a plan adds no
+// traffic to any link, and all plans of one schedule give bitwise identical results.
 #pragma once
 
 #include <tutti/compiler/plan/dataflow.h>

@@ -21,7 +21,7 @@ struct ResolvedOptions {
   Protocol protocol;
   Target target;
   /// The size range as the target counts it. For a gather or a scatter in rccl, that is the size of
-  /// one rank's part.
+  /// one rank's part. A `max_bytes` of 0 means that there is no upper limit.
   std::int64_t min_bytes;
   std::int64_t max_bytes;
 

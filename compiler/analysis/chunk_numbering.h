@@ -1,5 +1,6 @@
-// Gives every chunk of every rank a dense integer, its chunk id. Addresses that alias, such as an
-// input chunk and an output chunk of an in-place collective, get the same id.
+// Gives a dense integer, the chunk id, to every input and output chunk of every rank, and to each
+// rank's scratch chunks up to the last one that a step uses. Addresses that alias, such as an input
+// chunk and an output chunk of an in-place collective, get the same id.
 #pragma once
 
 #include <tutti/compiler/analysis/step_graph.h>
@@ -12,7 +13,8 @@
 
 namespace tutti {
 
-/// The ranges of chunk ids that a step reads and writes. Both ranges have `count` chunks.
+/// The ranges of chunk ids that a step reads and writes. Both ranges have `count` chunks. An `re`
+/// step also reads the range that it writes.
 struct ChunkAccess {
   int read = none;   ///< The first chunk id of `src`, or `none` if the step does not read `src`.
   int write = none;  ///< The first chunk id of `dst`, or `none` if the step does not write `dst`.
@@ -36,7 +38,8 @@ class TUTTI_PRIVATE_API ChunkNumbering {
     return starts_[rank][static_cast<int>(address.buffer)] + address.offset;
   }
 
-  /// Returns the chunks that a step accesses. A `nop` and a copy onto itself access none.
+  /// Returns the chunks that the step at `node` of the graph accesses. A `nop` and a copy onto
+  /// itself access none.
   ChunkAccess accesses_of(const StepGraph& step_graph, int node) const {
     const Step& step = step_graph.step(node);
     const int rank = step_graph.block_of(node).rank;

@@ -28,6 +28,9 @@ struct BlockStall {
   bool on_slot = false;
 };
 
+/// The outcome of a dry run. Steps are given as StepGraph nodes. In a topological order, each step
+/// comes after the previous step of its block, the step that it waits for, and the step that sends
+/// its message.
 struct DryRunResult {
   std::vector<int> order;          ///< The steps that finished, in a topological order.
   std::vector<BlockStall> stalls;  ///< Indexed by block. Empty if every block finished.

@@ -59,7 +59,8 @@ struct TUTTI_PRIVATE_API StepGraph {
 };
 
 /// Builds the step graph. Calls `on_error` and returns nullopt if the schedule's ranks, peers,
-/// channels, dependencies or messages are inconsistent.
+/// channels, dependencies or messages are inconsistent, if a size or a count is out of range, or if
+/// the schedule exceeds tutti's limits on ranks, steps or moved chunks.
 TUTTI_PRIVATE_API std::optional<StepGraph> build_step_graph(const Schedule& schedule,
                                                             const DiagnosticHandler& on_error = {});
 

@@ -14,7 +14,7 @@ struct ConnectionInfo {
   int from = 0;
   int to = 0;
   int channel = 0;
-  int max_count = 0;  // In chunks, over its transfers.
+  int max_count = 0;  // The most chunks that any one of its transfers moves.
   int send_block = none;
   int recv_block = none;
   int downstream = none;      // The connection that this one's receiving block should send on.
@@ -104,7 +104,9 @@ class BlockAssigner {
     send_from(out, block);
   }
 
-  /// Sets `downstream` by greedy matching: the pairs of connections with the most relays go first.
+  /// Sets `downstream` by greedy matching. An incoming and an outgoing connection of a rank are a
+  /// candidate pair if the rank relays transfers from one to the other, and the pairs with the most
+  /// relays are matched first.
   void pair_relay_connections() {
     KeyNumbering pairs;
     // Each entry is (-relays, in, out), so that the pairs with the most relays sort first.
@@ -126,9 +128,10 @@ class BlockAssigner {
       }
   }
 
-  /// Unpairs each ring of connections that has a transfer of more than one chunk. A ring of fused
-  /// blocks keeps all its links busy only with single chunks. Larger transfers would be serialized,
-  /// so they are faster with separate blocks for sending and receiving.
+  /// Clears `downstream` on each ring (a cycle of `downstream` links) that has a transfer of more
+  /// than one chunk. A ring of fused blocks keeps all its links busy only with single chunks.
+  /// Larger transfers would be serialized, so they are faster with separate blocks for sending and
+  /// receiving.
   void unpair_multi_chunk_rings() {
     std::vector<bool> seen(connections_.size());
     for (int start = 0; start < length(connections_); ++start) {
@@ -143,8 +146,9 @@ class BlockAssigner {
     }
   }
 
-  /// Pairs `in` with the connection in the opposite direction. A transfer that exceeds the FIFO
-  /// would serialize the two directions, so it prevents the pairing unless blocks are scarce.
+  /// Puts the receiving end of `in` and the sending end of the opposite connection in one block, if
+  /// possible. A transfer of more than `min_fifo_chunks` chunks would serialize the two directions,
+  /// so it prevents the pairing unless `minimize_blocks` is set.
   void pair_with_reverse(ConnectionInfo& in) {
     const int found = connection_ids_.find(key(in.to, in.from, in.channel));
     if (found == none) return;
@@ -184,7 +188,9 @@ class BlockAssigner {
   }
 
   /// Returns the block for a local operation. Without a hint, it prefers the block of the
-  /// operation's last predecessor, which saves a dependency.
+  /// operation's last predecessor, which saves a dependency. If that block is full or on the wrong
+  /// channel, it uses a block with no peers, or with `minimize_blocks` any suitable block of the
+  /// rank.
   int local_block(int op_id) {
     const Operation& op = graph_.operation(op_id);
     const int rank = op.to.rank;

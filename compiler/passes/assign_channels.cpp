@@ -17,6 +17,7 @@ struct NamedEnd {
 
   int rank() const { return sends ? op->from.rank : op->to.rank; }
   int peer() const { return sends ? op->to.rank : op->from.rank; }
+  /// Returns the block number in the user's hint for this end, or `none` if there is no hint.
   int label() const { return (sends ? op->send_block : op->recv_block).value_or(none); }
   std::string block() const { return fmt::format("block {} of rank {}", label(), rank()); }
   std::string_view verb() const { return sends ? "send to" : "receive from"; }

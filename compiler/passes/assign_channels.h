@@ -3,7 +3,9 @@
 //   1. the operation's channel hint;
 //   2. the channel of its named block;
 //   3. for a relay, the channel of the transfer that it forwards, so that the two can fuse;
-//   4. the first channel of its instance.
+//   4. the channel whose number is the index of its instance.
+//
+// A local operation gets a channel only by rule 1 or 2. instruction_graph.h defines the terms.
 //
 // Requires: the output of `lower`.
 //

@@ -5,8 +5,7 @@
 
 namespace tutti {
 
-/// The defaults give the fastest schedule. `fit_to_target` changes them only as far as a target's
-/// limits require.
+/// The defaults favor speed. `fit_to_target` changes them only as far as a target's limits require.
 struct BlockPacking {
   /// The maximum number of transfers on one connection, and of local operations in one block.
   /// Operations in named blocks may exceed it.

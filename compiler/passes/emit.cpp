@@ -46,11 +46,11 @@ Schedule make_schedule_header(const InstructionGraph& graph, const TargetRules& 
 }
 
 /// Adds the blocks to the schedule, without steps. Returns the id of each of `graph.blocks` on its
-/// rank. `awaited` is indexed by instruction.
+/// rank. `awaited` says for each instruction whether another instruction waits for it.
 std::vector<int> add_empty_blocks(const InstructionGraph& graph, const std::vector<bool>& awaited,
                                   const TargetRules& rules, Schedule& schedule) {
-  // The target limits `depid`, so on a rank with more blocks than that, the blocks that are waited
-  // for need the small ids.
+  // A `depid` can name only the block ids up to the target's `max_depid`. On a rank with higher
+  // ids, the blocks that are waited for therefore need the small ids.
   std::vector<bool> needs_small_id(graph.blocks.size());
   std::vector<int> block_counts(schedule.ranks);
   for (const BlockInfo& block : graph.blocks) ++block_counts[block.rank];
@@ -96,7 +96,8 @@ void reserve_steps(const InstructionGraph& graph, const std::vector<int>& ids, S
 }
 
 /// Returns a step that copies an unused scratch chunk onto itself, and grows the scratch to include
-/// that chunk. The step cannot finish before the previous step of its block has.
+/// that chunk. The step cannot finish before the previous step of its block has, so it can signal
+/// in place of a send that would signal too early.
 Step make_fence_step(Gpu& gpu, int unused_chunk) {
   gpu.chunks[static_cast<int>(BufferKind::scratch)] = unused_chunk + 1;
   const Address unused{BufferKind::scratch, unused_chunk};
@@ -104,8 +105,9 @@ Step make_fence_step(Gpu& gpu, int unused_chunk) {
 }
 
 /// The runtimes' loaders fuse consecutive `re` steps that have the same destination and source
-/// buffer, unless the first signals or the second waits. This sets `signals` to break a chain that
-/// would be too long, would mix counts, or would read its own partial sum.
+/// buffer, unless the first signals or the second waits. This function sets `signals` to break a
+/// chain of such steps that would be longer than `max_chain`, would mix counts, or would read its
+/// own partial sum.
 void break_reduction_chains(std::vector<Step>& steps, int max_chain) {
   for (int position = 1, chain = 1; position < length(steps); ++position) {
     Step& previous = steps[position - 1];

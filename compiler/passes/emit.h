@@ -10,7 +10,8 @@
 //   - A rank's named blocks get the lowest ids, in the order of the user's numbers. If the rank
 //     has more blocks than a `depid` can name, blocks that are waited for come before all others.
 //   - No runtime's loader fuses consecutive `re` steps in a way that changes the result.
-//   - If the target's LL sends signal too early, a no-op copy after the send signals instead.
+//   - In some targets, an `s` step under LL signals before it has finished reading its source.
+//     There, a no-op copy follows each such step that is waited for, and signals in its place.
 #pragma once
 
 #include <tutti/compiler/passes/instruction_graph.h>

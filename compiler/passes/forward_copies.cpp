@@ -41,7 +41,8 @@ void propagate_copies(ChunkGraph& graph) {
   }
 }
 
-/// Backward liveness analysis. A copy that is only partly dead shrinks to its live ranges.
+/// Deletes the local copies whose result is neither read nor a final output, by backward liveness
+/// analysis. A copy that is only partly dead shrinks to its live ranges.
 void delete_dead_copies(ChunkGraph& graph) {
   PerChunk<char> live(graph, 0);
   for_each_result(graph.collective, [&](Location chunk) { live[chunk] = 1; });

@@ -5,11 +5,12 @@
 //   rank 1: output = input
 //   rank 1: output = received + output    =>    rank 1: output = received + input
 //
-// Requires: nothing. Afterwards, the operand of a reduction between ranks may differ from its
-// destination.
+// Requires: nothing. Afterwards, the `operand` of a reduction between ranks (the local value that
+// it combines with the received one) may differ from its destination.
 //
-// Guarantees: no operation gains a dependency, because a copy is forwarded only if the original is
-// never overwritten after it. A copy that saves a value from being overwritten stays.
+// Guarantees: no operation has to wait for one that it did not already follow, because a copy is
+// forwarded only if the original is never overwritten after it. A copy that saves a value from
+// being overwritten stays.
 #pragma once
 
 #include <tutti/dsl/chunk_graph.h>

@@ -1,7 +1,7 @@
-// The `fuse` pass merges each relay's send into the receive before it:
+// The `fuse` pass merges each send that is marked `is_relay` into the receive before it:
 //
 //   r, s      =>    rcs
-//   rrc, s    =>    rrs     if only that send uses the sum, in any of its chunks
+//   rrc, s    =>    rrs     if no other operation reads the sum, and none of it is a final output
 //   rrc, s    =>    rrcs    otherwise
 //
 // Requires: `order` has marked the sends that may fuse, and put each just after its receive.

@@ -26,7 +26,8 @@ namespace tutti {
 /// with one chunk each.
 inline constexpr int min_fifo_chunks = 2;
 
-/// One rank's share of an operation. `emit` turns it into one step.
+/// One rank's share of an operation: the send or the receive of a transfer, or a whole local
+/// operation. `emit` turns it into one step, and may add steps that only wait or signal.
 struct Instruction {
   StepType type = StepType::nop;
   /// Set by `order` on a send that may fuse with the instruction just before it, which is the
@@ -75,8 +76,9 @@ struct InstructionGraph {
   const Operation& operation(int op_id) const { return source.operations[op_id]; }
 };
 
-/// Maps a channel hint or block hint to a number that only the operation's instance uses. Returns
-/// nullopt if there is no hint.
+/// Maps a channel hint or block hint to a number that only the operation's instance uses, so that
+/// the parallel copies of the program that `replicate` makes get separate channels and blocks.
+/// Returns nullopt if there is no hint.
 inline std::optional<int> hint_for_instance(const ChunkGraph& graph, const Operation& op,
                                             std::optional<int> hint) {
   return hint ? std::optional(*hint * graph.instances + op.instance) : std::nullopt;

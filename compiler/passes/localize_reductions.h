@@ -1,6 +1,7 @@
 // The `localize_reductions` pass is for a runtime that cannot reduce as it receives (rccl). It
-// turns each reduction between ranks into a send and a local reduction. If the operand is not the
-// destination, the message lands in the destination. If it is, the message lands in scratch:
+// turns each reduction between ranks into a send and a local reduction. If the local value that the
+// reduction reads (`src` below) is not the destination, the message is received into the
+// destination. Otherwise it is received into a new scratch buffer:
 //
 //   dst = received + src    =>    dst = received;      dst = dst + src
 //   dst = received + dst    =>    scratch = received;  dst = dst + scratch

@@ -5,7 +5,7 @@
 //   reduce from rank 0 into rank 1    =>    rank 0: s;  rank 1: rrc
 //   local send, local reduce          =>    cpy, re
 //
-// Requires: the operations are final.
+// Requires: every pass that adds, removes or rewrites operations has run.
 //
 // Guarantees: the instructions are in program order. Each operation has its `predecessors`,
 // `forwarded_op` and `use_count`. Channels and blocks are not assigned yet.

@@ -1,14 +1,17 @@
-// List scheduling in rounds. In each round, a connection starts at most one transfer:
+// Orders the instructions by list scheduling. An operation is ready when all its predecessors have
+// finished. The scheduler works in rounds, in each of which a connection starts at most one
+// transfer. A round has four phases:
 //
-//   1. Single chunks that the last round held in their FIFOs are received and relayed. The relay's
-//      own FIFO may still hold one such chunk, which leaves room for one more. A fused ring
-//      therefore keeps all its links busy.
-//   2. Local operations run. Every FIFO that step 1 did not send on is now empty.
-//   3. Each connection that is still unused starts its earliest ready transfer. A single chunk
-//      stays in the FIFO, and so do two chunks that no relay can take at once. Any other transfer
-//      is received at once, and continues through a relay chain that visits no rank twice.
-//   4. Transfers in FIFOs are received, except for single chunks whose relay is ready. Those are
-//      held for step 1 of the next round.
+//   1. Each single-chunk transfer that the previous round left in its FIFO is received, and its
+//      relay is sent. The relay's FIFO may still hold one such chunk itself, but has room for two.
+//      A ring of fused steps therefore keeps all its links busy.
+//   2. The ready local operations run. Every FIFO that phase 1 did not send on is now empty.
+//   3. Each connection that has not sent in this round starts its earliest ready transfer. A
+//      transfer of one chunk stays in the FIFO, and so does a transfer of two chunks whose relay
+//      cannot start immediately. Any other transfer is received immediately, and continues through
+//      a relay chain that visits no rank twice.
+//   4. The transfers that are still in FIFOs are received, except for single-chunk transfers whose
+//      relay is ready. Those are left for phase 1 of the next round.
 #include <tutti/compiler/passes/order.h>
 
 #include <algorithm>
@@ -65,12 +68,13 @@ class ListScheduler {
   /// The ready transfers of one block, and so of the one connection that it sends on. They form a
   /// min-heap of operation ids in `ready_[first, first + size)`.
   struct SendQueue {
-    int first = 0;  // its ready transfers are a heap in `ready_`, from here
+    int first = 0;
     int size = 0;
     int last_round = none;  // The last round in which the block sent.
   };
 
-  /// For a local operation, this and `receive_of` both return its one instruction.
+  /// Returns a transfer's send instruction. For a local operation, this function and `receive_of`
+  /// both return its one instruction.
   const Instruction& send_of(int op_id) const {
     return graph_.instructions[graph_.op_infos[op_id].first_instruction];
   }
@@ -151,7 +155,9 @@ class ListScheduler {
   }
 
   /// Returns the relay of `op_id` if it can join the chain that starts at `head`, or else `none`.
-  /// The steps of a chain run concurrently, so two of them on one rank could race.
+  /// The relay can join if it waits only for `op_id`, its block has not sent in this round, and the
+  /// chain has not visited its receiver: the steps of a chain run concurrently, so two of them on
+  /// one rank could race. Also records that the chain visits the receiver of `op_id`.
   int next_in_chain(int op_id, int head) {
     last_chain_[receive_of(op_id).rank()] = head;
     const int relay = states_[op_id].relay;

@@ -34,7 +34,8 @@ class AncestorSearch {
     add(previous_[instruction]);
   }
 
-  /// Records an ancestor of the current instruction, and queues it for the search. Ignores `none`.
+  /// Records an ancestor of the current instruction (one that happens before it), and queues it for
+  /// the search. Ignores `none`.
   void add(int instruction) {
     if (instruction == none || std::exchange(seen_[instruction], start_) == start_) return;
     if (!is_known(instruction))
@@ -76,9 +77,10 @@ class AncestorSearch {
 
  private:
   static constexpr int max_visits = 512;  // The budget of one instruction's search.
-  /// In a program of many trees nearly every search fails, so failed searches draw on a shared
-  /// allowance. Each instruction adds this many visits to the allowance, and has only this budget
-  /// while the allowance is exhausted.
+  /// In some programs, such as those with many spanning trees, nearly every search fails. To bound
+  /// that cost, the visits of failed searches are subtracted from `allowance_`. Each instruction
+  /// adds this many visits to the allowance. While the allowance is exhausted, an instruction's
+  /// budget is this number instead of `max_visits`.
   static constexpr int allowance_per_instruction = 8;
 
   /// A block's latest known ancestor. The entry is valid only while `start` equals `start_`.

@@ -18,6 +18,8 @@
 
 namespace tutti {
 
+/// If `protocol` is LL or LL128, a receiving step loads its `src` before its message arrives. The
+/// pass then does not rely on that message to order the load.
 void place_dependencies(InstructionGraph& graph, Protocol protocol);
 
 }  // namespace tutti

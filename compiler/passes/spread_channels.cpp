@@ -32,8 +32,9 @@ class ChannelSpreader {
   }
 
  private:
-  /// Returns the channel for a transfer. A relay follows the transfer that it forwards if there is
-  /// room, so that the two can still fuse.
+  /// Returns the channel for a transfer. A relay that was on the same channel as the transfer that
+  /// it forwards follows that transfer if there is room, so that the two can still fuse. If no
+  /// channel has room, the function adds a new one.
   int choose_channel(int op_id) {
     const Operation& op = graph_.operation(op_id);
     if (const int forwarded = graph_.op_infos[op_id].forwarded_op;

@@ -109,8 +109,9 @@ bool have_same_structure(const DataflowGraph& first, const DataflowGraph& second
          std::ranges::equal(first.nodes, second.nodes, {}, structure, structure);
 }
 
-/// avg divides each output by its number of contributions. The last reduction does that, unless
-/// its result goes into a further reduction; then the output gets a `divide` node.
+/// Sets the divisors for the avg reduction, which divides each output by the number of inputs that
+/// were reduced into it. The output's last reduction does the division, unless its result also goes
+/// into a further reduction. In that case the output gets a `divide` node.
 void place_divisions(DataflowGraph& graph) {
   std::vector<DataflowNode>& nodes = graph.nodes;
   std::vector<bool> is_reduced_further(nodes.size());

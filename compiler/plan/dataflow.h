@@ -28,7 +28,7 @@ struct DataflowNode {
   int b = none;
   int part = none;
   int divisor = 1;  ///< Under avg, the result of a `reduce` or a `divide` is divided by this.
-  int step = none;  ///< The schedule's step that receives a hop.
+  int step = none;  ///< For a hop, the StepGraph node of the step that receives it.
 };
 
 struct DataflowOutput {
@@ -38,6 +38,8 @@ struct DataflowOutput {
   bool operator==(const DataflowOutput&) const = default;
 };
 
+/// The computation that is applied to each chunk in `chunks`, which is a range of indices within a
+/// part.
 struct DataflowGraph {
   ChunkRange chunks{};
   std::vector<DataflowNode> nodes{};  ///< In topological order: operands come first.

@@ -5,8 +5,10 @@
 // several sources and stores the result to several targets, each on this rank or on a peer.
 //
 // A call runs the plan once for each slice of the chunks; one such run is an iteration. Iterations
-// touch disjoint bytes of the input and the output. They reuse the staging slots, of which the
-// runtime keeps several sets and uses them in turn.
+// touch disjoint bytes of the input and the output. They reuse the staging slots, which are the
+// runtime's own buffers for data in transit. The runtime keeps several sets of slots and uses them
+// in turn. A rank that has read a slot tells the slot's writer so with a message called a credit,
+// after which the slot may be written again.
 //
 // This header is plain data. compiler/lower_to_plan.h makes a plan, verify/plan/verify_plan.h
 // checks it, and docs/execution-plan.md explains it.
@@ -47,8 +49,9 @@ enum class SyncMode : std::uint8_t {
 
 /// The rank that moves the data of a hop. A hop is the transfer of one value over one link.
 enum class Initiator : std::uint8_t {
-  /// The sender stores to the receiver's memory. With direct access, the receiver still loads an
-  /// input chunk that it only reduces. This suits NVLink, where a store does not wait for a reply.
+  /// The sender stores to the receiver's memory. With direct access, the receiver still loads a
+  /// sender's input chunk itself, unless that chunk goes unchanged into the receiver's output. This
+  /// suits NVLink, where a store does not wait for a reply.
   sender,
   /// With direct access, the receiver loads every input chunk that it needs, and the sender stores
   /// only computed values. With staged access, the sender fills one slot of its own and all its
@@ -110,7 +113,7 @@ struct PlanOp {
 struct PlanWait {
   int peer = 0;
   int level = 0;
-  int step = none;  ///< For error messages: the schedule's step that receives the data, if any.
+  int step = none;  ///< For error messages: the StepGraph node that receives the data, or `none`.
 };
 
 struct PlanLevel {
@@ -120,8 +123,9 @@ struct PlanLevel {
   std::vector<int> signals{};  ///< The peers to signal after the operations.
 };
 
-/// Staging memory for one slice of each of `chunks` chunks. Exactly one operation writes the slot
-/// in each iteration.
+/// Staging memory for one slice of each of `chunks` chunks. Sizes and offsets of slots are counted
+/// in chunk slices, where a chunk slice is the share of one chunk that an iteration processes.
+/// Exactly one operation writes the slot in each iteration.
 struct StagingSlot {
   int offset = 0;  ///< In chunk slices, from the start of the rank's set of slots.
   int chunks = 1;

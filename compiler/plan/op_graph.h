@@ -1,7 +1,8 @@
 // The lowering's IR: a graph of operations, connected by the stored values that they read and
 // write. The graph has no waits or signals yet, and its slots have no indices.
 //
-// The passes run in the order in which they are declared here.
+// select_ops builds the graph, resolve_in_place_hazards rewrites it, and synchronize_ops turns it
+// into an execution plan.
 #pragma once
 
 #include <tutti/compiler/plan/dataflow.h>
@@ -15,7 +16,7 @@ struct OpGraph {
   struct StoredValue {
     Operand operand{};
     int writer = none;  ///< Index into `ops`, or `none` for an input.
-    int step = none;    ///< The schedule's step that receives it, if it came over a link.
+    int step = none;    ///< If a peer stores it, the StepGraph node of the receiving step.
   };
 
   struct Op {
@@ -26,7 +27,8 @@ struct OpGraph {
     std::int64_t box_elements = 0;
     std::vector<int> sources{};  ///< Indices into `stored`, as are the targets.
     std::vector<int> targets{};
-    /// In place: the operations that read an input which this one overwrites.
+    /// The write-after-read dependencies of an in-place collective: the operations that read an
+    /// input which this one overwrites.
     std::vector<int> war_dependencies{};
   };
 
@@ -34,7 +36,8 @@ struct OpGraph {
   std::vector<Op> ops;
 };
 
-/// Returns the output part that shares its memory with an input part, or `none`.
+/// Returns the output part of `rank` that shares its memory with `input_part`. Returns `none` if
+/// there is no such part, which is always so out of place.
 int aliased_output_part(const Collective& collective, int rank, int input_part);
 
 /// Builds the operations. Folds chains of reductions into one operation each, and chooses where

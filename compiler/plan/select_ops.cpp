@@ -69,8 +69,9 @@ class OpSelector {
            length(states_[node].operands) < options_.max_sources;
   }
 
-  /// Sets the node's operands, and folds one operand's reduction into it if possible. Reductions
-  /// commute bit for bit, so the chain may continue through either operand.
+  /// Sets the node's `operands` and `depth`. If possible, folds one operand that is itself a
+  /// reduction into the node, so that a single operation computes both. Swapping the two operands
+  /// of a reduction does not change any bit of the result, so either operand may be the folded one.
   void fold_reductions(int index) {
     const DataflowNode& node = graph_.nodes[index];
     NodeState& state = states_[index];
@@ -144,8 +145,9 @@ class OpSelector {
     return add_stored(MemorySpace::output, node.rank, part, node.step);
   }
 
-  /// Adds and returns the stored values that the node's rank must write. Its own outputs come
-  /// first.
+  /// Adds and returns the stored values that the node's rank must write, with the rank's own
+  /// outputs first. Also sets the `local_copy` of each hop that this rank stores, and the
+  /// `remote_copy` of each hop that the receiver loads.
   std::vector<int> add_targets(int index) {
     const int rank = graph_.nodes[index].rank;
     NodeState& state = states_[index];
@@ -177,8 +179,9 @@ class OpSelector {
       state.local_copy = add_stored(MemorySpace::input, node.rank, node.part);
       std::erase(state.output_parts, aliased_output_part(collective_, node.rank, node.part));
     }
-    // If a loaded hop has one use, that use reads the remote copy directly. With more uses the hop
-    // is copied first, so that the data crosses the link only once.
+    // If the receiver loads a hop and only one reduction or division uses it, that operation reads
+    // the remote copy directly. Otherwise an operation of its own copies the hop, so that the data
+    // crosses the link only once.
     if (state.remote_copy != none && has_one_local_use_only(index))
       state.local_copy = state.remote_copy;
 

@@ -42,8 +42,10 @@ std::vector<int> sorted_ops(const OpGraph& graph, int ranks) {
   return order;
 }
 
-/// Appends the operation to its rank's plan, with a wait for each dependency on another rank, an
-/// exit wait on each peer whose buffers it touches, and the credits for the slots that it reads.
+/// Appends the operation to its rank's plan. Adds a wait for each dependency on another rank,
+/// except that with flags the operation polls its sources instead. Each peer whose input or output
+/// the operation touches gets an exit wait for it. For each slot that it reads and that another
+/// rank writes, adds a credit from this rank to the writer.
 void append_op(const OpGraph& graph, const OpGraph::Op& op, ExecutionPlan& plan) {
   std::vector<PlanLevel>& levels = plan.ranks[op.rank].levels;
   if (levels.empty() || levels.back().index != op.level) levels.push_back({.index = op.level});
@@ -84,7 +86,8 @@ void sort_unique(std::vector<int>& ranks) {
   ranks.shrink_to_fit();
 }
 
-/// A peer finishes its levels in order, so a wait for one level covers all lower ones.
+/// Removes each wait that another wait for the same peer implies. A peer finishes its levels in
+/// order, so a wait for one level covers all lower ones.
 void remove_implied_waits(RankPlan& rank) {
   std::unordered_map<int, int> awaited_levels;  // Keyed by peer.
   const auto prune = [&](std::vector<PlanWait>& waits) {

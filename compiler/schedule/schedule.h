@@ -65,8 +65,9 @@ struct ThreadBlock {
   std::optional<int> recv_peer{};
   int channel = 0;
   std::vector<Step> steps{};
-  /// One more than the largest `s` attribute in the file. Steps run in file order, so this matters
-  /// only to the runtimes' limit on steps.
+  /// One more than the largest `s` attribute (the step number) among this block's steps, or 0 if
+  /// the schedule was not read from XML. Steps run in file order, so this matters only to the
+  /// runtimes' limit on steps.
   int numbered_steps = 0;
   int line = 0;
 };
@@ -114,8 +115,8 @@ struct Schedule {
   /// Returns the value of the `coll` attribute.
   std::string_view coll() const { return spelling.empty() ? tutti::name(kind) : spelling; }
 
-  /// Returns whether the header declares the schedule valid in place (for true) or out of place
-  /// (for false). At least one of the two always holds.
+  /// Returns whether the <algo> attributes declare the schedule valid in place (if `call_in_place`)
+  /// or out of place (if not). At least one of the two always holds.
   bool allows(bool call_in_place) const {
     return call_in_place ? in_place : !in_place || out_of_place.value_or(false);
   }

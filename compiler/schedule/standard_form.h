@@ -9,10 +9,10 @@
 
 namespace tutti {
 
-/// Returns the allreduce, allgather, reduce-scatter or alltoall that `reshard` is equivalent to.
-/// Returns nullopt if there is none, or if `reshard` is not a reshard. The boxes must be
-/// consecutive ranges of equal size, and the layouts' text must be short enough for the runtimes'
-/// XML parser.
+/// Returns the standard form of `reshard`: the allreduce, allgather, reduce-scatter or alltoall
+/// that it is equivalent to. Returns nullopt if there is none, or if `reshard` is not a reshard.
+/// Also returns nullopt unless the boxes are consecutive ranges of equal size, and the text of the
+/// layouts and of the slice is short enough for the runtimes' XML parser.
 std::optional<Collective> standard_form(const Collective& reshard);
 
 /// Returns the kind for the schedule's `coll` attribute: the kind of the standard form if there is

@@ -24,7 +24,7 @@ struct Address {
 };
 
 /// The names are those of MSCCL XML: s is send, r is receive, a second r is reduce, and c is copy.
-/// Below, m is the incoming message.
+/// Below, m is the incoming message, and + is the call's reduction.
 enum class StepType : std::uint8_t {
   s,     ///< Sends src.
   r,     ///< dst = m.

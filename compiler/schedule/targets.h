@@ -38,9 +38,11 @@ struct TargetRules {
   bool has_fused_steps = true;  ///< Supports `rcs`, `rrc`, `rrs` and `rrcs`.
   /// Whether the runtime reads <algo> as the original microsoft/msccl does. That runtime requires
   /// `name`, ignores `outofplace`, allows `minBytes` and `maxBytes` to be absent, treats `maxBytes`
-  /// as exclusive, and checks `i_chunks` and `o_chunks` against `nchunksperloop`.
+  /// as exclusive, and checks `i_chunks` and `o_chunks` against `nchunksperloop`. The flag also
+  /// stands for that runtime's other rules, which are in verify/selection.cpp and
+  /// verify/target_support.cpp.
   bool has_legacy_header = false;
-  /// False if the runtime loads gather and scatter schedules, but never selects them.
+  /// False if the runtime loads gather and scatter schedules, but never uses them for a call.
   bool selects_gather_and_scatter = true;
   /// Whether `nchunksperloop`, `minBytes` and `maxBytes` of a gather or a scatter count one rank's
   /// part instead of the whole buffer.

@@ -55,13 +55,16 @@ class XmlElement {
 
   int line() const { return line_; }
 
-  /// These three getters return nullopt if the attribute is absent.
+  /// These three getters return nullopt if the attribute is absent. They throw if its name is
+  /// written in the wrong case, or if an integer is malformed or too large.
   std::optional<std::string_view> text(const char* name) const;
   std::optional<std::int64_t> large_integer(const char* name) const;
   std::optional<int> integer(const char* name) const;
 
   /// If the attribute is absent, these two getters return `fallback` and record a syntax issue, or
-  /// throw if `fallback` is `required`. `choice` returns the index of the value in `names`.
+  /// throw if `fallback` is `required`. `choice` returns the index of the value in `names`. It
+  /// records a syntax issue if the value matches only after its case or spacing is corrected, and
+  /// throws if the value is unknown.
   int integer(const char* name, std::optional<int> fallback) const;
   int choice(const char* name, std::span<const std::string_view> names,
              std::optional<int> fallback) const;

@@ -22,7 +22,8 @@ std::optional<int> read_peer(const XmlElement& block, const char* name) {
   return value == -1 ? std::nullopt : std::optional(value);
 }
 
-/// Reads a buffer and an offset. If the step type does not use them, their values are ignored.
+/// Reads the attributes named `buffer` and `offset`. If the step type does not use them (`used` is
+/// false), returns a default address, and only checks that the MSCCL runtimes could parse them.
 Address read_address(const XmlElement& step, bool used, const char* buffer, const char* offset) {
   if (used)
     return {static_cast<BufferKind>(step.choice(buffer, buffer_letters, required)),

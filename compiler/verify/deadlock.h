@@ -1,6 +1,6 @@
-// The deadlock check. A FIFO holds a fixed number of messages, and a message a fixed number of
-// bytes. A larger call therefore has fewer chunks per message and needs more FIFO slots, so a
-// schedule can finish at small sizes and hang at large ones.
+// The deadlock check. A FIFO holds a fixed number of messages, and a message holds at most a fixed
+// number of bytes. A larger call has larger chunks, so fewer chunks fit in a message and a step
+// needs more FIFO slots. As a result, a schedule can finish at small sizes and hang at large ones.
 #pragma once
 
 #include <tutti/compiler/analysis/step_graph.h>
@@ -19,13 +19,14 @@ struct DeadlockResult {
   int max_hanging_chunks = 0;
 };
 
-/// Reports the size above which the schedule hangs, with the shortest cycle of waiting steps. The
-/// finding is a warning if the hang needs a size above the schedule's maxBytes, and else an error.
+/// If the schedule can hang, reports the call size above which it does, with the shortest cycle of
+/// waiting steps. `rules` and `kind` determine the bytes in a message. The finding is a warning if
+/// the hang needs a size above the schedule's maxBytes, and else an error.
 DeadlockResult check_deadlock(const Schedule& schedule, const StepGraph& step_graph,
                               CollectiveKind kind, const TargetRules& rules, Findings& findings);
 
-/// Returns the largest call size at which the schedule finishes in the runtime of `rules`. Returns
-/// 0 if the schedule always hangs, and nullopt if it never hangs.
+/// Returns the largest call size, in bytes, at which the schedule finishes in the runtime of
+/// `rules`. Returns 0 if the schedule always hangs, and nullopt if it never hangs.
 std::optional<std::int64_t> max_safe_bytes(const Schedule& schedule, CollectiveKind kind,
                                            const TargetRules& rules,
                                            const DeadlockResult& deadlock);

@@ -16,7 +16,8 @@ namespace tutti {
 /// Returns the findings' diagnostics, each with its kind appended to the message, as in "[race]".
 TUTTI_PRIVATE_API std::vector<Diagnostic> diagnostics_of(const std::vector<Finding>& findings);
 
-/// The findings for one schedule. Keeps the first few errors of each kind and counts the rest.
+/// The findings for one schedule. The class keeps the first `limits::faults_shown` errors of each
+/// kind, and counts the rest.
 class Findings {
  public:
   explicit Findings(std::string file) : file_(std::move(file)) {}
@@ -27,7 +28,8 @@ class Findings {
   /// Sets the text that is prepended to the message of every error added from now on.
   void set_error_prefix(std::string_view prefix) { error_prefix_ = prefix; }
 
-  /// Adds an error or a warning, according to the diagnostic's severity. Drops a repeated warning.
+  /// Adds an error or a warning, according to the diagnostic's severity. Drops a warning with the
+  /// same message as an earlier one. `steps` lists the StepGraph nodes involved.
   void add(FindingKind kind, Diagnostic diagnostic, std::vector<int> steps = {});
   void error(FindingKind kind, int line, std::string message, std::string help = {});
   void warn(FindingKind kind, int line, std::string message, std::string help = {});

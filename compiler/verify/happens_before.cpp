@@ -1,8 +1,9 @@
-// Combines two exact methods. A backward search from the later step is fast when the path is short,
-// as nearly all paths are. A vector-clock sweep over the schedule decides every pair whose earlier
-// step is in one of a few chosen blocks. A block's pairs are searched until the searches have cost
-// as much as the block's share of a sweep, and the remaining pairs are swept. The total cost is
-// therefore at most twice that of the better method.
+// Decides happens-before for pairs of steps by combining two exact methods. A backward search from
+// the later step is fast when the path is short, as it usually is. A vector-clock sweep over the
+// schedule decides every pair whose earlier step is in one of a few chosen blocks. The pairs whose
+// earlier step is in one block are searched until those searches have cost as much as that block's
+// share of a sweep, and sweeps decide the remaining pairs. The searches therefore never cost much
+// more than sweeping every block would.
 //
 // In this file, the "time" of a step is its index in the topological order.
 #include <tutti/compiler/verify/happens_before.h>
@@ -24,7 +25,8 @@ bool signal_implies_finished(const StepGraph& step_graph, int signaler, SendSign
 }
 
 /// An incremental breadth-first search for the steps that happen before a given step. The search
-/// follows the edge from a receive to its sender only when it has no other edge left.
+/// follows the edge from a receive to its sender only when it has no other edge left, but it goes
+/// to the first send of the receive's relay chain at once.
 class HappensBeforeSearch {
  public:
   HappensBeforeSearch(const StepGraph& step_graph, const std::vector<int>& times,
@@ -71,8 +73,8 @@ class HappensBeforeSearch {
     reach({.node = step_graph_.previous(node), .finished = true});
     if (const int sender = step_graph_.nodes[node].sender; sender != none) {
       deferred_.push_back({.node = sender, .finished = finished});
-      // Shortcut: a phase of an algorithm usually depends on the previous phase at the head of a
-      // relay chain, so visit the head now instead of walking the whole chain.
+      // The dependency that orders a relay chain after earlier work is usually on the chain's first
+      // send, so visit that step now instead of walking the whole chain.
       reach({.node = step_graph_.nodes[node].chain_head, .finished = finished});
     }
     return true;
@@ -155,6 +157,8 @@ class VectorClockSweep {
     }
   }
 
+  /// Returns true if the step at `earlier_time`, which must be in the block that `component`
+  /// tracks, happens before the step at `later_time`.
   bool ordered(int component, int earlier_time, int later_time) const {
     return clocks_[later_time].started[component] >= earlier_time;
   }

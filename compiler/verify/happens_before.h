@@ -20,12 +20,12 @@ struct StepPair {
 };
 
 /// Whether the signal of an `s` step means that the step has finished, or only that it has started.
-/// The second case models rccl under LL.
+/// The second case models the rccl runtime under the LL protocol.
 enum class SendSignals : bool { when_finished, early };
 
 /// Returns the indices, ascending, of the pairs in which `earlier` does not happen before `later`.
-/// `order` is a topological order of all steps. For speed, pairs with the same `later` should be
-/// adjacent, so that they share one search.
+/// `order` lists all StepGraph nodes in a topological order, as dry_run returns them. For speed,
+/// pairs with the same `later` should be adjacent, so that they share one search.
 std::vector<int> find_unordered(const StepGraph& step_graph, std::span<const int> order,
                                 std::span<const StepPair> pairs, SendSignals signals);
 

@@ -13,7 +13,9 @@ namespace {
 
 /// Finds the pairs of steps that must be ordered. Each read is paired with the chunk's last write.
 /// Each write is paired with the reads since the last write, or with that write if there are none.
-/// All other orderings follow by transitivity.
+/// All other orderings follow by transitivity. Pairs that are always ordered are left out: two
+/// steps of one block, and two steps of one relay chain that have the chunk at the same index of
+/// their ranges.
 class StepConflicts {
  public:
   StepConflicts(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,

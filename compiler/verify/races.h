@@ -17,12 +17,15 @@ namespace tutti {
 /// Returns the number of uninitialized reads and wrong output chunks if the steps run in `order`.
 using CountErrors = std::function<std::int64_t(std::span<const int> order)>;
 
-/// Reports races, and suggests a dependency that fixes each. The dependency points in the direction
-/// for which `count_errors` finds fewer errors. `order` is a topological order of all steps.
+/// Reports the first few races, and counts the rest. For two steps that are not in one relay chain,
+/// the report suggests a dependency that orders them. That dependency follows `order`, unless
+/// `count_errors` finds fewer errors with the two steps reversed. `order` is a topological order of
+/// all steps.
 void check_races(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
                  std::span<const int> order, const CountErrors& count_errors, Findings& findings);
 
-/// Returns one pair of racing steps, or nullopt if there is no race.
+/// Returns one pair of racing steps, or nullopt if there is no race. `signals` says whether a step
+/// that waits for an `s` step may assume that the send has finished.
 std::optional<StepPair> find_race(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
                                   std::span<const int> order, SendSignals signals);
 

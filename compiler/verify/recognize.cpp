@@ -37,7 +37,9 @@ int likeliest_destination_root(const Collective& collective, const SymbolicState
   return static_cast<int>(std::ranges::max_element(votes) - votes.begin());
 }
 
-/// Returns the contributions to each output chunk, ordered by rank and then by index.
+/// Returns the contributions to each output chunk (the input chunks that were copied or reduced
+/// into it). The output chunks are ordered by rank and then by index. Throws a ProgramError,
+/// located at `file`, if there are too many contributions.
 std::vector<Contributions> output_contributions(const Collective& sizes, const SymbolicState& state,
                                                 const std::string& file) {
   constexpr int max_repeats = 1024;

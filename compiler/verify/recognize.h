@@ -8,8 +8,8 @@
 
 namespace tutti {
 
-/// Returns `collective` with the root that best matches the outputs. That is the correct root if
-/// there is one. A collective without a root is returned unchanged.
+/// Returns `collective` with the root that best matches the outputs. If the outputs are correct for
+/// some root, the result has such a root. A collective without a root is returned unchanged.
 Collective with_best_root(const Collective& collective, const SymbolicState& state);
 
 /// Tries each standard CollectiveKind in turn, with its likeliest root, and returns the first that

@@ -20,7 +20,7 @@ struct VerifyOptions {
 
 struct Specification {
   Collective collective;
-  bool any_root = false;    ///< No root is given, so the schedule may be correct for any one root.
+  bool any_root = false;    ///< No root is given, so the verifier infers it from the outputs.
   bool sizes_only = false;  ///< A custom schedule that does not specify its outputs.
 };
 

@@ -3,8 +3,8 @@
 namespace tutti {
 namespace {
 
-/// The result of reading an uninitialized chunk. Poison propagates through later steps without
-/// further errors, so only the first read is reported.
+/// The result of reading an uninitialized chunk. Later steps pass this value on without an error,
+/// so only the steps that read the uninitialized chunk itself are reported.
 constexpr Value poison_value{-2};
 
 Address offset_address(Address address, int chunks) {

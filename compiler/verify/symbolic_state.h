@@ -26,7 +26,8 @@ class SymbolicState {
   SymbolicState(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
                 const Collective& collective, std::span<const int> order);
 
-  /// Returns the table of values. The origin of a reduction is the node of the step that made it.
+  /// Returns the table of values. For a reduced value, ValueTable::origin gives the StepGraph node
+  /// of the step that computed it.
   const ValueTable& values() const { return values_; }
 
   /// Returns the final value of an output chunk. The value is undefined if the chunk was never

@@ -97,7 +97,8 @@ class TargetHazardFinder {
     }
   }
 
-  /// Looks for a hang within maxBytes that this runtime's smaller messages cause.
+  /// Warns if the schedule hangs within its maxBytes in this runtime. The deadlock check can miss
+  /// that, because it uses the message size of the requested target, which may be larger.
   void check_deadlock_size(const TargetRules& rules, const DeadlockResult& deadlock) {
     const auto safe = max_safe_bytes(schedule_, collective_.kind(), rules, deadlock);
     if (safe && schedule_.max_bytes > safe)

@@ -12,7 +12,8 @@
 namespace tutti {
 
 /// Adds the warnings for `targets`. Each warning is added once, and names all the runtimes that it
-/// applies to. `numberings` has one entry for each in-place mode that the schedule allows.
+/// applies to. `numberings` has the chunk ids for each mode, in place or out of place, that the
+/// schedule allows.
 void warn_of_target_hazards(const Schedule& schedule, const StepGraph& step_graph,
                             const Collective& collective,
                             std::span<const ChunkNumbering* const> numberings,

@@ -18,7 +18,9 @@ namespace tutti {
 
 enum class FindingKind : std::uint8_t {
   malformed,
-  deadlock,  ///< A warning if the hang needs a size above maxBytes, or another runtime.
+  /// Only a warning if the schedule hangs only above its maxBytes, or only in a runtime other than
+  /// the requested target.
+  deadlock,
   race,
   uninitialized,
   wrong_result,
@@ -44,7 +46,8 @@ constexpr std::string_view name(FindingKind kind) {
 struct Finding {
   FindingKind kind = FindingKind::malformed;
   Diagnostic diagnostic{};
-  /// Internal. The steps involved, as StepGraph nodes. In a deadlock, each step waits for the next.
+  /// For tutti's internal use: the steps involved, as StepGraph nodes. In a deadlock, each step
+  /// waits for the next.
   std::vector<int> steps{};
 };
 

@@ -42,11 +42,13 @@ class TUTTI_API VerifiedSchedule {
 
   /// Returns the collective that the schedule computes in the given mode, or throws UsageError if
   /// the mode is not allowed. For a custom schedule with no specification, the collective is
-  /// inferred from the steps, and a ProgramError is thrown if it is too large to list.
+  /// inferred from the steps, and a ProgramError is thrown if its outputs combine too many input
+  /// chunks to list.
   Collective collective(bool in_place) const;
 
-  /// Internal, like all members below. Verifies the schedule, and throws VerificationError if the
-  /// schedule fails.
+  /// This constructor and all members below are for tutti's internal use. The constructor verifies
+  /// the schedule, and throws VerificationError if the schedule is incorrect or does not fit
+  /// `target`.
   explicit VerifiedSchedule(Schedule schedule, Target target = Target::tutti);
 
   const Schedule& schedule() const;

@@ -1,7 +1,8 @@
 // The verifier checks that a schedule computes its collective. It shares no logic with the
 // compiler's passes, so that it can catch their bugs.
 //
-// The checks run in this order, and verification stops at the first one that fails.
+// The checks run in this order, and only the first one that fails reports errors. Even after a
+// failure, the verdict says which runtimes load the schedule, unless its structure is malformed.
 //
 //   malformed      Ranks, peers, channels, ranges, dependencies and messages are consistent.
 //                  Violation: a send on channel 0 whose receive is on channel 1.
@@ -17,6 +18,8 @@
 //                  Violation: an rrcs step, for rccl.
 //
 // For a reshard, the boxes are first checked against the layouts, by the rules in reshard/boxes.h.
+// The sizes of the chunks that its steps move are checked after `wrong-result`, by
+// reshard/step_elements.h.
 #pragma once
 
 #include <tutti/compiler/verify/specification.h>

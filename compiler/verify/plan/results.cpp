@@ -29,7 +29,8 @@ class PlanResultChecker {
   }
 
  private:
-  /// The divisor stays outside the expression, since a division commutes with hops.
+  /// The contents of a location. `divisor` is what the value has been divided by under avg. It is
+  /// kept outside the expression, because dividing before or after a hop gives the same result.
   struct Value {
     int expression = none;
     int divisor = 1;

@@ -6,9 +6,9 @@
 
 namespace tutti::plan_verifier {
 
-/// Checks that each specified output has the schedule's expression, hops included, and is divided
-/// once by its number of contributions, and that no other output is written. The plan must be free
-/// of races.
+/// Checks that each output that the collective specifies comes from the same reductions and hops as
+/// in the schedule, and that under avg it is divided exactly once, by the number of inputs reduced
+/// into it. Also checks that no other output is written. The plan must be free of races.
 void check_results(const VerifiedSchedule& schedule, const PlanIndex& index);
 
 }  // namespace tutti::plan_verifier

@@ -5,7 +5,8 @@
 namespace tutti::plan_verifier {
 namespace {
 
-/// `memory` holds the expression in each chunk, as `chunk_ids` numbers them.
+/// Executes every step of the schedule on `memory`, which holds the expression in each chunk and is
+/// indexed by chunk id.
 void run_steps(const VerifiedSchedule& schedule, const ChunkNumbering& chunk_ids,
                std::vector<int>& memory, ExpressionTable& expressions) {
   const StepGraph& step_graph = schedule.step_graph();

@@ -1,6 +1,7 @@
-// Checks an execution plan against the schedule that it was lowered from. The verifier shares no
-// logic with the lowering, and takes time and memory nearly linear in the plan and the schedule.
-// docs/execution-plan.md has its rules.
+// Checks an execution plan against the schedule that it was lowered from. The verifier does not use
+// the lowering's dataflow or passes, only the same analyses of the schedule (compiler/analysis). It
+// takes time and memory nearly linear in the plan and the schedule. docs/execution-plan.md has its
+// rules.
 #pragma once
 
 #include <tutti/compiler/plan/execution_plan.h>

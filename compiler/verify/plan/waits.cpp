@@ -8,7 +8,7 @@
 namespace tutti::plan_verifier {
 namespace {
 
-/// A credit is a signal that follows all levels.
+/// The level number that stands for a credit, which is treated as a signal sent after all levels.
 constexpr int end_of_iteration = INT_MAX;
 
 constexpr auto signal_key = [](const auto& signal) {

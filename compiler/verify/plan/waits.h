@@ -1,9 +1,9 @@
 // Matches waits with signals, and shows that the plan cannot deadlock.
 //
-// The level indices are the proof. A wait for a signal or a flag must be for a lower level of the
-// same iteration, and a credit wait is for an earlier iteration. Every wait thus points backward
-// in the order of (iteration, level), and no number of iterations can close a cycle. Exit waits
-// follow all levels of a call, so nothing in that call depends on them.
+// A wait for a signal or a flag must be for a lower level of the same iteration, and a credit wait
+// is for an earlier iteration. Every wait thus points backward in the order of (iteration, level),
+// so the waits cannot form a cycle, however many iterations run. Exit waits follow all levels of a
+// call, so nothing in that call depends on them.
 #pragma once
 
 #include <tutti/compiler/plan/execution_plan.h>
@@ -17,8 +17,8 @@ class WaitChecker {
   /// The plan must have passed check_well_formed, and must outlive the checker.
   explicit WaitChecker(const ExecutionPlan& plan);
 
-  /// Checks that every wait has its signal and points backward. check_slots covers the waits for
-  /// flags.
+  /// Checks that every wait has its signal or credit, and that a level waits only for lower levels.
+  /// check_slots covers the waits for flags.
   void check_deadlock();
 
   /// Checks that every signal has its wait. Call this after check_deadlock.

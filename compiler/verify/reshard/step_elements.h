@@ -11,9 +11,9 @@
 
 namespace tutti {
 
-/// Returns the element count of each step, indexed by node. The schedule must have no uninitialized
-/// reads. Reports `malformed` if a step has a count above 1, writes the input, or accesses chunks
-/// of different sizes.
+/// Returns the element count of each step, indexed by node. `order` is a topological order of all
+/// steps, and the schedule must have no uninitialized reads. Reports `malformed` if a step has a
+/// count above 1, writes the input, or accesses chunks of different sizes.
 std::vector<std::int64_t> compute_step_elements(const StepGraph& step_graph,
                                                 const ChunkNumbering& chunk_ids,
                                                 const Collective& reshard,

@@ -20,8 +20,9 @@ SubtensorView::SubtensorView(const Slice& slice) {
   }
 }
 
-/// Adds the next outer dimension. If the view includes the whole of the previous dimension, the two
-/// are merged, so that a box may wrap around the end of the inner one.
+/// Adds the next outer dimension. If the view includes the whole of the previous dimension, and
+/// both have a step of 1, the two are merged, so that a box may wrap around the end of the inner
+/// one.
 void SubtensorView::add(Dimension dimension) {
   if (!dimensions_.empty() && dimension.step == 1)
     if (const Dimension& inner = dimensions_.back();
@@ -44,9 +45,10 @@ std::int64_t SubtensorView::operator[](std::int64_t element) const {
   return outer;
 }
 
-// Assumes that every step along an axis changes each index by as much as the first step does. The
-// assumed indices give the correct element number for every element of the box. So if they all stay
-// in range, they are the true indices.
+// The function predicts each element's index in each dimension of the view, by assuming that every
+// move along an axis of the box changes that index by as much as the first move does. The predicted
+// indices always add up to the correct element number. So if they all stay in range, they are the
+// true indices.
 std::optional<Box> SubtensorView::map_box(const Box& box) const {
   for (std::int64_t unit = 1; const Dimension& dimension : dimensions_) {
     const auto index_of = [&](std::int64_t element) { return element / unit % dimension.size; };

@@ -35,7 +35,9 @@ class TUTTI_PRIVATE_API SubtensorView {
   struct Dimension {
     std::int64_t size;
     std::int64_t outer_size;
-    std::int64_t step;  // The distance in the outer tensor between neighbors in one range.
+    // The difference between the outer indices of two adjacent indices. A strided shard consists of
+    // several separate ranges of outer indices, and this holds only within one of them.
+    std::int64_t step;
     std::function<std::int64_t(std::int64_t)> outer_index;
     std::int64_t inner = 1;  // The element count of the inner dimensions merged into this one.
 
