@@ -8,20 +8,21 @@ namespace {
 
 /// How a schedule compares with a target's limits.
 struct TargetUsage {
-  int longest_block = 0;         // Steps in the longest block.
-  bool too_many_blocks = false;  // Also set for too many channels, or a `depid` that is too large.
+  int longest_block = 0;  // Steps in the longest block.
+  // There are too many blocks or channels, or a `depid` is too large.
+  bool exceeds_block_limits = false;
   bool too_many_elements = false;  // A rank's steps, without nops, exceed the XML element limit.
 };
 
 TargetUsage measure_usage(const Schedule& schedule, const TargetRules& rules) {
-  TargetUsage usage{.too_many_blocks = schedule.channels > rules.max_channels};
+  TargetUsage usage{.exceeds_block_limits = schedule.channels > rules.max_channels};
   for (const Gpu& gpu : schedule.gpus) {
-    usage.too_many_blocks |= length(gpu.blocks) > rules.max_blocks;
+    usage.exceeds_block_limits |= length(gpu.blocks) > rules.max_blocks;
     int real_steps = 0;
     for (const ThreadBlock& block : gpu.blocks) {
       usage.longest_block = std::max(usage.longest_block, length(block.steps));
       for (const Step& step : block.steps) {
-        usage.too_many_blocks |= step.after && step.after->block > rules.max_depid;
+        usage.exceeds_block_limits |= step.after && step.after->block > rules.max_depid;
         real_steps += step.type == StepType::nop ? 0 : 1;
       }
     }
@@ -40,7 +41,7 @@ BlockPacking fit_to_target(const TargetRules& rules,
     for (BlockPacking packing{.minimize_blocks = minimize_blocks}; packing.capacity > 0;) {
       const TargetUsage usage = measure_usage(run_passes(packing), rules);
       if (usage.too_many_elements) return packing;  // No packing removes those steps.
-      if (usage.too_many_blocks) break;
+      if (usage.exceeds_block_limits) break;
       if (usage.longest_block <= rules.max_steps) return packing;
       fallback = packing;
       // Lower the capacity only in proportion to the excess, because a lower capacity costs blocks.

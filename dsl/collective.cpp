@@ -112,9 +112,9 @@ void Collective::expect(int rank, int part, Sources sources, SourceLocation wher
       if (from < 0 || from >= ranks() || source.index < 0 || source.index >= parts_[from].input)
         fail(fmt::format("rank {} has no input part {}", from, source.index));
   }
-  for (const Source& source : sources) listed_sources_ += source.ranks;
-  if (!expected_.emplace(std::pair(rank, part), std::move(sources)).second)
-    fail(fmt::format("output part {} of rank {} is specified twice", part, rank));
+  const auto [entry, is_new] = expected_.emplace(std::pair(rank, part), std::move(sources));
+  if (!is_new) fail(fmt::format("output part {} of rank {} is specified twice", part, rank));
+  for (const Source& source : entry->second) listed_sources_ += source.ranks;
 }
 
 Collective Collective::with_config(const CollectiveConfig& config) const {

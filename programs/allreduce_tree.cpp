@@ -8,18 +8,19 @@
 using namespace tutti;
 
 /// Returns the parent in a binary tree whose positions are numbered 1 to n by in-order traversal.
-/// The lowest set bit of a position gives its height, so the odd positions are the leaves.
+/// The lowest set bit of a position is 2 to the power of its height, so the odd positions are the
+/// leaves.
 static int tree_parent(int position, int n) {
   do {
-    const int height = position & -position;
-    position = (position - height) | (2 * height);
+    const int stride = position & -position;
+    position = (position - stride) | (2 * stride);
   } while (position > n);
   return position;
 }
 
 static Program allreduce_tree(const Topology& topology, const Params& params) {
   const int n = topology.ranks();
-  const int root_height = static_cast<int>(std::bit_floor<unsigned>(n));
+  const int root = static_cast<int>(std::bit_floor<unsigned>(n));
   Program p(allreduce({.ranks = n, .chunks = 2, .in_place = params.in_place()}));
 
   for (const int tree : {0, 1}) {
@@ -28,12 +29,12 @@ static Program allreduce_tree(const Topology& topology, const Params& params) {
     for (int rank = 0; rank < n; ++rank)
       p.input().chunk(rank, tree).send({.to = rank, .buffer = p.output()});
 
-    for (int height = 1; height < root_height; height *= 2)
-      for (int position = height; position <= n; position += 2 * height)
+    for (int stride = 1; stride < root; stride *= 2)
+      for (int position = stride; position <= n; position += 2 * stride)
         half(position).reduce({.into = rank_at(tree_parent(position, n)), .channel = tree});
 
-    for (int height = root_height / 2; height >= 1; height /= 2)
-      for (int position = height; position <= n; position += 2 * height)
+    for (int stride = root / 2; stride >= 1; stride /= 2)
+      for (int position = stride; position <= n; position += 2 * stride)
         half(tree_parent(position, n)).send({.to = rank_at(position), .channel = tree});
   }
   return p;

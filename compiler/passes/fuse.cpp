@@ -6,7 +6,7 @@ void fuse(InstructionGraph& graph) {
   int kept = 0;
   for (const Instruction& instruction : graph.instructions) {
     OperationInfo& info = graph.op_infos[instruction.op_id];
-    if (!instruction.is_relay) {
+    if (!instruction.may_fuse) {
       graph.instructions[kept++] = instruction;
     } else if (Instruction& receive = graph.instructions[kept - 1]; receive.type == StepType::r) {
       receive.type = StepType::rcs;

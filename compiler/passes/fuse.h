@@ -1,4 +1,4 @@
-// The `fuse` pass merges each send that is marked `is_relay` into the receive before it:
+// The `fuse` pass merges each send that is marked `may_fuse` into the receive before it:
 //
 //   r, s      =>    rcs
 //   rrc, s    =>    rrs     if no other operation reads the sum, and none of it is a final output

@@ -21,7 +21,7 @@ std::string to_string(const InstructionGraph& graph) {
     if (receives(instruction.type)) text += fmt::format(", from %{}", info.first_instruction);
     if (info.channel != none) text += fmt::format(", channel {}", info.channel);
     if (instruction.block != none) text += fmt::format(", block {}", instruction.block);
-    if (instruction.is_relay) text += ", relays";
+    if (instruction.may_fuse) text += ", relays";
     if (index < graph.dependencies.size() && !graph.dependencies[index].empty())
       text += fmt::format(", after %{}", fmt::join(graph.dependencies[index], " %"));
     text += '\n';

@@ -32,7 +32,7 @@ struct Instruction {
   StepType type = StepType::nop;
   /// Set by `order` on a send that may fuse with the instruction just before it, which is the
   /// receive of the same chunks in the same block.
-  bool is_relay = false;
+  bool may_fuse = false;
   /// Both `src` and `dst` are on the instruction's rank, even if the step type ignores one.
   Location src{};
   Location dst{};

@@ -100,8 +100,8 @@ class ListScheduler {
       if (--states_[successor].unfinished == 0) make_ready(successor);
   }
 
-  void send(int op_id, bool is_relay) {
-    ordered_.emplace_back(send_of(op_id)).is_relay = is_relay;
+  void send(int op_id, bool may_fuse) {
+    ordered_.emplace_back(send_of(op_id)).may_fuse = may_fuse;
     states_[op_id].started = true;
     queue_of(op_id).last_round = round_;
     started_.push_back(op_id);
@@ -112,7 +112,7 @@ class ListScheduler {
   void relay_held_chunks() {
     for (const int op_id : held_) {
       receive(op_id);
-      send(states_[op_id].relay, /*is_relay=*/true);
+      send(states_[op_id].relay, /*may_fuse=*/true);
       buffered_.push_back(states_[op_id].relay);
     }
     held_.clear();
@@ -144,12 +144,12 @@ class ListScheduler {
   /// Sends the transfer `head`, and either leaves it in the FIFO or runs its whole relay chain.
   void start(int head) {
     const int count = send_of(head).count;
-    send(head, /*is_relay=*/false);
+    send(head, /*may_fuse=*/false);
     last_chain_[send_of(head).rank()] = head;
     int op_id = count == 1 ? none : next_in_chain(head, head);
     if (count <= min_fifo_chunks && op_id == none) return buffered_.push_back(head);
     for (receive(head); op_id != none; op_id = next_in_chain(op_id, head)) {
-      send(op_id, /*is_relay=*/true);
+      send(op_id, /*may_fuse=*/true);
       receive(op_id);
     }
   }

@@ -9,9 +9,9 @@
 // Requires: every instruction has a block.
 //
 // Guarantees: the schedule finishes at every size. The simulation is one execution that finishes,
-// and if one does then all do (see schedule/schedule.h). A send is marked `is_relay` if it may fuse
-// with the receive just before it, and the order is deadlock-free with or without that fusion. A
-// relay chain of more than one chunk visits each rank at most once.
+// and if one does then all do (see schedule/schedule.h). The order is deadlock-free whether or not a
+// send that is marked `may_fuse` is merged into the receive just before it. A relay chain of more
+// than one chunk visits each rank at most once.
 #pragma once
 
 #include <tutti/compiler/passes/instruction_graph.h>

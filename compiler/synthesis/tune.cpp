@@ -74,7 +74,7 @@ class Tuner {
       tuning.rows.push_back({.bytes = sizes_[size],
                              .range = length(tuning.ranges) - 1,
                              .time = candidate.simulator.time(sizes_[size]),
-                             .min_time = fastest_[size].time,
+                             .best_time = fastest_[size].time,
                              .library_time = fastest_library_[size].time});
       if (fastest_library_[size].request != none)
         tuning.rows.back().library = requests_[fastest_library_[size].request];

@@ -37,7 +37,7 @@ struct Tuning {
     std::int64_t bytes = 0;
     int range = 0;                            ///< Index into `ranges`.
     double time = 0;                          ///< Of the chosen schedule.
-    double min_time = 0;                      ///< Of the fastest schedule that was tried.
+    double best_time = 0;                     ///< Of the fastest schedule that was tried.
     std::optional<CompileRequest> library{};  ///< The fastest library program, if any can run.
     double library_time = 0;
   };

@@ -250,10 +250,12 @@ OwnedMemory Gpu::import_memory(const cudaIpcMemHandle_t& handle, int exporting_r
   if (clear_if_expected(
           status, {cudaErrorPeerAccessUnsupported, cudaErrorTooManyPeers, cudaErrorNotSupported}))
     return nullptr;
-  if (status != cudaSuccess)
+  if (status != cudaSuccess) {
+    cudaGetLastError();
     throw EnvironmentError(fmt::format("CUDA cannot open the memory of rank {} on GPU {}: {}",
                                        exporting_rank, number_, cudaGetErrorString(status)),
                            "use --backend nccl");
+  }
   // An IPC mapping must be closed in the context that opened it.
   return {static_cast<std::byte*>(memory), deleter_on_gpu(number_, cudaIpcCloseMemHandle)};
 }
@@ -316,7 +318,10 @@ OwnedMemory allocate_mapped(std::size_t bytes) {
   check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable),
         "map host memory");
   std::memset(memory, 0, bytes);
-  return {static_cast<std::byte*>(memory), cudaFreeHost};
+  return {static_cast<std::byte*>(memory), [](void* address) {
+            const RelaxedCaptureGuard capture;
+            cudaFreeHost(address);
+          }};
 }
 
 }  // namespace tutti::cuda

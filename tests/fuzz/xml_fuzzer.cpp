@@ -19,6 +19,7 @@ void lower_in_every_mode(const VerifiedSchedule& schedule) {
     for (const AccessMode access : {AccessMode::direct, AccessMode::staged})
       for (const Initiator initiator : {Initiator::sender, Initiator::receiver})
         lower_to_plan(schedule, dataflow, {.access = access, .initiator = initiator});
+    lower_to_plan(schedule, dataflow, {.access = AccessMode::staged, .sync = SyncMode::flags});
   }
 }
 

@@ -126,11 +126,11 @@ std::string describe_how_to_load(const Tuning& tuning, const TuningFolder& folde
   for (int range = 0; range < length(tuning.ranges); ++range)
     paths.push_back(folder.path_of(range));
   const Tuning::Row& worst = *std::ranges::max_element(
-      tuning.rows, {}, [](const Tuning::Row& row) { return row.time / row.min_time; });
+      tuning.rows, {}, [](const Tuning::Row& row) { return row.time / row.best_time; });
   return fmt::format(
       "msccl loads only {} files, which costs at most {:.0f}% in time, at {}\n"
       "set NCCL_ALGO to MSCCL,RING,TREE, and MSCCL_XML_FILES to {}",
-      rules_of(Target::msccl).max_schedules, 100 * (worst.time / worst.min_time - 1),
+      rules_of(Target::msccl).max_schedules, 100 * (worst.time / worst.best_time - 1),
       format_size(worst.bytes), fmt::join(paths, ":"));
 }
 
