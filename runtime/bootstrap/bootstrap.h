@@ -2,8 +2,9 @@
 // ranks make the same calls (see call_record.h), and propagates a failure to all of them.
 // ShmBootstrap does this through shared memory, and MessageBootstrap through a Transport.
 //
-// Every collective API call is `begin_call`, some work, and `end_call`. `barrier`, the allgathers
-// and `split` are collective, and are used within such a call or during setup.
+// Every collective API call consists of `begin_call`, some work, and `end_call`. (Over NCCL, a call
+// that runs a plan skips `begin_call`; see comm/impl.h.) `barrier`, the allgathers and `split` are
+// collective, and are used within such a call or during setup.
 //
 // Failure. If any part of a call throws, Communicator::Impl takes three steps in this order:
 // 1. `publish_error` records the error. The first error wins, so peers report the cause and not the
@@ -11,9 +12,9 @@
 // 2. BackendContext::abort stops the work that is queued on the GPU.
 // 3. `abort_comm` throws the first error. Every later `begin_call` throws that error too.
 //
-// Shutdown. A rank drains its queued calls, runs BackendContext::disconnect, and calls `leave`.
+// Shutdown. A rank waits for its queued calls, runs BackendContext::disconnect, and calls `leave`.
 // With shared memory, a peer that still waits for that rank then fails with "a peer is lost"
-// instead of timing out.
+// instead of timing out. A rank is lost if it has called `leave` or its process has died.
 #pragma once
 
 #include <tutti/runtime/bootstrap/call_record.h>
@@ -45,16 +46,19 @@ class Bootstrap {
   virtual void begin_call(const CallRecord& call) = 0;
   virtual void end_call() = 0;
 
-  /// Fails the communicator on every rank, and throws the communicator's first error.
+  /// Marks the communicator as failed, tells the peers if it can, and throws the communicator's
+  /// first error.
   [[noreturn]] virtual void abort_comm(const std::exception_ptr& error) = 0;
 
-  /// Records `error` as the communicator's error, unless it already has one. Calling this before
-  /// `abort_comm` lets peers learn the cause before they see its effects.
+  /// Records `error` as the communicator's error, unless it already has one. Call this before
+  /// aborting queued work. With shared memory, peers then report `error` and not the failures that
+  /// the abort causes.
   virtual void publish_error(const std::exception_ptr& error) = 0;
 
-  /// A health check for a rank that is waiting outside the bootstrap, as for a GPU. Throws if the
-  /// communicator has failed or the ranks have made different calls. Returns a peer that has died,
-  /// or that has left without making all of this rank's calls, if one is known.
+  /// Checks on the peers without blocking, for a rank that is waiting for something outside the
+  /// bootstrap, such as a GPU. Throws if it finds that the communicator has failed or that the
+  /// ranks have made different calls. Returns a peer that has died, or that has left without making
+  /// all of this rank's calls, if one is known.
   virtual std::optional<int> poll_peers() = 0;
 
   /// Announces that this rank will make no more calls. Must not be called within a call.
@@ -67,8 +71,8 @@ class Bootstrap {
   virtual void allgather_bytes(std::span<const std::byte> own, std::span<std::byte> all,
                                Seconds timeout) = 0;
 
-  /// Returns the bootstrap of a sub-communicator. `members` lists the current ranks that form this
-  /// rank's new communicator, in their new order.
+  /// Returns the bootstrap of a sub-communicator. `members` lists the ranks of this communicator
+  /// that form this rank's new one, in their new order.
   virtual std::shared_ptr<Bootstrap> split(const std::vector<int>& members) = 0;
 
   /// Returns every rank's value, in rank order. `T` must be trivially copyable.

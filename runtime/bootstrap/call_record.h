@@ -3,9 +3,9 @@
 //
 // Each rank describes each collective API call in a CallRecord, and folds the record into a running
 // hash of all its calls, `history_hash`. Ranks compare that hash wherever they synchronize anyway:
-// in barriers, in slot flags and in message headers. Because the hash covers all earlier calls, a
-// mismatch that no rank could see at the time, as between two ranks that only send, shows up in the
-// next message. The full records are compared only to explain a mismatch.
+// in barriers, in slot flags and in message headers. Some mismatches cannot be seen during the
+// call, for example when two ranks both only send. The hash covers all earlier calls, so the next
+// message between the ranks reveals those. The full records serve to explain a mismatch.
 #pragma once
 
 #include <tutti/dsl/collective.h>
@@ -27,8 +27,9 @@ struct CallKind {
   int root = 0;
 };
 
-/// What all ranks must agree on in one call. Every field is a full word, because copying fields
-/// that were just written byte by byte causes a store-forwarding stall.
+/// What all ranks must agree on in one call. Every field is 64 bits wide for speed: a record is
+/// copied right after it is filled in, and a wide load of several narrow stores would cause a
+/// store-forwarding stall.
 struct CallRecord {
   static constexpr std::uint64_t idle = 0xff;
 
@@ -36,7 +37,7 @@ struct CallRecord {
   std::uint64_t type = 0;    ///< A DataType, or `idle` on a rank that takes no part in a reshard.
   std::uint64_t op = 0;      ///< An Op.
   std::int64_t count = 0;    ///< Elements per part. In an exchange, bytes.
-  std::int64_t plan = 0;     ///< The plan's load number, from 1. 0 if the call runs no plan.
+  std::int64_t plan = 0;     ///< The plan's Plan::State::number, or 0 if the call runs no plan.
   std::uint64_t number = 0;  ///< The call's sequence number, from 1.
   /// A hash of this call and all earlier ones.
   std::uint64_t history_hash = 0;
@@ -54,7 +55,7 @@ struct CallRecord {
   }
 
   /// Sets `number` and `history_hash` from those of the previous call. The data type of a reshard
-  /// is left out of the hash, because an idle rank need not know it.
+  /// is left out of the hash, because a rank that takes no part in the reshard need not know it.
   void chain_after(std::uint64_t last_number, std::uint64_t last_hash) {
     const std::uint64_t common_type = unpack().api_call == ApiCall::reshard ? 0 : type;
     number = last_number + 1;

@@ -64,7 +64,7 @@ class CallLog {
 
 /// Only the owning rank writes its RankState, except that a peer clears `is_asleep` to wake it.
 struct RankState {
-  /// The futex word on which the rank sleeps. Peers read it, relaxed, at every signal.
+  /// The futex word on which the rank sleeps. Peers load it with relaxed order in every `notify`.
   alignas(64) std::atomic<std::uint32_t> is_asleep;
   std::atomic<bool> has_left;                ///< The rank will make no more calls.
   alignas(64) std::atomic<bool> is_in_call;  ///< The rank may be accessing its peers' buffers.
@@ -79,9 +79,10 @@ struct RankState {
 struct ControlBlock {
   enum class Status : std::uint8_t { ok, failing, failed };
 
-  /// Summed over all ranks and all barriers so far.
+  /// The number of arrivals at a barrier, summed over all ranks and all barriers so far.
   alignas(64) std::atomic<std::int64_t> arrivals;
-  /// The sum of all ranks' history hashes over the even barriers so far, and over the odd ones.
+  /// The sum of the history hashes that the ranks have brought to barriers so far. Element 0 is for
+  /// the even-numbered barriers, and element 1 for the odd-numbered ones.
   std::array<std::atomic<std::uint64_t>, 2> hash_sums;
   alignas(64) std::atomic<Status> status;
   PackedError error;  ///< The first error. Valid once `status` is `failed`.

@@ -11,8 +11,9 @@
 namespace tutti {
 namespace {
 
-/// Returns a hash of the boot ID, the host name, and the PID and network namespaces. Processes with
-/// equal hashes can open each other's files in /proc, and share a network.
+/// Returns a hash of the boot ID, the host name, and the PID and network namespaces. Processes
+/// count as being on one host if their hashes are equal. They then see the same process IDs, which
+/// they need to open rank 0's segment through /proc.
 std::uint64_t host_hash() {
   std::array<char, 256> name{};
   ::gethostname(name.data(), name.size() - 1);

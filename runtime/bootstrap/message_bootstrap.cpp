@@ -107,8 +107,8 @@ void MessageBootstrap::publish_error(const std::exception_ptr& error) {
 
 void MessageBootstrap::abort_comm(const std::exception_ptr& error) {
   publish_error(error);
-  // The peers are waiting in `begin_call`, so send them the error there. If that fails too, keep
-  // the original error.
+  // If this rank failed before `begin_call`, its peers are waiting in that function's allreduce.
+  // Join the allreduce to send them the error. If that fails too, keep the original error.
   if (!std::exchange(has_aborted_, true) && !is_in_call_)
     capture_error([&] { allreduce_digest({}, error_); });
   std::rethrow_exception(error_);

@@ -2,9 +2,9 @@
 //
 // `begin_call` allreduces a small CallDigest with the dissemination algorithm, in log2(ranks)
 // rounds. That finds mismatched calls before any data moves, so every later message has the size
-// that its receiver expects. A rank that fails before `begin_call`, as on a bad argument, joins the
-// same allreduce from `abort_comm` with an error flag, and all ranks then throw its error. A
-// failure later in a call is not propagated: peers see it as a timeout.
+// that its receiver expects. If a rank fails before `begin_call`, for example on a bad argument,
+// its `abort_comm` takes part in that allreduce with an error flag set, and all ranks then throw
+// its error. A failure later in a call is not propagated: peers see it as a timeout.
 #pragma once
 
 #include <tutti/runtime/bootstrap/bootstrap.h>
@@ -17,7 +17,7 @@ class MessageBootstrap final : public Bootstrap {
   MessageBootstrap(std::unique_ptr<Transport> transport, Seconds timeout);
 
   /// Runs one group of messages to completion, and returns nullopt. On a timeout, returns the peer
-  /// of an incomplete message.
+  /// of an incomplete message. `memory` owns the messages' bytes; see Transport::start.
   [[nodiscard]] std::optional<int> exchange(std::span<const Transport::Message> sends,
                                             std::span<const Transport::Message> receives,
                                             const std::shared_ptr<void>& memory, Seconds timeout);
@@ -33,8 +33,9 @@ class MessageBootstrap final : public Bootstrap {
   std::shared_ptr<Bootstrap> split(const std::vector<int>& members) override;
 
  private:
-  /// A summary of some ranks' current calls. Merging is idempotent, which the dissemination
-  /// algorithm needs when the number of ranks is not a power of two.
+  /// A summary of the current calls of one or more ranks. Merging the same digest twice changes
+  /// nothing. The dissemination algorithm needs that, because it counts some ranks twice when the
+  /// number of ranks is not a power of two.
   struct CallDigest {
     std::uint64_t min_hash = 0;
     std::uint64_t max_hash = 0;

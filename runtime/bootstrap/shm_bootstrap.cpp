@@ -109,23 +109,25 @@ void ShmBootstrap::yield_then_sleep(const std::function<bool()>& poll,
   }
 
   const auto throw_wait_error = [&](Diagnostic wait, const std::string& cause) {
-    require_same_calls();  // A mismatched call would be the root cause.
+    require_same_calls();  // If the calls differ, report that, as it is the root cause.
     wait.message = cause + ": " + wait.message;
-    // The awaited rank may itself be blocked, so name the lowest rank that has not reached this
-    // call.
+    // The awaited rank may itself be waiting for another one. So the help text names the lowest
+    // rank that has not reached this call.
     for (int peer = ranks() - 1; peer >= 0; --peer)
       if (states_[peer].calls.last() < own_state_.calls.last() && cause != lost_peer_message)
         wait.help = fmt::format("rank {} has not reached this call", peer);
     throw EnvironmentError(wait);
   };
   constexpr Seconds first_sleep(0.001);
-  constexpr Seconds longest_sleep(0.1);  // A killed process wakes nobody.
+  // A killed process cannot wake its peers, so a sleeping rank wakes this often to check on them.
+  constexpr Seconds longest_sleep(0.1);
   std::atomic<std::uint32_t>& asleep = own_state_.is_asleep;
   for (const steady_clock::time_point start = steady_clock::now();;) {
     asleep.store(1);
     const Seconds waited = steady_clock::now() - start;
     const bool has_slept = waited >= first_sleep;
-    // Check for a lost peer before the final poll, because a peer may send its data and then leave.
+    // Look for a lost peer before polling. In the other order, a peer that sends its data and
+    // leaves between the two checks would be reported as lost.
     const auto lost = describe_wait([&](int peer) { return is_lost(peer, has_slept); });
     if (poll()) return asleep.store(0, std::memory_order_relaxed);
     throw_if_failed();
@@ -157,8 +159,9 @@ void ShmBootstrap::barrier(Seconds timeout) {
                                                  rank(), peer)};
     return std::nullopt;
   };
-  // Increment `arrivals` first. A rank that is killed between these two lines is then either
-  // counted as arrived or reported as lost.
+  // Increment `arrivals` before storing `barriers`. In the other order, a rank that is killed
+  // between the two would block the barrier, but `describe_wait` would see it as arrived, so its
+  // peers would never report it.
   const bool is_last = ++control_.arrivals == number * ranks();
   own_state_.barriers.store(number);
   if (is_last)
@@ -199,8 +202,9 @@ std::optional<UsageError> ShmBootstrap::compare_calls(int peer) const {
        ++number) {
     const std::optional<CallRecord> own_call = own_state_.calls.find(number);
     const std::optional<CallRecord> peer_call = states_[peer].calls.find(number);
-    // The data type is compared only for the current call. Ranks that exchanged no data in a past
-    // reshard may have passed different types.
+    // The history hash leaves out the data type of a reshard, but `matches` compares it. Use
+    // `matches` only for the current call: a past reshard may have succeeded although ranks that
+    // exchanged no data passed different types.
     if (own_call && peer_call &&
         (number == last ? !own_call->matches(*peer_call)
                         : own_call->history_hash != peer_call->history_hash))
@@ -228,7 +232,8 @@ std::exception_ptr ShmBootstrap::resolve_first_error(const std::exception_ptr& o
     control_.status.store(failed);
     return first = own;
   }
-  // Another process is writing the error. The wait has a timeout, in case that process is killed.
+  // Another process failed first, and may still be writing its error. The wait has a timeout, in
+  // case that process is killed before it finishes.
   const steady_clock::time_point start = steady_clock::now();
   while (control_.status.load() != failed && steady_clock::now() - start < timeout())
     std::this_thread::yield();
@@ -245,9 +250,10 @@ void ShmBootstrap::publish_error(const std::exception_ptr& error) {
 void ShmBootstrap::abort_comm(const std::exception_ptr& error) {
   publish_error(error);
   own_state_.is_in_call.store(false);
-  // Each peer sees the failure at its next wait or iteration, and then leaves the call. Only a
-  // process can be suspended before that, so the wait has a timeout only for processes. Giving up
-  // on one is safe: it can access only the segment, which stays mapped.
+  // Each peer sees the failure at its next wait or iteration, and then clears `is_in_call`. A peer
+  // process may be stopped (by SIGSTOP, say) and never get there, so among processes the wait has a
+  // timeout. If such a peer resumes later, it cannot crash: it accesses only the segment, which
+  // stays mapped.
   const steady_clock::time_point start = steady_clock::now();
   for (int peer = 0; peer < ranks(); ++peer)
     while (states_[peer].is_in_call.load() && !is_lost(peer, /*probes_process=*/true) &&

@@ -5,8 +5,8 @@
 // that changes a word that a peer may be waiting for does so with a release store, and then calls
 // `notify`, which wakes the peer if it is asleep. No fence separates the store from the relaxed
 // load in `notify`, because a fence would cost every signal a round trip between cores. So a wakeup
-// can be lost while the peer is falling asleep, and to bound that delay the first sleep is only 1
-// ms.
+// can be lost while the peer is falling asleep. To keep the resulting delay short, the first sleep
+// times out after only 1 ms.
 //
 // Barrier. Each rank adds its history hash to `hash_sums`, increments `arrivals`, and waits until
 // all ranks have done so. If the sum then differs from what equal hashes would give, the ranks have
@@ -15,8 +15,9 @@
 //
 // Failure. The first rank to fail changes `ControlBlock::status` to `failing` by compare-and-swap,
 // writes its error, and stores `failed`. Peers check `status` at every call and barrier, before
-// every sleep, and after each iteration of the signal protocol. A failing rank throws only after
-// each peer has cleared `is_in_call` or is lost, so that no peer can still access its buffers.
+// every sleep, and after each iteration of a SignaledExecutor. A failing rank throws only after
+// each peer has cleared `is_in_call`, has left or has died, so that no peer can still access its
+// buffers. Among processes, that wait has a timeout.
 #pragma once
 
 #include <tutti/dsl/error.h>
@@ -38,7 +39,9 @@ class ShmBootstrap final : public Bootstrap {
 
   struct Settings {
     Seconds timeout;
-    bool has_core_per_rank;  ///< If false, spinning would only keep the awaited rank from running.
+    /// Whether there are at least as many cores as ranks. If not, `wait` does not spin, because a
+    /// spinning rank could keep the awaited rank from getting a core.
+    bool has_core_per_rank;
   };
 
   /// The state that the ranks of one process share outside the control block.
@@ -80,7 +83,8 @@ class ShmBootstrap final : public Bootstrap {
   }
   void end_call() override { own_state_.is_in_call.store(false, std::memory_order_release); }
 
-  /// Waits until no peer can access this rank's buffers any more, and then throws.
+  /// Publishes `error`, waits until no peer can access this rank's buffers any more, and throws the
+  /// communicator's first error.
   [[noreturn]] void abort_comm(const std::exception_ptr& error) override;
   void publish_error(const std::exception_ptr& error) override;
   std::optional<int> poll_peers() override;
@@ -94,8 +98,8 @@ class ShmBootstrap final : public Bootstrap {
   /// Collective. Returns the same zeroed memory on every rank.
   std::shared_ptr<std::byte> allocate_shared(std::size_t bytes);
 
-  /// Collective, and only for ranks that are threads. Returns the object that the rank `owner`
-  /// passes.
+  /// Collective, and only for ranks that are threads. Returns, on every rank, the pointer that rank
+  /// `owner` passes as `own`.
   template <class T>
   std::shared_ptr<T> share(const std::shared_ptr<T>& own, int owner = 0) {
     return std::static_pointer_cast<T>(share_untyped(own, owner));
@@ -112,7 +116,7 @@ class ShmBootstrap final : public Bootstrap {
   /// Returns the error to throw for a peer that is known to have made a different call.
   UsageError diagnose_mismatch(int peer) const;
 
-  /// Wakes `peer` if it is asleep in `wait`. Call this after the store that it waits for.
+  /// Wakes `peer` if it is asleep in `wait`. Call this after the store that the peer waits for.
   void notify(int peer) {
     if (states_[peer].is_asleep.load(std::memory_order_relaxed) != 0) wake(peer);
   }
@@ -139,8 +143,8 @@ class ShmBootstrap final : public Bootstrap {
   std::shared_ptr<void> share_untyped(std::shared_ptr<void> own, int owner);
   void wake(int peer);
   void notify_all();
-  /// Returns whether `peer` has left or, with `probes_process`, has died. The probe is a system
-  /// call.
+  /// Returns whether `peer` has called `leave`. If `probes_process` is true, also returns true if
+  /// the peer's process has died, which takes a system call to find out.
   bool is_lost(int peer, bool probes_process) const;
   std::optional<UsageError> compare_calls(int peer) const;
   /// Returns the communicator's first error. If there is none yet, `own` becomes that error.

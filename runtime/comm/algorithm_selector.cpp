@@ -24,8 +24,8 @@ std::string schedule_display_name(const VerifiedSchedule& loaded) {
   return schedule.file.empty() ? schedule.name.value_or("a schedule with no name") : schedule.file;
 }
 
-/// Returns the root, the in-place mode or the size range of `candidate`, whichever does not match
-/// `query`.
+/// Describes the first property of `candidate` that does not match `query`: its root, its in-place
+/// mode or its size range.
 std::string describe_mismatch(const AlgorithmSelector::Candidate& candidate,
                               const AlgorithmSelector::Query& query) {
   if (candidate.root != query.root) return fmt::format("root {}", candidate.root);
@@ -49,8 +49,9 @@ void AlgorithmSelector::add(const std::shared_ptr<Plan::State>& plan) {
   const Collective& collective = plan->collective;
   const Schedule& schedule = plan->schedule.schedule();
   if (schedule.kind == CollectiveKind::custom || schedule.boxes() != nullptr) return;
-  // A schedule's size range refers to `chunks_per_loop` chunks, which in RCCL's gather and scatter
-  // is one rank's part. Scale the range to the larger buffer.
+  // A schedule's `min_bytes` and `max_bytes` measure `chunks_per_loop` chunks. That is normally the
+  // larger buffer, but in RCCL's gather and scatter it is one rank's part. A Query always measures
+  // the larger buffer, so scale the range to that.
   const Parts parts = collective.max_parts();
   const std::int64_t scale =
       std::max(parts.input, parts.output) * collective.config().chunks / schedule.chunks_per_loop;
@@ -68,7 +69,8 @@ void AlgorithmSelector::add(const std::shared_ptr<Plan::State>& plan) {
                               .max_bytes = max_bytes == 0 ? INT64_MAX : scaled(max_bytes),
                               .request = {plan->schedule, in_place},
                               .plan = in_place == collective.in_place() ? plan : nullptr};
-    // Drop the candidates that the new one hides completely.
+    // Drop the older candidates that can never be chosen, because the new one matches all their
+    // calls.
     std::erase_if(candidates, [&](const Candidate& old) {
       const auto covers = [&](std::int64_t bytes) {
         return candidate.matches({collective.kind(), old.root, old.in_place, bytes});

@@ -36,7 +36,8 @@ class AlgorithmSelector {
 
   AlgorithmSelector(int ranks, Backend backend) : ranks_(ranks), backend_(backend) {}
 
-  /// Adds a loaded schedule. Ignores custom collectives and reshards.
+  /// Adds a loaded schedule as a candidate, ahead of all existing ones. Does nothing for a custom
+  /// collective or a reshard.
   void add(const std::shared_ptr<Plan::State>& plan);
 
   /// Returns the candidate for a call. Adds a built-in one if none matches.

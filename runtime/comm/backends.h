@@ -11,7 +11,8 @@ namespace tutti {
 /// Throws a UsageError if `ranks` or an option is out of range.
 void check_options(int ranks, const CommunicatorOptions& options);
 
-/// Like `check_options`, but also rejects the mpi backend. For ranks that have no Transport.
+/// Like `check_options`, but also rejects the mpi backend. The factory functions that have no
+/// Transport use this, because that backend needs one.
 void check_options_without_mpi(int ranks, const CommunicatorOptions& options);
 
 /// Collective. Creates the communicator and its backend. If `bootstrap` uses messages but all ranks
@@ -27,8 +28,8 @@ Communicator make_communicator(std::shared_ptr<Bootstrap> bootstrap,
 /// there are none.
 TUTTI_PRIVATE_API std::vector<int> all_gpus();
 
-/// Collective. Uses the cuda backend if the options request it and the ranks share memory, and the
-/// nccl backend otherwise.
+/// Collective. Uses the cuda backend if the options request it, the ranks share host memory, and
+/// no GPU lacks peer access to all the others. Uses the nccl backend otherwise.
 Communicator make_gpu_communicator(std::shared_ptr<Bootstrap> bootstrap,
                                    const CommunicatorOptions& options);
 

@@ -13,7 +13,7 @@ constexpr std::optional<Backend> any_backend;
 /// the rank count.
 constexpr int few_ranks = 32;
 
-/// Up to this size, the cuda backend uses the LL kernel.
+/// Up to this size, built-in programs on the cuda backend use the LL (low latency) protocol.
 constexpr std::int64_t max_low_latency_bytes = 16 << 10;
 
 struct BuiltInRule {
@@ -25,10 +25,11 @@ struct BuiltInRule {
   std::string_view program_for_unregistered{};
 };
 
-// The first matching rule wins. The cuda thresholds come from 8 ranks on an H100, where staged
-// all-pairs was faster at 1 MiB and a staged ring was faster at 16 MiB. With more ranks, the
-// one-shot threshold shrinks so that a rank sends about the same number of bytes. docs/figures.md
-// has the measurements.
+// The first matching rule wins. The cuda thresholds come from the measurements in docs/figures.md,
+// of a prototype with 8 ranks on one H100. With staged access, which unregistered buffers need,
+// allreduce_allpairs was faster at 1 MiB and allreduce_ring at 16 MiB. In allreduce_oneshot, a rank
+// sends its whole input to every peer. Its threshold therefore shrinks as the ranks increase, so
+// that a rank sends about the same number of bytes.
 // clang-format off
 constexpr std::array built_in_rules{
     BuiltInRule{CollectiveKind::allreduce,     Backend::cuda, 8,         16 << 10,  "allreduce_oneshot"},

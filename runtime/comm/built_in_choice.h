@@ -18,7 +18,8 @@ struct BuiltInChoice {
   std::int64_t max_bytes = 0;
 };
 
-/// `bytes` is the size of the larger buffer. Throws a UsageError for a custom collective.
+/// Returns the choice for a call whose larger buffer has `bytes` bytes. Throws a UsageError for a
+/// custom collective.
 BuiltInChoice choose_built_in(CollectiveKind kind, std::int64_t bytes, int ranks, Backend backend);
 
 }  // namespace tutti

@@ -21,7 +21,8 @@ inline AlgorithmSelector::Query make_query(int rank, int ranks, CollectiveKind k
   if (is_rooted && (options.root < 0 || options.root >= ranks))
     throw UsageError(fmt::format("rank {}: root {} is not one of the ranks 0 to {}", rank,
                                  options.root, ranks - 1));
-  // Take the type and the count from the buffer that every rank has.
+  // Take the type and the count from the buffer that every rank has. In a broadcast or a scatter
+  // that is the output, because only the root has an input.
   const DataType type = spreads_from_root(kind) ? output.type : input.type;
   const std::int64_t raw_count = spreads_from_root(kind) ? output.count : input.count;
   const bool is_one_part = kind == CollectiveKind::allgather || kind == CollectiveKind::gather ||
@@ -46,8 +47,9 @@ void Communicator::call(CollectiveKind kind, const Input& input, const Output& o
         make_query(impl.rank, ranks, kind, input, output, options);
     AlgorithmSelector::Candidate& candidate = impl.selector.find(query);
     if (!candidate.plan) {
-      // Compare the calls before loading. Ranks that disagree then get an error about their calls,
-      // and not about the different plans that those select.
+      // Run a barrier that compares the ranks' calls before loading. If the calls differ, the error
+      // then describes them. Without it, the error would say only that the ranks load different
+      // schedules.
       const DataType type = spreads_from_root(kind) ? output.type : input.type;
       const Parts parts = standard_parts(kind, ranks);
       impl.run_api_call(

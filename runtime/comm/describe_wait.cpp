@@ -6,8 +6,8 @@
 namespace tutti {
 namespace {
 
-/// Returns the first step of `rank` whose `other_end`, its sender or its receiver, is on `peer`.
-/// Returns `none` if there is no such step.
+/// Returns the first step of `rank` that exchanges a message with `peer`, or `none`. `other_end` is
+/// `Node::sender` to find a receive from `peer`, or `Node::receiver` to find a send to it.
 int first_step_with_peer(const StepGraph& step_graph, int rank, int peer,
                          int StepGraph::Node::* other_end) {
   for (int block = step_graph.first_blocks[rank]; block < step_graph.first_blocks[rank + 1];

@@ -28,7 +28,7 @@ Communicator::Impl::Impl(std::shared_ptr<Bootstrap> own_bootstrap,
 Communicator::Impl::~Impl() {
   capture_error([&] {
     abort_on_error([&] {
-      // The application's stream may have been destroyed.
+      // Switch to the default stream, because the application may have destroyed its own.
       if (uses_gpus(options.backend)) context->use_stream(nullptr);
       context->drain();
     });
@@ -48,7 +48,9 @@ void Communicator::Impl::abort_and_throw(const std::exception_ptr& error) {
   bootstrap->publish_error(error);
   context->abort();
   bootstrap->abort_comm(error);
-  std::rethrow_exception(error);  // Compilers do not apply [[noreturn]] to a virtual call.
+  // Not reached. This line avoids a warning, because compilers ignore [[noreturn]] on a virtual
+  // call.
+  std::rethrow_exception(error);
 }
 
 void Communicator::Impl::run(Plan::State& plan, const Input& input, const Output& output,
@@ -102,7 +104,8 @@ void Communicator::Impl::load_on_all_ranks(const std::function<std::uint64_t()>&
         error = std::current_exception();
         own.has_failed = 1;
       }
-      // Compiling may take longer than the timeout, and longer on a peer than on this rank.
+      // Compiling may take longer than the timeout, and longer on a peer than on this rank. So
+      // extend the timeout by a multiple of the time that this rank took.
       constexpr int max_peer_slowdown = 10;
       const Seconds elapsed = std::chrono::steady_clock::now() - start;
       results = bootstrap->allgather(own, options.timeout + max_peer_slowdown * elapsed);

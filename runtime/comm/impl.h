@@ -13,18 +13,19 @@ namespace tutti {
 
 class Communicator::Impl {
  public:
-  /// `bootstraps_over_nccl` means that the bootstrap's own messages go through the GPUs. Checking
-  /// each call through such a bootstrap would make the call synchronous. So calls that run a plan
-  /// skip the check, and rely on the signatures in their message headers.
+  /// `bootstraps_over_nccl` means that the bootstrap's own messages go through the GPUs.
+  /// Bootstrap::begin_call would then block the host until the GPU is done. To stay asynchronous,
+  /// calls that run a plan skip it. They detect a mismatch by the CallArgs::signature in the header
+  /// of each message instead.
   Impl(std::shared_ptr<Bootstrap> own_bootstrap, std::unique_ptr<BackendContext> own_context,
        CommunicatorOptions own_options, bool bootstraps_over_nccl = false);
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl();
 
-  /// Runs `work`, and returns its result. If `work` throws, fails the communicator on every rank
-  /// and throws its first error. Even a bad argument does that: the peers are already in the call,
-  /// and would otherwise match it with this rank's next call.
+  /// Runs `work`, and returns its result. If `work` throws, marks the communicator as failed and
+  /// throws the communicator's first error. Even a bad argument fails the communicator: the peers
+  /// may already be in the call, and would otherwise pair it with this rank's next call.
   template <class Work>
   auto abort_on_error(Work work) {
     try {
@@ -49,8 +50,8 @@ class Communicator::Impl {
   Communicator split(int color, int key);
 
   /// Runs `work` on every rank as one collective call. `work` returns a fingerprint of what it has
-  /// loaded. If `work` throws on any rank, or the fingerprints differ, all ranks throw, but the
-  /// communicator stays usable.
+  /// loaded, which is a number that must be equal on all ranks. If `work` throws on any rank, or
+  /// the fingerprints differ, all ranks throw, but the communicator stays usable.
   void load_on_all_ranks(const std::function<std::uint64_t()>& work);
 
   /// Collective. Loads a schedule, and creates this rank's executor for it. Returns null if the

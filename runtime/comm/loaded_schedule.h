@@ -37,7 +37,8 @@ struct PlanRequest {
 struct BufferSizes {
   int input_parts = 0;   ///< 0 if this rank has no input.
   int output_parts = 0;  ///< 0 if this rank has no output.
-  /// In place: the distance from the start of the input to the start of the output, in parts.
+  /// For an in-place plan: the distance from the start of the input to the start of the output, in
+  /// parts. It is negative if the input lies within the output and starts after it.
   int output_offset = 0;
   bool is_idle = false;  ///< See CallArgs::is_idle.
   /// In a reshard: the sizes of this rank's local tensors.
@@ -47,7 +48,8 @@ struct BufferSizes {
 
 class PlanCache;
 
-/// A verified schedule in one in-place mode. Ranks that are threads share one.
+/// A verified schedule in one in-place mode, with its execution plans and executors. Ranks that are
+/// threads share one State.
 struct Plan::State {
   VerifiedSchedule schedule;
   Collective collective;
@@ -58,7 +60,7 @@ struct Plan::State {
 
   // Communicator::Impl::load fills in the remaining fields.
   std::weak_ptr<PlanCache> owner{};  ///< Identifies the communicator that loaded the plan.
-  std::int64_t number = 0;           ///< Counts the communicator's loads from 1.
+  std::int64_t number = 0;           ///< The load's sequence number on that communicator, from 1.
   /// Indexed by rank. Null for the ranks of other processes.
   std::vector<std::unique_ptr<Executor>> executors{};
 };

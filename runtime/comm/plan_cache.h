@@ -13,8 +13,9 @@ class PlanCache {
  public:
   explicit PlanCache(int local_ranks) : local_ranks_(local_ranks) {}
 
-  /// Runs `load` if this is the first rank to arrive with this load `number`. Every rank gets that
-  /// one result or exception. Throws a UsageError if the first rank had a different request.
+  /// Runs `load` if this is the first rank to arrive with this `number`, which is the load's
+  /// sequence number on the communicator. Every rank gets the result or the exception of that one
+  /// run. Throws a UsageError if the first rank had a different request.
   std::shared_ptr<Plan::State> get_or_load(
       int rank, std::int64_t number, const PlanRequest& request,
       const std::function<std::shared_ptr<Plan::State>()>& load);

@@ -15,7 +15,8 @@
 namespace tutti {
 namespace {
 
-/// What the ranks report to the parent process. This follows the control block in the segment.
+/// What the ranks report to the parent process. It is stored in the shared segment, after the
+/// bootstrap's ControlBlock and RankStates.
 struct RankExitState {
   std::atomic<int> finished;    // The ranks that have returned or thrown.
   std::atomic<bool> has_error;  // Set by the rank that writes `error`.
@@ -30,8 +31,8 @@ struct RankExitState {
   try {
     bootstrap = ShmBootstrap::join(segment, rank,
                                    {options.timeout, segment->handle().ranks <= usable_cores()});
-    // Count the GPUs only now, because a process that has initialized CUDA cannot use it after a
-    // fork.
+    // `spread_over_gpus` may initialize CUDA, so it runs here and not in the parent. A forked child
+    // cannot use CUDA if its parent has initialized it.
     body(communicator.emplace(make_communicator(bootstrap, spread_over_gpus(options))));
   } catch (...) {
     if (!exit_state.has_error.exchange(true))
@@ -64,7 +65,9 @@ void Communicator::processes(int ranks, const std::function<void(Communicator&)>
   auto& exit_state = *reinterpret_cast<RankExitState*>(segment->control_block().get() +
                                                        ControlBlock::bytes_for(ranks));
 
-  std::fflush(nullptr);  // Each child would write the buffered output again.
+  // Flush before forking. Otherwise each child would inherit the buffered output and write it
+  // again.
+  std::fflush(nullptr);
   const pid_t parent = ::getpid();
   std::vector<pid_t> children;
   std::string failure;

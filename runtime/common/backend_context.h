@@ -26,7 +26,8 @@ struct PlanSource {
   bool has_boxes = false;            ///< The schedule is a reshard.
 };
 
-/// The lowerings of one schedule. The executor picks one for each call. Unneeded ones are null.
+/// The execution plans of one schedule. The executor picks one of them for each call. A plan that
+/// the backend does not need is null.
 struct PlanSet {
   std::shared_ptr<const LoadedPlan> flagged{};  ///< Staged access, synchronized by flags.
   std::shared_ptr<const LoadedPlan> direct{};   ///< Direct access, synchronized by signals.
@@ -58,10 +59,12 @@ class BackendContext {
   /// all.
   virtual PlanSet lower(const PlanSource& source) const = 0;
 
-  /// Collective. Must run between Bootstrap::begin_call and Bootstrap::end_call.
+  /// Collective. Creates this rank's executor for the plans. Must be called between
+  /// Bootstrap::begin_call and Bootstrap::end_call.
   virtual std::unique_ptr<Executor> make_executor(const PlanSet& plans) = 0;
 
-  /// Implements Communicator::barrier. A backend may also do deferred collective work here.
+  /// Implements Communicator::barrier. A backend may also do pending work here that needs all
+  /// ranks, such as mapping the memory that peers have registered.
   virtual void barrier() = 0;
 
   // The remaining functions are for the GPU backends, whose calls are asynchronous.
@@ -76,11 +79,12 @@ class BackendContext {
   /// Waits for all queued calls, and throws if one has failed.
   virtual void drain() {}
 
-  /// After a failure: aborts the queued calls, and waits until they no longer access any buffer.
+  /// Called after a failure. Aborts the queued calls, and waits until they no longer access any
+  /// buffer or the timeout expires.
   virtual void abort() {}
 
-  /// After the last call: unmaps the peers' memory, leaves the bootstrap, and waits until the peers
-  /// have unmapped this rank's memory.
+  /// Called after the last call. If this rank has mapped the GPU memory of other processes, unmaps
+  /// it, calls Bootstrap::leave, and waits until the peers have unmapped this rank's memory.
   virtual void disconnect() {}
 };
 

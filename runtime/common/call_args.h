@@ -29,7 +29,9 @@ struct CallArgs {
   bool is_idle = false;
   std::uint64_t history_hash = 0;  ///< See CallRecord::history_hash.
 
-  /// Returns a value that is equal on all non-idle ranks that have made the same calls so far.
+  /// Returns a value that is equal on all non-idle ranks that have made the same calls so far. A
+  /// receiver compares the sender's signature with its own to detect mismatched calls. The data
+  /// type is added because `history_hash` leaves out the type of a reshard.
   constexpr std::uint64_t signature() const { return history_hash + static_cast<int>(type); }
 };
 

@@ -49,8 +49,8 @@ struct Half {
     const auto wide = std::bit_cast<std::uint32_t>(value);
     const std::uint32_t magnitude = wide & 0x7fffffff;
     std::uint32_t rounded = (magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
-    // A subnormal result: the ULP of a float just above 0.5 equals that of a subnormal half, so
-    // adding 0.5 does the rounding.
+    // For a result that is a subnormal half, adding 0.5 does the rounding: floats just above 0.5
+    // are 2^-24 apart, as subnormal halves are.
     if (magnitude < 0x38800000)
       rounded = std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) & 0x7ff;
     if (magnitude >= 0x47800000) rounded = magnitude > 0x7f800000 ? 0x7e00 : 0x7c00;

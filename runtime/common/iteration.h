@@ -3,8 +3,8 @@
 //
 // A part of n elements has C chunks of n / C elements each. The remaining n % C elements are at the
 // end of the part, and element k of that remainder belongs to chunk k. Each iteration processes the
-// same slice of every chunk, and one final iteration processes the remainder. For example, with n =
-// 10 and C = 4, chunk 0 is elements 0, 1 and 8, and chunk 3 is elements 6 and 7.
+// same slice of every chunk, and one final iteration processes the remainder. For example, with 10
+// elements and 4 chunks, chunk 0 is elements 0, 1 and 8, and chunk 3 is elements 6 and 7.
 //
 // An operation on a range of w chunks treats them as one chunk that is w times as long.
 #pragma once
@@ -25,8 +25,8 @@ constexpr std::int64_t round_up(std::int64_t value, std::int64_t unit) {
   return ceil_div(value, unit) * unit;
 }
 
-/// Returns `dividend / divisor` for a non-negative dividend, by a shift if the divisor is a power
-/// of two. Most divisors are, and a hardware division costs as much as a small plan operation.
+/// Returns `dividend / divisor` for a non-negative dividend. Uses a shift if the divisor is a power
+/// of two, as most are, because a hardware division takes as long as a small plan operation.
 constexpr std::int64_t fast_div(std::int64_t dividend, int divisor) {
   return (divisor & (divisor - 1)) == 0 ? dividend >> __builtin_ctz(divisor) : dividend / divisor;
 }
@@ -78,7 +78,7 @@ class Iterations {
                        bool has_remainder)
       : begin_(begin), end_(end), slice_elements_(slice_elements), has_remainder_(has_remainder) {}
 
-  /// Covers whole chunks, for a rank that has only one worker.
+  /// Iterates over every element of the chunks, for a rank that has only one worker.
   constexpr Iterations(const ChunkGeometry& geometry, std::int64_t slice_elements)
       : Iterations(0, geometry.chunk_elements, slice_elements, geometry.remainder > 0) {}
 

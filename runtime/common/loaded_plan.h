@@ -24,8 +24,8 @@ class LoadedPlan {
   const ExecutionPlan& plan() const { return plan_; }
   const RankPlan& rank(int rank) const { return plan_.ranks[rank]; }
 
-  /// The maximum, over all ranks, of the chunks in one set of slots, in one operation, and in all
-  /// operations of one level.
+  /// These return the largest number of chunks in one set of a rank's slots, in one operation, and
+  /// in all operations of one level, respectively. Each is the maximum over all ranks.
   int max_slot_chunks() const { return max_slot_chunks_; }
   int max_op_chunks() const { return max_op_chunks_; }
   int max_level_chunks() const { return max_level_chunks_; }
@@ -46,8 +46,8 @@ class LoadedPlan {
 
   ChunkGeometry geometry(const CallArgs& call) const {
     const int chunks = plan_.collective.config().chunks;
-    // Operations on whole parts or on boxes need no remainder iteration: the chunk size is rounded
-    // up.
+    // A reshard needs no remainder iteration, and neither does a plan whose operations cover whole
+    // parts. Their chunk size is rounded up instead, and `elements_of` cuts off the excess.
     if (has_boxes() || max_op_chunks_ == chunks)
       return {call.part_count, fast_div(call.part_count + chunks - 1, chunks), 0, has_boxes()};
     const std::int64_t chunk_elements = fast_div(call.part_count, chunks);
@@ -59,9 +59,9 @@ class LoadedPlan {
     return {op.chunks.first, op.chunks.count, has_boxes() ? elements_in_box(op) : ElementRange{}};
   }
 
-  /// Returns the element size, in bytes, from which to compute slice lengths. All ranks must run
-  /// the same number of iterations, but an idle rank in a reshard does not know the data type. A
-  /// reshard therefore assumes the widest type.
+  /// Returns the element size, in bytes, from which to compute slice lengths. In a reshard, that is
+  /// the size of the widest type: all ranks must run the same number of iterations, and an idle
+  /// rank (see CallArgs::is_idle) may not know the actual type.
   int planning_size(DataType type) const { return size_of(has_boxes() ? DataType::f64 : type); }
 
   /// Returns the rank that `wait` is waiting for.

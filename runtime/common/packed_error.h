@@ -7,8 +7,9 @@
 
 namespace tutti {
 
-/// An exception as a fixed-size, trivially copyable value. A PackedError keeps the exception's type
-/// and its first diagnostic, whose text may be truncated. All zeros means no error.
+/// An exception as a fixed-size, trivially copyable value. A PackedError keeps a tutti::Error's
+/// type and its first diagnostic, whose text may be truncated. Any other exception becomes an
+/// EnvironmentError. A PackedError whose bytes are all zero holds no error.
 class PackedError {
  public:
   PackedError() = default;

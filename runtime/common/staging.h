@@ -1,4 +1,4 @@
-// Sizes slices so that a plan's slots fit in the staging pool.
+// Chooses the slice size so that a plan's slots fit in the staging pool.
 #pragma once
 
 #include <tutti/dsl/error.h>

@@ -6,6 +6,8 @@
 
 namespace tutti {
 
+/// The mpi and nccl backends report an incomplete receive as `flag`, and an incomplete send as
+/// `credit`.
 enum class WaitReason : std::uint8_t {
   entry = 1,  ///< A peer has not reached the call's entry barrier.
   signal,     ///< A peer has not finished a level.
@@ -18,7 +20,7 @@ enum class WaitReason : std::uint8_t {
 struct BlockedWait {
   WaitReason reason = WaitReason::entry;
   int rank = 0;
-  int peer = 0;      ///< Unused for a flag: the peer is then the slot's only writer.
+  int peer = 0;      ///< Ignored for a flag, where the awaited peer is the slot's writer.
   int position = 0;  ///< For a signal, the level that waits. For a flag, the slot's offset.
 };
 

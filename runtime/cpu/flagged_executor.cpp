@@ -32,8 +32,9 @@ void FlaggedExecutor::run(const CallArgs& call) {
   const Iterations iterations(runner.geometry(), max_chunk_bytes_);
   for (std::int64_t number = 0; iterations.contains(number); ++number)
     run_iteration(runner, call, iterations[number]);
-  // A rank that only sends could run ahead and miss a peer's failure. Make it wait until the
-  // previous call's data has been consumed.
+  // A rank that receives nothing could get several calls ahead of its peers without noticing that
+  // one has failed or has made a different call. So such a rank waits here until its receivers have
+  // finished the previous call that used flags.
   if (rank_plan_.credit_signals.empty()) check_receivers(previous);
 }
 
@@ -99,9 +100,10 @@ void FlaggedExecutor::wait_for_flag(int slot, std::uint64_t iteration, const Cal
   if (header.signature != call.signature()) throw bootstrap_.diagnose_mismatch(awaited.writer);
 }
 
-/// Waits until the receivers have finished `iteration`, and compares their history hashes with this
-/// rank's. A receiver that is far ahead has overwritten its hash, so a difference is only a hint,
-/// and the call logs decide.
+/// Waits until the ranks that this rank sends to have finished `iteration`, and compares their
+/// history hashes for it with this rank's. A receiver that is far ahead has already overwritten
+/// that hash, so a difference does not prove a mismatch. `require_same_calls` then checks the full
+/// call logs.
 void FlaggedExecutor::check_receivers(std::uint64_t iteration) {
   const auto hash_of = [&](int rank) {
     return transport_.control(rank).flagged_hashes[flagged_set_of(iteration)].load(

@@ -1,5 +1,6 @@
-// Runs a plan with SyncMode::flags on ranks that share host memory. Each hop of a small call then
-// costs one cache-line transfer. transport/shm_transport.h defines the flag protocol.
+// Runs a plan with SyncMode::flags on ranks that share host memory. This protocol is for small
+// calls: it needs no barrier, and the smallest messages arrive in the same cache line as their
+// flag. transport/shm_transport.h defines the protocol.
 #pragma once
 
 #include <tutti/runtime/cpu/op_runner.h>

@@ -67,7 +67,8 @@ class RoundExecutor final : public Executor {
 
   std::shared_ptr<const LoadedPlan> plan_;
   MessageBootstrap& bootstrap_;
-  // Refers to the context's pool, which a later load may replace.
+  // A reference to the MessageContext's pointer, and not a copy, because a later load may replace
+  // the pool with a larger one.
   const std::shared_ptr<std::byte>& staging_;
   std::int64_t slice_bytes_;
   std::vector<Round> rounds_;

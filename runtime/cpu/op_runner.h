@@ -30,8 +30,8 @@ class OpRunner {
   const ChunkGeometry& geometry() const { return geometry_; }
 
   /// Runs `op` on the slice of `iteration`. `buffers_of(rank)` must return a rank's buffers.
-  /// `slot_address(operand, bytes)` must return the address of a slot that holds `bytes` in this
-  /// iteration.
+  /// `slot_address(operand, bytes)` must return the address of the slot `operand`, where `bytes` is
+  /// the amount of data that the slot holds in this iteration.
   template <class BuffersOf, class SlotAddress>
   [[gnu::always_inline]] void run(const PlanOp& op, const Iteration& iteration,
                                   BuffersOf buffers_of, SlotAddress slot_address) const {
@@ -69,8 +69,8 @@ class OpRunner {
   /// The sources, followed by the targets.
   using Operands = std::array<Rows, 2 * max_operands>;
 
-  /// An output of this size does not stay in the caches anyway, so copies to it use non-temporal
-  /// stores.
+  /// An output of at least this size does not stay in the caches anyway, so copies to it use
+  /// non-temporal stores, unless the plan reads the output again.
   static constexpr std::int64_t min_non_temporal_bytes = 16 << 20;
 
   void run_rows(const PlanOp& op, const Operands& operands, std::int64_t width,

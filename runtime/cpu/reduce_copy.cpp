@@ -93,7 +93,8 @@ void copy_rows(Rows to, Rows from, std::int64_t rows, Width width) {
   for (std::int64_t row = 0; row < rows; ++row) std::memcpy(to[row], from[row], width);
 }
 
-/// Copies the rows with a constant-width loop, and returns true, if `width` is one of `widths`.
+/// If `width` is one of `widths`, copies the rows with a loop that is compiled for that width, and
+/// returns true. Otherwise copies nothing and returns false.
 template <std::int64_t... widths>
 bool copy_narrow_rows(Rows to, Rows from, std::int64_t rows, std::int64_t width) {
   return ((width == widths &&
@@ -105,7 +106,8 @@ void copy_non_temporal(std::byte* to, const std::byte* from, std::int64_t bytes)
   std::int64_t offset = 0;
 #ifdef __x86_64__
   constexpr std::int64_t cache_line = 64;
-  // Shorter rows use normal stores, because too many of their cache lines are only partly written.
+  // Use non-temporal stores only for long rows. These stores pay off for whole cache lines, and a
+  // short row has few of those.
   if (bytes >= 16 * cache_line) {
     offset = -reinterpret_cast<std::intptr_t>(to) & (cache_line - 1);
     std::memcpy(to, from, offset);
@@ -129,7 +131,7 @@ void fence_non_temporal() {
 
 InstructionSet best_instruction_set() {
 #ifdef __x86_64__
-  // Every processor with AVX2 has F16C too.
+  // The f16 loop also needs F16C. That needs no check, because every processor with AVX2 has it.
   if (!__builtin_cpu_supports("avx2")) return InstructionSet::portable;
   const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl");

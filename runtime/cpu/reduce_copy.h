@@ -13,8 +13,8 @@ namespace tutti::cpu {
 
 enum class InstructionSet : std::uint8_t { portable, avx2, avx512 };
 
-/// Returns the best instruction set that this processor supports. All earlier enumerators are
-/// supported too.
+/// Returns the best instruction set that this processor supports. The processor also supports those
+/// that come before it in InstructionSet.
 InstructionSet best_instruction_set();
 
 /// Computes `to = a op b` element by element. `to` may equal `a` or `b`, but must not partly
@@ -27,7 +27,7 @@ Combine find_combine(DataType type, Op op, InstructionSet set);
 struct Rows {
   std::byte* first;
   std::int64_t pitch;
-  bool is_non_temporal;  ///< If true, copies to these rows bypass the caches.
+  bool is_non_temporal;  ///< If true, large copies to these rows bypass the caches.
 
   std::byte* operator[](std::int64_t row) const { return first + row * pitch; }
 };
@@ -39,8 +39,8 @@ class ReduceCopy {
       : type_(type), op_(op), combine_(find_combine(type, op, set)) {}
 
   /// Reduces `sources` from left to right and stores the result to all `targets`, over `rows` rows
-  /// of `width` bytes. For avg, divides the result by `divisor`. A target may equal a source, but
-  /// must not partly overlap one.
+  /// of `width` bytes. With no sources, the result is the reduction's identity. For avg, divides
+  /// the result by `divisor`. A target may equal a source, but must not partly overlap one.
   void run(std::span<const Rows> sources, std::span<const Rows> targets, std::int64_t width,
            std::int64_t rows, int divisor) const;
 

@@ -49,8 +49,8 @@ class ShmContext final : public HostContext {
     for (const auto& plan : {plans.direct, plans.staged})
       if (plan && staging_bytes_) require_staging(min_pool_bytes(*plan), *staging_bytes_);
 
-    // The flagged plan has at least as many slots as the plan above. If that one is already too
-    // large for flags, skip the lowering.
+    // A flagged plan would have at least as many slots as the direct or staged plan. So if even
+    // that plan is too large for the flag protocol, do not spend time on lowering a flagged one.
     if (max_flagged_chunk_bytes(plans.direct ? *plans.direct : *plans.staged) == 0) return plans;
     plans.flagged = source.lower(host_lowering(staged, SyncMode::flags, Initiator::sender));
     if (max_flagged_chunk_bytes(*plans.flagged) == 0) plans.flagged = nullptr;
@@ -86,9 +86,11 @@ class ShmContext final : public HostContext {
                             pool / ShmTransport::staging_sets, plan->max_slot_chunks())};
   }
 
-  /// Returns the largest chunk size for which a call uses the flag protocol, or 0 for none. Flags
-  /// cost an extra copy of the data, but save the entry barrier and the exit waits, so a one-hop
-  /// plan waits once instead of twice. The flagged slots may add at most an eighth to the pool.
+  /// Returns the largest chunk size, in bytes, for which a call uses the flag protocol, or 0 if no
+  /// call does. Flags cost an extra copy of the data, but save the entry barrier and the exit
+  /// waits. A one-hop plan then waits once instead of twice, which matters most when ranks share
+  /// cores and each wait is a context switch. The size is also limited so that the flagged slots
+  /// add at most an eighth to the staging pool.
   std::int64_t max_flagged_chunk_bytes(const LoadedPlan& plan) const {
     constexpr std::int64_t cache_line = ShmTransport::cache_line;
     const bool saves_context_switches =
