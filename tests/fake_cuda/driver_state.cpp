@@ -10,7 +10,8 @@
 
 namespace tutti::fake_cuda {
 
-// Updates are relaxed. Otherwise counting would order the threads and hide their data races.
+// The counters are updated with relaxed memory order. A stronger order would synchronize the
+// calling threads, and hide their data races from ThreadSanitizer.
 struct SharedCounters {
   struct Function {
     std::atomic<const char*> name;

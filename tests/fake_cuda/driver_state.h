@@ -35,15 +35,18 @@ struct DriverState {
   DriverState& operator=(const DriverState&) = delete;
   ~DriverState();
 
-  /// Counts a call of `function`, and returns whether Settings::failure selects it to fail.
+  /// Counts a call of `function`, and returns whether Settings::failure makes this call fail.
   bool should_fail(const char* function = __builtin_FUNCTION()) const;
   void report_violation(const std::string& text) const;
   void count(Resource resource, int change) const;
 
-  /// Starts a CUDA runtime call. Returns the error that the call must return, or cudaSuccess.
+  /// Counts a CUDA runtime call, and checks that CUDA is usable and that no failure is injected.
+  /// Returns the error that the call must return, or cudaSuccess.
   cudaError_t begin_call(const char* function = __builtin_FUNCTION());
 
-  /// Like begin_call(), for a call that is illegal during stream capture and invalidates it.
+  /// Like begin_call(), for a call that CUDA prohibits during stream capture. Unless the thread's
+  /// capture mode is relaxed, the call fails and invalidates a capture that is global or that this
+  /// thread began.
   cudaError_t begin_unsafe_call(const char* function = __builtin_FUNCTION());
 
   /// Returns the stream. Reports a violation and returns null if the handle is invalid or
@@ -62,14 +65,15 @@ struct DriverState {
   const bool records_violations;  // If false, a violation aborts the process.
   SharedCounters* const counters;
 
-  std::atomic<int> process = 0;  // The pid of the first caller. Forked children cannot use CUDA.
+  // The pid of the first process to call CUDA. In a child that it forks afterward, calls fail.
+  std::atomic<int> process = 0;
   std::vector<std::shared_ptr<Stream>> default_streams;
 
   std::mutex mutex;  // Guards the members below.
   std::map<const std::byte*, Allocation, std::greater<>> allocations;
   std::map<cudaStream_t, std::shared_ptr<Stream>> streams;
   std::vector<std::shared_ptr<Stream>> destroyed_streams;
-  std::set<std::pair<int, int>> peers;  // The first GPU has enabled access to the second.
+  std::set<std::pair<int, int>> peers;  // Holds (a, b) if GPU a has enabled access to GPU b.
   std::set<std::pair<int, const void*>> loaded_kernels;
   Grid last_grid;
 };
@@ -82,7 +86,8 @@ int& current_gpu();
 /// Returns the calling thread's capture mode, which cudaThreadExchangeStreamCaptureMode sets.
 cudaStreamCaptureMode& capture_mode();
 
-/// Copies the kernel's argument, and returns the stream work that validates and runs the launch.
+/// Copies the kernel's argument, and returns the function that a stream will call to validate the
+/// launch and run the kernel.
 Stream::Work prepare_kernel(const void* address, Grid grid, const void* argument);
 
 }  // namespace tutti::fake_cuda

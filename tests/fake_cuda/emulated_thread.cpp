@@ -64,8 +64,8 @@ std::optional<SyncFault> EmulatedThread::fault_at(SyncSite::Kind kind, Location 
 
 bool EmulatedThread::sync_threads_and(bool vote, Location here) {
   if (fault_at(SyncSite::Kind::barrier, here)) return vote;
-  // Barriers alternate between two slots. With one, a fast thread's vote at the next barrier could
-  // overwrite this result before a slow thread has read it.
+  // Consecutive barriers use different elements of `last_false_vote`. With only one, a fast
+  // thread's vote at the next barrier could overwrite this result before a slow thread has read it.
   std::atomic<int>& last_false_vote = block_.last_false_vote[++votes_ % 2];
   if (!vote) last_false_vote.store(votes_, std::memory_order_relaxed);
   ::pthread_barrier_wait(&block_.barrier);
@@ -129,9 +129,10 @@ LlPacket EmulatedThread::load_packet(LlPacket& packet, Location here) {
 }
 
 void EmulatedThread::store_words(LlPacket& packet, LlPacket value, std::memory_order order) const {
-  // Adjacent packets store their two words in opposite orders. On GPU 1, stores to local memory are
-  // also delayed in proportion to the thread index, so that later threads lag far behind thread 0
-  // and behind their peers.
+  // Adjacent packets store their two words in opposite orders, so a reader must check both flags.
+  // With Settings::tears_packets, each store is delayed. When GPU 1 stores to its own memory, the
+  // delay is proportional to the thread index, so that the other threads lag far behind thread 0
+  // and behind the peer GPUs. That exposes a missing barrier after those stores.
   const bool is_reversed = reinterpret_cast<std::uintptr_t>(&packet) / sizeof packet % 2 == 1;
   const std::chrono::microseconds delay(block_.gpu == 1 && is_local(&packet) ? 500 * thread_ : 100);
   for (const bool is_second : {is_reversed, !is_reversed}) {
@@ -163,8 +164,9 @@ std::uint64_t EmulatedThread::nanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// A thread may poll several words in turn, and the last one may already have arrived. So it sleeps
-// only if the same word was the last one polled twice in a row.
+// Sleeps until the next store to the word that this thread loaded last. If the thread polls several
+// words in turn, that word may already have its value, and no store would end the sleep. So the
+// thread sleeps only if the same word was also the last one loaded before the previous relax().
 void EmulatedThread::relax() {
   if (std::exchange(previously_polled_, polled_) == polled_) event_->wait(seen_count_);
 }

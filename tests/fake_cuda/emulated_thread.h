@@ -28,7 +28,8 @@ struct EmulatedBlock {
   const Settings& settings;
   pthread_barrier_t barrier{};
   std::vector<pthread_barrier_t> warp_barriers;
-  /// The number of the last even and the last odd barrier at which some thread voted false.
+  /// For sync_threads_and(), whose calls are numbered from 1: the latest call in which some thread
+  /// passed false. Element 0 is for the even-numbered calls, and element 1 for the odd-numbered.
   std::array<std::atomic<int>, 2> last_false_vote{};
   std::span<const std::byte> local_pools;  ///< The only memory that the block may poll.
   int gpu = 0;
@@ -75,7 +76,8 @@ class EmulatedThread {
   LlPacket load_packet(LlPacket& packet, Location here = Location::current());
   void store_packet(LlPacket& packet, LlPacket value) const;
   LlPacket load_entry(LlPacket& packet, Location here = Location::current());
-  /// Uses release order, to model the ordering that the kernel launch provides on a GPU.
+  /// On a GPU this store needs no fence, because the kernel launch has already made earlier writes
+  /// visible to peers. Here it has release order, which models that guarantee.
   void store_entry(LlPacket& packet, LlPacket value, Location here = Location::current()) const;
   static cuda::Vector load_vector(const cuda::Vector& vector) { return vector; }
   static void store_vector(cuda::Vector& vector, const cuda::Vector& value) { vector = value; }
@@ -88,9 +90,9 @@ class EmulatedThread {
   /// collect_sync_sites().
   std::optional<SyncFault> fault_at(SyncSite::Kind kind, Location here) const;
   bool is_local(const void* address) const;
-  /// Remembers the word's event and its count, so that relax() can sleep until the next store.
+  /// Remembers the word's FutexEvent and its count, so that relax() can sleep until the next store.
   void watch(const void* word);
-  /// Like watch(), and reports a violation if the word is not in this GPU's memory.
+  /// Like watch(), and reports a violation if the word is outside the block's `local_pools`.
   void poll(const void* word);
   void store_words(LlPacket& packet, LlPacket value, std::memory_order order) const;
 

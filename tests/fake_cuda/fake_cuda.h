@@ -2,8 +2,9 @@
 // object files. It runs the kernels' source with one host thread for each CUDA thread. It is a test
 // double, not a backend.
 //
-// A call for which NVIDIA's documentation specifies an error returns that error. A call that has
-// undefined behavior, or that could hang, is recorded as a violation.
+// Misuse for which NVIDIA's documentation specifies an error returns that error. Misuse that has
+// undefined behavior, or that could hang, is recorded as a "violation", which first_violation()
+// returns. cudaGetLastError is not emulated, and always returns cudaSuccess.
 #pragma once
 
 #include <cstdint>
@@ -40,7 +41,8 @@ enum class SyncFault : std::uint8_t {
 /// A fault to inject into an execution plan after verification: the kind of wait to remove.
 enum class PlanFault : std::uint8_t { no_credit_waits, no_exit_waits };
 
-/// Allows only a few large blocks per multiprocessor, which keeps the number of host threads low.
+/// The default of Settings::resident_blocks. It fits only a few large blocks on a multiprocessor,
+/// so that a launch needs few host threads.
 constexpr int default_resident_blocks(int threads) { return threads < 512 ? 8 * 512 / threads : 3; }
 constexpr bool all_have_peer_access(int, int) { return true; }
 
@@ -48,21 +50,30 @@ constexpr bool all_have_peer_access(int, int) { return true; }
 struct Settings {
   int gpus = 8;
   bool has_driver = true;
-  /// Returns how many blocks of `threads` threads fit on one multiprocessor. Each GPU has two.
+  /// Returns how many blocks of `threads` threads fit on one multiprocessor. Each GPU has two
+  /// multiprocessors.
   std::function<int(int threads)> resident_blocks = default_resident_blocks;
   std::function<bool(int gpu, int peer)> has_peer_access = all_have_peer_access;
-  bool drops_peer_writes = false;  ///< Makes the peer access probe write nothing.
+  /// Emulates peer access that is enabled but broken: the kernel that tests it writes nothing.
+  bool drops_peer_writes = false;
 
-  int warps = 2;  ///< Warps of two threads per block, whatever the launch asks for.
-  std::optional<int> stalled_block{};  ///< The index of a block on GPU 0 that never runs.
-  bool tears_packets = false;          ///< Delays each word of an LL packet separately.
+  /// The number of warps in each block, whatever block size the launch asks for. An emulated warp
+  /// has two threads.
+  int warps = 2;
+  /// The index of a block that never runs, in each launch of the Simple or LL kernel on GPU 0.
+  std::optional<int> stalled_block{};
+  /// Sleeps before storing each of an LL packet's two words, so that readers see half-written
+  /// packets.
+  bool tears_packets = false;
   std::optional<std::pair<SyncSite, SyncFault>> sync_fault{};
   std::optional<PlanFault> plan_fault{};
 
   /// A function name and a number n: the nth call of that function fails. Calls are counted from 1,
   /// over all threads and processes.
   std::optional<std::pair<std::string, int>> failure{};
-  bool nccl_reports_peer_aborts = true;  ///< Real NCCL does over a network, but not over NVLink.
+  /// Whether ncclCommGetAsyncError reports an error after a peer has aborted. Real NCCL does so
+  /// over a network, but not over NVLink.
+  bool nccl_reports_peer_aborts = true;
 };
 
 /// Installs a fresh emulated machine for the lifetime of this object. At other times a default
@@ -75,11 +86,14 @@ class FakeCuda {
   ~FakeCuda();
 };
 
-/// Returns the first violation in any process. If there is none, describes a leaked resource, or
+/// Returns the first violation in any process. If there is none, describes the resources of one
+/// kind that have not been released, such as allocations or streams. If there are none either,
 /// returns "".
 std::string first_violation();
 
-/// Returns the number of calls to each CUDA and NCCL function, over all processes.
+/// Returns the number of calls to each CUDA and NCCL function, over all processes. Only the
+/// functions that Settings::failure can make fail are counted. Those exclude the graph functions
+/// and NCCL's collectives, among others.
 std::map<std::string, int> call_counts();
 
 /// Returns the number of allocations that have not been freed, over all processes.
@@ -91,13 +105,15 @@ struct Grid {
   int ranks = 0;
   int threads = 0;
   bool is_low_latency = false;
-  int direct_operands = 0;  ///< The first rank's operands in a peer's input or output buffer.
+  /// The number of operands that are in a peer's input or output buffer, which shows whether the
+  /// kernel used direct access. Counts only the last plan page that block 0 loaded.
+  int direct_operands = 0;
 };
 
 /// Waits for all streams, and returns this process's last launch of a collective's kernel.
 Grid last_grid();
 
-/// Runs `work`, and returns the sites that kernels executed meanwhile.
+/// Runs `work`, and returns the SyncSites that kernels executed during it.
 std::set<SyncSite> collect_sync_sites(const std::function<void()>& work);
 
 }  // namespace tutti::fake_cuda

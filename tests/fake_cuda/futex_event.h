@@ -7,7 +7,8 @@
 
 namespace tutti::fake_cuda {
 
-/// All accesses are relaxed, so that an event adds no ordering that could hide a data race.
+/// All accesses have relaxed memory order, so that an event adds no synchronization that could hide
+/// a data race from ThreadSanitizer.
 class FutexEvent {
  public:
   /// Returns the event for a memory word. The choice depends only on the word's offset in its page,

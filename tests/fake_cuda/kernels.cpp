@@ -35,7 +35,8 @@ class PointerChecker {
     return require(driver().is_reachable(gpu_, address, bytes));
   }
 
-  /// Checks the address of each plan page of one local rank, and passes the page to `visit`.
+  /// Checks the address of each plan page of the launch's rank number `local_rank` (its
+  /// blockIdx.y), and passes the page to `visit`. Stops at the first invalid address.
   void for_each_page(const DevicePlan& plan, int local_rank, int local_ranks,
                      const std::function<void(PlanPage&)>& visit) {
     for (std::int64_t index = local_rank;; index += local_ranks) {
@@ -47,7 +48,8 @@ class PointerChecker {
     }
   }
 
-  /// Accepts null, because an empty buffer may be null and is never accessed.
+  /// Checks the input or output buffer that `operand` is in. Accepts null, because an empty buffer
+  /// may be null and is never accessed.
   void check_buffer(DeviceOperand operand, const Buffers& buffers) {
     const std::byte* address = operand.is(DeviceSpace::input) ? buffers.input : buffers.output;
     if (address != nullptr) check_reachable(address, 0);
@@ -129,7 +131,8 @@ void run_workers(KernelThreadPool& thread_pool, int gpu, Grid grid, const Kernel
     grid.is_low_latency ? LlWorker(args, thread).run() : SimpleWorker(args, thread).run();
   });
 
-  // The kernel chooses among several plans. Its shared memory still holds a page of that plan.
+  // The kernel may choose among several plans at run time. So the operands are counted in the page
+  // that it left in shared memory, which belongs to the chosen plan. A stalled block has no page.
   const PlanPage& page = blocks[0].shared.page;
   if (gpu != 0 || settings.stalled_block != 0)
     grid.direct_operands =
@@ -151,7 +154,8 @@ void run_probe_block(int gpu, const ProbeArgs& args) {
   }
 }
 
-/// Runs two blocks at a time, so that ThreadSanitizer can find races between adjacent blocks.
+/// Runs the nccl backend's kernel. Its blocks do not wait for each other, but two run at a time, so
+/// that ThreadSanitizer can find races between adjacent blocks.
 void run_round_blocks(KernelThreadPool& thread_pool, int gpu, const Grid& grid,
                       const RoundArgs& args) {
   const Settings& settings = driver().settings;

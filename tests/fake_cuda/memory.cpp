@@ -31,8 +31,9 @@ std::atomic_ref<int> importer_count(const Allocation& allocation) {
 
 void* map_allocation(Allocation allocation) {
   constexpr std::size_t page = 4096;
-  // ThreadSanitizer treats mmap as a write. For an import, another process orders that write before
-  // the kernels, which ThreadSanitizer cannot see. The raw system call hides the write.
+  // ThreadSanitizer treats mmap as a write to the mapped range. For an IPC import, kernels are
+  // ordered after that write only through another process, which ThreadSanitizer cannot see. So an
+  // import uses the raw system call, which is not intercepted, to avoid a false race report.
   const long address =
       allocation.kind == AllocationKind::imported
           ? ::syscall(SYS_mmap, nullptr, file_bytes(allocation), PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -59,7 +60,8 @@ cudaError_t create_allocation(AllocationKind kind, void** address, std::size_t b
   if (::ftruncate(allocation.file, static_cast<off_t>(file_bytes(allocation))) != 0)
     return cudaErrorMemoryAllocation;
   *address = map_allocation(allocation);
-  std::memset(*address, 0xa5, std::min<std::size_t>(bytes, 8 << 10));  // Not zeroed, as on a GPU.
+  // CUDA does not zero new memory, so fill the first 8 KiB with garbage. The rest stays zero.
+  std::memset(*address, 0xa5, std::min<std::size_t>(bytes, 8 << 10));
   return cudaSuccess;
 }
 
@@ -150,7 +152,7 @@ cudaError_t cudaMemsetAsync(void* address, int value, size_t bytes, cudaStream_t
   const std::optional<Allocation> found = driver().find(address, bytes);
   if (!found) return cudaErrorInvalidValue;
   driver().find(handle)->add([=, allocation = *found](KernelThreadPool&) {
-    // Punching a hole zeroes the range without touching its pages.
+    // Punching a hole in the memfd zeroes the range without allocating its pages.
     if (value == 0)
       ::fallocate(allocation.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                   static_cast<std::byte*>(address) - allocation.start, static_cast<off_t>(bytes));

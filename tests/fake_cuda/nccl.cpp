@@ -1,6 +1,7 @@
 // A fake NCCL for the threads of one process. Sends are unbuffered: a send's kernel ends only after
-// the matching receive has copied the data. On a non-blocking communicator, a group is enqueued
-// only at the second poll of its state.
+// the matching receive has copied the data. On a non-blocking communicator, ncclGroupEnd does not
+// queue the group on its stream. The second ncclCommGetAsyncError after it does, so a caller that
+// does not poll until completion fails the tests.
 #include <tutti/runtime/driver/nccl_api.h>
 #include <tutti/tests/fake_cuda/driver_state.h>
 
@@ -32,7 +33,7 @@ struct NcclMessage {
 struct NcclWorld {
   std::mutex mutex;
   std::condition_variable changed;
-  std::map<int, int> gpus;  // Keyed by rank.
+  std::map<int, int> gpus;  // The GPU of each rank that has joined.
   std::set<int> aborted;
   /// Unmatched receives (index 0) and sends (index 1), keyed by sender and receiver.
   std::map<std::pair<int, int>, std::array<std::deque<NcclMessage*>, 2>> queues;
@@ -93,7 +94,10 @@ struct ncclComm {
   bool is_blocking = false;
   bool has_started = false;
   bool is_finalized = false;
-  bool has_unreaped_group = false;  // A non-blocking group has ended, with no ncclCommCount since.
+  // NCCL 2.19 keeps a finished non-blocking group attached to its thread until another call on the
+  // communicator releases it. This is true from ncclGroupEnd until the next ncclCommCount, which is
+  // the call that tutti makes for that purpose.
+  bool has_unreaped_group = false;
   std::set<std::pair<bool, int>> connections{};
   std::function<void()> pending{};
   int polls = 0;
@@ -166,8 +170,9 @@ Result emulate_collective(Handle comm, cudaStream_t stream, const void* input, s
   return Result::success;
 }
 
-/// Writes `outputs` elements, the sum of the inputs from index `first` on. If `only_source` is a
-/// rank, only that rank contributes.
+/// Sums the ranks' inputs of `count` elements each, and writes `outputs` elements of the sum,
+/// starting with element `first`. If `only_source` is not -1, only that rank contributes, which
+/// makes a broadcast.
 Result emulate_sum(Handle comm, cudaStream_t stream, const void* input, std::size_t count,
                    void* output, std::size_t first, std::size_t outputs, Type type, Reduction op,
                    int only_source = -1) {

@@ -133,7 +133,8 @@ cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
 cudaError_t cudaDeviceSynchronize() {
   if (const cudaError_t status = driver().begin_unsafe_call()) return status;
   {
-    // Unlike other unsafe calls, this one invalidates captures of any mode and any thread.
+    // Unlike the other calls that are prohibited during a capture, this one invalidates a capture
+    // on this GPU whatever its mode, and whichever thread began it.
     const std::scoped_lock lock(driver().mutex);
     for (const auto& [handle, stream] : driver().streams)
       if (stream->gpu() == current_gpu() && stream->invalidate_capture())
@@ -189,7 +190,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t handle) {
   const std::shared_ptr<Stream> stream = driver().find(handle);
   if (!stream) return cudaErrorInvalidResourceHandle;
   driver().count(Resource::stream, -1);
-  // Queued work continues, and a device synchronization must still wait for it.
+  // A destroyed stream still runs its queued work, and cudaDeviceSynchronize must wait for it.
   const std::scoped_lock lock(driver().mutex);
   driver().streams.erase(handle);
   if (!is_ready(stream->last())) driver().destroyed_streams.push_back(stream);

@@ -16,7 +16,8 @@
 namespace tutti::fake_cuda {
 
 /// The host threads that run one stream's kernels. They are reused, because starting a thread is
-/// slow under ThreadSanitizer. Within a kernel, the pool adds no ordering between them.
+/// slow under ThreadSanitizer. While a kernel runs, the pool does not synchronize its threads with
+/// each other, because that could hide the kernel's data races.
 class KernelThreadPool {
  public:
   KernelThreadPool() = default;

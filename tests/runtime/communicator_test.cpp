@@ -33,11 +33,13 @@ TEST_CASE("a plan from a file runs many times on unregistered memory") {
   Communicator::threads(3, [&](Communicator& communicator) {
     const Plan plan = communicator.load(path);
     std::vector<std::int64_t> storage(2001, communicator.rank() + 1);
-    const std::span data(storage.begin() + 1, storage.end());  // aligned for its elements only
+    // Skipping one element aligns the buffer to 8 bytes, but not to a 16-byte vector.
+    const std::span data(storage.begin() + 1, storage.end());
     communicator.run(plan, data, data, {.op = Op::prod});
     for (int call = 0; call < 20; ++call) communicator.run(plan, data, data);
     CHECK(storage[0] == communicator.rank() + 1);
-    CHECK(std::ranges::count(data, 6 * 3'486'784'401) == 2000);  // 3 to the 20th
+    // The product of 1, 2 and 3 is 6. Each of the 20 sums triples it, for a factor of 3^20.
+    CHECK(std::ranges::count(data, 6 * 3'486'784'401) == 2000);
   });
 }
 

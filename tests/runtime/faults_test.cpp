@@ -126,7 +126,8 @@ TEST_CASE(
     comm.allreduce(data, data);
   };
   for (const Launcher& launcher : all_launchers) {
-    // Threads share one load, made with the argument of the first thread to arrive.
+    // Threads share one load, which uses the argument of the first thread to arrive. So their error
+    // depends on timing, and the test accepts any message.
     cause = launcher.run == thread_launcher.run ? "error: " : "absent.xml: error: ";
     CHECK_NOTHROW(launcher.run(2, body, small_shm_options));
   }
@@ -216,7 +217,8 @@ TEST_CASE("a rank that only sends gets the error in its next call") {
 
 TEST_CASE("running out of shared memory gives a clear error") {
   const auto body = [](Communicator& comm) {
-    // Freed memory is reused, in whatever order it was freed.
+    // These rounds allocate more than the 160 KiB limit in total, so they succeed only if freed
+    // memory is reused. The larger allocation after them also needs the freed blocks to be merged.
     for (int round = 0; round < 8; ++round) {
       const std::array parts{comm.allocate(20'000), comm.allocate(20'000), comm.allocate(20'000)};
       comm.split(0).barrier();

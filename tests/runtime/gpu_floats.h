@@ -5,7 +5,7 @@
 
 namespace tutti::test {
 
-/// An array of floats from Communicator::allocate, all with the same value.
+/// An array of `count` floats from Communicator::allocate, each initialized to `value`.
 class GpuFloats {
  public:
   GpuFloats(Communicator& comm, int count, float value)
@@ -34,8 +34,8 @@ class GpuFloats {
   Memory memory_;
 };
 
-/// Sums `count` ones with the algorithm that the communicator selects, and throws if the result is
-/// wrong.
+/// Runs an allreduce of `count` ones with the algorithm that the communicator selects, and throws
+/// if the sum is wrong.
 inline void check_allreduce(Communicator& comm, int count = 100) {
   const GpuFloats data(comm, count, 1);
   comm.allreduce(data.all(), data.all());

@@ -9,11 +9,11 @@
 
 namespace tutti::test {
 
-/// Options that limit shared memory to 1 GiB.
+/// Options that limit each rank's shared host memory to 1 GiB.
 inline const CommunicatorOptions small_shm_options{.shared_bytes = 1 << 30};
 
-/// One way to start ranks. A forked rank cannot use CHECK, so bodies report failures with
-/// `require`.
+/// One way to start ranks. A CHECK that fails in a forked rank does not reach the test process, so
+/// a rank's body must use `require`, whose exception the launcher rethrows.
 struct Launcher {
   const char* name;
   void (*run)(int, const RankBody&, const CommunicatorOptions&);

@@ -39,7 +39,8 @@ std::vector<BackendConfig> find_configs(int ranks, const ConfigFilter& filter) {
   const char* chosen = std::getenv("TUTTI_MACHINE");  // NOLINT(concurrency-mt-unsafe)
   if (chosen != nullptr) {
     std::erase_if(configs, [&](const BackendConfig& config) { return config.name != chosen; });
-    // Not a REQUIRE, which tools/gpu-check would count as an assertion that ran.
+    // A REQUIRE here would count as an assertion even when it passes. tools/gpu-check could then
+    // not detect a run in which every test was skipped, which it does by counting assertions.
     if (configs.empty())
       FAIL("TUTTI_MACHINE is '", std::string(chosen), "', but no configuration has that name");
   }

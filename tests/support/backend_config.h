@@ -1,5 +1,6 @@
-// Runs schedules on every backend configuration, and checks the results against seeded data. The
-// environment variable TUTTI_MACHINE restricts the tests to the configuration of that name.
+// Runs schedules on every backend configuration, and checks the results against seeded data. If the
+// environment variable TUTTI_MACHINE is set, find_configs() and configs_for() return only the
+// configuration of that name.
 #pragma once
 
 #include <tutti/runtime/communicator.h>
@@ -20,7 +21,9 @@ struct BackendConfig {
   CommunicatorOptions options{};
   std::function<void(int, const RankBody&, const CommunicatorOptions&)> launcher =
       Communicator::threads;
-  bool forks = false;      ///< Ranks are processes, so they must throw instead of using CHECK.
+  /// Whether the ranks are forked processes. A CHECK that fails in one does not reach the test
+  /// process, so such a rank must throw instead.
+  bool forks = false;
   bool forces_ll = false;  ///< Whether adapt() changes the protocol to LL.
   int max_ranks = INT32_MAX;
 
@@ -46,11 +49,12 @@ using ConfigFilter = std::function<bool(const BackendConfig&)>;
 std::vector<BackendConfig> find_configs(int ranks, const ConfigFilter& filter = {});
 
 /// Like find_configs(), but reports the test as skipped if the list is empty, so that a loop over
-/// the list cannot pass silently. CTest lets a skip hide a failure, so a test that still checks
-/// something on an empty list must call find_configs().
+/// the list cannot pass silently. CTest shows such a test as skipped even if it also fails. So a
+/// test that has other checks to run when the list is empty must call find_configs() instead.
 std::vector<BackendConfig> configs_for(int ranks, const ConfigFilter& filter = {});
 
-/// Filters for the configurations that use GPUs, and for those whose ranks are also threads.
+/// Two ConfigFilters. The first accepts every configuration that uses GPUs, and the second only
+/// those of them whose ranks are threads.
 bool is_on_gpus(const BackendConfig& config);
 bool is_threads_on_gpus(const BackendConfig& config);
 

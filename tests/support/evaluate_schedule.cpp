@@ -57,7 +57,8 @@ class ScheduleInterpreter {
   using Chunk = std::vector<T>;
 
   /// Returns the index of the chunk that holds a buffer element, and the element's position in that
-  /// chunk. A part is cut into equal chunks, and the remaining elements go one to each chunk.
+  /// chunk. A part is cut into equal chunks. If elements are left over at its end, the k-th of them
+  /// becomes the last element of chunk k.
   std::pair<int, std::size_t> locate(std::size_t element) const {
     const std::size_t chunks = collective_.config().chunks;
     const std::size_t base_size = workload_.part_count / chunks;
@@ -77,8 +78,8 @@ class ScheduleInterpreter {
     return chunks_[{rank, BufferKind::input, index}];
   }
 
-  /// Reduces element by element, truncating to the shorter chunk. Lengths can differ only for
-  /// values that reach no output.
+  /// Reduces element by element, truncating to the shorter chunk. In a verified schedule, chunks of
+  /// different lengths are reduced together only if the result reaches no output.
   Chunk reduce(Chunk a, const Chunk& b) const {
     a.resize(std::min(a.size(), b.size()));
     with_op(workload_.op, [&](auto op) {

@@ -24,9 +24,9 @@ struct LocalNetwork {
   std::mutex mutex;
   /// Unmatched sends (index 0) and receives (index 1), keyed by sender and receiver.
   std::map<std::pair<int, int>, std::array<std::deque<std::shared_ptr<LocalRequest>>, 2>> queues;
-  std::map<int, std::vector<int>> colors;  // Keyed by the split's sequence number.
+  std::map<int, std::vector<int>> colors;  // The colors passed to the nth split(), keyed by n.
   std::map<std::pair<int, int>, std::shared_ptr<LocalNetwork>>
-      subnetworks;  // Keyed by split and color.
+      subnetworks;  // Keyed by that n and a color.
 };
 
 class LocalTransport final : public Transport {
@@ -68,7 +68,9 @@ class LocalTransport final : public Transport {
   }
 
  private:
-  /// Queues a send (`side` 0) or a receive (`side` 1), and completes the oldest match, if any.
+  /// Queues a send (`side` 0) or a receive (`side` 1) for `pair`, a sender and a receiver. If both
+  /// a send and a receive are then queued, copies the data between the oldest two and completes
+  /// them.
   void post(std::pair<int, int> pair, int side, const LocalRequest& pending) {
     auto& [sends, receives] = network_->queues[pair];
     (side == 0 ? sends : receives)

@@ -11,8 +11,9 @@ namespace {
 
 constexpr int random_program_buffers = first_scratch_buffer + 2;
 
-/// Maps each chunk location to a T. In-place aliases of input and output are resolved here,
-/// independently of the library's code.
+/// Maps each chunk location to a T. In an in-place collective, an input location and an output
+/// location can name the same chunk. This class gives them one key without using the compiler's
+/// code for that, so that it is an independent reference.
 template <class T>
 class AliasedChunkStore {
  public:
@@ -79,7 +80,8 @@ class StandardProgramGenerator {
     int count = 0;
   };
 
-  /// Returns one task for each distinct value that output parts need, keyed by its first source.
+  /// Returns one task for each distinct value that output parts need. The key is the rank and the
+  /// part index of the value's first source.
   std::map<std::pair<int, int>, RoutingTask> find_part_tasks() const {
     const int chunks = collective_.config().chunks;
     std::map<std::pair<int, int>, RoutingTask> by_first_source;
@@ -128,7 +130,8 @@ class StandardProgramGenerator {
                                                                  : copy_to_scratch(at, at.rank);
     };
 
-    // Only chains exercise fusion, so half of the tasks are forced to be chains.
+    // Half of the tasks use a chain instead of a random tree. In a chain each rank forwards what it
+    // has just received, which exercises the compiler's fusion of a receive with a send.
     const bool chains = random_.one_in(2);
     Location result = pop_random(random_, task.sources);
     while (!task.sources.empty()) {
@@ -165,8 +168,8 @@ class StandardProgramGenerator {
   std::vector<Operation> ops_;
 };
 
-/// Generates random legal operations, then makes a custom collective expect most of the outputs
-/// that they produce.
+/// Generates random legal operations, and tracks which inputs each chunk holds. Then declares the
+/// final contents of most output chunks as the expected result of the custom collective.
 class CustomProgramGenerator {
  public:
   CustomProgramGenerator(Random& random, Collective& collective)
@@ -302,7 +305,8 @@ Program RandomProgram::record() const {
 }
 
 RandomProgram::Data RandomProgram::evaluate(const Data& inputs, int part_count) const {
-  // Element i of a part belongs to chunk i % chunks.
+  // Here element i of a part belongs to chunk i % chunks. The runtime divides a part differently,
+  // but the outputs do not depend on that, because a collective treats all chunks of a part alike.
   const int chunks = collective.config().chunks;
   const auto chunk_of = [&](int element) {
     return element / part_count * chunks + element % part_count % chunks;

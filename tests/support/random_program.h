@@ -10,9 +10,9 @@
 
 namespace tutti::test {
 
-/// A random program. Half of the seeds give a standard collective, computed along random trees with
-/// detours. The others give random sends and reductions, with a custom collective that specifies
-/// their result.
+/// A random program. Half of the seeds give a standard collective, whose data moves along random
+/// trees and sometimes through the scratch buffers of unrelated ranks. The others give random sends
+/// and reductions, with a custom collective that specifies their result.
 struct RandomProgram {
   explicit RandomProgram(std::uint64_t seed);
 
@@ -26,7 +26,9 @@ struct RandomProgram {
   Data evaluate(const Data& inputs, int part_count) const;
 
   Collective collective = allreduce({.ranks = 1});
-  std::vector<Operation> operations;  ///< In-place aliases in the locations are unresolved.
+  /// The operations in program order. In an in-place program, a location may name a chunk through
+  /// either the input or the output buffer.
+  std::vector<Operation> operations;
   CompileOptions options;
 };
 

@@ -18,8 +18,9 @@ using Numbers = std::vector<std::int64_t>;
 /// rank outside the mesh.
 Numbers reference_local_indices(const Layout& layout, int rank);
 
-/// Returns the rank's partial group in mesh order: the ranks whose coordinates differ from those of
-/// `rank` only along Partial dimensions, including `rank` itself.
+/// Returns, in mesh order, the ranks whose local tensors are reduced with that of `rank` to give
+/// the tensor's value. They are `rank` itself and the ranks whose coordinates differ from its own
+/// only along Partial mesh dimensions.
 std::vector<int> partial_group(const Layout& layout, int rank);
 
 /// Returns a layout with random placements. Its Partial placements use `op`.

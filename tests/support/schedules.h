@@ -11,7 +11,9 @@
 
 namespace tutti::test {
 
-/// Returns the XML for a sketch. Each line is one XML element, so line numbers carry over:
+/// Returns the MSCCL XML for a sketch. Each line of the sketch becomes one XML element on the line
+/// of the same number, not counting leading blank lines. Omitted attributes get defaults, and an
+/// address such as i0 is a buffer (i, o or s) and a chunk offset. For example:
 ///
 ///   allgather ngpus=2 nchunksperloop=2 inplace=1     The collective, and attributes of <algo>.
 ///   gpu s_chunks=1                                   Ids are assigned in order.
@@ -41,8 +43,10 @@ VerifiedSchedule compile_reshard(const Reshard& reshard, const std::string& topo
 /// Returns a program for any collective, which sends each output part directly from its sources.
 Program direct_program(const Collective& collective);
 
-/// Returns a rank's steps on one line, with "|" between thread blocks. For example: "s input[0]; r
-/// -> input[1] | cpy input[0] -> output[0] after 0.1".
+/// Returns a rank's steps on one line, with "|" between thread blocks. "after B.S" marks a
+/// dependency on step S of thread block B. For example:
+///
+///   s input[0]; r -> input[1] | cpy input[0] -> output[0] after 0.1
 std::string outline(const VerifiedSchedule& verified, int rank);
 
 }  // namespace tutti::test

@@ -67,7 +67,7 @@ class Random {
 };
 
 /// Returns how many cases a seeded test should try: TUTTI_TRIALS if it is set, or else `usual`.
-/// Fails the test unless TUTTI_TRIALS is a positive integer.
+/// Fails the test if TUTTI_TRIALS is set to anything but an integer from 1 to 1,000,000,000.
 int trials(int usual);
 
 /// A temporary folder, which the destructor deletes with its contents.

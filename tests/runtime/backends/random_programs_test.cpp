@@ -23,8 +23,8 @@ struct RandomWorkload {
   std::vector<Bytes> expected{};
 };
 
-/// Floats are near 1 and use all their mantissa bits, so that any change in the order of a
-/// reduction changes the result.
+/// Returns random inputs for `workload`. Floats are near 1 and use all their mantissa bits, so that
+/// reducing them in a different order is likely to round differently.
 RandomWorkload random_inputs(Random& random, const Collective& collective,
                              const Workload& workload) {
   RandomWorkload result{workload, std::vector<Bytes>(collective.ranks())};
@@ -45,8 +45,8 @@ RandomWorkload random_inputs(Random& random, const Collective& collective,
   return result;
 }
 
-/// Returns the expected outputs from the program's own operations, so that the compiler is checked
-/// too.
+/// Returns the expected outputs for `sums`, a workload that sums u32 values. They come from the
+/// program's operations and not from its schedule, so comparing with them also checks the compiler.
 std::vector<Bytes> evaluate_program(const RandomProgram& program, const RandomWorkload& sums) {
   RandomProgram::Data inputs;
   for (const Bytes& bytes : sums.inputs) {
@@ -106,7 +106,7 @@ void check_random_program(int seed, const BackendConfig& config, int max_element
   RandomWorkload sums = random_inputs(random, collective, {DataType::u32, Op::sum, part_count});
   sums.expected = evaluate_program(program, sums);
 
-  // Favor floats and sums, whose results depend on rounding.
+  // Favor sums and the floating-point types (the first four), whose results depend on rounding.
   const auto type =
       static_cast<DataType>(random.below(random.one_in(4) ? length(data_type_names) : 4));
   const Op op = random.one_in(2) ? Op::sum : static_cast<Op>(random.below(length(op_names)));

@@ -11,15 +11,16 @@
 namespace tutti::test {
 namespace {
 
-/// Returns the input value of a global element in one Partial copy. Every value is a multiple of
-/// 840, the least common multiple of 1 to 8, so that averages are exact.
+/// Returns the input value of global element `number` on the rank at position `copy` in its
+/// partial_group(). Every value is a multiple of 840, the least common multiple of 1 to 8, so that
+/// an average over up to 8 ranks is exact.
 std::int64_t reshard_input_value(std::int64_t number, int copy) {
   return 840 * (1 + (number * 7 + copy * 31) % 1009);
 }
 
 std::int64_t reduce_all(const Numbers& values, Op op) {
-  // The arithmetic is unsigned so that it wraps. Values that are the identity of min or max
-  // overflow.
+  // The sum and the product are computed for every `op`, in unsigned arithmetic so that they wrap.
+  // Even the sum can overflow, because a Partial output may hold the identity of min or max.
   std::uint64_t total = 0;
   std::uint64_t product = 1;
   for (const std::int64_t value : values) {
@@ -123,7 +124,8 @@ TEST_CASE("a reshard is planned once, and runs on the caller's buffers") {
     const int rank = communicator.rank();
     const Layout columns = layout_of("2x3|3|S(1)");
     const Plan plan = communicator.load(Reshard(rows, columns));
-    std::vector<int> input(rows.local_elements(rank));  // rank 2's is unallocated, and 3 is idle
+    // Rank 2's shard of the two rows is empty, and rank 3 is outside the mesh.
+    std::vector<int> input(rows.local_elements(rank));
     outputs[rank].resize(columns.local_elements(rank));
     for (int round = 0; round < 3; ++round) {
       std::iota(input.begin(), input.end(), 10 * round + 3 * rank);

@@ -53,8 +53,9 @@ Stream stream_of_gpu(Communicator& comm, Stream own) {
   return std::ranges::find_if(all, shares_gpu)->stream;
 }
 
-/// Runs `work` on the stream's owner, between two barriers. Without them, the owner's graph calls
-/// could invalidate another rank's capture, or wait for that rank's kernel.
+/// Runs `work` between two barriers, and only if `is_owner`, which tells that this rank created the
+/// stream that it uses. Without the barriers, the CUDA graph calls in `work` could invalidate
+/// another rank's capture, or wait for that rank's kernel.
 void run_on_owner(Communicator& comm, bool is_owner, const std::function<void()>& work) {
   comm.barrier();
   if (is_owner) work();

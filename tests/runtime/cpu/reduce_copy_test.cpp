@@ -33,7 +33,8 @@ bool matches_scalar_code(cpu::Combine kernel, int count) {
     if (!random.one_in(8)) std::memcpy(&value, &bits, sizeof value);
     return value;
   };
-  // A guard element on each side must stay unchanged. The first also misaligns the start.
+  // The elements before and after the range must stay unchanged. Starting at element 1 also makes
+  // the range unaligned for vector accesses.
   std::vector<T> a(count + 2);
   std::vector<T> b(count + 2);
   std::ranges::generate(a, random_value);

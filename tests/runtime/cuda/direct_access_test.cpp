@@ -20,8 +20,8 @@ const BackendConfig cuda_processes{
     "processes", {.backend = Backend::cuda}, Communicator::processes};
 
 std::vector<BackendConfig> threads_and_processes() {
-  // ThreadSanitizer cannot see ordering that passes through another process, and would report
-  // races.
+  // ThreadSanitizer cannot see synchronization that passes through another process, so with ranks
+  // that are processes it would report false races.
   return has_thread_sanitizer ? std::vector{cuda_threads}
                               : std::vector{cuda_threads, cuda_processes};
 }
@@ -32,8 +32,8 @@ std::shared_ptr<std::byte> cuda_malloc(std::size_t bytes = cuda_block_bytes) {
   return {static_cast<std::byte*>(memory), cudaFree};
 }
 
-/// Runs a checked allreduce on `data`, and returns whether the kernel accessed a peer's buffer
-/// directly.
+/// Runs an allreduce on `data`, and throws if the sum is wrong. Returns whether the kernel accessed
+/// a peer's buffer directly.
 bool sums_directly(Communicator& comm, std::byte* data, int elements = direct_count) {
   std::vector<float> values(elements, 1);
   const std::size_t bytes = sizeof(float) * elements;
@@ -160,8 +160,10 @@ TEST_CASE("released memory is freed with no further call, whichever communicator
   }));
 }
 
-// When rank 0 fails, rank 1's kernel has seen rank 0 at the entry barrier and still waits for rank
-// 2. Rank 1's host thread is asleep, so it cannot stop the kernel.
+// Rank 2's stream is delayed. So when rank 0 fails, rank 1's kernel has already received rank 0's
+// buffer addresses at the entry barrier, and still waits for rank 2. Rank 1's host thread is
+// asleep, and cannot stop that kernel. Rank 0 then refills its buffer, and checks later that no
+// peer has overwritten it.
 TEST_CASE("no process touches the buffers of a rank whose call has failed") {
   if (has_thread_sanitizer) return [] { MESSAGE("SKIPPED: it needs processes"); }();
   CHECK_NOTHROW(on_fake_cuda(cuda_processes).run(3, [](Communicator& comm) {

@@ -9,7 +9,7 @@
 namespace tutti::test {
 namespace {
 
-/// Returns whether destructors call `function`. They cannot report a failure.
+/// Returns whether tutti calls `function` from destructors, which cannot report its failure.
 bool is_called_in_teardown(const std::string& function) {
   const std::set<std::string> names{
       "cudaFree",         "cudaFreeAsync",     "cudaFreeHost",          "cudaEventQuery",

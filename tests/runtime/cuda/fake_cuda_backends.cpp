@@ -20,7 +20,8 @@ BackendConfig on_fake_cuda(BackendConfig config, const fake_cuda::Settings& sett
   return config;
 }
 
-// Slices and pools are small, so that the slots are reused and every worker has several iterations.
+// The slices and the staging pools are small, so that even a short call takes several iterations
+// and reuses its staging slots.
 std::vector<BackendConfig> gpu_configs() {
   const auto small = [](std::int64_t slice_bytes, bool zero_copy = true) {
     return CommunicatorOptions{.backend = Backend::cuda,
@@ -41,8 +42,8 @@ std::vector<BackendConfig> gpu_configs() {
                     .options = {.backend = Backend::nccl, .slice_bytes = 128},
                     .max_ranks = 8},
                    {.warps = 1})};
-  // ThreadSanitizer cannot see ordering that passes through another process, and would report
-  // races.
+  // ThreadSanitizer cannot see synchronization that passes through another process, so with ranks
+  // that are processes it would report false races.
   if (!has_thread_sanitizer)
     all.push_back(on_fake_cuda({"processes", small(1024), Communicator::processes, /*forks=*/true},
                                {.warps = 1}));

@@ -1,6 +1,6 @@
 // Fault injection for kernels, which shows that the tests on fake CUDA can detect synchronization
 // bugs. Each synchronizing line of the kernels is broken in turn, and must cause a ThreadSanitizer
-// report, a crash or a wrong result.
+// report, a segmentation fault, a wrong result or an error from tutti.
 #include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
@@ -21,7 +21,8 @@ namespace {
 using fake_cuda::SyncFault;
 using fake_cuda::SyncSite;
 
-/// Returns a schedule whose execution plan is longer than one page.
+/// Returns a schedule whose execution plan is longer than one PlanPage, so that the kernel must
+/// replace the page in its shared memory while it runs.
 VerifiedSchedule many_copies() {
   constexpr int parts = 40;
   Collective reverse("reverse", {.ranks = 1}, {parts, parts});
@@ -35,7 +36,7 @@ struct FaultScenario {
   bool zero_copy = true;
   fake_cuda::Settings settings{.gpus = 2};
   Backend backend = Backend::cuda;
-  RankBody body{};             ///< If set, runs instead of the schedule and workload.
+  RankBody body{};             ///< If set, two ranks run this instead of the schedule.
   std::set<SyncSite> sites{};  ///< The sites that a run without faults executes.
 
   std::string run(const std::function<void(fake_cuda::Settings&)>& inject = {}) const {
@@ -53,8 +54,9 @@ struct FaultScenario {
   }
 };
 
-/// Copies the buffer right before and right after a broadcast. Rank 1's first copy is delayed, so
-/// that it is still pending when the peer's kernel starts.
+/// Copies from the broadcast's buffer on the same stream, right before and right after the
+/// broadcast. The copies race with the peer's kernel if it accesses the buffer too early or too
+/// late. Rank 1's first copy is delayed, so that it is still pending when the peer's kernel starts.
 void broadcast_between_copies(Communicator& comm) {
   constexpr int count = 64;
   const Plan plan = comm.load(built_in("broadcast_tree", "full:2"));
@@ -91,7 +93,8 @@ std::vector<FaultScenario> make_scenarios() {
   const VerifiedSchedule pairs = built_in("allreduce_allpairs", "full:3");
   const VerifiedSchedule wide_rows =
       compile_reshard(Reshard(layout_of("8x64|2|S(0)"), layout_of("8x64|2|S(1)")));
-  // In place, the plan's second level overwrites data that other threads read in the first.
+  // Because this alltoall is in place, the plan's second level overwrites data that other threads
+  // read in the first. So the LL kernel needs its barrier between levels.
   const VerifiedSchedule swap =
       built_in("alltoall_direct", "full:3", {"in_place=true"}, {.protocol = Protocol::ll});
   const Workload sum{.part_count = 2000};
@@ -122,17 +125,19 @@ Injection inject_at(const SyncSite& site, SyncFault fault) {
 }
 
 /// Returns whether one run detects the injected fault. The run is in a child process, because a
-/// ThreadSanitizer report would fail this one.
+/// ThreadSanitizer report would make the test process itself fail.
 bool is_detected(const FaultScenario& scenario, const Injection& inject) {
   std::array<int, 2> pipe{};
   REQUIRE(::pipe(pipe.data()) == 0);
   std::fflush(stdout);
   const pid_t child = ::fork();
   if (child == 0) {
-    ::alarm(10);  // A hang is not a detection: the machine may just be slow.
+    // SIGALRM ends a run that hangs. That is not a detection, because the machine may just be slow.
+    ::alarm(10);
     std::signal(SIGSEGV, SIG_DFL);
     ::dup2(pipe[1], STDERR_FILENO);
-    // A timeout counts too: the kernel was waiting for a flag that has been overwritten.
+    // Any error from tutti is a detection. That includes the communicator's timeout, which occurs
+    // when a kernel waits for an LL flag that has been overwritten.
     const std::string error =
         error_of<Error>([&] { require(scenario.run(inject).empty(), "wrong"); });
     if (error != "nothing was thrown") std::fputs("wrong result", stderr);
@@ -151,8 +156,8 @@ bool is_detected(const FaultScenario& scenario, const Injection& inject) {
   return is_caught() || (WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
 }
 
-/// Retries is_detected(), because detection depends on thread timing. With `site`, runs only the
-/// scenarios that execute it.
+/// Returns whether any scenario detects the fault in several tries, because detection depends on
+/// thread timing. If `site` is not null, runs only the scenarios that execute that site.
 bool is_ever_detected(const std::vector<FaultScenario>& scenarios, const Injection& inject,
                       const SyncSite* site = nullptr) {
   constexpr int tries = 10;
@@ -215,7 +220,9 @@ TEST_CASE("removing a plan's credit waits or exit waits is detected") {
 
 TEST_CASE("ignoring either flag of an LL packet is detected") {
   const std::vector<FaultScenario> torn{make_scenarios()[torn_packets]};
-  // One of the packet loads is the poll. The others only diagnose, or read back a store.
+  // Only the packet load that polls for data depends on the flags to deliver correct data, so it is
+  // enough that one site detects the fault. The LL kernel's other packet loads describe a failed
+  // wait, or read back the thread's own stores.
   const std::set<SyncSite> sites = sites_of(torn, SyncSite::Kind::packet);
   REQUIRE(!sites.empty());
   for (const SyncFault fault : {SyncFault::first_flag, SyncFault::second_flag})

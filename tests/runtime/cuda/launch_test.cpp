@@ -141,8 +141,9 @@ TEST_CASE(
   for (const Backend backend : {Backend::cpu, Backend::cuda, Backend::nccl})
     on_fake_cuda({.options = {.backend = backend, .staging_bytes = 64 << 10}})
         .run(6, [&](Communicator& comm) {
-          // The threads share the exception, and ThreadSanitizer cannot see its reference count. So
-          // each holds it across calls that they make together.
+          // All threads catch the same exception object. ThreadSanitizer cannot see its reference
+          // count, and would report its destruction as a race with another thread's read. So each
+          // thread stays in the handler until a barrier has ordered the reads.
           try {
             comm.load(wide);
             FAIL_CHECK("nothing was thrown");
@@ -200,9 +201,9 @@ TEST_CASE("processes from any launcher open each other's memory") {
   }));
 }
 
-// Fake CUDA's LL flags wrap after 32 iterations. In the replayed graph, the long messages are
-// exactly one cycle apart, so packets that the short messages do not overwrite could be mistaken
-// for new ones.
+// Fake CUDA's LL flags wrap after 32 iterations, and the long messages of the replayed graph are
+// exactly 32 iterations apart. The short messages in between overwrite only the first packet. So
+// unless the kernel overwrites the other packets too, they look valid for the next long message.
 TEST_CASE("LL flags wrap correctly when long and short messages are mixed") {
   const BackendConfig config{
       .options = {.backend = Backend::cuda, .max_blocks = 1, .staging_bytes = 64 << 10}};

@@ -1,4 +1,4 @@
-// Tests the nccl backend with ranks that share no memory, and so communicate only by messages.
+// Tests the nccl backend with ranks that communicate only by messages, as if on separate hosts.
 #include <tutti/runtime/bootstrap/message_bootstrap.h>
 #include <tutti/runtime/comm/backends.h>
 #include <tutti/runtime/driver/nccl_comm.h>
@@ -44,7 +44,8 @@ TEST_CASE("the caller's NCCL communicator gives the ranks and their GPUs") {
   on_fake_cuda(from_nccl_config).run(4, [](Communicator& comm) {
     CHECK(comm.backend() == Backend::nccl);
     CHECK(cuda::Gpu::current() == 7 - comm.rank());
-    using Large = std::array<int, 20'000>;  // Takes several messages to exchange.
+    // This is larger than the 64 KiB that the bootstrap sends in one NCCL message.
+    using Large = std::array<int, 20'000>;
     const auto own = std::make_unique<Large>();
     own->back() = comm.rank();
     CHECK(comm.exchange(*own)[3].back() == 3);
