@@ -123,8 +123,10 @@ struct LoadOptions {
 struct RunOptions {
   /// The reduction. The default is sum, or for a reshard the reduction that its layouts specify.
   std::optional<Op> op{};
-  /// The number of elements in each part of the buffers. The default is derived from the buffers. A
-  /// rank with neither input nor output must set this, and must pass the data type in its `input`.
+  /// The number of elements in one part. A collective divides each buffer into equal parts: an
+  /// allgather's output, for example, has one for each rank. The default is derived from the
+  /// buffers' sizes. A rank with neither input nor output must set this, and must pass the data
+  /// type in its `input`.
   std::optional<std::int64_t> part_count{};
 };
 
@@ -154,8 +156,8 @@ struct AlgorithmChoice {
 ///
 /// Failure is permanent. If a collective call fails on any rank, every rank throws that error, and
 /// so does every later collective call. A rank that only sends may see the error in a later call.
-/// One failure is recoverable: if a schedule cannot be loaded, all ranks throw and the communicator
-/// stays usable.
+/// One failure is recoverable: if `load` or `load_folder` cannot load a schedule, all ranks throw,
+/// but the communicator stays usable.
 class TUTTI_API Communicator {
  public:
   using Allgather = AllgatherFunction;
@@ -176,8 +178,9 @@ class TUTTI_API Communicator {
   static Communicator from_allgather(int rank, int ranks, const Allgather& allgather,
                                      const CommunicatorOptions& options = {});
 
-  /// Creates a communicator with the ranks of an MPI communicator. The ranks use shared memory if
-  /// all are on one host, and MPI messages otherwise. Include <tutti/runtime/mpi.h> to call this.
+  /// Creates a communicator with the ranks of an MPI communicator. With the default backend, the
+  /// ranks use shared memory if all are on one host, and MPI messages otherwise. Include
+  /// <tutti/runtime/mpi.h> to call this.
   template <class MpiComm>
   static Communicator from_mpi(MpiComm comm, const CommunicatorOptions& options = {});
 
@@ -210,8 +213,8 @@ class TUTTI_API Communicator {
   Communicator split(int color, int key = 0);
 
   /// Allocates host or GPU memory, according to the backend, that peers can read and write directly
-  /// (zero copy). Buffers that peers cannot access work too, but are copied through the staging
-  /// pool.
+  /// (zero copy). Buffers that peers cannot access work too, but their data is copied through the
+  /// staging pool, the runtime's own buffer.
   Memory allocate(std::size_t bytes);
 
   /// Lets peers access the caller's own memory directly, until the last copy of the result is
@@ -221,7 +224,7 @@ class TUTTI_API Communicator {
   [[nodiscard]] Memory register_memory(void* data, std::size_t bytes);
 
   /// Sets the CUDA stream on which later calls are queued. Until then they use the default stream.
-  /// Throws a UsageError if the backend does not use GPUs.
+  /// If the backend does not use GPUs, throws a UsageError, and the communicator fails.
   void use_stream(Stream stream);
 
   /// Waits for the current CUDA stream, and throws the error of any queued call that has failed.
@@ -300,7 +303,8 @@ class TUTTI_API Communicator {
   /// plans are cached.
   Plan load(const Reshard& reshard);
 
-  /// Runs a plan that this communicator has loaded. Completes as the standard collectives do.
+  /// Runs a plan that this communicator has loaded. As with the standard collectives, the call
+  /// blocks on the CPU, and is only queued on a GPU.
   void run(const Plan& plan, const Input& input, const Output& output,
            const RunOptions& options = {});
 
@@ -308,7 +312,7 @@ class TUTTI_API Communicator {
   std::unique_ptr<Impl> impl_;
 };
 
-// An alias for the name in release 0.1.
+// The name of AlgorithmChoice in release 0.1, kept for source compatibility.
 using Choice = AlgorithmChoice;
 
 }  // namespace tutti

@@ -50,7 +50,7 @@ class MpiTransport final : public Transport {
       check(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE));
       if (is_done != 0) return std::make_unique<MpiTransport>(*comm);
       if (std::chrono::steady_clock::now() - start <= timeout) continue;
-      // MPI cannot cancel the request, and may still write the handle.
+      // Leak the handle, because MPI cannot cancel the request and may still write to it.
       static_cast<void>(comm.release());  // NOLINT(bugprone-unused-return-value)
       throw EnvironmentError("timed out: not every rank has called Communicator::from_mpi");
     }
@@ -82,7 +82,8 @@ class MpiTransport final : public Transport {
   }
 
   std::unique_ptr<Transport> split(int color, int new_rank) override {
-    // MPI_Comm_split has no timeout, but all ranks have just completed a call that had one.
+    // MPI_Comm_split has no timeout. It is unlikely to hang, because all ranks have just exchanged
+    // their colors, which did have a timeout.
     MPI_Comm new_comm = MPI_COMM_NULL;
     check(MPI_Comm_split(comm_, color, new_rank, &new_comm));
     return std::make_unique<MpiTransport>(new_comm);

@@ -51,13 +51,14 @@ struct CommunicatorOptions {
   Backend backend = Backend::cpu;
   /// How long a rank may wait without progress before the communicator fails.
   std::chrono::duration<double> timeout = std::chrono::seconds(60);
-  /// The pipelining granularity: the maximum bytes of each chunk that a CPU rank or a GPU thread
-  /// block processes in one iteration. One message of the nccl backend carries 32 such slices. At
-  /// most 1 GiB. By default the backend chooses.
+  /// The pipelining granularity, at most 1 GiB. A schedule divides the buffers into chunks, and a
+  /// CPU rank or a GPU thread block processes up to this many bytes of each chunk in one iteration.
+  /// The nccl backend processes up to 32 times as many in one iteration. By default the backend
+  /// chooses.
   std::optional<std::int64_t> slice_bytes{};
   /// For ranks that are processes: the maximum shared host memory per rank, which serves
-  /// `allocate`, `register_memory` and the staging pool. The default is the machine's physical
-  /// memory.
+  /// `allocate`, `register_memory` and the staging pool. Only rank 0's value is used. The default
+  /// is the machine's physical memory.
   std::optional<std::int64_t> shared_bytes{};
   /// For cuda and nccl: rank r uses the GPU `gpus[r % gpus.size()]`, which becomes its thread's
   /// current device. If the list is empty, `threads` and `processes` spread the ranks over all

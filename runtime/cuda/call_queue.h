@@ -19,7 +19,8 @@ class CallQueue {
   explicit CallQueue(Gpu gpu) : done_(gpu) {}
 
   /// Runs `work`, which must queue one call on `stream`, and orders that call after the previous
-  /// one. A captured call runs when its graph is launched, so the application must order it.
+  /// one. A call that is captured in a CUDA graph is not ordered here: it runs when the graph is
+  /// launched, so the application must order it.
   template <class Work>
   void add(const StreamRef& stream, bool is_capturing, Work work) {
     if (is_capturing) {

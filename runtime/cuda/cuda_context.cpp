@@ -59,9 +59,10 @@ void CudaContext::warn_nccl_fallback(std::pair<int, int> ranks, std::string_view
                ranks.first, ranks.second, subject);
 }
 
-/// Runs `attempt`, and retries it while released regions remain to be freed. Such a region keeps
-/// its memory and its registry entry until the peers have unmapped it. So a failure is final only
-/// once no such region is left, or the timeout has expired.
+/// Runs `attempt`, and retries it if it throws while a region that the application has released is
+/// not yet freed. Such a region keeps its GPU memory and its registry entry until the peers have
+/// unmapped it, so an allocation or registration that fails now may succeed soon. A failure is
+/// final once no such region is left, or the timeout has expired.
 void CudaContext::retry_while_unmapping(const std::function<void()>& attempt) const {
   const auto start = std::chrono::steady_clock::now();
   while (registry()->has_released_regions() &&
@@ -167,7 +168,9 @@ void CudaContext::barrier() {
   if (registry() == nullptr) return bootstrap.barrier();
   const std::vector<int> changes = bootstrap.allgather(registry()->has_pending_changes() ? 1 : 0);
   if (std::ranges::count(changes, 1) == 0) return;
-  constexpr int steps = 3;  // Retire, open or close, and free.
+  // First the owners retire their released regions, then the peers open or close their mappings,
+  // and then the owners free the closed regions.
+  constexpr int steps = 3;
   for (int step = 0; step < steps; ++step) {
     registry()->progress();
     bootstrap.barrier();
@@ -186,8 +189,8 @@ void CudaContext::abort() {
 }
 
 void CudaContext::disconnect() {
-  // Synchronize the whole device if needed: no event tracks graph replays, or a call that failed
-  // while it was being queued.
+  // The queue's event covers neither graph replays nor a call that failed while it was being
+  // queued. If either may still be running, only synchronizing the whole device waits for it.
   if (local_.queue->has_captured() || local_.monitor->is_aborted())
     capture_error([&] { local_.gpu.synchronize(); });
   if (peers_) peers_->disconnect();

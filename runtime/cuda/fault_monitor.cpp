@@ -56,8 +56,8 @@ void FaultMonitor::throw_recorded_error(std::optional<int> lost) {
   if (const auto mismatches = read_records(&RankErrors::mismatch); !mismatches.empty())
     throw call_mismatch_error(mismatches.begin()->first, {}, mismatches.begin()->second.peer(), {});
 
-  // Report the wait closest to the root cause: one for the lost rank, or else one for a rank that
-  // is not itself waiting.
+  // Report the wait that is closest to the root cause. Prefer a rank that waits for the lost rank,
+  // and then a rank that waits for a peer that is not itself waiting.
   const std::map<int, RecordedWait> waits = read_records(&RankErrors::blocked);
   const auto best = std::ranges::min_element(waits, {}, [&](const auto& entry) {
     return std::pair(entry.second.peer() != lost, waits.contains(entry.second.peer()));

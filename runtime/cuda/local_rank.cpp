@@ -109,7 +109,7 @@ void LocalRank::wait(const std::function<bool()>& is_done) const {
       continue;
     }
     if (monitor->is_aborted() || (bootstrap.poll_peers() && !is_done())) throw_recorded_error();
-    // Sleep for at most 1% of the time waited so far.
+    // Sleep for at most 1% of the time waited so far, so that sleeping adds little latency.
     std::this_thread::sleep_for(
         std::min<steady_clock::duration>(waited / 100, std::chrono::milliseconds(5)));
   }

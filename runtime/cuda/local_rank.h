@@ -9,7 +9,7 @@
 
 namespace tutti::cuda {
 
-/// A plan's pages and boxes in GPU memory.
+/// A plan as the kernels read it from GPU memory: its PlanPages and, for a reshard, its BoxTables.
 struct PlanTables {
   std::shared_ptr<const LoadedPlan> plan;
   OwnedMemory memory;
@@ -51,7 +51,8 @@ class LocalRank {
   /// Waits for `setup_stream`. `action` names the work in a timeout error.
   void wait_for_setup(std::string_view action) const;
 
-  /// Waits for this communicator's queued calls, and throws if one has failed.
+  /// Waits for this communicator's queued calls, except those in CUDA graphs, and throws if a call
+  /// has failed.
   void drain() const;
 
   /// Like `drain`, but waits for all work on the current stream.

@@ -29,7 +29,8 @@ class NcclConnection {
   std::byte* staging() const { return pool_.get() + sizeof(RoundCounters); }
 
   /// Collective. Sends one byte over each connection that `rounds` uses for the first time. NCCL
-  /// allocates memory at the first message between two ranks, and that must not happen in a call.
+  /// allocates memory at the first message between two ranks, which can synchronize the device, and
+  /// so must not happen during a collective.
   void connect_peers(std::span<const Round> rounds);
 
   /// A barrier if the ranks are threads, and otherwise a no-op. Call this before and after queuing
@@ -43,8 +44,8 @@ class NcclConnection {
   LocalRank& local_;
   OwnedMemory pool_;
   std::shared_ptr<nccl::Comm> comm_;
-  std::set<int> receivers_;  // The peers already connected for sending, and for receiving.
-  std::set<int> senders_;
+  std::set<int> receivers_;  // The peers that `connect_peers` has already sent to.
+  std::set<int> senders_;    // The peers that `connect_peers` has already received from.
   std::jthread watchdog_;
 };
 

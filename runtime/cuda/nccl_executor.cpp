@@ -6,14 +6,16 @@
 namespace tutti::cuda {
 namespace {
 
-/// `options.slice_bytes` is per thread block, as in the other kernels. One NCCL message carries the
-/// slices of 32 blocks.
+/// Returns how many bytes of each chunk one iteration should process. `options.slice_bytes` is the
+/// amount for one thread block, but an iteration here covers the whole grid. So the result is the
+/// amount for 32 blocks, with at most 64 KiB for each.
 std::int64_t preferred_slice_bytes(const CommunicatorOptions& options) {
   return 32 * std::min<std::int64_t>(options.slice_bytes.value_or(INT64_MAX), 64 << 10);
 }
 
 /// Returns the packed WaitRecord to report if the round's messages time out, or 0 if the round has
-/// none. NCCL does not say which message is late, so the record names the first.
+/// none. NCCL does not say which message is late, so the record names the first receive, or else
+/// the first send.
 Word pack_awaited_message(const Round& round, int plan_id) {
   if (round.receives.empty() && round.sends.empty()) return 0;
   const BlockedWait& wait = (round.receives.empty() ? round.sends : round.receives).front().wait;

@@ -51,7 +51,8 @@ class PeerConnections {
   std::optional<std::pair<int, int>> find_isolated_rank() const;
 
   /// Returns whether `zero_copy` is on and all pairs of ranks have peer access. Direct access needs
-  /// all pairs, because all ranks must agree on it at the entry barrier.
+  /// all pairs, because the ranks agree on it at the entry barrier, where only ranks with peer
+  /// access hear from each other.
   bool allows_direct_access() const { return allows_direct_access_; }
 
   /// Returns whether all ranks are in one process and on one GPU. If so, peers can access any

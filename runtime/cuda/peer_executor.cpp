@@ -10,8 +10,9 @@ namespace {
 
 using PendingCall = PeerConnections::PendingCall;
 
-/// Returns the call of the first rank that is not idle, and so knows the data type. Throws if the
-/// non-idle ranks differ in that type. The barrier has already checked everything else.
+/// Returns the call of the first rank that is not idle (see CallArgs::is_idle), because an idle
+/// rank may not know the data type. Throws if the non-idle ranks differ in that type. The host
+/// barrier in `run` has already checked that the calls match in everything else.
 const CallArgs& representative_call(const std::vector<PendingCall>& pending,
                                     const ShmBootstrap& bootstrap) {
   int leader = 0;
@@ -115,7 +116,7 @@ void PeerExecutor::launch_for_threads() const {
   }
 
   // Two communicators that share GPUs would deadlock if their kernels reached those GPUs in
-  // different orders.
+  // different orders. The mutex gives their launches the same order on every GPU.
   static std::mutex launch_mutex;
   const std::scoped_lock lock(launch_mutex);
   const bool has_unregistered = std::ranges::any_of(pending, &PendingCall::has_unregistered_buffer);
@@ -135,7 +136,8 @@ void PeerExecutor::launch_for_threads() const {
 }
 
 int PeerExecutor::prepare(KernelArgs& args, const CallArgs& call) const {
-  // The grid is fixed before the kernels choose a plan, so it must suit all three plans.
+  // The grid is fixed before the kernels choose a plan, so it must suit the plans of all three
+  // MemoryKinds.
   const Slicer& slicer = peers_.slicer();
   const auto is_same_as_previous = [&](std::size_t kind) {
     return kind > 0 && tables_[kind] == tables_[kind - 1];

@@ -1,8 +1,8 @@
 // Runs a schedule on the cuda backend, by launching the Simple kernel or the LL kernel.
 //
-// If the ranks are processes, each launches its own kernel without waiting for the other hosts, and
-// the kernels agree on a plan at their entry barrier. If the ranks are threads, they meet in a host
-// barrier, and rank 0 launches one kernel on each GPU.
+// If the ranks are processes, each launches its own kernel without waiting for the other processes,
+// and the kernels agree on a plan at their entry barrier. If the ranks are threads, they meet in a
+// host barrier, and rank 0 launches one kernel on each GPU.
 #pragma once
 
 #include <tutti/runtime/common/backend_context.h>

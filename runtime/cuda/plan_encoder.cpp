@@ -67,7 +67,8 @@ class PlanPageWriter {
   std::uint8_t syncs_ = 0;  // The `syncs` entries used in the last page.
 };
 
-/// With `is_in_round`, every operand is local, and a slot's index is already its offset.
+/// `is_in_round` means that `op` comes from a Round. Its operands are then all on this rank, and
+/// the index of a slot operand is already the slot's offset.
 DeviceOp encode_op(const LoadedPlan& plan, const PlanOp& op, bool is_in_round) {
   DeviceOp result{plan.extent(op), 0, op.divisor, length(op.sources), length(op.targets), 0, {}};
   const auto encode = [&](const Operand& operand) {

@@ -9,13 +9,15 @@ namespace {
 constexpr std::int64_t gpu_cache_line = 128;
 constexpr std::int64_t default_slice_bytes = 256 << 10;
 constexpr std::int64_t max_op_bytes = 1 << 30;  // The kernels' offsets have 32 bits.
-/// One vector of data, plus one for the misalignment of a Simple slot or the flags of an LL slot.
+/// The smallest slot holds one vector of data. It needs a second vector as alignment padding in the
+/// Simple kernel, or for the flags in the LL kernel.
 constexpr std::int64_t min_slot_bytes = 2 * vector_bytes;
 
 bool uses_flags(const LoadedPlan& plan) { return plan.plan().options.sync == SyncMode::flags; }
 
-/// Returns the smallest stripe that is worth a thread block. The minimum is lower if operations or
-/// levels cover many chunks.
+/// Returns the smallest stripe that gives a thread block enough work to be worth launching. A block
+/// processes its stripe of every chunk, so the minimum is lower if operations or levels cover many
+/// chunks.
 std::int64_t min_stripe_bytes(const LoadedPlan& plan) {
   const std::int64_t base_bytes = uses_flags(plan) ? 256 : 2048;
   return round_up(

@@ -114,7 +114,8 @@ void ShmSegment::map() {
   if (address == MAP_FAILED)
     close_and_throw_errno(descriptor_, fmt::format("map {} of shared memory", format_size(size())),
                           "lower CommunicatorOptions::shared_bytes");
-  ::madvise(address, size(), MADV_DONTDUMP);  // A core dump would touch every page.
+  // Leave the segment out of core dumps, which would read, and so allocate, every untouched page.
+  ::madvise(address, size(), MADV_DONTDUMP);
   base_ = static_cast<std::byte*>(address);
 }
 
@@ -130,8 +131,8 @@ std::shared_ptr<std::byte> ShmSegment::control_block() {
 void ShmSegment::claim(int rank) {
   rank_ = rank;
   free_ = {{handle_.header_bytes + rank * handle_.arena_bytes, handle_.arena_bytes}};
-  // A file lock detects death reliably. A zombie would keep a process ID alive, and a forked child
-  // would keep a pipe open.
+  // Peers detect this process's death by the release of a file lock. The alternatives are
+  // unreliable: a zombie keeps its process ID, and a forked child would keep a pipe open.
   if (flock lock = rank_lock(rank); ::fcntl(descriptor_, F_SETLK, &lock) != 0)
     close_and_throw_errno(-1, fmt::format("lock the shared memory as rank {}", rank));
   atomic_int_at(base_ + rank * sizeof(int)).store(::getpid());
@@ -222,7 +223,8 @@ std::shared_ptr<std::byte> ShmSegment::register_memory(std::byte* data, std::siz
                     "Communicator::allocate",
                     page_bytes()));
   };
-  // A partial page holds other objects, which another thread could write while the page moves.
+  // Registration copies and remaps whole pages. The rest of a partial page holds other objects, and
+  // another thread's writes to those could be lost during the copy.
   if ((start | bytes) % page_bytes() != 0) throw reject("they are not whole pages");
   if (start + bytes < start || !is_private_memory(start, start + bytes))
     throw reject("they are not writable private memory, or they are registered already");

@@ -51,8 +51,9 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
   /// process exits.
   void claim(int rank);
 
-  /// Returns whether the process that claimed `rank` has lost that lock. Always returns false if
-  /// `rank` is not claimed yet, or if its process holds several ranks or is this one.
+  /// Returns whether the process that claimed `rank` has exited, as shown by the release of its
+  /// file lock. Always returns false if `rank` is not claimed yet, or if its process holds several
+  /// ranks or is this one.
   bool has_died(int rank) const;
 
   /// Returns whether this process is the one that called `claim`. Returns false in a forked child,

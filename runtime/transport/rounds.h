@@ -5,7 +5,10 @@
 // messages. An operation that targets a peer's slot stores to a local send buffer instead, and a
 // message carries that buffer to the slot. Both ends post a message in the same round, so the
 // transport need not buffer it. Messages use only the staging pool and never the caller's buffers,
-// so a failed call can return at once.
+// so a failed call can return while its messages are still in flight.
+//
+// Offsets and sizes in the staging pool are counted in chunk slices. A chunk slice is the share of
+// one chunk that an iteration processes.
 #pragma once
 
 #include <tutti/runtime/common/loaded_plan.h>
@@ -42,8 +45,9 @@ struct Round {
   std::vector<MessageDesc> receives;
 };
 
-/// Returns the rounds of `rank`. The plan must use staged access and Initiator::sender. Rounds in
-/// which the rank has nothing to do are omitted, and the last round has no messages.
+/// Returns the rounds of `rank`. The plan must use staged access and Initiator::sender. Levels in
+/// which the rank has nothing to do get no round. The last round never has messages, so it may be
+/// an extra, empty one.
 std::vector<Round> make_rounds(const LoadedPlan& plan, int rank);
 
 /// Returns an upper bound on the staging memory that any rank's rounds need, in chunk slices.

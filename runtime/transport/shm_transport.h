@@ -9,9 +9,9 @@
 //   That suffices, because a rank cannot start call n + 2 until every peer has entered call n + 1,
 //   and so has read the entry of call n.
 // - Signals. Each rank stores its own `progress` with release order, and peers load it with acquire
-//   order. In one iteration, the value goes from `base` through `base + 1 + level`, after each
-//   level that a peer waits for, to `base + levels + 1`, which is the next iteration's base. All
-//   ranks compute the same `base`.
+//   order. Each iteration starts from a value `base`, which all ranks compute alike. A rank stores
+//   `base + 1 + level` after each level that a peer waits for. The value `base + levels + 1` ends
+//   the iteration, and is the next iteration's `base`.
 // - Credits. Iterations alternate between two sets of staging slots. The last `progress` value of
 //   an iteration is the credit: it tells writers that this rank has finished reading that set. The
 //   first two iterations of a call need no credit, because the entry barrier has freed both sets.
@@ -39,10 +39,11 @@ class ShmTransport {
  public:
   static constexpr std::int64_t cache_line = 64;
   static constexpr int staging_sets = 2;
-  /// Many sets let a rank rarely load a peer's credit, which is a cache miss.
+  /// Loading a peer's credit is a cache miss. With this many sets, a writer rarely has to load one.
   static constexpr int flagged_sets = 8;
 
-  /// What a rank tells its peers at the entry barrier. CallArgs describes the call's fields.
+  /// What a rank tells its peers at the entry barrier. `history_hash`, `type` and `is_idle` are
+  /// copied from its CallArgs.
   struct alignas(cache_line) BarrierEntry {
     /// Counts the calls that have had an entry barrier, from 1.
     std::atomic<std::uint64_t> call;

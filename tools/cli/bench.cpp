@@ -39,8 +39,8 @@ struct BenchSubject {
   std::optional<VerifiedSchedule> schedule{};
 };
 
-/// Returns the built-in program for `kind`. It is used on topologies that are not fully connected,
-/// where the communicator's own choice would not run.
+/// Returns a built-in program for `kind`. The benchmark runs it unless the topology is one fully
+/// connected node, which is the only topology that the communicator's own choice is made for.
 const ProgramEntry& default_program(CollectiveKind kind) {
   // Indexed by CollectiveKind.
   constexpr std::array<std::string_view, collective_kind_names.size() - 1> programs{

@@ -23,8 +23,8 @@ CollectiveKind require_collective_kind(std::string_view text);
 
 Topology parse_topology_flags(const TopologyArguments& arguments);
 
-/// Like the overload above, but an empty name defaults to `ranks` ranks in total, divided evenly
-/// into fully connected nodes.
+/// Like the overload above, but if `arguments.name` is empty, the topology has `ranks` ranks in
+/// total, divided evenly into fully connected nodes.
 Topology parse_topology_flags(TopologyArguments arguments, int ranks);
 
 /// The parsed form of RuntimeArguments.
@@ -37,8 +37,8 @@ struct RuntimeSettings {
   std::optional<Op> op;
   std::optional<bool> in_place;
 
-  /// Returns the reduction to use, sum by default. A reshard that reduces fixes its own operation;
-  /// throws a UsageError if --op contradicts that.
+  /// Returns the reduction to use: that of --op, or sum by default. For a reshard that reduces,
+  /// returns the reduction of its Partial placements, and throws a UsageError if --op differs.
   Op op_for(const Collective& collective) const;
 };
 

@@ -325,8 +325,8 @@ class CommandLine {
     return &current_command() == &app_ ? "tutti" : "tutti " + current_command().get_name();
   }
 
-  /// Throws a UsageError for an unknown flag or subcommand. A misspelling usually causes any other
-  /// parse error, so it is reported first.
+  /// Throws a UsageError for an unknown flag or subcommand. This error takes priority, because a
+  /// misspelled name is usually the cause of the other parse errors.
   void reject_unknown_arguments() const {
     const std::vector<std::string> unparsed = app_.remaining(/*recurse=*/true);
     if (unparsed.empty()) return;

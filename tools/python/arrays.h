@@ -29,8 +29,8 @@ class Arrays {
   Output output_;
 };
 
-/// Asks the kernel to back a new host array with huge pages. With small pages, the first page
-/// faults would take longer than filling the array.
+/// Asks Linux to back a new host array with huge pages. With small pages, the page faults of the
+/// first writes would take longer than the writes themselves.
 void prefer_huge_pages(const nanobind::ndarray<nanobind::device::cpu>& array);
 
 }  // namespace tutti::python

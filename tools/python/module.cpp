@@ -30,8 +30,8 @@ Enum parse_enum(const std::array<std::string_view, count>& names, std::string_vi
   return static_cast<Enum>(found - names.begin());
 }
 
-/// Guards a communicator. Calls release the GIL, so other Python threads can reach the same
-/// communicator in the meantime.
+/// A communicator with a mutex. Calls release the GIL, so without the mutex two Python threads
+/// could use the communicator at once.
 class Handle {
  public:
   explicit Handle(Communicator communicator) : communicator_(std::move(communicator)) {}

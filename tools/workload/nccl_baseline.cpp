@@ -42,7 +42,7 @@ Result enqueue_collective(Handle handle, const Comm& comm, CollectiveKind kind, 
   switch (kind) {
     case CollectiveKind::allreduce:
       return nccl.all_reduce(in.data, out.data, in.count, type, op, handle, stream);
-    case CollectiveKind::broadcast:  // In place, the root may have only an input.
+    case CollectiveKind::broadcast:  // A rank may have only one buffer, so use the larger count.
       return nccl.broadcast(in.data, out.data, std::max(in.count, out.count), type, options.root,
                             handle, stream);
     case CollectiveKind::reduce:
@@ -60,7 +60,8 @@ Result enqueue_collective(Handle handle, const Comm& comm, CollectiveKind kind, 
 }  // namespace
 }  // namespace nccl
 
-// The NCCL communicator is blocking, as in nccl-tests. Nonblocking calls cost NCCL a thread each.
+// The NCCL communicator is blocking, as in nccl-tests. On a nonblocking one, NCCL would start a
+// thread for each call, which would slow the baseline down.
 Baseline nccl_baseline(Communicator& communicator, Stream stream) {
   const std::shared_ptr<nccl::Comm> comm = nccl::Comm::connect(
       communicator.rank(), communicator.ranks(),

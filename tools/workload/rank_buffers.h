@@ -9,11 +9,11 @@
 
 namespace tutti {
 
-/// The data of a call, independent of the schedule.
+/// The data type, the reduction and the size of a call.
 struct Workload {
   DataType type = DataType::f32;
   Op op = Op::sum;
-  std::int64_t part_count = 0;  ///< Elements per part. A reshard has its own counts instead.
+  std::int64_t part_count = 0;  ///< Elements per part. In a reshard, the layouts give the counts.
 
   std::int64_t part_bytes() const { return part_count * size_of(type); }
 };

@@ -29,8 +29,8 @@ std::int64_t choose_period(std::int64_t chunk_count) {
   return 4057;
 }
 
-/// Returns the width of the significand, including the implicit leading bit. f64 is given the width
-/// of f32.
+/// Returns the width of the significand, including the implicit leading bit. For f64, returns the
+/// width of f32, which is enough for the seeded values.
 int significant_bits(DataType type) {
   if (type == DataType::bf16) return 8;
   return type == DataType::f16 ? 11 : 24;
@@ -47,7 +47,8 @@ std::uint64_t encode_float(double value, DataType type) {
   if (value == 0) return 0;
   if (std::isinf(value)) return sign | (2 * bias + 1) << fraction_bits;
   const int exponent = std::ilogb(value);
-  // The leading 1 adds to the exponent, and so does a carry from the rounding.
+  // The significand includes its leading 1, which adds 1 to the exponent field, so the exponent
+  // below is lowered by 1. If rounding overflows the significand, the carry raises the exponent.
   const auto significand = std::llrint(std::ldexp(std::abs(value), fraction_bits - exponent));
   return sign | (((exponent + bias - 1) << fraction_bits) + significand);
 }

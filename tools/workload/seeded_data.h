@@ -55,9 +55,10 @@ class SeededData {
   Workload workload_;
   std::uint64_t seed_;
   std::int64_t period_;             // The data of a part repeats after this many elements.
-  std::int64_t max_magnitude_ = 1;  // Largest magnitude of a float input, except under prod.
+  std::int64_t max_magnitude_ = 1;  // The bound on float inputs, unless the reduction is prod.
   // Up to `max_inputs_` inputs can contribute to one result. To keep floats exact, at most
-  // `active_inputs_` of them are active. The others are 0, or 1 or -1 under prod.
+  // `active_inputs_` of them get a random magnitude. The others are 0, or 1 or -1 if the reduction
+  // is prod.
   std::int64_t max_inputs_ = 1;
   std::int64_t active_inputs_ = 1;
   std::vector<Tile> input_tiles_;

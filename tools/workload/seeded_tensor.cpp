@@ -30,8 +30,9 @@ Bytes seeded_local_input(const Collective& reshard, int rank, int element_bytes,
   return tensor;
 }
 
-// The box table is used only to find which Partial terms contribute to an element, because the
-// layouts leave that open.
+// The layouts determine which element of the whole tensor each local element is. They do not
+// determine which terms a rank reduces when the target is Partial too, so the terms come from the
+// reshard's output boxes.
 Bytes seeded_local_output(const Collective& reshard, int rank, int element_bytes,
                           const TileOf& tile_of) {
   const auto& [layouts, ranks] = *reshard.boxes();

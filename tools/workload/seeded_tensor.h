@@ -1,5 +1,6 @@
-// Computes a reshard's seeded input and expected output, element by element from the layouts. Each
-// Partial term of the whole tensor is one tile of data, repeated.
+// Computes a reshard's seeded input and expected output, element by element from the layouts. A
+// tensor with Partial placements is the reduction of several tensors, called its terms, and any
+// other tensor has one term. Each term is filled by repeating a short run of seeded data, its tile.
 #pragma once
 
 #include <tutti/dsl/collective.h>

@@ -17,8 +17,9 @@ double microseconds_of(Work work) {
       .count();
 }
 
-/// Returns this rank's time in microseconds for a call that all ranks start together. A second
-/// barrier holds each rank until all are done, so that it does not take a core from the others.
+/// Returns this rank's time in microseconds for a call that all ranks start together. A barrier
+/// also follows the call, so that a rank that finishes early does not start other work and take a
+/// core from a rank that is still being timed.
 template <class Call>
 double time_call(Communicator& communicator, Call call) {
   communicator.barrier();

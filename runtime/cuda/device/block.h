@@ -25,12 +25,14 @@ struct BlockSharedMem {
   std::array<std::byte*, max_ranks> pools;
   std::array<Buffers, max_ranks> buffers;
   std::array<MemoryKind, max_ranks> memory_kinds;
-  std::array<Word, max_ranks> ll_credits;  ///< Cached credits. Only one thread accesses each.
+  /// Indexed by peer: the last value loaded from Mailbox::ll_credits. Only one thread accesses each
+  /// element.
+  std::array<Word, max_ranks> ll_credits;
   /// The operand addresses and the element range of each operation of the page, in this iteration.
   std::array<Addresses, PlanPage::max_ops> addresses;
   std::array<ElementRange, PlanPage::max_ops> ranges;
-  /// Indexed by warp: the operand addresses of the row of a strided operation that the warp is
-  /// processing.
+  /// Indexed by warp. While a warp processes one row of a strided (non-contiguous) operation, this
+  /// holds the address of that row in each operand.
   std::array<Addresses, max_threads / min_threads> row_addresses;
 };
 
@@ -57,15 +59,16 @@ concept BlockPolicy = requires(Block block, Word word, LlPacket packet, Vector v
   // Each of a packet's two words is a separate relaxed access.
   { block.load_packet(packet) } -> std::same_as<LlPacket>;
   block.store_packet(packet, packet);
-  // For the entry barrier. The load has acquire order. The store publishes only writes from before
-  // the launch, which the launch has already made visible, so on a GPU it needs no fence.
+  // The packet accesses of the entry barrier (see simple_kernel.h). The load has acquire order. The
+  // store needs no fence on a GPU: it publishes only writes from before the kernel launch, and the
+  // launch has already made those visible.
   { block.load_entry(packet) } -> std::same_as<LlPacket>;
   block.store_entry(packet, packet);
   // Plain accesses to global memory that bypass the L1 cache.
   { block.load_vector(vector) } -> std::same_as<Vector>;
   block.store_vector(vector, vector);
 
-  // The bits of an LL flag that count iterations.
+  // The number of low bits in an LL flag that count iterations (see ll_kernel.h).
   { Block::sequence_bits } -> std::convertible_to<int>;
   { block.nanoseconds() } -> std::same_as<std::uint64_t>;
   // Called after each failed poll.

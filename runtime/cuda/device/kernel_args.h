@@ -29,8 +29,8 @@ enum class Kernel : std::uint8_t { simple, low_latency, probe, round };
 /// Returns the kernel's address for cudaLaunchKernel.
 const void* kernel_address(Kernel kernel);
 
-/// Identifies a kernel's wait for the host's error message. The packed form is one word that is
-/// never 0. BlockedWait describes the fields.
+/// Describes what a kernel was waiting for, so that the host can write an error message. The fields
+/// mean the same as in BlockedWait. The packed form is one word that is never 0.
 struct WaitRecord {
   static constexpr int plan_bits = 20;
 
@@ -53,9 +53,11 @@ struct WaitRecord {
 /// access them with relaxed order.
 struct RankErrors {
   Word blocked = 0;   ///< The WaitRecord of a wait that timed out or was aborted.
-  Word mismatch = 0;  ///< The WaitRecord of a wait that found data of another call.
-  Word awaited = 0;   ///< Between rounds, the WaitRecord of the group that NCCL is running.
-  Word rounds = 0;    ///< Counts the rounds, so that the host can tell one group from the next.
+  Word mismatch = 0;  ///< The WaitRecord of a wait for a peer that made a different call.
+  /// For the NCCL watchdog (see nccl_connection.h): the WaitRecord of the group of messages that
+  /// follows the last round kernel, or 0 if no group follows it.
+  Word awaited = 0;
+  Word rounds = 0;  ///< Counts the round kernels, so that the watchdog can tell groups apart.
 };
 
 /// The GPU failure protocol. A kernel never traps, because that would corrupt the whole CUDA
@@ -80,10 +82,11 @@ struct DevicePlan {
   BoxTables boxes{};
   std::int64_t stripe_elements = 0;  ///< Worker k processes the k-th stripe of each chunk.
   std::int64_t slice_elements = 0;   ///< The part of a stripe that one iteration processes.
-  std::int64_t slot_bytes = 0;       ///< The space for one chunk slice in a set of slots.
-  std::int64_t set_bytes = 0;        ///< One set of one worker's slots, in the Simple kernel.
+  std::int64_t slot_bytes = 0;       ///< The space that one slice of one chunk takes in a slot.
+  std::int64_t set_bytes = 0;        ///< The size of one of a worker's two sets of Simple slots.
 
-  /// Returns the iterations of one worker. The last worker also processes the remainder.
+  /// Returns the iterations of one worker. The last worker also processes the elements that do not
+  /// divide evenly among the chunks (see common/iteration.h).
   constexpr Iterations iterations(int worker, int workers) const {
     const std::int64_t begin = worker * stripe_elements;
     return {begin, std::min(begin + stripe_elements, geometry.chunk_elements), slice_elements,
@@ -113,9 +116,10 @@ struct alignas(16) LlPacket {
 /// replay reuses the captured values. Only the worker that owns them accesses them.
 struct alignas(32) WorkerCounters {
   Word calls = 0;       ///< Launches of the Simple kernel.
-  Word progress = 0;    ///< The `base` of the Simple kernel's next iteration.
+  Word progress = 0;    ///< The `base` of the next iteration (see simple_kernel.h).
   Word iterations = 0;  ///< Iterations of the LL kernel.
-  /// Once set, the counters are out of sync, so later kernels exit at once.
+  /// Set when a launch fails. The counters then no longer match the peers', so later kernels exit
+  /// at once.
   Word has_failed = 0;
 };
 
@@ -123,8 +127,8 @@ struct alignas(32) WorkerCounters {
 /// initially zeroed. Element p of each per-rank array is written only by the worker with the same
 /// index on rank p. simple_kernel.h and ll_kernel.h define the protocols.
 struct alignas(128) Mailbox {
-  /// Packet 0 holds the history hash, the data type and the MemoryKind of a call. Packets 1 and 2
-  /// hold the addresses of its input and its output.
+  /// What a worker sends to its peers at the entry barrier. Packet 0 holds the call's history hash,
+  /// data type and MemoryKind. Packets 1 and 2 hold the addresses of the input and the output.
   using BarrierEntry = std::array<LlPacket, 3>;
 
   WorkerCounters counters;
@@ -133,13 +137,13 @@ struct alignas(128) Mailbox {
   std::array<Word, max_ranks> has_stopped;  ///< Simple: the peer's worker has failed and stopped.
   std::array<Word, max_ranks> ll_credits;   ///< LL: the last iteration that the peer has finished.
   std::array<Word, max_ranks> probes;       ///< Set by the probe kernel.
-  /// Indexed by call parity, and then by rank.
+  /// Indexed by the call number modulo 2, and then by the sending rank.
   std::array<std::array<BarrierEntry, max_ranks>, 2> entries;
 };
 
 /// The layout of each rank's pool: one Mailbox per worker, then two sets of LL slots per worker,
-/// and then the Simple kernel's staging slots. The LL region holds only LlPackets, so stale data
-/// cannot be mistaken for a flag.
+/// and then the Simple kernel's staging slots. The two kernels have separate slots, so that data
+/// left by the Simple kernel cannot be mistaken for an LL flag.
 struct PoolLayout {
   std::int64_t ll_offset = 0;
   std::int64_t ll_set_bytes = 0;
@@ -147,8 +151,8 @@ struct PoolLayout {
   std::int64_t bytes = 0;
 };
 
-/// Whether peers can access a rank's buffers. A call runs the plan for the lowest kind among all
-/// ranks.
+/// Whether peers can access a rank's buffers. Each kind has its own plan. If the ranks of a call
+/// differ in kind, all of them run the plan of the lowest kind.
 enum class MemoryKind : std::uint8_t {
   unregistered,  ///< Neither allocated nor registered through tutti.
   unmapped,      ///< Allocated or registered, but some peer has not mapped it yet.
@@ -188,13 +192,13 @@ struct ProbeArgs {
 /// The round kernel's state that persists between launches.
 struct alignas(128) RoundCounters {
   Word rounds = 0;
-  /// Set once the rank has received a message of a different call. All its later messages carry
-  /// this bit, so that their receivers fail too.
+  /// Set once the rank has received a message from a peer that made a different call. The headers
+  /// of all the rank's later messages carry this bit, so that their receivers fail too.
   Word is_poisoned = 0;
 };
 
-/// NCCL messages have no tags, so each starts with a header of this size that holds the call's
-/// signature.
+/// NCCL messages have no tags, so each starts with a header of this size. The header holds
+/// CallArgs::signature, from which the receiver detects a sender that made a different call.
 inline constexpr std::int64_t message_header_bytes = vector_bytes;
 
 /// The arguments of the round kernel: one round of one iteration.

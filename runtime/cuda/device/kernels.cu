@@ -11,7 +11,7 @@ namespace {
 struct DeviceBlock {
   static constexpr int warp_size = 32;
   static constexpr int sequence_bits = 12;
-  // Reading the abort word in host memory is slow.
+  // Threads check for an abort only rarely, because reading the abort word in host memory is slow.
   static constexpr unsigned polls_per_check = 1024;
 
   __device__ int thread_idx() const { return threadIdx.x; }

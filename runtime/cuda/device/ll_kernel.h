@@ -4,14 +4,15 @@
 // Flags. A slot is an array of LlPackets in its owner's memory. The writer stores every 4 bytes of
 // data in one 8-byte word with a flag, and the owner polls the words. So data is valid as soon as
 // its flag is seen. The low `sequence_bits` of the flag count the worker's iterations across
-// launches. The other bits come from the call's history hash, so data of a different call is not
-// accepted.
+// launches. The other bits come from the hash of the rank's calls so far
+// (CallRecord::history_hash), so data from a peer that made a different call is not accepted.
 //
-// Credits. Iterations alternate between two sets of slots. After each iteration, a worker stores
-// the iteration number to `ll_credits` in every peer's Mailbox, because any peer may write to this
-// worker under the next call's plan. Before iteration n, a writer polls for credit n - 2. Relaxed
-// order suffices: the worker has already used every value that it loaded, and the writer's stores
-// depend on its load of the credit.
+// Credits. Iterations alternate between two sets of slots, so iteration n overwrites the slots of
+// iteration n - 2. After each iteration, a worker stores the iteration number, as a credit, to
+// `ll_credits` in its peers' Mailboxes. Every peer gets the credit, because the next call may run a
+// plan with different writers. Before iteration n, a writer polls for credit n - 2. Relaxed order
+// suffices: the reader has already used every value that it loaded, and the writer's stores depend
+// on its load of the credit.
 //
 // Wraparound. A packet that later calls do not overwrite would keep its flag until the iteration
 // count wrapped around, and could then look valid. To prevent that, a worker overwrites both of its

@@ -10,7 +10,8 @@
 
 namespace tutti::cuda {
 
-/// The cuda backend's limit. All ranks' buffer addresses must fit in the 4 KiB of kernel arguments.
+/// The most ranks that the cuda backend supports. All ranks' buffer addresses must fit in the 4 KiB
+/// of kernel arguments.
 inline constexpr int max_ranks = 128;
 inline constexpr int max_sources = 8;
 inline constexpr int max_targets = 8;
@@ -23,8 +24,8 @@ struct DeviceOperand {
 
   std::uint32_t space : 2;
   std::uint32_t rank : 7;
-  /// For an input or output, the part, or in a reshard the index into BoxTables. For a slot, its
-  /// offset in chunk slices.
+  /// For an input or output, the index of a part, or in a reshard an index into BoxTables::boxes.
+  /// For a slot, its offset in units of DevicePlan::slot_bytes.
   std::uint32_t index : index_bits;
 
   constexpr bool is(DeviceSpace wanted) const { return space == static_cast<unsigned>(wanted); }
@@ -33,20 +34,21 @@ struct DeviceOperand {
 /// The device form of a PlanOp.
 struct alignas(16) DeviceOp {
   OpExtent extent;
-  /// 0 if every operand is contiguous. For a strided operation, the length of the runs in which all
-  /// operands are contiguous.
+  /// 0 if every operand is contiguous. Otherwise the operation is strided, and this is the length
+  /// of the rows that are contiguous in every operand.
   std::int64_t run_elements;
   int divisor;
   int source_count;
   int target_count;
   unsigned slot_mask;  ///< Bit k is set if operand k is a slot.
   /// The sources start at index 0, and the targets at `max_sources`. Unused entries repeat the
-  /// first target.
+  /// first target, so that a kernel can process all entries without checking the counts.
   std::array<DeviceOperand, max_operands> operands;
 };
 
-/// A wait for a peer, or a signal to a peer. `value` is the level. In a round, `value` is instead
-/// the staging offset of a message.
+/// A wait for a peer, or a signal to a peer. `value` is the index of the level whose end is awaited
+/// or signaled. In the round kernel, a PeerSync instead stands for a message that is received or
+/// sent, and `value` is that message's offset in the staging pool.
 struct PeerSync {
   int peer;
   int value;
@@ -64,10 +66,11 @@ struct DeviceLevel {
   std::uint8_t end_signal;
 };
 
-/// How the rank synchronizes with one peer outside the levels: its exit wait and its credits.
+/// How the rank synchronizes with one peer, apart from the waits and signals of its levels.
+/// simple_kernel.h explains exit waits and credits.
 struct PeerRole {
   /// The rank may exit once the peer has finished this many levels of the last iteration. 0 means
-  /// no exit wait.
+  /// that the rank need not wait for this peer.
   std::uint32_t exit_levels : 30;
   std::uint32_t waits_for_credit : 1;
   std::uint32_t sends_credit : 1;

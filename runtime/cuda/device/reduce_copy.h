@@ -1,9 +1,10 @@
 // The data loops of the Simple kernel and the round kernel.
 //
-// The work of a level is cut into tiles. The warps of a block take the tiles round-robin,
-// continuing from one operation to the next, so that small operations still keep every warp busy.
-// One thread handles the same bytes of all operands of an operation, so a target may also be a
-// source. Byte offsets within an iteration fit in 32 bits.
+// The work of a level is cut into tiles. A tile is the data that one warp processes in one pass of
+// a data loop. The warps of a block take the tiles round-robin, continuing from one operation to
+// the next, so that small operations still keep every warp busy. One thread handles the same bytes
+// of all operands of an operation, so a target may also be a source. Byte offsets within an
+// iteration fit in 32 bits.
 #pragma once
 
 #include <tutti/runtime/cuda/device/block.h>
@@ -30,9 +31,9 @@ class ReduceCopy {
     for (int index = level.first_op; index < level.end_op; ++index) {
       const Operation op{shared.page.ops[index], shared.addresses[index], shared.ranges[index],
                          boxes};
-      // For a strided operation with wide rows, the warps take windows of `window_bytes`
-      // round-robin, and each warp walks its window row by row. For other operations, all warps
-      // share the tiles of one piece.
+      // A strided operation with wide rows is cut into windows of `window_bytes`. The warps take
+      // the windows round-robin, and each warp processes its window row by row. Any other operation
+      // takes one pass of the loop below, in which all warps share its tiles.
       const bool by_rows = op.desc.run_elements * element_bytes_ >= min_row_bytes;
       const auto end = static_cast<unsigned>(op.range.count) * element_bytes_;
       TUTTI_NO_UNROLL
@@ -58,7 +59,8 @@ class ReduceCopy {
 
   struct Operation {
     const DeviceOp& desc;
-    /// In a strided operation, the address of a box operand is the start of its local tensor.
+    /// In a strided operation, the address of an input or output is the start of the whole local
+    /// tensor. `strided_address` adds the offset of an element.
     const Addresses& addresses;
     const ElementRange& range;
     const BoxTables& boxes;
@@ -83,9 +85,9 @@ class ReduceCopy {
     return op.addresses[operand] + offset * element_bytes_;
   }
 
-  /// Computes every operand's address of byte `at` into `row_addresses`, with one lane per operand,
-  /// so that the data loops need no division. Returns the bytes from there to the end of the run or
-  /// of the window, whichever is first.
+  /// Computes the address of byte `at` in every operand, with one lane per operand, and stores the
+  /// addresses to `row_addresses`. The data loops then need no division. Returns the number of
+  /// bytes from `at` to the end of the row or of the window, whichever comes first.
   TUTTI_DEVICE unsigned resolve_row(const Operation& op, unsigned at, unsigned end) const {
     const std::int64_t element = op.range.first + at / element_bytes_;
     block_.sync_warp();
@@ -97,10 +99,10 @@ class ReduceCopy {
     return static_cast<unsigned>(std::min<std::int64_t>(in_run * element_bytes_, in_window));
   }
 
-  /// Runs the operation on `bytes` bytes. If all addresses have the same misalignment modulo 16,
-  /// the bytes split into an unaligned head, whole vectors for `run_vectors`, and an unaligned
-  /// tail. If not, or if the operation has no specialized loop, `run_unaligned` processes all the
-  /// bytes as the tail.
+  /// Runs the operation on `bytes` bytes. If the operands are contiguous and have the same
+  /// misalignment modulo 16, `run_vectors` processes the whole vectors, and `run_unaligned` the
+  /// bytes before and after them. Otherwise, or if the operation has no specialized loop,
+  /// `run_unaligned` processes all the bytes.
   TUTTI_DEVICE void run_piece(const Operation& op, const Addresses& at, unsigned bytes,
                               bool is_contiguous, Tiles& tiles) const {
     unsigned misalignments = 0;
@@ -192,7 +194,7 @@ class ReduceCopy {
     tiles.next -= end;
   }
 
-  /// The byte ranges [0, head) and [tail, end).
+  /// The bytes that `run_unaligned` processes: the ranges [0, head) and [tail, end).
   struct UnalignedPart {
     unsigned head;
     unsigned tail;

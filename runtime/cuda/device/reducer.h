@@ -10,8 +10,8 @@
 
 namespace tutti::cuda {
 
-/// Reduces four unsigned bytes in one word (SWAR). Unpacked, each byte would take a register. `op`
-/// is sum, prod or min.
+/// Reduces four unsigned bytes in one word (SWAR). Unpacking them would cost one register for each
+/// byte. `op` is sum, prod or min.
 template <Op op>
 TUTTI_DEVICE std::uint32_t combine_bytes(std::uint32_t a, std::uint32_t b) {
   constexpr std::uint32_t high_bits = 0x80808080;

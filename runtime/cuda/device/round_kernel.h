@@ -1,6 +1,6 @@
 // The round kernel of the nccl backend. It runs a rank's operations of one round, between two
-// groups of NCCL sends and receives. Each block processes one stripe of the iteration, and no block
-// waits for another.
+// groups of NCCL sends and receives (see transport/rounds.h). Each block processes its own share of
+// the iteration's elements, and no block waits for another.
 #pragma once
 
 #include <tutti/runtime/cuda/device/page_loader.h>

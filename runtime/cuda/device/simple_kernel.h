@@ -9,18 +9,21 @@
 // MemoryKind, from which all ranks choose the same plan.
 //
 // Signals. A worker has one `progress` word in each peer's Mailbox, which only grows. The worker
-// stores it with release order after a block barrier, and the peer polls it with acquire loads. In
-// one iteration, the value goes from `base` through `base + 1 + level` to `base + levels + 1`,
-// which is the next iteration's base.
+// stores it with release order after a block barrier, and the peer polls it with acquire loads. Let
+// `base` be the value at the start of an iteration. The value `base + 1 + level` signals that the
+// worker has finished that level, and `base + levels + 1` that it has finished the iteration. The
+// latter is the next iteration's `base`.
 //
-// Credits and exit waits. Iterations alternate between two sets of slots. The last `progress` value
-// of iteration n is the credit that lets writers start iteration n + 2. A worker exits only once
-// its peers' `progress` shows that they have finished accessing its buffers.
+// Credits and exit waits. Iterations alternate between two sets of slots, so iteration n + 2
+// overwrites the slots of iteration n. Before a writer starts iteration n + 2, it therefore waits
+// for a credit from each reader: the `progress` value that ends iteration n. A worker exits only
+// once its peers' `progress` shows that they have finished accessing its buffers.
 //
 // Failure. Processes do not share an abort word, so a peer could keep accessing the buffers of a
-// rank that has failed. A failing worker therefore withdraws its entries, and sets `is_aborted` and
-// `has_stopped` in its peers' Mailboxes. It exits only once the peers that have entered the call
-// have stopped too, or after a grace period.
+// rank that has failed. If the processes have exchanged buffer addresses, a failing worker
+// therefore withdraws its barrier entries, so that a late peer cannot enter the call. It also sets
+// `is_aborted` and `has_stopped` in its peers' Mailboxes. It exits only once the peers that have
+// entered the call have stopped too, or after a grace period.
 #pragma once
 
 #include <tutti/runtime/cuda/device/reduce_copy.h>
@@ -51,11 +54,13 @@ class SimpleWorker : Worker<Block> {
   /// How long a failing worker waits for its peers to stop. A running peer stops at its next wait,
   /// but one that was killed or has finished the call never answers.
   static constexpr std::uint64_t grace_nanoseconds = 1'000'000'000;
-  /// How long a failing worker waits for a peer's entry that may have been sent before the peer saw
-  /// this worker's withdrawal. The real delay is far shorter.
+  /// How long a failing worker waits for a peer whose barrier entry has not arrived. That peer may
+  /// have passed the barrier just before this worker withdrew, with its own entry still in flight.
+  /// A store takes far less time than this to arrive.
   static constexpr std::uint64_t in_flight_nanoseconds = 1'000'000;
 
-  /// Runs the entry barrier, and switches to the plan for the lowest MemoryKind among all ranks.
+  /// Runs the entry barrier, and then switches to the plan of the lowest MemoryKind that any rank
+  /// has.
   TUTTI_DEVICE bool entry_barrier(std::uint32_t call) {
     this->for_each_peer([&](int peer) {
       shared_.buffers[peer] = args_.buffers[peer];

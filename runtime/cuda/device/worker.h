@@ -1,6 +1,6 @@
-// The base class of the Simple kernel and the LL kernel, and the probe kernel. A worker is one
-// thread block of one rank. It runs the rank's whole plan on its own stripe of every chunk, and
-// waits only for the worker with the same index on other ranks.
+// Defines Worker, the base class that the Simple and LL kernels share, and also the probe kernel. A
+// worker is one thread block of one rank. It runs the rank's whole plan on its own stripe of every
+// chunk, and waits only for the worker with the same index on other ranks.
 //
 // Here and in the derived classes, a function that waits returns false if the wait has failed. The
 // kernel then exits, as described at ErrorFlags in kernel_args.h.
@@ -16,7 +16,8 @@ class Worker {
   TUTTI_DEVICE Worker(const KernelArgs& args, Block& block)
       : args_(args), block_(block), shared_(block.shared()), memory_(args.memory) {}
 
-  // The accessors recompute their values at each use, because the data loops need the registers.
+  // The accessors recompute their values at each use, because caching them would take registers
+  // that the data loops need.
   TUTTI_DEVICE int rank() const { return shared_.page.rank; }
   TUTTI_DEVICE const DevicePlan& plan() const { return args_.plans[static_cast<int>(memory_)]; }
   TUTTI_DEVICE Iterations iterations() const {
@@ -27,8 +28,9 @@ class Worker {
   }
 
   /// Loads the counters, the pool addresses and the first page into shared memory. The loads are
-  /// independent, so they take one round trip. `load_peer_word(peer)` is one more load per peer,
-  /// whose result goes to `ll_credits`. Returns false if an earlier launch has failed.
+  /// independent, so together they take one round trip to global memory. Thread p also calls
+  /// `load_peer_word(p)`, and stores the result to `ll_credits[p]` in shared memory. Returns false
+  /// if an earlier launch has failed.
   template <class LoadPeerWord>
   TUTTI_DEVICE bool load_state(LoadPeerWord load_peer_word) {
     const int first = block_.thread_idx();
@@ -42,7 +44,8 @@ class Worker {
     });
     if (first == 0) shared_.counters = counters;
     block_.sync_threads();
-    // Test the shared copy: testing the register would make the page fetch wait for the counters.
+    // Test the copy in shared memory. Testing the local `counters` would make the page fetch wait
+    // until the counters had been loaded.
     return shared_.counters.has_failed == 0;
   }
 

@@ -47,8 +47,9 @@ class _Redistribute(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: DTensor) -> tuple[DTensor, None, None]:
-        # As in PyTorch, a gradient that is not Partial is not made Partial, because that would only
-        # cost a reduction later.
+        # The gradient gets the input's placements, with one exception, as in PyTorch. Where the
+        # input was Partial and the gradient is not, it becomes Replicate, because making it Partial
+        # would only cost a reduction later.
         current = gradient.placements if gradient.device_mesh == ctx.mesh else ()
         placements = [
             Replicate() if old.is_partial() and old not in current[dim : dim + 1] else old

@@ -1,6 +1,7 @@
 """Creates communicators for sets of torch.distributed ranks.
 
-The ranks rendezvous through the default store, because any subset can do so without the others.
+The ranks exchange their setup data through torch.distributed's default key-value store. Unlike a
+collective on the default process group, that needs no call from the ranks outside the set.
 """
 
 import hashlib

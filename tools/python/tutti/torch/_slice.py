@@ -20,7 +20,7 @@ Item = SupportsIndex | builtins.slice | EllipsisType | None
 
 
 def slice(dtensor: DTensor, index: Item | tuple[Item, ...]) -> DTensor:
-    """Returns `dtensor[index]`, resharded over the same dimensions of its mesh.
+    """Returns `dtensor[index]`, sharded over the same mesh dimensions as `dtensor`.
 
     The result is differentiable. Write the index as, for example, `numpy.s_[..., :4]`. Every rank
     of the mesh must make the call.
@@ -36,7 +36,8 @@ def _index_text(item: Item) -> str:
         return ":".join("" if part is None else _index_text(part) for part in parts)
     if item is None or item is Ellipsis:
         return "None" if item is None else "..."
-    # A tensor of one element has __index__ too, but as an index it keeps its dimension.
+    # Reject a tensor that has dimensions. One with a single element has __index__, but indexing
+    # with it keeps the dimension, whereas indexing with an integer drops it.
     has_dimensions = hasattr(item, "shape") and len(item.shape) > 0
     if isinstance(item, bool) or not isinstance(item, SupportsIndex) or has_dimensions:
         raise UsageError(f"an index takes integers, slices, ... and None, not {item!r}")
@@ -84,7 +85,10 @@ class _Slice(torch.autograd.Function):
 def _gradient_layout(
     shape: tuple[int, ...], mesh: DeviceMesh, placements: list[Placement], picks: list[range]
 ) -> Layout:
-    """Returns a layout of the slice that gives each rank at least what came from its own shard."""
+    """Returns a layout for the gradient of the slice.
+
+    In it, each rank holds at least the elements that the slice took from that rank's input shard.
+    """
     dims = [getattr(placement, "dim", None) for placement in placements]
     notations = []
     for placement, dim, ranks in zip(placements, dims, mesh.shape, strict=True):
