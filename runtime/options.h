@@ -53,8 +53,8 @@ struct CommunicatorOptions {
   std::chrono::duration<double> timeout = std::chrono::seconds(60);
   /// The pipelining granularity, at most 1 GiB. A schedule divides the buffers into chunks, and a
   /// CPU rank or a GPU thread block processes up to this many bytes of each chunk in one iteration.
-  /// The nccl backend processes up to 32 times as many in one iteration. By default the backend
-  /// chooses.
+  /// The nccl backend processes 32 times as many in one iteration, but at most 2 MiB. By default
+  /// the backend chooses.
   std::optional<std::int64_t> slice_bytes{};
   /// For ranks that are processes: the maximum shared host memory per rank, which serves
   /// `allocate`, `register_memory` and the staging pool. Only rank 0's value is used. The default
@@ -70,7 +70,8 @@ struct CommunicatorOptions {
   int max_blocks = 32;
   /// The size of each rank's staging pool, from 64 KiB to 1 GiB. The pool holds intermediate data,
   /// and all plans share it. On a GPU the pool is allocated at setup. On the host it grows up to
-  /// this size as plans need it. By default the backend chooses.
+  /// this size as plans need it, and small calls may use an eighth more. By default the backend
+  /// chooses.
   std::optional<std::int64_t> staging_bytes{};
   /// Whether peers may read and write a rank's buffers directly. If false, all data is copied
   /// through the staging pool.

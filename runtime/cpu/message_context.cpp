@@ -21,7 +21,12 @@ class RoundExecutor final : public Executor {
         bootstrap_(bootstrap),
         staging_(staging),
         slice_bytes_(slice_bytes),
-        rounds_(make_rounds(*plan_, bootstrap.rank())) {}
+        rounds_(make_rounds(*plan_, bootstrap.rank())) {
+    for (const Round& round : rounds_) {
+      sends_.reserve(round.sends.size());
+      receives_.reserve(round.receives.size());
+    }
+  }
 
   void run(const CallArgs& call) override {
     const OpRunner runner(*plan_, call, instruction_set_);

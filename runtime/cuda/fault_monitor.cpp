@@ -11,9 +11,9 @@ namespace tutti::cuda {
 FaultMonitor::FaultMonitor(int ranks, Seconds timeout)
     : ranks_(ranks),
       timeout_(timeout),
-      memory_(allocate_mapped(sizeof(Word) + ranks * sizeof(RankErrors))),
+      memory_(allocate_mapped(sizeof(Word) + ranks * sizeof(RankStatus))),
       flags_{reinterpret_cast<Word*>(memory_.get()),
-             reinterpret_cast<RankErrors*>(memory_.get() + sizeof(Word))} {}
+             reinterpret_cast<RankStatus*>(memory_.get() + sizeof(Word))} {}
 
 void FaultMonitor::abort(std::optional<std::string> cause) {
   const std::scoped_lock lock(mutex_);
@@ -38,7 +38,7 @@ bool FaultMonitor::are_queues_idle() {
 }
 
 std::map<int, FaultMonitor::RecordedWait> FaultMonitor::read_records(
-    Word RankErrors::* word) const {
+    Word RankStatus::* word) const {
   std::map<int, RecordedWait> waits;
   for (int rank = 0; rank < ranks_; ++rank) {
     const Word packed = std::atomic_ref(flags_.ranks[rank].*word).load();
@@ -53,12 +53,12 @@ std::map<int, FaultMonitor::RecordedWait> FaultMonitor::read_records(
 
 void FaultMonitor::throw_recorded_error(std::optional<int> lost) {
   const std::scoped_lock lock(mutex_);
-  if (const auto mismatches = read_records(&RankErrors::mismatch); !mismatches.empty())
+  if (const auto mismatches = read_records(&RankStatus::mismatch); !mismatches.empty())
     throw call_mismatch_error(mismatches.begin()->first, {}, mismatches.begin()->second.peer(), {});
 
   // Report the wait that is closest to the root cause. Prefer a rank that waits for the lost rank,
   // and then a rank that waits for a peer that is not itself waiting.
-  const std::map<int, RecordedWait> waits = read_records(&RankErrors::blocked);
+  const std::map<int, RecordedWait> waits = read_records(&RankStatus::blocked);
   const auto best = std::ranges::min_element(waits, {}, [&](const auto& entry) {
     return std::pair(entry.second.peer() != lost, waits.contains(entry.second.peer()));
   });

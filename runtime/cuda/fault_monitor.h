@@ -43,8 +43,8 @@ class FaultMonitor {
     int peer() const { return plan->awaited_peer(wait); }
   };
 
-  /// Decodes the given word of each rank's RankErrors. The result is keyed by rank.
-  std::map<int, RecordedWait> read_records(Word RankErrors::* word) const;
+  /// Decodes the given word of each rank's RankStatus. The result is keyed by rank.
+  std::map<int, RecordedWait> read_records(Word RankStatus::* word) const;
 
   int ranks_;
   Seconds timeout_;

@@ -62,7 +62,7 @@ void NcclConnection::connect_peers(std::span<const Round> rounds) {
 void NcclConnection::run_watchdog(const std::stop_token& token) {
   using std::chrono::steady_clock;
   FaultMonitor& monitor = *local_.monitor;
-  RankErrors& errors = monitor.flags().ranks[local_.bootstrap.rank()];
+  RankStatus& errors = monitor.flags().ranks[local_.bootstrap.rank()];
   const auto read = [](Word& word) { return std::atomic_ref(word).load(); };
   const Seconds timeout = local_.options.timeout;
   const Seconds period = std::min(timeout / 4, Seconds(0.05));

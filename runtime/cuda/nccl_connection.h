@@ -2,7 +2,7 @@
 // plans share, and a watchdog thread.
 //
 // NCCL's kernels have no timeout, and the application may be waiting for them inside CUDA, where
-// tutti cannot intervene. So each round kernel writes to RankErrors which group of messages comes
+// tutti cannot intervene. So each round kernel writes to RankStatus which group of messages comes
 // next. The watchdog polls those words, and aborts NCCL if one group takes longer than the timeout.
 #pragma once
 

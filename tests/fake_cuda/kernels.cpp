@@ -88,7 +88,7 @@ void inject_plan_fault(PlanPage& page, PlanFault fault) {
 
 bool validate_launch(int gpu, const Grid& grid, const KernelArgs& args) {
   PointerChecker checker(gpu);
-  checker.check_reachable(args.errors.abort, sizeof(Word) + args.ranks * sizeof(RankErrors));
+  checker.check_reachable(args.errors.abort, sizeof(Word) + args.ranks * sizeof(RankStatus));
   checker.check_local(args.local_pools, grid.ranks * args.layout.bytes);
   if (!checker.check_local(static_cast<const void*>(args.pools), args.ranks * sizeof(std::byte*)))
     return false;

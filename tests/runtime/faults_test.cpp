@@ -114,11 +114,14 @@ TEST_CASE("a bad argument on one rank is an error on all") {
 TEST_CASE(
     "a file that one rank cannot load is an error on all, and the communicator stays usable") {
   const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
-  std::string cause;
+  bool ranks_are_threads = false;
   const auto body = [&](Communicator& comm) {
-    require_contains(
-        error_of<UsageError>([&] { comm.rank() == 0 ? comm.load(ring) : comm.load("absent.xml"); }),
-        cause);
+    const std::string error =
+        error_of<UsageError>([&] { comm.rank() == 0 ? comm.load(ring) : comm.load("absent.xml"); });
+    // Threads share one load, which uses the argument of the first thread to arrive. So their error
+    // may instead be that the arguments differ.
+    if (!ranks_are_threads || error != Containing("loads a different schedule"))
+      require_contains(error, "absent.xml: error: ");
     require_contains(
         error_of<UsageError>([&] { comm.load_folder(comm.rank() == 0 ? "." : "absent"); }),
         "absent: error: cannot read the folder");
@@ -126,9 +129,7 @@ TEST_CASE(
     comm.allreduce(data, data);
   };
   for (const Launcher& launcher : all_launchers) {
-    // Threads share one load, which uses the argument of the first thread to arrive. So their error
-    // depends on timing, and the test accepts any message.
-    cause = launcher.run == thread_launcher.run ? "error: " : "absent.xml: error: ";
+    ranks_are_threads = launcher.run == thread_launcher.run;
     CHECK_NOTHROW(launcher.run(2, body, small_shm_options));
   }
 }

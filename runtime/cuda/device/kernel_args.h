@@ -51,7 +51,7 @@ struct WaitRecord {
 
 /// What one rank's kernels report to the host. The words are in mapped host memory, and the kernels
 /// access them with relaxed order.
-struct RankErrors {
+struct RankStatus {
   Word blocked = 0;   ///< The WaitRecord of a wait that timed out or was aborted.
   Word mismatch = 0;  ///< The WaitRecord of a wait for a peer that made a different call.
   /// For the NCCL watchdog (see nccl_connection.h): the WaitRecord of the group of messages that
@@ -62,13 +62,13 @@ struct RankErrors {
 
 /// The GPU failure protocol. A kernel never traps, because that would corrupt the whole CUDA
 /// context. A thread whose wait times out, or that finds data of a different call, stores a
-/// WaitRecord to its rank's RankErrors and sets `abort`. Every spinning thread checks `abort`
+/// WaitRecord to its rank's RankStatus and sets `abort`. Every spinning thread checks `abort`
 /// periodically and does the same, so all kernels of the process exit. The host can set `abort`
 /// too. FaultMonitor reads the records and throws the error. simple_kernel.h describes how a
 /// failure reaches other processes.
 struct ErrorFlags {
   Word* abort = nullptr;        ///< One per process and communicator. Never cleared once set.
-  RankErrors* ranks = nullptr;  ///< Indexed by rank.
+  RankStatus* ranks = nullptr;  ///< Indexed by rank.
 };
 
 /// One uploaded plan, and how the current call is divided among workers and iterations.
@@ -210,7 +210,7 @@ struct RoundArgs {
   Op op = Op::sum;
   int rank = 0;
   std::uint32_t signature = 0;
-  Word awaited = 0;  ///< The kernel stores this to RankErrors::awaited when it finishes.
+  Word awaited = 0;  ///< The kernel stores this to RankStatus::awaited when it finishes.
   std::byte* staging = nullptr;
   RoundCounters* counters = nullptr;
   ErrorFlags errors{};

@@ -100,9 +100,9 @@ class ReduceCopy {
   }
 
   /// Runs the operation on `bytes` bytes. If the operands are contiguous and have the same
-  /// misalignment modulo 16, `run_vectors` processes the whole vectors, and `run_unaligned` the
+  /// misalignment modulo 16, `run_vectors` processes the whole vectors, and `run_generic` the
   /// bytes before and after them. Otherwise, or if the operation has no specialized loop,
-  /// `run_unaligned` processes all the bytes.
+  /// `run_generic` processes all the bytes.
   TUTTI_DEVICE void run_piece(const Operation& op, const Addresses& at, unsigned bytes,
                               bool is_contiguous, Tiles& tiles) const {
     unsigned misalignments = 0;
@@ -122,7 +122,7 @@ class ReduceCopy {
       dispatch_vectors({at, op.desc.target_count, head, vectors}, sources, divisor, tiles);
     }
     const auto tail = static_cast<unsigned>(head + vectors * sizeof(Vector));
-    if (head > 0 || tail < bytes) run_unaligned(op, at, {head, tail, bytes}, is_contiguous, tiles);
+    if (head > 0 || tail < bytes) run_generic(op, at, {head, tail, bytes}, is_contiguous, tiles);
   }
 
   struct AlignedPart {
@@ -194,15 +194,15 @@ class ReduceCopy {
     tiles.next -= end;
   }
 
-  /// The bytes that `run_unaligned` processes: the ranges [0, head) and [tail, end).
-  struct UnalignedPart {
+  /// The bytes that `run_generic` processes: the ranges [0, head) and [tail, end).
+  struct GenericPart {
     unsigned head;
     unsigned tail;
     unsigned end;
   };
 
-  /// The general loop. Each thread processes up to 16 bytes that are contiguous in every operand.
-  TUTTI_DEVICE void run_unaligned(const Operation& op, const Addresses& at, UnalignedPart part,
+  /// The generic loop. Each thread processes up to 16 bytes that are contiguous in every operand.
+  TUTTI_DEVICE void run_generic(const Operation& op, const Addresses& at, GenericPart part,
                                   bool is_contiguous, Tiles& tiles) const {
     unsigned unit = sizeof(Vector);
     if (!is_contiguous) {

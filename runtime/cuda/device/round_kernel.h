@@ -59,7 +59,7 @@ TUTTI_DEVICE void run_round(const RoundArgs& args, Block& block) {
     block.sync_threads();
   }
   if (!is_leader) return;
-  RankErrors& errors = args.errors.ranks[args.rank];
+  RankStatus& errors = args.errors.ranks[args.rank];
   block.store_relaxed(errors.rounds, ++args.counters->rounds);
   block.store_relaxed(errors.awaited, args.awaited);
 }

@@ -112,7 +112,7 @@ class Worker {
   /// Records the failed wait, sets the abort word, and returns false. Threads may race to store the
   /// record, and any of their records is valid.
   TUTTI_DEVICE bool fail_wait(const WaitRecord& wait, bool is_mismatch) const {
-    RankErrors& errors = args_.errors.ranks[rank()];
+    RankStatus& errors = args_.errors.ranks[rank()];
     Word& record = is_mismatch ? errors.mismatch : errors.blocked;
     if (block_.load_relaxed(record) == 0) block_.store_relaxed(record, wait.pack());
     block_.store_relaxed(*args_.errors.abort, 1);

@@ -12,7 +12,7 @@
 namespace tutti::test {
 namespace {
 
-constexpr int stream_count = 1001;
+constexpr int element_count = 1001;
 
 void check_cuda(cudaError_t status, SourceLocation where = SourceLocation::current()) {
   require(status == cudaSuccess, cudaGetErrorString(status), where);
@@ -73,12 +73,12 @@ void run_on_gpu_configs(const std::function<void(Communicator&, const VerifiedSc
 TEST_CASE("a call returns while its stream is busy, and runs in stream order") {
   run_on_gpu_configs([](Communicator& comm, const VerifiedSchedule& ring) {
     const Plan plan = comm.load(ring);
-    const GpuFloats before(comm, stream_count, 3);
-    const GpuFloats data(comm, stream_count, -1);
-    const GpuFloats after(comm, stream_count, -1);
+    const GpuFloats before(comm, element_count, 3);
+    const GpuFloats data(comm, element_count, -1);
+    const GpuFloats after(comm, element_count, -1);
     const auto stream = make_stream();
     const auto copy = [&](const GpuFloats& from, const GpuFloats& to) {
-      check_cuda(cudaMemcpyAsync(to.all().data, from.all().data, stream_count * sizeof(float),
+      check_cuda(cudaMemcpyAsync(to.all().data, from.all().data, element_count * sizeof(float),
                                  cudaMemcpyDeviceToDevice, stream.get()));
     };
     comm.use_stream(stream.get());
@@ -100,7 +100,7 @@ TEST_CASE("a call returns while its stream is busy, and runs in stream order") {
 TEST_CASE("calls keep their order from one stream to another") {
   run_on_gpu_configs([](Communicator& comm, const VerifiedSchedule& ring) {
     const Plan plan = comm.load(ring);
-    const GpuFloats data(comm, stream_count, static_cast<float>(comm.rank() + 1));
+    const GpuFloats data(comm, element_count, static_cast<float>(comm.rank() + 1));
     const std::array streams{make_stream(), make_stream()};
     comm.barrier();
     {
@@ -118,7 +118,7 @@ TEST_CASE("calls keep their order from one stream to another") {
 
 TEST_CASE("a graph replays its calls between eager calls, even after their plan is dropped") {
   run_on_gpu_configs([](Communicator& comm, const VerifiedSchedule& ring) {
-    const GpuFloats data(comm, stream_count, 1);
+    const GpuFloats data(comm, element_count, 1);
     const auto own = make_stream();
     Stream stream = stream_of_gpu(comm, own.get());
     const bool is_owner = stream == own.get();
@@ -160,11 +160,11 @@ TEST_CASE("a call times out if a peer is late, and the GPU still works") {
     const TemporaryFolder folder;
     error_of<EnvironmentError>([&] {
       config.run(2, [&](Communicator& comm) {
-        check_allreduce(comm, stream_count);
-        const GpuFloats data(comm, stream_count, 1);
+        check_allreduce(comm, element_count);
+        const GpuFloats data(comm, element_count, 1);
         if (comm.rank() == 1) return std::this_thread::sleep_for(std::chrono::seconds(4));
         const std::string error =
-            error_of<EnvironmentError>([&] { check_allreduce(comm, stream_count); });
+            error_of<EnvironmentError>([&] { check_allreduce(comm, element_count); });
         data.require_all(1);
         folder.write("error", error);
       });
@@ -177,7 +177,7 @@ TEST_CASE("split communicators that share GPUs run concurrently") {
   for (const BackendConfig& config : configs_for(4, is_threads_on_gpus))
     CHECK_NOTHROW(config.run(4, [](Communicator& comm) {
       Communicator half = comm.split(comm.rank() / 2);
-      const GpuFloats data(half, stream_count, 1);
+      const GpuFloats data(half, element_count, 1);
       for (int call = 0; call < 20; ++call) half.allreduce(data.all(), data.all());
       half.synchronize();
       data.require_all(1 << 20);
@@ -186,8 +186,8 @@ TEST_CASE("split communicators that share GPUs run concurrently") {
 
 TEST_CASE("the first call of a kind can be captured, though it loads its plan") {
   run_on_gpu_configs([](Communicator& comm, const VerifiedSchedule&) {
-    const GpuFloats small(comm, stream_count, 1);
-    const GpuFloats large(comm, 9 * stream_count, 1);
+    const GpuFloats small(comm, element_count, 1);
+    const GpuFloats large(comm, 9 * element_count, 1);
     const auto own = make_stream();
     Stream stream = stream_of_gpu(comm, own.get());
     comm.use_stream(stream);

@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int direct_count = 10'000;
+constexpr int element_count = 10'000;
 constexpr std::size_t cuda_block_bytes = 2 << 20;
 
 const BackendConfig cuda_threads{"threads", {.backend = Backend::cuda}};
@@ -34,7 +34,7 @@ std::shared_ptr<std::byte> cuda_malloc(std::size_t bytes = cuda_block_bytes) {
 
 /// Runs an allreduce on `data`, and throws if the sum is wrong. Returns whether the kernel accessed
 /// a peer's buffer directly.
-bool sums_directly(Communicator& comm, std::byte* data, int elements = direct_count) {
+bool sums_directly(Communicator& comm, std::byte* data, int elements = element_count) {
   std::vector<float> values(elements, 1);
   const std::size_t bytes = sizeof(float) * elements;
   cudaMemcpyAsync(data, values.data(), bytes, cudaMemcpyDefault);
@@ -52,7 +52,7 @@ TEST_CASE("peers access allocated and registered memory directly, and other memo
   for (const BackendConfig& config : threads_and_processes()) {
     INFO(config.name);
     CHECK_NOTHROW(on_fake_cuda(config).run(3, [](Communicator& comm) {
-      const Memory allocated = comm.allocate(sizeof(float) * direct_count);
+      const Memory allocated = comm.allocate(sizeof(float) * element_count);
       const auto own = cuda_malloc();
       std::byte* inner = own.get() + 4096 * comm.rank();
       require(sums_directly(comm, allocated.address()), "allocated memory is staged");
@@ -60,7 +60,7 @@ TEST_CASE("peers access allocated and registered memory directly, and other memo
       require(!sums_directly(comm, comm.rank() == 1 ? inner : allocated.address()),
               "one rank's unregistered memory is accessed");
       {
-        const Memory registered = comm.register_memory(inner, sizeof(float) * direct_count + 64);
+        const Memory registered = comm.register_memory(inner, sizeof(float) * element_count + 64);
         comm.barrier();
         require(sums_directly(comm, inner + 64), "registered memory is staged");
         require(!sums_directly(comm, inner + 128), "memory past the registration is accessed");
@@ -87,8 +87,8 @@ TEST_CASE(
       const Memory allocated = comm.allocate(sizeof(float) * large);
       const auto own = cuda_malloc(allocated.size());
       require(!sums_directly(comm, comm.rank() == 2 ? own.get() : allocated.address(), large),
-              "direct");
-      require(sums_directly(comm, allocated.address(), large), "staged");
+              "the call must be staged");
+      require(sums_directly(comm, allocated.address(), large), "the call must be direct");
     }));
   }
 }
@@ -117,14 +117,14 @@ TEST_CASE("registering memory that peers cannot access fails, and the communicat
 TEST_CASE("processes free released memory, and stage regions that do not fit the region table") {
   if (has_thread_sanitizer) return [] { MESSAGE("SKIPPED: it needs processes"); }();
   CHECK_NOTHROW(on_fake_cuda(cuda_processes).run(2, [](Communicator& comm) {
-    check_allreduce(comm, direct_count);
+    check_allreduce(comm, element_count);
     comm.barrier();
     const int baseline = fake_cuda::live_allocations();
     comm.barrier();
 
     std::vector<Memory> many;
     comm.barrier();
-    while (many.size() < 257) many.push_back(comm.allocate(sizeof(float) * direct_count));
+    while (many.size() < 257) many.push_back(comm.allocate(sizeof(float) * element_count));
     comm.barrier();
     require(sums_directly(comm, many[255].address()), "the last region is staged");
     require(!sums_directly(comm, many[256].address()), "one too many is accessed");
@@ -144,13 +144,13 @@ TEST_CASE("released memory is freed with no further call, whichever communicator
   if (has_thread_sanitizer) return [] { MESSAGE("SKIPPED: it needs processes"); }();
   CHECK_NOTHROW(on_fake_cuda(cuda_processes).run(2, [](Communicator& world) {
     Communicator part = world.split(0);
-    const GpuFloats kept(world, direct_count, 1);
+    const GpuFloats kept(world, element_count, 1);
     part.broadcast(kept.all(), 0);
     world.barrier();
     const int baseline = fake_cuda::live_allocations();
     world.barrier();
     for (int round = 0; round < 5; ++round)
-      part.broadcast((world.rank() == 0 ? GpuFloats(world, direct_count, 1) : kept).all(), 0);
+      part.broadcast((world.rank() == 0 ? GpuFloats(world, element_count, 1) : kept).all(), 0);
     for (int waits = 0; fake_cuda::live_allocations() > baseline && world.rank() == 0; ++waits) {
       require(waits < 20'000, "released memory piles up");
       std::this_thread::sleep_for(1ms);
@@ -167,7 +167,7 @@ TEST_CASE("released memory is freed with no further call, whichever communicator
 TEST_CASE("no process touches the buffers of a rank whose call has failed") {
   if (has_thread_sanitizer) return [] { MESSAGE("SKIPPED: it needs processes"); }();
   CHECK_NOTHROW(on_fake_cuda(cuda_processes).run(3, [](Communicator& comm) {
-    const GpuFloats data(comm, direct_count, 1);
+    const GpuFloats data(comm, element_count, 1);
     comm.allreduce(data.all(), data.all());
     comm.synchronize();
     comm.barrier();

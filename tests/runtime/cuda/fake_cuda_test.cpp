@@ -20,7 +20,8 @@ std::string violation_of(const std::function<void()>& work) {
   return fake_cuda::first_violation();
 }
 
-cudaError_t launch_simple_kernel(int blocks, cuda::KernelArgs args, cudaStream_t stream = nullptr) {
+cudaError_t launch_simple_kernel(int blocks, cudaStream_t stream = nullptr) {
+  cuda::KernelArgs args;
   void* address = &args;
   return cudaLaunchCooperativeKernel(kernel_address(Kernel::simple), dim3(blocks),
                                      dim3(cuda::max_threads), &address, 0, stream);
@@ -31,26 +32,26 @@ TEST_CASE("fake CUDA rejects a grid that cannot be resident, and another GPU's s
   const auto stream = Gpu::open(1).make_stream();
   const int capacity =
       Gpu::open(0).max_resident_blocks(kernel_address(Kernel::simple), cuda::max_threads);
-  CHECK(launch_simple_kernel(capacity + 1, {}) == cudaErrorCooperativeLaunchTooLarge);
-  CHECK(launch_simple_kernel(1, {}, stream.get()) == cudaErrorInvalidResourceHandle);
+  CHECK(launch_simple_kernel(capacity + 1) == cudaErrorCooperativeLaunchTooLarge);
+  CHECK(launch_simple_kernel(1, stream.get()) == cudaErrorInvalidResourceHandle);
 }
 
-TEST_CASE("fake CUDA reports a kernel pointer into another GPU or process") {
-  for (const bool is_mapped_here : {true, false})
-    CHECK(violation_of([&] {
-            const cuda::OwnedMemory other = Gpu::open(1).allocate(sizeof(std::byte*));
-            const cuda::OwnedMemory flags = cuda::allocate_mapped(sizeof(cuda::Word));
-            std::byte* const unmapped = nullptr;
-            const Gpu gpu = Gpu::open(0);
-            const cuda::OwnedMemory own = gpu.allocate(1);
-            gpu.load_kernel(kernel_address(Kernel::simple));
-            launch_simple_kernel(
-                1,
-                {.local_pools = own.get(),
-                 .pools = is_mapped_here ? reinterpret_cast<std::byte**>(other.get()) : &unmapped,
-                 .errors = {reinterpret_cast<cuda::Word*>(flags.get())}});
-            gpu.synchronize();
-          }) == Containing("a pointer of another GPU or process"));
+TEST_CASE("fake CUDA reports a kernel pointer into another GPU") {
+  // The probe kernel is launched for no ranks, so its table of pools is its only pointer.
+  const auto launch_with_table_on = [](int owner) {
+    return violation_of([&] {
+      const cuda::OwnedMemory table = Gpu::open(owner).allocate(sizeof(std::byte*));
+      const Gpu gpu = Gpu::open(0);
+      gpu.load_kernel(kernel_address(Kernel::probe));
+      cuda::ProbeArgs args{.pools = reinterpret_cast<std::byte**>(table.get())};
+      void* address = &args;
+      cudaLaunchKernel(kernel_address(Kernel::probe), dim3(1), dim3(cuda::min_threads), &address, 0,
+                       nullptr);
+      gpu.synchronize();
+    });
+  };
+  CHECK(launch_with_table_on(0) == "");
+  CHECK(launch_with_table_on(1) == Containing("a pointer of another GPU or process"));
 }
 
 TEST_CASE("fake CUDA invalidates a capture during which memory is allocated") {

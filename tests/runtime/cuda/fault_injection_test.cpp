@@ -140,13 +140,13 @@ bool is_detected(const FaultScenario& scenario, const Injection& inject) {
     // when a kernel waits for an LL flag that has been overwritten.
     const std::string error =
         error_of<Error>([&] { require(scenario.run(inject).empty(), "wrong"); });
-    if (error != "nothing was thrown") std::fputs("wrong result", stderr);
+    if (error != "nothing was thrown") std::fputs("the run failed", stderr);
     ::_exit(0);
   }
   ::close(pipe[1]);
   std::string text;
   const auto is_caught = [&] {
-    return text == Containing("ThreadSanitizer: data race") || text == Containing("wrong result");
+    return text == Containing("ThreadSanitizer: data race") || text == Containing("the run failed");
   };
   for (char character = 0; !is_caught() && ::read(pipe[0], &character, 1) == 1;) text += character;
   ::kill(child, SIGKILL);

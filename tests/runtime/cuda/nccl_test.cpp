@@ -74,16 +74,21 @@ TEST_CASE("NCCL's rejection of two ranks on one GPU is explained") {
 }
 
 TEST_CASE("a message from a different call is detected by its signature") {
-  on_fake_cuda(from_nccl_config).run(2, [](Communicator& comm) {
+  std::atomic<int> detections = 0;
+  on_fake_cuda(from_nccl_config).run(2, [&](Communicator& comm) {
     check_allreduce(comm);
     const GpuFloats data(comm, 100, 1);
     const std::string error = error_of<Error>([&] {
       comm.allreduce(data.all(), data.all(), comm.rank() == 0 ? Op::sum : Op::max);
       comm.synchronize();
     });
-    const bool saw_peer_abort = error == Containing("remote process");
-    CHECK_MESSAGE((saw_peer_abort || error == Containing("different calls")), error);
+    // The first rank to detect the mismatch aborts NCCL, and its peer may see only that.
+    if (error == Containing("different calls"))
+      ++detections;
+    else
+      CHECK(error == Containing("remote process"));
   });
+  CHECK(detections > 0);
 }
 
 TEST_CASE(
