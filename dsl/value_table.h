@@ -33,7 +33,7 @@ using Contributions = std::vector<Contribution>;
 TUTTI_PRIVATE_API Contributions expand(const Sources& sources);
 
 /// Formats a list such as "input[0] of rank 3" or "input[2] of ranks 0-3, 6 and input[5] of rank
-/// 1".
+/// 1". It ignores `times`, and abbreviates a list of more than 8 rank ranges.
 std::string to_string(std::span<const Contribution> contributions);
 
 /// Formats the list as a value, such as "the sum of input[2] of ranks 0-3", or "nothing".

@@ -31,7 +31,7 @@ bool has_equal_ranges(const BoxTable& table) {
   return true;
 }
 
-/// Returns whether the text of the slice and of both layouts fits in XML attributes.
+/// Returns whether the text of the slice and of both layouts fits MSCCL's limit on an attribute.
 bool fits_in_attributes(const Reshard& reshard) {
   const auto is_short = [](const std::string& text) { return text.size() <= max_attribute_bytes; };
   return is_short(to_string(reshard.slice())) &&

@@ -101,9 +101,9 @@ std::vector<TreeAlgorithm> AlgorithmGenerator::for_size(std::int64_t bytes) cons
   return algorithms;
 }
 
-/// Returns the chunk counts per root, in ascending order, that respect the limits and keep the
-/// schedule small enough to compile in about a second. `transfers_per_chunk` estimates the
-/// transfers that each additional chunk per root adds. The result always includes 1.
+/// Returns the chunk counts per root, in ascending order, that `limits_` allows. They stop at
+/// 1,024 chunks, or at about 2^19 transfers, which take a second to compile. `transfers_per_chunk`
+/// estimates the transfers that each additional chunk per root adds. The result always includes 1.
 std::vector<int> AlgorithmGenerator::allowed_chunk_counts(std::int64_t transfers_per_chunk) const {
   const std::int64_t affordable =
       std::clamp<std::int64_t>((1 << 19) / transfers_per_chunk, 1, 1024);

@@ -99,8 +99,8 @@ void SignaledExecutor::run_plan(const SlicedPlan& sliced, const CallArgs& call) 
       sliced.slice_bytes, round_up((runner.geometry().chunk_elements + 1) * size_of(call.type),
                                    ShmTransport::cache_line));
 
-  // Each iteration advances this rank's `RankControl::progress` by `stride`. See
-  // transport/shm_transport.h.
+  // Each iteration uses `stride` values of the progress counter: one for each level, and one for
+  // its end. transport/shm_transport.h describes the protocol.
   const std::uint64_t stride = plan.plan().levels + 1;
   std::uint64_t& base = transport_.counters().progress;
   const Iterations iterations(runner.geometry(), slice_elements);

@@ -38,6 +38,7 @@ PeerExecutor::PeerExecutor(PeerConnections& peers, const PlanSet& plans)
     return local_.upload_plan(plan,
                               launches ? encode_plan(*plan, peers.local_ranks()) : EncodedPages{});
   };
+  // `tables_` is indexed by MemoryKind. A kind that has no plan of its own uses another kind's.
   auto& [unregistered, unmapped, mapped] = tables_;
   unmapped = upload(plans.flagged ? plans.flagged : plans.staged, nullptr);
   unregistered = upload(plans.staged_for_unregistered, unmapped);

@@ -58,8 +58,13 @@ int check_against_library(const Tuning& tuning, const Topology& topology, Collec
 
 TEST_CASE("at each size, the tuned schedule is no slower than any library program") {
   const Topology switched = find_topology("switch:4");
+  const auto runs_on_any_topology = [](const ProgramEntry& entry) {
+    return entry.name.starts_with("allreduce_") && entry.name != "allreduce_ndv2";
+  };
+  const auto allreduces = std::ranges::count_if(all_programs(), runs_on_any_topology);
+  REQUIRE(allreduces >= 6);
   CHECK(check_against_library(tune_built_ins(switched, {.in_place = true}), switched,
-                              CollectiveKind::allreduce) == 6);
+                              CollectiveKind::allreduce) == allreduces);
   const Topology cluster = find_topology("full:2", {.nodes = 2});
   for (const CollectiveKind kind :
        {CollectiveKind::allgather, CollectiveKind::alltoall, CollectiveKind::scatter})

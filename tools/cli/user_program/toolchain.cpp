@@ -18,7 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Splits `text` at whitespace, so "ccache g++" is two words. Double quotes keep a word together.
+/// Splits `text` at whitespace, so "ccache g++" is two words. A word that starts with a double
+/// quote runs to the closing quote. Any other quote is an ordinary character.
 std::vector<std::string> split_words(const std::string& text) {
   std::istringstream stream(text);
   std::vector<std::string> words;

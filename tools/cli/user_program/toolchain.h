@@ -1,5 +1,5 @@
-// Invokes the system's C++ compiler to build plug-ins against the libtutti that this process
-// loaded.
+// Runs the system's C++ compiler to build a user's program file into a plug-in: a shared library
+// that is linked to the libtutti that this process loaded.
 #pragma once
 
 #include <string>
