@@ -43,7 +43,7 @@ ResolvedOptions::ResolvedOptions(const CompileOptions& options, const ChunkGraph
       protocol(resolve_option(&CompileOptions::protocol, options, program, Protocol::simple)),
       target(resolve_option(&CompileOptions::target, options, program, Target::tutti)),
       min_bytes(resolve_option(&CompileOptions::min_bytes, options, program, 0)),
-      max_bytes(resolve_option(&CompileOptions::max_bytes, options, program, 1 << 30)) {
+      max_bytes(resolve_option(&CompileOptions::max_bytes, options, program, default_max_bytes)) {
   if (instances < 1 || instances > limits::instances)
     throw UsageError(
         fmt::format("there can be 1 to {} instances, not {}", limits::instances, instances));

@@ -9,6 +9,8 @@
 
 namespace tutti {
 
+inline constexpr std::int64_t default_max_bytes = 1 << 30;
+
 /// Each field comes from the caller's options, else from the program's defaults, else from the
 /// built-in default.
 struct ResolvedOptions {

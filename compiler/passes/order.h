@@ -9,8 +9,8 @@
 // Requires: every instruction has a block.
 //
 // Guarantees: the schedule finishes at every size. The simulation is one execution that finishes,
-// and if one does then all do (see schedule/schedule.h). The order is deadlock-free whether or not a
-// send that is marked `may_fuse` is merged into the receive just before it. A relay chain of more
+// and if one does then all do (see schedule/schedule.h). The order is deadlock-free whether or not
+// a send that is marked `may_fuse` is merged into the receive just before it. A relay chain of more
 // than one chunk visits each rank at most once.
 #pragma once
 

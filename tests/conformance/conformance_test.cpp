@@ -1,4 +1,5 @@
-// Tests tutti against files from other tools, in the folder that TUTTI_CONFORMANCE_DATA names.
+// Tests tutti against files from other tools, in the folder that the CMake option
+// TUTTI_CONFORMANCE_DATA names.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/traffic.h>
 #include <tutti/compiler/verify/reshard/subtensor_view.h>

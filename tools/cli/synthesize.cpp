@@ -1,5 +1,6 @@
 // `tutti synthesize`: generates a verified schedule for a topology, and reports its predicted
 // performance.
+#include <tutti/compiler/resolved_options.h>
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/compiler/synthesis/synthesize.h>
 #include <tutti/dsl/support/text.h>
@@ -63,8 +64,8 @@ ExitCode synthesize_command(const SynthesizeArguments& arguments) {
   const std::optional<std::int64_t> bytes = size_flag("--bytes", arguments.bytes);
   Goal goal = parse_goal(arguments.goal, topology);
   goal.options.name = fmt::format("{}_synthesized", name(goal.kind));
-  // The schedule's size range must include the size that it is synthesized for.
-  if (!goal.options.max_bytes && bytes >= large_message_bytes)
+  // `max_bytes` defaults to 1 GiB. Raise it if the schedule is synthesized for a larger size.
+  if (!goal.options.max_bytes && bytes >= default_max_bytes)
     goal.options.max_bytes = 2 * bytes.value_or(0);
   if (bytes && (bytes < goal.options.min_bytes ||
                 (goal.options.max_bytes > 0 && bytes > goal.options.max_bytes)))

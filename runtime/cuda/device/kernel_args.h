@@ -55,7 +55,7 @@ struct RankStatus {
   Word blocked = 0;   ///< The WaitRecord of a wait that timed out or was aborted.
   Word mismatch = 0;  ///< The WaitRecord of a wait for a peer that made a different call.
   /// For the NCCL watchdog (see nccl_connection.h): the WaitRecord of the group of messages that
-  /// follows the last round kernel, or 0 if no group follows it.
+  /// follows the most recently finished round kernel, or 0 if no group follows it.
   Word awaited = 0;
   Word rounds = 0;  ///< Counts the round kernels, so that the watchdog can tell groups apart.
 };
@@ -151,8 +151,8 @@ struct PoolLayout {
   std::int64_t bytes = 0;
 };
 
-/// Whether peers can access a rank's buffers. Each kind has its own plan. If the ranks of a call
-/// differ in kind, all of them run the plan of the lowest kind.
+/// Whether peers can access a rank's buffers. The kind selects the plan that a call runs. If the
+/// ranks of a call differ in kind, all of them use the lowest.
 enum class MemoryKind : std::uint8_t {
   unregistered,  ///< Neither allocated nor registered through tutti.
   unmapped,      ///< Allocated or registered, but some peer has not mapped it yet.

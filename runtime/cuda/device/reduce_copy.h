@@ -203,7 +203,7 @@ class ReduceCopy {
 
   /// The generic loop. Each thread processes up to 16 bytes that are contiguous in every operand.
   TUTTI_DEVICE void run_generic(const Operation& op, const Addresses& at, GenericPart part,
-                                  bool is_contiguous, Tiles& tiles) const {
+                                bool is_contiguous, Tiles& tiles) const {
     unsigned unit = sizeof(Vector);
     if (!is_contiguous) {
       unit |= static_cast<unsigned>(op.desc.run_elements | op.range.first) * element_bytes_;

@@ -73,7 +73,8 @@ TEST_CASE("gpu-check writes one report of its tests and benchmarks") {
         "# 8 ranks on 1 GPU (cuda), staged memory", "# 8 ranks on 8 GPUs (cuda), allocated memory"})
     CHECK(report == Containing(part));
 
-  // In the last table, every collective has all six columns, including the copy and NCCL baselines.
+  // In the last table, each collective's first row has six numbers after the size: tutti's time,
+  // the host time, and a time and a ratio for each of the copy and NCCL baselines.
   const std::string table = report.substr(report.rfind("# 8 ranks on 8 GPUs"));
   for (const std::string row :
        {"allreduce", "allgather", "reducescatter", "alltoall", "broadcast"}) {
