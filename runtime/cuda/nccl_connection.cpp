@@ -62,7 +62,7 @@ void NcclConnection::connect_peers(std::span<const Round> rounds) {
 void NcclConnection::run_watchdog(const std::stop_token& token) {
   using std::chrono::steady_clock;
   FaultMonitor& monitor = *local_.monitor;
-  RankStatus& errors = monitor.flags().ranks[local_.bootstrap.rank()];
+  RankStatus& status = monitor.flags().ranks[local_.bootstrap.rank()];
   const auto read = [](Word& word) { return std::atomic_ref(word).load(); };
   const Seconds timeout = local_.options.timeout;
   const Seconds period = std::min(timeout / 4, Seconds(0.05));
@@ -74,7 +74,7 @@ void NcclConnection::run_watchdog(const std::stop_token& token) {
   std::optional<std::string> failure;
   for (steady_clock::time_point last_progress = steady_clock::now(); !monitor.is_aborted();) {
     if (stop_signal.wait_for(lock, token, period, [&] { return token.stop_requested(); })) return;
-    const std::array state{read(errors.awaited), read(errors.rounds)};
+    const std::array state{read(status.awaited), read(status.rounds)};
     if (state[0] == 0 || state != std::exchange(last_state, state))
       last_progress = steady_clock::now();
     try {
@@ -84,7 +84,7 @@ void NcclConnection::run_watchdog(const std::stop_token& token) {
     }
     if (failure || steady_clock::now() - last_progress > timeout) break;
   }
-  std::atomic_ref(errors.blocked).store(read(errors.awaited));
+  std::atomic_ref(status.blocked).store(read(status.awaited));
   monitor.abort(failure);
   comm_->abort();
 }

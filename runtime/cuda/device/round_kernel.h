@@ -59,9 +59,9 @@ TUTTI_DEVICE void run_round(const RoundArgs& args, Block& block) {
     block.sync_threads();
   }
   if (!is_leader) return;
-  RankStatus& errors = args.errors.ranks[args.rank];
-  block.store_relaxed(errors.rounds, ++args.counters->rounds);
-  block.store_relaxed(errors.awaited, args.awaited);
+  RankStatus& status = args.errors.ranks[args.rank];
+  block.store_relaxed(status.rounds, ++args.counters->rounds);
+  block.store_relaxed(status.awaited, args.awaited);
 }
 
 }  // namespace tutti::cuda

@@ -112,8 +112,8 @@ class Worker {
   /// Records the failed wait, sets the abort word, and returns false. Threads may race to store the
   /// record, and any of their records is valid.
   TUTTI_DEVICE bool fail_wait(const WaitRecord& wait, bool is_mismatch) const {
-    RankStatus& errors = args_.errors.ranks[rank()];
-    Word& record = is_mismatch ? errors.mismatch : errors.blocked;
+    RankStatus& status = args_.errors.ranks[rank()];
+    Word& record = is_mismatch ? status.mismatch : status.blocked;
     if (block_.load_relaxed(record) == 0) block_.store_relaxed(record, wait.pack());
     block_.store_relaxed(*args_.errors.abort, 1);
     return false;
