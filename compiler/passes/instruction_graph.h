@@ -4,8 +4,8 @@
 // The passes use these terms:
 //   - An operation is a send or a reduction of the chunk graph. Its `op_id` is its index there.
 //   - A transfer is an operation between two ranks. Any other operation is local.
-//   - A relay is a transfer that sends on exactly the chunks that an earlier transfer wrote.
-//   - A relay chain is a send and the relays that are fused after it.
+//   - A relay is a transfer whose source is exactly the chunks that one earlier transfer wrote.
+//   - A relay chain is a transfer and the relays after it, each fused with the receive before it.
 //   - A named block is a thread block that the user chose with a `send_block` or `recv_block` hint.
 //
 // schedule/schedule.h defines connections, FIFOs and dependencies.

@@ -38,8 +38,8 @@
 
 namespace tutti {
 
-/// A wait for the thread block with id `block` on the same rank. The wait ends when that block has
-/// finished its first step at index `position` or later that signals and is not a `nop`.
+/// A wait for one step of thread block `block` on the same rank. The awaited step is the first one,
+/// at index `position` or later, that has `signals` set and is not a `nop`.
 struct Dependency {
   int block = 0;
   int position = 0;

@@ -28,9 +28,9 @@ class NcclConnection {
   RoundCounters* counters() const { return reinterpret_cast<RoundCounters*>(pool_.get()); }
   std::byte* staging() const { return pool_.get() + sizeof(RoundCounters); }
 
-  /// Collective. Sends one byte over each connection that `rounds` uses for the first time. NCCL
-  /// allocates memory at the first message between two ranks, which can synchronize the device, and
-  /// so must not happen during a collective.
+  /// Collective. Sends one byte over each connection in `rounds` that has not been used yet. NCCL
+  /// allocates memory at the first message between two ranks, which can synchronize the device.
+  /// This makes it do so while a plan is loaded, and not while one runs.
   void connect_peers(std::span<const Round> rounds);
 
   /// A barrier if the ranks are threads, and otherwise a no-op. Call this before and after queuing

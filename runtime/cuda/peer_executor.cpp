@@ -93,27 +93,30 @@ void PeerExecutor::launch_for_threads() const {
     return pending[rank].executor->local_;
   };
 
-  // The ranks whose stream is not the one that their GPU's kernel is launched on. Events order
-  // their streams before and after the kernel.
-  std::vector<int> ranks_on_other_streams;
+  // Whether a rank's stream is not the one that its GPU's kernel is launched on. Events order such
+  // a stream before and after the kernel.
+  const auto leader_of = [&](int rank) { return pending[rank].executor->peers_.local_ranks()[0]; };
+  const auto is_on_other_stream = [&](int rank) {
+    return local_of(rank).stream.handle != local_of(leader_of(rank)).stream.handle;
+  };
   for (int rank = 0; rank < length(pending); ++rank) {
     const LocalRank& own = local_of(rank);
-    const int leader = pending[rank].executor->peers_.local_ranks()[0];
+    const int leader = leader_of(rank);
     if (own.stream.handle == cudaStreamPerThread)
       throw UsageError(fmt::format(
           "rank {} cannot use cudaStreamPerThread, since one thread launches for all", rank));
-    if (own.stream.handle == local_of(leader).stream.handle) continue;
+    if (!is_on_other_stream(rank)) continue;
     if (own.gpu.is_capturing(own.stream.handle) ||
         own.gpu.is_capturing(local_of(leader).stream.handle))
       throw UsageError(
           fmt::format("ranks {} and {} share GPU {}, so they must be captured on one stream",
                       leader, rank, own.gpu.number()));
-    ranks_on_other_streams.push_back(rank);
   }
-  for (const int rank : ranks_on_other_streams) {
-    const PeerConnections& peers = pending[rank].executor->peers_;
-    peers.ready_event().record(local_of(rank).stream.handle);
-    peers.ready_event().stream_wait(local_of(peers.local_ranks()[0]).stream.handle);
+  for (int rank = 0; rank < length(pending); ++rank) {
+    if (!is_on_other_stream(rank)) continue;
+    const Event& ready = pending[rank].executor->peers_.ready_event();
+    ready.record(local_of(rank).stream.handle);
+    ready.stream_wait(local_of(leader_of(rank)).stream.handle);
   }
 
   // Two communicators that share GPUs would deadlock if their kernels reached those GPUs in
@@ -123,7 +126,7 @@ void PeerExecutor::launch_for_threads() const {
   const bool has_unregistered = std::ranges::any_of(pending, &PendingCall::has_unregistered_buffer);
   for (int rank = 0; rank < length(pending); ++rank) {
     const PeerExecutor& executor = *pending[rank].executor;
-    if (executor.peers_.local_ranks()[0] != rank) continue;
+    if (leader_of(rank) != rank) continue;
     KernelArgs args = executor.peers_.common_args();
     const int workers = executor.prepare(args, call);
     if (workers == 0) return;
@@ -132,8 +135,9 @@ void PeerExecutor::launch_for_threads() const {
       args.buffers[peer] = pending[peer].call.buffers;
     executor.launch(args, workers);
   }
-  for (const int rank : ranks_on_other_streams)
-    local_of(rank).queue->done().stream_wait(local_of(rank).stream.handle);
+  for (int rank = 0; rank < length(pending); ++rank)
+    if (is_on_other_stream(rank))
+      local_of(rank).queue->done().stream_wait(local_of(rank).stream.handle);
 }
 
 int PeerExecutor::prepare(KernelArgs& args, const CallArgs& call) const {

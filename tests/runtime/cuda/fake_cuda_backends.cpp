@@ -20,8 +20,8 @@ BackendConfig on_fake_cuda(BackendConfig config, const fake_cuda::Settings& sett
   return config;
 }
 
-// The slices and the staging pools are small, so that even a short call takes several iterations
-// and reuses its staging slots.
+// The slices are small, so that even a short call takes several iterations and reuses its staging
+// slots.
 std::vector<BackendConfig> gpu_configs() {
   const auto small = [](std::int64_t slice_bytes, bool zero_copy = true) {
     return CommunicatorOptions{.backend = Backend::cuda,
