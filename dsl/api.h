@@ -2,7 +2,8 @@
 // these macros mark.
 #pragma once
 
-/// Marks a class or function of the public interface, which later releases keep.
+/// Marks a class or function of the public interface. Later releases stay source compatible with
+/// it, but not ABI compatible.
 #define TUTTI_API __attribute__((visibility("default")))
 
 /// Marks an internal class or function that tutti's own command, benchmarks or Python module call.

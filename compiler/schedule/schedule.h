@@ -88,7 +88,7 @@ struct SyntaxIssue {
   std::string what{};  ///< A noun phrase, such as "a tab".
 };
 
-/// The <algo> element.
+/// A whole schedule, for all ranks: the root <algo> element of an MSCCL XML file.
 struct Schedule {
   std::optional<std::string> name{};
   Protocol protocol = Protocol::simple;

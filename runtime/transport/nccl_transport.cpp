@@ -38,8 +38,8 @@ class NcclTransport final : public Transport {
     comm_->poll();
     if (!comm_->gpu().is_idle(comm_->setup_stream())) return receive_.peer;
     is_in_flight_ = false;
-    // Copy only after the stream is idle, because a copy to the host waits for the stream with no
-    // timeout.
+    // Copy only after the stream is idle, because cudaMemcpyAsync to pageable host memory waits for
+    // the stream with no timeout.
     const std::size_t received = next_piece_bytes(receive_);
     copy(receive_.bytes.data(), receive_buffer(), received);
     comm_->gpu().wait(comm_->setup_stream(), comm_->timeout(), "copy a message");
