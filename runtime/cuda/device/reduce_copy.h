@@ -85,9 +85,10 @@ class ReduceCopy {
     return op.addresses[operand] + offset * element_bytes_;
   }
 
-  /// Computes the address of byte `at` in every operand, with one lane per operand, and stores the
-  /// addresses to `row_addresses`. The data loops then need no division. Returns the number of
-  /// bytes from `at` to the end of the row or of the window, whichever comes first.
+  /// Stores the address of byte `at` of each operand in this warp's `row_addresses`, so that the
+  /// data loops need no division. All lanes must call it. Returns the number of bytes from `at` to
+  /// the nearest of: the end of the row (`run_elements` contiguous elements), the next multiple of
+  /// `window_bytes`, and `end`.
   TUTTI_DEVICE unsigned resolve_row(const Operation& op, unsigned at, unsigned end) const {
     const std::int64_t element = op.range.first + at / element_bytes_;
     block_.sync_warp();
