@@ -83,6 +83,15 @@ void broadcast_to_late_receiver(Communicator& comm) {
   comm.synchronize();
 }
 
+/// Runs one LL broadcast for enough iterations that the receiver overwrites its stale flags. If the
+/// receiver sends its credit before all its threads have finished that, they overwrite new data.
+void broadcast_during_flag_overwrite(Communicator& comm) {
+  const GpuFloats data(comm, 2048, static_cast<float>(1 - comm.rank()));
+  comm.broadcast(data.all(), 0);
+  comm.synchronize();
+  data.require_all(1);
+}
+
 /// Indices of the first scenarios that make_scenarios() returns.
 enum ScenarioIndex : std::uint8_t { staged_chain, late_receiver, torn_packets, between_copies };
 
@@ -107,7 +116,7 @@ std::vector<FaultScenario> make_scenarios() {
       {.schedule = pairs,
        .workload = {},
        .settings = {.tears_packets = true},
-       .body = replay_across_flag_cycles},
+       .body = broadcast_during_flag_overwrite},
       {pairs, uneven_mean},
       {swap, {.part_count = 6}},
       {wide_rows, {}},
