@@ -49,6 +49,10 @@ target_link_libraries(gpu_collectives_on_fake_cuda PRIVATE gpu_collectives_main 
                       tutti_on_fake_cuda)
 
 file(GLOB sources CONFIGURE_DEPENDS tools/cuda/*.cpp)
+if(TUTTI_SANITIZE)
+  # These tests read nvcc's output, which the sanitizers do not change.
+  list(FILTER sources EXCLUDE REGEX "/(ptx|sass)_test.cpp$")
+endif()
 target_sources(tools_tests PRIVATE ${sources})
 find_program(TUTTI_CUOBJDUMP cuobjdump HINTS ${CUDAToolkit_BIN_DIR})
 list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)

@@ -1,7 +1,4 @@
 #include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
-#include <tutti/tests/runtime/gpu_floats.h>
-
-#include <cuda_runtime_api.h>
 
 namespace tutti::test {
 
@@ -48,34 +45,6 @@ std::vector<BackendConfig> gpu_configs() {
     all.push_back(on_fake_cuda({"processes", small(1024), Communicator::processes, /*forks=*/true},
                                {.warps = 1}));
   return all;
-}
-
-void replay_across_flag_cycles(Communicator& comm) {
-  constexpr int count = 64;
-  constexpr int cycle = 32;
-  const GpuFloats data(comm, count, 0);
-  cudaStream_t stream = nullptr;
-  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
-  const std::shared_ptr<CUstream_st> stream_owner(stream, cudaStreamDestroy);
-  comm.use_stream(stream);
-
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t instance = nullptr;
-  cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
-  comm.broadcast(data.all(), 0);
-  for (int call = 1; call < cycle; ++call) comm.broadcast(data.first(1), 0);
-  cudaStreamEndCapture(stream, &graph);
-  cudaGraphInstantiate(&instance, graph, 0);
-  cudaGraphDestroy(graph);
-  const std::shared_ptr<CUgraphExec_st> instance_owner(instance, cudaGraphExecDestroy);
-
-  for (const float value : {1.0F, 2.0F, 3.0F}) {
-    if (comm.rank() == 0) data.fill(value);
-    comm.barrier();
-    cudaGraphLaunch(instance, stream);
-    comm.synchronize();
-    data.require_all(value);
-  }
 }
 
 }  // namespace tutti::test

@@ -16,10 +16,4 @@ inline constexpr bool has_thread_sanitizer = false;
 /// the run ends with no violation or leak.
 BackendConfig on_fake_cuda(BackendConfig config, const fake_cuda::Settings& settings = {});
 
-/// Tests the wraparound of LL flags, which on fake CUDA repeat every 32 iterations. Replays a CUDA
-/// graph of one long broadcast and 31 short ones, so each long broadcast has the same flag as the
-/// one before it. Throws if the receiver accepts a packet left over from that earlier broadcast.
-/// `comm` must have two ranks, with `max_blocks` set to 1.
-void replay_across_flag_cycles(Communicator& comm);
-
 }  // namespace tutti::test

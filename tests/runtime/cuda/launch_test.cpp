@@ -201,9 +201,38 @@ TEST_CASE("processes from any launcher open each other's memory") {
   }));
 }
 
-// Fake CUDA's LL flags wrap after 32 iterations, and the long messages of the replayed graph are
-// exactly 32 iterations apart. The short messages in between overwrite only the first packet. So
-// unless the kernel overwrites the other packets too, they look valid for the next long message.
+/// Replays a CUDA graph of one long broadcast and 31 short ones. Fake CUDA's LL flags wrap after 32
+/// iterations, so each long broadcast has the same flag as the one before it. The short ones
+/// overwrite only the first packet. Unless the kernel overwrites the other packets too, they look
+/// valid for the next long broadcast.
+void replay_across_flag_cycles(Communicator& comm) {
+  constexpr int count = 64;
+  constexpr int cycle = 32;
+  const GpuFloats data(comm, count, 0);
+  cudaStream_t stream = nullptr;
+  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  const std::shared_ptr<CUstream_st> stream_owner(stream, cudaStreamDestroy);
+  comm.use_stream(stream);
+
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t instance = nullptr;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
+  comm.broadcast(data.all(), 0);
+  for (int call = 1; call < cycle; ++call) comm.broadcast(data.first(1), 0);
+  cudaStreamEndCapture(stream, &graph);
+  cudaGraphInstantiate(&instance, graph, 0);
+  cudaGraphDestroy(graph);
+  const std::shared_ptr<CUgraphExec_st> instance_owner(instance, cudaGraphExecDestroy);
+
+  for (const float value : {1.0F, 2.0F, 3.0F}) {
+    if (comm.rank() == 0) data.fill(value);
+    comm.barrier();
+    cudaGraphLaunch(instance, stream);
+    comm.synchronize();
+    data.require_all(value);
+  }
+}
+
 TEST_CASE("LL flags wrap correctly when long and short messages are mixed") {
   const BackendConfig config{
       .options = {.backend = Backend::cuda, .max_blocks = 1, .staging_bytes = 64 << 10}};
