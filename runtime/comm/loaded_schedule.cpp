@@ -53,10 +53,10 @@ void compute_buffer_sizes(Plan::State& plan) {
   const Collective& collective = plan.collective;
   const BoxTable* boxes = collective.boxes();
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    BufferSizes sizes{collective.has_input(rank) ? collective.parts(rank).input : 0,
-                      collective.has_output(rank) ? collective.parts(rank).output : 0,
-                      (collective.output_offset(rank) - collective.input_offset(rank)) /
-                          collective.config().chunks};
+    RequiredBuffers sizes{collective.has_input(rank) ? collective.parts(rank).input : 0,
+                          collective.has_output(rank) ? collective.parts(rank).output : 0,
+                          (collective.output_offset(rank) - collective.input_offset(rank)) /
+                              collective.config().chunks};
     if (boxes != nullptr) {
       sizes.input_elements = boxes->reshard.from().local_elements(rank);
       sizes.output_elements = boxes->reshard.to().local_elements(rank);

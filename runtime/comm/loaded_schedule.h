@@ -34,7 +34,7 @@ struct PlanRequest {
 };
 
 /// The sizes of the buffers that one rank must pass to a plan.
-struct BufferSizes {
+struct RequiredBuffers {
   int input_parts = 0;   ///< 0 if this rank has no input.
   int output_parts = 0;  ///< 0 if this rank has no output.
   /// For an in-place plan: the distance from the start of the input to the start of the output, in
@@ -53,7 +53,7 @@ class PlanCache;
 struct Plan::State {
   VerifiedSchedule schedule;
   Collective collective;
-  std::vector<BufferSizes> buffers{};  ///< Indexed by rank.
+  std::vector<RequiredBuffers> buffers{};  ///< Indexed by rank.
   std::int64_t max_box_elements = 0;
   std::uint64_t call_kind = 0;  ///< The CallRecord::kind of calls that run this plan.
   PlanSet plans{};

@@ -1,5 +1,5 @@
-// Checks that includes between folders run one way, and that libtutti.so exports only its
-// interface.
+// Checks that includes between folders run one way, that each type has one definition, and that
+// libtutti.so exports only its interface.
 #include <tutti/tests/tools/command.h>
 
 #include <algorithm>
@@ -91,6 +91,29 @@ TEST_CASE("a folder includes only the layers below it") {
     }
     CHECK_MESSAGE(includes > 0, top);
   }
+}
+
+// Two such types violate the one-definition rule. The linker does not report it, and merges their
+// inline functions and the templates that are instantiated for them.
+TEST_CASE("no two files define a type with the same qualified name") {
+  Shell shell;
+  shell.variables = {"SOURCE=" TUTTI_SOURCE};
+  // Prints each definition at namespace scope. An anonymous namespace is named after its file.
+  const CommandResult definitions = shell.script(R"script(
+      cd "$SOURCE" && find dsl topologies compiler programs runtime tools tests \
+          -path tests/released -prune -o -regex '.*[.]\(h\|cpp\|cu\)' -print | xargs awk '
+        FNR == 1 { depth = 0 }
+        /^namespace .*[{]$/ { scope[depth + 1] = scope[depth] (NF == 2 ? FILENAME : $2) "::"; ++depth }
+        /^}  .. namespace/ { --depth }
+        /^(struct|class|union|enum) [^<]*[{]/ { sub(/( final)? [:{].*/, ""); print scope[depth] $NF }')script");
+  REQUIRE_MESSAGE(definitions.status == 0, definitions.out);
+
+  std::set<std::string> names;
+  std::istringstream lines(definitions.out);
+  for (std::string name; lines >> name;)
+    CHECK_MESSAGE(names.insert(name).second, name, " is defined twice");
+  CHECK(names.contains("tutti::Communicator"));
+  CHECK(names.contains("tutti::cuda::KernelArgs"));
 }
 
 TEST_CASE("the shared library exports only the classes and functions that are marked for it") {
