@@ -72,7 +72,7 @@ TEST_CASE("simulate rejects invalid input, and then writes no trace") {
   CHECK(rejection("--bytes 1M --topology ring:8").starts_with("1 d.xml:"));
   CHECK(rejection("--bytes much").starts_with("2 error: --bytes: 'much' is not a size"));
   CHECK(rejection("--bytes 1M --block-bandwidth 1e9")
-            .starts_with("2 error: --block-bandwidth must be from"));
+            .starts_with("2 error: --block-bandwidth is from"));
   CHECK(shell.list() == "d.xml ");
 }
 

@@ -46,7 +46,7 @@ TEST_CASE("synthesize reports when fixed routes prevent it from reaching the bou
     {"from": 0, "to": 1, "bandwidth": 10, "duplex": true},
     {"from": 0, "to": "s", "bandwidth": 30, "duplex": true},
     {"from": 1, "to": "s", "bandwidth": 30, "duplex": true}]})");
-  const std::string note = "each pair of ranks uses only its widest path";
+  const std::string note = "two ranks talk only over their widest path";
   CHECK(shell.tutti({"synthesize", "allgather", "--topology", "x.json"}).err == Containing(note));
   CHECK(shell.tutti({"synthesize", "allgather", "--topology", "ndv4"}).err != Containing(note));
 }

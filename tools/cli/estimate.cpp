@@ -26,7 +26,7 @@ CostModel parse_cost_model(const ModelArguments& arguments, const Flag& target) 
   if (const Flag& text = arguments.block_bandwidth) {
     const double bandwidth = positive_flag("--block-bandwidth", *text);
     if (bandwidth != std::clamp(bandwidth, limits::min_bandwidth, limits::max_bandwidth))
-      throw UsageError(fmt::format("--block-bandwidth must be from {} to {} GB/s, not {}",
+      throw UsageError(fmt::format("--block-bandwidth is from {} to {} GB/s, not {}",
                                    limits::min_bandwidth, limits::max_bandwidth, *text));
     model.block_bandwidth = bandwidth;
   }

@@ -98,8 +98,7 @@ ExitCode synthesize_command(const SynthesizeArguments& arguments) {
                             summarize(verified), candidate.request.method,
                             name(verified.schedule().protocol), describe(estimate)));
   if (!bytes && is_limited_by_routes(topology, goal.kind, unlimited.value_or(estimate)))
-    print_message(
-        "  the bound counts every path, but each pair of ranks uses only its widest path");
+    print_message("  the bound counts every path, but two ranks talk only over their widest path");
   if (unlimited) print_message(describe_cost_of_limits(goal.target(), estimate, *unlimited));
   print_message(describe_target_support(verified.verdict()));
   return ExitCode::success;
