@@ -2,6 +2,7 @@
 
 build_packages=(g++ cmake ninja-build libfmt-dev libpugixml-dev libcli11-dev nlohmann-json3-dev
   doctest-dev)
+lint_packages=(clang-format-19 clang-tidy-19 libclang-19-dev llvm-19-dev jq)
 
 # Installs the named packages that are missing. On a system without apt, it only lists them.
 install_packages() {
