@@ -30,7 +30,7 @@ class NcclConnection {
 
   /// Collective. Sends one byte over each connection in `rounds` that has not been used yet. NCCL
   /// allocates memory at the first message between two ranks, which can synchronize the device.
-  /// This makes it do so while a plan is loaded, and not while one runs.
+  /// Calling this during a load keeps that allocation out of the later calls.
   void connect_peers(std::span<const Round> rounds);
 
   /// A barrier if the ranks are threads, and otherwise a no-op. Call this before and after queuing

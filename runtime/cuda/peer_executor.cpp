@@ -93,8 +93,8 @@ void PeerExecutor::launch_for_threads() const {
     return pending[rank].executor->local_;
   };
 
-  // Whether a rank's stream is not the one that its GPU's kernel is launched on. Events order such
-  // a stream before and after the kernel.
+  // Each GPU's kernel is launched on the stream of its first rank, the leader. Events order the
+  // other streams of that GPU before and after the kernel.
   const auto leader_of = [&](int rank) { return pending[rank].executor->peers_.local_ranks()[0]; };
   const auto is_on_other_stream = [&](int rank) {
     return local_of(rank).stream.handle != local_of(leader_of(rank)).stream.handle;

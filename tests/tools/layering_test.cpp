@@ -93,8 +93,8 @@ TEST_CASE("a folder includes only the layers below it") {
   }
 }
 
-// Two such types violate the one-definition rule. The linker does not report it, and merges their
-// inline functions and the templates that are instantiated for them.
+// Two types with one name violate the one-definition rule. The linker reports no error, and merges
+// their inline functions and template instantiations.
 TEST_CASE("no two files define a type with the same qualified name") {
   Shell shell;
   shell.variables = {"SOURCE=" TUTTI_SOURCE};
