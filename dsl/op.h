@@ -8,11 +8,18 @@
 namespace tutti {
 
 /// A reduction operation, like `ncclRedOp_t`. The caller chooses it at run time, so one schedule
-/// serves every operation.
-enum class Op : std::uint8_t { sum, prod, min, max, avg };
+/// serves every operation. band, bor and bxor are the bitwise and, or and exclusive or.
+enum class Op : std::uint8_t { sum, prod, min, max, avg, band, bor, bxor };
 
-inline constexpr std::array<std::string_view, 5> op_names{"sum", "prod", "min", "max", "avg"};
+/// Indexed by Op.
+inline constexpr std::array<std::string_view, 8> op_names{"sum", "prod", "min", "max",
+                                                          "avg", "band", "bor", "bxor"};
 
-constexpr std::string_view name(Op op) { return op_names[static_cast<int>(op)]; }
+/// Returns "invalid" for a value that is not an enumerator.
+constexpr std::string_view name(Op op) {
+  return op <= Op::bxor ? op_names[static_cast<int>(op)] : "invalid";
+}
+
+constexpr bool is_bitwise(Op op) { return op == Op::band || op == Op::bor || op == Op::bxor; }
 
 }  // namespace tutti

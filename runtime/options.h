@@ -46,7 +46,7 @@ using AllgatherFunction =
     std::function<void(std::span<const std::byte> own, std::span<std::byte> all)>;
 
 /// The options for creating a communicator. All ranks must pass the same `backend`, `slice_bytes`,
-/// `max_blocks`, `staging_bytes` and `zero_copy`.
+/// `max_blocks`, `staging_bytes`, `zero_copy` and `accumulate_in_f32`.
 struct CommunicatorOptions {
   Backend backend = Backend::cpu;
   /// How long a rank may wait without progress before the communicator fails.
@@ -76,6 +76,10 @@ struct CommunicatorOptions {
   /// Whether peers may read and write a rank's buffers directly. If false, all data is copied
   /// through the staging pool.
   bool zero_copy = true;
+  /// Whether one plan operation reduces its sources of 8-bit or 16-bit floats in f32, divides in
+  /// f32 for avg, and rounds once. If false, it rounds after each source. Values that pass between
+  /// operations are rounded either way, so a ring still rounds at every hop.
+  bool accumulate_in_f32 = false;
 };
 
 }  // namespace tutti

@@ -15,7 +15,7 @@ std::string describe_call(const CallRecord& call) {
   if (api_call != ApiCall::collective) return api_call == ApiCall::split ? "split" : "barrier";
   return fmt::format("{}{} ({} of {} {} elements per part, {})", name(collective),
                      has_root(collective) ? fmt::format(" with root {}", root) : "",
-                     op_names[call.op], call.count, name(type),
+                     name(static_cast<Op>(call.op)), call.count, name(type),
                      in_place ? "in place" : "out of place");
 }
 

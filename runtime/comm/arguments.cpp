@@ -1,7 +1,7 @@
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/runtime/comm/arguments.h>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace tutti {
 namespace {
@@ -22,6 +22,36 @@ Buffers to_buffers(const Input& input, const Output& output) {
           static_cast<std::byte*>(output.data)};
 }
 
+[[noreturn]] [[gnu::cold]] void reject_reduction(int rank, DataType type, Op op) {
+  const bool is_known_type = can_reduce(type, Op::sum);
+  const bool is_known_op = static_cast<std::size_t>(op) < op_names.size();
+  const std::string message = fmt::format(
+      "rank {}: cannot reduce {} with {}", rank,
+      is_known_type ? std::string(name(type)) : fmt::format("DataType({})", static_cast<int>(type)),
+      is_known_op ? std::string(name(op)) : fmt::format("Op({})", static_cast<int>(op)));
+  if (!is_known_type)
+    throw UsageError(message,
+                     fmt::format("the data types are {}", fmt::join(data_type_names, ", ")));
+  std::vector<std::string_view> valid;
+  for (std::size_t other = 0; other < op_names.size(); ++other)
+    if (can_reduce(type, static_cast<Op>(other))) valid.push_back(op_names[other]);
+  throw UsageError(message,
+                   fmt::format("the reductions of {} are {}", name(type), fmt::join(valid, ", ")));
+}
+
+/// Returns whether some output depends on the reduction: it has several sources, or it has none and
+/// is filled with the identity.
+bool uses_reduction(const Collective& collective) {
+  using enum CollectiveKind;
+  if (const CollectiveKind kind = collective.kind(); kind != custom)
+    return kind == allreduce || kind == reduce || kind == reducescatter;
+  for (int rank = 0; rank < collective.ranks(); ++rank)
+    for (int part = 0; part < collective.parts(rank).output; ++part)
+      if (const std::optional<Sources> sources = collective.part_sources(rank, part))
+        if (sources->size() != 1 || sources->front().ranks != 1) return true;
+  return false;
+}
+
 inline void check_buffer(int rank, std::string_view role, const Input& buffer, std::int64_t count,
                          const CallArgs& call) {
   if (buffer.count != count)
@@ -31,7 +61,7 @@ inline void check_buffer(int rank, std::string_view role, const Input& buffer, s
     reject_argument(rank, "the input is {}, but the output is {}", name(call.type),
                     name(buffer.type));
   if (buffer.data == nullptr) reject_argument(rank, "the {} is a null pointer", role);
-  if ((to_uintptr(buffer.data) & (size_of(call.type) - 1)) != 0)
+  if ((to_uintptr(buffer.data) & (alignment_of(call.type) - 1)) != 0)
     reject_argument(rank, "the {} is not aligned for {}", role, name(call.type));
 }
 
@@ -67,6 +97,7 @@ CallArgs check_reshard_arguments(const Plan::State& plan, const Reshard& reshard
                 .type = input.count == 0 && output.count > 0 ? output.type : input.type,
                 .op = op,
                 .is_idle = plan.buffers[rank].is_idle};
+  check_reduction(rank, call.type, call.is_idle ? Op::sum : op);
   const std::int64_t inputs = plan.buffers[rank].input_elements;
   const std::int64_t outputs = plan.buffers[rank].output_elements;
   if (const std::int64_t largest = std::max({inputs, outputs, call.part_count});
@@ -88,6 +119,10 @@ CallArgs check_reshard_arguments(const Plan::State& plan, const Reshard& reshard
 }
 
 }  // namespace
+
+void check_reduction(int rank, DataType type, Op op) {
+  if (!can_reduce(type, op)) reject_reduction(rank, type, op);
+}
 
 CallArgs check_arguments(const Plan::State& plan, int rank, const Input& input,
                          const Output& output, const RunOptions& options) {
@@ -114,6 +149,12 @@ CallArgs check_arguments(const Plan::State& plan, int rank, const Input& input,
                 .part_count = options.part_count.value_or(part_count),
                 .type = reference.type,
                 .op = options.op.value_or(Op::sum)};
+  if (!can_reduce(call.type, call.op)) {
+    // A call that reduces nothing ignores its reduction, unless that is not a value of Op at all.
+    if (static_cast<std::size_t>(call.op) < op_names.size() && !uses_reduction(plan.collective))
+      call.op = Op::sum;
+    check_reduction(rank, call.type, call.op);
+  }
   if (call.part_count < 0 || call.part_count > max_buffer_elements ||
       (call.part_count > INT32_MAX &&
        call.part_count > max_buffer_elements / std::max({inputs, outputs, 1})))

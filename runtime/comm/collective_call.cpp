@@ -1,5 +1,6 @@
 // Implements Communicator::call and Communicator::choice: selects a schedule from a call's
 // arguments, loads it at its first use, and runs it.
+#include <tutti/runtime/comm/arguments.h>
 #include <tutti/runtime/comm/impl.h>
 
 #include <fmt/core.h>
@@ -51,6 +52,7 @@ void Communicator::call(CollectiveKind kind, const Input& input, const Output& o
       // then describes them. Without it, the error would say only that the ranks load different
       // schedules.
       const DataType type = spreads_from_root(kind) ? output.type : input.type;
+      check_reduction(impl.rank, type, Op::sum);  // Checks the type. `run` checks the reduction.
       const Parts parts = standard_parts(kind, ranks);
       impl.run_api_call(
           {.kind = CallRecord::pack({ApiCall::collective, kind, query.in_place, query.root}),

@@ -58,6 +58,7 @@ void Communicator::Impl::run(Plan::State& plan, const Input& input, const Output
   if (plan.owner.owner_before(plan_cache_) || plan_cache_.owner_before(plan.owner))
     throw UsageError("the plan belongs to another communicator");
   CallArgs call = check_arguments(plan, rank, input, output, run_options);
+  call.accumulates_in_f32 = options.accumulate_in_f32;
   run_api_call({.kind = plan.call_kind,
                 .type = call.is_idle ? CallRecord::idle : static_cast<std::uint64_t>(call.type),
                 .op = static_cast<std::uint64_t>(call.op),

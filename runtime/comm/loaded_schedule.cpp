@@ -127,6 +127,7 @@ std::uint64_t fingerprint(const Plan::State& plan, const CommunicatorOptions& op
   add(options.slice_bytes.value_or(0));
   add(options.staging_bytes.value_or(0));
   add(options.zero_copy ? 1 : 0);
+  add(options.accumulate_in_f32 ? 1 : 0);
   write_xml(plan.schedule.schedule(),
             [&](std::string_view piece) { add(std::hash<std::string_view>()(piece)); });
   return hash;

@@ -27,7 +27,7 @@ UsageError load_mismatch_error(int rank) {
   return UsageError(
       fmt::format("rank {} loads a different schedule or in-place mode than its peers", rank),
       "all ranks must load the same schedules, and have the same slice_bytes, staging_bytes and "
-      "zero_copy");
+      "zero_copy, and the same accumulate_in_f32");
 }
 
 }  // namespace tutti

@@ -27,7 +27,8 @@ struct CallArgs {
   /// True if the call is a reshard in which this rank has neither a step nor an output. The `type`
   /// of an idle rank need not match its peers'.
   bool is_idle = false;
-  std::uint64_t history_hash = 0;  ///< See CallRecord::history_hash.
+  bool accumulates_in_f32 = false;  ///< See CommunicatorOptions::accumulate_in_f32.
+  std::uint64_t history_hash = 0;   ///< See CallRecord::history_hash.
 
   /// Returns a value that is equal on all non-idle ranks that have made the same calls so far. A
   /// receiver compares the sender's signature with its own to detect mismatched calls. The data

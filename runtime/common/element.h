@@ -5,6 +5,7 @@
 #include <tutti/dsl/op.h>
 #include <tutti/runtime/data_type.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <limits>
@@ -20,8 +21,8 @@
 
 namespace tutti {
 
-/// IEEE binary16. Half and BFloat16 compute in `float`: `widen` converts exactly, and `narrow`
-/// rounds to nearest, ties to even.
+/// IEEE binary16. The floats of 8 and 16 bits compute in `float`: `widen` converts exactly, and
+/// `narrow` rounds to nearest, ties to even.
 struct Half {
   std::uint16_t bits;
 
@@ -78,8 +79,72 @@ struct BFloat16 {
   }
 };
 
+/// A float of 8 bits, which converts as in PyTorch. With an infinity, the format is IEEE's, and
+/// overflow gives the infinity. Without one, only the largest magnitude is NaN, and overflow gives
+/// the largest finite value. The conversions have no branches, so that compilers vectorize them.
+template <int fraction_bits, bool has_infinity>
+struct Float8 {
+  std::uint8_t bits;
+
+  constexpr float widen() const {
+    const std::uint32_t magnitude = bits & 0x7fU;
+    // For a subnormal, add the smallest normal number to the bits, and subtract it as a float.
+    const std::uint32_t subnormal_mask = 0U - static_cast<std::uint32_t>(magnitude < leading_one);
+    const std::uint32_t normal = magnitude | (subnormal_mask & leading_one);
+    const float finite = std::bit_cast<float>((normal << dropped_bits) + min_normal - (1U << 23)) -
+                         std::bit_cast<float>(subnormal_mask & min_normal);
+    const std::uint32_t special = magnitude > max_finite ? 0x7f800000 : 0;
+    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(finite) | special |
+                                (bits & 0x80U) << 24);
+  }
+
+  static constexpr Float8 narrow(float value) {
+    constexpr std::uint32_t overflow = max_finite + (has_infinity ? 1 : 0);
+    const auto wide = std::bit_cast<std::uint32_t>(value);
+    const std::uint32_t magnitude =
+        std::min(wide & 0x7fffffff, (overflow << dropped_bits) + min_normal - (1U << 23));
+    const std::uint32_t exponent = std::max(magnitude & 0x7f800000, std::uint32_t{min_normal});
+    // The ULP of `addend` equals that of the result, so the addition does the rounding.
+    const std::uint32_t addend = exponent + (dropped_bits << 23);
+    const std::uint32_t significand = std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) +
+                                                                   std::bit_cast<float>(addend)) -
+                                      addend;
+    const std::uint32_t nan = (wide & 0x7fffffff) > 0x7f800000 ? 0x7f : 0;
+    return {static_cast<std::uint8_t>((((exponent - min_normal) >> dropped_bits) + significand) |
+                                      nan | (wide >> 24 & 0x80))};
+  }
+
+  static constexpr std::uint32_t dropped_bits = 23 - fraction_bits;
+  static constexpr std::uint32_t leading_one = 1U << fraction_bits;
+  static constexpr std::uint32_t max_finite = has_infinity ? 0x7f - leading_one : 0x7e;
+  /// The smallest normal number, as the bits of an f32.
+  static constexpr std::uint32_t min_normal = (129 - (1U << (6 - fraction_bits))) << 23;
+};
+
+using Float8E4M3 = Float8<3, false>;
+using Float8E5M2 = Float8<2, true>;
+
 template <class T>
-concept ShortFloat = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+concept ShortFloat = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16> ||
+                     std::is_same_v<T, Float8E4M3> || std::is_same_v<T, Float8E5M2>;
+
+/// A truth value. Unlike `bool`, it may hold any byte.
+enum class Boolean : std::uint8_t {};
+
+constexpr std::uint8_t to_bit(Boolean value) { return value == Boolean{} ? 0 : 1; }
+
+/// Returns the bitwise operation that computes `op` on truth values of 0 and 1. A bitwise
+/// operation stays as it is.
+constexpr Op logical_op(Op op) {
+  if (op == Op::sum || op == Op::max) return Op::bor;
+  return is_bitwise(op) ? op : Op::band;
+}
+
+/// Returns whether the result of `op` can depend on CommunicatorOptions::accumulate_in_f32. min and
+/// max never round.
+constexpr bool rounds_to_short_float(DataType type, Op op) {
+  return is_short_float(type) && op != Op::min && op != Op::max;
+}
 
 /// Returns a minimum that is commutative: NaN propagates, and -0 is less than +0.
 template <class Float>
@@ -94,6 +159,12 @@ template <Op op, class T>
 constexpr T combine(T a, T b) {
   if constexpr (ShortFloat<T>) {
     return T::narrow(combine<op>(a.widen(), b.widen()));
+  } else if constexpr (std::is_same_v<T, Boolean>) {
+    return T{combine<logical_op(op)>(to_bit(a), to_bit(b))};
+  } else if constexpr (op == Op::band) {
+    return static_cast<T>(a & b);
+  } else if constexpr (is_bitwise(op)) {
+    return static_cast<T>(op == Op::bor ? a | b : a ^ b);
   } else if constexpr (op == Op::min || op == Op::max) {
     if constexpr (std::is_integral_v<T>)
       return (a < b) == (op == Op::min) ? a : b;
@@ -103,7 +174,9 @@ constexpr T combine(T a, T b) {
     using Unsigned = std::make_unsigned_t<T>;
     return static_cast<T>(combine<op>(static_cast<Unsigned>(a), static_cast<Unsigned>(b)));
   } else {
-    return static_cast<T>(op == Op::prod ? a * b : a + b);
+    // A product of 16-bit integers could overflow the `int` that they are promoted to.
+    const std::common_type_t<T, unsigned> left = a;
+    return static_cast<T>(op == Op::prod ? left * b : left + b);
   }
 }
 
@@ -113,7 +186,10 @@ constexpr T identity(Op op) {
   using Limits = std::numeric_limits<T>;
   if constexpr (ShortFloat<T>) {
     return T::narrow(identity<float>(op));
+  } else if constexpr (std::is_same_v<T, Boolean>) {
+    return logical_op(op) == Op::band ? T{1} : T{0};
   } else {
+    if (std::is_integral_v<T> && op == Op::band) return static_cast<T>(-1);
     if (op == Op::min) return Limits::has_infinity ? Limits::infinity() : Limits::max();
     if (op == Op::max)
       return Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::min();
@@ -126,35 +202,56 @@ template <class T>
 constexpr T divide(T sum, int count) {
   if constexpr (ShortFloat<T>) {
     return T::narrow(divide(sum.widen(), count));
+  } else if constexpr (std::is_same_v<T, Boolean>) {
+    return sum;  // Booleans have no avg.
   } else {
     using Wide = std::common_type_t<T, int>;
     return static_cast<T>(static_cast<Wide>(sum) / static_cast<Wide>(count));
   }
 }
 
-/// Calls `visit` with a zero of the C++ type that represents `type`.
+/// Calls `visit` with a zero of the C++ type that represents `type`. A complex number is reduced
+/// as two real numbers, so `visit` gets the type of those.
 template <class Visit>
 TUTTI_DEVICE auto with_element(DataType type, Visit visit) {
   // clang-format off
   switch (type) {
     case DataType::f16: return visit(Half{});
     case DataType::bf16: return visit(BFloat16{});
-    case DataType::f32: return visit(float{});
-    case DataType::f64: return visit(double{});
+    case DataType::f32: case DataType::c64: return visit(float{});
+    case DataType::f64: case DataType::c128: return visit(double{});
     case DataType::i8: return visit(std::int8_t{});
     case DataType::u8: return visit(std::uint8_t{});
     case DataType::i32: return visit(std::int32_t{});
     case DataType::u32: return visit(std::uint32_t{});
     case DataType::i64: return visit(std::int64_t{});
+    case DataType::boolean: return visit(Boolean{});
+    case DataType::i16: return visit(std::int16_t{});
+    case DataType::f8e4m3: return visit(Float8E4M3{});
+    case DataType::f8e5m2: return visit(Float8E5M2{});
     default: return visit(std::uint64_t{});
   }
   // clang-format on
 }
 
-/// Calls `visit` with `op` as a compile-time constant. avg becomes sum; the caller divides
-/// afterward.
+/// Like `with_element`, for a type for which `is_short_float` holds.
 template <class Visit>
+TUTTI_DEVICE auto with_short_float(DataType type, Visit visit) {
+  if (type == DataType::f16) return visit(Half{});
+  if (type == DataType::bf16) return visit(BFloat16{});
+  if (type == DataType::f8e4m3) return visit(Float8E4M3{});
+  return visit(Float8E5M2{});
+}
+
+/// Calls `visit` with `op` as a compile-time constant. avg becomes sum; the caller divides
+/// afterward. `op` must be valid for elements of type `T`.
+template <class T, class Visit>
 TUTTI_DEVICE auto with_op(Op op, Visit visit) {
+  if constexpr (!ShortFloat<T> && !std::is_floating_point_v<T>) {
+    if (op == Op::band) return visit(std::integral_constant<Op, Op::band>{});
+    if (op == Op::bor) return visit(std::integral_constant<Op, Op::bor>{});
+    if (op == Op::bxor) return visit(std::integral_constant<Op, Op::bxor>{});
+  }
   // clang-format off
   switch (op) {
     case Op::prod: return visit(std::integral_constant<Op, Op::prod>{});

@@ -6,6 +6,24 @@
 #include <utility>
 
 namespace tutti {
+namespace {
+
+/// Returns whether some rank has no output and holds no source of any operation. That is true of
+/// every rank for which CallArgs::is_idle is set.
+bool may_have_idle_rank(const ExecutionPlan& plan) {
+  std::vector<bool> holds_source(plan.ranks.size());
+  for (const RankPlan& rank : plan.ranks)
+    for (const PlanLevel& level : rank.levels)
+      for (const PlanOp& op : level.ops)
+        for (const Operand& source : op.sources) holds_source[source.rank] = true;
+  for (int rank = 0; rank < length(plan.ranks); ++rank)
+    if (!holds_source[rank] &&
+        (!plan.collective.has_output(rank) || plan.collective.parts(rank).output == 0))
+      return true;
+  return false;
+}
+
+}  // namespace
 
 LoadedPlan::LoadedPlan(ExecutionPlan plan, WaitDescriber describer)
     : plan_(std::move(plan)), describer_(std::move(describer)) {
@@ -25,6 +43,7 @@ LoadedPlan::LoadedPlan(ExecutionPlan plan, WaitDescriber describer)
 }
 
 void LoadedPlan::add_boxes() {
+  min_planning_size_ = size_of(may_have_idle_rank(plan_) ? DataType::c128 : DataType::f64);
   const auto add = [&](const std::vector<BoxTable::Entry>& entries) {
     first_boxes_.push_back(length(boxes_));
     for (const BoxTable::Entry& entry : entries) {

@@ -59,10 +59,11 @@ class LoadedPlan {
     return {op.chunks.first, op.chunks.count, has_boxes() ? elements_in_box(op) : ElementRange{}};
   }
 
-  /// Returns the element size, in bytes, from which to compute slice lengths. In a reshard, that is
-  /// the size of the widest type: all ranks must run the same number of iterations, and an idle
-  /// rank (see CallArgs::is_idle) may not know the actual type.
-  int planning_size(DataType type) const { return size_of(has_boxes() ? DataType::f64 : type); }
+  /// Returns the element size, in bytes, from which to compute slice lengths. All ranks must run
+  /// the same number of iterations, and an idle rank in a reshard (see CallArgs::is_idle) may not
+  /// know the actual type. A reshard that may have such a rank therefore uses the size of the
+  /// widest type. Any other reshard uses at least 8 bytes.
+  int planning_size(DataType type) const { return std::max(size_of(type), min_planning_size_); }
 
   /// Returns the rank that `wait` is waiting for.
   int awaited_peer(const BlockedWait& wait) const;
@@ -82,6 +83,7 @@ class LoadedPlan {
   int max_op_chunks_ = 1;
   int max_level_chunks_ = 1;
   bool reads_outputs_ = false;
+  int min_planning_size_ = 1;
   std::vector<BoxDesc> boxes_;
   std::vector<Axis> axes_;
   // Indices into `boxes_`: entry 2r is the first input box of rank r, and entry 2r + 1 its first

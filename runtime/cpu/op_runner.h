@@ -22,7 +22,7 @@ class OpRunner {
   OpRunner(const LoadedPlan& plan, const CallArgs& call, InstructionSet instruction_set)
       : plan_(plan),
         geometry_(plan.geometry(call)),
-        reduce_copy_(call.type, call.op, instruction_set),
+        reduce_copy_(call.type, call.op, instruction_set, call.accumulates_in_f32),
         element_bytes_(size_of(call.type)),
         is_non_temporal_(call.output_bytes >= min_non_temporal_bytes && !plan.reads_outputs()),
         allows_fast_path_(!geometry_.has_boxes && !is_non_temporal_ && call.op != Op::avg) {}
@@ -49,7 +49,8 @@ class OpRunner {
     };
 
     // Fast paths for a plain copy and a two-source reduction. Small calls consist mostly of these,
-    // and the general path's setup would be much of their time.
+    // and the general path's setup would be much of their time. Two sources round only once, so
+    // accumulation in f32 would give the same result.
     if (allows_fast_path_ && op.targets.size() == 1 && op.sources.size() == 1)
       return void(std::memmove(address(op.targets[0]), address(op.sources[0]), bytes));
     if (allows_fast_path_ && op.targets.size() == 1 && op.sources.size() == 2)

@@ -33,6 +33,24 @@ void combine_portable(std::byte* to, const std::byte* a, const std::byte* b, std
   combine_all<T, op>(to, a, b, bytes);
 }
 
+/// Converts from the short float `T` to f32 if `widens`, and otherwise back.
+template <class T, bool widens>
+[[gnu::always_inline]] inline void convert_all(std::byte* to, const std::byte* from,
+                                               std::int64_t count) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) {
+    if constexpr (widens)
+      reinterpret_cast<float*>(to)[i] = reinterpret_cast<const T*>(from)[i].widen();
+    else
+      reinterpret_cast<T*>(to)[i] = T::narrow(reinterpret_cast<const float*>(from)[i]);
+  }
+}
+
+template <class T, bool widens>
+void convert_portable(std::byte* to, const std::byte* from, std::int64_t count) {
+  convert_all<T, widens>(to, from, count);
+}
+
 #ifdef __x86_64__
 
 template <class T, Op op>
@@ -72,7 +90,51 @@ template <Op op>
   combine_all<Half, op>(to + offset, a + offset, b + offset, bytes - offset);
 }
 
+template <class T, bool widens>
+[[gnu::target("avx2")]] void convert_avx2(std::byte* to, const std::byte* from,
+                                          std::int64_t count) {
+  convert_all<T, widens>(to, from, count);
+}
+
+template <class T, bool widens>
+[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl")]] void convert_avx512(std::byte* to,
+                                                                          const std::byte* from,
+                                                                          std::int64_t count) {
+  convert_all<T, widens>(to, from, count);
+}
+
+template <bool widens>
+[[gnu::target("avx2,f16c")]] void convert_f16c(std::byte* to, const std::byte* from,
+                                               std::int64_t count) {
+  constexpr std::int64_t lanes = sizeof(__m256) / sizeof(float);
+  for (; count >= lanes; count -= lanes) {
+    if constexpr (widens)
+      _mm256_storeu_ps(reinterpret_cast<float*>(to),
+                       _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
+    else
+      _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
+                       _mm256_cvtps_ph(_mm256_loadu_ps(reinterpret_cast<const float*>(from)),
+                                       _MM_FROUND_TO_NEAREST_INT));
+    to += widens ? sizeof(__m256) : sizeof(__m128i);
+    from += widens ? sizeof(__m128i) : sizeof(__m256);
+  }
+  convert_all<Half, widens>(to, from, count);
+}
+
 #endif
+
+template <class T, bool widens>
+Convert select_convert([[maybe_unused]] InstructionSet set) {
+#ifdef __x86_64__
+  if constexpr (std::is_same_v<T, Half>) {
+    if (set != InstructionSet::portable) return convert_f16c<widens>;
+  } else {
+    if (set == InstructionSet::avx512) return convert_avx512<T, widens>;
+    if (set == InstructionSet::avx2) return convert_avx2<T, widens>;
+  }
+#endif
+  return convert_portable<T, widens>;
+}
 
 template <class T, Op op>
 Combine select_combine([[maybe_unused]] InstructionSet set) {
@@ -143,8 +205,21 @@ InstructionSet best_instruction_set() {
 
 Combine find_combine(DataType type, Op op, InstructionSet set) {
   return with_element(type, [&]<class T>(T) {
-    return with_op(
-        op, [&](auto constant) { return select_combine<T, decltype(constant)::value>(set); });
+    return with_op<T>(op, [&]<Op known>(std::integral_constant<Op, known>) {
+      // Pairs that compute the same bits share one loop, which shortens the build.
+      if constexpr (std::is_same_v<T, Boolean>)
+        return select_combine<Boolean, logical_op(known)>(set);
+      else
+        return select_combine<std::conditional_t<is_bitwise(known), std::uint8_t, T>, known>(set);
+    });
+  });
+}
+
+WideLoops find_wide_loops(DataType type, Op op, InstructionSet set) {
+  if (!rounds_to_short_float(type, op)) return {};
+  return with_short_float(type, [&]<class T>(T) {
+    return WideLoops{select_convert<T, true>(set), find_combine(DataType::f32, op, set),
+                     select_convert<T, false>(set)};
   });
 }
 
@@ -152,7 +227,14 @@ void ReduceCopy::run(std::span<const Rows> sources, std::span<const Rows> target
                      std::int64_t width, std::int64_t rows, int divisor) const {
   const bool divides = divisor > 1 && op_ == Op::avg;
   if (sources.size() == 1 && !divides) return copy(sources[0], targets, width, rows);
+  // With only one reduction or one division, `run_in_own_type` rounds once too, and is faster.
+  if (wide_.widen != nullptr && sources.size() > (divides ? 1U : 2U))
+    return run_in_f32(sources, targets, width, rows, divides ? divisor : 1);
+  run_in_own_type(sources, targets, width, rows, divides ? divisor : 1);
+}
 
+void ReduceCopy::run_in_own_type(std::span<const Rows> sources, std::span<const Rows> targets,
+                                 std::int64_t width, std::int64_t rows, int divisor) const {
   for (std::int64_t row = 0; row < rows; ++row)
     for (std::int64_t offset = 0; offset < width; offset += reduce_block_bytes) {
       const std::int64_t bytes = std::min(reduce_block_bytes, width - offset);
@@ -166,9 +248,34 @@ void ReduceCopy::run(std::span<const Rows> sources, std::span<const Rows> target
         left = to;
       }
       if (sources.empty()) fill_identity(result, bytes);
-      if (divides) divide(result, left, bytes, divisor);
+      if (divisor > 1) divide(result, left, bytes, divisor);
       for (const Rows& target : targets.subspan(1))
         std::memcpy(target[row] + offset, result, bytes);
+    }
+}
+
+void ReduceCopy::run_in_f32(std::span<const Rows> sources, std::span<const Rows> targets,
+                            std::int64_t width, std::int64_t rows, int divisor) const {
+  constexpr std::int64_t block_elements = reduce_block_bytes / sizeof(float);
+  alignas(64) std::array<float, block_elements> totals;
+  alignas(64) std::array<float, block_elements> operands;
+  auto* total = reinterpret_cast<std::byte*>(totals.data());
+  auto* operand = reinterpret_cast<std::byte*>(operands.data());
+  const int size = size_of(type_);
+  for (std::int64_t row = 0; row < rows; ++row)
+    for (std::int64_t offset = 0; offset < width; offset += block_elements * size) {
+      const std::int64_t count = std::min(block_elements, (width - offset) / size);
+      wide_.widen(total, sources[0][row] + offset, count);
+      for (const Rows& source : sources.subspan(1)) {
+        wide_.widen(operand, source[row] + offset, count);
+        wide_.combine(total, total, operand, count * std::int64_t{sizeof(float)});
+      }
+      if (divisor > 1)
+        for (float& sum : std::span(totals).first(count)) sum = tutti::divide(sum, divisor);
+      std::byte* result = targets[0][row] + offset;
+      wide_.narrow(result, total, count);
+      for (const Rows& target : targets.subspan(1))
+        std::memcpy(target[row] + offset, result, count * size);
     }
 }
 

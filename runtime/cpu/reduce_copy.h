@@ -21,7 +21,21 @@ InstructionSet best_instruction_set();
 /// overlap them.
 using Combine = void (*)(std::byte* to, const std::byte* a, const std::byte* b, std::int64_t bytes);
 
+/// `can_reduce(type, op)` must hold.
 Combine find_combine(DataType type, Op op, InstructionSet set);
+
+/// Converts `count` elements from a short float to f32, or back.
+using Convert = void (*)(std::byte* to, const std::byte* from, std::int64_t count);
+
+/// The loops that reduce a short float in f32.
+struct WideLoops {
+  Convert widen = nullptr;
+  Combine combine = nullptr;
+  Convert narrow = nullptr;
+};
+
+/// Returns null pointers if accumulating in f32 would not change the result of `op` on `type`.
+WideLoops find_wide_loops(DataType type, Op op, InstructionSet set);
 
 /// A 2D operand: rows whose starts are `pitch` bytes apart.
 struct Rows {
@@ -35,8 +49,12 @@ struct Rows {
 /// The loops for one call's data type and reduction.
 class ReduceCopy {
  public:
-  ReduceCopy(DataType type, Op op, InstructionSet set)
-      : type_(type), op_(op), combine_(find_combine(type, op, set)) {}
+  /// For `accumulates_in_f32`, see CommunicatorOptions::accumulate_in_f32.
+  ReduceCopy(DataType type, Op op, InstructionSet set, bool accumulates_in_f32)
+      : type_(type),
+        op_(op),
+        combine_(find_combine(type, op, set)),
+        wide_(accumulates_in_f32 ? find_wide_loops(type, op, set) : WideLoops{}) {}
 
   /// Reduces `sources` from left to right and stores the result to all `targets`, over `rows` rows
   /// of `width` bytes. With no sources, the result is the reduction's identity. For avg, divides
@@ -51,12 +69,17 @@ class ReduceCopy {
  private:
   static void copy(Rows source, std::span<const Rows> targets, std::int64_t width,
                    std::int64_t rows);
+  void run_in_own_type(std::span<const Rows> sources, std::span<const Rows> targets,
+                       std::int64_t width, std::int64_t rows, int divisor) const;
+  void run_in_f32(std::span<const Rows> sources, std::span<const Rows> targets, std::int64_t width,
+                  std::int64_t rows, int divisor) const;
   void fill_identity(std::byte* to, std::int64_t bytes) const;
   void divide(std::byte* to, const std::byte* from, std::int64_t bytes, int divisor) const;
 
   DataType type_;
   Op op_;
   Combine combine_;
+  WideLoops wide_;
 };
 
 }  // namespace tutti::cpu

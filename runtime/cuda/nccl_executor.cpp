@@ -50,6 +50,7 @@ void NcclExecutor::run(const CallArgs& call) {
                  .buffers = call.buffers,
                  .type = call.type,
                  .op = call.op,
+                 .accumulates_in_f32 = call.accumulates_in_f32,
                  .rank = local_.bootstrap.rank(),
                  .signature = static_cast<std::uint32_t>(call.signature()),
                  .staging = connection_.staging(),

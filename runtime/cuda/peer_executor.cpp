@@ -159,6 +159,7 @@ int PeerExecutor::prepare(KernelArgs& args, const CallArgs& call) const {
             : slicer.slice(*tables_[kind]->plan, tables_[kind]->device, call, workers);
   args.type = call.type;
   args.op = call.op;
+  args.accumulates_in_f32 = call.accumulates_in_f32;
   args.is_idle = call.is_idle;
   args.history_hash = static_cast<std::uint32_t>(call.history_hash);
   return workers;

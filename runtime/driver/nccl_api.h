@@ -14,7 +14,7 @@ using Handle = ncclComm*;
 
 // NOLINTBEGIN(performance-enum-size): NCCL's enums are ints
 enum class Result : int { success = 0, in_progress = 7 };
-enum class Type : int { i8, u8, i32, u32, i64, u64, f16, f32, f64, bf16 };
+enum class Type : int { i8, u8, i32, u32, i64, u64, f16, f32, f64, bf16, f8e4m3, f8e5m2 };
 enum class Reduction : int { sum, prod, max, min, avg };
 // NOLINTEND(performance-enum-size)
 

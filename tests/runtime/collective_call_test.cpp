@@ -2,6 +2,7 @@
 // schedule.
 #include <tutti/compiler/schedule/xml.h>
 #include <tutti/tests/runtime/launchers.h>
+#include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tools/workload/seeded_data.h>
 
@@ -20,8 +21,8 @@ void call_every_collective(Communicator& comm) {
         const Collective collective(
             static_cast<CollectiveKind>(kind),
             {.ranks = comm.ranks(), .in_place = in_place, .root = kind % comm.ranks()});
-        const Workload workload{static_cast<DataType>(++seed % data_type_names.size()),
-                                static_cast<Op>(seed / 3 % op_names.size()), count};
+        const std::vector<Workload> workloads = every_type_and_op(count);
+        const Workload workload = workloads[++seed * 7 % workloads.size()];
         const RankBuffers buffers(comm, collective, workload, (seed / 4 + comm.rank()) % 2 == 0);
         const SeededData data(collective, comm.rank(), workload, seed);
         data.prepare(buffers);

@@ -102,6 +102,19 @@ TEST_CASE("ranks that disagree on a schedule all get an error") {
           }) == Containing("loads a different schedule"));
 }
 
+TEST_CASE("ranks that differ in accumulate_in_f32 cannot run a collective") {
+  const auto body = [](Communicator& first) {
+    CommunicatorOptions options = small_shm_options;
+    options.accumulate_in_f32 = first.rank() == 1;
+    Communicator second = Communicator::from_allgather(
+        first.rank(), 2, [&](auto own, auto all) { first.exchange(own, all); }, options);
+    Floats data(8);
+    second.allreduce(data, data);
+  };
+  CHECK(error_of<UsageError>([&] { Communicator::processes(2, body, small_shm_options); }) ==
+        Containing("the same accumulate_in_f32"));
+}
+
 TEST_CASE("a bad argument on one rank is an error on all") {
   check_all_ranks_fail(
       [](Communicator& comm) {

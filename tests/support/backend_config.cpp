@@ -65,7 +65,8 @@ std::vector<Workload> every_type_and_op(std::int64_t count) {
   std::vector<Workload> workloads;
   for (std::size_t type = 0; type < data_type_names.size(); ++type)
     for (std::size_t op = 0; op < op_names.size(); ++op)
-      workloads.push_back({static_cast<DataType>(type), static_cast<Op>(op), count});
+      if (can_reduce(static_cast<DataType>(type), static_cast<Op>(op)))
+        workloads.push_back({static_cast<DataType>(type), static_cast<Op>(op), count});
   return workloads;
 }
 

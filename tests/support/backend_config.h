@@ -61,7 +61,7 @@ bool is_threads_on_gpus(const BackendConfig& config);
 /// Returns the configuration that runs the mpi backend over the in-process transport.
 BackendConfig local_transport_config();
 
-/// Returns a workload of `count` elements per part for each data type and reduction.
+/// Returns a workload of `count` elements per part for each data type and each of its reductions.
 std::vector<Workload> every_type_and_op(std::int64_t count);
 
 /// Loads the schedule once and runs each workload on it, with seeded data. Returns a description of

@@ -82,7 +82,7 @@ class ScheduleInterpreter {
   /// different lengths are reduced together only if the result reaches no output.
   Chunk reduce(Chunk a, const Chunk& b) const {
     a.resize(std::min(a.size(), b.size()));
-    with_op(workload_.op, [&](auto op) {
+    with_op<T>(workload_.op, [&](auto op) {
       for (std::size_t i = 0; i < a.size(); ++i) a[i] = combine<decltype(op)::value>(a[i], b[i]);
     });
     return a;
@@ -119,10 +119,8 @@ class ScheduleInterpreter {
   std::map<std::pair<int, int>, int> steps_done_;  // Keyed by rank and thread block.
 };
 
-}  // namespace
-
-std::vector<Bytes> evaluate_schedule(const VerifiedSchedule& schedule, bool in_place,
-                                     const Workload& workload, const std::vector<Bytes>& inputs) {
+std::vector<Bytes> evaluate_real(const VerifiedSchedule& schedule, bool in_place,
+                                 const Workload& workload, const std::vector<Bytes>& inputs) {
   const Collective collective = schedule.collective(in_place);
   return with_element(workload.type, [&]<class T>(T) {
     ScheduleInterpreter<T> interpreter(schedule.schedule(), collective, workload);
@@ -132,6 +130,30 @@ std::vector<Bytes> evaluate_schedule(const VerifiedSchedule& schedule, bool in_p
     for (int rank = 0; rank < length(inputs); ++rank) outputs[rank] = interpreter.read_output(rank);
     return outputs;
   });
+}
+
+}  // namespace
+
+std::vector<Bytes> evaluate_schedule(const VerifiedSchedule& schedule, bool in_place,
+                                     const Workload& workload, const std::vector<Bytes>& inputs) {
+  if (!is_complex(workload.type)) return evaluate_real(schedule, in_place, workload, inputs);
+  // Evaluate the real parts and the imaginary parts separately.
+  const Workload real{component_type(workload.type), workload.op, workload.part_count};
+  const std::size_t size = size_of(real.type);
+  std::vector<Bytes> outputs(inputs.size());
+  for (const std::size_t first : {std::size_t{0}, size}) {
+    std::vector<Bytes> components(inputs.size());
+    for (std::size_t rank = 0; rank < inputs.size(); ++rank)
+      for (std::size_t i = 0; i < inputs[rank].size() / 2; ++i)
+        components[rank].push_back(inputs[rank][first + i + i / size * size]);
+    components = evaluate_real(schedule, in_place, real, components);
+    for (std::size_t rank = 0; rank < inputs.size(); ++rank) {
+      outputs[rank].resize(2 * components[rank].size());
+      for (std::size_t i = 0; i < components[rank].size(); ++i)
+        outputs[rank][first + i + i / size * size] = components[rank][i];
+    }
+  }
+  return outputs;
 }
 
 }  // namespace tutti::test

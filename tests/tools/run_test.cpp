@@ -25,6 +25,32 @@ TEST_CASE("run checks seeded data") {
   CHECK(shell.tutti({"run", "x.xml", "--count", "1000T"}).status == 3);
 }
 
+TEST_CASE("run takes 8-bit floats from files, and can accumulate them in f32") {
+  const Shell shell;
+  shell.tutti({"compile", "allreduce_oneshot", "--topology", "full:2", "-o", "x.xml"});
+  const std::string header = npy_header({.type = DataType::f8e5m2, .shape = {1}});
+  // 0x7b is the largest finite f8e5m2, and 0x7c is its infinity.
+  for (const char* file : {"in/rank0.npy", "in/rank1.npy"}) shell.write(file, header + char{0x7b});
+  std::vector<std::string> arguments{"run",      "x.xml", "--input", "in",
+                                     "--output", "out",   "--op",    "avg"};
+  CHECK(shell.tutti(arguments).err == Containing("pass --dtype f8e4m3 or --dtype f8e5m2"));
+  arguments.insert(arguments.end(), {"--dtype", "f8e5m2"});
+  CHECK(shell.tutti(arguments).status == 0);
+  CHECK(shell.read("out/rank0.npy") == header + char{0x7c});
+  arguments.emplace_back("--accumulate-in-f32");
+  CHECK(shell.tutti(arguments).status == 0);
+  CHECK(shell.read("out/rank0.npy") == header + char{0x7b});
+}
+
+TEST_CASE("run rejects a reduction that the data type does not have") {
+  const Shell shell;
+  shell.tutti({"compile", "allreduce_ring", "--topology", "full:2", "-o", "x.xml"});
+  CHECK(shell.tutti({"run", "x.xml", "--dtype", "bool", "--op", "bxor"}).status == 0);
+  const CommandResult result = shell.tutti({"run", "x.xml", "--dtype", "c64", "--op", "bxor"});
+  CHECK(result.status == 2);
+  CHECK(result.err == Containing("cannot reduce c64 with bxor"));
+}
+
 TEST_CASE("run reads and writes a file for each rank that has a buffer") {
   const Shell shell;
   shell.write("gather.xml", sketch_xml("gather ngpus=2 nchunksperloop=2\ngpu\ntb send=1\ns "

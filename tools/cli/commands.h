@@ -103,6 +103,7 @@ struct RuntimeArguments {
   Flag op;
   Flag in_place;
   Flag timeout;
+  bool accumulate_in_f32 = false;
   bool json = false;
 };
 

@@ -111,6 +111,7 @@ RuntimeSettings::RuntimeSettings(const RuntimeArguments& arguments, bool prefers
         std::chrono::duration<double>(positive_flag("--timeout", *arguments.timeout));
   if (arguments.type)
     type = static_cast<DataType>(parse_choice("data type", data_type_names, *arguments.type));
+  communicator.accumulate_in_f32 = arguments.accumulate_in_f32;
   if (arguments.in_place) in_place = parse_bool("--in-place", *arguments.in_place);
 }
 

@@ -87,8 +87,12 @@ class CommandLine {
     option(app, "--gpus", "LIST", arguments.gpus,
            "GPUs to spread the ranks over, such as 0,1; all by default");
     option(app, "--dtype", "TYPE", arguments.type,
-           "f16, bf16, f32 (the default), f64, i8, u8, i32, u32, i64 or u64");
-    option(app, "--op", "OP", arguments.op, "sum (the default), prod, min, max or avg");
+           "f8e4m3, f8e5m2, f16, bf16, f32 (the default), f64, c64, c128, bool, i8, u8, i16, "
+           "i32, u32, i64 or u64");
+    option(app, "--op", "OP", arguments.op,
+           "sum (the default), prod, min, max, avg, band, bor or bxor");
+    app.add_flag("--accumulate-in-f32", arguments.accumulate_in_f32,
+                 "Reduce 8-bit and 16-bit floats in f32, and round once for each operation");
     option(app, "--in-place", "BOOL", arguments.in_place,
            "In-place mode, if the schedule allows both; true by default");
     option(app, "--timeout", "SECONDS", arguments.timeout,

@@ -65,6 +65,13 @@ void resolve_workload(RunJob& job, const RuntimeSettings& settings,
   const int parts = job.input_parts();
   job.workload = {settings.type.value_or(DataType::f32), settings.op_for(job.collective)};
   if (job.inputs) {
+    if (is_float8(job.inputs->type)) {
+      if (!settings.type || !is_float8(*settings.type))
+        throw UsageError(fmt::format("{} holds 8-bit floats, but does not say which kind",
+                                     job.inputs->first_file),
+                         "pass --dtype f8e4m3 or --dtype f8e5m2");
+      job.inputs->type = *settings.type;
+    }
     if (settings.type && *settings.type != job.inputs->type)
       throw UsageError(fmt::format("--dtype is {}, but {} holds {}", name(*settings.type),
                                    job.inputs->first_file, name(job.inputs->type)));

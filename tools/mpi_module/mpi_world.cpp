@@ -24,14 +24,27 @@ MPI_Datatype mpi_type(DataType type) {
       return MPI_INT64_T;
     case DataType::u64:
       return MPI_UINT64_T;
+    case DataType::boolean:
+      return MPI_C_BOOL;
+    case DataType::i16:
+      return MPI_INT16_T;
+    case DataType::c64:
+      return MPI_C_FLOAT_COMPLEX;
+    case DataType::c128:
+      return MPI_C_DOUBLE_COMPLEX;
     default:
       throw UsageError("MPI has no type " + std::string(name(type)));
   }
 }
 
-MPI_Op mpi_op(Op op) {
+MPI_Op mpi_op(DataType type, Op op) {
   if (op == Op::avg) throw UsageError("MPI has no operation avg");
-  return std::array<MPI_Op, 4>{MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX}[static_cast<int>(op)];
+  using Ops = std::array<MPI_Op, op_names.size()>;
+  const Ops on_numbers{MPI_SUM,     MPI_PROD, MPI_MIN, MPI_MAX,
+                       MPI_OP_NULL, MPI_BAND, MPI_BOR, MPI_BXOR};
+  const Ops on_booleans{MPI_LOR,     MPI_LAND, MPI_LAND, MPI_LOR,
+                        MPI_OP_NULL, MPI_LAND, MPI_LOR,  MPI_LXOR};
+  return (type == DataType::boolean ? on_booleans : on_numbers)[static_cast<int>(op)];
 }
 
 class MpiWorldImpl final : public MpiWorld {
@@ -66,19 +79,19 @@ class MpiWorldImpl final : public MpiWorld {
     const void* in = has_one_buffer ? MPI_IN_PLACE : input.data;
     switch (kind) {
       case CollectiveKind::allreduce:
-        MPI_Allreduce(in, output.data, n, type, mpi_op(options.op), world);
+        MPI_Allreduce(in, output.data, n, type, mpi_op(input.type, options.op), world);
         break;
       case CollectiveKind::broadcast:
         MPI_Bcast(output.data, n, type, root, world);
         break;
       case CollectiveKind::reduce:
-        MPI_Reduce(in, output.data, n, type, mpi_op(options.op), root, world);
+        MPI_Reduce(in, output.data, n, type, mpi_op(input.type, options.op), root, world);
         break;
       case CollectiveKind::allgather:
         MPI_Allgather(in, n, type, output.data, n, type, world);
         break;
       case CollectiveKind::reducescatter:
-        MPI_Reduce_scatter_block(in, output.data, n, type, mpi_op(options.op), world);
+        MPI_Reduce_scatter_block(in, output.data, n, type, mpi_op(input.type, options.op), world);
         break;
       case CollectiveKind::alltoall:
         MPI_Alltoall(in, n, type, output.data, n, type, world);

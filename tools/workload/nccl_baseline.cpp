@@ -8,6 +8,7 @@ namespace {
 
 Type to_nccl_type(DataType type) {
   using enum Type;
+  if (is_float8(type)) return type == DataType::f8e4m3 ? f8e4m3 : f8e5m2;
   return std::array{f16, bf16, f32, f64, i8, u8, i32, u32, i64, u64}[static_cast<int>(type)];
 }
 
@@ -72,6 +73,10 @@ Baseline nccl_baseline(Communicator& communicator, Stream stream) {
         (kind == CollectiveKind::alltoall && options.in_place == true))
       throw UsageError(kind == CollectiveKind::custom ? "NCCL has no such collective"
                                                       : "NCCL has no in-place alltoall");
+    if (input.type > DataType::u64 && !is_float8(input.type))
+      throw UsageError("NCCL has no type " + std::string(name(input.type)));
+    if (is_bitwise(options.op))
+      throw UsageError("NCCL has no operation " + std::string(name(options.op)));
     const auto enqueue = [&](nccl::Handle handle) {
       nccl::check(nccl::enqueue_collective(handle, *comm, kind, input, output, options, stream),
                   name(kind));

@@ -17,8 +17,9 @@ constexpr std::string_view npy_magic = "\x93NUMPY";
 constexpr std::size_t max_npy_dimensions = 64;
 
 /// Indexed by DataType.
-constexpr std::array<std::string_view, 10> npy_type_codes{"f2", "V2", "f4", "f8", "i1",
-                                                          "u1", "i4", "u4", "i8", "u8"};
+constexpr std::array<std::string_view, data_type_names.size()> npy_type_codes{
+    "f2", "V2", "f4", "f8", "i1", "u1", "i4", "u4",
+    "i8", "u8", "b1", "i2", "V1", "V1", "c8", "c16"};
 
 [[noreturn]] void reject_npy(const std::string& file, std::string message, std::string help = {}) {
   throw UsageError(Diagnostic{
@@ -139,9 +140,10 @@ Tensor parse_npy(std::string contents, const std::string& file) {
                                  contents.size() - end));
   tensor.bytes = std::move(contents.erase(0, end));
 
+  const int component_size = size_of(component_type(tensor.type));
   if (big_endian)
-    for (auto element = tensor.bytes.begin(); element != tensor.bytes.end(); element += size)
-      std::reverse(element, element + size);
+    for (auto first = tensor.bytes.begin(); first != tensor.bytes.end(); first += component_size)
+      std::reverse(first, first + component_size);
   if (fortran_order && needed > 0) to_c_order(tensor);
   return tensor;
 }

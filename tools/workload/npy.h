@@ -1,4 +1,5 @@
-// Reads and writes NumPy's .npy files. bf16 uses the type code "V2", as ml_dtypes saves it.
+// Reads and writes NumPy's .npy files. bf16 uses the type code "V2", as ml_dtypes saves it. Both
+// 8-bit floats use "V1", which is read as f8e4m3, because the file does not say which it holds.
 #pragma once
 
 #include <tutti/runtime/data_type.h>

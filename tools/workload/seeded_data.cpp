@@ -29,32 +29,35 @@ std::int64_t choose_period(std::int64_t chunk_count) {
   return 4057;
 }
 
-/// Returns the width of the significand, including the implicit leading bit. For f64, returns the
-/// width of f32, which is enough for the seeded values.
+/// Returns whether the elements are floats, or pairs of floats.
+bool holds_floats(DataType type) { return is_floating(component_type(type)); }
+
+/// Returns the width of the significand, including the implicit leading bit. For f64 and c128,
+/// returns the width of f32, which is enough for the seeded values.
 int significant_bits(DataType type) {
+  if (type == DataType::f8e5m2) return 3;
+  if (type == DataType::f8e4m3) return 4;
   if (type == DataType::bf16) return 8;
   return type == DataType::f16 ? 11 : 24;
 }
 
-/// Returns the bits of `value` in a floating-point type. `value` must be zero, infinite, or round
-/// to a normal number.
+/// Returns the bits of `value` in a floating-point type. A finite `value` must not overflow.
 std::uint64_t encode_float(double value, DataType type) {
   if (type == DataType::f64) return std::bit_cast<std::uint64_t>(value);
   if (type == DataType::f32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  const int sign_position = 8 * size_of(type) - 1;
   const int fraction_bits = significant_bits(type) - 1;
-  const int bias = (1 << (14 - fraction_bits)) - 1;
-  const std::uint64_t sign = value < 0 ? 0x8000 : 0;
+  const int bias = (1 << (sign_position - 1 - fraction_bits)) - 1;
+  const std::uint64_t sign = value < 0 ? std::uint64_t{1} << sign_position : 0;
   if (value == 0) return 0;
-  if (std::isinf(value)) return sign | (2 * bias + 1) << fraction_bits;
-  const int exponent = std::ilogb(value);
+  // f8e4m3 has no infinity, and uses its largest number instead.
+  if (std::isinf(value))
+    return sign | (type == DataType::f8e4m3 ? 0x7e : (2 * bias + 1) << fraction_bits);
+  const int exponent = std::max(std::ilogb(value), 1 - bias);
   // The significand includes its leading 1, which adds 1 to the exponent field, so the exponent
   // below is lowered by 1. If rounding overflows the significand, the carry raises the exponent.
   const auto significand = std::llrint(std::ldexp(std::abs(value), fraction_bits - exponent));
   return sign | (((exponent + bias - 1) << fraction_bits) + significand);
-}
-
-bool is_signed_integer(DataType type) {
-  return type == DataType::i8 || type == DataType::i32 || type == DataType::i64;
 }
 
 /// Sign-extends or zero-extends an element to 64 bits.
@@ -64,16 +67,23 @@ std::uint64_t extend_to_64_bits(std::uint64_t bits, DataType type) {
                                  : bits << unused_bits >> unused_bits;
 }
 
-std::string format_element(const std::byte* element, DataType type) {
+std::string format_component(const std::byte* element, DataType type) {
   std::uint64_t bits = 0;
   std::memcpy(&bits, element, size_of(type));
   if (type == DataType::f64) return fmt::format("{}", std::bit_cast<double>(bits));
   if (type == DataType::f32)
     return fmt::format("{}", std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
-  if (is_floating(type)) return fmt::format("{:#06x}", bits);
+  if (is_floating(type)) return fmt::format("{:#0{}x}", bits, 2 + 2 * size_of(type));
   return is_signed_integer(type)
              ? std::to_string(static_cast<std::int64_t>(extend_to_64_bits(bits, type)))
              : std::to_string(bits);
+}
+
+std::string format_element(const std::byte* element, DataType type) {
+  if (!is_complex(type)) return format_component(element, type);
+  const DataType component = component_type(type);
+  return fmt::format("({}, {})", format_component(element, component),
+                     format_component(element + size_of(component), component));
 }
 
 /// Calls `visit(rank, part)` for each input in `sources`, and returns the number of inputs.
@@ -104,11 +114,13 @@ SeededData::SeededData(const Collective& collective, int rank, const Workload& w
       period_(choose_period(
           collective.boxes() == nullptr ? workload.part_count / collective.config().chunks : 1)),
       max_inputs_(collective.ranks()) {
+  // A call with such a pair either reduces nothing, or is rejected by the communicator.
+  if (!can_reduce(workload.type, workload.op)) workload_.op = Op::sum;
   const BoxTable* table = collective.boxes();
   if (table != nullptr) workload_.part_count = period_;
   int repeats = 1;  // The most times that one input contributes to one result.
   if (collective.kind() == CollectiveKind::custom && table == nullptr &&
-      is_floating(workload.type)) {
+      holds_floats(workload.type)) {
     max_inputs_ *= collective.max_parts().input;
     for (int other = 0; other < collective.ranks(); ++other)
       for (int part = 0; part < collective.parts(other).output; ++part)
@@ -116,8 +128,10 @@ SeededData::SeededData(const Collective& collective, int rank, const Workload& w
              expand(collective.part_sources(other, part).value_or(Sources{})))
           repeats = std::max(repeats, input.times);
   }
-  // Keep sums to integers that the type represents exactly, and products between 2^-14 and 2^14.
-  const std::int64_t budget = workload.op == Op::prod ? 14 : 1 << significant_bits(workload.type);
+  // Keep sums to integers that the type represents exactly, and products to normal numbers.
+  const int max_exponent = workload.type == DataType::f8e4m3 ? 6 : 14;
+  const std::int64_t budget =
+      workload_.op == Op::prod ? max_exponent : 1 << significant_bits(workload.type);
   active_inputs_ = budget / repeats;
   max_magnitude_ =
       std::clamp<std::int64_t>(active_inputs_ / std::max<std::int64_t>(max_inputs_, 1), 1, 1000);
@@ -163,7 +177,24 @@ std::uint64_t SeededData::floating_result(const Sources& sources, std::int64_t e
     maximum = std::max(maximum, value);
   });
   const std::array by_op{sum, product, minimum, maximum, sum / std::max(count, 1)};
-  return encode_float(by_op[static_cast<int>(workload_.op)], workload_.type);
+  return encode_float(by_op[static_cast<int>(workload_.op)], component_type(workload_.type));
+}
+
+std::uint64_t SeededData::integer_input(int rank, int part, std::int64_t element) const {
+  const Op op = workload_.op;
+  const bool is_boolean = workload_.type == DataType::boolean;
+  const bool is_and = op == Op::band || (is_boolean && (op == Op::prod || op == Op::min));
+  const bool is_or = op == Op::bor || (is_boolean && (op == Op::sum || op == Op::max));
+  std::uint64_t bits = random_bits(rank, part, element);
+  // Odd factors keep a product from wrapping to zero.
+  if (!is_and && !is_or) return op == Op::prod ? bits | 1 : bits;
+  // Set about one bit in `max_inputs_`, so that an or of all inputs is not always all ones.
+  std::uint64_t more = bits;
+  for (std::int64_t one_in = 2; one_in < max_inputs_; one_in *= 2) {
+    more = mix64(more);
+    bits &= more;
+  }
+  return is_and ? ~bits : bits;
 }
 
 std::uint64_t SeededData::integer_result(const Sources& sources, std::int64_t element) const {
@@ -171,25 +202,37 @@ std::uint64_t SeededData::integer_result(const Sources& sources, std::int64_t el
   // With the sign bit flipped, signed numbers compare like unsigned ones.
   const std::uint64_t flip =
       is_signed_integer(type) ? std::uint64_t{1} << (8 * size_of(type) - 1) : 0;
-  const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * size_of(type));
+  const bool is_boolean = type == DataType::boolean;
+  const std::uint64_t mask = is_boolean ? 1 : ~std::uint64_t{0} >> (64 - 8 * size_of(type));
   std::uint64_t sum = 0;
   std::uint64_t product = 1;
   std::uint64_t minimum = mask;
   std::uint64_t maximum = 0;
+  std::uint64_t in_all = mask;
+  std::uint64_t in_any = 0;
+  std::uint64_t parity = 0;
   const int count = for_each_input(sources, [&](int rank, int part) {
-    // Odd factors keep a product from wrapping to zero.
-    const std::uint64_t value =
-        (random_bits(rank, part, element) | (workload_.op == Op::prod ? 1 : 0)) & mask;
+    const std::uint64_t value = integer_input(rank, part, element) & mask;
     sum += value;
     product *= value;
     minimum = std::min(minimum, value ^ flip);
     maximum = std::max(maximum, value ^ flip);
+    in_all &= value;
+    in_any |= value;
+    parity ^= value;
   });
   const int divisor = std::max(count, 1);
   const std::uint64_t mean = is_signed_integer(type)
                                  ? static_cast<std::int64_t>(extend_to_64_bits(sum, type)) / divisor
                                  : extend_to_64_bits(sum, type) / divisor;
-  const std::array by_op{sum, product, minimum ^ flip, maximum ^ flip, mean};
+  const std::array by_op{is_boolean ? in_any : sum,
+                         product,
+                         minimum ^ flip,
+                         maximum ^ flip,
+                         mean,
+                         in_all,
+                         in_any,
+                         parity};
   return by_op[static_cast<int>(workload_.op)];
 }
 
@@ -197,10 +240,13 @@ SeededData::Tile SeededData::reduce(const Sources& sources) const {
   const std::int64_t size = size_of(workload_.type);
   const std::int64_t period_bytes = period_ * size;
   Tile tile(std::min(workload_.part_bytes(), tile_bytes / period_bytes * period_bytes));
-  for (std::int64_t element = 0; element < std::min(period_, workload_.part_count); ++element) {
-    const std::uint64_t bits = is_floating(workload_.type) ? floating_result(sources, element)
-                                                           : integer_result(sources, element);
-    std::memcpy(&tile[element * size], &bits, size);
+  // The two components of a complex number are generated like two real elements.
+  const std::int64_t component_size = size_of(component_type(workload_.type));
+  const std::int64_t components = std::min(period_, workload_.part_count) * size / component_size;
+  for (std::int64_t index = 0; index < components; ++index) {
+    const std::uint64_t bits = holds_floats(workload_.type) ? floating_result(sources, index)
+                                                            : integer_result(sources, index);
+    std::memcpy(&tile[index * component_size], &bits, component_size);
   }
   for_each_piece(std::ssize(tile), period_bytes, [&](std::int64_t offset, std::size_t bytes) {
     if (offset > 0) std::memcpy(&tile[offset], tile.data(), bytes);

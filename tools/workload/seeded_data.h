@@ -46,6 +46,7 @@ class SeededData {
   std::uint64_t random_bits(int rank, int part, std::int64_t element) const;
   double floating_input(int rank, int part, std::int64_t element) const;
   std::uint64_t floating_result(const Sources& sources, std::int64_t element) const;
+  std::uint64_t integer_input(int rank, int part, std::int64_t element) const;
   std::uint64_t integer_result(const Sources& sources, std::int64_t element) const;
   Tile reduce(const Sources& sources) const;
   std::optional<Tile> reference(int part) const;  // nullopt if the part is unspecified.

@@ -166,7 +166,8 @@ struct KernelArgs {
   MemoryKind memory = MemoryKind::unregistered;
   DataType type = DataType::f32;
   Op op = Op::sum;
-  bool is_idle = false;  ///< As in CallArgs.
+  bool accumulates_in_f32 = false;  ///< As in CallArgs.
+  bool is_idle = false;             ///< As in CallArgs.
   /// If true, `buffers[p]` holds this rank's buffers as rank p addresses them, and the ranks
   /// exchange those addresses at the entry barrier. If false, `buffers[p]` holds the buffers of
   /// rank p.
@@ -208,6 +209,7 @@ struct RoundArgs {
   Buffers buffers{};
   DataType type = DataType::f32;
   Op op = Op::sum;
+  bool accumulates_in_f32 = false;  ///< As in CallArgs.
   int rank = 0;
   std::uint32_t signature = 0;
   Word awaited = 0;  ///< The kernel stores this to RankStatus::awaited when it finishes.

@@ -167,9 +167,7 @@ class LlWorker : Worker<Block> {
     };
     if (pending != 0 && !this->spin_until(poll_all, describe)) return false;
 
-    const Data result =
-        finalize(args_.type, args_.op, reduce_packs(args_.type, args_.op, data, sources), sources,
-                 op.divisor);
+    const Data result = reduce_sources(data, sources, op.divisor);
     TUTTI_NO_UNROLL
     for (int operand = max_sources; operand < max_sources + op.target_count; ++operand)
       if (has_bit(slot_mask, operand))
@@ -178,6 +176,22 @@ class LlWorker : Worker<Block> {
       else
         store_unaligned(addresses[operand] + offset, result, bytes);
     return true;
+  }
+
+  /// Returns the result of an operation whose sources are the first `sources` packs of `data`.
+  TUTTI_DEVICE Data reduce_sources(std::array<Data, max_sources> data, int sources,
+                                   int divisor) const {
+    const DataType type = args_.type;
+    const Op op = args_.op;
+    if (!needs_f32(type, op, args_.accumulates_in_f32, sources, divisor))
+      return finalize(type, op, reduce_packs(type, op, data, sources), sources, divisor);
+    return reduce_in_f32<Data>(type, op, args_.accumulates_in_f32, sources, divisor, [&] {
+      // Shift the array, because an index that is not a constant would put it in local memory.
+      const Data first = data[0];
+      TUTTI_UNROLL
+      for (int i = 1; i < max_sources; ++i) data[i - 1] = data[i];
+      return first;
+    });
   }
 
   /// Overwrites this iteration's set of slots with the current flag. Each thread reads its stores

@@ -15,12 +15,18 @@
 namespace tutti::cuda {
 
 /// If `has_reduce_loops` is false, only copies get a specialized vector loop, and reductions use
-/// the general loop.
+/// the generic loop.
 template <BlockPolicy Block, bool has_reduce_loops>
 class ReduceCopy {
  public:
-  TUTTI_DEVICE ReduceCopy(Block& block, DataType type, Op op)
-      : block_(block), type_(type), op_(op), element_bytes_(size_of(type)) {}
+  TUTTI_DEVICE ReduceCopy(Block& block, DataType type, Op op, bool accumulates_in_f32)
+      : block_(block),
+        type_(type),
+        op_(op),
+        accumulates_in_f32_(accumulates_in_f32 && rounds_to_short_float(type, op)),
+        kind_(has_reduce_loops && (!accumulates_in_f32_ || op != Op::prod) ? reducer_kind(type, op)
+                                                                           : ReducerKind::none),
+        element_bytes_(size_of(type)) {}
 
   /// Runs the operations of one level. All threads of the block must call this, after
   /// `resolve_addresses`.
@@ -114,7 +120,7 @@ class ReduceCopy {
     const int divisor = op_ == Op::avg ? op.desc.divisor : 1;
     const bool has_vector_loop =
         sources == 1 ? divisor == 1
-                     : sources > 1 && has_reduce_loops && is_exact_scale(type_, divisor);
+                     : sources > 1 && kind_ != ReducerKind::none && is_exact_scale(type_, divisor);
     unsigned head = 0;
     unsigned vectors = 0;
     if (has_vector_loop && is_contiguous && misalignments % sizeof(Vector) == 0) {
@@ -136,9 +142,8 @@ class ReduceCopy {
   TUTTI_DEVICE void dispatch_vectors(const AlignedPart& part, int sources, int divisor,
                                      Tiles& tiles) const {
     if (sources == 1) return run_vectors<1>(Copier{}, part, tiles);
-    if constexpr (has_reduce_loops)
-      with_reducer(type_, op_, [&](auto unscaled) {
-        const auto reducer = with_scale(unscaled, divisor);
+    if constexpr (has_reduce_loops) {
+      const auto run = [&](auto reducer) {
         // clang-format off
         switch (sources) {
           case 2: return this->run_vectors<2>(reducer, part, tiles);
@@ -150,7 +155,16 @@ class ReduceCopy {
           default: return this->run_vectors<8>(reducer, part, tiles);
         }
         // clang-format on
-      });
+      };
+      with_reducer(kind_, without_hoisting(type_), without_hoisting(op_),
+                   [&]<class Unscaled>(Unscaled unscaled) {
+                     if constexpr (std::is_same_v<Unscaled, Reducer<Half, Op::sum>> ||
+                                   std::is_same_v<Unscaled, Reducer<BFloat16, Op::sum>>)
+                       if (without_hoisting(accumulates_in_f32_))
+                         return run(in_f32(unscaled, divisor));
+                     run(with_scale(unscaled, divisor));
+                   });
+    }
   }
 
   /// The vector loop, which moves nearly all data. All loads of a tile are issued before the first
@@ -223,19 +237,8 @@ class ReduceCopy {
         if (is_contiguous) return at[operand] + offset;
         return strided_address(op, operand, op.range.first + offset / element_bytes_);
       };
-      // Load only a few sources at a time, because unaligned loads need many registers.
-      std::array<Vector, 4> packs{};
-      int carried = 0;
-      TUTTI_NO_UNROLL
-      for (int next = 0; next < op.desc.source_count; carried = 1) {
-        const int count = std::min<int>(packs.size(), carried + op.desc.source_count - next);
-        TUTTI_UNROLL
-        for (int i = 0; i < int{packs.size()}; ++i)
-          if (i >= carried && i < count)
-            packs[i] = load_unaligned<Vector>(address_of(next++), bytes);
-        packs[0] = reduce_packs(type_, op_, packs, count);
-      }
-      const Vector result = finalize(type_, op_, packs[0], op.desc.source_count, op.desc.divisor);
+      const Vector result = reduce_sources(
+          op.desc, [&](int source) { return load_unaligned<Vector>(address_of(source), bytes); });
       TUTTI_NO_UNROLL
       for (int target = 0; target < op.desc.target_count; ++target)
         store_unaligned(address_of(max_sources + target), result, bytes);
@@ -243,9 +246,53 @@ class ReduceCopy {
     tiles.next -= end;
   }
 
+  /// Returns the result of an operation in the generic loop. `load(i)` must return source i.
+  template <class Load>
+  TUTTI_DEVICE Vector reduce_sources(const DeviceOp& op, Load load) const {
+    const int sources = op.source_count;
+    const DataType type = without_hoisting(type_);
+    const Op reduction = without_hoisting(op_);
+    if (needs_f32(type, reduction, without_hoisting(accumulates_in_f32_), sources, op.divisor))
+      return reduce_halves_in_f32(op, load);
+    // Load only a few sources at a time, because unaligned loads need many registers.
+    std::array<Vector, 4> packs{};
+    TUTTI_NO_UNROLL
+    for (int next = 0, carried = 0; next < sources; carried = 1) {
+      const int count = std::min<int>(packs.size(), carried + sources - next);
+      TUTTI_UNROLL
+      for (int i = 0; i < int{packs.size()}; ++i)
+        if (i >= carried && i < count) packs[i] = load(next++);
+      packs[0] = reduce_packs(type, reduction, packs, count);
+    }
+    return finalize(type, reduction, packs[0], sources, op.divisor);
+  }
+
+  /// Runs `reduce_in_f32` on each half of the sources' vectors in turn, and so loads them twice. A
+  /// whole vector of 8-bit floats would need 16 accumulators, and the kernel would spill registers.
+  template <class Load>
+  TUTTI_DEVICE Vector reduce_halves_in_f32(const DeviceOp& op, Load load) const {
+    using HalfVector = Pack<sizeof(Vector) / 2>;
+    using Halves = std::array<HalfVector, 2>;
+    Halves result{};
+    TUTTI_NO_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      int next = 0;
+      const auto next_pack = [&] {
+        const auto halves = std::bit_cast<Halves>(load(next++));
+        return half == 0 ? HalfVector(halves[0]) : HalfVector(halves[1]);
+      };
+      // Shift the array, because an index that is not a constant would put it in local memory.
+      result = {result[1], reduce_in_f32<HalfVector>(type_, op_, accumulates_in_f32_,
+                                                     op.source_count, op.divisor, next_pack)};
+    }
+    return std::bit_cast<Vector>(result);
+  }
+
   Block& block_;
   DataType type_;
   Op op_;
+  bool accumulates_in_f32_;
+  ReducerKind kind_;  // `none` if reductions use the generic loop.
   unsigned element_bytes_;
 };
 

@@ -54,7 +54,8 @@ TUTTI_DEVICE void run_round(const RoundArgs& args, Block& block) {
         });
     block.sync_threads();
     if (is_leader) process_headers(args, page.levels[0], block);
-    ReduceCopy<Block, false>(block, args.type, args.op).run_level(page.levels[0], plan.boxes);
+    ReduceCopy<Block, false>(block, args.type, args.op, args.accumulates_in_f32)
+        .run_level(page.levels[0], plan.boxes);
     if (page.is_last) break;
     block.sync_threads();
   }

@@ -205,7 +205,8 @@ class SimpleWorker : Worker<Block> {
         });
 
     const PlanPage& page = shared_.page;
-    const ReduceCopy<Block, true> reduce_copy(block_, args_.type, args_.op);
+    const ReduceCopy<Block, true> reduce_copy(block_, args_.type, args_.op,
+                                              args_.accumulates_in_f32);
     TUTTI_NO_UNROLL
     for (int index = 0; index < page.level_count; ++index) {
       const DeviceLevel& level = page.levels[index];

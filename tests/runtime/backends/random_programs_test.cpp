@@ -30,12 +30,15 @@ RandomWorkload random_inputs(Random& random, const Collective& collective,
   RandomWorkload result{workload, std::vector<Bytes>(collective.ranks())};
   with_element(workload.type, [&]<class T>(T) {
     for (int rank = 0; rank < collective.ranks(); ++rank) {
-      std::vector<T> values(
-          collective.has_input(rank) ? collective.parts(rank).input * workload.part_count : 0);
+      std::vector<T> values(collective.has_input(rank)
+                                ? collective.parts(rank).input * workload.part_bytes() / sizeof(T)
+                                : 0);
       for (T& value : values) {
         const double real = 0.75 + static_cast<double>(random.bits() >> 11) * 0x1p-54;
         if constexpr (ShortFloat<T>)
           value = T::narrow(static_cast<float>(real));
+        else if constexpr (std::is_same_v<T, Boolean>)
+          value = static_cast<T>(random.below(2));
         else
           value = std::is_integral_v<T> ? static_cast<T>(random.bits()) : static_cast<T>(real);
       }
@@ -109,7 +112,8 @@ void check_random_program(int seed, const BackendConfig& config, int max_element
   // Favor sums and the floating-point types (the first four), whose results depend on rounding.
   const auto type =
       static_cast<DataType>(random.below(random.one_in(4) ? length(data_type_names) : 4));
-  const Op op = random.one_in(2) ? Op::sum : static_cast<Op>(random.below(length(op_names)));
+  Op op = random.one_in(2) ? Op::sum : static_cast<Op>(random.below(length(op_names)));
+  while (!can_reduce(type, op)) op = static_cast<Op>(random.below(length(op_names)));
   RandomWorkload mixed = random_inputs(random, collective, {type, op, part_count});
   mixed.expected = evaluate_schedule(schedule, collective.in_place(), mixed.workload, mixed.inputs);
   REQUIRE_NOTHROW(check_workloads(config, schedule, {sums, mixed}));

@@ -4,6 +4,7 @@
 #include <tutti/tests/support/backend_config.h>
 #include <tutti/tests/support/reference_tensor.h>
 #include <tutti/tests/support/schedules.h>
+#include <tutti/tools/workload/seeded_data.h>
 
 #include <algorithm>
 #include <numeric>
@@ -23,13 +24,25 @@ std::int64_t reduce_all(const Numbers& values, Op op) {
   // Even the sum can overflow, because a Partial output may hold the identity of min or max.
   std::uint64_t total = 0;
   std::uint64_t product = 1;
+  std::int64_t in_all = -1;
+  std::int64_t in_any = 0;
+  std::int64_t parity = 0;
   for (const std::int64_t value : values) {
     total += value;
     product *= value;
+    in_all &= value;
+    in_any |= value;
+    parity ^= value;
   }
   const auto sum = static_cast<std::int64_t>(total);
-  return std::array{sum, static_cast<std::int64_t>(product), std::ranges::min(values),
-                    std::ranges::max(values), sum / std::ssize(values)}[static_cast<int>(op)];
+  return std::array{sum,
+                    static_cast<std::int64_t>(product),
+                    std::ranges::min(values),
+                    std::ranges::max(values),
+                    sum / std::ssize(values),
+                    in_all,
+                    in_any,
+                    parity}[static_cast<int>(op)];
 }
 
 /// Runs the reshard, and returns each rank's output.
@@ -110,9 +123,39 @@ TEST_CASE("reshards that take many iterations are correct on every backend and e
     const Reshard reshard(layout_of(from), Slice(layout_of(from).shape(), slice), layout_of(to));
     INFO(to_string(reshard));
     std::vector<Workload> workloads;
-    for (const DataType type : {DataType::u8, DataType::bf16, DataType::f32, DataType::f64})
-      workloads.push_back({type, reshard.op().value_or(Op::sum)});
+    const Op op = reshard.op().value_or(Op::sum);
+    for (const DataType type :
+         {DataType::u8, DataType::bf16, DataType::f32, DataType::f64, DataType::c128})
+      if (can_reduce(type, op)) workloads.push_back({type, op});
     check_on_all_backends(compile_reshard(reshard, "line:4"), workloads);
+  }
+}
+
+TEST_CASE("an idle rank need not know the type of a reshard, even the widest") {
+  const Reshard reshard(layout_of("40x50|2|P"), layout_of("40x50|2|S(1)"));
+  for (const BackendConfig& config : configs_for(3)) {
+    INFO(config.name);
+    CHECK_NOTHROW(config.run(3, [&](Communicator& communicator) {
+      const Plan plan = communicator.load(reshard);
+      // The allreduce checks that the idle rank has run as many iterations as its peers.
+      const Collective sum = allreduce({.ranks = 3});
+      const Workload floats{.part_count = 5000};
+      const RankBuffers sum_buffers(communicator, sum, floats);
+      const SeededData sum_data(sum, communicator.rank(), floats);
+      const Workload workload{DataType::c128};
+      const RankBuffers buffers(communicator, plan.collective(), workload);
+      const SeededData data(plan.collective(), communicator.rank(), workload);
+      data.prepare(buffers);
+      sum_data.prepare(sum_buffers);
+      if (communicator.rank() == 2)
+        communicator.run(plan, {}, {});
+      else
+        buffers.run(plan);
+      sum_buffers.call(sum);
+      communicator.synchronize();
+      require(data.check(buffers).count + sum_data.check(sum_buffers).count == 0,
+              "an element is wrong");
+    }));
   }
 }
 

@@ -104,8 +104,17 @@ TEST_CASE("every collective runs in place and out of place, with any root") {
 }
 
 TEST_CASE("every type runs with every operation") {
-  check_on_all_backends(built_in("allreduce_ring", "full:3"), every_type_and_op(301));
-  check_on_all_backends(built_in("allreduce_allpairs", "full:4"), every_type_and_op(192));
+  // The time grows with the bytes. So complex types get a quarter of the elements, and so do
+  // bitwise operations on wide integers, which run the same loop as those on bytes.
+  const auto workloads_of = [](std::int64_t count) {
+    std::vector<Workload> workloads = every_type_and_op(count);
+    for (Workload& workload : workloads)
+      if (is_complex(workload.type) || (is_bitwise(workload.op) && size_of(workload.type) > 2))
+        workload.part_count = (count + 3) / 4;
+    return workloads;
+  };
+  check_on_all_backends(built_in("allreduce_ring", "full:3"), workloads_of(301));
+  check_on_all_backends(built_in("allreduce_allpairs", "full:4"), workloads_of(192));
 }
 
 TEST_CASE("avg divides each output by its own count, and no sources give the identity") {

@@ -51,17 +51,49 @@ bool matches_scalar_code(cpu::Combine kernel, int count) {
 TEST_CASE("every instruction set matches scalar arithmetic bit for bit") {
   for (int set = 0; set <= static_cast<int>(cpu::best_instruction_set()); ++set)
     for (std::size_t type = 0; type < data_type_names.size(); ++type)
-      for (const Op op : {Op::sum, Op::prod, Op::min, Op::max})
+      for (const Op op : {Op::sum, Op::prod, Op::min, Op::max, Op::band, Op::bor, Op::bxor})
         for (const int count : {0, 1, 15, 64, 1999}) {
+          if (!can_reduce(static_cast<DataType>(type), op)) continue;
           INFO("set ", set, ", ", data_type_names[type], ", ", name(op), ", ", count);
           const cpu::Combine kernel = cpu::find_combine(static_cast<DataType>(type), op,
                                                         static_cast<cpu::InstructionSet>(set));
           CHECK(with_element(static_cast<DataType>(type), [&]<class T>(T) {
-            return with_op(op, [&](auto constant) {
+            return with_op<T>(op, [&](auto constant) {
               return matches_scalar_code<T, decltype(constant)::value>(kernel, count);
             });
           }));
         }
+}
+
+/// Averages five rows in place, and compares the result with scalar arithmetic in f32.
+template <class T>
+bool averages_in_f32(const cpu::ReduceCopy& reduce_copy, int count) {
+  Random random(count);
+  std::array<std::vector<T>, 5> rows;
+  std::vector<cpu::Rows> sources;
+  std::vector<float> sums(count, -0.0F);
+  for (std::vector<T>& row : rows) {
+    for (float& sum : sums) {
+      row.push_back({static_cast<decltype(T::bits)>(random.bits())});
+      sum += row.back().widen();
+    }
+    sources.push_back({reinterpret_cast<std::byte*>(row.data()), 0, false});
+  }
+  reduce_copy.run(sources, std::span(sources).subspan(1, 2), count * std::int64_t{sizeof(T)}, 1, 5);
+  const auto is_mean = [](T found, float sum) { return is_same_value(found, T::narrow(sum / 5)); };
+  return std::ranges::equal(rows[1], sums, is_mean) && std::ranges::equal(rows[2], sums, is_mean);
+}
+
+TEST_CASE("every instruction set accumulates in f32 like scalar arithmetic") {
+  for (int set = 0; set <= static_cast<int>(cpu::best_instruction_set()); ++set)
+    for (const DataType type : {DataType::f16, DataType::bf16, DataType::f8e4m3, DataType::f8e5m2})
+      for (const int count : {1, 15, 1999}) {
+        INFO("set ", set, ", ", name(type), ", ", count);
+        const cpu::ReduceCopy reduce_copy(type, Op::avg, static_cast<cpu::InstructionSet>(set),
+                                          /*accumulates_in_f32=*/true);
+        CHECK(with_short_float(type,
+                               [&]<class T>(T) { return averages_in_f32<T>(reduce_copy, count); }));
+      }
 }
 
 TEST_CASE("a strided copy handles any alignment and width, with regular and non-temporal stores") {
@@ -70,7 +102,8 @@ TEST_CASE("a strided copy handles any alignment and width, with regular and non-
   std::vector<std::byte> from(rows * pitch);
   for (Random random(1); std::byte & byte : from)
     byte = static_cast<std::byte>(random.between(1, 255));
-  const cpu::ReduceCopy reduce_copy(DataType::u8, Op::sum, cpu::best_instruction_set());
+  const cpu::ReduceCopy reduce_copy(DataType::u8, Op::sum, cpu::best_instruction_set(),
+                                    /*accumulates_in_f32=*/false);
   for (int start = 0; start < 64; start += 7)
     for (const int width : {0, 1, 2, 4, 8, 16, 32, 63, 64, 1024, 1300}) {
       std::vector<std::byte> to(from.size());

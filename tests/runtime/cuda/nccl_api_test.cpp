@@ -64,6 +64,9 @@ TEST_CASE("tutti's NCCL declarations match the constants and layouts of nccl.h")
                           Type::f32, Type::f64, Type::bf16},
                          {ncclInt8, ncclUint8, ncclInt32, ncclUint32, ncclInt64, ncclUint64,
                           ncclFloat16, ncclFloat32, ncclFloat64, ncclBfloat16}));
+#if NCCL_VERSION_CODE >= 22400
+  CHECK(have_same_values({Type::f8e4m3, Type::f8e5m2}, {ncclFloat8e4m3, ncclFloat8e5m2}));
+#endif
   CHECK(have_same_values(
       {Reduction::sum, Reduction::prod, Reduction::max, Reduction::min, Reduction::avg},
       {ncclSum, ncclProd, ncclMax, ncclMin, ncclAvg}));

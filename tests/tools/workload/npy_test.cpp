@@ -33,7 +33,7 @@ TEST_CASE("tensors of every type and shape survive a round trip") {
       Tensor tensor{.type = static_cast<DataType>(type), .shape = shape};
       for (int i = 0; i < count * size_of(tensor.type); ++i) tensor.bytes += static_cast<char>(i);
       const Tensor read = parse_npy(npy_header(tensor) + tensor.bytes, "x.npy");
-      CHECK(read.type == tensor.type);
+      CHECK(read.type == (is_float8(tensor.type) ? DataType::f8e4m3 : tensor.type));
       CHECK(read.shape == shape);
       CHECK(read.bytes == tensor.bytes);
     }
@@ -51,6 +51,9 @@ TEST_CASE("other .npy versions, byte orders and Fortran order are read correctly
   CHECK(
       parse_npy(raw_npy_file(R"({"shape":(2L,),"fortran_order":False,"descr":">f2"})", "badc"), "")
           .bytes == "abcd");
+  CHECK(parse_npy(raw_npy_file("{'descr': '>c8', 'fortran_order': False, 'shape': ()}", "dcbahgfe"),
+                  "")
+            .bytes == "abcdefgh");
 }
 
 TEST_CASE("a malformed .npy file is rejected with the reason") {
@@ -67,7 +70,7 @@ TEST_CASE("a malformed .npy file is rejected with the reason") {
   CHECK(npy_parse_error(with("'<f4'", "(4611686018427387904, 4)")) ==
         Containing("bytes of data, but it has 8"));
   CHECK(npy_parse_error(with("'<f4'", "(-2,)")) == Containing("its shape is not a tuple"));
-  CHECK(npy_parse_error(with("'<c8'", "(1,)")) == Containing("its type, 'c8', is not supported"));
+  CHECK(npy_parse_error(with("'<u2'", "(4,)")) == Containing("its type, 'u2', is not supported"));
   CHECK(npy_parse_error(with("[('a', '<f8')]", "(1,)")) ==
         "x.npy: error: its elements are not plain numbers");
   CHECK(npy_parse_error(raw_npy_file("{}", "")) == "x.npy: error: its header has no 'descr'");

@@ -11,7 +11,9 @@ TEST_CASE("SeededData detects a missing contribution, for every type and operati
   // No collective runs, so rank 0 still holds its own input instead of the result for two ranks.
   const Collective collective = allreduce({.ranks = 2, .in_place = true});
   Communicator::threads(1, [&](Communicator& communicator) {
-    for (const Workload& workload : every_type_and_op(100)) {
+    for (Workload workload : every_type_and_op(100)) {
+      // A second input changes only a quarter of the results of a logical and or a logical or.
+      if (workload.type == DataType::boolean) workload.part_count *= 2;
       const RankBuffers buffers(communicator, collective, workload);
       const SeededData data(collective, 0, workload);
       data.prepare(buffers);
@@ -38,6 +40,13 @@ TEST_CASE("SeededData detects a single wrong element, and names it") {
 TEST_CASE("seeded 16-bit floats stay exact with more ranks than their mantissa can count") {
   CHECK(run_seeded(built_in("allreduce_ring", "full:300"),
                    {{DataType::bf16, Op::sum, 300}, {DataType::f16, Op::prod, 300}}) == "");
+}
+
+TEST_CASE("seeded 8-bit floats stay exact with more ranks than their mantissa can count") {
+  std::vector<Workload> workloads;
+  for (const DataType type : {DataType::f8e4m3, DataType::f8e5m2})
+    for (const Op op : {Op::sum, Op::prod, Op::avg}) workloads.push_back({type, op, 300});
+  CHECK(run_seeded(built_in("allreduce_ring", "full:20"), workloads) == "");
 }
 
 }  // namespace
