@@ -1,7 +1,7 @@
 #include <tutti/runtime/comm/backends.h>
 #include <tutti/tools/python/arrays.h>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <memory>
@@ -13,12 +13,16 @@ namespace nb = nanobind;
 using Array = nb::ndarray<nb::ro>;
 
 std::optional<DataType> find_type(nb::dlpack::dtype dtype) {
-  using enum DataType;
   using enum nb::dlpack::dtype_code;
-  constexpr std::array codes{Float, Bfloat, Float, Float, Int, UInt, Int, UInt, Int, UInt};
-  for (const DataType type : {f16, bf16, f32, f64, i8, u8, i32, u32, i64, u64})
-    if (dtype.code == static_cast<int>(codes[static_cast<int>(type)]) &&
-        dtype.bits == 8 * size_of(type) && dtype.lanes == 1)
+  // Indexed by DataType.
+  constexpr std::array codes{Float,         Bfloat,      Float,   Float,  Int,  UInt,
+                             Int,           UInt,        Int,     UInt,   Bool, Int,
+                             Float8_E4M3FN, Float8_E5M2, Complex, Complex};
+  static_assert(codes.size() == data_type_names.size());
+  for (std::size_t index = 0; index < codes.size(); ++index)
+    if (const auto type = static_cast<DataType>(index);
+        dtype.code == static_cast<int>(codes[index]) && dtype.bits == 8 * size_of(type) &&
+        dtype.lanes == 1)
       return type;
   return std::nullopt;
 }
@@ -63,7 +67,7 @@ Output elements_of(const Array& array, nb::handle object, ElementUse use) {
       return {data, count, same_width};
   throw UsageError(fmt::format("this call cannot take elements of type {}",
                                nb::str(nb::getattr(object, "dtype", object.type())).c_str()),
-                   "it takes floats, and integers of 8, 32 or 64 bits");
+                   fmt::format("it takes {}", fmt::join(data_type_names, ", ")));
 }
 
 }  // namespace

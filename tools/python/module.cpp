@@ -1,6 +1,8 @@
 // The extension module tutti._native. The Python files of the package wrap it in the public API.
 #include <tutti/dsl/support/text.h>
+#include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/reshard/reshard.h>
+#include <tutti/runtime/comm/arguments.h>
 #include <tutti/tools/python/arrays.h>
 
 #include <fmt/format.h>
@@ -62,7 +64,7 @@ class Handle {
 };
 
 Handle* join(int rank, int ranks, const nb::callable& allgather, std::string_view backend,
-             double timeout, std::vector<int> gpus) {
+             double timeout, std::vector<int> gpus, bool accumulate_in_f32) {
   const auto gather = [&](std::span<const std::byte> local, std::span<std::byte> all) {
     const nb::gil_scoped_acquire held;
     const auto joined = nb::cast<nb::bytes>(allgather(nb::bytes(local.data(), local.size())));
@@ -74,7 +76,8 @@ Handle* join(int rank, int ranks, const nb::callable& allgather, std::string_vie
   const CommunicatorOptions options{
       .backend = parse_enum<Backend>(backend_names, backend, "backend"),
       .timeout = std::chrono::duration<double>(timeout),
-      .gpus = std::move(gpus)};
+      .gpus = std::move(gpus),
+      .accumulate_in_f32 = accumulate_in_f32};
   const nb::gil_scoped_release released;
   return new Handle(Communicator::from_allgather(rank, ranks, gather, options));
 }
@@ -86,8 +89,11 @@ void call(Handle& handle, std::string_view collective, nb::handle input, nb::han
                             .root = root};
   const Arrays arrays(input, output, op ? ElementUse::numbers : ElementUse::bytes,
                       handle.backend());
-  handle.use(
-      [&](Communicator& comm) { comm.call(kind, arrays.input(), arrays.output(), options); });
+  handle.use([&](Communicator& comm) {
+    // The call checks this too, but its error would fail the communicator.
+    check_reduction(comm.rank(), arrays.input().type, options.op);
+    comm.call(kind, arrays.input(), arrays.output(), options);
+  });
 }
 
 void run(Handle& handle, const Plan& plan, nb::handle input, nb::handle output,
@@ -97,7 +103,13 @@ void run(Handle& handle, const Plan& plan, nb::handle input, nb::handle output,
   if (op) options.op = parse_enum<Op>(op_names, *op, "operation");
   const Arrays arrays(input, output, only_moves ? ElementUse::elements : ElementUse::numbers,
                       handle.backend());
-  handle.use([&](Communicator& comm) { comm.run(plan, arrays.input(), arrays.output(), options); });
+  const bool has_type = !input.is_none() || !output.is_none();
+  handle.use([&](Communicator& comm) {
+    // As in `call`, so that the communicator that DTensors share stays usable.
+    if (const BoxTable* table = plan.collective().boxes(); table != nullptr && has_type)
+      check_reduction(comm.rank(), arrays.input().type, table->reshard.op().value_or(Op::sum));
+    comm.run(plan, arrays.input(), arrays.output(), options);
+  });
 }
 
 /// Wraps a Communicator method whose arguments need no conversion, so that it runs without the GIL.

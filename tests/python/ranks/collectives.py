@@ -14,6 +14,8 @@ import tutti
 import tutti.torch
 from harness import run_checks
 
+FLOAT8_TYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
+
 
 def run_tutti_on_rank_zero(*arguments):
     if dist.get_rank() == 0:
@@ -50,11 +52,21 @@ def check_every_collective_on_numpy_and_torch(rank, ranks):
 
 def check_types(rank, ranks):
     comm = tutti.torch.communicator()
-    for dtype in (torch.half, torch.bfloat16, torch.double, torch.uint8, torch.int64):
+    for dtype in (
+        torch.half,
+        torch.bfloat16,
+        torch.double,
+        torch.uint8,
+        torch.int16,
+        torch.int64,
+        torch.cfloat,
+        torch.cdouble,
+        *FLOAT8_TYPES,
+    ):
         data = torch.full((5,), rank, dtype=dtype)
         comm.allreduce(data)
         assert data.tolist() == [6] * 5
-    for dtype in (torch.bool, torch.int16, torch.complex128, torch.float8_e4m3fn):
+    for dtype in (torch.bool, torch.uint16, torch.complex128, torch.float8_e4m3fnuz):
         all_inputs = torch.empty(ranks, dtype=dtype)
         comm.allgather(torch.tensor([rank]).to(dtype), all_inputs)
         assert all_inputs.tolist() == torch.arange(ranks).to(dtype).tolist()
@@ -62,6 +74,55 @@ def check_types(rank, ranks):
     comm.broadcast(weight, root=2)
     assert weight.tolist() == [2, 2, 2]
     comm.allreduce(np.empty((0, 3), np.float32))
+
+
+def check_bitwise_boolean_and_complex_reductions(rank, ranks):
+    comm = tutti.torch.communicator()
+    rng = np.random.default_rng(0)
+    integers = rng.integers(-(2**15), 2**15, (ranks, 100), np.int16)
+    booleans = integers > 0
+    numbers = integers + 1j * integers[::-1, ::-1]
+    for inputs, op, expected in [
+        (integers, "band", np.bitwise_and.reduce(integers)),
+        (integers, "bor", np.bitwise_or.reduce(integers)),
+        (integers, "bxor", np.bitwise_xor.reduce(integers)),
+        (booleans, "sum", booleans.any(0)),
+        (booleans, "min", booleans.all(0)),
+        (booleans, "bxor", np.logical_xor.reduce(booleans)),
+        (numbers, "avg", numbers.mean(0)),
+        (numbers.astype(np.complex64), "sum", numbers.sum(0)),
+    ]:
+        data = inputs[rank].copy()
+        comm.allreduce(data, op=op)
+        assert np.array_equal(data, expected), (inputs.dtype, op)
+    for dtype, op, message in [
+        (np.float32, "bor", "cannot reduce f32 with bor"),
+        (np.complex64, "max", "cannot reduce c64 with max"),
+        (np.bool_, "avg", "cannot reduce bool with avg"),
+    ]:
+        with pytest.raises(tutti.UsageError, match=message):
+            comm.allreduce(np.ones(4, dtype), op=op)
+    comm.barrier()
+
+
+def check_every_pair_of_8_bit_floats_agrees_with_pytorch(rank, ranks):
+    pair = tutti.torch.communicator().split(rank // 2)
+    codes = torch.arange(256, dtype=torch.uint8)
+    for dtype in FLOAT8_TYPES:
+        operands = [codes.repeat(256).view(dtype), codes.repeat_interleave(256).view(dtype)]
+        for op, function in [("sum", torch.add), ("prod", torch.mul), ("max", torch.maximum)]:
+            result = torch.empty_like(operands[0])
+            pair.allreduce(operands[pair.rank], result, op=op)
+            expected = function(operands[0].float(), operands[1].float()).to(dtype)
+            assert np.array_equal(result.float(), expected.float(), equal_nan=True), (dtype, op)
+
+
+def check_accumulation_in_f32(rank, ranks):
+    # The mean of these fits in float16, but their sum does not.
+    for accumulates, expected in [(False, float("inf")), (True, 60000)]:
+        data = torch.full((5,), 60000, dtype=torch.half)
+        tutti.torch.communicator(accumulate_in_f32=accumulates).allreduce(data, op="avg")
+        assert data.tolist() == [expected] * 5
 
 
 def check_arrays_that_would_need_a_copy_are_rejected(rank, ranks):
@@ -74,7 +135,7 @@ def check_arrays_that_would_need_a_copy_are_rejected(rank, ranks):
         ([read_only], "the output is read-only"),
         ([[1.0, 2.0]], "the input is a list"),
         ([np.ones(4, ">f4")], "DLPack cannot share"),
-        ([np.ones(4, np.int16)], "cannot take elements of type int16"),
+        ([np.ones(4, np.uint16)], "cannot take elements of type uint16"),
         ([np.ones(4), np.ones(4, np.int64)], "different types"),
     ]:
         with pytest.raises(tutti.UsageError, match=message):

@@ -105,6 +105,7 @@ def check_unusual_dtypes_shapes_and_strides(rank, ranks):
         random_integers([6, 5], 0).bfloat16(),
         random_integers([6, 5], 0) > 0,
         random_integers([6, 5], 0).cfloat() * 1j,
+        random_integers([6, 5], 0) * (2 + 1j),
         torch.empty(0, 5),
     ):
         rows = distribute_tensor(whole, line, [Shard(0)], src_data_rank=None)
@@ -118,6 +119,19 @@ def check_unusual_dtypes_shapes_and_strides(rank, ranks):
     assert torch.equal(tutti.torch.redistribute(pending, line, [Shard(1)]).full_tensor(), whole.T)
     total = DTensor.from_local(torch.tensor(1.0 + rank), line, [Partial()])
     assert tutti.torch.redistribute(total, placements=[Replicate()]).to_local().item() == 10
+
+
+def check_complex_partial_tensors_are_reduced(rank, ranks):
+    line = meshes()[0]
+    terms = torch.complex(random_integers([ranks, 8, 3], 0), random_integers([ranks, 8, 3], 1))
+    largest = DTensor.from_local(terms[rank], line, [Partial("max")])
+    with pytest.raises(tutti.UsageError, match="cannot reduce c128 with max"):
+        tutti.torch.redistribute(largest, line, [Replicate()])
+    for dtype in (torch.cfloat, torch.cdouble):
+        for op, whole in [("sum", terms.sum(0)), ("avg", terms.mean(0))]:
+            partial = DTensor.from_local(terms[rank].to(dtype), line, [Partial(op)])
+            rows = tutti.torch.redistribute(partial, line, [Shard(0)])
+            assert torch.equal(rows.to_local(), whole.to(dtype).chunk(ranks)[rank])
 
 
 def check_redistribute_has_first_and_second_derivatives(rank, ranks):

@@ -8,7 +8,7 @@ from typing import Literal, Protocol, overload
 
 from tutti._native import Handle, Layout, Plan, Reshard
 
-Op = Literal["sum", "prod", "min", "max", "avg"]
+Op = Literal["sum", "prod", "min", "max", "avg", "band", "bor", "bxor"]
 
 
 class Array(Protocol):
@@ -41,17 +41,25 @@ class Communicator:
         timeout: float = 60,
         gpu: int | None = None,
         stream: Callable[[], int] | None = None,
+        accumulate_in_f32: bool = False,
     ) -> Communicator:
         """Connects processes from any launcher. They must be on one host unless they use GPUs.
 
         `allgather` takes this rank's bytes and returns every rank's, in rank order. It is used only
         during this call. `timeout` is how many seconds a rank may wait with no progress. `gpu`
         defaults to the current device. `stream` is called before each operation, and returns the
-        address of the CUDA stream to queue that operation on.
+        address of the CUDA stream to queue that operation on. With `accumulate_in_f32`, each
+        operation of a plan reduces 8-bit and 16-bit floats in float32, and rounds once.
         """
         gpus = [] if gpu is None else [gpu]
         handle = Handle.join(
-            rank, ranks, lambda own: b"".join(allgather(own)), backend, timeout, gpus
+            rank,
+            ranks,
+            lambda own: b"".join(allgather(own)),
+            backend,
+            timeout,
+            gpus,
+            accumulate_in_f32,
         )
         return Communicator(handle, stream)
 

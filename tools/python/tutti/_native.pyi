@@ -62,6 +62,7 @@ class Handle:
         backend: str,
         timeout: float,
         gpus: Sequence[int],
+        accumulate_in_f32: bool,
         /,
     ) -> Handle: ...
     def close(self) -> None: ...

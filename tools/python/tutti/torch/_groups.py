@@ -34,16 +34,18 @@ def communicator(
     *,
     backend: Literal["cpu", "cuda", "nccl"] = "cpu",
     timeout: float = 60,
+    accumulate_in_f32: bool = False,
 ) -> Communicator:
     """Returns a new communicator with the ranks of `group`, or of the default process group.
 
     Every member must make the call. On a GPU, the communicator uses torch's current device, and
-    queues each operation on torch's current stream.
+    queues each operation on torch's current stream. With `accumulate_in_f32`, each operation of a
+    plan reduces 8-bit and 16-bit floats in float32, and rounds once.
     """
     group = _world() if group is None else group
     if dist.get_rank(group) < 0:
         raise UsageError(f"rank {dist.get_rank()} is not in that process group")
-    return _join(tuple(dist.get_process_group_ranks(group)), backend, timeout)
+    return _join(tuple(dist.get_process_group_ranks(group)), backend, timeout, accumulate_in_f32)
 
 
 def shared_communicator(members: Members, device_type: str) -> Communicator:
@@ -66,7 +68,10 @@ def _world() -> dist.ProcessGroup:
 
 
 def _join(
-    members: Members, backend: Literal["cpu", "cuda", "nccl"], timeout: float
+    members: Members,
+    backend: Literal["cpu", "cuda", "nccl"],
+    timeout: float,
+    accumulate_in_f32: bool = False,
 ) -> Communicator:
     _join_counts[members] += 1
     # torchrun's store outlives a restart of the workers, so the keys include the restart count.
@@ -90,7 +95,9 @@ def _join(
         return [bytes.fromhex(store.get(key).decode()) for key in keys]
 
     if backend == "cpu":
-        return Communicator.from_allgather(rank, len(members), allgather, timeout=timeout)
+        return Communicator.from_allgather(
+            rank, len(members), allgather, timeout=timeout, accumulate_in_f32=accumulate_in_f32
+        )
     gpu = torch.cuda.current_device() if torch.cuda.is_available() else 0
     return Communicator.from_allgather(
         rank,
@@ -100,4 +107,5 @@ def _join(
         timeout=timeout,
         gpu=gpu,
         stream=lambda: torch.cuda.current_stream(gpu).cuda_stream,
+        accumulate_in_f32=accumulate_in_f32,
     )
