@@ -6,7 +6,8 @@ set(public_headers
   dsl/api.h dsl/chunk.h dsl/collective.h dsl/error.h dsl/op.h dsl/options.h dsl/program.h
   dsl/tensor/layout.h dsl/tensor/mesh.h dsl/tensor/placement.h dsl/tensor/reshard.h
   dsl/tensor/sizes.h dsl/tensor/slice.h
-  programs/params.h programs/prelude.h programs/registry.h programs/reshard/reshard.h
+  programs/ordered_sum.h programs/params.h programs/prelude.h programs/registry.h
+  programs/reshard/reshard.h
   runtime/communicator.h runtime/data_type.h runtime/mpi.h runtime/options.h
   runtime/transport.h
   topologies/catalog.h topologies/rings.h topologies/routes.h topologies/topology.h)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/dsl/program.h>
+#include <tutti/programs/ordered_sum.h>
 #include <tutti/programs/registry.h>
 #include <tutti/topologies/rings.h>
 #include <tutti/topologies/routes.h>

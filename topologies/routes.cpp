@@ -127,4 +127,28 @@ std::vector<Hop> tree_into(const Topology& topology, int root) {
   return hops;
 }
 
+std::vector<std::vector<Hop>> leader_tree(const Topology& topology, int root, int radix) {
+  if (radix < 2) throw ProgramError(fmt::format("a tree's radix is at least 2, not {}", radix));
+  const int nodes = length(topology.nodes());
+  radix =
+      std::min(radix, nodes + 1);  // The tree is the same, and `stride * radix` cannot overflow.
+  std::vector<int> leaders{root};
+  for (int distance = 1; distance < nodes; ++distance)
+    leaders.push_back(topology.nodes()[(topology.node_of(root) + distance) % nodes][0]);
+
+  std::vector<std::vector<Hop>> rounds(1);
+  for (const int leader : leaders)
+    for (const int rank : topology.nodes()[topology.node_of(leader)])
+      if (rank != leader) rounds[0].push_back({.from = leader, .to = rank});
+
+  for (int stride = 1; stride == 1 || stride < nodes; stride *= radix) {
+    std::vector<Hop>& round = rounds.emplace_back();
+    for (int child = stride; child < nodes; child += stride)
+      if (const int offset = child % (stride * radix); offset != 0)
+        round.push_back({.from = leaders[child - offset], .to = leaders[child]});
+  }
+  std::ranges::reverse(rounds);
+  return rounds;
+}
+
 }  // namespace tutti

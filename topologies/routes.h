@@ -43,4 +43,11 @@ TUTTI_API std::vector<Hop> tree_from(const Topology& topology, int root);
 /// other rank sends once, after all its children have sent to it.
 TUTTI_API std::vector<Hop> tree_into(const Topology& topology, int root);
 
+/// Returns the rounds of a broadcast tree from `root` that enters each node once, at its leader.
+/// The root leads its own node, and the first rank leads any other. In each round but the last,
+/// every leader that has the data sends it to at most `radix - 1` others. In the last round, each
+/// leader sends to the rest of its node. There are at least two rounds, which may be empty. The
+/// tree does not follow the topology's links. Throws a ProgramError if `radix` is below 2.
+TUTTI_API std::vector<std::vector<Hop>> leader_tree(const Topology& topology, int root, int radix);
+
 }  // namespace tutti

@@ -78,5 +78,23 @@ TEST_CASE("trees respect the direction of one-way links") {
         Containing("has no path between rank 1 and the root"));
 }
 
+TEST_CASE("a leader tree enters each node once, and the root leads its own node") {
+  const auto rounds = [](const Topology& topology, int root, int radix) {
+    std::string text;
+    for (const std::vector<Hop>& round : leader_tree(topology, root, radix)) {
+      for (const Hop& hop : round)
+        text += std::to_string(hop.from) + ">" + std::to_string(hop.to) + " ";
+      text += "|";
+    }
+    return text;
+  };
+  const Topology cluster({.ranks = 6, .nodes = {{0, 4}, {1}, {2, 5}, {3}}});
+  CHECK(rounds(cluster, 5, 2) == "5>0 |5>3 0>1 |5>2 0>4 |");
+  CHECK(rounds(cluster, 0, 4) == "0>1 0>2 0>3 |0>4 2>5 |");
+  CHECK(rounds(full(2), 1, 2) == "|1>0 |");
+  CHECK(error_of<ProgramError>([&] { leader_tree(cluster, 0, 1); }) ==
+        Containing("radix is at least 2, not 1"));
+}
+
 }  // namespace
 }  // namespace tutti::test

@@ -34,7 +34,8 @@ TEST_CASE("every built-in program runs") {
   for (const ProgramEntry& program : all_programs()) {
     INFO(program.name);
     const bool is_hierarchical =
-        program.name.ends_with("hierarchical") || program.name.ends_with("two_step");
+        program.name.ends_with("hierarchical") || program.name.ends_with("two_step") ||
+        program.name.ends_with("leaders") || program.name.ends_with("rails");
     const Topology four = is_hierarchical ? find_topology("full:2", {.nodes = 2}) : full(4);
     const Topology topology = program.name.ends_with("ndv2") ? find_topology("ndv2") : four;
     check_on_all_backends(compile(program.record(topology, {}), topology),
