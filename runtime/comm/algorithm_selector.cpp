@@ -37,7 +37,8 @@ std::string describe_mismatch(const AlgorithmSelector::Candidate& candidate,
 }  // namespace
 
 AlgorithmSelector::Candidate AlgorithmSelector::built_in(const Query& query) const {
-  const BuiltInChoice choice = choose_built_in(query.kind, query.bytes, ranks_, backend_);
+  const BuiltInChoice choice =
+      choose_built_in(query.kind, query.bytes, {.ranks = ranks_, .backend = backend_});
   const auto root = has_root(query.kind) ? std::optional(query.root) : std::nullopt;
   const PlanRequest::BuiltIn request{choice.program, choice.program_for_unregistered, root,
                                      choice.protocol};

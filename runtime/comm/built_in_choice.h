@@ -5,8 +5,22 @@
 #include <tutti/dsl/collective.h>
 #include <tutti/dsl/options.h>
 #include <tutti/runtime/options.h>
+#include <tutti/topologies/topology.h>
+
+#include <span>
 
 namespace tutti {
+
+/// The properties of a communicator that the choice depends on.
+struct CommProperties {
+  int ranks = 1;
+  Backend backend = Backend::cpu;  ///< With several hosts, mpi or nccl.
+  int hosts = 1;
+  int max_ranks_per_host = ranks;
+  /// Whether a reduction's result must be independent of the message's size and of the element's
+  /// position in it.
+  bool batch_invariant = false;
+};
 
 struct BuiltInChoice {
   std::string_view program;
@@ -20,6 +34,11 @@ struct BuiltInChoice {
 
 /// Returns the choice for a call whose larger buffer has `bytes` bytes. Throws a UsageError for a
 /// custom collective.
-BuiltInChoice choose_built_in(CollectiveKind kind, std::int64_t bytes, int ranks, Backend backend);
+BuiltInChoice choose_built_in(CollectiveKind kind, std::int64_t bytes, const CommProperties& comm);
+
+/// Returns the topology that built-in programs are recorded and compiled for. `hosts[r]` is the
+/// host of rank r, and the hosts are numbered from 0 in order of first appearance. Each host is a
+/// node, and all pairs of ranks are linked.
+Topology host_topology(std::span<const int> hosts);
 
 }  // namespace tutti
