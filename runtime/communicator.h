@@ -19,6 +19,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -104,12 +105,59 @@ class TUTTI_API Plan {
   /// Returns the collective that the schedule implements.
   const Collective& collective() const;
 
+  /// Returns the reduction that a reshard's layouts specify, if the plan is such a reshard.
+  std::optional<Op> reshard_op() const;
+
   struct TUTTI_HIDDEN State;  ///< Internal.
 
  private:
   friend class Communicator;
   explicit Plan(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
+  std::shared_ptr<State> state_;
+};
+
+/// One send or receive of a group, like PyTorch's P2POp. Make one with `send` or `recv`.
+struct P2pOp {
+  static P2pOp send(const Input& data, int to) { return {true, data, to}; }
+  static P2pOp recv(const Output& data, int from) { return {false, data, from}; }
+
+  bool is_send = false;
+  Input buffer{};
+  int peer = 0;
+};
+
+/// One number of elements for each rank.
+using Counts = std::span<const std::int64_t>;
+
+/// Where each rank's segment starts in the buffers of `Communicator::alltoallv`, in elements. An
+/// empty list means that the segments are consecutive, in rank order.
+struct AlltoallvOffsets {
+  Counts send{};
+  Counts recv{};
+};
+
+/// The handle of an asynchronous call, like an MPI_Request. The call's buffers are in use until the
+/// call is complete. An empty request counts as complete.
+class TUTTI_API AsyncRequest {
+ public:
+  AsyncRequest() = default;
+  AsyncRequest(AsyncRequest&&) noexcept = default;
+
+  /// Both wait for the call that this request had, and ignore its error.
+  AsyncRequest& operator=(AsyncRequest&& other) noexcept;
+  ~AsyncRequest();
+
+  /// `test` returns whether the call is complete, and `wait` blocks until it is. Both throw the
+  /// error of a call that has failed. On a GPU, complete means that the GPU has finished the call.
+  /// Any thread may call these functions, any number of times.
+  bool test() const;
+  void wait() const;
+
+  struct TUTTI_HIDDEN State;  ///< Internal, as is the constructor that takes it.
+  explicit AsyncRequest(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+ private:
   std::shared_ptr<State> state_;
 };
 
@@ -148,16 +196,17 @@ struct AlgorithmChoice {
   std::string reason;  ///< An explanation for people to read.
 };
 
-/// One rank's handle on a group of ranks. Only one thread at a time may use a Communicator.
+/// One rank's handle on a group of ranks. Only one thread at a time may use a Communicator,
+/// but any thread may call `abort`.
 ///
 /// Member functions are collective: all ranks must make the same calls in the same order. The
-/// exceptions are `allocate`, `register_memory`, `choice`, `use_stream`, `synchronize` and the
-/// accessors.
+/// exceptions are sends and receives, `abort`, `allocate`, `register_memory`, `choice`,
+/// `use_stream`, `synchronize` and the accessors.
 ///
-/// Failure is permanent. If a collective call fails on any rank, every rank throws that error, and
-/// so does every later collective call. A rank that only sends may see the error in a later call.
-/// One failure is recoverable: if `load` or `load_folder` cannot load a schedule, all ranks throw,
-/// but the communicator stays usable.
+/// Failure is permanent. If a call fails on any rank, every rank throws that error, and
+/// so does every later call that communicates. A rank that only sends may see the error in a later
+/// call. One failure is recoverable: if `load` or `load_folder` cannot load a schedule, all ranks
+/// throw, but the communicator stays usable.
 class TUTTI_API Communicator {
  public:
   using Allgather = AllgatherFunction;
@@ -179,7 +228,7 @@ class TUTTI_API Communicator {
                                      const CommunicatorOptions& options = {});
 
   /// Creates a communicator with the ranks of an MPI communicator. With the default backend, the
-  /// ranks use shared memory if all are on one host, and MPI messages otherwise. Include
+  /// ranks of each host use shared memory, and MPI messages go only between hosts. Include
   /// <tutti/runtime/mpi.h> to call this.
   template <class MpiComm>
   static Communicator from_mpi(MpiComm comm, const CommunicatorOptions& options = {});
@@ -224,12 +273,16 @@ class TUTTI_API Communicator {
   [[nodiscard]] Memory register_memory(void* data, std::size_t bytes);
 
   /// Sets the CUDA stream on which later calls are queued. Until then they use the default stream.
-  /// If the backend does not use GPUs, throws a UsageError, and the communicator fails.
+  /// If the backend does not use GPUs, throws a UsageError.
   void use_stream(Stream stream);
 
-  /// Waits for the current CUDA stream, and throws the error of any queued call that has failed.
-  /// Does nothing if the backend does not use GPUs.
+  /// Waits for the asynchronous collectives, and for the current CUDA stream if the backend uses
+  /// GPUs. Throws the error of any call on that stream that has failed.
   void synchronize();
+
+  /// Makes the communicator fail on all ranks, which ends every wait. Any thread may call this at
+  /// any time. It does not wait: the calls in progress throw an EnvironmentError soon after.
+  void abort();
 
   /// The standard collectives. On the CPU, a call returns when this rank's output is complete and
   /// no peer accesses its buffers any more. On a GPU, a call returns as soon as it is queued. An
@@ -263,6 +316,71 @@ class TUTTI_API Communicator {
   /// Runs the standard collective `kind`. The functions above are shorthands for this one.
   void call(CollectiveKind kind, const Input& input, const Output& output,
             const CallOptions& options = {});
+
+  /// The collectives with a count for each rank. Counts may be 0, and may change from call to call.
+  /// A buffer may be longer than its segments. allgatherv and reducescatterv need the same `counts`
+  /// on all ranks, and run in place if the smaller buffer is this rank's segment of the larger. On
+  /// a GPU, alltoallv and allgatherv block like `group`.
+  void alltoallv(const Input& input, Counts send_counts, const Output& output, Counts recv_counts,
+                 const AlltoallvOffsets& offsets = {});
+  void allgatherv(const Input& input, const Output& output, Counts counts);
+  void reducescatterv(const Input& input, Counts counts, const Output& output, Op op = Op::sum);
+
+  /// Point-to-point messages, in which only the two ranks take part. Messages from one rank to
+  /// another match in order, and both ends must pass the same count and type. `send` may wait for
+  /// the matching `recv`, so ranks that send to each other must use `group`.
+  void send(const Input& data, int to) { group({P2pOp::send(data, to)}); }
+  void recv(const Output& data, int from) { group({P2pOp::recv(data, from)}); }
+
+  /// Runs sends and receives that progress together, like those between ncclGroupStart and
+  /// ncclGroupEnd, and returns when all are complete. On a GPU, the call first waits for the
+  /// current stream, so it cannot be captured in a CUDA graph.
+  void group(std::span<const P2pOp> ops);
+  void group(std::initializer_list<P2pOp> ops) { group(std::span(ops)); }
+
+  /// The asynchronous calls. Each returns at once, and a background thread runs it. On a GPU, it
+  /// starts after the work that is now on the current stream. Collectives run in the order of their
+  /// calls, and a rank's asynchronous call may match a peer's blocking one. Pending sends and
+  /// receives wait neither for collectives nor for each other.
+  [[nodiscard]] AsyncRequest icall(CollectiveKind kind, const Input& input, const Output& output,
+                                   const CallOptions& options = {});
+  [[nodiscard]] AsyncRequest iallreduce(const Input& input, const Output& output, Op op = Op::sum) {
+    return icall(CollectiveKind::allreduce, input, output, {.op = op});
+  }
+  [[nodiscard]] AsyncRequest ibroadcast(const Output& data, int root) {
+    return icall(CollectiveKind::broadcast, data, data, {.root = root});
+  }
+  [[nodiscard]] AsyncRequest iallgather(const Input& input, const Output& output) {
+    return icall(CollectiveKind::allgather, input, output);
+  }
+  [[nodiscard]] AsyncRequest ireducescatter(const Input& input, const Output& output,
+                                            Op op = Op::sum) {
+    return icall(CollectiveKind::reducescatter, input, output, {.op = op});
+  }
+  [[nodiscard]] AsyncRequest ialltoall(const Input& input, const Output& output) {
+    return icall(CollectiveKind::alltoall, input, output);
+  }
+  [[nodiscard]] AsyncRequest ialltoallv(const Input& input, Counts send_counts,
+                                        const Output& output, Counts recv_counts,
+                                        const AlltoallvOffsets& offsets = {});
+  [[nodiscard]] AsyncRequest iallgatherv(const Input& input, const Output& output, Counts counts);
+  [[nodiscard]] AsyncRequest ireducescatterv(const Input& input, Counts counts,
+                                             const Output& output, Op op = Op::sum);
+  [[nodiscard]] AsyncRequest ireshard(const Layout& from, const Layout& to, const Input& input,
+                                      const Output& output);
+  [[nodiscard]] AsyncRequest irun(const Plan& plan, const Input& input, const Output& output,
+                                  const RunOptions& options = {});
+  [[nodiscard]] AsyncRequest ibarrier();
+  [[nodiscard]] AsyncRequest isend(const Input& data, int to) {
+    return igroup({P2pOp::send(data, to)});
+  }
+  [[nodiscard]] AsyncRequest irecv(const Output& data, int from) {
+    return igroup({P2pOp::recv(data, from)});
+  }
+  [[nodiscard]] AsyncRequest igroup(std::span<const P2pOp> ops);
+  [[nodiscard]] AsyncRequest igroup(std::initializer_list<P2pOp> ops) {
+    return igroup(std::span(ops));
+  }
 
   /// Returns the schedule that `call` would run for these arguments, and the reason. Runs nothing.
   AlgorithmChoice choice(CollectiveKind kind, const Input& input, const Output& output,
@@ -299,8 +417,8 @@ class TUTTI_API Communicator {
   /// number of ranks. Throws a UsageError if no file remains.
   std::vector<Plan> load_folder(const std::string& path);
 
-  /// Compiles and loads a reshard, for a fully connected topology. The most recently used reshard
-  /// plans are cached.
+  /// Compiles and loads a reshard, for a fully connected topology. The 4,096 most recently used
+  /// reshard plans are cached.
   Plan load(const Reshard& reshard);
 
   /// Runs a plan that this communicator has loaded. As with the standard collectives, the call

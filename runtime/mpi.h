@@ -7,6 +7,7 @@
 
 #include <mpi.h>
 
+#include <atomic>
 #include <chrono>
 #include <string>
 #include <thread>
@@ -15,7 +16,7 @@
 namespace tutti {
 
 /// Internal: the Transport of `from_mpi`, built on MPI_Isend and MPI_Irecv.
-class MpiTransport final : public Transport {
+class MpiTransport final : public TaggedTransport {
  public:
   /// Takes ownership of `comm`. Nothing else may use `comm`, so that tutti's messages never match
   /// the caller's receives.
@@ -23,19 +24,14 @@ class MpiTransport final : public Transport {
     MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
     MPI_Comm_rank(comm_, &rank_);
     MPI_Comm_size(comm_, &ranks_);
+    MPI_Query_thread(&thread_level_);
   }
   MpiTransport(const MpiTransport&) = delete;
   MpiTransport& operator=(const MpiTransport&) = delete;
 
   ~MpiTransport() override {
-    int is_finalized = 0;
-    MPI_Finalized(&is_finalized);
-    // MPI cannot cancel a send. If a failure has left messages in flight, their buffers and the MPI
-    // communicator are leaked.
-    if (completed_ < requests_.size())
-      static_cast<void>(memory_.release());  // NOLINT(bugprone-unused-return-value)
-    else if (is_finalized == 0)
-      MPI_Comm_free(&comm_);
+    cancel_group();
+    if (!has_leaked_request_ && !is_finalized()) MPI_Comm_free(&comm_);
   }
 
   /// Returns a transport on a duplicate of `parent`. Throws an EnvironmentError if some rank does
@@ -59,26 +55,30 @@ class MpiTransport final : public Transport {
   int rank() const override { return rank_; }
   int ranks() const override { return ranks_; }
 
-  void start(std::span<const Message> sends, std::span<const Message> receives,
-             const std::shared_ptr<void>& memory) override {
-    *memory_ = memory;
-    requests_.clear();
-    completed_ = 0;
-    for (const auto& [peer, bytes] : receives)
-      check(MPI_Irecv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, 0, comm_,
-                      &requests_.emplace_back(Request{peer}).handle));
-    for (const auto& [peer, bytes] : sends)
-      check(MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, 0, comm_,
-                      &requests_.emplace_back(Request{peer}).handle));
+  bool is_thread_safe() const override { return thread_level_ == MPI_THREAD_MULTIPLE; }
+
+  std::unique_ptr<Request> send(const Message& message, int tag,
+                                const std::shared_ptr<void>& memory) override {
+    return std::make_unique<MpiRequest>(*this, MPI_Isend, message, tag, memory);
   }
 
-  std::optional<int> poll() override {
-    for (; completed_ < requests_.size(); ++completed_) {
-      int is_done = 0;
-      check(MPI_Test(&requests_[completed_].handle, &is_done, MPI_STATUS_IGNORE));
-      if (is_done == 0) return requests_[completed_].peer;
-    }
-    return std::nullopt;
+  std::unique_ptr<Request> receive(const Message& message, int tag,
+                                   const std::shared_ptr<void>& memory) override {
+    return std::make_unique<MpiRequest>(*this, MPI_Irecv, message, tag, memory);
+  }
+
+  std::optional<int> probe(int tag) override {
+    int has_message = 0;
+    MPI_Status status{};
+    check(MPI_Iprobe(MPI_ANY_SOURCE, tag, comm_, &has_message, &status));
+    return has_message != 0 ? std::optional(status.MPI_SOURCE) : std::nullopt;
+  }
+
+  void progress_application() override {
+    if (is_finalized()) return;
+    int is_main_thread = 0;
+    MPI_Is_thread_main(&is_main_thread);
+    if (is_thread_safe() || is_main_thread != 0) probe(0);
   }
 
   std::unique_ptr<Transport> split(int color, int new_rank) override {
@@ -90,10 +90,45 @@ class MpiTransport final : public Transport {
   }
 
  private:
-  struct Request {
-    int peer;
-    MPI_Request handle = MPI_REQUEST_NULL;
+  class MpiRequest final : public Request {
+   public:
+    /// `post` is MPI_Isend or MPI_Irecv.
+    template <class Post>
+    MpiRequest(MpiTransport& transport, Post post, const Message& message, int tag,
+               std::shared_ptr<void> memory)
+        : transport_(transport),
+          memory_(std::make_unique<std::shared_ptr<void>>(std::move(memory))) {
+      check(post(message.bytes.data(), static_cast<int>(message.bytes.size()), MPI_BYTE,
+                 message.peer, tag, transport.comm_, &handle_));
+    }
+    MpiRequest(const MpiRequest&) = delete;
+    MpiRequest& operator=(const MpiRequest&) = delete;
+
+    // MPI cannot cancel a send, nor a receive that has begun. So the buffer of an incomplete
+    // message is leaked, and so is the MPI communicator.
+    ~MpiRequest() override {
+      if (handle_ == MPI_REQUEST_NULL) return;
+      transport_.has_leaked_request_ = true;
+      static_cast<void>(memory_.release());  // NOLINT(bugprone-unused-return-value)
+    }
+
+    bool test() override {
+      int is_done = 0;
+      check(MPI_Test(&handle_, &is_done, MPI_STATUS_IGNORE));
+      return is_done != 0;
+    }
+
+   private:
+    MpiTransport& transport_;
+    std::unique_ptr<std::shared_ptr<void>> memory_;  // The unique_ptr lets the destructor leak it.
+    MPI_Request handle_ = MPI_REQUEST_NULL;
   };
+
+  static bool is_finalized() {
+    int flag = 0;
+    MPI_Finalized(&flag);
+    return flag != 0;
+  }
 
   static void check(int status) {
     if (status == MPI_SUCCESS) return;
@@ -106,10 +141,8 @@ class MpiTransport final : public Transport {
   MPI_Comm comm_ = MPI_COMM_NULL;
   int rank_ = 0;
   int ranks_ = 0;
-  std::vector<Request> requests_;
-  std::size_t completed_ = 0;  // The number of leading requests that have completed.
-  // Keeps the message buffers alive. The unique_ptr lets the destructor leak this reference.
-  std::unique_ptr<std::shared_ptr<void>> memory_ = std::make_unique<std::shared_ptr<void>>();
+  int thread_level_ = MPI_THREAD_SINGLE;
+  std::atomic<bool> has_leaked_request_ = false;
 };
 
 template <class MpiComm>

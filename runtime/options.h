@@ -22,8 +22,8 @@ namespace tutti {
 enum class Backend : std::uint8_t {
   cpu,   ///< Host buffers. Data moves through the shared memory of one host.
   cuda,  ///< GPU buffers. tutti's kernels access the peers' GPU memory on one host.
-  mpi,   ///< Host buffers. Data moves in the messages of MPI or of another Transport.
-  nccl,  ///< GPU buffers. Data moves through ncclSend and ncclRecv.
+  mpi,   ///< Host buffers. Data between hosts moves over MPI or another Transport.
+  nccl,  ///< GPU buffers. Data between hosts moves through ncclSend and ncclRecv.
 };
 
 /// Indexed by Backend.
@@ -46,7 +46,7 @@ using AllgatherFunction =
     std::function<void(std::span<const std::byte> own, std::span<std::byte> all)>;
 
 /// The options for creating a communicator. All ranks must pass the same `backend`, `slice_bytes`,
-/// `max_blocks`, `staging_bytes`, `zero_copy` and `accumulate_in_f32`.
+/// `max_blocks`, `staging_bytes`, `zero_copy`, `accumulate_in_f32` and `batch_invariant`.
 struct CommunicatorOptions {
   Backend backend = Backend::cpu;
   /// How long a rank may wait without progress before the communicator fails.
@@ -57,8 +57,8 @@ struct CommunicatorOptions {
   /// the backend chooses.
   std::optional<std::int64_t> slice_bytes{};
   /// For ranks that are processes: the maximum shared host memory per rank, which serves
-  /// `allocate`, `register_memory` and the staging pool. Only rank 0's value is used. The default
-  /// is the machine's physical memory.
+  /// `allocate`, `register_memory` and the staging pool. The value of each host's lowest rank is
+  /// used. The default is the machine's physical memory.
   std::optional<std::int64_t> shared_bytes{};
   /// For cuda and nccl: rank r uses the GPU `gpus[r % gpus.size()]`, which becomes its thread's
   /// current device. If the list is empty, `threads` and `processes` spread the ranks over all
@@ -80,6 +80,13 @@ struct CommunicatorOptions {
   /// f32 for avg, and rounds once. If false, it rounds after each source. Values that pass between
   /// operations are rounded either way, so a ring still rounds at every hop.
   bool accumulate_in_f32 = false;
+  /// Whether allreduce, reducescatter and reduce combine the ranks' values in one order, whatever
+  /// the size of the call and the position of the element. They then use only built-in programs.
+  bool batch_invariant = false;
+  /// Processes count as being on one host only if they pass the same number, as with NCCL_HOSTID.
+  /// This serves to try out a job for several hosts on one machine. `threads` and `processes`
+  /// ignore it.
+  int host_id = 0;
 };
 
 }  // namespace tutti

@@ -1,5 +1,6 @@
-// The interface for running tutti over a message-passing layer of the caller's choice. Implement
-// Transport and pass it to Communicator::from_transport. mpi.h has the implementation for MPI.
+// The interfaces for running tutti over a message-passing layer of the caller's choice. Implement
+// TaggedTransport, or the simpler Transport, and pass it to Communicator::from_transport. mpi.h has
+// the implementation for MPI.
 #pragma once
 
 #include <tutti/dsl/api.h>
@@ -9,12 +10,15 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 namespace tutti {
 
 /// Nonblocking point-to-point messages between ranks, in host memory. Messages have no tags: those
 /// from one rank to another must be matched in the order in which they were posted. An
 /// implementation reports a failure by throwing an EnvironmentError.
+///
+/// This interface carries every collective, but not Communicator::send and Communicator::recv.
 class TUTTI_API Transport {
  public:
   struct Message {
@@ -43,6 +47,63 @@ class TUTTI_API Transport {
   virtual std::unique_ptr<Transport> split(int /*color*/, int /*new_rank*/) {
     throw UsageError("this communicator's transport cannot be split");
   }
+
+  /// Returns whether several threads may call this transport at once, while the application uses
+  /// the message-passing layer too. Asynchronous calls over the transport need that.
+  virtual bool is_thread_safe() const { return false; }
+
+  /// Makes progress on the application's own messages, without blocking. If all ranks are on one
+  /// host, tutti uses only shared memory, and calls this while it waits. Any thread may call it.
+  virtual void progress_application() {}
+};
+
+/// A Transport whose messages have tags and complete one by one, as MPI's do. It also carries
+/// Communicator::send and Communicator::recv, brings an error to every rank, and saves each
+/// collective call a round of messages.
+class TUTTI_API TaggedTransport : public Transport {
+ public:
+  /// tutti uses the tags from 0 to `tags - 1`.
+  static constexpr int tags = 4;
+
+  /// A posted send or receive. tutti destroys an incomplete one only after a failure, and before
+  /// the transport. The destructor must then cancel the message, or keep its memory alive.
+  class Request {
+   public:
+    virtual ~Request() = default;
+
+    /// Makes progress without blocking, and returns whether the message has completed.
+    virtual bool test() = 0;
+  };
+
+  /// These post one message, and return without waiting. Messages with the same sender, receiver
+  /// and tag match in the order in which they were posted. A receive's buffer may be longer than
+  /// the message. `memory` owns the bytes.
+  virtual std::unique_ptr<Request> send(const Message& message, int tag,
+                                        const std::shared_ptr<void>& memory) = 0;
+  virtual std::unique_ptr<Request> receive(const Message& message, int tag,
+                                           const std::shared_ptr<void>& memory) = 0;
+
+  /// Returns a rank that has sent a message with `tag` for which no receive is posted yet, if any.
+  virtual std::optional<int> probe(int tag) = 0;
+
+  void start(std::span<const Message> sends, std::span<const Message> receives,
+             const std::shared_ptr<void>& memory) final {
+    for (const Message& message : receives)
+      group_.emplace_back(message.peer, receive(message, 0, memory));
+    for (const Message& message : sends)
+      group_.emplace_back(message.peer, send(message, 0, memory));
+  }
+
+  std::optional<int> poll() final {
+    std::erase_if(group_, [](const auto& posted) { return posted.second->test(); });
+    return group_.empty() ? std::nullopt : std::optional(group_.front().first);
+  }
+
+  /// Internal. Destroys the requests of a group that will never complete.
+  void cancel_group() { group_.clear(); }
+
+ private:
+  std::vector<std::pair<int, std::unique_ptr<Request>>> group_;  // Each request has its peer.
 };
 
 }  // namespace tutti

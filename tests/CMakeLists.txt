@@ -59,7 +59,15 @@ if(TUTTI_SANITIZE)
 endif()
 target_compile_definitions(tools_tests PRIVATE TUTTI_BUILD="${PROJECT_BINARY_DIR}"
   TUTTI_CXX="${CMAKE_CXX_COMPILER}${sanitize}")
-add_dependencies(tools_tests tutti_command soak tensor_parallel_mlp)
+add_dependencies(tools_tests tutti_command first_call soak tensor_parallel_mlp)
+
+if(TARGET tutti_mpi)
+  find_package(MPI QUIET COMPONENTS CXX)
+  add_executable(mpi_job mpi_job/main.cpp)
+  target_compile_definitions(mpi_job PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_link_libraries(mpi_job PRIVATE tutti MPI::MPI_CXX)
+  add_dependencies(tools_tests mpi_job)
+endif()
 
 add_subdirectory(released)
 

@@ -291,8 +291,7 @@ class StepGraphBuilder {
 
 std::string StepGraph::describe(int node) const {
   const Block& block = block_of(node);
-  return fmt::format("rank {}, block {}, step {} ({})", block.rank, block.source->id,
-                     position(node), to_string(step(node)));
+  return describe_step(block.rank, block.source->id, position(node), step(node));
 }
 
 std::optional<StepGraph> build_step_graph(const Schedule& schedule,

@@ -1,6 +1,8 @@
 #include <tutti/compiler/schedule/schedule.h>
 #include <tutti/dsl/support/text.h>
 
+#include <fmt/core.h>
+
 namespace tutti {
 
 std::string to_string(const Step& step) {
@@ -11,6 +13,10 @@ std::string to_string(const Step& step) {
   if (reads_src(step.type)) text += " " + range(step.src);
   if (writes_dst(step.type)) text += " -> " + range(step.dst);
   return text;
+}
+
+std::string describe_step(int rank, int block, int position, const Step& step) {
+  return fmt::format("rank {}, block {}, step {} ({})", rank, block, position, to_string(step));
 }
 
 }  // namespace tutti

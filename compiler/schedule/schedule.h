@@ -125,4 +125,7 @@ struct Schedule {
 /// Returns text such as "rrc input[2:4] -> output[2:4]".
 std::string to_string(const Step& step);
 
+/// Returns text such as "rank 0, block 1, step 3 (r -> output[2])".
+std::string describe_step(int rank, int block, int position, const Step& step);
+
 }  // namespace tutti

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 namespace tutti {
-namespace {
 
 std::string describe_call(const CallRecord& call) {
   const auto [api_call, collective, in_place, root] = call.unpack();
@@ -11,15 +10,15 @@ std::string describe_call(const CallRecord& call) {
   if (call.type == CallRecord::idle) return "a reshard";
   if (api_call == ApiCall::reshard) return fmt::format("a reshard of {}", name(type));
   if (api_call == ApiCall::exchange) return fmt::format("exchange of {} bytes", call.count);
-  if (api_call == ApiCall::load) return "load";
-  if (api_call != ApiCall::collective) return api_call == ApiCall::split ? "split" : "barrier";
+  if (api_call == ApiCall::send || api_call == ApiCall::recv)
+    return fmt::format("{} of {} {} elements {} rank {}", name(api_call), call.count, name(type),
+                       api_call == ApiCall::send ? "to" : "from", root);
+  if (api_call != ApiCall::collective) return name(api_call);
   return fmt::format("{}{} ({} of {} {} elements per part, {})", name(collective),
                      has_root(collective) ? fmt::format(" with root {}", root) : "",
                      name(static_cast<Op>(call.op)), call.count, name(type),
                      in_place ? "in place" : "out of place");
 }
-
-}  // namespace
 
 UsageError call_mismatch_error(int rank, const CallRecord& call, int peer,
                                const CallRecord& peer_call) {
@@ -28,6 +27,9 @@ UsageError call_mismatch_error(int rank, const CallRecord& call, int peer,
     if (describe_call(a) != describe_call(b))
       return fmt::format("rank {} calls {}, but rank {} calls {}", first, describe_call(a), second,
                          describe_call(b));
+    if (a.unpack().api_call == ApiCall::reducescatterv && a.count != b.count)
+      return fmt::format("ranks {} and {} call reducescatterv with different counts", first,
+                         second);
     if (a.plan != b.plan)
       return fmt::format("ranks {} and {} call {} with different plans", first, second,
                          describe_call(a));

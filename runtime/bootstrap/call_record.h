@@ -13,18 +13,39 @@
 #include <tutti/dsl/support/hash.h>
 #include <tutti/runtime/data_type.h>
 
+#include <array>
 #include <cstdint>
+#include <string>
 
 namespace tutti {
 
-enum class ApiCall : std::uint8_t { collective, reshard, barrier, load, split, exchange };
+enum class ApiCall : std::uint8_t {
+  collective,
+  reshard,
+  barrier,
+  load,
+  split,
+  exchange,
+  alltoallv,
+  allgatherv,
+  reducescatterv,
+  send,
+  recv,
+};
+
+/// Indexed by ApiCall.
+inline constexpr std::array api_call_names{"collective",     "reshard",  "barrier",   "load",
+                                           "split",          "exchange", "alltoallv", "allgatherv",
+                                           "reducescatterv", "send",     "recv"};
+
+constexpr const char* name(ApiCall call) { return api_call_names[static_cast<int>(call)]; }
 
 /// The unpacked form of `CallRecord::kind`.
 struct CallKind {
   ApiCall api_call = ApiCall::barrier;
   CollectiveKind collective = CollectiveKind::custom;
   bool in_place = false;
-  int root = 0;
+  int root = 0;  ///< In a send or a receive, the peer.
 };
 
 /// What all ranks must agree on in one call. Every field is 64 bits wide for speed: a record is
@@ -36,7 +57,7 @@ struct CallRecord {
   std::uint64_t kind = pack({});  ///< A packed CallKind.
   std::uint64_t type = 0;    ///< A DataType, or `idle` on a rank that takes no part in a reshard.
   std::uint64_t op = 0;      ///< An Op.
-  std::int64_t count = 0;    ///< Elements per part. In an exchange, bytes.
+  std::int64_t count = 0;    ///< Elements per part; bytes in exchange; a hash in reducescatterv.
   std::int64_t plan = 0;     ///< The plan's Plan::State::number, or 0 if the call runs no plan.
   std::uint64_t number = 0;  ///< The call's sequence number, from 1.
   /// A hash of this call and all earlier ones.
@@ -62,11 +83,18 @@ struct CallRecord {
     history_hash = mix64(last_hash ^ (kind | common_type << 48 | op << 56)) + mix64(count) + plan;
   }
 
+  /// Returns whether every message of the call carries a signature, from which its receiver detects
+  /// a mismatch. Such a call needs no separate comparison.
+  bool signs_its_messages() const { return plan != 0 || unpack().api_call >= ApiCall::alltoallv; }
+
   bool matches(const CallRecord& other) const {
     return history_hash == other.history_hash &&
            (type == other.type || type == idle || other.type == idle);
   }
 };
+
+/// Returns text such as "allreduce (sum of 8 f32 elements per part, in place)".
+std::string describe_call(const CallRecord& call);
 
 /// Returns an error that describes how two ranks' calls with the same sequence number differ. Given
 /// two empty records, the error says only that the ranks have made different calls.

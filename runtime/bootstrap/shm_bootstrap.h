@@ -1,7 +1,7 @@
 // The Bootstrap for ranks that share memory: the threads of one process, or the processes of one
 // host. control_block.h defines the shared state.
 //
-// Waiting. `wait` spins, then yields, and then sleeps on the futex `RankState::is_asleep`. A rank
+// Waiting. `wait` spins, then yields, and then sleeps on a futex in `RankState::is_asleep`. A rank
 // that changes a word that a peer may be waiting for does so with a release store, and then calls
 // `notify`, which wakes the peer if it is asleep. No fence separates the store from the relaxed
 // load in `notify`, because a fence would cost every signal a round trip between cores. So a wakeup
@@ -10,20 +10,21 @@
 //
 // Barrier. Each rank adds its history hash to `hash_sums`, increments `arrivals`, and waits until
 // all ranks have done so. If the sum then differs from what equal hashes would give, the ranks have
-// made different calls. Even and odd barriers use separate sums, so that a fast rank cannot change
-// a sum that a slow rank has yet to read.
+// made different calls. Even and odd barriers use separate sums and allgather buffers, so that a
+// fast rank cannot change what a slow rank has yet to read.
 //
 // Failure. The first rank to fail changes `ControlBlock::status` to `failing` by compare-and-swap,
 // writes its error, and stores `failed`. Peers check `status` at every call and barrier, before
 // every sleep, and after each iteration of a SignaledExecutor. A failing rank throws only after
-// each peer has cleared `is_in_call`, has left or has died, so that no peer can still access its
-// buffers. Among processes, that wait has a timeout.
+// each peer has cleared `accesses_peers`, has left or has died, so that no peer can still access
+// its buffers. Among processes, that wait has a timeout.
 #pragma once
 
 #include <tutti/dsl/error.h>
 #include <tutti/runtime/bootstrap/bootstrap.h>
 #include <tutti/runtime/bootstrap/control_block.h>
 #include <tutti/runtime/memory/shm_segment.h>
+#include <tutti/runtime/transport.h>
 
 #include <functional>
 #include <mutex>
@@ -32,23 +33,23 @@ namespace tutti {
 
 class ShmBootstrap final : public Bootstrap {
  public:
-  using PeerFilter = std::function<bool(int)>;
-  /// Returns a description of what this rank is waiting for, if it is waiting for a peer that the
-  /// filter accepts.
-  using WaitDescriber = std::function<std::optional<Diagnostic>(const PeerFilter&)>;
+  using PeerFilter = WaitCondition::PeerFilter;
 
   struct Settings {
     Seconds timeout;
     /// Whether there are at least as many cores as ranks. If not, `wait` does not spin, because a
     /// spinning rank could keep the awaited rank from getting a core.
     bool has_core_per_rank;
+    /// If set, a waiting rank calls this transport's `progress_application`.
+    std::shared_ptr<Transport> application_transport{};
   };
 
   /// The state that the ranks of one process share outside the control block.
   struct ProcessState {
-    std::mutex mutex;
-    std::exception_ptr error;  ///< The first error, with its original type. Guarded by `mutex`.
-    std::vector<std::shared_ptr<void>> shared_objects;  ///< Indexed by rank. Used by `share`.
+    std::mutex mutex;          ///< Guards `error` and `connections`.
+    std::exception_ptr error;  ///< The first error, with its original type.
+    std::vector<std::shared_ptr<std::byte>> connections;  ///< Among threads, from `connect`.
+    std::vector<std::shared_ptr<void>> shared_objects;    ///< Indexed by rank. Used by `share`.
   };
 
   /// What each rank of one communicator needs to construct its ShmBootstrap.
@@ -60,8 +61,18 @@ class ShmBootstrap final : public Bootstrap {
     std::shared_ptr<ShmSegment> segment{};  ///< Null for threads.
     /// Maps each rank of this group to its rank in the segment.
     std::vector<int> segment_ranks{};
+    /// If the group is one host of a larger communicator: maps each rank of this group to its rank
+    /// there, which error messages use. Otherwise empty.
+    std::vector<int> global_ranks{};
 
     static Group of_threads(int ranks, const Settings& settings);
+  };
+
+  /// Memory that two ranks share.
+  struct Connection {
+    int peer = 0;
+    std::int64_t bytes = 0;
+    std::shared_ptr<std::byte> memory;
   };
 
   ShmBootstrap(Group group, int rank);
@@ -69,34 +80,41 @@ class ShmBootstrap final : public Bootstrap {
 
   /// Claims `rank` in the segment for this process, and returns that rank's bootstrap.
   static std::shared_ptr<ShmBootstrap> join(const std::shared_ptr<ShmSegment>& segment, int rank,
-                                            const Settings& settings);
+                                            const Settings& settings,
+                                            std::vector<int> global_ranks = {});
 
   bool are_threads() const { return !group_.segment; }
   bool has_core_per_rank() const { return group_.settings.has_core_per_rank; }
   const std::shared_ptr<ShmSegment>& segment() const { return group_.segment; }
+  const CallLog& log_of(int peer) const { return states_[peer].calls; }
 
-  /// Between `begin_call` and `end_call`, ranks may access each other's buffers.
-  void begin_call(const CallRecord& call) override {
-    own_state_.is_in_call.store(true);
-    throw_if_failed();
-    own_state_.calls.add(call);
+  int global_rank_of(int peer) const {
+    return group_.global_ranks.empty() ? peer : group_.global_ranks[peer];
   }
-  void end_call() override { own_state_.is_in_call.store(false, std::memory_order_release); }
 
-  /// Publishes `error`, waits until no peer can access this rank's buffers any more, and throws the
-  /// communicator's first error.
-  [[noreturn]] void abort_comm(const std::exception_ptr& error) override;
-  void publish_error(const std::exception_ptr& error) override;
-  std::optional<int> poll_peers() override;
-  void leave() override;
+  CallLog& log() const override { return own_state_.calls; }
+  std::vector<int> hosts() const override { return std::vector(ranks(), 0); }
+  ShmBootstrap* local() override { return this; }
+  int local_rank_of(int rank) const override { return rank; }
 
-  void barrier() override { barrier(timeout()); }
-  void allgather_bytes(std::span<const std::byte> own, std::span<std::byte> all,
-                       Seconds timeout) override;
+  // Setup, in shm_bootstrap.cpp.
+
+  void barrier() override;
+  void allgather_bytes(std::span<const std::byte> own, std::span<std::byte> all) override;
+  ByteString scatter(std::vector<ByteString> parts) override;
   std::shared_ptr<Bootstrap> split(const std::vector<int>& members) override;
 
   /// Collective. Returns the same zeroed memory on every rank.
   std::shared_ptr<std::byte> allocate_shared(std::size_t bytes);
+
+  /// Collective. Each rank allocates zeroed memory, within its own limit. Returns every rank's.
+  std::vector<std::shared_ptr<std::byte>> allocate_on_each_rank(std::size_t bytes);
+
+  /// Not collective. Returns zeroed memory, which `peer` gets from `accept`.
+  std::shared_ptr<std::byte> connect(int peer, TrafficClass traffic, std::int64_t bytes);
+
+  /// Returns a connection that a peer has made since the last call, if there is one.
+  std::optional<Connection> accept(TrafficClass traffic);
 
   /// Collective, and only for ranks that are threads. Returns, on every rank, the pointer that rank
   /// `owner` passes as `own`.
@@ -105,52 +123,79 @@ class ShmBootstrap final : public Bootstrap {
     return std::static_pointer_cast<T>(share_untyped(own, owner));
   }
 
-  void throw_if_failed() {
+  // Waiting and failure, in shm_bootstrap_failure.cpp.
+
+  /// Between `begin_access` and `end_access`, this rank may access its peers' buffers. Throws if
+  /// the communicator has failed.
+  void begin_access(TrafficClass traffic) {
+    own_state_.accesses_peers[traffic].store(true);
+    throw_if_failed();
+  }
+  void end_access(TrafficClass traffic) {
+    own_state_.accesses_peers[traffic].store(false, std::memory_order_release);
+  }
+
+  void begin_call(const CallRecord& call) override {
+    begin_access(collective_traffic);
+    own_state_.calls.add(call);
+  }
+  void end_call() override { end_access(collective_traffic); }
+
+  void publish_error(const std::exception_ptr& error) override;
+  [[noreturn]] void abort_comm(TrafficClass traffic) override;
+  void throw_if_failed() override {
     if (control_.status.load() != ControlBlock::Status::ok)
       std::rethrow_exception(resolve_first_error(nullptr));
   }
+  UsageError diagnose_mismatch(int peer) override;
+  std::vector<Note> last_calls() override;
+  void block(const WaitCondition& condition, Seconds timeout) override;
+  std::optional<int> poll_peers() override;
+  void progress_application() const override;
+  void leave() override;
 
   /// Throws if the peers' call logs show that one has made a different call.
   void require_same_calls() const;
 
-  /// Returns the error to throw for a peer that is known to have made a different call.
-  UsageError diagnose_mismatch(int peer) const;
+  /// Returns whether `peer` has called `leave`. If `probes_process` is true, also returns true if
+  /// the peer's process has died, which takes a system call to find out.
+  bool is_lost(int peer, bool probes_process = true) const;
 
-  /// Wakes `peer` if it is asleep in `wait`. Call this after the store that the peer waits for.
-  void notify(int peer) {
-    if (states_[peer].is_asleep.load(std::memory_order_relaxed) != 0) wake(peer);
+  /// Wakes `peer` if it is asleep in `block`. Call this after the store that the peer waits for.
+  void notify(int peer, TrafficClass traffic = collective_traffic) {
+    if (states_[peer].is_asleep[traffic].load(std::memory_order_relaxed) != 0) wake(peer, traffic);
   }
 
-  /// Blocks until `poll` returns true. Throws if the communicator fails, the timeout expires, the
-  /// awaited rank is lost, or the ranks have made different calls. `describe_wait` is a
-  /// WaitDescriber that supplies the error message.
-  template <class Poll, class Describer>
-  void wait(Poll poll, Describer describe_wait, Seconds timeout) {
-    for (int spin = 0; spin < max_spins_; ++spin) {
-      if (poll()) return;
+  /// Calls `poll` for a short time, until it returns true. Returns whether it did.
+  template <class Poll>
+  bool spin(Poll poll) const {
+    for (int count = 0; count < max_spins_; ++count) {
+      if (poll()) return true;
 #ifdef __x86_64__
       __builtin_ia32_pause();
 #endif
     }
-    yield_then_sleep(std::ref(poll), std::ref(describe_wait), timeout);
+    return false;
+  }
+
+  /// Spins, and then blocks. The arguments are those of a WaitCondition.
+  template <class Poll, class Describer>
+  void wait(Poll poll, Describer describe) {
+    if (!spin(std::ref(poll))) block({std::ref(poll), std::ref(describe)}, timeout());
   }
 
   /// Waits until every rank has left or died. Returns false on a timeout, or in a forked child.
   bool wait_until_all_leave() const;
 
  private:
-  void barrier(Seconds timeout);
   std::shared_ptr<void> share_untyped(std::shared_ptr<void> own, int owner);
-  void wake(int peer);
+  void wake(int peer, TrafficClass traffic);
   void notify_all();
-  /// Returns whether `peer` has called `leave`. If `probes_process` is true, also returns true if
-  /// the peer's process has died, which takes a system call to find out.
-  bool is_lost(int peer, bool probes_process) const;
-  std::optional<UsageError> compare_calls(int peer) const;
+  std::optional<UsageError> compare_calls_with(int peer) const;
   /// Returns the communicator's first error. If there is none yet, `own` becomes that error.
   std::exception_ptr resolve_first_error(const std::exception_ptr& own);
-  void yield_then_sleep(const std::function<bool()>& poll, const WaitDescriber& describe_wait,
-                        Seconds timeout);
+  void check_wait(const WaitCondition& condition, const std::optional<Diagnostic>& lost,
+                  Seconds waited, Seconds timeout);
 
   Group group_;
   ControlBlock& control_;

@@ -1,7 +1,5 @@
-#include <tutti/compiler/schedule/schedule.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/runtime/comm/algorithm_selector.h>
-#include <tutti/runtime/comm/built_in_choice.h>
 
 #include <fmt/core.h>
 
@@ -19,11 +17,6 @@ std::string describe_size_range(const AlgorithmSelector::Candidate& candidate) {
                      format_size(candidate.max_bytes));
 }
 
-std::string schedule_display_name(const VerifiedSchedule& loaded) {
-  const Schedule& schedule = loaded.schedule();
-  return schedule.file.empty() ? schedule.name.value_or("a schedule with no name") : schedule.file;
-}
-
 /// Describes the first property of `candidate` that does not match `query`: its root, its in-place
 /// mode or its size range.
 std::string describe_mismatch(const AlgorithmSelector::Candidate& candidate,
@@ -36,9 +29,15 @@ std::string describe_mismatch(const AlgorithmSelector::Candidate& candidate,
 
 }  // namespace
 
+AlgorithmSelector::AlgorithmSelector(std::vector<int> hosts, Backend backend, bool batch_invariant)
+    : hosts_(std::move(hosts)) {
+  std::vector<int> sizes(std::ranges::max(hosts_) + 1);
+  for (const int host : hosts_) ++sizes[host];
+  comm_ = {length(hosts_), backend, length(sizes), std::ranges::max(sizes), batch_invariant};
+}
+
 AlgorithmSelector::Candidate AlgorithmSelector::built_in(const Query& query) const {
-  const BuiltInChoice choice =
-      choose_built_in(query.kind, query.bytes, {.ranks = ranks_, .backend = backend_});
+  const BuiltInChoice choice = choose_built_in(query.kind, query.bytes, comm_);
   const auto root = has_root(query.kind) ? std::optional(query.root) : std::nullopt;
   const PlanRequest::BuiltIn request{choice.program, choice.program_for_unregistered, root,
                                      choice.protocol};
@@ -47,34 +46,22 @@ AlgorithmSelector::Candidate AlgorithmSelector::built_in(const Query& query) con
 }
 
 void AlgorithmSelector::add(const std::shared_ptr<Plan::State>& plan) {
-  const Collective& collective = plan->collective;
-  const Schedule& schedule = plan->schedule.schedule();
-  if (schedule.kind == CollectiveKind::custom || schedule.boxes() != nullptr) return;
-  // A schedule's `min_bytes` and `max_bytes` measure `chunks_per_loop` chunks. That is normally the
-  // larger buffer, but in RCCL's gather and scatter it is one rank's part. A Query always measures
-  // the larger buffer, so scale the range to that.
-  const Parts parts = collective.max_parts();
-  const std::int64_t scale =
-      std::max(parts.input, parts.output) * collective.config().chunks / schedule.chunks_per_loop;
-  const auto scaled = [&](std::int64_t bytes) {
-    return std::min(bytes, INT64_MAX / scale) * scale;
-  };
-  const std::int64_t max_bytes = schedule.max_bytes.value_or(0);
-
-  std::vector<Candidate>& candidates = candidates_[static_cast<int>(collective.kind())];
+  const ScheduleSummary& summary = plan->summary;
+  if (!summary.is_selectable || (comm_.batch_invariant && summary.uses_reduction)) return;
+  std::vector<Candidate>& candidates = candidates_[static_cast<int>(summary.kind)];
   for (const bool in_place : {false, true}) {
-    if (!schedule.allows(in_place)) continue;
-    const Candidate candidate{.root = collective.config().root,
+    if (!summary.allows[in_place ? 1 : 0]) continue;
+    const Candidate candidate{.root = summary.config.root,
                               .in_place = in_place,
-                              .min_bytes = scaled(schedule.min_bytes.value_or(0)),
-                              .max_bytes = max_bytes == 0 ? INT64_MAX : scaled(max_bytes),
-                              .request = {plan->schedule, in_place},
-                              .plan = in_place == collective.in_place() ? plan : nullptr};
+                              .min_bytes = summary.min_bytes,
+                              .max_bytes = summary.max_bytes,
+                              .request = {plan, in_place},
+                              .plan = in_place == summary.config.in_place ? plan : nullptr};
     // Drop the older candidates that can never be chosen, because the new one matches all their
     // calls.
     std::erase_if(candidates, [&](const Candidate& old) {
       const auto covers = [&](std::int64_t bytes) {
-        return candidate.matches({collective.kind(), old.root, old.in_place, bytes});
+        return candidate.matches({summary.kind, old.root, old.in_place, bytes});
       };
       return covers(old.min_bytes) && covers(old.max_bytes);
     });
@@ -85,22 +72,24 @@ void AlgorithmSelector::add(const std::shared_ptr<Plan::State>& plan) {
 AlgorithmChoice AlgorithmSelector::explain(const Query& query, bool has_unregistered_buffer) const {
   std::string skipped;
   for (const Candidate& candidate : candidates_[static_cast<int>(query.kind)]) {
-    const auto* loaded = std::get_if<VerifiedSchedule>(&candidate.request.source);
+    const auto* loaded = std::get_if<std::shared_ptr<const Plan::State>>(&candidate.request.source);
     if (loaded == nullptr) continue;
     if (candidate.matches(query))
-      return {schedule_display_name(*loaded), false,
+      return {(*loaded)->name, false,
               fmt::format("it was loaded for {}{}", describe_size_range(candidate), skipped)};
-    if (loaded->schedule().allows(query.in_place) == (candidate.in_place == query.in_place))
-      skipped += fmt::format("; {} is for {}", schedule_display_name(*loaded),
-                             describe_mismatch(candidate, query));
+    if ((*loaded)->summary.allows[query.in_place ? 1 : 0] == (candidate.in_place == query.in_place))
+      skipped +=
+          fmt::format("; {} is for {}", (*loaded)->name, describe_mismatch(candidate, query));
   }
   const Candidate candidate = built_in(query);
   const auto& request = std::get<PlanRequest::BuiltIn>(candidate.request.source);
   const bool uses_alternative =
       has_unregistered_buffer && !request.program_for_unregistered.empty();
   return {std::string(uses_alternative ? request.program_for_unregistered : request.program), true,
-          fmt::format("it is built in for {} on {}{}", describe_size_range(candidate),
-                      pluralize(ranks_, "rank"), skipped)};
+          fmt::format("it is built in for {}{}{} on {}{}",
+                      comm_.batch_invariant ? "batch invariance and " : "",
+                      comm_.hosts > 1 ? fmt::format("{} hosts and ", comm_.hosts) : "",
+                      describe_size_range(candidate), pluralize(comm_.ranks, "rank"), skipped)};
 }
 
 }  // namespace tutti

@@ -2,6 +2,7 @@
 // recent first. The built-in programs are the fallback.
 #pragma once
 
+#include <tutti/runtime/comm/built_in_choice.h>
 #include <tutti/runtime/comm/loaded_schedule.h>
 
 #include <array>
@@ -27,6 +28,7 @@ class AlgorithmSelector {
     std::int64_t max_bytes = INT64_MAX;
     PlanRequest request;
     std::shared_ptr<Plan::State> plan{};  ///< Null until the first call that needs the plan.
+    bool is_prepared = false;             ///< Some call has used the candidate.
 
     bool matches(const Query& query) const {
       return root == query.root && in_place == query.in_place && min_bytes <= query.bytes &&
@@ -34,10 +36,13 @@ class AlgorithmSelector {
     }
   };
 
-  AlgorithmSelector(int ranks, Backend backend) : ranks_(ranks), backend_(backend) {}
+  /// `hosts` is the result of Bootstrap::hosts.
+  AlgorithmSelector(std::vector<int> hosts, Backend backend, bool batch_invariant);
+
+  const std::vector<int>& hosts() const { return hosts_; }
 
   /// Adds a loaded schedule as a candidate, ahead of all existing ones. Does nothing for a custom
-  /// collective or a reshard.
+  /// collective or a reshard, nor for a reduction that must be batch invariant.
   void add(const std::shared_ptr<Plan::State>& plan);
 
   /// Returns the candidate for a call. Adds a built-in one if none matches.
@@ -54,8 +59,8 @@ class AlgorithmSelector {
  private:
   Candidate built_in(const Query& query) const;
 
-  int ranks_;
-  Backend backend_;
+  std::vector<int> hosts_;
+  CommProperties comm_;
   std::array<std::vector<Candidate>, collective_kind_names.size()> candidates_;  // Indexed by kind.
 };
 

@@ -1,7 +1,8 @@
-#include <tutti/dsl/tensor/box_table.h>
 #include <tutti/runtime/comm/arguments.h>
 
 #include <fmt/format.h>
+
+#include <numeric>
 
 namespace tutti {
 namespace {
@@ -39,17 +40,10 @@ Buffers to_buffers(const Input& input, const Output& output) {
                    fmt::format("the reductions of {} are {}", name(type), fmt::join(valid, ", ")));
 }
 
-/// Returns whether some output depends on the reduction: it has several sources, or it has none and
-/// is filled with the identity.
-bool uses_reduction(const Collective& collective) {
-  using enum CollectiveKind;
-  if (const CollectiveKind kind = collective.kind(); kind != custom)
-    return kind == allreduce || kind == reduce || kind == reducescatter;
-  for (int rank = 0; rank < collective.ranks(); ++rank)
-    for (int part = 0; part < collective.parts(rank).output; ++part)
-      if (const std::optional<Sources> sources = collective.part_sources(rank, part))
-        if (sources->size() != 1 || sources->front().ranks != 1) return true;
-  return false;
+inline void check_address(int rank, std::string_view role, const Input& buffer) {
+  if (buffer.data == nullptr) reject_argument(rank, "the {} is a null pointer", role);
+  if ((to_uintptr(buffer.data) & (alignment_of(buffer.type) - 1)) != 0)
+    reject_argument(rank, "the {} is not aligned for {}", role, name(buffer.type));
 }
 
 inline void check_buffer(int rank, std::string_view role, const Input& buffer, std::int64_t count,
@@ -58,11 +52,18 @@ inline void check_buffer(int rank, std::string_view role, const Input& buffer, s
     reject_argument(rank, "the {} needs {} elements, not {}", role, count, buffer.count);
   if (buffer.count == 0) return;
   if (buffer.type != call.type)
-    reject_argument(rank, "the input is {}, but the output is {}", name(call.type),
-                    name(buffer.type));
-  if (buffer.data == nullptr) reject_argument(rank, "the {} is a null pointer", role);
-  if ((to_uintptr(buffer.data) & (alignment_of(call.type) - 1)) != 0)
-    reject_argument(rank, "the {} is not aligned for {}", role, name(call.type));
+    reject_argument(rank, "the input is {}, but the output is {}",
+                    name(role == "input" ? buffer.type : call.type),
+                    name(role == "input" ? call.type : buffer.type));
+  check_address(rank, role, buffer);
+}
+
+/// Checks a buffer whose size no plan prescribes.
+inline void check_any_buffer(int rank, std::string_view role, const Input& buffer) {
+  if (!can_reduce(buffer.type, Op::sum)) reject_reduction(rank, buffer.type, Op::sum);
+  if (buffer.count < 0 || buffer.count > max_buffer_elements)
+    reject_argument(rank, "the {} cannot have {} elements", role, buffer.count);
+  if (buffer.count > 0) check_address(rank, role, buffer);
 }
 
 inline void check_in_place_mode(const Plan::State& plan, int rank, const Input& input,
@@ -70,12 +71,12 @@ inline void check_in_place_mode(const Plan::State& plan, int rank, const Input& 
   const std::uintptr_t in = to_uintptr(input.data);
   const std::uintptr_t out = to_uintptr(output.data);
   const int size = size_of(call.type);
-  if (!plan.collective.in_place()) {
-    if (in < out + output.count * size && out < in + input.count * size)
+  if (!plan.summary.config.in_place) {
+    if (buffers_overlap(input, output))
       reject_argument(rank, "the plan is out of place, but the input and the output overlap");
     return;
   }
-  const std::int64_t output_offset = plan.buffers[rank].output_offset * call.part_count;
+  const std::int64_t output_offset = plan.at(rank).buffers.output_offset * call.part_count;
   if (in + output_offset * size == out) return;
   if (output_offset == 0)
     reject_argument(rank, "the plan is in place, so the output must start where the input does");
@@ -85,33 +86,33 @@ inline void check_in_place_mode(const Plan::State& plan, int rank, const Input& 
 }
 
 /// In a reshard, the layouts determine the element counts, and the reduction if there is one.
-CallArgs check_reshard_arguments(const Plan::State& plan, const Reshard& reshard, int rank,
-                                 const Input& input, const Output& output,
-                                 const RunOptions& options) {
-  const Op op = reshard.op().value_or(Op::sum);
-  if (reshard.op() && options.op.value_or(op) != op)
+CallArgs check_reshard_arguments(const Plan::State& plan, int rank, const Input& input,
+                                 const Output& output, const RunOptions& options) {
+  const Op op = plan.summary.reshard_op.value_or(Op::sum);
+  if (plan.summary.reshard_op && options.op.value_or(op) != op)
     reject_argument(rank, "the reshard's operation is {}, not {}", name(op),
                     name(options.op.value_or(op)));
   CallArgs call{.buffers = to_buffers(input, output),
-                .part_count = plan.max_box_elements,
+                .part_count = plan.summary.max_box_elements,
                 .type = input.count == 0 && output.count > 0 ? output.type : input.type,
                 .op = op,
-                .is_idle = plan.buffers[rank].is_idle};
+                .is_idle = plan.at(rank).buffers.is_idle};
   check_reduction(rank, call.type, call.is_idle ? Op::sum : op);
-  const std::int64_t inputs = plan.buffers[rank].input_elements;
-  const std::int64_t outputs = plan.buffers[rank].output_elements;
+  const std::int64_t inputs = plan.at(rank).buffers.input_elements;
+  const std::int64_t outputs = plan.at(rank).buffers.output_elements;
   if (const std::int64_t largest = std::max({inputs, outputs, call.part_count});
       largest > max_buffer_elements)
     reject_argument(rank, "a local tensor cannot have {} elements", largest);
   const auto check = [&](std::string_view role, const Input& buffer, std::int64_t count,
-                         const Layout& layout) {
-    if (buffer.count != count && layout.mesh().contains(rank))
-      reject_argument(rank, "the {} has shape {}, so it needs {} elements, not {}", role,
-                      format_sizes(layout.local_shape(rank)), count, buffer.count);
+                         const std::string& shape) {
+    if (buffer.count != count && !shape.empty())
+      reject_argument(rank, "the {} has shape {}, so it needs {} elements, not {}", role, shape,
+                      count, buffer.count);
     check_buffer(rank, role, buffer, count, call);
   };
-  check("input", input, inputs, reshard.from());
-  check("output", {output.data, output.count, output.type}, outputs, reshard.to());
+  check("input", input, inputs, plan.at(rank).buffers.input_shape);
+  check("output", {output.data, output.count, output.type}, outputs,
+        plan.at(rank).buffers.output_shape);
   if (inputs > 0 && outputs > 0) check_in_place_mode(plan, rank, input, output, call);
   call.input_bytes = inputs * size_of(call.type);
   call.output_bytes = outputs * size_of(call.type);
@@ -124,12 +125,50 @@ void check_reduction(int rank, DataType type, Op op) {
   if (!can_reduce(type, op)) reject_reduction(rank, type, op);
 }
 
+void check_message(int rank, int ranks, bool is_send, const Input& buffer, int peer) {
+  if (peer < 0 || peer >= ranks)
+    reject_argument(rank, "the {} {} is not one of the ranks 0 to {}",
+                    is_send ? "destination" : "source", peer, ranks - 1);
+  check_any_buffer(rank, is_send ? "send buffer" : "receive buffer", buffer);
+}
+
+void check_segments(int rank, int ranks, std::string_view role, const Input& buffer, Counts counts,
+                    Counts offsets) {
+  check_any_buffer(rank, role, buffer);
+  if (length(counts) != ranks)
+    reject_argument(rank, "the {} needs one count for each of {} ranks, not {}", role, ranks,
+                    counts.size());
+  if (!offsets.empty() && length(offsets) != ranks)
+    reject_argument(rank, "the {} needs one offset for each of {} ranks, not {}", role, ranks,
+                    offsets.size());
+  for (std::int64_t peer = 0, next = 0; peer < ranks; next += counts[peer++]) {
+    const std::int64_t offset = offsets.empty() ? next : offsets[peer];
+    if (counts[peer] < 0 || offset < 0 || counts[peer] > buffer.count - offset)
+      reject_argument(
+          rank, "the {} has {} elements, but its segment for rank {} has {} elements at offset {}",
+          role, buffer.count, peer, counts[peer], offset);
+  }
+}
+
+std::int64_t check_uneven_parts(int rank, int ranks, ApiCall call, const Input& whole,
+                                Counts counts, const Input& part) {
+  const bool gathers = call == ApiCall::allgatherv;
+  check_segments(rank, ranks, gathers ? "output" : "input", whole, counts, {});
+  check_buffer(rank, gathers ? "input" : "output", part, counts[rank], {.type = whole.type});
+  return std::reduce(counts.begin(), counts.begin() + rank);
+}
+
+void check_disjoint(int rank, ApiCall call, const Input& input, const Output& output) {
+  if (buffers_overlap(input, output))
+    reject_argument(rank, "the input and the output of {} overlap{}", name(call),
+                    call == ApiCall::alltoallv ? "" : ", but not at this rank's own segment");
+}
+
 CallArgs check_arguments(const Plan::State& plan, int rank, const Input& input,
                          const Output& output, const RunOptions& options) {
-  if (const BoxTable* table = plan.collective.boxes())
-    return check_reshard_arguments(plan, table->reshard, rank, input, output, options);
-  const int inputs = plan.buffers[rank].input_parts;
-  const int outputs = plan.buffers[rank].output_parts;
+  if (plan.summary.is_reshard) return check_reshard_arguments(plan, rank, input, output, options);
+  const int inputs = plan.at(rank).buffers.input_parts;
+  const int outputs = plan.at(rank).buffers.output_parts;
   const Input output_view{output.data, output.count, output.type};
 
   // The count and the type come from the input, or from the output if this rank has no input.
@@ -142,8 +181,7 @@ CallArgs check_arguments(const Plan::State& plan, int rank, const Input& input,
   const std::int64_t part_count = fast_div(reference.count, std::max(parts, 1));
   if (parts > 0 && part_count * parts != reference.count)
     reject_argument(rank, "{} needs the {}'s count to be a multiple of {}, not {}",
-                    plan.collective.name(), uses_output ? "output" : "input", parts,
-                    reference.count);
+                    plan.collective_name, uses_output ? "output" : "input", parts, reference.count);
 
   CallArgs call{.buffers = to_buffers(input, output),
                 .part_count = options.part_count.value_or(part_count),
@@ -151,7 +189,7 @@ CallArgs check_arguments(const Plan::State& plan, int rank, const Input& input,
                 .op = options.op.value_or(Op::sum)};
   if (!can_reduce(call.type, call.op)) {
     // A call that reduces nothing ignores its reduction, unless that is not a value of Op at all.
-    if (static_cast<std::size_t>(call.op) < op_names.size() && !uses_reduction(plan.collective))
+    if (static_cast<std::size_t>(call.op) < op_names.size() && !plan.summary.uses_reduction)
       call.op = Op::sum;
     check_reduction(rank, call.type, call.op);
   }

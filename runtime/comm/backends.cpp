@@ -33,17 +33,23 @@ void check_options_without_mpi(int ranks, const CommunicatorOptions& options) {
     throw UsageError("the mpi backend needs an MPI communicator", "use Communicator::from_mpi");
 }
 
+std::shared_ptr<Bootstrap> join_hosts(std::shared_ptr<MessageBootstrap> bootstrap,
+                                      CommunicatorOptions options, const PackedError& own_error) {
+  // A communicator that is to use only NCCL needs no shared memory, just as one that uses only MPI.
+  const bool is_nccl = bootstrap->is_nccl();
+  if (is_nccl && options.backend == Backend::nccl) options.backend = Backend::mpi;
+  HostGroup group =
+      join_host(bootstrap->rank(), bootstrap->ranks(), bootstrap->allgather_function(), options,
+                own_error, is_nccl ? nullptr : bootstrap->transport());
+  if (group.is_one_host()) return group.local;
+  bootstrap->set_hosts(std::move(group));
+  return bootstrap;
+}
+
 Communicator make_communicator(std::shared_ptr<Bootstrap> bootstrap,
-                               const CommunicatorOptions& options) {
-  if (dynamic_cast<MessageBootstrap*>(bootstrap.get()) != nullptr) {
-    if (std::ranges::count(bootstrap->allgather(options.backend), options.backend) <
-        bootstrap->ranks())
-      throw UsageError("the ranks ask for different backends");
-    if (options.backend != Backend::mpi)
-      if (auto host = join_host(bootstrap->rank(), bootstrap->ranks(),
-                                bootstrap->allgather_function(), options))
-        bootstrap = std::move(host);
-  }
+                               const CommunicatorOptions& options, const PackedError& own_error) {
+  if (auto messages = std::dynamic_pointer_cast<MessageBootstrap>(bootstrap))
+    bootstrap = join_hosts(std::move(messages), options, own_error);
   if (uses_gpus(options.backend)) return make_gpu_communicator(std::move(bootstrap), options);
 
   auto* shm = dynamic_cast<ShmBootstrap*>(bootstrap.get());
@@ -51,7 +57,7 @@ Communicator make_communicator(std::shared_ptr<Bootstrap> bootstrap,
       shm != nullptr
           ? cpu::make_shm_context(*shm, options)
           : cpu::make_message_context(dynamic_cast<MessageBootstrap&>(*bootstrap), options);
-  return Communicator(
+  return finish_communicator(
       std::make_unique<Communicator::Impl>(std::move(bootstrap), std::move(context), options));
 }
 
@@ -61,8 +67,9 @@ Communicator Communicator::from_allgather(int rank, int ranks, const Allgather& 
   if (rank < 0 || rank >= ranks)
     throw UsageError(fmt::format("rank {} is not one of the ranks 0 to {}", rank, ranks - 1));
   const PackedError error = capture_error([&] { check_options_without_mpi(ranks, options); });
-  if (auto host = join_host(rank, ranks, allgather, options, error))
-    return make_communicator(std::move(host), options);
+  if (const HostGroup group = join_host(rank, ranks, allgather, options, error);
+      group.is_one_host())
+    return make_communicator(group.local, options);
   if (uses_gpus(options.backend)) return make_nccl_communicator(rank, ranks, allgather, options);
   throw EnvironmentError("the ranks are on several hosts, so they cannot share memory",
                          "use Communicator::from_mpi");
@@ -70,9 +77,10 @@ Communicator Communicator::from_allgather(int rank, int ranks, const Allgather& 
 
 Communicator Communicator::from_transport(std::unique_ptr<Transport> transport,
                                           const CommunicatorOptions& options) {
-  check_options(transport->ranks(), options);
+  check_options(transport->ranks(), {.timeout = options.timeout});
+  const PackedError error = capture_error([&] { check_options(transport->ranks(), options); });
   return make_communicator(
-      std::make_shared<MessageBootstrap>(std::move(transport), options.timeout), options);
+      std::make_shared<MessageBootstrap>(std::move(transport), options.timeout), options, error);
 }
 
 }  // namespace tutti

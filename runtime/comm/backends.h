@@ -2,7 +2,7 @@
 #pragma once
 
 #include <tutti/dsl/api.h>
-#include <tutti/runtime/bootstrap/bootstrap.h>
+#include <tutti/runtime/bootstrap/message_bootstrap.h>
 #include <tutti/runtime/common/backend_context.h>
 #include <tutti/runtime/communicator.h>
 
@@ -15,11 +15,18 @@ void check_options(int ranks, const CommunicatorOptions& options);
 /// Transport use this, because that backend needs one.
 void check_options_without_mpi(int ranks, const CommunicatorOptions& options);
 
-/// Collective. Creates the communicator and its backend. If `bootstrap` uses messages but all ranks
-/// turn out to be on one host, they switch to shared memory, unless the options request the mpi
-/// backend.
+/// Collective. Finds out where the ranks are. If all are on one host and may use shared memory,
+/// returns their ShmBootstrap. Otherwise returns `bootstrap`, with its hosts set. If any rank
+/// passes an error, all throw it.
+std::shared_ptr<Bootstrap> join_hosts(std::shared_ptr<MessageBootstrap> bootstrap,
+                                      CommunicatorOptions options,
+                                      const PackedError& own_error = {});
+
+/// Collective. Creates the communicator and its backend. A MessageBootstrap first goes through
+/// `join_hosts`.
 Communicator make_communicator(std::shared_ptr<Bootstrap> bootstrap,
-                               const CommunicatorOptions& options);
+                               const CommunicatorOptions& options,
+                               const PackedError& own_error = {});
 
 // The next four functions are defined in cuda_backends.cpp. In a build without the CUDA toolkit,
 // no_cuda.cpp defines them to throw an EnvironmentError.

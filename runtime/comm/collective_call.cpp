@@ -1,5 +1,6 @@
-// Implements Communicator::call and Communicator::choice: selects a schedule from a call's
+// Implements the standard collectives and Communicator::choice: selects a schedule from a call's
 // arguments, loads it at its first use, and runs it.
+#include <tutti/dsl/support/text.h>
 #include <tutti/runtime/comm/arguments.h>
 #include <tutti/runtime/comm/impl.h>
 
@@ -7,13 +8,6 @@
 
 namespace tutti {
 namespace {
-
-bool buffers_overlap(const Input& input, const Output& output) {
-  const auto in = reinterpret_cast<std::uintptr_t>(input.data);
-  const auto out = reinterpret_cast<std::uintptr_t>(output.data);
-  const std::uintptr_t size = size_of(input.type);
-  return input.count > 0 && in < out + output.count * size && out < in + input.count * size;
-}
 
 inline AlgorithmSelector::Query make_query(int rank, int ranks, CollectiveKind kind,
                                            const Input& input, const Output& output,
@@ -39,35 +33,47 @@ inline AlgorithmSelector::Query make_query(int rank, int ranks, CollectiveKind k
 
 }  // namespace
 
-void Communicator::call(CollectiveKind kind, const Input& input, const Output& output,
-                        const CallOptions& options) {
-  Impl& impl = *impl_;
-  impl.abort_on_error([&] {
-    const int ranks = impl.ranks;
-    const AlgorithmSelector::Query query =
-        make_query(impl.rank, ranks, kind, input, output, options);
-    AlgorithmSelector::Candidate& candidate = impl.selector.find(query);
-    if (!candidate.plan) {
-      // Run a barrier that compares the ranks' calls before loading. If the calls differ, the error
-      // then describes them. Without it, the error would say only that the ranks load different
-      // schedules.
-      const DataType type = spreads_from_root(kind) ? output.type : input.type;
-      check_reduction(impl.rank, type, Op::sum);  // Checks the type. `run` checks the reduction.
-      const Parts parts = standard_parts(kind, ranks);
-      impl.run_api_call(
-          {.kind = CallRecord::pack({ApiCall::collective, kind, query.in_place, query.root}),
-           .type = static_cast<std::uint64_t>(type),
-           .op = static_cast<std::uint64_t>(options.op),
-           .count = query.bytes / size_of(type) / std::max(parts.input, parts.output)},
-          [&] { impl.bootstrap->barrier(); });
-      candidate.plan = impl.load(candidate.request);
-    }
-    impl.run(*candidate.plan, input, output, {.op = options.op});
-  });
+void Communicator::Impl::call(CollectiveKind kind, const Input& input, const Output& output,
+                              const CallOptions& call_options) {
+  const AlgorithmSelector::Query query = make_query(rank, ranks, kind, input, output, call_options);
+  AlgorithmSelector::Candidate& candidate = selector.find(query);
+  if (!candidate.is_prepared)
+    prepare(candidate, query, spreads_from_root(kind) ? output.type : input.type, call_options.op);
+  run(*candidate.plan, input, output, {.op = call_options.op});
+}
+
+void Communicator::Impl::prepare(AlgorithmSelector::Candidate& candidate,
+                                 const AlgorithmSelector::Query& query, DataType type, Op op) {
+  if (!candidate.plan) {
+    // Run a barrier that compares the ranks' calls before loading. If the calls differ, the error
+    // then describes them. Without it, the error would say only that the ranks load different
+    // schedules.
+    check_reduction(rank, type, Op::sum);  // Checks the type. `run` checks the reduction.
+    const Parts parts = standard_parts(query.kind, ranks);
+    run_api_call(
+        {.kind = CallRecord::pack({ApiCall::collective, query.kind, query.in_place, query.root}),
+         .type = static_cast<std::uint64_t>(type),
+         .op = static_cast<std::uint64_t>(op),
+         .count = query.bytes / size_of(type) / std::max(parts.input, parts.output)},
+        [&] { bootstrap->barrier(); });
+    candidate.plan = load(candidate.request);
+  }
+  candidate.is_prepared = true;
+  if (rank != 0 || !log_.is_enabled()) return;
+  const AlgorithmChoice choice = selector.explain(query, /*has_unregistered_buffer=*/false);
+  const AlgorithmChoice other = selector.explain(query, /*has_unregistered_buffer=*/true);
+  log_.info(fmt::format(
+      "{}{} of {}, {}, runs {}{}: {}", name(query.kind),
+      has_root(query.kind) ? fmt::format(" with root {}", query.root) : "",
+      format_size(query.bytes), query.in_place ? "in place" : "out of place", choice.schedule,
+      other.schedule == choice.schedule ? ""
+                                        : ", or " + other.schedule + " on unregistered buffers",
+      choice.reason));
 }
 
 AlgorithmChoice Communicator::choice(CollectiveKind kind, const Input& input, const Output& output,
                                      const CallOptions& options) const {
+  impl_->drain_async_calls();
   const auto is_unregistered = [&](const Input& buffer) {
     return buffer.count > 0 &&
            impl_->context->is_unregistered(buffer.data, buffer.count * size_of(buffer.type));

@@ -1,14 +1,20 @@
-// Implements most members of Communicator, by forwarding to Communicator::Impl. The standard
-// collectives are in collective_call.cpp, and the factory functions are in backends.cpp,
-// cuda_backends.cpp, processes.cpp and threads.cpp.
+// Implements most members of Communicator, by forwarding to Communicator::Impl. The factory
+// functions are in backends.cpp, cuda_backends.cpp, processes.cpp and threads.cpp.
 #include <tutti/dsl/support/text.h>
 #include <tutti/runtime/comm/impl.h>
 
 #include <fmt/core.h>
 
-#include <filesystem>
-
 namespace tutti {
+namespace {
+
+std::vector<std::int64_t> copy_of(Counts counts) { return {counts.begin(), counts.end()}; }
+
+const char* range_name(CollectiveKind kind) {
+  return name(kind).data();  // NOLINT(*-stringview-data-usage): the names are string literals
+}
+
+}  // namespace
 
 Communicator::Communicator(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
@@ -35,99 +41,133 @@ Memory Communicator::register_memory(void* data, std::size_t bytes) {
           impl_->context->register_memory(static_cast<std::byte*>(data), bytes), bytes};
 }
 
-void Communicator::use_stream(Stream stream) {
-  impl_->abort_on_error([&] { impl_->context->use_stream(stream); });
-}
+void Communicator::use_stream(Stream stream) { impl_->context->use_stream(stream); }
 
 void Communicator::synchronize() {
-  impl_->abort_on_error([&] { impl_->context->synchronize(); });
+  impl_->run_blocking("synchronize", [&] { impl_->context->synchronize(); });
+}
+
+void Communicator::abort() {
+  impl_->interrupt(std::make_exception_ptr(
+      EnvironmentError(fmt::format("rank {} has aborted the communicator", rank()))));
 }
 
 Communicator Communicator::split(int color, int key) {
-  return impl_->abort_on_error([&] { return impl_->split(color, key); });
+  return impl_->run_blocking("split", [&] { return impl_->split(color, key); });
 }
 
 void Communicator::barrier() {
-  Impl& impl = *impl_;
-  impl.abort_on_error([&] { impl.run_api_call({}, [&] { impl.context->barrier(); }); });
+  impl_->run_blocking("barrier", [&] { impl_->barrier(); });
+}
+
+AsyncRequest Communicator::ibarrier() {
+  return impl_->run_async("barrier", [&impl = *impl_] { impl.barrier(); });
 }
 
 void Communicator::exchange(std::span<const std::byte> own, std::span<std::byte> all) {
-  Impl& impl = *impl_;
-  impl.abort_on_error([&] {
-    if (all.size() != own.size() * ranks())
-      throw UsageError(
-          fmt::format("rank {}: an exchange of {} bytes needs an output of {} bytes, not {}",
-                      rank(), own.size(), own.size() * ranks(), all.size()));
-    impl.run_api_call({.kind = CallRecord::pack({ApiCall::exchange}), .count = std::ssize(own)},
-                      [&] { impl.bootstrap->allgather_bytes(own, all, impl.options.timeout); });
+  impl_->run_blocking("exchange", [&] { impl_->exchange(own, all); });
+}
+
+void Communicator::call(CollectiveKind kind, const Input& input, const Output& output,
+                        const CallOptions& options) {
+  impl_->run_blocking(range_name(kind), [&] { impl_->call(kind, input, output, options); });
+}
+
+AsyncRequest Communicator::icall(CollectiveKind kind, const Input& input, const Output& output,
+                                 const CallOptions& options) {
+  return impl_->run_async(range_name(kind),
+                          [=, &impl = *impl_] { impl.call(kind, input, output, options); });
+}
+
+void Communicator::run(const Plan& plan, const Input& input, const Output& output,
+                       const RunOptions& options) {
+  impl_->run_blocking("run", [&] { impl_->run(*plan.state_, input, output, options); });
+}
+
+AsyncRequest Communicator::irun(const Plan& plan, const Input& input, const Output& output,
+                                const RunOptions& options) {
+  return impl_->run_async("run",
+                          [=, &impl = *impl_] { impl.run(*plan.state_, input, output, options); });
+}
+
+void Communicator::reshard(const Layout& from, const Layout& to, const Input& input,
+                           const Output& output) {
+  impl_->run_blocking("reshard", [&] { impl_->reshard(from, to, input, output); });
+}
+
+AsyncRequest Communicator::ireshard(const Layout& from, const Layout& to, const Input& input,
+                                    const Output& output) {
+  return impl_->run_async("reshard",
+                          [=, &impl = *impl_] { impl.reshard(from, to, input, output); });
+}
+
+void Communicator::alltoallv(const Input& input, Counts send_counts, const Output& output,
+                             Counts recv_counts, const AlltoallvOffsets& offsets) {
+  impl_->run_blocking("alltoallv",
+                      [&] { impl_->alltoallv(input, send_counts, output, recv_counts, offsets); });
+}
+
+AsyncRequest Communicator::ialltoallv(const Input& input, Counts send_counts, const Output& output,
+                                      Counts recv_counts, const AlltoallvOffsets& offsets) {
+  const std::array lists{copy_of(send_counts), copy_of(recv_counts), copy_of(offsets.send),
+                         copy_of(offsets.recv)};
+  return impl_->run_async("alltoallv", [=, &impl = *impl_] {
+    impl.alltoallv(input, lists[0], output, lists[1], {lists[2], lists[3]});
   });
 }
 
+void Communicator::allgatherv(const Input& input, const Output& output, Counts counts) {
+  impl_->run_blocking("allgatherv", [&] { impl_->allgatherv(input, output, counts); });
+}
+
+AsyncRequest Communicator::iallgatherv(const Input& input, const Output& output, Counts counts) {
+  return impl_->run_async("allgatherv", [=, &impl = *impl_, list = copy_of(counts)] {
+    impl.allgatherv(input, output, list);
+  });
+}
+
+void Communicator::reducescatterv(const Input& input, Counts counts, const Output& output, Op op) {
+  impl_->run_blocking("reducescatterv", [&] { impl_->reducescatterv(input, counts, output, op); });
+}
+
+AsyncRequest Communicator::ireducescatterv(const Input& input, Counts counts, const Output& output,
+                                           Op op) {
+  return impl_->run_async("reducescatterv", [=, &impl = *impl_, list = copy_of(counts)] {
+    impl.reducescatterv(input, list, output, op);
+  });
+}
+
+void Communicator::group(std::span<const P2pOp> ops) { impl_->p2p->run(ops); }
+
+AsyncRequest Communicator::igroup(std::span<const P2pOp> ops) { return impl_->p2p->submit(ops); }
+
 Plan Communicator::load(const std::string& path, const LoadOptions& options) {
+  impl_->drain_async_calls();
   Plan plan(impl_->load({PlanRequest::File{path}, options.in_place}));
   impl_->selector.add(plan.state_);
   return plan;
 }
 
 Plan Communicator::load(const VerifiedSchedule& schedule, const LoadOptions& options) {
+  impl_->drain_async_calls();
   Plan plan(impl_->load({schedule, options.in_place}));
   impl_->selector.add(plan.state_);
   return plan;
 }
 
-std::vector<Plan> Communicator::load_folder(const std::string& path) {
-  const auto folder_error = [&](std::string message) {
-    return UsageError(Diagnostic{.place = FileLocation(path), .message = std::move(message)});
-  };
-  std::vector<std::string> files;
-  impl_->load_on_all_ranks([&] {
-    std::error_code error;
-    for (const auto& entry : std::filesystem::directory_iterator(path, error))
-      if (equals_ignore_case(entry.path().extension().string(), ".xml") &&
-          !entry.path().filename().string().starts_with('.'))
-        files.push_back(entry.path());
-    if (error) throw folder_error("cannot read the folder: " + error.message());
-    std::ranges::sort(files);
-    return files.size();
-  });
-
-  std::vector<Plan> plans;
-  for (const std::string& file : files)
-    if (const auto plan = impl_->load({PlanRequest::File{file, /*skips_other_rank_counts=*/true}}))
-      plans.push_back(Plan(plan));
-  if (plans.empty())
-    throw folder_error("the folder has no .xml schedule for " + pluralize(ranks(), "rank"));
-  for (const Plan& plan : plans) impl_->selector.add(plan.state_);
-  return plans;
-}
-
 Plan Communicator::load(const Reshard& reshard) {
-  constexpr std::size_t max_cached = 64;
-  if (const Plan* plan =
-          impl_->find_reshard([&](const Reshard& cached) { return cached == reshard; }))
-    return *plan;
-  Plan plan(impl_->load({reshard}));
-  auto& reshards = impl_->reshards;
-  if (reshards.size() == max_cached) reshards.pop_back();
-  reshards.emplace(reshards.begin(), reshard, plan);
-  return plan;
+  impl_->drain_async_calls();
+  return impl_->load_reshard(reshard);
 }
 
-void Communicator::reshard(const Layout& from, const Layout& to, const Input& input,
-                           const Output& output) {
-  // Constructing a Reshard allocates, so search the cache by the layouts instead.
-  const Plan* plan = impl_->find_reshard([&](const Reshard& cached) {
-    return cached.from() == from && cached.to() == to && from.shape() == to.shape() &&
-           cached.slice().keeps_all();
-  });
-  if (plan != nullptr) return run(*plan, input, output);
-  impl_->abort_on_error([&] { run(load(Reshard(from, to)), input, output); });
-}
-
-void Communicator::run(const Plan& plan, const Input& input, const Output& output,
-                       const RunOptions& options) {
-  impl_->abort_on_error([&] { impl_->run(*plan.state_, input, output, options); });
+std::vector<Plan> Communicator::load_folder(const std::string& path) {
+  impl_->drain_async_calls();
+  std::vector<Plan> plans = impl_->load_folder(path);
+  if (plans.empty())
+    throw UsageError(
+        Diagnostic{.place = FileLocation(path),
+                   .message = "the folder has no .xml schedule for " + pluralize(ranks(), "rank")});
+  return plans;
 }
 
 }  // namespace tutti

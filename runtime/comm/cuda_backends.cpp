@@ -17,7 +17,7 @@ Communicator make_cuda_communicator(std::shared_ptr<Bootstrap> bootstrap,
                                     const std::shared_ptr<nccl::Comm>& bootstrap_comm) {
   auto context = std::make_unique<cuda::CudaContext>(*bootstrap, options, bootstrap_comm);
   options.gpus = {context->gpu().number()};
-  return Communicator(std::make_unique<Communicator::Impl>(
+  return finish_communicator(std::make_unique<Communicator::Impl>(
       std::move(bootstrap), std::move(context), std::move(options), bootstrap_comm != nullptr));
 }
 
@@ -33,9 +33,12 @@ Communicator make_gpu_communicator(std::shared_ptr<Bootstrap> bootstrap,
 Communicator make_nccl_communicator(int rank, int ranks, const AllgatherFunction& allgather,
                                     const CommunicatorOptions& options) {
   const std::shared_ptr<nccl::Comm> comm = nccl::Comm::connect(rank, ranks, allgather, options);
-  return make_cuda_communicator(
-      std::make_shared<MessageBootstrap>(nccl::make_transport(comm), options.timeout), options,
-      comm);
+  const std::shared_ptr<Bootstrap> bootstrap =
+      join_hosts(std::make_shared<MessageBootstrap>(nccl::make_transport(comm), options.timeout,
+                                                    /*is_nccl=*/true),
+                 options);
+  return make_cuda_communicator(bootstrap, options,
+                                bootstrap->local() == bootstrap.get() ? nullptr : comm);
 }
 
 Communicator split_over_nccl(Bootstrap& parent, const std::vector<int>& members,
@@ -43,7 +46,7 @@ Communicator split_over_nccl(Bootstrap& parent, const std::vector<int>& members,
   const auto members_allgather = [&](std::span<const std::byte> own,
                                      std::span<std::byte> gathered) {
     std::vector<std::byte> all(own.size() * parent.ranks());
-    parent.allgather_bytes(own, all, parent.timeout());
+    parent.allgather_bytes(own, all);
     for (auto to = gathered.begin(); const int member : members)
       to = std::copy_n(all.begin() + member * std::ssize(own), own.size(), to);
   };

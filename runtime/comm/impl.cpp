@@ -1,18 +1,12 @@
-#include <tutti/runtime/bootstrap/shm_bootstrap.h>
 #include <tutti/runtime/comm/arguments.h>
 #include <tutti/runtime/comm/backends.h>
 #include <tutti/runtime/comm/impl.h>
+#include <tutti/runtime/common/backoff.h>
+#include <tutti/runtime/p2p/p2p_engine.h>
+
+#include <fmt/core.h>
 
 namespace tutti {
-namespace {
-
-std::shared_ptr<PlanCache> share_plan_cache(Bootstrap& bootstrap) {
-  ShmBootstrap* threads = as_threads(bootstrap);
-  if (threads == nullptr) return std::make_shared<PlanCache>(1);
-  return threads->share(std::make_shared<PlanCache>(bootstrap.ranks()));
-}
-
-}  // namespace
 
 Communicator::Impl::Impl(std::shared_ptr<Bootstrap> own_bootstrap,
                          std::unique_ptr<BackendContext> own_context,
@@ -22,10 +16,23 @@ Communicator::Impl::Impl(std::shared_ptr<Bootstrap> own_bootstrap,
       options(std::move(own_options)),
       rank(bootstrap->rank()),
       ranks(bootstrap->ranks()),
-      selector(ranks, context->backend()),
-      bootstraps_over_nccl_(bootstraps_over_nccl) {}
+      selector(bootstrap->hosts(), context->backend(), options.batch_invariant),
+      p2p(std::make_unique<P2pQueue>(bootstrap, *context)),
+      log_(rank, ranks),
+      bootstraps_over_nccl_(bootstraps_over_nccl) {
+  log_.log_transports(*bootstrap, *context);
+}
+
+Communicator finish_communicator(std::unique_ptr<Communicator::Impl> impl) {
+  impl->load_from_environment();
+  return Communicator(std::move(impl));
+}
 
 Communicator::Impl::~Impl() {
+  // A forked child has no progress threads to wait for.
+  if (process_ != ::getpid()) std::ignore = std::pair(progress_thread_.release(), p2p.release());
+  progress_thread_.reset();
+  p2p.reset();
   capture_error([&] {
     abort_on_error([&] {
       // Switch to the default stream, because the application may have destroyed its own.
@@ -37,17 +44,49 @@ Communicator::Impl::~Impl() {
   bootstrap->leave();
 }
 
-void Communicator::Impl::begin_call_over_nccl(const CallRecord& call) {
-  bootstrap->poll_peers();
-  if (call.plan != 0) return;
-  context->drain();
-  bootstrap->begin_call(call);
+AsyncRequest Communicator::Impl::run_async(const char* name, std::function<void()> work) {
+  const auto request = std::make_shared<AsyncRequest::State>(bootstrap);
+  StreamMarker marker;
+  try {
+    bootstrap->require_thread_safety();
+    marker = context->mark_stream();
+    if (!progress_thread_) progress_thread_ = std::make_unique<ProgressThread>();
+  } catch (...) {
+    interrupt(std::current_exception());
+    bootstrap->throw_if_failed();
+  }
+  const auto run_call = [this, marker, work = std::move(work)] {
+    abort_on_error([&] {
+      context->bind_thread();
+      for (const Backoff backoff; marker && !marker();)
+        if (backoff.pause()) bootstrap->poll_peers();
+      work();
+      context->synchronize();
+    });
+  };
+  progress_thread_->post([=, this] {
+    const NvtxRange range(name);
+    std::exception_ptr error;
+    try {
+      context->run_in_background(run_call);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    request->complete(error);
+  });
+  return AsyncRequest(request);
+}
+
+void Communicator::Impl::interrupt(const std::exception_ptr& error) const {
+  bootstrap->publish_error(error);
+  context->interrupt();
 }
 
 void Communicator::Impl::abort_and_throw(const std::exception_ptr& error) {
   bootstrap->publish_error(error);
   context->abort();
-  bootstrap->abort_comm(error);
+  if (P2pEngine* engine = context->existing_engine(collective_traffic)) engine->cancel();
+  bootstrap->abort_comm(collective_traffic);
   // Not reached. This line avoids a warning, because compilers ignore [[noreturn]] on a virtual
   // call.
   std::rethrow_exception(error);
@@ -55,91 +94,62 @@ void Communicator::Impl::abort_and_throw(const std::exception_ptr& error) {
 
 void Communicator::Impl::run(Plan::State& plan, const Input& input, const Output& output,
                              const RunOptions& run_options) {
-  if (plan.owner.owner_before(plan_cache_) || plan_cache_.owner_before(plan.owner))
+  const auto is_own = [&](const std::weak_ptr<Bootstrap>& owner) {
+    return !owner.owner_before(bootstrap) && !bootstrap.owner_before(owner);
+  };
+  if (rank < plan.first_rank || rank >= plan.first_rank + length(plan.ranks) ||
+      !is_own(plan.at(rank).owner))
     throw UsageError("the plan belongs to another communicator");
   CallArgs call = check_arguments(plan, rank, input, output, run_options);
   call.accumulates_in_f32 = options.accumulate_in_f32;
-  run_api_call({.kind = plan.call_kind,
+  run_api_call({.kind = plan.summary.call_kind,
                 .type = call.is_idle ? CallRecord::idle : static_cast<std::uint64_t>(call.type),
                 .op = static_cast<std::uint64_t>(call.op),
                 .count = call.part_count,
                 .plan = plan.number},
                [&] {
                  call.history_hash = history_hash_;
-                 plan.executors[rank]->run(call);
+                 plan.at(rank).executor->run(call);
                });
 }
 
+void Communicator::Impl::reshard(const Layout& from, const Layout& to, const Input& input,
+                                 const Output& output) {
+  // Constructing a Reshard allocates, so search the cache by the layouts instead.
+  const Plan* plan = reshards_.find([&](const Reshard& cached) {
+    return cached.from() == from && cached.to() == to && from.shape() == to.shape() &&
+           cached.slice().keeps_all();
+  });
+  if (plan != nullptr) return run(*plan->state_, input, output, {});
+  run(*load_reshard(Reshard(from, to)).state_, input, output, {});
+}
+
+void Communicator::Impl::barrier() {
+  run_api_call({}, [&] { context->barrier(); });
+}
+
+void Communicator::Impl::exchange(std::span<const std::byte> own, std::span<std::byte> all) {
+  if (all.size() != own.size() * ranks)
+    throw UsageError(
+        fmt::format("rank {}: an exchange of {} bytes needs an output of {} bytes, not {}", rank,
+                    own.size(), own.size() * ranks, all.size()));
+  run_api_call({.kind = CallRecord::pack({ApiCall::exchange}), .count = std::ssize(own)},
+               [&] { bootstrap->allgather_bytes(own, all); });
+}
+
 Communicator Communicator::Impl::split(int color, int key) {
-  CallRecord call{.kind = CallRecord::pack({ApiCall::split})};
-  begin_call(call);
-  const auto requested = bootstrap->allgather(std::array{color, key});
-  std::vector<int> members;
-  for (int other = 0; other < ranks; ++other)
-    if (requested[other][0] == color) members.push_back(other);
-  std::ranges::sort(members, {}, [&](int other) { return std::pair(requested[other][1], other); });
-  Communicator new_communicator = bootstraps_over_nccl_
-                                      ? split_over_nccl(*bootstrap, members, options)
-                                      : make_communicator(bootstrap->split(members), options);
-  bootstrap->end_call();
-  return new_communicator;
-}
-
-void Communicator::Impl::load_on_all_ranks(const std::function<std::uint64_t()>& work) {
-  struct LoadResult {
-    std::uint64_t fingerprint = 0;
-    std::uint64_t has_failed = 0;
-  };
-  std::exception_ptr error;
-  std::vector<LoadResult> results;
-  std::vector<PackedError> errors;
-  abort_on_error([&] {
-    run_api_call({.kind = CallRecord::pack({ApiCall::load})}, [&] {
-      bootstrap->barrier();
-      if (!plan_cache_) plan_cache_ = share_plan_cache(*bootstrap);
-      const auto start = std::chrono::steady_clock::now();
-      LoadResult own;
-      try {
-        own.fingerprint = work();
-      } catch (...) {
-        error = std::current_exception();
-        own.has_failed = 1;
-      }
-      // Compiling may take longer than the timeout, and longer on a peer than on this rank. So
-      // extend the timeout by a multiple of the time that this rank took.
-      constexpr int max_peer_slowdown = 10;
-      const Seconds elapsed = std::chrono::steady_clock::now() - start;
-      results = bootstrap->allgather(own, options.timeout + max_peer_slowdown * elapsed);
-      if (std::ranges::count(results, 1U, &LoadResult::has_failed) > 0)
-        errors = bootstrap->allgather(error ? PackedError(error) : PackedError());
-    });
+  std::optional<Communicator> result;
+  run_api_call({.kind = CallRecord::pack({ApiCall::split})}, [&] {
+    const auto requested = bootstrap->allgather(std::array{color, key});
+    std::vector<int> members;
+    for (int other = 0; other < ranks; ++other)
+      if (requested[other][0] == color) members.push_back(other);
+    std::ranges::sort(members, {},
+                      [&](int other) { return std::pair(requested[other][1], other); });
+    result = bootstraps_over_nccl_ ? split_over_nccl(*bootstrap, members, options)
+                                   : make_communicator(bootstrap->split(members), options);
   });
-  if (error) std::rethrow_exception(error);
-  for (const PackedError& peer_error : errors) peer_error.throw_if_error();
-  for (int peer = 0; peer < ranks; ++peer)
-    if (results[peer].fingerprint != results[0].fingerprint) throw load_mismatch_error(peer);
-}
-
-std::shared_ptr<Plan::State> Communicator::Impl::load(const PlanRequest& request) {
-  ++loads_;
-  std::shared_ptr<Plan::State> plan;
-  load_on_all_ranks([&]() -> std::uint64_t {
-    plan = plan_cache_->get_or_load(rank, loads_, request, [&] {
-      std::shared_ptr<Plan::State> loaded = load_schedule(request, ranks, *context);
-      if (loaded) {
-        loaded->owner = plan_cache_;
-        loaded->number = loads_;
-      }
-      return loaded;
-    });
-    return plan && as_threads(*bootstrap) == nullptr ? fingerprint(*plan, options) : 0;
-  });
-  if (plan)
-    abort_on_error([&] {
-      run_api_call({.kind = CallRecord::pack({ApiCall::load})},
-                   [&] { plan->executors[rank] = context->make_executor(plan->plans); });
-    });
-  return plan;
+  return std::move(result).value();  // NOLINT(bugprone-unchecked-optional-access)
 }
 
 }  // namespace tutti

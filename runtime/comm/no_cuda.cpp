@@ -1,5 +1,6 @@
-// Replaces cuda_backends.cpp in a build without the CUDA toolkit.
+// Replaces cuda_backends.cpp and driver/nvtx.cpp in a build without the CUDA toolkit.
 #include <tutti/runtime/comm/backends.h>
+#include <tutti/runtime/driver/nvtx.h>
 
 namespace tutti {
 namespace {
@@ -30,5 +31,11 @@ Communicator split_over_nccl(Bootstrap&, const std::vector<int>&, const Communic
 Communicator Communicator::from_nccl(ncclComm*, const CommunicatorOptions&) {
   throw_built_without_cuda();
 }
+
+bool NvtxRange::create_domain() { return false; }
+
+void NvtxRange::push(const char*) {}
+
+void NvtxRange::pop() {}
 
 }  // namespace tutti

@@ -4,6 +4,7 @@
 
 #include <tutti/runtime/common/executor.h>
 #include <tutti/runtime/common/loaded_plan.h>
+#include <tutti/runtime/common/traffic_class.h>
 #include <tutti/runtime/options.h>
 
 #include <functional>
@@ -12,6 +13,11 @@
 namespace tutti {
 
 class Allocator;
+class P2pEngine;
+
+/// Returns whether the work that was on a stream at some earlier time has finished. Throws if it
+/// has failed. An empty function stands for no work.
+using StreamMarker = std::function<bool()>;
 
 /// Callbacks that lower one schedule to execution plans. With them, a backend chooses the lowering
 /// options without depending on the compiler.
@@ -26,6 +32,8 @@ struct PlanSource {
   bool has_boxes = false;            ///< The schedule is a reshard.
 };
 
+using RankPair = std::array<int, 2>;
+
 /// The execution plans of one schedule. The executor picks one of them for each call. A plan that
 /// the backend does not need is null.
 struct PlanSet {
@@ -34,6 +42,10 @@ struct PlanSet {
   std::shared_ptr<const LoadedPlan> staged{};   ///< Staged access, synchronized by signals.
   /// Like `staged`, but from `PlanSource::lower_for_unregistered`.
   std::shared_ptr<const LoadedPlan> staged_for_unregistered{};
+  /// On the cuda backend: two ranks that `staged` connects, but whose GPUs have no peer access.
+  std::optional<RankPair> missing_link{};
+
+  auto all() { return std::array{&flagged, &direct, &staged, &staged_for_unregistered}; }
 };
 
 class BackendContext {
@@ -54,9 +66,8 @@ class BackendContext {
   /// `PlanSource::lower_for_unregistered`, if there is one.
   virtual bool is_unregistered(const void* /*data*/, std::size_t /*bytes*/) const { return false; }
 
-  /// Returns the plans that this backend needs for a schedule. Does not communicate, and returns
-  /// the same plans on every rank. When the ranks are threads, one rank calls this on behalf of
-  /// all.
+  /// Returns the plans that this backend needs for a schedule. Does not communicate. Rank 0
+  /// calls this on behalf of all, on a thread of its own.
   virtual PlanSet lower(const PlanSource& source) const = 0;
 
   /// Collective. Creates this rank's executor for the plans. Must be called between
@@ -67,9 +78,41 @@ class BackendContext {
   /// ranks, such as mapping the memory that peers have registered.
   virtual void barrier() = 0;
 
-  // The remaining functions are for the GPU backends, whose calls are asynchronous.
+  /// Returns the engine for two-sided messages of one class, which is created at its first use.
+  P2pEngine& engine(TrafficClass traffic) {
+    if (!engines_[traffic]) engines_[traffic] = make_engine(traffic);
+    return *engines_[traffic];
+  }
+
+  /// Returns null if `engine` has not been called yet.
+  P2pEngine* existing_engine(TrafficClass traffic) const { return engines_[traffic].get(); }
+
+  /// Returns the name of what carries the data to `peer`, such as "shared memory".
+  virtual std::string_view transport_to(int peer) const = 0;
+
+  /// Copies between two buffers, in order with the collective calls on the current stream, and
+  /// with the earlier copies on any stream. A copy of 0 bytes takes its place in that order too.
+  virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
+
+  // The remaining functions are for the GPU backends, whose calls are asynchronous. The current
+  // stream is the application's, except within `run_in_background`.
+
+  /// Throws a UsageError for a buffer that the backend cannot access.
+  virtual void check_buffer(const std::byte* /*data*/, std::int64_t /*bytes*/) const {}
 
   virtual void use_stream(Stream stream);
+
+  /// Marks the end of the work that is now on the application's stream. Throws a UsageError if the
+  /// stream is being captured.
+  virtual StreamMarker mark_stream() { return {}; }
+
+  /// Prepares a new progress thread, by making the rank's GPU its current device.
+  virtual void bind_thread() const {}
+
+  /// Runs collective calls on a progress thread, with a stream of tutti's own as the current one.
+  virtual void run_in_background(const std::function<void()>& calls) { calls(); }
+
+  /// Waits for the current stream.
   virtual void synchronize() {}
 
   /// Throws the error of an earlier call that has failed since it was queued. Does not wait for
@@ -79,6 +122,9 @@ class BackendContext {
   /// Waits for all queued calls, and throws if one has failed.
   virtual void drain() {}
 
+  /// Called after a failure, on any thread. Makes the queued calls end, but does not wait for them.
+  virtual void interrupt() {}
+
   /// Called after a failure. Aborts the queued calls, and waits until they no longer access any
   /// buffer or the timeout expires.
   virtual void abort() {}
@@ -86,6 +132,11 @@ class BackendContext {
   /// Called after the last call. If this rank has mapped the GPU memory of other processes, unmaps
   /// it, calls Bootstrap::leave, and waits until the peers have unmapped this rank's memory.
   virtual void disconnect() {}
+
+ private:
+  virtual std::shared_ptr<P2pEngine> make_engine(TrafficClass traffic) = 0;
+
+  std::array<std::shared_ptr<P2pEngine>, traffic_classes> engines_;
 };
 
 inline void BackendContext::use_stream(Stream) {

@@ -1,17 +1,53 @@
-// An execution plan, together with the tables and totals that every executor derives from it. A
-// LoadedPlan is immutable, so ranks that are threads share one.
+// An execution plan in the form that executors run: with tables of its slots and boxes, and the
+// totals that all ranks must agree on.
+//
+// The rank that lowers a plan has the LoadedPlan of all ranks. It is immutable, so ranks that are
+// threads share it. A rank that is a process gets a LoadedPlan with only its own part: its levels,
+// and the slots and boxes that those refer to.
 #pragma once
 
 #include <tutti/compiler/plan/execution_plan.h>
 #include <tutti/runtime/common/box_cursor.h>
+#include <tutti/runtime/common/byte_stream.h>
 #include <tutti/runtime/common/call_args.h>
 #include <tutti/runtime/common/iteration.h>
 #include <tutti/runtime/common/wait_reason.h>
 
 #include <functional>
+#include <span>
 #include <vector>
 
 namespace tutti {
+
+/// A StagingSlot, with what an executor needs to know about the operation that writes it.
+struct SlotDesc {
+  int owner = 0;
+  int offset = 0;  ///< In chunk slices, from the start of the owner's set of slots.
+  /// The offset if the plan runs as rounds (see transport/rounds.h). Those leave one chunk slice
+  /// free before each message, for its header.
+  int round_offset = 0;
+  int writer = 0;
+  int level = 0;
+  int step = none;
+  ChunkRange chunks{};
+  std::int64_t box_elements = 0;
+};
+
+/// What all ranks know about the whole plan. Each size is the maximum over all ranks.
+struct PlanSummary {
+  SyncMode sync = SyncMode::signals;
+  int levels = 0;
+  int part_chunks = 1;
+  int max_parts = 0;         ///< In an input or an output.
+  int max_slot_chunks = 0;   ///< In one set of a rank's slots.
+  int max_op_chunks = 1;     ///< In one operation.
+  int max_level_chunks = 1;  ///< In all operations of one level.
+  /// An upper bound on the staging memory of a rank's rounds, in chunk slices.
+  std::int64_t max_round_chunks = 1;
+  int min_planning_size = 1;   ///< See LoadedPlan::planning_size.
+  bool reads_outputs = false;  ///< Some operation has an output buffer among its sources.
+  bool has_boxes = false;      ///< The plan is a reshard.
+};
 
 class LoadedPlan {
  public:
@@ -21,49 +57,51 @@ class LoadedPlan {
 
   LoadedPlan(ExecutionPlan plan, WaitDescriber describer);
 
-  const ExecutionPlan& plan() const { return plan_; }
-  const RankPlan& rank(int rank) const { return plan_.ranks[rank]; }
+  /// Reads one rank's part, as `write_part` has written it.
+  LoadedPlan(ByteReader& reader, WaitDescriber describer);
 
-  /// These return the largest number of chunks in one set of a rank's slots, in one operation, and
-  /// in all operations of one level, respectively. Each is the maximum over all ranks.
-  int max_slot_chunks() const { return max_slot_chunks_; }
-  int max_op_chunks() const { return max_op_chunks_; }
-  int max_level_chunks() const { return max_level_chunks_; }
+  void write_part(int rank, ByteWriter& writer) const;
 
-  /// Returns whether any operation has an output buffer among its sources.
-  bool reads_outputs() const { return reads_outputs_; }
+  const PlanSummary& summary() const { return summary_; }
 
-  /// Returns whether the plan is a reshard.
-  bool has_boxes() const { return !first_boxes_.empty(); }
+  /// Returns a rank's plan, with two changes. Its `slots` are empty. And the `index` of an operand
+  /// refers to `slots()` if it is a slot, and otherwise to `boxes()` in a reshard.
+  const RankPlan& rank(int rank) const { return ranks_[rank - first_rank_]; }
+
+  /// Returns the slots, sorted by owner and offset.
+  const std::vector<SlotDesc>& slots() const { return slots_; }
+  const SlotDesc& slot(const Operand& operand) const { return slots_[operand.index]; }
+  std::span<const SlotDesc> slots_of(int owner) const;
+
   const std::vector<BoxDesc>& boxes() const { return boxes_; }
   const std::vector<Axis>& axes() const { return axes_; }
 
-  /// Returns the index into `boxes()` of an operand in a reshard's input or output.
-  int box_index(const Operand& operand) const {
-    return first_boxes_[2 * operand.rank + (operand.space == MemorySpace::output ? 1 : 0)] +
-           operand.index;
-  }
-
   ChunkGeometry geometry(const CallArgs& call) const {
-    const int chunks = plan_.collective.config().chunks;
+    const int chunks = summary_.part_chunks;
     // A reshard needs no remainder iteration, and neither does a plan whose operations cover whole
     // parts. Their chunk size is rounded up instead, and `elements_of` cuts off the excess.
-    if (has_boxes() || max_op_chunks_ == chunks)
-      return {call.part_count, fast_div(call.part_count + chunks - 1, chunks), 0, has_boxes()};
+    if (summary_.has_boxes || summary_.max_op_chunks == chunks)
+      return {call.part_count, fast_div(call.part_count + chunks - 1, chunks), 0,
+              summary_.has_boxes};
     const std::int64_t chunk_elements = fast_div(call.part_count, chunks);
     return {call.part_count, chunk_elements,
             static_cast<int>(call.part_count - chunk_elements * chunks)};
   }
 
-  OpExtent extent(const PlanOp& op) const {
-    return {op.chunks.first, op.chunks.count, has_boxes() ? elements_in_box(op) : ElementRange{}};
+  /// `op` is a PlanOp, or the SlotDesc of a slot that it writes.
+  template <class Op>
+  OpExtent extent(const Op& op) const {
+    return {op.chunks.first, op.chunks.count,
+            summary_.has_boxes ? elements_in_box(op.chunks, op.box_elements) : ElementRange{}};
   }
 
   /// Returns the element size, in bytes, from which to compute slice lengths. All ranks must run
   /// the same number of iterations, and an idle rank in a reshard (see CallArgs::is_idle) may not
   /// know the actual type. A reshard that may have such a rank therefore uses the size of the
   /// widest type. Any other reshard uses at least 8 bytes.
-  int planning_size(DataType type) const { return std::max(size_of(type), min_planning_size_); }
+  int planning_size(DataType type) const {
+    return std::max(size_of(type), summary_.min_planning_size);
+  }
 
   /// Returns the rank that `wait` is waiting for.
   int awaited_peer(const BlockedWait& wait) const;
@@ -73,22 +111,18 @@ class LoadedPlan {
   Diagnostic describe(const BlockedWait& wait) const;
 
  private:
-  void add_boxes();
-  ElementRange elements_in_box(const PlanOp& op) const;
-  const StagingSlot& awaited_slot(const BlockedWait& wait) const;
+  void add_slots();
+  void add_boxes(const BoxTable& table);
+  ElementRange elements_in_box(ChunkRange chunks, std::int64_t box_elements) const;
+  const SlotDesc& awaited_slot(const BlockedWait& wait) const;
 
-  ExecutionPlan plan_;
   WaitDescriber describer_;
-  int max_slot_chunks_ = 0;
-  int max_op_chunks_ = 1;
-  int max_level_chunks_ = 1;
-  bool reads_outputs_ = false;
-  int min_planning_size_ = 1;
+  PlanSummary summary_;
+  int first_rank_ = 0;
+  std::vector<RankPlan> ranks_;
+  std::vector<SlotDesc> slots_;
   std::vector<BoxDesc> boxes_;
   std::vector<Axis> axes_;
-  // Indices into `boxes_`: entry 2r is the first input box of rank r, and entry 2r + 1 its first
-  // output box.
-  std::vector<int> first_boxes_;
 };
 
 }  // namespace tutti

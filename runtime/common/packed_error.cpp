@@ -19,17 +19,22 @@ PackedError::PackedError(const std::exception_ptr& error) : type_(Type::environm
   } catch (...) {  // NOLINT(bugprone-empty-catch): keep the default message
   }
   line_ = diagnostic.place.line;
-  const std::string text =
-      diagnostic.place.file + '\0' + diagnostic.message + '\0' + diagnostic.help;
-  text.copy(text_.data(), text_.size() - 3);
+  std::string text = diagnostic.place.file + '\0' + diagnostic.message + '\0' + diagnostic.help;
+  for (const Note& note : diagnostic.notes) text += '\0' + note.message;
+  // Even truncated text must end the file, the message, the help and the list of notes.
+  text.copy(text_.data(), text_.size() - 4);
 }
 
 std::exception_ptr PackedError::unpack() const {
-  const std::string file = text_.data();
-  const std::string message = &text_[file.size() + 1];
-  const Diagnostic diagnostic{.place = FileLocation(file, line_),
-                              .message = message,
-                              .help = &text_[file.size() + message.size() + 2]};
+  const char* next = text_.data();
+  const auto read_string = [&] {
+    std::string text = next;
+    next += text.size() + 1;
+    return text;
+  };
+  Diagnostic diagnostic{
+      .place = FileLocation(read_string(), line_), .message = read_string(), .help = read_string()};
+  while (*next != '\0') diagnostic.notes.push_back({.message = read_string()});
   switch (type_) {
     case Type::program:
       return std::make_exception_ptr(ProgramError(diagnostic));

@@ -8,8 +8,9 @@
 namespace tutti {
 
 /// An exception as a fixed-size, trivially copyable value. A PackedError keeps a tutti::Error's
-/// type and its first diagnostic, whose text may be truncated. Any other exception becomes an
-/// EnvironmentError. A PackedError whose bytes are all zero holds no error.
+/// type and its first diagnostic, whose text may be truncated, and whose notes lose their places.
+/// Any other exception becomes an EnvironmentError. A PackedError whose bytes are all zero holds no
+/// error.
 class PackedError {
  public:
   PackedError() = default;
@@ -26,7 +27,7 @@ class PackedError {
   enum class Type : std::uint8_t { no_error, program, usage, environment, internal };
 
   Type type_ = Type::no_error;
-  std::array<char, 1003> text_{};  // The file, message and help, each NUL-terminated.
+  std::array<char, 1003> text_{};  // The file, message, help and notes, each NUL-terminated.
   int line_ = 0;
 };
 

@@ -22,8 +22,8 @@ FlaggedExecutor::FlaggedExecutor(std::shared_ptr<const LoadedPlan> plan, ShmTran
       max_chunk_bytes_(max_chunk_bytes) {}
 
 ShmTransport::Capacity FlaggedExecutor::capacity() const {
-  return {.flagged_slots = plan_->max_slot_chunks(),
-          .flagged_bytes = plan_->max_slot_chunks() * max_chunk_bytes_};
+  return {.flagged_slots = plan_->summary().max_slot_chunks,
+          .flagged_bytes = plan_->summary().max_slot_chunks * max_chunk_bytes_};
 }
 
 void FlaggedExecutor::run(const CallArgs& call) {
@@ -49,19 +49,20 @@ void FlaggedExecutor::run_iteration(const OpRunner& runner, const CallArgs& call
   const std::int64_t slot_bytes =
       round_up(iteration.elements * size_of(call.type), ShmTransport::cache_line);
   const auto slot_address = [&](const Operand& slot, std::int64_t bytes) {
+    const int offset = plan_->slot(slot).offset;
     if (bytes <= ShmTransport::SlotHeader::inline_bytes)
-      return transport_.header(slot.rank, set, slot.index).data.data();
-    return transport_.flagged_data(slot.rank, set) +
-           plan_->rank(slot.rank).slots[slot.index].offset * slot_bytes;
+      return transport_.header(slot.rank, set, offset).data.data();
+    return transport_.flagged_data(slot.rank, set) + offset * slot_bytes;
   };
   for (const PlanLevel& level : rank_plan_.levels)
     for (const PlanOp& op : level.ops) {
       for (const Operand& source : op.sources)
-        if (source.space == MemorySpace::slot) wait_for_flag(source.index, number, call);
+        if (source.space == MemorySpace::slot) wait_for_flag(plan_->slot(source), number, call);
       runner.run(op, iteration, [&](int) -> const Buffers& { return call.buffers; }, slot_address);
       for (const Operand& target : op.targets) {
         if (target.space != MemorySpace::slot) continue;
-        ShmTransport::SlotHeader& header = transport_.header(target.rank, set, target.index);
+        ShmTransport::SlotHeader& header =
+            transport_.header(target.rank, set, plan_->slot(target).offset);
         header.signature = call.signature();
         header.iteration.store(number, std::memory_order_release);
         bootstrap_.notify(target.rank);
@@ -83,20 +84,18 @@ void FlaggedExecutor::wait_for_credit(int peer, std::uint64_t iteration) {
                   [&](const ShmBootstrap::PeerFilter& filter) -> std::optional<Diagnostic> {
                     if (!filter(peer)) return std::nullopt;
                     return plan_->describe({WaitReason::credit, rank_, peer});
-                  },
-                  bootstrap_.timeout());
+                  });
 }
 
-void FlaggedExecutor::wait_for_flag(int slot, std::uint64_t iteration, const CallArgs& call) {
+void FlaggedExecutor::wait_for_flag(const SlotDesc& awaited, std::uint64_t iteration,
+                                    const CallArgs& call) {
   const ShmTransport::SlotHeader& header =
-      transport_.header(rank_, flagged_set_of(iteration), slot);
-  const StagingSlot& awaited = rank_plan_.slots[slot];
+      transport_.header(rank_, flagged_set_of(iteration), awaited.offset);
   bootstrap_.wait([&] { return header.iteration.load(std::memory_order_acquire) == iteration; },
                   [&](const ShmBootstrap::PeerFilter& filter) -> std::optional<Diagnostic> {
                     if (!filter(awaited.writer)) return std::nullopt;
                     return plan_->describe({WaitReason::flag, rank_, none, awaited.offset});
-                  },
-                  bootstrap_.timeout());
+                  });
   if (header.signature != call.signature()) throw bootstrap_.diagnose_mismatch(awaited.writer);
 }
 

@@ -30,7 +30,7 @@ class FlaggedExecutor {
  private:
   void run_iteration(const OpRunner& runner, const CallArgs& call, const Iteration& iteration);
   void wait_for_credit(int peer, std::uint64_t iteration);
-  void wait_for_flag(int slot, std::uint64_t iteration, const CallArgs& call);
+  void wait_for_flag(const SlotDesc& awaited, std::uint64_t iteration, const CallArgs& call);
   void check_receivers(std::uint64_t iteration);
 
   std::shared_ptr<const LoadedPlan> plan_;

@@ -12,8 +12,7 @@ namespace tutti::cpu {
 /// The base class of both host backends.
 class HostContext : public BackendContext {
  public:
-  HostContext(Bootstrap& bootstrap, std::shared_ptr<Allocator> allocator)
-      : bootstrap_(bootstrap), allocator_(std::move(allocator)) {}
+  HostContext(Bootstrap& bootstrap, CommunicatorOptions options);
 
   std::shared_ptr<Allocator> allocator() const final { return allocator_; }
 
@@ -27,8 +26,14 @@ class HostContext : public BackendContext {
 
   void barrier() final { bootstrap_.barrier(); }
 
+  std::string_view transport_to(int peer) const final;
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes) final;
+
  private:
+  std::shared_ptr<P2pEngine> make_engine(TrafficClass traffic) final;
+
   Bootstrap& bootstrap_;
+  CommunicatorOptions options_;
   std::shared_ptr<Allocator> allocator_;
 };
 
@@ -36,8 +41,8 @@ class HostContext : public BackendContext {
 std::unique_ptr<BackendContext> make_shm_context(ShmBootstrap& bootstrap,
                                                  const CommunicatorOptions& options);
 
-/// Creates the mpi backend, which sends its data over the bootstrap's Transport. `bootstrap` must
-/// outlive the result.
+/// Creates the mpi backend, which sends its data through shared memory to the bootstrap's local
+/// ranks, and over its Transport to the others. `bootstrap` must outlive the result.
 std::unique_ptr<BackendContext> make_message_context(MessageBootstrap& bootstrap,
                                                      const CommunicatorOptions& options);
 

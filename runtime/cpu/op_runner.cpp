@@ -20,7 +20,7 @@ void OpRunner::run_boxes(const PlanOp& op, ElementRange range, const Operands& b
       const Operand& operand = i < sources ? op.sources[i] : op.targets[i - sources];
       cursors[i] = operand.space == MemorySpace::slot
                        ? BoxCursor{done, remaining}
-                       : tables.locate(plan_.box_index(operand), range.first + done);
+                       : tables.locate(operand.index, range.first + done);
       width = std::min(width, cursors[i].contiguous);
     }
     std::int64_t rows = remaining / width;

@@ -24,7 +24,8 @@ class OpRunner {
         geometry_(plan.geometry(call)),
         reduce_copy_(call.type, call.op, instruction_set, call.accumulates_in_f32),
         element_bytes_(size_of(call.type)),
-        is_non_temporal_(call.output_bytes >= min_non_temporal_bytes && !plan.reads_outputs()),
+        is_non_temporal_(call.output_bytes >= min_non_temporal_bytes &&
+                         !plan.summary().reads_outputs),
         allows_fast_path_(!geometry_.has_boxes && !is_non_temporal_ && call.op != Op::avg) {}
 
   const ChunkGeometry& geometry() const { return geometry_; }

@@ -31,7 +31,7 @@ class ShmExecutor final : public Executor {
 class ShmContext final : public HostContext {
  public:
   ShmContext(ShmBootstrap& bootstrap, const CommunicatorOptions& options)
-      : HostContext(bootstrap, make_host_allocator(bootstrap.segment())),
+      : HostContext(bootstrap, options),
         transport_(bootstrap),
         slice_bytes_(options.slice_bytes.value_or(256 << 10)),
         staging_bytes_(options.staging_bytes),
@@ -71,7 +71,7 @@ class ShmContext final : public HostContext {
 
  private:
   static std::int64_t min_pool_bytes(const LoadedPlan& plan) {
-    return ShmTransport::staging_sets * plan.max_slot_chunks() * vector_bytes;
+    return ShmTransport::staging_sets * plan.summary().max_slot_chunks * vector_bytes;
   }
 
   std::int64_t pool_bytes() const {
@@ -82,8 +82,8 @@ class ShmContext final : public HostContext {
       const std::shared_ptr<const LoadedPlan>& plan) const {
     if (!plan) return {};
     const std::int64_t pool = std::max(pool_bytes(), min_pool_bytes(*plan));
-    return {plan, fit_slice(ceil_div(slice_bytes_, plan->max_op_chunks()),
-                            pool / ShmTransport::staging_sets, plan->max_slot_chunks())};
+    return {plan, fit_slice(ceil_div(slice_bytes_, plan->summary().max_op_chunks),
+                            pool / ShmTransport::staging_sets, plan->summary().max_slot_chunks)};
   }
 
   /// Returns the largest chunk size, in bytes, for which a call uses the flag protocol, or 0 if no
@@ -94,13 +94,13 @@ class ShmContext final : public HostContext {
   std::int64_t max_flagged_chunk_bytes(const LoadedPlan& plan) const {
     constexpr std::int64_t cache_line = ShmTransport::cache_line;
     const bool saves_context_switches =
-        !transport_.bootstrap().has_core_per_rank() && plan.plan().levels <= 2;
+        !transport_.bootstrap().has_core_per_rank() && plan.summary().levels <= 2;
     const std::int64_t max_op_bytes = saves_context_switches ? 4 << 10 : 1 << 10;
-    const std::int64_t max_slot_bytes =
-        pool_bytes() / 8 / ShmTransport::flagged_sets / std::max(plan.max_slot_chunks(), 1) -
-        cache_line;
+    const std::int64_t max_slot_bytes = pool_bytes() / 8 / ShmTransport::flagged_sets /
+                                            std::max(plan.summary().max_slot_chunks, 1) -
+                                        cache_line;
     const std::int64_t bytes =
-        std::min({max_op_bytes / plan.max_op_chunks(), slice_bytes_, max_slot_bytes});
+        std::min({max_op_bytes / plan.summary().max_op_chunks, slice_bytes_, max_slot_bytes});
     return std::max<std::int64_t>(bytes, 0) / cache_line * cache_line;
   }
 

@@ -16,7 +16,7 @@ SignaledExecutor::SignaledExecutor(SlicedPlan direct, SlicedPlan staged, ShmTran
 
 ShmTransport::Capacity SignaledExecutor::capacity() const {
   const auto bytes_of = [](const SlicedPlan& sliced) {
-    return sliced.plan ? sliced.plan->max_slot_chunks() * sliced.slice_bytes : 0;
+    return sliced.plan ? sliced.plan->summary().max_slot_chunks * sliced.slice_bytes : 0;
   };
   return {.staging_bytes = std::max(bytes_of(direct_), bytes_of(staged_))};
 }
@@ -71,8 +71,7 @@ bool SignaledExecutor::wait_for_entries(const CallArgs& call) {
             return (direct_.plan ? direct_ : staged_)
                 .plan->describe({WaitReason::entry, rank_, peer});
         return std::nullopt;
-      },
-      bootstrap_.timeout());
+      });
 
   const auto segment_base = reinterpret_cast<std::uintptr_t>(
       bootstrap_.are_threads() ? nullptr : bootstrap_.segment()->base());
@@ -101,7 +100,7 @@ void SignaledExecutor::run_plan(const SlicedPlan& sliced, const CallArgs& call) 
 
   // Each iteration uses `stride` values of the progress counter: one for each level, and one for
   // its end. transport/shm_transport.h describes the protocol.
-  const std::uint64_t stride = plan.plan().levels + 1;
+  const std::uint64_t stride = plan.summary().levels + 1;
   std::uint64_t& base = transport_.counters().progress;
   const Iterations iterations(runner.geometry(), slice_elements);
   for (std::int64_t number = 0; iterations.contains(number); ++number) {
@@ -112,8 +111,7 @@ void SignaledExecutor::run_plan(const SlicedPlan& sliced, const CallArgs& call) 
 
     const auto set = static_cast<int>(number % ShmTransport::staging_sets);
     const auto slot_address = [&](const Operand& slot, std::int64_t) {
-      return transport_.staging(slot.rank, set) +
-             plan.rank(slot.rank).slots[slot.index].offset * slot_bytes;
+      return transport_.staging(slot.rank, set) + plan.slot(slot).offset * slot_bytes;
     };
     for (const PlanLevel& level : rank_plan.levels) {
       for (const PlanWait& wait : level.waits)
@@ -150,8 +148,7 @@ void SignaledExecutor::wait_for_progress(const LoadedPlan& plan, const BlockedWa
                     [&](const ShmBootstrap::PeerFilter& filter) -> std::optional<Diagnostic> {
                       if (!filter(wait.peer)) return std::nullopt;
                       return plan.describe(wait);
-                    },
-                    bootstrap_.timeout());
+                    });
 }
 
 }  // namespace tutti::cpu

@@ -2,6 +2,9 @@
 #include <tutti/runtime/cuda/cuda_context.h>
 #include <tutti/runtime/cuda/nccl_executor.h>
 #include <tutti/runtime/cuda/peer_executor.h>
+#include <tutti/runtime/p2p/nccl_p2p.h>
+#include <tutti/runtime/p2p/p2p_engine.h>
+#include <tutti/runtime/p2p/shm_p2p.h>
 
 #include <fmt/core.h>
 
@@ -22,6 +25,11 @@ void require_same_options(Bootstrap& bootstrap, const CommunicatorOptions& optio
           fmt::format("ranks 0 and {} differ in max_blocks, staging_bytes or zero_copy", rank));
 }
 
+StreamRef make_stream_ref(cudaStream_t handle) {
+  static std::atomic<std::uint64_t> last_id;
+  return {handle, ++last_id};
+}
+
 }  // namespace
 
 CudaContext::CudaContext(Bootstrap& bootstrap, const CommunicatorOptions& options,
@@ -30,7 +38,42 @@ CudaContext::CudaContext(Bootstrap& bootstrap, const CommunicatorOptions& option
   require_same_options(bootstrap, options);
   auto* shm = dynamic_cast<ShmBootstrap*>(&bootstrap);
   if (options.backend == Backend::cuda && shm != nullptr) connect_peers(*shm);
-  if (!peers_) nccl_ = std::make_unique<NcclConnection>(local_, bootstrap_comm);
+  if (!peers_) connect_nccl(bootstrap_comm);
+}
+
+// NCCL runs the calls of one communicator in order. So sends and receives get a second one, which
+// lets collectives run while messages are pending.
+void CudaContext::connect_nccl(const std::shared_ptr<nccl::Comm>& bootstrap_comm) {
+  nccl_ = std::make_unique<NcclConnection>(local_, bootstrap_comm);
+  try {
+    p2p_comm_ = nccl_->connect_comm();
+    // Create the engines now, because they allocate pinned memory.
+    local_.bootstrap.run_on_all_ranks([&] {
+      for (const TrafficClass traffic : {collective_traffic, p2p_traffic}) engine(traffic);
+    });
+  } catch (...) {
+    nccl_->disconnect();
+    throw;
+  }
+}
+
+std::shared_ptr<P2pEngine> CudaContext::make_engine(TrafficClass traffic) {
+  Bootstrap& bootstrap = local_.bootstrap;
+  std::unique_ptr<BufferAccess> buffers = make_buffer_access(
+      local_, traffic, peers_ ? peers_->fifos() : nccl_->fifos(), registry(), /*has_nccl=*/!peers_);
+  std::unique_ptr<P2pTransport> local;
+  if (bootstrap.local() != nullptr)
+    local = make_shm_p2p(bootstrap, traffic, *buffers, local_.options);
+  std::unique_ptr<P2pTransport> remote;
+  if (!peers_)
+    remote = nccl::make_p2p(bootstrap, traffic == p2p_traffic ? p2p_comm_ : nccl_->shared_comm());
+  return std::make_shared<P2pEngine>(bootstrap, traffic, std::move(buffers), std::move(local),
+                                     std::move(remote));
+}
+
+std::string_view CudaContext::transport_to(int peer) const {
+  if (peers_ ? peers_->fifos().pools[peer] == nullptr : !nccl_->is_mapped(peer)) return "NCCL";
+  return as_threads(local_.bootstrap) != nullptr ? "peer access" : "CUDA IPC";
 }
 
 void CudaContext::connect_peers(ShmBootstrap& bootstrap) {
@@ -52,11 +95,11 @@ void CudaContext::connect_peers(ShmBootstrap& bootstrap) {
   }
 }
 
-void CudaContext::warn_nccl_fallback(std::pair<int, int> ranks, std::string_view subject) const {
+void CudaContext::warn_nccl_fallback(RankPair ranks, std::string_view subject) const {
   if (local_.bootstrap.rank() == 0)
     fmt::print(stderr,
                "tutti: warning: the GPUs of ranks {} and {} have no peer access, so {} uses NCCL\n",
-               ranks.first, ranks.second, subject);
+               ranks[0], ranks[1], subject);
 }
 
 /// Runs `attempt`, and retries it if it throws while a region that the application has released is
@@ -76,8 +119,11 @@ void CudaContext::retry_while_unmapping(const std::function<void()>& attempt) co
 }
 
 std::shared_ptr<std::byte> CudaContext::allocate(std::size_t bytes) {
-  if (registry() == nullptr || bytes == 0 || bytes > INT64_MAX / 2)
-    return allocator_->allocate(bytes);
+  if (bytes == 0 || bytes > INT64_MAX / 2) return allocator_->allocate(bytes);
+  // Across hosts there is no registry, but a split of the ranks of one host may export the memory.
+  if (registry() == nullptr)
+    return allocator_->allocate(round_up(static_cast<std::int64_t>(bytes),
+                                         nccl_ && nccl_->maps_pools() ? ipc_page_bytes : 1));
   const bool is_exported = !registry()->is_full();
   const std::size_t rounded =
       round_up(static_cast<std::int64_t>(bytes), is_exported ? ipc_page_bytes : 1);
@@ -114,7 +160,7 @@ PlanSet CudaContext::lower(const PlanSource& source) const {
   };
   if (peers_ && source.prefers_low_latency && !source.has_boxes)
     if (auto flagged = lower_with(source.lower, staged, SyncMode::flags);
-        peers_->slicer().fits_low_latency(*flagged) && !peers_->find_missing_link(flagged->plan()))
+        peers_->slicer().fits_low_latency(*flagged) && !peers_->find_missing_link(*flagged))
       return {.flagged = std::move(flagged)};
 
   PlanSet plans;
@@ -128,9 +174,10 @@ PlanSet CudaContext::lower(const PlanSource& source) const {
   } else {
     plans.staged = lower_with(lower_for_unregistered ? lower_for_unregistered : source.lower,
                               staged, SyncMode::signals);
-    if (!peers_ || peers_->find_missing_link(plans.staged->plan())) {
-      require_staging(std::max<std::int64_t>(round_staging_chunks(*plans.staged),
-                                             plans.staged->max_op_chunks()) *
+    if (peers_) plans.missing_link = peers_->find_missing_link(*plans.staged);
+    if (!peers_ || plans.missing_link) {
+      require_staging(std::max<std::int64_t>(plans.staged->summary().max_round_chunks,
+                                             plans.staged->summary().max_op_chunks) *
                           vector_bytes,
                       NcclConnection::staging_bytes(local_.options));
       return plans;
@@ -150,11 +197,9 @@ std::unique_ptr<Executor> CudaContext::make_executor(const PlanSet& plans) {
     local_.bootstrap.barrier();
   }
   if (peers_) {
-    const auto missing =
-        plans.staged ? peers_->find_missing_link(plans.staged->plan()) : std::nullopt;
-    if (!missing) return std::make_unique<PeerExecutor>(*peers_, plans);
+    if (!plans.missing_link) return std::make_unique<PeerExecutor>(*peers_, plans);
     if (!nccl_) {
-      warn_nccl_fallback(*missing, "each schedule that joins such ranks");
+      warn_nccl_fallback(*plans.missing_link, "each schedule that joins such ranks");
       nccl_ = std::make_unique<NcclConnection>(local_, nullptr);
     }
   }
@@ -177,9 +222,44 @@ void CudaContext::barrier() {
   }
 }
 
-void CudaContext::use_stream(Stream stream) {
-  static std::atomic<std::uint64_t> last_stream_id;
-  local_.stream = {stream, ++last_stream_id};
+void CudaContext::copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  const StreamRef& stream = local_.stream();
+  if (!copies_) copies_.emplace(local_.gpu);
+  copies_->add(stream, local_.gpu.is_capturing(stream.handle), [&] {
+    if (bytes > 0) local_.gpu.copy_async(to, from, bytes, stream.handle);
+  });
+}
+
+void CudaContext::use_stream(Stream stream) { local_.user_stream = make_stream_ref(stream); }
+
+StreamMarker CudaContext::mark_stream() {
+  cudaStream_t stream = local_.user_stream.handle;
+  if (local_.gpu.is_capturing(stream))
+    throw UsageError(
+        fmt::format("rank {}: a CUDA graph cannot capture this call, because the host runs it",
+                    local_.bootstrap.rank()),
+        "capture only the blocking collectives that have equal counts");
+  const Event event(local_.gpu);
+  event.record(stream);
+  return [this, event] {
+    const bool is_done = event.query();
+    // An aborted kernel ends early, and leaves no valid data.
+    if (local_.monitor->is_aborted())
+      local_.monitor->throw_recorded_error(local_.bootstrap.poll_peers(), local_.bootstrap);
+    return is_done;
+  };
+}
+
+void CudaContext::bind_thread() const { Gpu::open(local_.gpu.number()); }
+
+void CudaContext::run_in_background(const std::function<void()>& calls) {
+  if (!background_stream_) {
+    background_stream_ = local_.gpu.make_stream();
+    local_.background_stream = make_stream_ref(background_stream_.get());
+  }
+  local_.is_in_background = true;
+  const std::shared_ptr<void> on_exit(nullptr, [&](void*) { local_.is_in_background = false; });
+  calls();
 }
 
 void CudaContext::abort() {
@@ -194,6 +274,7 @@ void CudaContext::disconnect() {
   if (local_.queue->has_captured() || local_.monitor->is_aborted())
     capture_error([&] { local_.gpu.synchronize(); });
   if (peers_) peers_->disconnect();
+  if (nccl_) nccl_->disconnect();
 }
 
 }  // namespace tutti::cuda

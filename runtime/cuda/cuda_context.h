@@ -4,7 +4,8 @@
 // The cuda backend runs tutti's own kernels (PeerExecutor) among ranks on one host whose GPUs have
 // peer access. It falls back to NCCL (NcclExecutor) in two ways. If some GPU has peer access to no
 // other, the whole communicator uses NCCL. If only some pairs lack peer access, only the schedules
-// that need such a pair use NCCL.
+// that need such a pair use NCCL. A communicator that spans several hosts runs all schedules with
+// the NcclExecutor, which uses CUDA IPC within each host.
 #pragma once
 
 #include <tutti/runtime/common/backend_context.h>
@@ -30,16 +31,27 @@ class CudaContext final : public BackendContext {
   PlanSet lower(const PlanSource& source) const override;
   std::unique_ptr<Executor> make_executor(const PlanSet& plans) override;
   void barrier() override;
+  std::string_view transport_to(int peer) const override;
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes) override;
+  void check_buffer(const std::byte* data, std::int64_t bytes) const override {
+    local_.check_buffer(data, bytes);
+  }
   void use_stream(Stream stream) override;
+  StreamMarker mark_stream() override;
+  void bind_thread() const override;
+  void run_in_background(const std::function<void()>& calls) override;
   void synchronize() override { local_.synchronize(); }
   void check_queued_calls() override { local_.throw_if_aborted(); }
   void drain() override { local_.drain(); }
+  void interrupt() override { local_.monitor->abort("the communicator has failed"); }
   void abort() override;
   void disconnect() override;
 
  private:
+  std::shared_ptr<P2pEngine> make_engine(TrafficClass traffic) override;
+  void connect_nccl(const std::shared_ptr<nccl::Comm>& bootstrap_comm);
   void connect_peers(ShmBootstrap& bootstrap);
-  void warn_nccl_fallback(std::pair<int, int> ranks, std::string_view subject) const;
+  void warn_nccl_fallback(RankPair ranks, std::string_view subject) const;
   void retry_while_unmapping(const std::function<void()>& attempt) const;
   IpcRegistry* registry() const { return peers_ ? peers_->registry() : nullptr; }
 
@@ -47,6 +59,9 @@ class CudaContext final : public BackendContext {
   std::shared_ptr<Allocator> allocator_;
   std::unique_ptr<PeerConnections> peers_;  // Null if the whole communicator uses NCCL.
   std::unique_ptr<NcclConnection> nccl_;    // Null until NCCL is needed.
+  std::shared_ptr<nccl::Comm> p2p_comm_;    // Null unless the whole communicator uses NCCL.
+  std::optional<CallQueue> copies_;         // Orders the calls of `copy`.
+  OwnedStream background_stream_;           // Null until the first asynchronous call.
 };
 
 }  // namespace tutti::cuda

@@ -1,4 +1,3 @@
-#include <tutti/runtime/bootstrap/call_record.h>
 #include <tutti/runtime/cuda/fault_monitor.h>
 
 #include <fmt/core.h>
@@ -51,7 +50,7 @@ std::map<int, FaultMonitor::RecordedWait> FaultMonitor::read_records(
   return waits;
 }
 
-void FaultMonitor::throw_recorded_error(std::optional<int> lost) {
+void FaultMonitor::throw_recorded_error(std::optional<int> lost, Bootstrap& bootstrap) {
   const std::scoped_lock lock(mutex_);
   if (const auto mismatches = read_records(&RankStatus::mismatch); !mismatches.empty())
     throw call_mismatch_error(mismatches.begin()->first, {}, mismatches.begin()->second.peer(), {});
@@ -69,6 +68,7 @@ void FaultMonitor::throw_recorded_error(std::optional<int> lost) {
   const std::string cause =
       cause_.value_or(fmt::format("timed out after {:g} s", timeout_.count()));
   wait.message = (lost ? "a peer is lost" : cause) + ": " + wait.message;
+  if (!lost && !cause_) wait.notes = bootstrap.last_calls();
   throw EnvironmentError(wait);
 }
 

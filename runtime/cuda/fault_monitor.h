@@ -3,6 +3,7 @@
 // exception. Ranks that are threads share one monitor, and any thread may call it.
 #pragma once
 
+#include <tutti/runtime/bootstrap/bootstrap.h>
 #include <tutti/runtime/common/loaded_plan.h>
 #include <tutti/runtime/cuda/call_queue.h>
 #include <tutti/runtime/cuda/device/kernel_args.h>
@@ -32,8 +33,8 @@ class FaultMonitor {
   bool are_queues_idle();
 
   /// Throws the error that the kernels have recorded. `lost` is a rank that is known to have died
-  /// or left.
-  [[noreturn]] void throw_recorded_error(std::optional<int> lost);
+  /// or left. `bootstrap` supplies the ranks' last calls.
+  [[noreturn]] void throw_recorded_error(std::optional<int> lost, Bootstrap& bootstrap);
 
  private:
   struct RecordedWait {

@@ -1,4 +1,5 @@
 #include <tutti/runtime/bootstrap/shm_bootstrap.h>
+#include <tutti/runtime/common/backoff.h>
 #include <tutti/runtime/cuda/local_rank.h>
 
 #include <fmt/core.h>
@@ -16,7 +17,8 @@ LocalRank::LocalRank(Bootstrap& own_bootstrap, CommunicatorOptions own_options)
   ShmBootstrap* threads = as_threads(bootstrap);
   bootstrap.run_on_all_ranks([&] {
     gpu = Gpu::open_for_rank(bootstrap.rank(), options.gpus);
-    for (const Kernel kernel : {Kernel::simple, Kernel::low_latency, Kernel::probe, Kernel::round})
+    for (const Kernel kernel :
+         {Kernel::simple, Kernel::low_latency, Kernel::probe, Kernel::round, Kernel::round_sync})
       gpu.load_kernel(kernel_address(kernel));
     setup_stream = gpu.make_stream();
     queue = std::make_shared<CallQueue>(gpu);
@@ -31,25 +33,31 @@ LocalRank::LocalRank(Bootstrap& own_bootstrap, CommunicatorOptions own_options)
   monitor->add_queue(queue);
 }
 
+std::shared_ptr<DeviceRegion> LocalRank::check_buffer(const std::byte* data,
+                                                      std::int64_t bytes) const {
+  if (bytes == 0) return nullptr;
+  std::shared_ptr<DeviceRegion> region = find_region(data, bytes);
+  if (region && region->gpu == gpu.number()) return region;
+  if (!gpu.can_address(data))
+    throw UsageError(fmt::format("rank {}: a buffer is not in the memory of GPU {}",
+                                 bootstrap.rank(), gpu.number()),
+                     "allocate it with Communicator::allocate, or with cudaMalloc on that GPU");
+  return nullptr;
+}
+
 BufferRegions LocalRank::check_buffers(const CallArgs& call) const {
-  BufferRegions regions;
-  const auto region_of = [&](const std::byte* data,
-                             std::int64_t bytes) -> std::shared_ptr<DeviceRegion> {
-    if (bytes == 0) return nullptr;
-    std::shared_ptr<DeviceRegion> region = find_region(data, bytes);
-    if (region && region->gpu == gpu.number()) return region;
-    if (!gpu.can_address(data))
-      throw UsageError(fmt::format("rank {}: a buffer is not in the memory of GPU {}",
-                                   bootstrap.rank(), gpu.number()),
-                       "allocate it with Communicator::allocate, or with cudaMalloc on that GPU");
-    regions.has_unregistered_buffer = true;
-    return nullptr;
-  };
-  regions.input = region_of(call.buffers.input, call.input_bytes);
+  BufferRegions regions{check_buffer(call.buffers.input, call.input_bytes), nullptr};
   const bool is_same =
       call.buffers.output == call.buffers.input && call.output_bytes == call.input_bytes;
-  regions.output = is_same ? regions.input : region_of(call.buffers.output, call.output_bytes);
+  regions.output = is_same ? regions.input : check_buffer(call.buffers.output, call.output_bytes);
+  regions.has_unregistered_buffer =
+      (call.input_bytes > 0 && !regions.input) || (call.output_bytes > 0 && !regions.output);
   return regions;
+}
+
+std::uint64_t LocalRank::timeout_nanoseconds() const {
+  constexpr double max_seconds = 1e9;
+  return static_cast<std::uint64_t>(std::min(options.timeout.count(), max_seconds) * 1e9);
 }
 
 void LocalRank::wait_for_setup(std::string_view action) const {
@@ -69,7 +77,7 @@ std::shared_ptr<PlanTables> LocalRank::upload_plan(const std::shared_ptr<const L
   tables->plan = plan;
   DevicePlan& device = tables->device;
   device.id = last_plan_id_ = (last_plan_id_ + 1) % (1 << WaitRecord::plan_bits);
-  device.levels = plan->plan().levels;
+  device.levels = plan->summary().levels;
   device.page_bytes = pages.page_bytes;
   monitor->add_plan(device.id, plan);
   if (pages.bytes.empty()) return tables;
@@ -101,18 +109,9 @@ void LocalRank::free_unused_plans() {
 /// Polls until `is_done` returns true. The kernels, or the NCCL watchdog, enforce the timeout. The
 /// host polls the bootstrap only to notice a lost peer sooner.
 void LocalRank::wait(const std::function<bool()>& is_done) const {
-  const steady_clock::time_point start = steady_clock::now();
-  while (!is_done()) {
-    const steady_clock::duration waited = steady_clock::now() - start;
-    if (waited < std::chrono::milliseconds(5)) {
-      std::this_thread::yield();
-      continue;
-    }
-    if (monitor->is_aborted() || (bootstrap.poll_peers() && !is_done())) throw_recorded_error();
-    // Sleep for at most 1% of the time waited so far, so that sleeping adds little latency.
-    std::this_thread::sleep_for(
-        std::min<steady_clock::duration>(waited / 100, std::chrono::milliseconds(5)));
-  }
+  for (const Backoff backoff; !is_done();)
+    if (backoff.pause() && (monitor->is_aborted() || (bootstrap.poll_peers() && !is_done())))
+      throw_recorded_error();
   throw_if_aborted();
 }
 
@@ -122,19 +121,19 @@ void LocalRank::drain() const {
 
 void LocalRank::synchronize() const {
   throw_if_aborted();
-  if (gpu.is_capturing(stream.handle))
+  if (gpu.is_capturing(stream().handle))
     throw UsageError(fmt::format(
         "rank {}: its stream is being captured, so it cannot be synchronized", bootstrap.rank()));
-  wait([&] { return gpu.is_idle(stream.handle); });
+  wait([&] { return gpu.is_idle(stream().handle); });
 }
 
 void LocalRank::abort() const {
   monitor->abort();
   capture_error([&] {
     // No event tracks graph replays, but they are probably on the current stream.
-    const bool may_have_replays = queue->has_captured() && !gpu.is_capturing(stream.handle);
+    const bool may_have_replays = queue->has_captured() && !gpu.is_capturing(stream().handle);
     const steady_clock::time_point start = steady_clock::now();
-    while ((!monitor->are_queues_idle() || (may_have_replays && !gpu.is_idle(stream.handle))) &&
+    while ((!monitor->are_queues_idle() || (may_have_replays && !gpu.is_idle(stream().handle))) &&
            steady_clock::now() - start < options.timeout)
       std::this_thread::sleep_for(std::chrono::microseconds(100));
   });
@@ -144,7 +143,7 @@ void LocalRank::throw_recorded_error() const {
   // `poll_peers` throws if the bootstrap knows the root cause.
   const std::optional<int> lost = bootstrap.poll_peers();
   abort();
-  monitor->throw_recorded_error(lost);
+  monitor->throw_recorded_error(lost, bootstrap);
 }
 
 }  // namespace tutti::cuda

@@ -32,9 +32,16 @@ class LocalRank {
   /// Collective. If any rank fails, all throw.
   LocalRank(Bootstrap& own_bootstrap, CommunicatorOptions own_options);
 
-  /// Returns the regions of the call's buffers. Throws a UsageError for a buffer that the GPU
-  /// cannot access, because an illegal access in a kernel would corrupt the whole CUDA context.
+  /// Returns the buffer's region, or null if the buffer is empty or unregistered. Throws a
+  /// UsageError for a buffer that the GPU cannot access, because an illegal access in a kernel
+  /// would corrupt the whole CUDA context.
+  std::shared_ptr<DeviceRegion> check_buffer(const std::byte* data, std::int64_t bytes) const;
   BufferRegions check_buffers(const CallArgs& call) const;
+
+  /// Returns the stream on which calls are queued.
+  const StreamRef& stream() const { return is_in_background ? background_stream : user_stream; }
+
+  std::uint64_t timeout_nanoseconds() const;
 
   /// Copies the bytes to new GPU memory, and waits only for that copy.
   OwnedMemory upload(std::span<const std::byte> bytes) const;
@@ -69,7 +76,10 @@ class LocalRank {
   const CommunicatorOptions options;
   Gpu gpu;
   OwnedStream setup_stream;  ///< For uploads and other work outside the application's calls.
-  StreamRef stream;          ///< The application's stream, on which calls are queued.
+  StreamRef user_stream;     ///< Only the application's thread uses this.
+  StreamRef background_stream;
+  /// Set while the progress thread runs a call. Only the thread that runs the calls uses this.
+  bool is_in_background = false;
   std::shared_ptr<CallQueue> queue;  ///< Shared by the ranks that one kernel launch serves.
   std::shared_ptr<FaultMonitor> monitor;
 

@@ -8,25 +8,65 @@
 namespace tutti::cuda {
 
 NcclConnection::NcclConnection(LocalRank& local, std::shared_ptr<nccl::Comm> comm)
-    : local_(local), comm_(std::move(comm)) {
-  Bootstrap& bootstrap = local.bootstrap;
-  CommunicatorOptions options = local.options;
-  options.gpus = {local.gpu.number()};
+    : local_(local), comm_(comm ? std::move(comm) : connect_comm()) {
   try {
-    if (!comm_)
-      comm_ = nccl::Comm::connect(
-          bootstrap.rank(), bootstrap.ranks(), bootstrap.allgather_function(), options,
-          /*is_blocking=*/false, std::bind_front(&Bootstrap::publish_error, &bootstrap));
+    local.bootstrap.run_on_all_ranks([&] { allocate_pool(); });
+  } catch (...) {
+    disconnect();
+    throw;
+  }
+  watchdog_ = std::jthread([this](const std::stop_token& token) { run_watchdog(token); });
+}
+
+std::shared_ptr<nccl::Comm> NcclConnection::connect_comm() const {
+  Bootstrap& bootstrap = local_.bootstrap;
+  CommunicatorOptions options = local_.options;
+  options.gpus = {local_.gpu.number()};
+  try {
+    return nccl::Comm::connect(bootstrap.rank(), bootstrap.ranks(), bootstrap.allgather_function(),
+                               options, /*is_blocking=*/false,
+                               std::bind_front(&Bootstrap::publish_error, &bootstrap));
   } catch (const EnvironmentError&) {
     bootstrap.poll_peers();  // Throws the first error of any rank, which is the root cause.
     throw;
   }
-  bootstrap.run_on_all_ranks([&] {
-    pool_ = local.gpu.allocate(sizeof(RoundCounters) + staging_bytes(options));
-    local.gpu.zero_async(pool_.get(), sizeof(RoundCounters), local.setup_stream.get());
-    local.wait_for_setup("clear memory");
-  });
-  watchdog_ = std::jthread([this](const std::stop_token& token) { run_watchdog(token); });
+}
+
+void NcclConnection::allocate_pool() {
+  const std::int64_t bytes = sizeof(RoundCounters) + round_up(staging_bytes(local_.options), 128);
+  std::vector<RoundPeer> peers;
+  // If all ranks are local, NCCL is in use because the options ask for it or peer access is
+  // missing.
+  ShmBootstrap* host = local_.bootstrap.local();
+  if (host != nullptr && host != &local_.bootstrap && host->ranks() > 1 &&
+      host->ranks() <= max_ranks) {
+    const std::int64_t fifo_bytes = DeviceFifos::bytes_for(bytes, host->ranks());
+    mapped_pools_.emplace().connect(*host, local_.gpu, bytes + fifo_bytes);
+    fifos_ = {mapped_pools_->addresses(), bytes, fifo_bytes};
+    pool_ = fifos_.pools[host->rank()];
+    for (std::byte* pool : fifos_.pools)
+      peers.push_back(
+          {reinterpret_cast<RoundCounters*>(pool), host->global_rank_of(length(peers))});
+  } else {
+    private_pool_ = local_.gpu.allocate(bytes);
+    pool_ = private_pool_.get();
+    peers.push_back({counters(), local_.bootstrap.rank()});
+  }
+  local_.gpu.zero_async(pool_, sizeof(RoundCounters), local_.setup_stream.get());
+  peer_table_ = local_.upload(std::as_bytes(std::span(peers)));
+}
+
+bool NcclConnection::is_mapped(int peer) const {
+  return mapped_pools_ && pool_index(peer) != none && fifos_.pools[pool_index(peer)] != nullptr;
+}
+
+// As in PeerConnections::disconnect, a pool must stay allocated until all peers have unmapped it.
+void NcclConnection::disconnect() {
+  if (!mapped_pools_) return;
+  mapped_pools_->unmap();
+  ShmBootstrap& host = *local_.bootstrap.local();
+  host.leave();
+  if (!host.wait_until_all_leave()) mapped_pools_->leak();
 }
 
 void NcclConnection::thread_barrier() const {
@@ -84,7 +124,7 @@ void NcclConnection::run_watchdog(const std::stop_token& token) {
     }
     if (failure || steady_clock::now() - last_progress > timeout) break;
   }
-  std::atomic_ref(status.blocked).store(read(status.awaited));
+  if (read(status.blocked) == 0) std::atomic_ref(status.blocked).store(read(status.awaited));
   monitor.abort(failure);
   comm_->abort();
 }

@@ -13,7 +13,9 @@ void PeerConnections::connect() {
   constexpr std::int64_t max_process_staging_bytes = 1 << 30;
   const std::int64_t staging_bytes = options.staging_bytes.value_or(std::min(
       default_staging_bytes, max_process_staging_bytes / (bootstrap_.are_threads() ? ranks : 1)));
-  slicer_ = std::make_unique<Slicer>(choose_grid(), staging_bytes, options.slice_bytes);
+  slicer_ =
+      std::make_unique<Slicer>(choose_grid(), staging_bytes,
+                               DeviceFifos::bytes_for(staging_bytes, ranks), options.slice_bytes);
   const PoolLayout& layout = slicer_->layout();
   memory_.connect(bootstrap_, local_.gpu, layout.bytes);
   gpu_groups_ = bootstrap_.allgather(local_ranks()[0]);
@@ -24,14 +26,12 @@ void PeerConnections::connect() {
     pool_table_ = local_.upload(std::as_bytes(std::span(memory_.addresses())));
     ready_event_ = std::make_unique<Event>(local_.gpu);
   });
-  constexpr double max_timeout_seconds = 1e9;
   args_.ranks = ranks;
   args_.layout = layout;
   args_.local_pools = memory_.addresses()[local_ranks()[0]];
   args_.pools = reinterpret_cast<std::byte* const*>(pool_table_.get());
   args_.errors = local_.monitor->flags();
-  args_.timeout_nanoseconds =
-      static_cast<std::uint64_t>(std::min(options.timeout.count(), max_timeout_seconds) * 1e9);
+  args_.timeout_nanoseconds = local_.timeout_nanoseconds();
   if (!share_one_gpu()) probe();
 
   allows_direct_access_ = options.zero_copy;
@@ -91,15 +91,18 @@ void PeerConnections::probe() {
   });
 }
 
-std::optional<std::pair<int, int>> PeerConnections::find_missing_link(
-    const ExecutionPlan& plan) const {
-  for (int rank = 0; rank < length(plan.ranks); ++rank)
-    for (const StagingSlot& slot : plan.ranks[rank].slots)
-      if (!memory_.are_connected(rank, slot.writer)) return std::pair(rank, slot.writer);
+DeviceFifos PeerConnections::fifos() const {
+  const PoolLayout& layout = slicer_->layout();
+  return {memory_.addresses(), layout.fifo_offset, layout.bytes - layout.fifo_offset};
+}
+
+std::optional<RankPair> PeerConnections::find_missing_link(const LoadedPlan& plan) const {
+  for (const SlotDesc& slot : plan.slots())
+    if (!memory_.are_connected(slot.owner, slot.writer)) return RankPair{slot.owner, slot.writer};
   return std::nullopt;
 }
 
-std::optional<std::pair<int, int>> PeerConnections::find_isolated_rank() const {
+std::optional<RankPair> PeerConnections::find_isolated_rank() const {
   for (int rank = 0; rank < bootstrap_.ranks(); ++rank) {
     std::optional<int> other;
     bool has_link = false;
@@ -108,7 +111,7 @@ std::optional<std::pair<int, int>> PeerConnections::find_isolated_rank() const {
         other = peer;
         has_link |= memory_.are_connected(rank, peer);
       }
-    if (other && !has_link) return std::pair(rank, *other);
+    if (other && !has_link) return RankPair{rank, *other};
   }
   return std::nullopt;
 }

@@ -3,6 +3,8 @@
 // buffers.
 #pragma once
 
+#include <tutti/runtime/common/backend_context.h>
+#include <tutti/runtime/cuda/device_buffer_access.h>
 #include <tutti/runtime/cuda/local_rank.h>
 #include <tutti/runtime/cuda/slicing.h>
 #include <tutti/runtime/transport/cuda_ipc_registry.h>
@@ -43,12 +45,15 @@ class PeerConnections {
   const std::vector<int>& local_ranks() const { return memory_.local_ranks(); }
   int threads_per_block() const { return threads_per_block_; }
 
+  DeviceFifos fifos() const;
+
   /// Returns two ranks that exchange data in this staged plan but have no peer access, if any.
-  std::optional<std::pair<int, int>> find_missing_link(const ExecutionPlan& plan) const;
+  /// The plan must be that of all ranks.
+  std::optional<RankPair> find_missing_link(const LoadedPlan& plan) const;
 
   /// Returns a rank that has peer access to no other GPU, paired with a rank on another GPU, if
   /// there is such a rank.
-  std::optional<std::pair<int, int>> find_isolated_rank() const;
+  std::optional<RankPair> find_isolated_rank() const;
 
   /// Returns whether `zero_copy` is on and all pairs of ranks have peer access. Direct access needs
   /// all pairs, because the ranks agree on it at the entry barrier, where only ranks with peer

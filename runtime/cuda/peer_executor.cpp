@@ -97,17 +97,17 @@ void PeerExecutor::launch_for_threads() const {
   // other streams of that GPU before and after the kernel.
   const auto leader_of = [&](int rank) { return pending[rank].executor->peers_.local_ranks()[0]; };
   const auto is_on_other_stream = [&](int rank) {
-    return local_of(rank).stream.handle != local_of(leader_of(rank)).stream.handle;
+    return local_of(rank).stream().handle != local_of(leader_of(rank)).stream().handle;
   };
   for (int rank = 0; rank < length(pending); ++rank) {
     const LocalRank& own = local_of(rank);
     const int leader = leader_of(rank);
-    if (own.stream.handle == cudaStreamPerThread)
+    if (own.stream().handle == cudaStreamPerThread)
       throw UsageError(fmt::format(
           "rank {} cannot use cudaStreamPerThread, since one thread launches for all", rank));
     if (!is_on_other_stream(rank)) continue;
-    if (own.gpu.is_capturing(own.stream.handle) ||
-        own.gpu.is_capturing(local_of(leader).stream.handle))
+    if (own.gpu.is_capturing(own.stream().handle) ||
+        own.gpu.is_capturing(local_of(leader).stream().handle))
       throw UsageError(
           fmt::format("ranks {} and {} share GPU {}, so they must be captured on one stream",
                       leader, rank, own.gpu.number()));
@@ -115,8 +115,8 @@ void PeerExecutor::launch_for_threads() const {
   for (int rank = 0; rank < length(pending); ++rank) {
     if (!is_on_other_stream(rank)) continue;
     const Event& ready = pending[rank].executor->peers_.ready_event();
-    ready.record(local_of(rank).stream.handle);
-    ready.stream_wait(local_of(leader_of(rank)).stream.handle);
+    ready.record(local_of(rank).stream().handle);
+    ready.stream_wait(local_of(leader_of(rank)).stream().handle);
   }
 
   // Two communicators that share GPUs would deadlock if their kernels reached those GPUs in
@@ -137,7 +137,7 @@ void PeerExecutor::launch_for_threads() const {
   }
   for (int rank = 0; rank < length(pending); ++rank)
     if (is_on_other_stream(rank))
-      local_of(rank).queue->done().stream_wait(local_of(rank).stream.handle);
+      local_of(rank).queue->done().stream_wait(local_of(rank).stream().handle);
 }
 
 int PeerExecutor::prepare(KernelArgs& args, const CallArgs& call) const {
@@ -166,7 +166,7 @@ int PeerExecutor::prepare(KernelArgs& args, const CallArgs& call) const {
 }
 
 void PeerExecutor::launch(KernelArgs& args, int workers) const {
-  const bool is_capturing = local_.gpu.is_capturing(local_.stream.handle);
+  const bool is_capturing = local_.gpu.is_capturing(local_.stream().handle);
   if (is_capturing)
     for (const auto& tables : tables_) tables->is_captured = true;
   // A cooperative launch is needed only if several ranks share the GPU, because only then do blocks
@@ -174,8 +174,8 @@ void PeerExecutor::launch(KernelArgs& args, int workers) const {
   const int ranks = length(peers_.local_ranks());
   const LaunchConfig config{workers, ranks, peers_.threads_per_block(),
                             /*is_cooperative=*/ranks > 1};
-  local_.queue->add(local_.stream, is_capturing, [&] {
-    local_.gpu.launch(kernel_address(kernel_), config, &args, local_.stream.handle);
+  local_.queue->add(local_.stream(), is_capturing, [&] {
+    local_.gpu.launch(kernel_address(kernel_), config, &args, local_.stream().handle);
   });
 }
 

@@ -67,24 +67,24 @@ class PlanPageWriter {
   std::uint8_t syncs_ = 0;  // The `syncs` entries used in the last page.
 };
 
-/// `is_in_round` means that `op` comes from a Round. Its operands are then all on this rank, and
-/// the index of a slot operand is already the slot's offset.
-DeviceOp encode_op(const LoadedPlan& plan, const PlanOp& op, bool is_in_round) {
+/// `pool_of` is set if `op` comes from a Round. The index of a slot operand is then already the
+/// slot's offset.
+DeviceOp encode_op(const LoadedPlan& plan, const PlanOp& op, const PoolIndex& pool_of = {}) {
   DeviceOp result{plan.extent(op), 0, op.divisor, length(op.sources), length(op.targets), 0, {}};
   const auto encode = [&](const Operand& operand) {
     int index = operand.index;
     if (operand.space == MemorySpace::slot) {
-      if (!is_in_round) index = plan.rank(operand.rank).slots[index].offset;
-    } else if (plan.has_boxes()) {
-      index = plan.box_index(operand);
+      if (!pool_of) index = plan.slot(operand).offset;
+    } else if (plan.summary().has_boxes) {
       if (const BoxDesc& box = plan.boxes()[index]; !box.is_contiguous())
         result.run_elements = std::gcd(result.run_elements, box.row_elements);
     }
     const DeviceSpace space = std::array{DeviceSpace::input, DeviceSpace::output,
                                          DeviceSpace::slot}[static_cast<int>(operand.space)];
-    return DeviceOperand{static_cast<unsigned>(space) & 3,
-                         static_cast<unsigned>(is_in_round ? 0 : operand.rank) & (max_ranks - 1),
-                         static_cast<unsigned>(index) & operand_index_mask};
+    return DeviceOperand{
+        static_cast<unsigned>(space) & 3,
+        static_cast<unsigned>(pool_of ? pool_of(operand.rank) : operand.rank) & (max_ranks - 1),
+        static_cast<unsigned>(index) & operand_index_mask};
   };
   result.operands.fill(encode(op.targets[0]));
   std::ranges::transform(op.sources, result.operands.begin(), encode);
@@ -107,7 +107,7 @@ std::vector<PlanPage> encode_rank(const LoadedPlan& plan, int rank) {
   for (const PlanLevel& level : own.levels) {
     writer.begin_level(level.index);
     for (const PlanWait& wait : level.waits) writer.add_wait({wait.peer, wait.level});
-    for (const PlanOp& op : level.ops) writer.add_op(encode_op(plan, op, /*is_in_round=*/false));
+    for (const PlanOp& op : level.ops) writer.add_op(encode_op(plan, op));
     for (const int peer : level.signals) writer.add_signal({peer, level.index});
   }
   return std::move(writer).finish();
@@ -130,9 +130,9 @@ EncodedPages pack_pages(const std::vector<const PlanPage*>& pages) {
 }  // namespace
 
 void require_encodable(const LoadedPlan& plan) {
-  const Parts parts = plan.plan().collective.max_parts();
-  const std::int64_t largest = std::max({std::int64_t{std::max(parts.input, parts.output)},
-                                         std::ssize(plan.boxes()), round_staging_chunks(plan)});
+  const PlanSummary& summary = plan.summary();
+  const std::int64_t largest = std::max(
+      {std::int64_t{summary.max_parts}, std::ssize(plan.boxes()), summary.max_round_chunks});
   if (largest > operand_index_mask)
     throw UsageError(fmt::format(
         "the schedule has {} parts, boxes or slots, but the GPU kernels support at most {}",
@@ -151,7 +151,8 @@ EncodedPages encode_plan(const LoadedPlan& plan, std::span<const int> ranks) {
   return pack_pages(pages);
 }
 
-EncodedPages encode_rounds(const LoadedPlan& plan, std::span<const Round> rounds) {
+EncodedPages encode_rounds(const LoadedPlan& plan, std::span<const Round> rounds,
+                           const PoolIndex& pool_of) {
   const PlanPage blank{};
   std::vector<std::vector<PlanPage>> by_round(rounds.size());
   std::vector<const PlanPage*> pages;
@@ -162,7 +163,7 @@ EncodedPages encode_rounds(const LoadedPlan& plan, std::span<const Round> rounds
     PlanPageWriter writer(blank);
     writer.begin_level(0);
     for (const MessageDesc& message : received) writer.add_wait({message.peer, message.offset});
-    for (const PlanOp& op : round.ops) writer.add_op(encode_op(plan, op, /*is_in_round=*/true));
+    for (const PlanOp& op : round.ops) writer.add_op(encode_op(plan, op, pool_of));
     for (const MessageDesc& message : round.sends)
       writer.add_signal({message.peer, message.offset});
     received = round.receives;

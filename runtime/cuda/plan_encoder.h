@@ -28,8 +28,12 @@ void require_encodable(const LoadedPlan& plan);
 /// describes.
 EncodedPages encode_plan(const LoadedPlan& plan, std::span<const int> ranks);
 
+/// Returns the index of a rank's pool in RoundArgs::peers.
+using PoolIndex = std::function<int(int rank)>;
+
 /// Encodes each round as one level on pages of its own. The level's waits are the previous round's
 /// receives, and its signals are this round's sends.
-EncodedPages encode_rounds(const LoadedPlan& plan, std::span<const Round> rounds);
+EncodedPages encode_rounds(const LoadedPlan& plan, std::span<const Round> rounds,
+                           const PoolIndex& pool_of);
 
 }  // namespace tutti::cuda

@@ -12,7 +12,8 @@ namespace tutti::cuda {
 
 class Slicer {
  public:
-  Slicer(int max_workers, std::int64_t staging_bytes, std::optional<std::int64_t> slice_bytes);
+  Slicer(int max_workers, std::int64_t staging_bytes, std::int64_t fifo_bytes,
+         std::optional<std::int64_t> slice_bytes);
 
   const PoolLayout& layout() const { return layout_; }
 

@@ -83,35 +83,43 @@ bool Comm::poll() {
   return state == Result::success;
 }
 
+bool Comm::poll_group() {
+  if (!poll()) return false;
+  // Older NCCL versions keep a finished group attached to its thread until the next call on the
+  // communicator. The ncclCommCount below is made only to release that group.
+  const std::scoped_lock lock(mutex_);
+  int ranks = 0;
+  if (handle_ != nullptr) check(api().comm_count(handle_, &ranks), "finish a call");
+  return true;
+}
+
 void Comm::wait_until_ready(std::string_view action) {
   const auto start = std::chrono::steady_clock::now();
-  while (!poll()) {
+  while (!poll_group()) {
     if (std::chrono::steady_clock::now() - start > timeout_)
       throw EnvironmentError(fmt::format("timed out after {:g} s: rank {} waits for NCCL to {}",
                                          timeout_.count(), rank_, action));
     std::this_thread::yield();
   }
-  // Older NCCL versions keep a finished group attached to its thread until the next call on the
-  // communicator. The ncclCommCount below is made only to release that group.
+}
+
+void Comm::start_group(const std::function<void(Handle)>& post) {
+  const cuda::DeviceGuard guard(gpu_);
   const std::scoped_lock lock(mutex_);
-  int ranks = 0;
-  if (handle_ != nullptr) check(api().comm_count(handle_, &ranks), action);
+  if (handle_ == nullptr) throw EnvironmentError("NCCL has been aborted");
+  check(api().group_start(), "start a group");
+  try {
+    post(handle_);
+  } catch (...) {
+    api().group_end();  // An open group would capture the thread's next NCCL calls.
+    throw;
+  }
+  check(api().group_end(), "end a group");
 }
 
 void Comm::group(const std::function<void(Handle)>& post) {
   const cuda::DeviceGuard guard(gpu_);
-  {
-    const std::scoped_lock lock(mutex_);
-    if (handle_ == nullptr) throw EnvironmentError("NCCL has been aborted");
-    check(api().group_start(), "start a group");
-    try {
-      post(handle_);
-    } catch (...) {
-      api().group_end();  // An open group would capture the thread's next NCCL calls.
-      throw;
-    }
-    check(api().group_end(), "end a group");
-  }
+  start_group(post);
   wait_until_ready("queue a group");
 }
 

@@ -47,6 +47,11 @@ class TUTTI_PRIVATE_API Comm {
   /// kernels on their stream.
   void group(const std::function<void(Handle)>& post);
 
+  /// The two halves of `group`. `start_group` returns at once. No other call may be started until
+  /// `poll_group` has returned true, which means that NCCL has queued the kernels.
+  void start_group(const std::function<void(Handle)>& post);
+  bool poll_group();
+
   /// Returns false while an NCCL call is in progress. Throws if NCCL reports an asynchronous error,
   /// or if `abort` has aborted the communicator.
   bool poll();

@@ -19,8 +19,7 @@ void SymmetricMemory::connect(ShmBootstrap& bootstrap, Gpu gpu, std::int64_t byt
   std::vector<std::uint8_t> own(ranks);
   for (int peer = 0; peer < ranks; ++peer) own[peer] = addresses_[peer] != nullptr ? 1 : 0;
   std::vector<std::uint8_t> all(own.size() * ranks);
-  bootstrap.allgather_bytes(std::as_bytes(std::span(own)), std::as_writable_bytes(std::span(all)),
-                            bootstrap.timeout());
+  bootstrap.allgather_bytes(std::as_bytes(std::span(own)), std::as_writable_bytes(std::span(all)));
   for (auto row = all.begin(); row != all.end(); row += ranks)
     access_.emplace_back(row, row + ranks);
   for (int peer = 0; peer < ranks; ++peer)

@@ -26,17 +26,17 @@ class NcclTransport final : public Transport {
 
   void start(std::span<const Message> sends, std::span<const Message> receives,
              const std::shared_ptr<void>&) override {
-    if (sends.size() != 1 || receives.size() != 1)
+    if (sends.size() > 1 || receives.size() > 1)
       throw InternalError("a bootstrap over NCCL exchanges one message at a time");
-    send_ = sends[0];
-    receive_ = receives[0];
+    send_ = sends.empty() ? Message{} : sends[0];
+    receive_ = receives.empty() ? Message{} : receives[0];
     start_piece();
   }
 
   std::optional<int> poll() override {
     if (!is_in_flight_) return std::nullopt;
     comm_->poll();
-    if (!comm_->gpu().is_idle(comm_->setup_stream())) return receive_.peer;
+    if (!comm_->gpu().is_idle(comm_->setup_stream())) return awaited_peer();
     is_in_flight_ = false;
     // Copy only after the stream is idle, because cudaMemcpyAsync to pageable host memory waits for
     // the stream with no timeout.
@@ -46,7 +46,7 @@ class NcclTransport final : public Transport {
     send_.bytes = send_.bytes.subspan(next_piece_bytes(send_));
     receive_.bytes = receive_.bytes.subspan(received);
     start_piece();
-    return is_in_flight_ ? std::optional(receive_.peer) : std::nullopt;
+    return is_in_flight_ ? std::optional(awaited_peer()) : std::nullopt;
   }
 
  private:
@@ -55,11 +55,12 @@ class NcclTransport final : public Transport {
   static std::size_t next_piece_bytes(const Message& message) {
     return std::min(max_piece_bytes, message.bytes.size());
   }
+  int awaited_peer() const { return (receive_.bytes.empty() ? send_ : receive_).peer; }
   std::byte* send_buffer() const { return staging_->get(); }
   std::byte* receive_buffer() const { return staging_->get() + max_piece_bytes; }
 
   void copy(void* to, const void* from, std::size_t bytes) const {
-    comm_->gpu().copy_async(to, from, bytes, comm_->setup_stream());
+    if (bytes > 0) comm_->gpu().copy_async(to, from, bytes, comm_->setup_stream());
   }
 
   void start_piece() {
@@ -67,9 +68,11 @@ class NcclTransport final : public Transport {
     copy(send_buffer(), send_.bytes.data(), next_piece_bytes(send_));
     is_in_flight_ = true;
     comm_->group([&](Handle handle) {
-      send(handle, {send_buffer(), next_piece_bytes(send_)}, send_.peer, comm_->setup_stream());
-      receive(handle, {receive_buffer(), next_piece_bytes(receive_)}, receive_.peer,
-              comm_->setup_stream());
+      if (!send_.bytes.empty())
+        send(handle, {send_buffer(), next_piece_bytes(send_)}, send_.peer, comm_->setup_stream());
+      if (!receive_.bytes.empty())
+        receive(handle, {receive_buffer(), next_piece_bytes(receive_)}, receive_.peer,
+                comm_->setup_stream());
     });
   }
 

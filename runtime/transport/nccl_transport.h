@@ -7,7 +7,7 @@
 namespace tutti::nccl {
 
 /// Returns a Transport that copies host messages through a GPU buffer and sends them with NCCL, in
-/// pieces of 64 KiB. It is only for the bootstrap's messages: each group must have exactly one send
+/// pieces of 64 KiB. It is only for the bootstrap's messages: each group has at most one send
 /// and one receive.
 std::unique_ptr<Transport> make_transport(std::shared_ptr<Comm> comm);
 

@@ -2,93 +2,92 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 namespace tutti {
 namespace {
 
 class RoundBuilder {
  public:
-  RoundBuilder(const LoadedPlan& plan, int rank) : plan_(plan), rank_(rank) {}
+  RoundBuilder(const LoadedPlan& plan, int rank, const std::function<bool(int)>& is_mapped)
+      : plan_(plan), rank_(rank), is_mapped_(is_mapped) {}
 
   std::vector<Round> build() && {
-    for (int writer = 0; writer < length(plan_.plan().ranks); ++writer)
-      for (const PlanLevel& level : plan_.rank(writer).levels) assign_slots(writer, level);
-    for (const PlanLevel& level : plan_.rank(rank_).levels)
-      for (PlanOp op : level.ops) {
-        for (Operand& source : op.sources) localize(source);
-        for (Operand& target : op.targets) localize(target);
-        rounds_[level.index].ops.push_back(std::move(op));
-      }
+    for (const SlotDesc& slot : plan_.slots_of(rank_)) {
+      next_offset_ = slot.round_offset + slot.chunks.count;
+      if (slot.writer != rank_) add_receive(slot);
+    }
+    for (const PlanLevel& level : plan_.rank(rank_).levels) add_level(level);
 
     std::vector<Round> rounds;
     rounds.reserve(rounds_.size() + 1);
     for (auto& [level, round] : rounds_) rounds.push_back(std::move(round));
-    if (rounds.empty() || !rounds.back().sends.empty() || !rounds.back().receives.empty())
-      rounds.emplace_back();
+    if (rounds.empty() || rounds.back().has_messages()) rounds.emplace_back();
     return rounds;
   }
 
  private:
-  /// Assigns a staging offset to each slot that `writer` writes in `level`, if this rank is the
-  /// slot's writer or owner. Adds the messages that carry those slots.
-  void assign_slots(int writer, const PlanLevel& level) {
-    std::map<Operand, const PlanOp*> slots;
-    for (const PlanOp& op : level.ops)
-      for (const Operand& target : op.targets)
-        if (target.space == MemorySpace::slot && (writer == rank_ || target.rank == rank_))
-          slots[target] = &op;
+  bool continues(const std::vector<MessageDesc>& messages, int peer) const {
+    return !messages.empty() && messages.back().peer == peer && !plan_.summary().has_boxes;
+  }
 
-    int previous_owner = none;
-    for (const auto& [slot, op] : slots) {
-      if (slot.rank != writer) {
-        Round& round = rounds_[level.index];
-        std::vector<MessageDesc>& messages = writer == rank_ ? round.sends : round.receives;
-        if (slot.rank != previous_owner || plan_.has_boxes())
-          messages.push_back(start_message(writer, slot, *op));
-        messages.back().chunks += op->chunks.count;
-      }
-      previous_owner = slot.rank;
-      offsets_[slot] = next_offset_;
-      next_offset_ += op->chunks.count;
+  void add_receive(const SlotDesc& slot) {
+    Round& round = rounds_[slot.level];
+    if (is_mapped_(slot.writer)) return round.waits.push_back(slot.writer);
+    if (!continues(round.receives, slot.writer))
+      round.receives.push_back({.peer = slot.writer,
+                                .offset = slot.round_offset,
+                                .extent = plan_.extent(slot),
+                                .wait = {WaitReason::flag, rank_, slot.writer, slot.offset}});
+    round.receives.back().chunks += slot.chunks.count;
+  }
+
+  /// Returns the operand that an operation stores to in order to fill a peer's slot.
+  Operand add_send(const SlotDesc& slot) {
+    Round& round = rounds_[slot.level];
+    if (is_mapped_(slot.owner)) {
+      round.signals.push_back(slot.owner);
+      return {MemorySpace::slot, slot.owner, slot.round_offset};
     }
+    if (!continues(round.sends, slot.owner))
+      round.sends.push_back({.peer = slot.owner,
+                             .offset = ++next_offset_,
+                             .extent = plan_.extent(slot),
+                             .wait = {WaitReason::credit, rank_, slot.owner, slot.offset}});
+    round.sends.back().chunks += slot.chunks.count;
+    return {MemorySpace::slot, rank_,
+            std::exchange(next_offset_, next_offset_ + slot.chunks.count)};
   }
 
-  MessageDesc start_message(int writer, const Operand& slot, const PlanOp& op) {
-    const bool is_send = writer == rank_;
-    const int peer = is_send ? slot.rank : writer;
-    return {.peer = peer,
-            .offset = ++next_offset_,
-            .extent = plan_.extent(op),
-            .wait = {is_send ? WaitReason::credit : WaitReason::flag, rank_, peer,
-                     plan_.rank(slot.rank).slots[slot.index].offset}};
-  }
-
-  /// Rewrites a slot operand to refer to this rank's staging pool.
-  void localize(Operand& operand) const {
-    if (operand.space == MemorySpace::slot) operand = {operand.space, rank_, offsets_.at(operand)};
+  void add_level(const PlanLevel& level) {
+    std::vector<PlanOp>& ops = rounds_[level.index].ops = level.ops;
+    std::map<int, Operand*> remote_targets;  // Sorted by slot, and so by owner and offset.
+    const auto localize = [&](Operand& operand) {
+      if (operand.space != MemorySpace::slot) return;
+      if (operand.rank == rank_)
+        operand.index = plan_.slot(operand).round_offset;
+      else
+        remote_targets[operand.index] = &operand;
+    };
+    for (PlanOp& op : ops) {
+      std::ranges::for_each(op.sources, localize);
+      std::ranges::for_each(op.targets, localize);
+    }
+    for (const auto& [index, target] : remote_targets) *target = add_send(plan_.slot(*target));
   }
 
   const LoadedPlan& plan_;
   int rank_;
+  const std::function<bool(int)>& is_mapped_;
   std::map<int, Round> rounds_;  // By level.
-  std::map<Operand, int> offsets_;
-  int next_offset_ = 0;  // The first free offset, in chunk slices.
+  int next_offset_ = 0;          // The first free offset, in chunk slices.
 };
 
 }  // namespace
 
-std::vector<Round> make_rounds(const LoadedPlan& plan, int rank) {
-  return RoundBuilder(plan, rank).build();
-}
-
-std::int64_t round_staging_chunks(const LoadedPlan& plan) {
-  std::vector<std::int64_t> chunks(plan.plan().ranks.size(), 1);
-  for (int owner = 0; owner < length(chunks); ++owner)
-    for (const StagingSlot& slot : plan.rank(owner).slots) {
-      chunks[owner] += slot.chunks + 1;
-      if (slot.writer != owner) chunks[slot.writer] += slot.chunks + 1;
-    }
-  return std::ranges::max(chunks);
+std::vector<Round> make_rounds(const LoadedPlan& plan, int rank,
+                               const std::function<bool(int)>& is_mapped) {
+  return RoundBuilder(plan, rank, is_mapped).build();
 }
 
 }  // namespace tutti

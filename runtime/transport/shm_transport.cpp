@@ -15,15 +15,17 @@ void ShmTransport::reserve(const Capacity& needed) {
       std::max(capacity_.staging_bytes, round_up(needed.staging_bytes, cache_line)),
       std::max(capacity_.flagged_slots, needed.flagged_slots),
       std::max(capacity_.flagged_bytes, round_up(needed.flagged_bytes, cache_line))};
-  if (grown == capacity_) return;
+  if (grown == capacity_ && !pools_.empty()) return;
 
-  pool_.reset();
-  bootstrap_.barrier();  // Once all ranks have released the old pool, its memory can be reused.
+  if (!pools_.empty()) {
+    pools_.clear();
+    bootstrap_
+        .barrier();  // Once all ranks have released the old pools, their memory can be reused.
+  }
   capacity_ = grown;
   flagged_offset_ = flagged_sets * grown.flagged_slots * std::int64_t{sizeof(SlotHeader)};
   staging_offset_ = flagged_offset_ + flagged_sets * grown.flagged_bytes;
-  rank_pool_bytes_ = staging_offset_ + staging_sets * grown.staging_bytes;
-  pool_ = bootstrap_.allocate_shared(ranks * rank_pool_bytes_);
+  pools_ = bootstrap_.allocate_on_each_rank(staging_offset_ + staging_sets * grown.staging_bytes);
 }
 
 }  // namespace tutti

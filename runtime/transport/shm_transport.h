@@ -105,8 +105,9 @@ class ShmTransport {
     return reinterpret_cast<RankControl*>(controls_.get())[rank];
   }
 
-  SlotHeader& header(int rank, int set, int slot) const {
-    return reinterpret_cast<SlotHeader*>(pool_of(rank))[set * capacity_.flagged_slots + slot];
+  /// `offset` is the slot's SlotDesc::offset.
+  SlotHeader& header(int rank, int set, int offset) const {
+    return reinterpret_cast<SlotHeader*>(pool_of(rank))[set * capacity_.flagged_slots + offset];
   }
 
   std::byte* flagged_data(int rank, int set) const {
@@ -118,17 +119,16 @@ class ShmTransport {
   }
 
  private:
-  std::byte* pool_of(int rank) const { return pool_.get() + rank * rank_pool_bytes_; }
+  std::byte* pool_of(int rank) const { return pools_[rank].get(); }
 
   ShmBootstrap& bootstrap_;
   Counters counters_;
   std::shared_ptr<std::byte> controls_;
-  std::shared_ptr<std::byte> pool_;
+  std::vector<std::shared_ptr<std::byte>> pools_;  // Indexed by rank.
   Capacity capacity_;
-  // Byte offsets within one rank's part of the pool, and the size of that part.
+  // Byte offsets within a rank's pool.
   std::int64_t flagged_offset_ = 0;
   std::int64_t staging_offset_ = 0;
-  std::int64_t rank_pool_bytes_ = 0;
 };
 
 }  // namespace tutti

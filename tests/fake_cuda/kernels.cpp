@@ -8,11 +8,20 @@
 
 #include <span>
 
+#ifdef __SANITIZE_THREAD__
+extern "C" {
+void AnnotateIgnoreSyncBegin(const char* file, int line);
+void AnnotateIgnoreSyncEnd(const char* file, int line);
+void AnnotateIgnoreWritesBegin(const char* file, int line);
+void AnnotateIgnoreWritesEnd(const char* file, int line);
+}
+#endif
+
 namespace tutti {
 
 const void* cuda::kernel_address(Kernel kernel) {
   static constexpr std::array kernels{Kernel::simple, Kernel::low_latency, Kernel::probe,
-                                      Kernel::round};
+                                      Kernel::round, Kernel::round_sync};
   return &kernels[static_cast<int>(kernel)];
 }
 
@@ -20,6 +29,18 @@ namespace fake_cuda {
 namespace {
 
 using namespace cuda;
+
+/// Runs `work`, which locks the driver's mutex, out of ThreadSanitizer's sight. That lock would
+/// otherwise order the kernels of different GPUs, and hide a race between them.
+void run_without_ordering(const std::function<void()>& work) {
+#ifdef __SANITIZE_THREAD__
+  for (const auto begin : {AnnotateIgnoreSyncBegin, AnnotateIgnoreWritesBegin}) begin("", 0);
+  work();
+  for (const auto end : {AnnotateIgnoreWritesEnd, AnnotateIgnoreSyncEnd}) end("", 0);
+#else
+  work();
+#endif
+}
 
 /// Reports a violation for each pointer that a kernel on one GPU must not dereference.
 class PointerChecker {
@@ -29,10 +50,10 @@ class PointerChecker {
   bool is_valid() const { return is_valid_; }
 
   bool check_local(const void* address, std::size_t bytes = 1) {
-    return require(driver().is_local(gpu_, address, bytes));
+    return require(&DriverState::is_local, address, bytes);
   }
   bool check_reachable(const void* address, std::size_t bytes = 1) {
-    return require(driver().is_reachable(gpu_, address, bytes));
+    return require(&DriverState::is_reachable, address, bytes);
   }
 
   /// Checks the address of each plan page of the launch's rank number `local_rank` (its
@@ -56,7 +77,10 @@ class PointerChecker {
   }
 
  private:
-  bool require(bool holds) {
+  bool require(bool (DriverState::*test)(int, const void*, std::size_t), const void* address,
+               std::size_t bytes) {
+    bool holds = false;
+    run_without_ordering([&] { holds = (driver().*test)(gpu_, address, bytes); });
     if (!holds)
       driver().report_violation(
           "a kernel gets a pointer of another GPU or process, or a stale one");
@@ -162,11 +186,13 @@ void run_round_blocks(KernelThreadPool& thread_pool, int gpu, const Grid& grid,
   PointerChecker checker(gpu);
   checker.check_reachable(args.errors.abort);
   checker.check_local(args.counters, sizeof(RoundCounters));
+  if (!checker.check_local(args.peers, sizeof(RoundPeer))) return;
   checker.for_each_page(args.plan, 0, 1, [&](const PlanPage& page) {
     for (const DeviceOperand operand : operands_of(page))
       if (operand.is(DeviceSpace::slot))
-        checker.check_local(args.staging + operand.index * args.plan.slot_bytes,
-                            args.plan.slot_bytes);
+        checker.check_reachable(
+            args.peers[operand.rank].staging() + operand.index * args.plan.slot_bytes,
+            args.plan.slot_bytes);
       else
         checker.check_buffer(operand, args.buffers);
   });
@@ -180,8 +206,28 @@ void run_round_blocks(KernelThreadPool& thread_pool, int gpu, const Grid& grid,
       run_round(args, thread);
     }
   });
-  const std::scoped_lock lock(driver().mutex);
-  driver().last_grid = grid;
+  run_without_ordering([&] {
+    const std::scoped_lock lock(driver().mutex);
+    driver().last_grid = grid;
+  });
+}
+
+void run_round_sync_block(KernelThreadPool& thread_pool, int gpu, const RoundSyncArgs& args) {
+  PointerChecker checker(gpu);
+  checker.check_reachable(args.errors.abort);
+  for (int peer = 0; peer < max_ranks; ++peer)
+    if ((args.signals[peer] || args.waits[peer] || peer == args.local_rank) &&
+        checker.check_local(args.peers + peer, sizeof(RoundPeer)))
+      checker.check_reachable(args.peers[peer].counters, sizeof(RoundCounters));
+  if (!checker.is_valid()) return;
+  EmulatedBlock block(driver().settings);
+  block.gpu = gpu;
+  block.local_pools = {reinterpret_cast<std::byte*>(args.peers[args.local_rank].counters),
+                       sizeof(RoundCounters)};
+  thread_pool.run(driver().settings.warps * EmulatedBlock::warp_size, [&](int number) {
+    EmulatedThread thread(block, number, {});
+    run_round_sync(args, thread);
+  });
 }
 
 }  // namespace
@@ -196,6 +242,10 @@ Stream::Work prepare_kernel(const void* address, Grid grid, const void* argument
   if (kernel == Kernel::round)
     return [=, args = *static_cast<const RoundArgs*>(argument)](KernelThreadPool& thread_pool) {
       run_round_blocks(thread_pool, gpu, grid, args);
+    };
+  if (kernel == Kernel::round_sync)
+    return [=, args = *static_cast<const RoundSyncArgs*>(argument)](KernelThreadPool& thread_pool) {
+      run_round_sync_block(thread_pool, gpu, args);
     };
   grid.is_low_latency = kernel == Kernel::low_latency;
   return [=, args = *static_cast<const KernelArgs*>(argument)](KernelThreadPool& thread_pool) {

@@ -203,12 +203,20 @@ cudaError_t cudaIpcOpenMemHandle(void** address, cudaIpcMemHandle_t handle, unsi
   IpcHandleData exported{};
   std::memcpy(static_cast<void*>(&exported), &handle, sizeof exported);
   if (flags != cudaIpcMemLazyEnablePeerAccess) return cudaErrorInvalidValue;
-  if (exported.process == ::getpid()) return cudaErrorDeviceUninitialized;
+  if (exported.process == ::getpid() && !driver().settings.allows_ipc_within_process)
+    return cudaErrorDeviceUninitialized;
   if (exported.allocation.gpu != current_gpu() &&
       !driver().settings.has_peer_access(current_gpu(), exported.allocation.gpu))
     return cudaErrorPeerAccessUnsupported;
   if (exported.allocation.bytes % (2 << 20) != 0)
     driver().report_violation("memory is exported that shares its pages with other allocations");
+  if (exported.process == ::getpid()) {
+    // The same address, as with peer access, lets ThreadSanitizer see races between the threads.
+    const std::scoped_lock lock(driver().mutex);
+    driver().peers.emplace(current_gpu(), exported.allocation.gpu);
+    *address = exported.allocation.start;
+    return cudaSuccess;
+  }
   const std::string path =
       fmt::format("/proc/{}/fd/{}", exported.process, exported.allocation.file);
   Allocation allocation{.kind = AllocationKind::imported,
@@ -223,6 +231,7 @@ cudaError_t cudaIpcOpenMemHandle(void** address, cudaIpcMemHandle_t handle, unsi
 }
 
 cudaError_t cudaIpcCloseMemHandle(void* address) {
+  if (driver().settings.allows_ipc_within_process) return driver().begin_unsafe_call();
   if (const auto found = driver().find(address); found && found->gpu != current_gpu())
     driver().report_violation("IPC memory is opened on one GPU and closed on another");
   return release_allocation(AllocationKind::imported, address, driver().begin_unsafe_call());

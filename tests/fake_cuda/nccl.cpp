@@ -145,8 +145,10 @@ Result post_message(Handle comm, cudaStream_t handle, const NcclMessage& message
 }
 
 Result post_user_message(Handle comm, cudaStream_t stream, const NcclMessage& message, Type type) {
-  if (type != Type::u8 ||
-      (message.bytes > 0 && !driver().is_local(comm->gpu, message.data, message.bytes)))
+  const std::optional<Allocation> found = driver().find(message.data, message.bytes);
+  const bool is_pinned = found && found->kind == Allocation::Kind::mapped;
+  if (type != Type::u8 || (message.bytes > 0 && !is_pinned &&
+                           !driver().is_local(comm->gpu, message.data, message.bytes)))
     return current_group.error = invalid_argument;
   return post_message(comm, stream, message);
 }

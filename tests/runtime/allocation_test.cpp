@@ -39,12 +39,51 @@ TEST_CASE("only the first call of each kind allocates") {
       comm.reducescatter(whole, half);
       comm.alltoall(half, other);
       comm.reshard(rows, columns, half, other);
+      const std::array<std::int64_t, 2> counts{round, 500 - round};
+      const std::span own = std::span(other).first(counts[comm.rank()]);
+      comm.reducescatterv(half, counts, own);
+      comm.allgatherv(own, half, counts);
+      comm.group({P2pOp::send(half, 1 - comm.rank()), P2pOp::recv(other, 1 - comm.rank())});
       comm.barrier();
       require((heap_allocations > before) == (round == 0), "exactly the first round must allocate");
     }
   };
   for (const Launcher& launcher : {thread_launcher, process_launcher})
     CHECK_NOTHROW(launcher.run(2, body, small_shm_options));
+}
+
+TEST_CASE("hundreds of reshard plans do not evict each other") {
+  Communicator::threads(1, [](Communicator& comm) {
+    std::vector<Layout> layouts;
+    for (int size = 1; size <= 300; ++size)
+      layouts.push_back(layout_of(std::to_string(size) + "|1|R"));
+    std::vector<float> data(600);
+    for (int round = 0; round < 2; ++round) {
+      const int before = heap_allocations;
+      for (std::size_t size = 1; const Layout& layout : layouts) {
+        comm.reshard(layout, layout, std::span(data).first(size), std::span(data).last(size));
+        ++size;
+      }
+      CHECK((heap_allocations > before) == (round == 0));
+    }
+  });
+}
+
+TEST_CASE("a process neither compiles nor receives the parts of other ranks") {
+  // What a ring gives one rank grows with the ranks, and the whole ring with their square.
+  const auto allocations_on = [](int ranks) {
+    const TemporaryFolder folder;
+    built_in("allreduce_ring", "full:" + std::to_string(ranks)).save(folder / "ring.xml");
+    const auto count = make_shared_counter();
+    const auto body = [&](Communicator& comm) {
+      const int before = heap_allocations;
+      comm.load(folder / "ring.xml");
+      if (comm.rank() == 1) *count = heap_allocations - before;
+    };
+    process_launcher.run(ranks, body, small_shm_options);
+    return count->load();
+  };
+  CHECK(allocations_on(24) < 5 * allocations_on(6));
 }
 
 }  // namespace

@@ -145,7 +145,7 @@ TEST_CASE("a call selects a loaded schedule by collective, root, in-place mode a
         error_of<UsageError>([&] { comm.split(comm.rank()).load_folder(folder.path()); }),
         "the folder has no .xml schedule for 1 rank");
   };
-  for (const Launcher& launcher : all_launchers)
+  for (const Launcher& launcher : one_host_launchers)
     CHECK_NOTHROW(launcher.run(3, body, small_shm_options));
 }
 

@@ -181,7 +181,11 @@ TEST_CASE("a timeout gives every rank an error that names the rank, block and st
     if (communicator.rank() == 1) timed_out.wait();
     CHECK(error_of<EnvironmentError>([&] { communicator.run(plan, data, data); }) ==
           "ring.xml:5: error: timed out after 0.05 s: rank 0, block 0, step 1 (rrcs input[1] -> "
-          "input[1]) waits for a message from rank 1\nhelp: rank 1 has not reached this call");
+          "input[1]) waits for a message from rank 1\n"
+          "note: the last call of rank 0 is number 3, allreduce (sum of 100000 f32 elements per "
+          "part, in place)\n"
+          "note: the last call of rank 1 is number 2, load\n"
+          "help: rank 1 has not reached this call");
     if (communicator.rank() == 0) timed_out.count_down();
   };
   Communicator::threads(2, body, {.timeout = std::chrono::milliseconds(50)});

@@ -25,12 +25,6 @@ namespace {
 using Floats = std::vector<float>;
 using namespace std::chrono_literals;
 
-/// Returns a counter in memory that forked ranks share with the test.
-std::shared_ptr<std::atomic<int>> make_shared_counter() {
-  void* page = ::mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  return {new (page) std::atomic<int>, [](void* memory) { ::munmap(memory, 1); }};
-}
-
 /// Checks that every rank gets an error that contains `cause`, in `call` or in its next call,
 /// without waiting for the timeout.
 void check_all_ranks_fail(const RankBody& call, const std::string& cause) {

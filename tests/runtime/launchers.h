@@ -5,7 +5,10 @@
 #include <tutti/tests/support/local_transport.h>
 #include <tutti/tests/support/testing.h>
 
+#include <sys/mman.h>
+
 #include <array>
+#include <atomic>
 
 namespace tutti::test {
 
@@ -26,6 +29,10 @@ inline constexpr Launcher transport_launcher{
       run_on_mpi_backend(ranks, options, body);
     }};
 
+inline constexpr Launcher hosts_launcher{"hosts", run_on_two_hosts<TransportKind::tagged>};
+inline constexpr Launcher plain_hosts_launcher{"hosts-plain",
+                                               run_on_two_hosts<TransportKind::plain>};
+
 /// Forks the ranks, then bootstraps a second communicator with Communicator::from_allgather.
 inline constexpr Launcher allgather_launcher{
     "allgather", [](int ranks, const RankBody& body, const CommunicatorOptions& options) {
@@ -37,8 +44,17 @@ inline constexpr Launcher allgather_launcher{
       Communicator::processes(ranks, join, small_shm_options);
     }};
 
-inline constexpr std::array all_launchers{thread_launcher, process_launcher, transport_launcher,
-                                          allgather_launcher};
+inline constexpr std::array one_host_launchers{thread_launcher, process_launcher,
+                                               transport_launcher, allgather_launcher};
+inline constexpr std::array all_launchers{thread_launcher,    process_launcher,
+                                          transport_launcher, allgather_launcher,
+                                          hosts_launcher,     plain_hosts_launcher};
+
+/// Returns a counter in memory that forked ranks share with the test.
+inline std::shared_ptr<std::atomic<int>> make_shared_counter() {
+  void* page = ::mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  return {new (page) std::atomic<int>, [](void* memory) { ::munmap(memory, 1); }};
+}
 
 /// Throws a ProgramError unless `text` contains `part`.
 inline void require_contains(const std::string& text, const std::string& part,

@@ -26,15 +26,17 @@ std::vector<BackendConfig> cpu_configs() {
 }
 
 BackendConfig local_transport_config() {
-  return {
-      "rounds", {.slice_bytes = 2048}, [](int ranks, const RankBody& body, const auto& options) {
-        run_on_mpi_backend(ranks, options, body);
-      }};
+  return {.name = "rounds",
+          .options = {.slice_bytes = 2048},
+          .launcher = [](int ranks, const RankBody& body,
+                         const auto& options) { run_on_mpi_backend(ranks, options, body); },
+          .has_p2p = false};
 }
 
 std::vector<BackendConfig> find_configs(int ranks, const ConfigFilter& filter) {
   std::vector<BackendConfig> configs = cpu_configs();
   configs.push_back(local_transport_config());
+  configs.push_back({"hosts", {.shared_bytes = 1 << 30}, run_on_two_hosts<TransportKind::tagged>});
   for (const BackendConfig& config : gpu_configs()) configs.push_back(config);
   const char* chosen = std::getenv("TUTTI_MACHINE");  // NOLINT(concurrency-mt-unsafe)
   if (chosen != nullptr) {

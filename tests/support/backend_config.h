@@ -26,6 +26,7 @@ struct BackendConfig {
   bool forks = false;
   bool forces_ll = false;  ///< Whether adapt() changes the protocol to LL.
   int max_ranks = INT32_MAX;
+  bool has_p2p = true;  ///< Whether the ranks can send and receive.
 
   void run(int ranks, const RankBody& body) const { launcher(ranks, body, options); }
 

@@ -62,6 +62,31 @@ TEST_CASE("bench times tutti against MPI's collectives") {
   }
 }
 
+/// Runs a scenario of mpi_job/main.cpp, and checks that each rank prints `line`. Open MPI's
+/// single-copy mechanism is off, because with it a receiver needs no help from the sender.
+void check_mpi_job(const std::string& scenario, const std::string& line) {
+  const CommandResult result = mpirun(
+      Shell(), 4,
+      "--mca btl_vader_single_copy_mechanism none " TUTTI_BUILD "/tests/mpi_job " + scenario);
+  CHECK(result.out == fmt::format("{0}\n{0}\n{0}\n{0}\n", line));
+}
+
+TEST_CASE("a communicator that waits in shared memory lets MPI progress") {
+  if (!skip_without_mpi()) check_mpi_job("progress", "ok");
+}
+
+TEST_CASE("asynchronous calls run across hosts over MPI, if MPI is thread-safe") {
+  if (skip_without_mpi()) return;
+  check_mpi_job("overlap", "ok");
+  check_mpi_job("overlap-single-threaded", "an asynchronous call needs a thread-safe transport");
+}
+
+TEST_CASE("an error reaches the ranks of all hosts over MPI") {
+  if (!skip_without_mpi())
+    check_mpi_job("mismatch",
+                  "rank 0 sends 100000 f32 elements, but rank 3 receives 5 f32 elements");
+}
+
 TEST_CASE("the example takes its workers from MPI") {
   if (skip_without_mpi()) return;
   CHECK(mpirun(Shell(), 3, "tensor_parallel_mlp --mpi").out.starts_with("3 workers match one\n"));

@@ -1,6 +1,5 @@
 // The extension module tutti._native. The Python files of the package wrap it in the public API.
 #include <tutti/dsl/support/text.h>
-#include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/reshard/reshard.h>
 #include <tutti/runtime/comm/arguments.h>
 #include <tutti/tools/python/arrays.h>
@@ -106,8 +105,8 @@ void run(Handle& handle, const Plan& plan, nb::handle input, nb::handle output,
   const bool has_type = !input.is_none() || !output.is_none();
   handle.use([&](Communicator& comm) {
     // As in `call`, so that the communicator that DTensors share stays usable.
-    if (const BoxTable* table = plan.collective().boxes(); table != nullptr && has_type)
-      check_reduction(comm.rank(), arrays.input().type, table->reshard.op().value_or(Op::sum));
+    if (const std::optional<Op> reduction = plan.reshard_op(); reduction && has_type)
+      check_reduction(comm.rank(), arrays.input().type, *reduction);
     comm.run(plan, arrays.input(), arrays.output(), options);
   });
 }

@@ -9,6 +9,7 @@
 #include <tutti/runtime/cuda/device/plan_page.h>
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -22,9 +23,9 @@ inline constexpr int min_threads = 32;
 /// The register limit per thread, at which a block of `max_threads` just fits on one SM.
 inline constexpr int max_registers = 128;
 
-/// `simple` and `low_latency` take KernelArgs, `probe` takes ProbeArgs, and `round` takes
-/// RoundArgs.
-enum class Kernel : std::uint8_t { simple, low_latency, probe, round };
+/// `simple` and `low_latency` take KernelArgs, `probe` takes ProbeArgs, `round` takes RoundArgs,
+/// and `round_sync` takes RoundSyncArgs.
+enum class Kernel : std::uint8_t { simple, low_latency, probe, round, round_sync };
 
 /// Returns the kernel's address for cudaLaunchKernel.
 const void* kernel_address(Kernel kernel);
@@ -142,12 +143,13 @@ struct alignas(128) Mailbox {
 };
 
 /// The layout of each rank's pool: one Mailbox per worker, then two sets of LL slots per worker,
-/// and then the Simple kernel's staging slots. The two kernels have separate slots, so that data
-/// left by the Simple kernel cannot be mistaken for an LL flag.
+/// then the Simple kernel's staging slots, and then the FIFOs of p2p/shm_p2p.h. The two kernels
+/// have separate slots, so that data left by the Simple kernel cannot be mistaken for an LL flag.
 struct PoolLayout {
   std::int64_t ll_offset = 0;
   std::int64_t ll_set_bytes = 0;
   std::int64_t staging_offset = 0;
+  std::int64_t fifo_offset = 0;
   std::int64_t bytes = 0;
 };
 
@@ -190,12 +192,35 @@ struct ProbeArgs {
   int ranks = 0;
 };
 
-/// The round kernel's state that persists between launches.
+/// The two signals between ranks whose rounds store to each other's pools (see round_kernel.h).
+enum RoundSignal : std::uint8_t { slots_free, slots_written, round_signals };
+
+/// The state of the round kernels that persists between launches. It starts a rank's pool, and the
+/// staging slots follow it. The arrays are indexed by RoundSignal, and then by local rank.
 struct alignas(128) RoundCounters {
+  template <class T>
+  using PerSignal = std::array<std::array<T, max_ranks>, round_signals>;
+
   Word rounds = 0;
-  /// Set once the rank has received a message from a peer that made a different call. The headers
-  /// of all the rank's later messages carry this bit, so that their receivers fail too.
+  /// Set once the rank has failed, or has received a message from a peer that made a different
+  /// call. The headers of all the rank's later messages carry this bit, so that their receivers
+  /// fail too.
   Word is_poisoned = 0;
+  /// Set once a sync kernel has failed. The peers' slots may then be in use, so the later round
+  /// kernels store nothing. Only sync kernels write this word.
+  Word has_lost_sync = 0;
+  PerSignal<std::uint32_t> sent;
+  PerSignal<std::uint32_t> received;
+  /// Each peer writes its element: its call signature in the high half, and its `sent` in the low.
+  alignas(128) PerSignal<Word> flags;
+};
+
+/// The pool of a rank on this host.
+struct RoundPeer {
+  RoundCounters* counters = nullptr;  ///< Null if the pool is not mapped.
+  int rank = 0;
+
+  constexpr std::byte* staging() const { return std::bit_cast<std::byte*>(counters + 1); }
 };
 
 /// NCCL messages have no tags, so each starts with a header of this size. The header holds
@@ -215,7 +240,24 @@ struct RoundArgs {
   Word awaited = 0;  ///< The kernel stores this to RankStatus::awaited when it finishes.
   std::byte* staging = nullptr;
   RoundCounters* counters = nullptr;
+  const RoundPeer* peers = nullptr;  ///< Indexed by local rank, which is a slot operand's `rank`.
   ErrorFlags errors{};
+};
+
+/// The arguments of the sync kernel, which sends one RoundSignal to some peers, and waits for it
+/// from others.
+struct RoundSyncArgs {
+  using PeerSet = std::array<bool, max_ranks>;  ///< Indexed by local rank.
+
+  RoundSignal signal = slots_free;
+  PeerSet signals{};
+  PeerSet waits{};
+  int local_rank = 0;
+  int plan_id = 0;
+  std::uint32_t signature = 0;
+  const RoundPeer* peers = nullptr;
+  ErrorFlags errors{};
+  std::uint64_t timeout_nanoseconds = 0;
 };
 
 }  // namespace tutti::cuda

@@ -111,10 +111,16 @@ __global__ void __launch_bounds__(max_threads, 1)
   run_round(args, block);
 }
 
+__global__ void round_sync_kernel(const __grid_constant__ RoundSyncArgs args) {
+  DeviceBlock block;
+  run_round_sync(args, block);
+}
+
 }  // namespace
 
 const void* kernel_address(Kernel kernel) {
   if (kernel == Kernel::round) return reinterpret_cast<const void*>(round_kernel);
+  if (kernel == Kernel::round_sync) return reinterpret_cast<const void*>(round_sync_kernel);
   if (kernel == Kernel::probe) return reinterpret_cast<const void*>(probe_kernel);
   return reinterpret_cast<const void*>(kernel == Kernel::simple ? simple_kernel : ll_kernel);
 }

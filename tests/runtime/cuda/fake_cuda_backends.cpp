@@ -1,4 +1,5 @@
 #include <tutti/tests/runtime/cuda/fake_cuda_backends.h>
+#include <tutti/tests/support/local_transport.h>
 
 namespace tutti::test {
 
@@ -39,6 +40,14 @@ std::vector<BackendConfig> gpu_configs() {
                     .options = {.backend = Backend::nccl, .slice_bytes = 128},
                     .max_ranks = 8},
                    {.warps = 1})};
+  // The fake NCCL connects only threads, so here threads stand for the processes of two hosts.
+  CommunicatorOptions on_hosts = small(128);
+  on_hosts.gpus = {0, 1, 2, 3, 4, 5, 6, 7};
+  all.push_back(on_fake_cuda({.name = "gpu-hosts",
+                              .options = on_hosts,
+                              .launcher = run_on_two_hosts<TransportKind::tagged>,
+                              .max_ranks = 8},
+                             {.allows_ipc_within_process = true, .warps = 1}));
   // ThreadSanitizer cannot see synchronization that passes through another process, so with ranks
   // that are processes it would report false races.
   if (!has_thread_sanitizer)

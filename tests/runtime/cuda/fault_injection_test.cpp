@@ -37,19 +37,24 @@ struct FaultScenario {
   fake_cuda::Settings settings{.gpus = 2};
   Backend backend = Backend::cuda;
   RankBody body{};             ///< If set, two ranks run this instead of the schedule.
+  bool spans_hosts = false;    ///< If set, three ranks on two hosts run `body`.
   std::set<SyncSite> sites{};  ///< The sites that a run without faults executes.
 
   std::string run(const std::function<void(fake_cuda::Settings&)>& inject = {}) const {
     fake_cuda::Settings injected = settings;
     if (inject) inject(injected);
-    const BackendConfig config{.options = {.backend = backend,
-                                           .timeout = std::chrono::seconds(3),
-                                           .slice_bytes = body ? 256 : 64,
-                                           .max_blocks = 1,
-                                           .staging_bytes = 1 << 20,
-                                           .zero_copy = zero_copy}};
+    BackendConfig config{.options = {.backend = backend,
+                                     .timeout = std::chrono::seconds(3),
+                                     .slice_bytes = body ? 256 : 64,
+                                     .max_blocks = 1,
+                                     .staging_bytes = 1 << 20,
+                                     .zero_copy = zero_copy}};
     if (!body) return run_seeded(schedule, {workload, workload}, on_fake_cuda(config, injected));
-    on_fake_cuda(config, injected).run(2, body);
+    if (spans_hosts) {
+      config.options.gpus = {0, 1, 2};
+      config.launcher = run_on_two_hosts<TransportKind::tagged>;
+    }
+    on_fake_cuda(config, injected).run(spans_hosts ? 3 : 2, body);
     return "";
   }
 };
@@ -92,6 +97,17 @@ void broadcast_during_flag_overwrite(Communicator& comm) {
   data.require_all(1);
 }
 
+/// Rank 0 stores to the pool of rank 2, which is on its host. Both streams are delayed until all
+/// kernels are queued, so that nothing but the sync kernels orders the two GPUs.
+void broadcast_within_host(Communicator& comm) {
+  const Plan plan = comm.load(built_in("broadcast_direct", "full:3"));
+  const GpuFloats data(comm, 64, 1);
+  comm.barrier();
+  cudaLaunchHostFunc(nullptr, [](void*) { ::usleep(50'000); }, nullptr);
+  comm.run(plan, data.all(), data.all());
+  comm.synchronize();
+}
+
 /// Indices of the first scenarios that make_scenarios() returns.
 enum ScenarioIndex : std::uint8_t { staged_chain, late_receiver, torn_packets, between_copies };
 
@@ -117,6 +133,11 @@ std::vector<FaultScenario> make_scenarios() {
        .workload = {},
        .settings = {.tears_packets = true},
        .body = broadcast_during_flag_overwrite},
+      {.schedule = pairs,
+       .workload = {},
+       .settings = {.allows_ipc_within_process = true},
+       .body = broadcast_within_host,
+       .spans_hosts = true},
       {pairs, uneven_mean},
       {swap, {.part_count = 6}},
       {wide_rows, {}},

@@ -176,12 +176,16 @@ TEST_CASE("a plan that is dropped is freed at the next load") {
 TEST_CASE("every rank keeps its GPU across a split") {
   for (const BackendConfig& config : gpu_configs()) {
     INFO(config.name);
-    CHECK_NOTHROW(config.run(4, [](Communicator& comm) {
+    CHECK_NOTHROW(config.run(4, [&](Communicator& comm) {
       std::array<int, 2> gpus{};
       cudaGetDevice(gpus.data());
       Communicator half = comm.split(comm.rank() % 2, -comm.rank());
       cudaGetDevice(&gpus[1]);
-      require(gpus[0] == gpus[1] && half.backend() == comm.backend(), "the rank has moved");
+      // On two hosts, the even ranks are all on the first.
+      const bool joins_one_host = config.name == "gpu-hosts" && comm.rank() % 2 == 0;
+      require(
+          gpus[0] == gpus[1] && half.backend() == (joins_one_host ? Backend::cuda : comm.backend()),
+          "the rank has moved");
       check_allreduce(half);
       comm.barrier();
       check_allreduce(comm);
