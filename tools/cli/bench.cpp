@@ -1,12 +1,10 @@
-// `tutti bench`: times a schedule or a collective over a range of sizes, and prints a table in the
-// format of nccl-tests.
-#include <tutti/compiler/compile.h>
-#include <tutti/compiler/schedule/schedule.h>
+// `tutti bench`: times a schedule or a collective over a range of sizes.
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
-#include <tutti/programs/registry.h>
 #include <tutti/runtime/comm/backends.h>
 #include <tutti/tools/cli/baseline_kind.h>
+#include <tutti/tools/cli/bench_report.h>
+#include <tutti/tools/cli/bench_subject.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/launcher.h>
@@ -17,69 +15,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 
 namespace tutti::cli {
 namespace {
-
-/// One row of the table: a size and its measurements.
-struct BenchRow {
-  Workload workload;
-  std::int64_t bytes = 0;  ///< Size of the larger buffer.
-  std::string schedule{};  ///< Set only if the communicator chose the schedule.
-  Timing timing{};
-  std::optional<Timing> baseline{};
-
-  double algbw() const { return static_cast<double>(bytes) / timing.microseconds / 1e3; }
-};
-
-/// What to benchmark. If `schedule` is empty, the communicator chooses one for each size.
-struct BenchSubject {
-  Collective collective;
-  std::optional<VerifiedSchedule> schedule{};
-};
-
-/// Returns a built-in program for `kind`. The benchmark runs it unless the topology is one fully
-/// connected node, which is the only topology that the communicator's own choice is made for.
-const ProgramEntry& default_program(CollectiveKind kind) {
-  // Indexed by CollectiveKind.
-  constexpr std::array<std::string_view, collective_kind_names.size() - 1> programs{
-      "allreduce_ring",     "broadcast_tree",  "reduce_tree",   "allgather_ring",
-      "reducescatter_ring", "alltoall_direct", "gather_direct", "scatter_direct"};
-  if (kind == CollectiveKind::custom)
-    throw UsageError("there is no built-in program for a custom collective",
-                     "pass a schedule file");
-  return find_program(programs[static_cast<int>(kind)]);
-}
-
-/// Interprets the positional argument as a collective's name, or else as a schedule file.
-BenchSubject find_subject(const BenchArguments& arguments, std::optional<bool> in_place,
-                          const Launcher& launcher) {
-  const std::optional<CollectiveKind> kind = parse_collective_kind(arguments.subject);
-  if (!kind) {
-    if (arguments.subject.find_first_of("./") == std::string::npos &&
-        !std::filesystem::exists(arguments.subject))
-      require_collective_kind(arguments.subject);  // Throws, and suggests the closest name.
-    if (arguments.topology != TopologyArguments{.name = ""})
-      throw UsageError("a schedule file fixes its own ranks, so it takes no topology",
-                       "`tutti simulate` predicts its time on a topology");
-    const VerifiedSchedule schedule = VerifiedSchedule::load(arguments.subject);
-    return {schedule.collective(in_place.value_or(schedule.schedule().in_place)), schedule};
-  }
-  TopologyArguments topology_arguments = arguments.topology;
-  if (topology_arguments.name.empty())
-    topology_arguments.name =
-        fmt::format("full:{}", launcher.world() == nullptr ? 8 : launcher.world()->ranks());
-  const Topology topology = parse_topology_flags(topology_arguments);
-  std::vector<std::string> settings;
-  if (in_place) settings.push_back(fmt::format("in_place={}", *in_place));
-  const Program program = default_program(*kind).record(topology, settings);
-  if (!topology.desc().all_pairs || topology.nodes().size() > 1)
-    return {program.collective(), compile(program, topology)};
-  CollectiveConfig config = program.collective().config();
-  config.chunks = 1;
-  return {program.collective().with_config(config)};
-}
 
 /// Returns one row for each distinct size, after rounding to a whole number of elements per part.
 std::vector<BenchRow> make_bench_rows(const BenchArguments& arguments, const Collective& collective,
@@ -110,18 +48,6 @@ std::vector<BenchRow> make_bench_rows(const BenchArguments& arguments, const Col
   return rows;
 }
 
-/// Returns busbw / algbw as nccl-tests defines it: the multiple of the buffer size that crosses
-/// each rank's links.
-double bus_factor(const Collective& collective) {
-  const CollectiveKind kind = collective.kind();
-  const double remote_fraction = 1 - 1.0 / collective.ranks();
-  if (kind == CollectiveKind::allreduce) return 2 * remote_fraction;
-  return kind == CollectiveKind::broadcast || kind == CollectiveKind::reduce ||
-                 kind == CollectiveKind::custom
-             ? 1
-             : remote_fraction;
-}
-
 /// Times one row. Every rank must call this function, and only rank 0 writes to `row`.
 void measure_row(Communicator& communicator, const Collective& collective,
                  const std::optional<Plan>& plan, const Baseline& baseline, bool is_unregistered,
@@ -144,62 +70,6 @@ void measure_row(Communicator& communicator, const Collective& collective,
   if (!plan) row.schedule = communicator.choice(kind, input, output, options).schedule;
   row.timing = timings[0];
   if (baseline) row.baseline = timings[1];
-}
-
-void print_bench_header(const Collective& collective, Backend backend,
-                        std::optional<BaselineKind> against) {
-  print_result(fmt::format(
-      "# {} on {} ({}), {}\n"
-      "#       size         count    type   redop    root        time    algbw    busbw  #wrong{}\n"
-      "#        (B)    (elements)                                (us)   (GB/s)   (GB/s){}\n",
-      to_string(collective), pluralize(collective.ranks(), "rank"), name(backend),
-      collective.in_place() ? "in place" : "out of place",
-      against ? fmt::format("{:>7} time   times", name(*against)) : "",
-      against ? "                (us) as fast" : ""));
-}
-
-void print_bench_row(const BenchRow& row, const Collective& collective) {
-  print_result(fmt::format(
-      "{:>12}{:>14}{:>8}{:>8}{:>8}{:>12.2f}{:>9.2f}{:>9.2f}{:>8}{}\n", row.bytes,
-      row.workload.part_count, name(row.workload.type), name(row.workload.op),
-      has_root(collective.kind()) ? collective.config().root : -1, row.timing.microseconds,
-      row.algbw(), row.algbw() * bus_factor(collective), row.timing.wrong.count,
-      row.baseline ? fmt::format("{:>12.2f}{:>8.2f}", row.baseline->microseconds,
-                                 row.baseline->microseconds / row.timing.microseconds)
-                   : ""));
-}
-
-void print_speedup_summary(const std::vector<BenchRow>& rows) {
-  double log_sum = 0;
-  double min_ratio = HUGE_VAL;
-  for (const BenchRow& row : rows) {
-    const double ratio = row.baseline.value_or(Timing{}).microseconds / row.timing.microseconds;
-    log_sum += std::log(ratio);
-    min_ratio = std::min(min_ratio, ratio);
-  }
-  print_result(fmt::format("# {:.2f} times as fast in the geometric mean, and {:.2f} at worst\n",
-                           std::exp(log_sum / static_cast<double>(rows.size())), min_ratio));
-}
-
-Json to_json(const std::vector<BenchRow>& rows, const Collective& collective, Backend backend) {
-  Json list = Json::array();
-  for (const BenchRow& row : rows) {
-    Json& object = list.emplace_back(Json{{"bytes", row.bytes},
-                                          {"part_count", row.workload.part_count},
-                                          {"time_us", row.timing.microseconds},
-                                          {"algbw", row.algbw()},
-                                          {"busbw", row.algbw() * bus_factor(collective)},
-                                          {"wrong", row.timing.wrong.count}});
-    if (!row.schedule.empty()) object["schedule"] = row.schedule;
-    if (row.baseline) object["peer_time_us"] = row.baseline->microseconds;
-  }
-  return {{"collective", name(collective.kind())},
-          {"ranks", collective.ranks()},
-          {"in_place", collective.in_place()},
-          {"backend", name(backend)},
-          {"dtype", name(rows[0].workload.type)},
-          {"op", name(rows[0].workload.op)},
-          {"rows", list}};
 }
 
 /// Throws a ProgramError for the first row with a wrong result. The copy baseline computes nothing,
