@@ -51,10 +51,13 @@ TEST_CASE("bench times tutti against MPI's collectives") {
   if (skip_without_mpi()) return;
   for (const std::string flags :
        {"allreduce --ordinary-buffers", "broadcast", "reduce --in-place true", "allgather",
-        "reducescatter", "alltoall --backend mpi", "gather", "scatter --in-place true"}) {
+        "reducescatter", "alltoall --backend mpi", "gather", "scatter --in-place true",
+        "sendrecv --backend mpi", "alltoallv --ordinary-buffers"}) {
     INFO(flags);
+    // With 2 ranks, the next rank would also be the previous one.
+    const int ranks = flags.starts_with("sendrecv") ? 3 : 2;
     const CommandResult result =
-        mpirun(Shell(), 2, "tutti bench " + flags + " --against mpi -b 4K -e 4K --json");
+        mpirun(Shell(), ranks, "tutti bench " + flags + " --against mpi -b 4K -e 4K --json");
     REQUIRE(result.status == 0);
     const auto row = nlohmann::json::parse(result.out).at("rows").at(0);
     CHECK(row.at("wrong") == 0);

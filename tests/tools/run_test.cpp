@@ -145,5 +145,36 @@ TEST_CASE("bench has a row for each size") {
   CHECK(shell.tutti({"bench", "x.xml", "-e", "8"}).out == Containing("#wrong\n"));
 }
 
+TEST_CASE("bench times sendrecv and alltoallv") {
+  for (const std::string subject : {"sendrecv", "alltoallv"}) {
+    const CommandResult result =
+        Shell().tutti({"bench", subject, "--topology", "full:3", "-b", "3M", "-e", "3M", "--json"});
+    REQUIRE_MESSAGE(result.status == 0, result.err);
+    const auto report = nlohmann::json::parse(result.out);
+    const auto& row = report.at("rows").at(0);
+    const bool is_sendrecv = subject == "sendrecv";
+    CHECK(report.at("collective") == subject);
+    CHECK(row.at("bytes") == 3 << 20);
+    CHECK(row.at("part_count") == (is_sendrecv ? 3 << 18 : 1 << 18));
+    CHECK(row.at("wrong") == 0);
+    CHECK(row.at("busbw").get<double>() / row.at("algbw").get<double>() ==
+          doctest::Approx(is_sendrecv ? 1 : 2.0 / 3));
+  }
+}
+
+TEST_CASE("bench rejects the flags that sendrecv and alltoallv cannot use") {
+  const auto rejection = [](const std::string& arguments) {
+    const CommandResult result = Shell().script("tutti bench " + arguments);
+    CHECK(result.status == 2);
+    return result.out;
+  };
+  CHECK(rejection("sendrecv --in-place true") == Containing("sendrecv cannot run in place"));
+  CHECK(rejection("sendrecv --op max") == Containing("takes no --op"));
+  CHECK(rejection("alltoallv --accumulate-in-f32") == Containing("takes no --accumulate-in-f32"));
+  CHECK(rejection("alltoallv --topology ring:4") == Containing("one fully connected node"));
+  CHECK(rejection("alltoallv --nodes 2") == Containing("one fully connected node"));
+  CHECK(rejection("sendrcv") == Containing("did you mean 'sendrecv'"));
+}
+
 }  // namespace
 }  // namespace tutti::test

@@ -119,10 +119,10 @@ class Benchmark {
       throw ProgramError(fmt::format("{} of {}: {}", title, format_size(bytes), wrong.first));
 
     const auto baseline_columns = [&](const Baseline& baseline) {
-      if (!baseline) return fmt::format("{:>11}{:>8}", "-", "-");
+      if (!baseline.collective) return fmt::format("{:>11}{:>8}", "-", "-");
       const double time = time_in_graph(calls, [&] {
-        baseline(collective.kind(), buffers.input_elements(), buffers.output_elements(),
-                 buffers.call_options(collective));
+        baseline.collective(collective.kind(), buffers.input_elements(), buffers.output_elements(),
+                            buffers.call_options(collective));
       });
       return fmt::format("{:>11.2f}{:>8.2f}", time, time / tutti_time);
     };

@@ -45,7 +45,8 @@ Baseline make_baseline(BaselineKind kind, const Launcher& launcher, Communicator
   if (kind == BaselineKind::nccl) return nccl_baseline(communicator);
   if (kind == BaselineKind::copy) return copy_baseline(communicator, max_bytes);
   keep_freed_memory();
-  return std::bind_front(&MpiWorld::call, launcher.world());
+  return {std::bind_front(&MpiWorld::call, launcher.world()),
+          std::bind_front(&MpiWorld::call_p2p, launcher.world())};
 }
 
 }  // namespace tutti::cli

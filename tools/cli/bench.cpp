@@ -19,6 +19,12 @@
 namespace tutti::cli {
 namespace {
 
+/// Returns the number of parts in the larger buffer. A reshard's local tensor is a single part.
+std::int64_t larger_buffer_parts(const Collective& collective) {
+  if (collective.boxes() != nullptr) return 1;
+  return std::max(collective.max_parts().input, collective.max_parts().output);
+}
+
 /// Returns one row for each distinct size, after rounding to a whole number of elements per part.
 std::vector<BenchRow> make_bench_rows(const BenchArguments& arguments, const Collective& collective,
                                       Workload workload) {
@@ -36,7 +42,7 @@ std::vector<BenchRow> make_bench_rows(const BenchArguments& arguments, const Col
     return {{.workload = workload, .bytes = workload.part_bytes()}};
   }
 
-  const std::int64_t parts = std::max(collective.max_parts().input, collective.max_parts().output);
+  const std::int64_t parts = larger_buffer_parts(collective);
   std::vector<BenchRow> rows;
   for (auto size = static_cast<double>(min_bytes); size <= static_cast<double>(max_bytes);) {
     workload.part_count = static_cast<std::int64_t>(size) / parts / size_of(workload.type);
@@ -48,7 +54,13 @@ std::vector<BenchRow> make_bench_rows(const BenchArguments& arguments, const Col
   return rows;
 }
 
-/// Times one row. Every rank must call this function, and only rank 0 writes to `row`.
+void record_timings(const std::vector<Timing>& timings, BenchRow& row) {
+  row.timing = timings[0];
+  if (timings.size() > 1) row.baseline = timings[1];
+}
+
+/// Times one row of a collective. Every rank must call this function, and only rank 0 writes to
+/// `row`.
 void measure_row(Communicator& communicator, const Collective& collective,
                  const std::optional<Plan>& plan, const Baseline& baseline, bool is_unregistered,
                  BenchRow& row) {
@@ -62,14 +74,31 @@ void measure_row(Communicator& communicator, const Collective& collective,
     candidates.emplace_back([&, &loaded = *plan] { buffers.run(loaded); });
   else
     candidates.emplace_back([&] { communicator.call(kind, input, output, options); });
-  if (baseline) candidates.emplace_back([&] { baseline(kind, input, output, options); });
+  if (baseline.collective)
+    candidates.emplace_back([&] { baseline.collective(kind, input, output, options); });
 
   const SeededData data(collective, communicator.rank(), row.workload);
   const std::vector<Timing> timings = time_interleaved(communicator, buffers, data, candidates);
   if (communicator.rank() != 0) return;
   if (!plan) row.schedule = communicator.choice(kind, input, output, options).schedule;
-  row.timing = timings[0];
-  if (baseline) row.baseline = timings[1];
+  record_timings(timings, row);
+}
+
+/// Like `measure_row`, for sendrecv and alltoallv.
+void measure_p2p_row(Communicator& communicator, const Collective& collective, P2pKind kind,
+                     const Baseline& baseline, bool is_unregistered, BenchRow& row) {
+  const Workload capacity = p2p_capacity(kind, row.workload);
+  RankBuffers buffers(communicator, collective, capacity, is_unregistered);
+  const SeededData data(collective, communicator.rank(), capacity);
+  // Touch every page now. Otherwise the first call with larger counts would take the page faults.
+  data.prepare(buffers);
+  P2pWorkload calls(kind, communicator, buffers, row.workload.part_count);
+  std::vector<std::function<void()>> candidates{[&] { calls.run(); }};
+  if (baseline.p2p) candidates.emplace_back([&] { baseline.p2p(calls.arguments()); });
+
+  const std::vector<Timing> timings =
+      time_interleaved(communicator, buffers, data, candidates, [&] { calls.change_counts(); });
+  if (communicator.rank() == 0) record_timings(timings, row);
 }
 
 /// Throws a ProgramError for the first row with a wrong result. The copy baseline computes nothing,
@@ -103,7 +132,9 @@ ExitCode bench_command(const BenchArguments& arguments) {
   const Collective& collective = subject.collective;
   std::vector<BenchRow> rows = make_bench_rows(
       arguments, collective, {settings.type.value_or(DataType::f32), settings.op_for(collective)});
-  launcher.require_memory(collective, rows.back().workload);
+  const Workload largest = subject.capacity(rows.back().workload);
+  launcher.require_memory(collective, largest);
+  const std::int64_t max_bytes = larger_buffer_parts(collective) * largest.part_bytes();
 
   Backend backend = Backend::cpu;
   launcher.run(collective.ranks(), [&](Communicator& communicator) {
@@ -111,18 +142,22 @@ ExitCode bench_command(const BenchArguments& arguments) {
     if (subject.schedule)
       plan = communicator.load(*subject.schedule, {.in_place = collective.in_place()});
     const Baseline baseline =
-        against ? make_baseline(*against, launcher, communicator, rows.back().bytes) : Baseline();
+        against ? make_baseline(*against, launcher, communicator, max_bytes) : Baseline();
     const bool prints = communicator.rank() == 0 && !arguments.runtime.json;
     if (communicator.rank() == 0) backend = communicator.backend();
-    if (prints) print_bench_header(collective, backend, against);
+    if (prints) print_bench_header(subject, backend, against);
     for (BenchRow& row : rows) {
-      measure_row(communicator, collective, plan, baseline, arguments.ordinary_buffers, row);
+      if (subject.p2p)
+        measure_p2p_row(communicator, collective, *subject.p2p, baseline,
+                        arguments.ordinary_buffers, row);
+      else
+        measure_row(communicator, collective, plan, baseline, arguments.ordinary_buffers, row);
       if (prints) print_bench_row(row, collective);
     }
   });
   if (!launcher.has_rank_zero()) return ExitCode::success;
   if (arguments.runtime.json)
-    print_json(to_json(rows, collective, backend));
+    print_json(to_json(rows, subject, backend));
   else if (against)
     print_speedup_summary(rows);
   require_correct_results(rows, against);

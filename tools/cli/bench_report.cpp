@@ -24,13 +24,15 @@ double bus_factor(const Collective& collective) {
 
 }  // namespace
 
-void print_bench_header(const Collective& collective, Backend backend,
+void print_bench_header(const BenchSubject& subject, Backend backend,
                         std::optional<BaselineKind> against) {
+  const Collective& collective = subject.collective;
   print_result(fmt::format(
       "# {} on {} ({}), {}\n"
       "#       size         count    type   redop    root        time    algbw    busbw  #wrong{}\n"
       "#        (B)    (elements)                                (us)   (GB/s)   (GB/s){}\n",
-      to_string(collective), pluralize(collective.ranks(), "rank"), name(backend),
+      subject.p2p ? std::string(name(*subject.p2p)) : to_string(collective),
+      pluralize(collective.ranks(), "rank"), name(backend),
       collective.in_place() ? "in place" : "out of place",
       against ? fmt::format("{:>7} time   times", name(*against)) : "",
       against ? "                (us) as fast" : ""));
@@ -59,7 +61,8 @@ void print_speedup_summary(const std::vector<BenchRow>& rows) {
                            std::exp(log_sum / static_cast<double>(rows.size())), min_ratio));
 }
 
-Json to_json(const std::vector<BenchRow>& rows, const Collective& collective, Backend backend) {
+Json to_json(const std::vector<BenchRow>& rows, const BenchSubject& subject, Backend backend) {
+  const Collective& collective = subject.collective;
   Json list = Json::array();
   for (const BenchRow& row : rows) {
     Json& object = list.emplace_back(Json{{"bytes", row.bytes},
@@ -71,7 +74,7 @@ Json to_json(const std::vector<BenchRow>& rows, const Collective& collective, Ba
     if (!row.schedule.empty()) object["schedule"] = row.schedule;
     if (row.baseline) object["peer_time_us"] = row.baseline->microseconds;
   }
-  return {{"collective", name(collective.kind())},
+  return {{"collective", subject.p2p ? name(*subject.p2p) : name(collective.kind())},
           {"ranks", collective.ranks()},
           {"in_place", collective.in_place()},
           {"backend", name(backend)},

@@ -116,7 +116,7 @@ struct RunArguments {
 };
 
 struct BenchArguments {
-  std::string subject;  ///< A schedule file, or the name of a collective.
+  std::string subject;  ///< A schedule file, a collective's name, alltoallv or sendrecv.
   RuntimeArguments runtime;
   TopologyArguments topology{.name = ""};
   Flag against;

@@ -20,6 +20,7 @@ constexpr std::array example_lines{
     "run ring.xml --count 1000 --output sums",
     "bench ring.xml -b 1K -e 64K -f 8",
     "bench allgather --topology full:2 -b 1M -e 1M --json",
+    "bench alltoallv --topology full:4 -b 64K -e 64K",
     "topology ndv4 --nodes 2",
     "topology torus:4x4 --json",
     "layout --shape 4x4 --mesh 2x2 --placements 'R,S(0)'",

@@ -303,16 +303,17 @@ class CommandLine {
   }
 
   void add_bench() {
-    auto [app, arguments] =
-        add_command("bench", "Time a schedule over a range of sizes", bench_command);
-    app.add_option("schedule", arguments.subject, "MSCCL XML, or a collective's name")
+    auto [app, arguments] = add_command(
+        "bench", "Time a schedule or a collective over a range of sizes", bench_command);
+    app.add_option("schedule", arguments.subject,
+                   "MSCCL XML, a standard collective's name, alltoallv or sendrecv")
         ->type_name("")
         ->required();
     option(app, "-b", "SIZE", arguments.min_bytes, "The first size");
     option(app, "-e", "SIZE", arguments.max_bytes, "The last size");
     option(app, "-f", "F", arguments.factor, "The factor from each size to the next");
     option(app, "--topology", "NAME", arguments.topology.name,
-           "Only with a collective's name; by default full:8, or full:N under mpirun -np N");
+           "Not with a schedule file; by default full:8, or full:N under mpirun -np N");
     option(app, "--against", "BASELINE", arguments.against,
            "Also time a baseline: mpi (under mpirun), nccl, or copy (within each GPU)");
     app.add_flag("--ordinary-buffers", arguments.ordinary_buffers,

@@ -32,7 +32,8 @@ int calls_per_sample(Communicator& communicator, const RankBuffers& buffers) {
 
 std::vector<Timing> time_interleaved(Communicator& communicator, const RankBuffers& buffers,
                                      const SeededData& data,
-                                     const std::vector<std::function<void()>>& candidates) {
+                                     const std::vector<std::function<void()>>& candidates,
+                                     const std::function<void()>& change_arguments) {
   constexpr double budget_microseconds = 200'000;  // Excludes setup and checking.
   constexpr int max_samples = 2000;
   std::vector<std::vector<double>> times(candidates.size());
@@ -44,6 +45,7 @@ std::vector<Timing> time_interleaved(Communicator& communicator, const RankBuffe
     for (const auto& candidate : candidates) time_call(communicator, std::cref(candidate));
   }
   const auto sample_each = [&] {
+    if (change_arguments) change_arguments();
     for (std::size_t i = 0; i < candidates.size(); ++i) {
       if (is_on_host) data.write_input(buffers);
       const double microseconds = time_call(communicator, [&] {
@@ -66,6 +68,7 @@ std::vector<Timing> time_interleaved(Communicator& communicator, const RankBuffe
   }
 
   std::vector<Timing> timings;
+  if (change_arguments) change_arguments();
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     data.prepare(buffers);
     const double checked = time_call(communicator, std::cref(candidates[i]));

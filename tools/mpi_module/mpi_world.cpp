@@ -2,6 +2,7 @@
 #include <tutti/tools/mpi_module/mpi_world.h>
 
 #include <climits>
+#include <numeric>
 
 namespace tutti::cli {
 namespace {
@@ -46,6 +47,19 @@ MPI_Op mpi_op(DataType type, Op op) {
                         MPI_OP_NULL, MPI_LAND, MPI_LOR,  MPI_LXOR};
   return (type == DataType::boolean ? on_booleans : on_numbers)[static_cast<int>(op)];
 }
+
+/// The counts and displacements of consecutive segments, as MPI takes them.
+struct MpiSegments {
+  std::vector<int> counts;
+  std::vector<int> offsets;
+
+  /// Allocates only at the first call, so that allocation does not add to MPI's time.
+  void assign(Counts segments) {
+    counts.assign(segments.begin(), segments.end());
+    offsets.resize(counts.size());
+    std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
+  }
+};
 
 class MpiWorldImpl final : public MpiWorld {
  public:
@@ -108,9 +122,28 @@ class MpiWorldImpl final : public MpiWorld {
     }
   }
 
+  void call_p2p(const P2pCall& call) override {
+    if (std::max(call.input.count, call.output.count) > INT_MAX)
+      throw UsageError("MPI takes fewer than 2^31 elements a buffer");
+    MPI_Datatype type = mpi_type(call.input.type);
+    if (call.kind == P2pKind::sendrecv) {
+      const int n = static_cast<int>(call.input.count);
+      MPI_Sendrecv(call.input.data, n, type, call.to, 0, call.output.data, n, type, call.from, 0,
+                   MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+      return;
+    }
+    sent_.assign(call.send_counts);
+    received_.assign(call.recv_counts);
+    MPI_Alltoallv(call.input.data, sent_.counts.data(), sent_.offsets.data(), type,
+                  call.output.data, received_.counts.data(), received_.offsets.data(), type,
+                  MPI_COMM_WORLD);
+  }
+
  private:
   int rank_ = 0;
   int ranks_ = 0;
+  MpiSegments sent_;
+  MpiSegments received_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <tutti/runtime/communicator.h>
+#include <tutti/tools/workload/p2p_workload.h>
 
 namespace tutti::cli {
 
@@ -18,6 +19,9 @@ class MpiWorld {
   /// Runs MPI's own collective. Throws a UsageError for a call that MPI does not support.
   virtual void call(CollectiveKind kind, Input input, Output output,
                     const CallOptions& options) = 0;
+
+  /// Runs MPI_Sendrecv or MPI_Alltoallv. Throws a UsageError for a call that MPI does not support.
+  virtual void call_p2p(const P2pCall& call) = 0;
 
   /// Finalizes MPI. Call only after every rank has succeeded: if a rank exits without this call,
   /// mpirun kills the others.

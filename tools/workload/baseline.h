@@ -3,14 +3,17 @@
 #pragma once
 
 #include <tutti/runtime/communicator.h>
+#include <tutti/tools/workload/p2p_workload.h>
 
 namespace tutti {
 
-using Baseline =
-    std::function<void(CollectiveKind, const Input&, const Output&, const CallOptions&)>;
+struct Baseline {
+  std::function<void(CollectiveKind, const Input&, const Output&, const CallOptions&)> collective;
+  std::function<void(const P2pCall&)> p2p;
+};
 
-/// Returns a baseline that runs NCCL's own collectives on the same ranks. Every rank must call this
-/// function.
+/// Returns a baseline that runs NCCL's own collectives, sends and receives on the same ranks. Every
+/// rank must call this function.
 Baseline nccl_baseline(Communicator& communicator, Stream stream = nullptr);
 
 /// Returns a baseline that only copies the rank's larger buffer within its GPU, up to `max_bytes`.

@@ -35,6 +35,29 @@ void enqueue_point_to_point(Handle handle, const Comm& comm, CollectiveKind kind
   }
 }
 
+void enqueue_p2p_call(Handle handle, const P2pCall& call, Stream stream) {
+  const std::size_t size = size_of(call.input.type);
+  const auto* from = static_cast<const std::byte*>(call.input.data);
+  auto* to = static_cast<std::byte*>(call.output.data);
+  const auto send_next = [&](std::int64_t count, int peer) {
+    if (count > 0) send(handle, {from, count * size}, peer, stream);
+    from += count * size;
+  };
+  const auto receive_next = [&](std::int64_t count, int peer) {
+    if (count > 0) receive(handle, {to, count * size}, peer, stream);
+    to += count * size;
+  };
+  if (call.kind == P2pKind::sendrecv) {
+    send_next(call.input.count, call.to);
+    receive_next(call.output.count, call.from);
+    return;
+  }
+  for (int peer = 0; peer < std::ssize(call.send_counts); ++peer) {
+    send_next(call.send_counts[peer], peer);
+    receive_next(call.recv_counts[peer], peer);
+  }
+}
+
 Result enqueue_collective(Handle handle, const Comm& comm, CollectiveKind kind, const Input& in,
                           const Output& out, const CallOptions& options, Stream stream) {
   const Api& nccl = api();
@@ -67,8 +90,8 @@ Baseline nccl_baseline(Communicator& communicator, Stream stream) {
   const std::shared_ptr<nccl::Comm> comm = nccl::Comm::connect(
       communicator.rank(), communicator.ranks(),
       [&](auto local, auto all) { communicator.exchange(local, all); }, {}, /*is_blocking=*/true);
-  return [comm, stream](CollectiveKind kind, const Input& input, const Output& output,
-                        const CallOptions& options) {
+  const auto collective = [comm, stream](CollectiveKind kind, const Input& input,
+                                         const Output& output, const CallOptions& options) {
     if (kind == CollectiveKind::custom ||
         (kind == CollectiveKind::alltoall && options.in_place == true))
       throw UsageError(kind == CollectiveKind::custom ? "NCCL has no such collective"
@@ -83,6 +106,10 @@ Baseline nccl_baseline(Communicator& communicator, Stream stream) {
     };
     comm->group(std::cref(enqueue));
   };
+  const auto p2p = [comm, stream](const P2pCall& call) {
+    comm->group([&](nccl::Handle handle) { nccl::enqueue_p2p_call(handle, call, stream); });
+  };
+  return {collective, p2p};
 }
 
 }  // namespace tutti

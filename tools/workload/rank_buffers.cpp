@@ -3,6 +3,7 @@
 #include <tutti/tools/workload/rank_buffers.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace tutti {
 namespace {
@@ -25,6 +26,11 @@ RankBuffers::Extent output_extent(const Collective& collective, int rank,
 }
 
 }  // namespace
+
+std::int64_t RankBuffers::Extent::count() const {
+  return uneven_counts.empty() ? parts * part_count
+                               : std::reduce(uneven_counts.begin(), uneven_counts.end());
+}
 
 RankBuffers::RankBuffers(Communicator& communicator, const Collective& collective,
                          const Workload& workload, bool is_unregistered)
@@ -54,7 +60,7 @@ std::size_t RankBuffers::in_place_offset(const Collective& collective, int chunk
 }
 
 double RankBuffers::total_bytes(const Collective& collective, const Workload& workload) {
-  const auto count = [](Extent extent) {
+  const auto count = [](const Extent& extent) {
     return extent.parts * static_cast<double>(extent.part_count);
   };
   double elements = 0;
@@ -64,6 +70,12 @@ double RankBuffers::total_bytes(const Collective& collective, const Workload& wo
     elements += collective.in_place() ? std::max(input, output) : input + output;
   }
   return elements * size_of(workload.type);
+}
+
+void RankBuffers::resize_parts(std::vector<std::int64_t> input_counts,
+                               std::vector<std::int64_t> output_counts) {
+  input_.uneven_counts = std::move(input_counts);
+  output_.uneven_counts = std::move(output_counts);
 }
 
 void RankBuffers::write_input(std::size_t offset, std::span<const std::byte> bytes) const {

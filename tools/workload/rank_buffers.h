@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace tutti {
 
@@ -29,16 +30,26 @@ class RankBuffers {
   /// Returns the total size of all ranks' buffers.
   static double total_bytes(const Collective& collective, const Workload& workload);
 
-  /// The size of a buffer, as a number of equal parts. A reshard's local tensor is a single part.
+  /// The size of a buffer, as a number of consecutive parts. A reshard's local tensor is a single
+  /// part.
   struct Extent {
     int parts = 0;  ///< 0 if this rank does not have the buffer in the collective.
     std::int64_t part_count = 0;
+    std::vector<std::int64_t> uneven_counts{};  ///< If not empty, replaces `part_count`.
 
-    std::int64_t count() const { return parts * part_count; }
+    std::int64_t count_of(int part) const {
+      return uneven_counts.empty() ? part_count : uneven_counts[part];
+    }
+    std::int64_t count() const;
   };
 
   const Extent& input() const { return input_; }
   const Extent& output() const { return output_; }
+
+  /// Gives each part its own count, which must not exceed the workload's `part_count`. Only for
+  /// buffers that are out of place.
+  void resize_parts(std::vector<std::int64_t> input_counts,
+                    std::vector<std::int64_t> output_counts);
 
   /// The offsets of these three functions are in bytes from the start of the buffer.
   void write_input(std::size_t offset, std::span<const std::byte> bytes) const;

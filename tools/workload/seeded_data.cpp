@@ -12,6 +12,7 @@
 #include <cstring>
 #include <functional>
 #include <limits>
+#include <utility>
 
 namespace tutti {
 namespace {
@@ -272,26 +273,30 @@ void SeededData::prepare(const RankBuffers& buffers) const {
 }
 
 void SeededData::write_input(const RankBuffers& buffers) const {
-  const std::int64_t part_bytes = buffers.input().part_count * size_of(workload_.type);
+  std::int64_t part_end = 0;
   for (int part = 0; part < buffers.input().parts; ++part) {
+    const std::int64_t part_bytes = buffers.input().count_of(part) * size_of(workload_.type);
+    const std::int64_t part_start = std::exchange(part_end, part_end + part_bytes);
     const Tile& tile = input_tiles_[part];
     for_each_piece(part_bytes, std::ssize(tile), [&](std::int64_t offset, std::size_t bytes) {
-      buffers.write_input(part * part_bytes + offset, {tile.data(), bytes});
+      buffers.write_input(part_start + offset, {tile.data(), bytes});
     });
   }
 }
 
 WrongElements SeededData::check(const RankBuffers& buffers) const {
   const std::size_t size = size_of(workload_.type);
-  const std::int64_t part_bytes = buffers.output().part_count * size_of(workload_.type);
   WrongElements wrong;
+  std::int64_t part_end = 0;
   for (int part = 0; part < buffers.output().parts; ++part) {
+    const std::int64_t part_bytes = buffers.output().count_of(part) * size_of(workload_.type);
+    const std::int64_t part_start = std::exchange(part_end, part_end + part_bytes);
     const std::optional<Tile> tile = reference(part);
     if (!tile) continue;
     const Tile& expected = *tile;
     Tile actual(expected.size());
     for_each_piece(part_bytes, std::ssize(expected), [&](std::int64_t offset, std::size_t bytes) {
-      const std::size_t start = part * part_bytes + offset;
+      const std::size_t start = part_start + offset;
       buffers.read_output(start, {actual.data(), bytes});
       if (std::memcmp(actual.data(), expected.data(), bytes) == 0) return;
       for (std::size_t i = 0; i < bytes; i += size)

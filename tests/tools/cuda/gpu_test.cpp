@@ -30,7 +30,7 @@ TEST_CASE("run accepts each GPU backend, and a list of GPUs") {
 TEST_CASE("bench times every collective against NCCL, and checks both results") {
   const FakeCudaShell shell;
   for (const char* collective : {"allreduce", "broadcast", "reduce", "allgather", "reducescatter",
-                                 "alltoall", "gather", "scatter"}) {
+                                 "alltoall", "gather", "scatter", "sendrecv", "alltoallv"}) {
     const CommandResult result =
         shell.tutti({"bench", collective, "--topology", "full:2", "--against", "nccl", "-b", "64",
                      "-e", "64", "--json"});
