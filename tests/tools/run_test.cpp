@@ -1,4 +1,4 @@
-// Tests `tutti run`, `tutti bench` and the soak test.
+// Tests `tutti run`, `tutti bench`, the soak test and first_call.
 #include <tutti/tests/support/schedules.h>
 #include <tutti/tests/tools/command.h>
 #include <tutti/tests/tools/npy_file.h>
@@ -115,6 +115,13 @@ TEST_CASE("a short soak test finds no wrong result") {
   const CommandResult result = Shell().script("soak 2000");
   CHECK(result.status == 0);
   CHECK(result.out == Containing("2000 calls right"));
+}
+
+TEST_CASE("first_call reports on the program that the communicator chooses") {
+  const CommandResult result = Shell().script("first_call 3 8 64K");
+  CHECK(result.status == 0);
+  CHECK(result.out == Containing("allreduce_oneshot of 8 bytes on 3 ranks"));
+  CHECK(result.out == Containing("allreduce_allpairs of 64 KiB on 3 ranks"));
 }
 
 TEST_CASE("bench has a program for every standard collective") {
