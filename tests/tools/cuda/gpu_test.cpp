@@ -42,6 +42,15 @@ TEST_CASE("bench times every collective against NCCL, and checks both results") 
   }
 }
 
+TEST_CASE("bench runs sendrecv and alltoallv on the nccl backend") {
+  for (const char* subject : {"sendrecv", "alltoallv"}) {
+    const CommandResult result = FakeCudaShell().tutti(
+        {"bench", subject, "--topology", "full:3", "--backend", "nccl", "-b", "4K", "-e", "4K"});
+    CHECK_MESSAGE(result.status == 0, result.err);
+    CHECK(result.out == Containing("on 3 ranks (nccl)"));
+  }
+}
+
 TEST_CASE("bench rejects a baseline or buffers that the backend does not support") {
   const FakeCudaShell shell;
   const auto rejection = [&](const std::string& flags) {
