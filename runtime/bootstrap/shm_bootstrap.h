@@ -6,7 +6,7 @@
 // `notify`, which wakes the peer if it is asleep. No fence separates the store from the relaxed
 // load in `notify`, because a fence would cost every signal a round trip between cores. So a wakeup
 // can be lost while the peer is falling asleep. To keep the resulting delay short, the first sleep
-// times out after only 1 ms.
+// after the peer has set its futex times out after only 1 ms.
 //
 // Barrier. Each rank adds its history hash to `hash_sums`, increments `arrivals`, and waits until
 // all ranks have done so. If the sum then differs from what equal hashes would give, the ranks have

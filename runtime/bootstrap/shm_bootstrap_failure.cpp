@@ -51,7 +51,7 @@ void ShmBootstrap::block(const WaitCondition& condition, Seconds timeout) {
   const bool must_poll = !condition.is_notified || group_.settings.application_transport;
   std::atomic<std::uint32_t>& asleep = own_state_.is_asleep[condition.traffic];
   for (;;) {
-    asleep.store(1);
+    const bool may_miss_wakeup = asleep.exchange(1) == 0;
     const Seconds waited = backoff.waited();
     // Look for a lost peer before polling. In the other order, a peer that sends its data and
     // leaves between the two checks would be reported as lost.
@@ -61,9 +61,11 @@ void ShmBootstrap::block(const WaitCondition& condition, Seconds timeout) {
     check_wait(condition, lost, waited, timeout);
     progress_application();
 
-    const Seconds sleep_time =
-        must_poll ? std::min(waited / 100, first_sleep)
-                  : std::clamp(std::min(waited, timeout - waited), first_sleep, longest_sleep);
+    Seconds sleep_time =
+        std::clamp(waited < timeout ? std::min(10 * waited, timeout - waited) : longest_sleep,
+                   first_sleep, longest_sleep);
+    if (may_miss_wakeup) sleep_time = first_sleep;
+    if (must_poll) sleep_time = std::min(waited / 100, first_sleep);
     const timespec sleep_spec{.tv_sec = 0, .tv_nsec = static_cast<long>(sleep_time.count() * 1e9)};
     ::syscall(SYS_futex, &asleep, FUTEX_WAIT, 1, &sleep_spec, nullptr, 0);
   }

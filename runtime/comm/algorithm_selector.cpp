@@ -40,7 +40,7 @@ AlgorithmSelector::Candidate AlgorithmSelector::built_in(const Query& query) con
   const BuiltInChoice choice = choose_built_in(query.kind, query.bytes, comm_);
   const auto root = has_root(query.kind) ? std::optional(query.root) : std::nullopt;
   const PlanRequest::BuiltIn request{choice.program, choice.program_for_unregistered, root,
-                                     choice.protocol};
+                                     choice.protocol, choice.min_bytes};
   return {
       query.root, query.in_place, choice.min_bytes, choice.max_bytes, {request, query.in_place}};
 }

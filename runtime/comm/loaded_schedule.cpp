@@ -214,6 +214,8 @@ ScheduleLoader::ScheduleLoader(const PlanRequest& request, std::span<const int> 
   source.lower = make_lowering(verified, in_place);
   source.prefers_low_latency = schedule.protocol == Protocol::ll;
   source.has_boxes = state_->summary.is_reshard;
+  if (const Parts parts = collective.max_parts(); built_in != nullptr)
+    source.min_part_bytes = built_in->min_bytes / std::max(parts.input, parts.output);
   if (built_in != nullptr && !built_in->program_for_unregistered.empty())
     source.lower_for_unregistered = make_lowering(
         compile_built_in(built_in->program_for_unregistered, request, hosts), in_place);
@@ -224,12 +226,17 @@ ByteString ScheduleLoader::write_part(int rank) const {
   ByteWriter writer;
   writer(state_->number, state_->name, state_->collective_name, state_->summary, rank,
          state_->at(rank).buffers, state_->plans.missing_link);
+  const Schedule* described = nullptr;
   for (const std::shared_ptr<const LoadedPlan>* plan : state_->plans.all()) {
     const bool exists = *plan != nullptr;
     writer(exists);
     if (!exists) continue;
-    const StepTable steps(schedules_.at(plan->get()), rank);
-    writer(steps);
+    // Most plans come from the same schedule as the one before, and share its StepTable.
+    const VerifiedSchedule& schedule = schedules_.at(plan->get());
+    std::vector<StepTable> new_steps;
+    if (std::exchange(described, &schedule.schedule()) != &schedule.schedule())
+      new_steps.emplace_back(schedule, rank);
+    writer(new_steps);
     (*plan)->write_part(rank, writer);
   }
   return std::move(writer.bytes);
@@ -241,14 +248,16 @@ std::shared_ptr<Plan::State> read_plan_part(std::span<const std::byte> part,
   auto state = std::make_shared<Plan::State>();
   reader(state->number, state->name, state->collective_name, state->summary, state->first_rank,
          state->ranks.emplace_back().buffers, state->plans.missing_link);
+  std::shared_ptr<const StepTable> steps;
   for (std::shared_ptr<const LoadedPlan>* plan : state->plans.all()) {
     bool exists = false;
     reader(exists);
     if (!exists) continue;
-    StepTable steps;
-    reader(steps);
-    *plan = std::make_shared<const LoadedPlan>(
-        reader, std::bind_front(&StepTable::describe_wait, std::move(steps)));
+    std::vector<StepTable> new_steps;
+    reader(new_steps);
+    if (!new_steps.empty()) steps = std::make_shared<StepTable>(std::move(new_steps[0]));
+    *plan = std::make_shared<const LoadedPlan>(reader,
+                                               std::bind_front(&StepTable::describe_wait, steps));
   }
 
   const CollectiveKind kind = state->summary.kind;

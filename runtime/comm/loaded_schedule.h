@@ -29,6 +29,7 @@ struct PlanRequest {
     std::string_view program_for_unregistered;  ///< See BuiltInChoice.
     std::optional<int> root;
     Protocol protocol = Protocol::simple;
+    std::int64_t min_bytes = 0;  ///< See BuiltInChoice.
 
     bool operator==(const BuiltIn&) const = default;
   };

@@ -28,6 +28,8 @@ struct PlanSource {
   /// Optional. Lowers a different schedule for the same collective, which is faster when the
   /// buffers are unregistered and so must be staged.
   Lower lower_for_unregistered;
+  /// No call has fewer bytes than this in a part. A backend can skip the plans for smaller calls.
+  std::int64_t min_part_bytes = 0;
   bool prefers_low_latency = false;  ///< The schedule's protocol is LL.
   bool has_boxes = false;            ///< The schedule is a reshard.
 };

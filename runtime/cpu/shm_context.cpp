@@ -51,7 +51,10 @@ class ShmContext final : public HostContext {
 
     // A flagged plan would have at least as many slots as the direct or staged plan. So if even
     // that plan is too large for the flag protocol, do not spend time on lowering a flagged one.
-    if (max_flagged_chunk_bytes(plans.direct ? *plans.direct : *plans.staged) == 0) return plans;
+    const LoadedPlan& signaled = plans.direct ? *plans.direct : *plans.staged;
+    if (max_flagged_chunk_bytes(signaled) <
+        std::max<std::int64_t>(source.min_part_bytes / signaled.summary().part_chunks, 1))
+      return plans;
     plans.flagged = source.lower(host_lowering(staged, SyncMode::flags, Initiator::sender));
     if (max_flagged_chunk_bytes(*plans.flagged) == 0) plans.flagged = nullptr;
     return plans;

@@ -83,8 +83,9 @@ void measure_calls(Communicator& comm, std::int64_t bytes, Row& row) {
       .schedule.copy(row.program.data(), row.program.size() - 1);
 }
 
-/// Records, compiles and verifies the program. Then lowers it to the three plans that
-/// runtime/cpu/shm_context.cpp makes of a built-in allreduce for ranks that are processes.
+/// Records, compiles and verifies the program. Then lowers it to the plans that
+/// runtime/cpu/shm_context.cpp makes of a built-in allreduce for ranks that are processes. The ring
+/// is only for sizes that are too large for flags.
 void measure_compilation(int ranks, Row& row) {
   const double start = cpu_milliseconds();
   const Topology topology = full(ranks);
@@ -99,7 +100,8 @@ void measure_compilation(int ranks, Row& row) {
        {cpu::host_lowering(direct, SyncMode::signals, Initiator::receiver),
         cpu::host_lowering(staged, SyncMode::signals, Initiator::receiver),
         cpu::host_lowering(staged, SyncMode::flags, Initiator::sender)})
-    plans.push_back(lower_to_plan(schedule, dataflow, options));
+    if (options.sync != SyncMode::flags || std::string_view(row.program.data()) != "allreduce_ring")
+      plans.push_back(lower_to_plan(schedule, dataflow, options));
   row.compile_and_lower = cpu_milliseconds() - start;
 }
 
