@@ -277,11 +277,12 @@ class TUTTI_API Communicator {
   void use_stream(Stream stream);
 
   /// Waits for the asynchronous collectives, and for the current CUDA stream if the backend uses
-  /// GPUs. Throws the error of any call on that stream that has failed.
+  /// GPUs. Throws if one of those calls has failed.
   void synchronize();
 
-  /// Makes the communicator fail on all ranks, which ends every wait. Any thread may call this at
-  /// any time. It does not wait: the calls in progress throw an EnvironmentError soon after.
+  /// Makes the communicator fail, which ends every wait on this rank. The peers learn of it as of
+  /// any other error. Any thread may call this at any time. It does not wait: the calls in progress
+  /// throw an EnvironmentError soon after.
   void abort();
 
   /// The standard collectives. On the CPU, a call returns when this rank's output is complete and
@@ -341,7 +342,8 @@ class TUTTI_API Communicator {
   /// The asynchronous calls. Each returns at once, and a background thread runs it. On a GPU, it
   /// starts after the work that is now on the current stream. Collectives run in the order of their
   /// calls, and a rank's asynchronous call may match a peer's blocking one. Pending sends and
-  /// receives wait neither for collectives nor for each other.
+  /// receives wait neither for collectives nor for each other, except that NCCL runs a rank's
+  /// groups in order.
   [[nodiscard]] AsyncRequest icall(CollectiveKind kind, const Input& input, const Output& output,
                                    const CallOptions& options = {});
   [[nodiscard]] AsyncRequest iallreduce(const Input& input, const Output& output, Op op = Op::sum) {

@@ -31,7 +31,12 @@ class MpiTransport final : public TaggedTransport {
 
   ~MpiTransport() override {
     cancel_group();
-    if (!has_leaked_request_ && !is_finalized()) MPI_Comm_free(&comm_);
+    if (has_leaked_request_ || is_finalized()) return;
+    if (thread_level_ <= MPI_THREAD_FUNNELED && !is_main_thread()) return;
+    // Open MPI would deliver a message that it reads after the free to a later communicator.
+    int has_message = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, control_tag, comm_, &has_message, MPI_STATUS_IGNORE);
+    if (has_message == 0) MPI_Comm_free(&comm_);
   }
 
   /// Returns a transport on a duplicate of `parent`. Throws an EnvironmentError if some rank does
@@ -59,7 +64,12 @@ class MpiTransport final : public TaggedTransport {
 
   std::unique_ptr<Request> send(const Message& message, int tag,
                                 const std::shared_ptr<void>& memory) override {
-    return std::make_unique<MpiRequest>(*this, MPI_Isend, message, tag, memory);
+    if (tag != control_tag)
+      return std::make_unique<MpiRequest>(*this, MPI_Isend, message, tag, memory);
+    if (is_finalized()) throw EnvironmentError("MPI has been finalized");
+    // A synchronous send stays incomplete if it is never received, which keeps the MPI communicator
+    // from being freed.
+    return std::make_unique<MpiRequest>(*this, MPI_Issend, message, tag, memory);
   }
 
   std::unique_ptr<Request> receive(const Message& message, int tag,
@@ -74,11 +84,11 @@ class MpiTransport final : public TaggedTransport {
     return has_message != 0 ? std::optional(status.MPI_SOURCE) : std::nullopt;
   }
 
-  void progress_application() override {
-    if (is_finalized()) return;
-    int is_main_thread = 0;
-    MPI_Is_thread_main(&is_main_thread);
-    if (is_thread_safe() || is_main_thread != 0) probe(0);
+  bool progress_application() override {
+    // At this level, any other thread of the application may be inside MPI.
+    if (thread_level_ == MPI_THREAD_SERIALIZED) return false;
+    if (!is_finalized() && (is_thread_safe() || is_main_thread())) probe(0);
+    return true;
   }
 
   std::unique_ptr<Transport> split(int color, int new_rank) override {
@@ -92,7 +102,7 @@ class MpiTransport final : public TaggedTransport {
  private:
   class MpiRequest final : public Request {
    public:
-    /// `post` is MPI_Isend or MPI_Irecv.
+    /// `post` is MPI_Isend, MPI_Issend or MPI_Irecv.
     template <class Post>
     MpiRequest(MpiTransport& transport, Post post, const Message& message, int tag,
                std::shared_ptr<void> memory)
@@ -123,6 +133,12 @@ class MpiTransport final : public TaggedTransport {
     std::unique_ptr<std::shared_ptr<void>> memory_;  // The unique_ptr lets the destructor leak it.
     MPI_Request handle_ = MPI_REQUEST_NULL;
   };
+
+  static bool is_main_thread() {
+    int flag = 0;
+    MPI_Is_thread_main(&flag);
+    return flag != 0;
+  }
 
   static bool is_finalized() {
     int flag = 0;

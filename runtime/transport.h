@@ -52,9 +52,10 @@ class TUTTI_API Transport {
   /// the message-passing layer too. Asynchronous calls over the transport need that.
   virtual bool is_thread_safe() const { return false; }
 
-  /// Makes progress on the application's own messages, without blocking. If all ranks are on one
-  /// host, tutti uses only shared memory, and calls this while it waits. Any thread may call it.
-  virtual void progress_application() {}
+  /// Makes progress on the application's own messages, without blocking. Returns false if this
+  /// transport never does that. If it does and all ranks are on one host, tutti uses only shared
+  /// memory, but keeps the transport and calls this while it waits. Any thread may call it.
+  virtual bool progress_application() { return false; }
 };
 
 /// A Transport whose messages have tags and complete one by one, as MPI's do. It also carries
@@ -62,8 +63,9 @@ class TUTTI_API Transport {
 /// collective call a round of messages.
 class TUTTI_API TaggedTransport : public Transport {
  public:
-  /// tutti uses the tags from 0 to `tags - 1`.
-  static constexpr int tags = 4;
+  /// tutti uses the tags from 0 to `control_tag`. A message with that last tag reports an error or
+  /// asks for a rank's state, and may never be received.
+  static constexpr int control_tag = 3;
 
   /// A posted send or receive. tutti destroys an incomplete one only after a failure, and before
   /// the transport. The destructor must then cancel the message, or keep its memory alive.

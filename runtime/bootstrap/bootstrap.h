@@ -106,6 +106,10 @@ class Bootstrap {
   /// all of this rank's calls, if one is known.
   virtual std::optional<int> poll_peers() = 0;
 
+  /// Called once in each call. Now and then it checks for an error from another host, which a rank
+  /// that is never blocked would otherwise miss.
+  virtual void poll_occasionally() {}
+
   /// Calls Transport::progress_application, if the communicator was made from a Transport that it
   /// does not poll itself.
   virtual void progress_application() const {}

@@ -4,8 +4,6 @@
 
 namespace tutti {
 
-static_assert(control_tag < TaggedTransport::tags);
-
 void ControlChannel::send(int peer, const std::shared_ptr<Message>& message) {
   auto request = transport_.send({peer, std::as_writable_bytes(std::span(message.get(), 1))},
                                  control_tag, message);

@@ -17,7 +17,8 @@ namespace tutti {
 
 /// The tags of a TaggedTransport. Tag 0 is that of Transport::start.
 constexpr int tag_of(TrafficClass traffic) { return 1 + traffic; }
-inline constexpr int control_tag = 1 + traffic_classes;
+inline constexpr int control_tag = TaggedTransport::control_tag;
+static_assert(tag_of(p2p_traffic) < control_tag);
 
 /// Any thread may call a ControlChannel if the transport is thread-safe. No function blocks.
 class ControlChannel {

@@ -147,10 +147,13 @@ void MessageBootstrap::allreduce_digest(const CallRecord& call, const std::excep
 void MessageBootstrap::begin_call(const CallRecord& call) {
   throw_if_failed();
   local() != nullptr ? local()->begin_call(call) : log().add(call);
-  // A rank that is never blocked must still read its control messages at some point.
-  constexpr int calls_per_poll = 64;
-  if (control_ && call.number % calls_per_poll == 0) control_->poll();
+  poll_occasionally();
   if (!call.signs_its_messages() || (!control_ && !is_nccl_)) allreduce_digest(call, nullptr);
+}
+
+void MessageBootstrap::poll_occasionally() {
+  constexpr unsigned calls_per_poll = 64;
+  if (control_ && ++unpolled_calls_ % calls_per_poll == 0) control_->poll();
 }
 
 void MessageBootstrap::end_call() {
@@ -249,10 +252,9 @@ void MessageBootstrap::publish_error(const std::exception_ptr& error) {
     const std::scoped_lock lock(error_mutex_);
     if (!has_error_.exchange(true)) error_ = error;
   }
-  // Another thread must not use a transport that is not thread-safe. The thread that makes the
-  // calls then sends the error, in `abort_comm`.
-  if (control_ && (transport_->is_thread_safe() || std::this_thread::get_id() == creating_thread_))
-    control_->broadcast_error(first_error());
+  // This may be any thread. If the transport is not thread-safe, the thread that makes the calls
+  // sends the error instead, in `abort_comm` or `leave`.
+  if (control_ && transport_->is_thread_safe()) control_->broadcast_error(first_error());
 }
 
 void MessageBootstrap::abort_comm(TrafficClass traffic) {
@@ -277,6 +279,7 @@ void MessageBootstrap::require_thread_safety() const {
 }
 
 void MessageBootstrap::leave() {
+  if (control_ && has_error_) control_->broadcast_error(first_error());
   if (local() != nullptr) local()->leave();
 }
 

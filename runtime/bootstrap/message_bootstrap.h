@@ -19,8 +19,6 @@
 #include <tutti/runtime/bootstrap/control_channel.h>
 #include <tutti/runtime/bootstrap/join_host.h>
 
-#include <thread>
-
 namespace tutti {
 
 class MessageBootstrap final : public Bootstrap {
@@ -51,6 +49,7 @@ class MessageBootstrap final : public Bootstrap {
   std::vector<Note> last_calls() override;
   void block(const WaitCondition& condition, Seconds timeout) override;
   std::optional<int> poll_peers() override;
+  void poll_occasionally() override;
   void require_thread_safety() const override;
   void leave() override;
   void barrier() override {}  // `begin_call` has already acted as a barrier.
@@ -86,10 +85,10 @@ class MessageBootstrap final : public Bootstrap {
   std::shared_ptr<Transport> transport_;
   TaggedTransport* tagged_;
   bool is_nccl_;
-  std::thread::id creating_thread_ = std::this_thread::get_id();
   HostGroup group_;
   std::vector<int> local_ranks_;
   std::optional<ControlChannel> control_;
+  std::atomic<unsigned> unpolled_calls_ = 0;
   // This rank's digest, and the receive buffer for a peer's.
   std::shared_ptr<std::array<CallDigest, 2>> digests_;
   bool is_in_call_ = false;  // Stays set if the call fails.

@@ -36,11 +36,11 @@ void check_options_without_mpi(int ranks, const CommunicatorOptions& options) {
 std::shared_ptr<Bootstrap> join_hosts(std::shared_ptr<MessageBootstrap> bootstrap,
                                       CommunicatorOptions options, const PackedError& own_error) {
   // A communicator that is to use only NCCL needs no shared memory, just as one that uses only MPI.
-  const bool is_nccl = bootstrap->is_nccl();
-  if (is_nccl && options.backend == Backend::nccl) options.backend = Backend::mpi;
+  if (bootstrap->is_nccl() && options.backend == Backend::nccl) options.backend = Backend::mpi;
+  const std::shared_ptr<Transport>& transport = bootstrap->transport();
   HostGroup group =
       join_host(bootstrap->rank(), bootstrap->ranks(), bootstrap->allgather_function(), options,
-                own_error, is_nccl ? nullptr : bootstrap->transport());
+                own_error, transport->progress_application() ? transport : nullptr);
   if (group.is_one_host()) return group.local;
   bootstrap->set_hosts(std::move(group));
   return bootstrap;

@@ -44,7 +44,7 @@ Memory Communicator::register_memory(void* data, std::size_t bytes) {
 void Communicator::use_stream(Stream stream) { impl_->context->use_stream(stream); }
 
 void Communicator::synchronize() {
-  impl_->run_blocking("synchronize", [&] { impl_->context->synchronize(); });
+  impl_->run_blocking("synchronize", [&] { impl_->synchronize(); });
 }
 
 void Communicator::abort() {

@@ -124,6 +124,11 @@ void Communicator::Impl::reshard(const Layout& from, const Layout& to, const Inp
   run(*load_reshard(Reshard(from, to)).state_, input, output, {});
 }
 
+void Communicator::Impl::synchronize() const {
+  if (progress_thread_) bootstrap->throw_if_failed();
+  context->synchronize();
+}
+
 void Communicator::Impl::barrier() {
   run_api_call({}, [&] { context->barrier(); });
 }

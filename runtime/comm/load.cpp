@@ -57,6 +57,9 @@ void Communicator::Impl::compare_loads(const std::function<std::uint64_t()>& wor
   std::vector<Result> results;
   abort_on_error([&] {
     run_api_call(load_call, [&] {
+      // Among threads, `work` has barriers. A late rank must time out here and not there, where the
+      // timeout would count as a failure to load.
+      if (as_threads(*bootstrap) != nullptr) bootstrap->barrier();
       Result own;
       error = exception_of([&] { own.fingerprint = work(); });
       own.has_failed = error ? 1 : 0;
@@ -76,10 +79,12 @@ std::exception_ptr Communicator::Impl::run_on_rank_0(const std::function<void()>
   enum class Status : std::uint8_t { running, done, failed };
   std::future<std::exception_ptr> job;
   if (rank == 0) job = std::async(std::launch::async, [&] { return exception_of(work); });
+  // A failing peer need not wait for the job, because a load accesses no buffer of the application.
+  if (ShmBootstrap* local = bootstrap->local()) local->end_access(collective_traffic);
   std::exception_ptr error;
   Status status = Status::running;
   while (status == Status::running) {
-    constexpr Seconds longest_interval(10);
+    constexpr Seconds longest_interval(1);
     if (rank == 0 &&
         job.wait_for(std::min(options.timeout / 4, longest_interval)) == std::future_status::ready)
       status = (error = job.get()) ? Status::failed : Status::done;

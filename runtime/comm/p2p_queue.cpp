@@ -11,6 +11,7 @@ namespace tutti {
 
 void P2pQueue::make_transfers(std::span<const P2pOp> ops, std::vector<Transfer>& transfers) const {
   bootstrap_->throw_if_failed();
+  bootstrap_->poll_occasionally();
   transfers.clear();
   for (const auto& [is_send, buffer, peer] : ops) {
     check_message(bootstrap_->rank(), bootstrap_->ranks(), is_send, buffer, peer);

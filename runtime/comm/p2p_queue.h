@@ -1,7 +1,7 @@
 // Runs a communicator's sends and receives, on the caller's thread or on a progress thread.
 //
 // A blocking group runs on the caller's thread if no asynchronous one is pending. All others go to
-// the progress thread, which drives all pending groups together, so none waits for another. Groups
+// the progress thread, which drives all pending groups together. Groups
 // are posted to the engine in the order of their calls, each once its StreamMarker is reached.
 #pragma once
 

@@ -123,7 +123,7 @@ std::shared_ptr<std::byte> CudaContext::allocate(std::size_t bytes) {
   // Across hosts there is no registry, but a split of the ranks of one host may export the memory.
   if (registry() == nullptr)
     return allocator_->allocate(round_up(static_cast<std::int64_t>(bytes),
-                                         nccl_ && nccl_->maps_pools() ? ipc_page_bytes : 1));
+                                         !peers_ && nccl_->maps_pools() ? ipc_page_bytes : 1));
   const bool is_exported = !registry()->is_full();
   const std::size_t rounded =
       round_up(static_cast<std::int64_t>(bytes), is_exported ? ipc_page_bytes : 1);

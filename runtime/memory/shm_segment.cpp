@@ -95,6 +95,7 @@ ShmSegment::ShmSegment(int ranks, std::int64_t control_bytes,
       ::ftruncate(descriptor_, size()) != 0)
     close_and_throw_errno(descriptor_, "create shared memory");
   map();
+  handle_.mapping = &mapping_;
 }
 
 ShmSegment::ShmSegment(const Handle& handle)
@@ -105,7 +106,12 @@ ShmSegment::ShmSegment(const Handle& handle)
     close_and_throw_errno(descriptor_,
                           fmt::format("open the shared memory of process {}", handle.process),
                           "all ranks must run as the same user, and see each other in /proc");
-  map();
+  if (handle.process != ::getpid()) {
+    map();
+    return;
+  }
+  mapping_ = *handle.mapping;
+  base_ = mapping_.get();
 }
 
 void ShmSegment::map() {
@@ -117,12 +123,10 @@ void ShmSegment::map() {
   // Leave the segment out of core dumps, which would read, and so allocate, every untouched page.
   ::madvise(address, size(), MADV_DONTDUMP);
   base_ = static_cast<std::byte*>(address);
+  mapping_.reset(base_, [bytes = size()](std::byte* first) { ::munmap(first, bytes); });
 }
 
-ShmSegment::~ShmSegment() {
-  ::munmap(base_, size());
-  ::close(descriptor_);
-}
+ShmSegment::~ShmSegment() { ::close(descriptor_); }
 
 std::shared_ptr<std::byte> ShmSegment::control_block() {
   return {shared_from_this(), base_ + round_up_to_pages(handle_.ranks * std::int64_t{sizeof(int)})};

@@ -27,6 +27,8 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
     int ranks = 0;
     std::int64_t header_bytes = 0;
     std::int64_t arena_bytes = 0;
+    /// Ranks that are threads of the creator's process share its mapping.
+    const std::shared_ptr<std::byte>* mapping = nullptr;
   };
 
   /// The first constructor creates a segment, and the second opens an existing one. `control_bytes`
@@ -90,7 +92,8 @@ class ShmSegment : public std::enable_shared_from_this<ShmSegment> {
 
   Handle handle_;
   int descriptor_ = -1;
-  std::byte* base_ = nullptr;
+  std::shared_ptr<std::byte> mapping_;
+  std::byte* base_ = nullptr;  // The start of `mapping_`.
   int rank_ = 0;
   std::mutex mutex_;                            // Guards the three containers below.
   std::map<std::int64_t, std::int64_t> free_;   // The free list: offset to size, in bytes.

@@ -52,11 +52,16 @@ class NcclP2p final : public P2pTransport {
       start_group();
       return true;
     }
-    // Until `poll` returns true, NCCL has not queued the group's kernel on the stream.
-    const bool is_done = comm_->poll_group() && comm_->gpu().is_idle(stream_.get());
+    // NCCL may fail on a message of the wrong size, but the headers give the better error.
+    bool is_done = false;
+    const PackedError error = capture_error([&] {
+      // Until `poll_group` returns true, NCCL has not queued the group's kernel on the stream.
+      is_done = comm_->poll_group() && comm_->gpu().is_idle(stream_.get());
+    });
     for (std::size_t index = 0; index < in_flight_; ++index)
       if (const std::optional header = peek(header_at(index)); header && !posted_[index]->is_send)
         require_match(*posted_[index], *header);
+    error.throw_if_error();
     if (!is_done) return false;
     for (; in_flight_ > 0; --in_flight_, posted_.pop_front()) posted_.front()->has_started = true;
     return true;

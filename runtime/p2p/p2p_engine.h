@@ -3,6 +3,7 @@
 //
 // All posted transfers progress together, in turns of one step each, and no step waits for a peer.
 // So a set of transfers completes if each has a matching one that is posted, in whatever order.
+// The exception is NCCL, which runs groups of transfers in order (see nccl_p2p.h).
 #pragma once
 
 #include <tutti/runtime/p2p/transfer.h>

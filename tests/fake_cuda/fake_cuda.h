@@ -56,7 +56,8 @@ struct Settings {
   std::function<bool(int gpu, int peer)> has_peer_access = all_have_peer_access;
   /// Emulates peer access that is enabled but broken: the kernel that tests it writes nothing.
   bool drops_peer_writes = false;
-  /// Lets a thread open the IPC handle of another thread, which real CUDA rejects.
+  /// Lets a thread open the IPC handle of another thread, which real CUDA rejects. The threads then
+  /// stand for processes, so cudaFree waits only for its own GPU.
   bool allows_ipc_within_process = false;
 
   /// The number of warps in each block, whatever block size the launch asks for. An emulated warp

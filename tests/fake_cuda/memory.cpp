@@ -78,7 +78,8 @@ cudaError_t release_allocation(AllocationKind kind, void* address, cudaError_t s
   if (kind != AllocationKind::pooled)
     driver().synchronize([&](int gpu) {
       return kind == AllocationKind::mapped || gpu == found->gpu ||
-             driver().peers.contains({gpu, found->gpu});
+             (driver().peers.contains({gpu, found->gpu}) &&
+              !driver().settings.allows_ipc_within_process);
     });
   if (kind == AllocationKind::imported)
     --importer_count(*found);

@@ -1,6 +1,7 @@
 // Tests the errors of sends and receives, uneven collectives and asynchronous calls on the CPU, and
 // what happens when a rank is killed or stopped in each kind of call.
 #include <tutti/tests/runtime/launchers.h>
+#include <tutti/tests/support/schedules.h>
 
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -146,6 +147,24 @@ TEST_CASE("a rank that aborts ends the waits of its peers, on any host") {
                                                   "rank 0 has aborted the communicator");
                                },
                                {.timeout = 1h}));
+}
+
+TEST_CASE("synchronize throws the error of an asynchronous collective") {
+  Communicator::threads(2, [](Communicator& comm) {
+    if (comm.rank() == 1) return;
+    const AsyncRequest request = comm.ibarrier();
+    CHECK(error_of<EnvironmentError>([&] { comm.synchronize(); }) == Containing("a peer is lost"));
+  });
+}
+
+TEST_CASE("a thread that is late for a load gets the timeout of its peer") {
+  const VerifiedSchedule ring = built_in("allreduce_ring", "full:2");
+  const auto body = [&](Communicator& comm) {
+    if (comm.rank() == 1) std::this_thread::sleep_for(300ms);
+    CHECK(error_of<EnvironmentError>([&] { comm.load(ring); }) ==
+          Containing("timed out after 0.2 s: rank 0 waits for rank 1"));
+  };
+  Communicator::threads(2, body, {.timeout = 200ms});
 }
 
 struct CallKindCase {

@@ -36,7 +36,10 @@ BackendConfig local_transport_config() {
 std::vector<BackendConfig> find_configs(int ranks, const ConfigFilter& filter) {
   std::vector<BackendConfig> configs = cpu_configs();
   configs.push_back(local_transport_config());
-  configs.push_back({"hosts", {.shared_bytes = 1 << 30}, run_on_two_hosts<TransportKind::tagged>});
+  configs.push_back({.name = "hosts",
+                     .options = {.shared_bytes = 1 << 30},
+                     .launcher = run_on_two_hosts<TransportKind::tagged>,
+                     .max_ranks = 8});
   for (const BackendConfig& config : gpu_configs()) configs.push_back(config);
   const char* chosen = std::getenv("TUTTI_MACHINE");  // NOLINT(concurrency-mt-unsafe)
   if (chosen != nullptr) {

@@ -104,7 +104,10 @@ TUTTI_DEVICE bool wait_for_round_signal(const RoundSyncArgs& args, int peer, Blo
 template <BlockPolicy Block>
 TUTTI_DEVICE void run_round_sync(const RoundSyncArgs& args, Block& block) {
   const RoundPeer own = args.peers[args.local_rank];
-  bool is_ready = block.load_relaxed(own.counters->is_poisoned) == 0;
+  // After an abort, NCCL may have delivered only a part of a message. The peers must not get a
+  // signal for data that was computed from it.
+  bool is_ready = block.load_relaxed(own.counters->is_poisoned) == 0 &&
+                  block.load_relaxed(*args.errors.abort) == 0;
   for (int peer = block.thread_idx(); is_ready && peer < max_ranks; peer += block.block_dim())
     if (args.signals[peer])
       block.store_release(args.peers[peer].counters->flags[args.signal][args.local_rank],

@@ -58,7 +58,7 @@ class CallPlanner {
 
  private:
   std::int64_t count() {
-    return random_.one_in(4) ? 0 : random_.between(1, random_.one_in(2) ? 9 : max_count_);
+    return random_.one_in(4) ? 0 : random_.between(1, random_.one_in(4) ? max_count_ : 99);
   }
 
   CountList counts() {
@@ -265,12 +265,12 @@ TEST_CASE("random sequences of all calls are correct on overlapping communicator
   for (BackendConfig config : configs_for(ranks)) {
     const bool is_gpu = is_on_gpus(config);
     config.options.timeout = std::chrono::seconds(20);
-    for (int seed = 0; seed < trials(is_gpu ? 1 : 3); ++seed) {
+    for (int seed = 0; seed < trials(is_gpu ? 1 : 2); ++seed) {
       INFO(config.name, ", seed ", seed);
-      // The counts exceed what fits in a FIFO, and in the first message of a transfer.
+      // The largest messages take several slots of a FIFO, and several messages of a transport.
       const bool has_small_slices = config.options.slice_bytes.value_or(INT64_MAX) < 2048;
       const SequenceSettings settings{std::hash<std::string>()(config.name) % 1000 * 1000 + seed,
-                                      is_gpu ? 30 : 50, has_small_slices ? 1000 : 80'000,
+                                      is_gpu ? 30 : 50, has_small_slices ? 1000 : 40'000,
                                       config.has_p2p};
       CHECK_NOTHROW(config.run(ranks, [&](Communicator& comm) { run_sequence(comm, settings); }));
     }

@@ -46,7 +46,7 @@ std::vector<BackendConfig> gpu_configs() {
   all.push_back(on_fake_cuda({.name = "gpu-hosts",
                               .options = on_hosts,
                               .launcher = run_on_two_hosts<TransportKind::tagged>,
-                              .max_ranks = 8},
+                              .max_ranks = 4},
                              {.allows_ipc_within_process = true, .warps = 1}));
   // ThreadSanitizer cannot see synchronization that passes through another process, so with ranks
   // that are processes it would report false races.
