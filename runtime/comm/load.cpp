@@ -15,7 +15,7 @@ namespace {
 constexpr CallRecord load_call{.kind = CallRecord::pack({ApiCall::load})};
 
 template <class Work>
-std::exception_ptr exception_of(Work work) {
+std::exception_ptr exception_of(const Work& work) {
   try {
     work();
     return nullptr;
@@ -44,6 +44,34 @@ std::vector<std::string> list_schedules(const std::string& folder) {
                                 .message = "cannot read the folder: " + error.message()});
   std::ranges::sort(files);
   return files;
+}
+
+/// What rank 0 has made of a request. Everything is empty if the schedule is skipped.
+struct CompiledPlan {
+  std::shared_ptr<Plan::State> state;  // For threads, that of all ranks. Otherwise rank 0's own.
+  std::vector<ByteString> parts;       // For processes, indexed by rank. That of rank 0 is empty.
+};
+
+/// `splits` says that the ranks are processes.
+CompiledPlan compile_plan(const PlanRequest& request, std::int64_t number,
+                          std::span<const int> hosts, const BackendContext& context, bool splits) {
+  const ScheduleLoader loader(request, hosts, context);
+  CompiledPlan compiled{loader.state(), std::vector<ByteString>(hosts.size())};
+  if (compiled.state) compiled.state->number = number;
+  if (!compiled.state || !splits) return compiled;
+  for (int rank = 1; rank < length(hosts); ++rank) compiled.parts[rank] = loader.write_part(rank);
+  // Of all that rank 0 has built, it keeps only its own part, and perhaps the schedule.
+  compiled.state = read_plan_part(loader.write_part(0), request);
+  compiled.state->schedule = loader.state()->schedule;
+  return compiled;
+}
+
+/// Collective. Returns this rank's state. Only rank 0's `compiled` is used.
+std::shared_ptr<Plan::State> distribute_plan(Bootstrap& bootstrap, const PlanRequest& request,
+                                             CompiledPlan compiled) {
+  if (ShmBootstrap* threads = as_threads(bootstrap)) return threads->share(compiled.state);
+  const ByteString part = bootstrap.scatter(std::move(compiled.parts));
+  return part.empty() ? compiled.state : read_plan_part(part, request);
 }
 
 }  // namespace
@@ -110,29 +138,16 @@ std::shared_ptr<Plan::State> Communicator::Impl::load(PlanRequest request) {
   });
 
   ++loads_;
+  CompiledPlan compiled;
   std::shared_ptr<Plan::State> plan;
-  std::vector<ByteString> parts;
-  const auto compile = [&] {
-    ScheduleLoader loader(request, selector.hosts(), *context);
-    plan = loader.state();
-    if (plan) plan->number = loads_;
-    for (int peer = 0; threads == nullptr && peer < ranks; ++peer)
-      parts.push_back(plan ? loader.write_part(peer) : ByteString());
-    // Of all that rank 0 has built, it keeps only its own part, and perhaps the schedule.
-    if (threads != nullptr || !plan) return;
-    const std::optional<VerifiedSchedule> schedule = plan->schedule;
-    plan = read_plan_part(std::exchange(parts[0], {}), request);
-    plan->schedule = schedule;
-  };
   std::exception_ptr error;
   abort_on_error([&] {
     run_api_call(load_call, [&] {
-      error = run_on_rank_0(compile);
-      if (error) return;
-      if (threads != nullptr)
-        plan = threads->share(plan);
-      else if (const ByteString part = bootstrap->scatter(std::move(parts)); !part.empty())
-        plan = read_plan_part(part, request);
+      error = run_on_rank_0([&] {
+        compiled = compile_plan(request, loads_, selector.hosts(), *context,
+                                /*splits=*/threads == nullptr);
+      });
+      if (!error) plan = distribute_plan(*bootstrap, request, std::move(compiled));
       if (!plan) return;
       plan->at(rank).owner = bootstrap;
       plan->at(rank).executor = context->make_executor(plan->plans);

@@ -98,6 +98,20 @@ void renumber_operands(RankPlan& plan, std::vector<int>& indices, Test test) {
   });
 }
 
+/// A message carries the slots that one rank writes on one peer in one level. In a reshard, each
+/// slot is a message.
+void set_round_offsets(std::vector<SlotDesc>& slots, bool has_boxes) {
+  int headers = 0;
+  for (SlotDesc previous; SlotDesc & slot : slots) {
+    if (slot.offset == 0) headers = 0;
+    const bool continues_message = slot.offset > 0 && !has_boxes &&
+                                   slot.writer == previous.writer && slot.level == previous.level;
+    if (slot.writer != slot.owner && !continues_message) ++headers;
+    slot.round_offset = slot.offset + headers;
+    previous = slot;
+  }
+}
+
 }  // namespace
 
 LoadedPlan::LoadedPlan(ExecutionPlan plan, WaitDescriber describer)
@@ -130,18 +144,7 @@ void LoadedPlan::add_slots() {
           slot.box_elements = op.box_elements;
         }
   }
-
-  // A message carries the slots that one rank writes on one peer in one level. In a reshard, each
-  // slot is a message.
-  int headers = 0;
-  for (const SlotDesc* previous = nullptr; SlotDesc & slot : slots_) {
-    if (slot.offset == 0) headers = 0;
-    const bool continues_message = slot.offset > 0 && !summary_.has_boxes &&
-                                   slot.writer == previous->writer && slot.level == previous->level;
-    if (slot.writer != slot.owner && !continues_message) ++headers;
-    slot.round_offset = slot.offset + headers;
-    previous = &slot;
-  }
+  set_round_offsets(slots_, summary_.has_boxes);
 }
 
 void LoadedPlan::add_boxes(const BoxTable& table) {

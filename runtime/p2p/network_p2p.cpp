@@ -116,7 +116,8 @@ class GroupP2p final : public P2pTransport {
 
   bool advance(Transfer& transfer) override {
     if (transfer.has_started) return transfer.is_complete = true;
-    if (phase_ != Phase::idle && (awaited_ = transport_.poll())) return false;
+    if (phase_ != Phase::idle) awaited_ = transport_.poll();
+    if (awaited_) return false;
     if (phase_ == Phase::headers) check_headers();
     if (phase_ == Phase::data)
       finish();

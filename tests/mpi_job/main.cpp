@@ -29,12 +29,19 @@ void wait_with_pending_mpi_message() {
   std::vector<char> message(16 << 20);
   const auto size = static_cast<int>(message.size());
   for (const bool is_async : {false, true}) {
-    MPI_Request request = MPI_REQUEST_NULL;
-    if (comm.rank() == 0) MPI_Isend(message.data(), size, MPI_CHAR, 1, 0, MPI_COMM_WORLD, &request);
+    const auto barrier = [&] { is_async ? comm.ibarrier().wait() : comm.barrier(); };
+    if (comm.rank() == 0) {
+      MPI_Request request = MPI_REQUEST_NULL;
+      MPI_Send_init(message.data(), size, MPI_CHAR, 1, 0, MPI_COMM_WORLD, &request);
+      MPI_Start(&request);
+      barrier();
+      for (int is_done = 0; is_done == 0;) MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+      MPI_Request_free(&request);
+      continue;
+    }
     if (comm.rank() == 1)
       MPI_Recv(message.data(), size, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    is_async ? comm.ibarrier().wait() : comm.barrier();
-    if (comm.rank() == 0) MPI_Wait(&request, MPI_STATUS_IGNORE);
+    barrier();
   }
 }
 

@@ -1,8 +1,10 @@
 // Tests communicators that span several hosts, and how a plan reaches its ranks.
+#include <tutti/programs/registry.h>
 #include <tutti/tests/runtime/gpu_floats.h>
 #include <tutti/tests/support/schedules.h>
 
 #include <set>
+#include <thread>
 
 namespace tutti::test {
 namespace {
@@ -83,6 +85,24 @@ TEST_CASE(
     CHECK(count_results(launcher, true) == 1);
     CHECK(count_results(launcher, false) > 1);
   }
+}
+
+TEST_CASE("a job compiles a program once, and waits for that beyond the timeout") {
+  static const auto compilations = make_shared_counter();
+  static const ProgramEntry oneshot = find_program("allreduce_oneshot");
+  const auto body = [](Communicator& comm) {
+    // In this forked process, a slow copy of the program hides the original.
+    ProgramEntry slow = oneshot;
+    slow.function = [](const Topology& topology, const Params& params) {
+      ++*compilations;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+      return oneshot.function(topology, params);
+    };
+    register_program(slow);
+    check_allreduce(comm);
+  };
+  CHECK_NOTHROW(process_launcher.run(3, body, {.timeout = std::chrono::seconds(1)}));
+  CHECK(*compilations == 1);
 }
 
 TEST_CASE("the parts of a plan reach all ranks if they do not fit in rank 0's memory at once") {

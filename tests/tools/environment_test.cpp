@@ -28,7 +28,7 @@ TEST_CASE("TUTTI_SCHEDULES loads a folder into every communicator that it has a 
   };
   const std::string log = run(3);
   CHECK(log == Containing("3 workers match one"));
-  CHECK(log == Containing("runs tuned\\x1b[2J/ring.xml: it was loaded for every size"));
+  CHECK(log == Containing("runs tuned\\x1b[2J/ring.xml: it was loaded for sizes from 0 bytes"));
   CHECK(run(2) == Containing("has 0 schedules for 2 ranks"));
   CHECK(shell.script("TUTTI_SCHEDULES=absent tensor_parallel_mlp 2").out ==
         Containing("absent: error: cannot read the folder"));

@@ -187,6 +187,40 @@ TEST_CASE("a kernel whose peer is killed exits without waiting for the timeout")
   CHECK(folder.read("error") == Containing("a peer is lost: rank 0, block 0"));
 }
 
+TEST_CASE(
+    "a GPU rank that is killed is named in each kind of call that runs no plan or runs later") {
+  using Call = std::function<void(Communicator&, const Output&, const Output&)>;
+  const std::array<std::int64_t, 2> counts{50, 50};
+  const std::array<Call, 4> calls{
+      [](Communicator& comm, const Output& data, const Output&) { comm.recv(data, 1); },
+      [](Communicator& comm, const Output& data, const Output&) { comm.irecv(data, 1).wait(); },
+      [](Communicator& comm, const Output& data, const Output&) {
+        comm.iallreduce(data, data).wait();
+      },
+      [&](Communicator& comm, const Output& in, const Output& out) {
+        comm.alltoallv(in, counts, out, counts);
+      }};
+  for (const Call& call : calls) {
+    const auto errors_seen = make_shared_counter();
+    const auto body = [&](Communicator& comm) {
+      check_allreduce(comm);
+      const GpuFloats in(comm, 100, 1);
+      const GpuFloats out(comm, 100, 1);
+      comm.barrier();
+      if (comm.rank() == 1) std::raise(SIGKILL);
+      const std::string error =
+          error_of<EnvironmentError>([&] { call(comm, in.all(), out.all()); });
+      if (error == Containing("a peer is lost") && error == Containing("rank 1")) ++*errors_seen;
+    };
+    const fake_cuda::FakeCuda fake({.warps = 1});
+    CHECK(error_of<EnvironmentError>([&] {
+            Communicator::processes(2, body,
+                                    {.backend = Backend::cuda, .timeout = std::chrono::hours(1)});
+          }) == "error: rank 1 was killed by signal 9");
+    CHECK(*errors_seen == 1);
+  }
+}
+
 TEST_CASE("forking ranks from a process that has used CUDA gives a clear error") {
   const fake_cuda::FakeCuda fake;
   untimed_threads.run(2, run_one_allreduce);
