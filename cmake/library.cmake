@@ -45,7 +45,7 @@ tutti_add_component(programs -O2 ${sources})
 
 glob_sources(sources runtime/*.cpp)
 set(cuda_sources ${sources})
-list(FILTER cuda_sources INCLUDE REGEX "/runtime/(cuda/|driver/|[a-z]*/(device|nccl|cuda)_)[^/]*$")
+list(FILTER cuda_sources INCLUDE REGEX "/runtime/(cuda/|driver/|[a-z0-9]*/(device|nccl|cuda)_)[^/]*$")
 set(no_cuda ${PROJECT_SOURCE_DIR}/runtime/comm/no_cuda.cpp)
 set(reduce_copy ${PROJECT_SOURCE_DIR}/runtime/cpu/reduce_copy.cpp)
 list(REMOVE_ITEM sources ${cuda_sources} ${no_cuda})
