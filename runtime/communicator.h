@@ -117,14 +117,25 @@ class TUTTI_API Plan {
   std::shared_ptr<State> state_;
 };
 
-/// One send or receive of a group, like PyTorch's P2POp. Make one with `send` or `recv`.
+/// One send or receive of a group, like PyTorch's P2POp. Make one with the static functions.
+///
+/// A receive takes the oldest message with its tag. Over NCCL there is only tag 0, and no
+/// `recv_any`.
 struct P2pOp {
-  static P2pOp send(const Input& data, int to) { return {true, data, to}; }
-  static P2pOp recv(const Output& data, int from) { return {false, data, from}; }
+  static P2pOp send(const Input& data, int to, int tag = 0) { return {true, data, to, tag}; }
+  static P2pOp recv(const Output& data, int from, int tag = 0) { return {false, data, from, tag}; }
+
+  /// A receive from any rank, like one from MPI_ANY_SOURCE. Once it is complete, `*source` is the
+  /// sender.
+  static P2pOp recv_any(const Output& data, int* source, int tag = 0) {
+    return {false, data, 0, tag, source};
+  }
 
   bool is_send = false;
   Input buffer{};
   int peer = 0;
+  int tag = 0;
+  int* source = nullptr;
 };
 
 /// One number of elements for each rank.
@@ -197,11 +208,11 @@ struct AlgorithmChoice {
 };
 
 /// One rank's handle on a group of ranks. Only one thread at a time may use a Communicator,
-/// but any thread may call `abort`.
+/// but any thread may call `abort` and `set_timeout`.
 ///
 /// Member functions are collective: all ranks must make the same calls in the same order. The
-/// exceptions are sends and receives, `abort`, `allocate`, `register_memory`, `choice`,
-/// `use_stream`, `synchronize` and the accessors.
+/// exceptions are sends and receives, `abort`, `set_timeout`, `allocate`, `register_memory`,
+/// `choice`, `use_stream`, `synchronize` and the accessors.
 ///
 /// Failure is permanent. If a call fails on any rank, every rank throws that error, and
 /// so does every later call that communicates. A rank that only sends may see the error in a later
@@ -284,6 +295,10 @@ class TUTTI_API Communicator {
   /// any other error. Any thread may call this at any time. It does not wait: the calls in progress
   /// throw an EnvironmentError soon after.
   void abort();
+
+  /// Replaces CommunicatorOptions::timeout on this rank, for the waits that begin from now on. Any
+  /// thread may call this. A call that a CUDA graph has captured keeps its timeout.
+  void set_timeout(std::chrono::duration<double> timeout);
 
   /// The standard collectives. On the CPU, a call returns when this rank's output is complete and
   /// no peer accesses its buffers any more. On a GPU, a call returns as soon as it is queued. An
@@ -395,6 +410,11 @@ class TUTTI_API Communicator {
   /// Blocks until all ranks have called `barrier`. To wait for calls that are queued on a GPU, use
   /// `synchronize`.
   void barrier();
+
+  /// Takes the place of a collective call whose arguments the caller has found invalid. If all
+  /// ranks skip the call, the communicator stays usable. If only some do, it fails, so that their
+  /// next call cannot match the call that they have skipped.
+  void skip_call();
 
   /// Gathers one value from every rank, and returns the values in rank order. The values are in
   /// host memory on every backend. This is meant for setup, and is not fast.

@@ -67,8 +67,9 @@ class TUTTI_API TaggedTransport : public Transport {
   /// asks for a rank's state, and may never be received.
   static constexpr int control_tag = 3;
 
-  /// A posted send or receive. tutti destroys an incomplete one only after a failure, and before
-  /// the transport. The destructor must then cancel the message, or keep its memory alive.
+  /// A posted send or receive. tutti destroys an incomplete one only after a failure or at
+  /// shutdown, and before the transport. The destructor must then cancel the message, or keep its
+  /// memory alive.
   class Request {
    public:
     virtual ~Request() = default;

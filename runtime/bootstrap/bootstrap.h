@@ -24,6 +24,7 @@
 #include <tutti/runtime/common/traffic_class.h>
 #include <tutti/runtime/options.h>
 
+#include <atomic>
 #include <exception>
 #include <memory>
 #include <optional>
@@ -57,7 +58,8 @@ class Bootstrap {
 
   int rank() const { return rank_; }
   int ranks() const { return ranks_; }
-  Seconds timeout() const { return timeout_; }
+  Seconds timeout() const { return timeout_.load(std::memory_order_relaxed); }
+  void set_timeout(Seconds timeout) { timeout_.store(timeout, std::memory_order_relaxed); }
 
   /// Returns the log of this rank's calls.
   virtual CallLog& log() const = 0;
@@ -168,7 +170,7 @@ class Bootstrap {
  private:
   int rank_;
   int ranks_;
-  Seconds timeout_;
+  std::atomic<Seconds> timeout_;
 };
 
 }  // namespace tutti

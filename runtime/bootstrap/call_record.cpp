@@ -13,6 +13,7 @@ std::string describe_call(const CallRecord& call) {
   if (api_call == ApiCall::send || api_call == ApiCall::recv)
     return fmt::format("{} of {} {} elements {} rank {}", name(api_call), call.count, name(type),
                        api_call == ApiCall::send ? "to" : "from", root);
+  if (api_call == ApiCall::skip) return "a collective with invalid arguments";
   if (api_call != ApiCall::collective) return name(api_call);
   return fmt::format("{}{} ({} of {} {} elements per part, {})", name(collective),
                      has_root(collective) ? fmt::format(" with root {}", root) : "",

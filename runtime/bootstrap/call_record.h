@@ -31,12 +31,13 @@ enum class ApiCall : std::uint8_t {
   reducescatterv,
   send,
   recv,
+  skip,
 };
 
 /// Indexed by ApiCall.
 inline constexpr std::array api_call_names{"collective",     "reshard",  "barrier",   "load",
                                            "split",          "exchange", "alltoallv", "allgatherv",
-                                           "reducescatterv", "send",     "recv"};
+                                           "reducescatterv", "send",     "recv",      "skip"};
 
 constexpr const char* name(ApiCall call) { return api_call_names[static_cast<int>(call)]; }
 

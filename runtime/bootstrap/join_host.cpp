@@ -19,19 +19,6 @@ std::string boot_id() {
   return text;
 }
 
-/// Returns a hash of the boot ID, the host name, the PID and network namespaces, and `host_id`.
-/// Processes count as being on one host if their hashes are equal. They then see the same process
-/// IDs, which they need to open a segment through /proc.
-std::uint64_t host_hash(int host_id) {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  std::string text = fmt::format("{} {} {}", host_id, boot_id(), name.data());
-  std::error_code ignored;
-  for (const char* space : {"/proc/self/ns/pid", "/proc/self/ns/net"})
-    text += std::filesystem::read_symlink(space, ignored);
-  return std::hash<std::string>()(text);
-}
-
 struct HostPeerInfo {
   int rank = 0;
   Backend backend = Backend::cpu;
@@ -77,6 +64,16 @@ bool has_core_per_rank(const std::vector<HostPeerInfo>& peers, std::uint64_t ker
 }
 
 }  // namespace
+
+std::uint64_t host_hash(int host_id) {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  std::string text = fmt::format("{} {} {}", host_id, boot_id(), name.data());
+  std::error_code ignored;
+  for (const char* space : {"/proc/self/ns/pid", "/proc/self/ns/net"})
+    text += std::filesystem::read_symlink(space, ignored);
+  return std::hash<std::string>()(text);
+}
 
 HostGroup join_host(int rank, int ranks, const AllgatherFunction& allgather,
                     const CommunicatorOptions& options, const PackedError& own_error,

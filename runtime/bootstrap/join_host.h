@@ -14,6 +14,11 @@ struct HostGroup {
   bool is_one_host() const { return local && local->ranks() == std::ssize(hosts); }
 };
 
+/// Returns a hash of the boot ID, the host name, the PID and network namespaces, and `host_id`.
+/// Processes count as being on one host if their hashes are equal. They then see the same process
+/// IDs, which they need to open a segment through /proc.
+TUTTI_PRIVATE_API std::uint64_t host_hash(int host_id);
+
 /// Collective. The lowest rank of each host creates a shared-memory segment, and the host's other
 /// ranks open it. With the mpi backend no rank does, and with the nccl backend none does unless all
 /// are on one host. `own_error` is an earlier setup error of this rank, if any. If any rank passes

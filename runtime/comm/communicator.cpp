@@ -1,6 +1,8 @@
 // Implements most members of Communicator, by forwarding to Communicator::Impl. The factory
 // functions are in backends.cpp, cuda_backends.cpp, processes.cpp and threads.cpp.
 #include <tutti/dsl/support/text.h>
+#include <tutti/runtime/bootstrap/shm_bootstrap.h>
+#include <tutti/runtime/comm/backends.h>
 #include <tutti/runtime/comm/impl.h>
 
 #include <fmt/core.h>
@@ -52,12 +54,22 @@ void Communicator::abort() {
       EnvironmentError(fmt::format("rank {} has aborted the communicator", rank()))));
 }
 
+void Communicator::set_timeout(std::chrono::duration<double> timeout) {
+  check_options(ranks(), {.timeout = timeout});
+  impl_->bootstrap->set_timeout(timeout);
+  if (ShmBootstrap* local = impl_->bootstrap->local()) local->set_timeout(timeout);
+}
+
 Communicator Communicator::split(int color, int key) {
   return impl_->run_blocking("split", [&] { return impl_->split(color, key); });
 }
 
 void Communicator::barrier() {
   impl_->run_blocking("barrier", [&] { impl_->barrier(); });
+}
+
+void Communicator::skip_call() {
+  impl_->run_blocking("skip", [&] { impl_->skip_call(); });
 }
 
 AsyncRequest Communicator::ibarrier() {

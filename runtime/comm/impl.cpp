@@ -133,6 +133,10 @@ void Communicator::Impl::barrier() {
   run_api_call({}, [&] { context->barrier(); });
 }
 
+void Communicator::Impl::skip_call() {
+  run_api_call({.kind = CallRecord::pack({ApiCall::skip})}, [] {});
+}
+
 void Communicator::Impl::exchange(std::span<const std::byte> own, std::span<std::byte> all) {
   if (all.size() != own.size() * ranks)
     throw UsageError(

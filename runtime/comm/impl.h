@@ -60,6 +60,7 @@ class Communicator::Impl {
   void allgatherv(const Input& input, const Output& output, Counts counts);
   void reducescatterv(const Input& input, Counts counts, const Output& output, Op op);
   void barrier();
+  void skip_call();
   void synchronize() const;
   void exchange(std::span<const std::byte> own, std::span<std::byte> all);
   Communicator split(int color, int key);

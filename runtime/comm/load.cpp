@@ -113,8 +113,8 @@ std::exception_ptr Communicator::Impl::run_on_rank_0(const std::function<void()>
   Status status = Status::running;
   while (status == Status::running) {
     constexpr Seconds longest_interval(1);
-    if (rank == 0 &&
-        job.wait_for(std::min(options.timeout / 4, longest_interval)) == std::future_status::ready)
+    if (rank == 0 && job.wait_for(std::min(bootstrap->timeout() / 4, longest_interval)) ==
+                         std::future_status::ready)
       status = (error = job.get()) ? Status::failed : Status::done;
     status = bootstrap->allgather(status)[0];
   }

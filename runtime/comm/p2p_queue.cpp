@@ -13,17 +13,19 @@ void P2pQueue::make_transfers(std::span<const P2pOp> ops, std::vector<Transfer>&
   bootstrap_->throw_if_failed();
   bootstrap_->poll_occasionally();
   transfers.clear();
-  for (const auto& [is_send, buffer, peer] : ops) {
+  for (const auto& [is_send, buffer, peer, tag, source] : ops) {
     check_message(bootstrap_->rank(), bootstrap_->ranks(), is_send, buffer, peer);
     const Transfer& transfer = transfers.emplace_back(
         Transfer{.peer = peer,
                  .is_send = is_send,
                  .data = static_cast<std::byte*>(const_cast<void*>(buffer.data)),
-                 .header = {.count = buffer.count, .type = buffer.type}});
+                 .header = {.count = buffer.count, .type = buffer.type, .tag = tag},
+                 .source = is_send ? nullptr : source});
     context_.check_buffer(transfer.data, transfer.bytes());
   }
   if (ops.empty()) return;
-  const auto& [is_send, buffer, peer] = ops.back();
+  const auto& [is_send, buffer, peer, tag, source] = ops.back();
+  if (source != nullptr) return;  // A CallRecord has no way to say "any rank".
   bootstrap_->log().add_p2p(
       {.kind =
            CallRecord::pack({.api_call = is_send ? ApiCall::send : ApiCall::recv, .root = peer}),

@@ -109,7 +109,7 @@ void CudaContext::warn_nccl_fallback(RankPair ranks, std::string_view subject) c
 void CudaContext::retry_while_unmapping(const std::function<void()>& attempt) const {
   const auto start = std::chrono::steady_clock::now();
   while (registry()->has_released_regions() &&
-         std::chrono::steady_clock::now() - start < local_.options.timeout) {
+         std::chrono::steady_clock::now() - start < local_.bootstrap.timeout()) {
     if (!capture_error(std::cref(attempt)).unpack()) return;
     local_.bootstrap.poll_peers();
     registry()->progress();

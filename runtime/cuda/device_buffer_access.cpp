@@ -12,7 +12,7 @@ class DeviceBufferAccess final : public BufferAccess {
                      IpcRegistry* registry, bool has_nccl)
       : gpu_(local.gpu),
         stream_(gpu_.make_stream()),
-        timeout_(local.options.timeout),
+        bootstrap_(local.bootstrap),
         traffic_(traffic),
         fifos_(std::move(fifos)),
         registry_(registry),
@@ -21,7 +21,7 @@ class DeviceBufferAccess final : public BufferAccess {
 
   void copy(void* to, const void* from, std::size_t bytes) override {
     gpu_.copy_async(to, from, bytes, stream_.get());
-    gpu_.wait(stream_.get(), timeout_, "copy a message");
+    gpu_.wait(stream_.get(), bootstrap_.timeout(), "copy a message");
   }
 
   // Among threads, CUDA can copy from any buffer. A process needs the buffer to be mapped.
@@ -55,7 +55,7 @@ class DeviceBufferAccess final : public BufferAccess {
 
   Gpu gpu_;
   OwnedStream stream_;
-  Seconds timeout_;
+  const Bootstrap& bootstrap_;
   TrafficClass traffic_;
   DeviceFifos fifos_;
   IpcRegistry* registry_;

@@ -7,9 +7,8 @@
 
 namespace tutti::cuda {
 
-FaultMonitor::FaultMonitor(int ranks, Seconds timeout)
+FaultMonitor::FaultMonitor(int ranks)
     : ranks_(ranks),
-      timeout_(timeout),
       memory_(allocate_mapped(sizeof(Word) + ranks * sizeof(RankStatus))),
       flags_{reinterpret_cast<Word*>(memory_.get()),
              reinterpret_cast<RankStatus*>(memory_.get() + sizeof(Word))} {}
@@ -66,7 +65,7 @@ void FaultMonitor::throw_recorded_error(std::optional<int> lost, Bootstrap& boot
   if (lost && best != waits.end() && best->second.peer() != lost)
     wait.help = fmt::format("rank {} is gone", *lost);
   const std::string cause =
-      cause_.value_or(fmt::format("timed out after {:g} s", timeout_.count()));
+      cause_.value_or(fmt::format("timed out after {:g} s", bootstrap.timeout().count()));
   wait.message = (lost ? "a peer is lost" : cause) + ": " + wait.message;
   if (!lost && !cause_) wait.notes = bootstrap.last_calls();
   throw EnvironmentError(wait);

@@ -16,7 +16,7 @@ namespace tutti::cuda {
 
 class FaultMonitor {
  public:
-  FaultMonitor(int ranks, Seconds timeout);
+  explicit FaultMonitor(int ranks);
 
   ErrorFlags flags() const { return flags_; }
 
@@ -48,7 +48,6 @@ class FaultMonitor {
   std::map<int, RecordedWait> read_records(Word RankStatus::* word) const;
 
   int ranks_;
-  Seconds timeout_;
   OwnedMemory memory_;
   ErrorFlags flags_;
   std::mutex mutex_;  // Guards the members below.

@@ -23,7 +23,7 @@ LocalRank::LocalRank(Bootstrap& own_bootstrap, CommunicatorOptions own_options)
     setup_stream = gpu.make_stream();
     queue = std::make_shared<CallQueue>(gpu);
     if (threads == nullptr || bootstrap.rank() == 0)
-      monitor = std::make_shared<FaultMonitor>(bootstrap.ranks(), options.timeout);
+      monitor = std::make_shared<FaultMonitor>(bootstrap.ranks());
   });
   if (threads != nullptr) {
     const std::vector<Gpu> gpus = bootstrap.allgather(gpu);
@@ -57,11 +57,11 @@ BufferRegions LocalRank::check_buffers(const CallArgs& call) const {
 
 std::uint64_t LocalRank::timeout_nanoseconds() const {
   constexpr double max_seconds = 1e9;
-  return static_cast<std::uint64_t>(std::min(options.timeout.count(), max_seconds) * 1e9);
+  return static_cast<std::uint64_t>(std::min(bootstrap.timeout().count(), max_seconds) * 1e9);
 }
 
 void LocalRank::wait_for_setup(std::string_view action) const {
-  gpu.wait(setup_stream.get(), options.timeout, action);
+  gpu.wait(setup_stream.get(), bootstrap.timeout(), action);
 }
 
 OwnedMemory LocalRank::upload(std::span<const std::byte> bytes) const {
@@ -134,7 +134,7 @@ void LocalRank::abort() const {
     const bool may_have_replays = queue->has_captured() && !gpu.is_capturing(stream().handle);
     const steady_clock::time_point start = steady_clock::now();
     while ((!monitor->are_queues_idle() || (may_have_replays && !gpu.is_idle(stream().handle))) &&
-           steady_clock::now() - start < options.timeout)
+           steady_clock::now() - start < bootstrap.timeout())
       std::this_thread::sleep_for(std::chrono::microseconds(100));
   });
 }

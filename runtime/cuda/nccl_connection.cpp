@@ -22,6 +22,7 @@ std::shared_ptr<nccl::Comm> NcclConnection::connect_comm() const {
   Bootstrap& bootstrap = local_.bootstrap;
   CommunicatorOptions options = local_.options;
   options.gpus = {local_.gpu.number()};
+  options.timeout = bootstrap.timeout();
   try {
     return nccl::Comm::connect(bootstrap.rank(), bootstrap.ranks(), bootstrap.allgather_function(),
                                options, /*is_blocking=*/false,
@@ -91,7 +92,7 @@ void NcclConnection::connect_peers(std::span<const Round> rounds) {
       for (const int peer : receivers) nccl::send(handle, {next++, 1}, peer, stream);
       for (const int peer : senders) nccl::receive(handle, {next++, 1}, peer, stream);
     });
-    local_.gpu.wait(stream, local_.options.timeout, "reach its peers through NCCL", [&] {
+    local_.gpu.wait(stream, local_.bootstrap.timeout(), "reach its peers through NCCL", [&] {
       comm_->poll();
       local_.bootstrap.poll_peers();
     });
@@ -104,8 +105,6 @@ void NcclConnection::run_watchdog(const std::stop_token& token) {
   FaultMonitor& monitor = *local_.monitor;
   RankStatus& status = monitor.flags().ranks[local_.bootstrap.rank()];
   const auto read = [](Word& word) { return std::atomic_ref(word).load(); };
-  const Seconds timeout = local_.options.timeout;
-  const Seconds period = std::min(timeout / 4, Seconds(0.05));
 
   std::mutex mutex;
   std::unique_lock lock(mutex);
@@ -113,6 +112,8 @@ void NcclConnection::run_watchdog(const std::stop_token& token) {
   std::array<Word, 2> last_state{};
   std::optional<std::string> failure;
   for (steady_clock::time_point last_progress = steady_clock::now(); !monitor.is_aborted();) {
+    const Seconds timeout = local_.bootstrap.timeout();
+    const Seconds period = std::min(timeout / 4, Seconds(0.05));
     if (stop_signal.wait_for(lock, token, period, [&] { return token.stop_requested(); })) return;
     const std::array state{read(status.awaited), read(status.rounds)};
     if (state[0] == 0 || state != std::exchange(last_state, state))

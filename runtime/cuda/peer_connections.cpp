@@ -31,7 +31,6 @@ void PeerConnections::connect() {
   args_.local_pools = memory_.addresses()[local_ranks()[0]];
   args_.pools = reinterpret_cast<std::byte* const*>(pool_table_.get());
   args_.errors = local_.monitor->flags();
-  args_.timeout_nanoseconds = local_.timeout_nanoseconds();
   if (!share_one_gpu()) probe();
 
   allows_direct_access_ = options.zero_copy;

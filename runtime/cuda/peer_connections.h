@@ -68,7 +68,11 @@ class PeerConnections {
   IpcRegistry* registry() { return registry_ ? &*registry_ : nullptr; }
 
   /// Returns the kernel arguments that are the same in every launch.
-  const KernelArgs& common_args() const { return args_; }
+  KernelArgs common_args() const {
+    KernelArgs args = args_;
+    args.timeout_nanoseconds = local_.timeout_nanoseconds();
+    return args;
+  }
 
   /// Only for ranks that are threads. Indexed by rank, and shared by all of them.
   std::vector<PendingCall>& pending_calls() const { return *pending_calls_; }

@@ -19,7 +19,8 @@ struct alignas(32) WireHeader {
 
 /// Returns the header if it has arrived. A GPU may be writing it, which ThreadSanitizer would
 /// report on the emulated GPU.
-[[gnu::no_sanitize_thread]] std::optional<MessageHeader> peek(const volatile WireHeader& wire) {
+[[gnu::no_sanitize_thread]] std::optional<MessageHeader> read_header(
+    const volatile WireHeader& wire) {
   const std::uint64_t signature = wire.signature;
   const std::uint64_t count = wire.count;
   const std::uint64_t type = wire.type;
@@ -59,7 +60,8 @@ class NcclP2p final : public P2pTransport {
       is_done = comm_->poll_group() && comm_->gpu().is_idle(stream_.get());
     });
     for (std::size_t index = 0; index < in_flight_; ++index)
-      if (const std::optional header = peek(header_at(index)); header && !posted_[index]->is_send)
+      if (const std::optional header = read_header(header_at(index));
+          header && !posted_[index]->is_send)
         require_match(*posted_[index], *header);
     error.throw_if_error();
     if (!is_done) return false;
@@ -70,7 +72,7 @@ class NcclP2p final : public P2pTransport {
   /// A receive whose header has arrived is not the cause of a wait.
   bool is_blocking(const Transfer& transfer) const override {
     const std::size_t index = std::ranges::find(posted_, &transfer) - posted_.begin();
-    return index < in_flight_ && (transfer.is_send || !peek(header_at(index)));
+    return index < in_flight_ && (transfer.is_send || !read_header(header_at(index)));
   }
 
   void cancel() override {
@@ -89,7 +91,7 @@ class NcclP2p final : public P2pTransport {
     in_flight_ = posted_.size();
     comm_->start_group([&](Handle handle) {
       for (std::size_t index = 0; const Transfer* transfer : posted_) {
-        const auto& [signature, count, type] = transfer->header;
+        const auto& [signature, count, type, tag] = transfer->header;
         WireHeader& header = header_at(index++);
         header = transfer->is_send ? WireHeader{signature, static_cast<std::uint64_t>(count),
                                                 static_cast<std::uint64_t>(type)}

@@ -28,14 +28,23 @@ class TaggedP2p final : public P2pTransport {
     Direction& direction = directions_[transfer.peer][transfer.is_send ? 1 : 0];
     const bool is_first_step = !direction.request;
     if (is_first_step) post_first_message(transfer, direction);
-    if (!direction.request->test()) return is_first_step;
+    if (!direction.test()) return is_first_step;
     direction.request.reset();
+    if (!transfer.has_started) direction.data_bytes = inline_bytes_of(transfer);
     if (!transfer.is_send) unpack(transfer, direction);
     transfer.has_started = true;
     transfer.moved_bytes += direction.data_bytes;
     transfer.is_complete = transfer.moved_bytes == transfer.bytes();
     if (!transfer.is_complete) post_data(transfer, direction);
     return true;
+  }
+
+  bool can_peek() const override { return true; }
+
+  std::optional<MessageHeader> peek(int peer) override {
+    Direction& direction = directions_[peer][0];
+    if (!direction.request) post_first_message({.peer = peer}, direction);
+    return direction.test() ? std::optional(direction.header()) : std::nullopt;
   }
 
   void cancel() override { directions_.clear(); }
@@ -49,11 +58,26 @@ class TaggedP2p final : public P2pTransport {
   struct Direction {
     std::shared_ptr<std::byte> bounce;
     std::unique_ptr<TaggedTransport::Request> request;
+    bool is_complete = false;  // A completed request must not be tested again.
     std::int64_t data_bytes = 0;
+
+    bool test() { return is_complete = is_complete || request->test(); }
+
+    MessageHeader header() const {
+      MessageHeader header;
+      std::memcpy(&header, bounce.get(), header_bytes);
+      return header;
+    }
   };
+
+  /// Returns how much data travels with the header.
+  static std::int64_t inline_bytes_of(const Transfer& transfer) {
+    return transfer.bytes() <= max_inline_bytes ? transfer.bytes() : 0;
+  }
 
   void post_message(const Transfer& transfer, Direction& direction, std::span<std::byte> bytes,
                     const std::shared_ptr<void>& memory) {
+    direction.is_complete = false;
     direction.request = transfer.is_send ? transport_.send({transfer.peer, bytes}, tag_, memory)
                                          : transport_.receive({transfer.peer, bytes}, tag_, memory);
   }
@@ -61,12 +85,11 @@ class TaggedP2p final : public P2pTransport {
   void post_first_message(const Transfer& transfer, Direction& direction) {
     if (!direction.bounce) direction.bounce = allocate_zeros(bounce_bytes_);
     std::byte* bounce = direction.bounce.get();
-    direction.data_bytes = transfer.bytes() <= max_inline_bytes ? transfer.bytes() : 0;
+    const std::int64_t data_bytes = transfer.is_send ? inline_bytes_of(transfer) : max_inline_bytes;
     if (transfer.is_send) {
       std::memcpy(bounce, &transfer.header, header_bytes);
-      std::copy_n(transfer.data, direction.data_bytes, bounce + header_bytes);
+      std::copy_n(transfer.data, data_bytes, bounce + header_bytes);
     }
-    const std::int64_t data_bytes = transfer.is_send ? direction.data_bytes : max_inline_bytes;
     post_message(transfer, direction, {bounce, bounce + header_bytes + data_bytes},
                  direction.bounce);
   }
@@ -87,9 +110,7 @@ class TaggedP2p final : public P2pTransport {
   void unpack(const Transfer& receive, const Direction& direction) const {
     const std::byte* bounce = direction.bounce.get();
     if (!receive.has_started) {
-      MessageHeader header;
-      std::memcpy(&header, bounce, header_bytes);
-      require_match(receive, header);
+      require_match(receive, direction.header());
       std::copy_n(bounce + header_bytes, direction.data_bytes, receive.data);
     } else if (receive.staging == nullptr) {
       std::memcpy(receive.data + receive.moved_bytes, bounce, direction.data_bytes);

@@ -1,3 +1,4 @@
+#include <tutti/dsl/support/index.h>
 #include <tutti/runtime/bootstrap/shm_bootstrap.h>
 #include <tutti/runtime/p2p/p2p_engine.h>
 
@@ -29,6 +30,12 @@ class SelfTransport final : public P2pTransport {
     return transfer.is_complete = true;
   }
 
+  bool can_peek() const override { return true; }
+
+  std::optional<MessageHeader> peek(int /*peer*/) override {
+    return send_ != nullptr ? std::optional(send_->header) : std::nullopt;
+  }
+
   bool is_notified() const override { return true; }
 
  private:
@@ -55,21 +62,74 @@ P2pEngine::P2pEngine(Bootstrap& bootstrap, TrafficClass traffic,
 }
 
 void P2pEngine::post(std::span<Transfer> transfers) {
-  for (Transfer& transfer : transfers) {
-    P2pTransport* transport = peers_[transfer.peer].transport;
+  const int rank = bootstrap_.rank();
+  const auto require_transport = [&](int peer, bool needs_matching) {
+    const P2pTransport* transport = peers_[peer].transport;
     if (transport == nullptr)
       throw UsageError(
           fmt::format("rank {}: a send or a receive cannot reach rank {} over a plain Transport",
-                      bootstrap_.rank(), transfer.peer),
+                      rank, peer),
           "implement TaggedTransport");
-    transfer.sequence = queue_of(transfer).posted++;
-    transport->post(transfer);
-    pending_.push_back(&transfer);
+    if (needs_matching && !transport->can_peek())
+      throw UsageError(fmt::format(
+          "rank {}: NCCL carries the messages of rank {}, and has neither tags nor receives from "
+          "any rank",
+          rank, peer));
+  };
+  for (Transfer& transfer : transfers) {
+    for (int peer = 0; transfer.source != nullptr && peer < length(peers_); ++peer)
+      require_transport(peer, /*needs_matching=*/true);
+    require_transport(transfer.peer, /*needs_matching=*/transfer.header.tag != 0);
+    if (traffic_ == p2p_traffic && !transfer.is_send && peers_[transfer.peer].transport->can_peek())
+      matcher_.add(transfer);
+    else
+      enqueue(transfer);
   }
 }
 
+void P2pEngine::enqueue(Transfer& transfer) {
+  transfer.sequence = queue_of(transfer).posted++;
+  peers_[transfer.peer].transport->post(transfer);
+  pending_.push_back(&transfer);
+}
+
+bool P2pEngine::match_from(int peer) {
+  const Queue& receives = peers_[peer].queues[0];
+  if (receives.completed < receives.posted) return false;
+  const std::optional<MessageHeader> header = peers_[peer].transport->peek(peer);
+  if (header) enqueue(matcher_.match(peer, *header));
+  return header.has_value();
+}
+
+// A rank that has left the job must not fail a receive that another rank can still satisfy.
+bool P2pEngine::match_from_any_rank() {
+  for (int peer = 0; peer < length(peers_); ++peer) {
+    try {
+      if (!peers_[peer].is_unreachable && match_from(peer)) return true;
+    } catch (const EnvironmentError&) {
+      peers_[peer].is_unreachable = true;
+    }
+  }
+  return false;
+}
+
+bool P2pEngine::match_messages() {
+  bool has_matched = matcher_.deliver_claimed([&](Transfer& receive, const Transfer& message) {
+    peers_[receive.peer].transport->require_match(receive, message.header);
+    if (receive.bytes() > 0) buffers_->copy(receive.data, message.data, receive.bytes());
+    receive.is_complete = true;
+  });
+  // A match may remove a receive from the list. The one that this loop then skips has its turn in
+  // the next call.
+  for (std::size_t index = 0; index < matcher_.waiting().size(); ++index) {
+    const Transfer& receive = *matcher_.waiting()[index];
+    has_matched |= receive.source != nullptr ? match_from_any_rank() : match_from(receive.peer);
+  }
+  return has_matched;
+}
+
 bool P2pEngine::progress() {
-  bool has_advanced = false;
+  bool has_advanced = !matcher_.is_idle() && match_messages();
   auto kept = pending_.begin();
   for (Transfer* transfer : pending_) {
     Queue& queue = queue_of(*transfer);
@@ -86,7 +146,7 @@ bool P2pEngine::progress() {
 
 void P2pEngine::run(std::span<Transfer> transfers, const Describer& describe) {
   post(transfers);
-  while (!pending_.empty())
+  while (!std::ranges::all_of(transfers, &Transfer::is_complete))
     if (!progress()) wait_for_progress({}, /*is_interrupt_notified=*/true, describe);
 }
 
@@ -95,30 +155,50 @@ void P2pEngine::wait_for_progress(const std::function<bool()>& interrupt,
   const auto poll = [&] { return progress() || (interrupt && interrupt()); };
   if (spinner_ != nullptr ? spinner_->spin(poll) : poll()) return;
 
-  // Name a receive if there is one, because a send is often blocked only because its peer is.
-  const auto describe_wait = [&](const WaitCondition::PeerFilter& filter) {
-    for (const bool is_send : {false, true})
-      for (const Transfer* transfer : pending_)
-        if (transfer->is_send == is_send &&
-            peers_[transfer->peer].transport->is_blocking(*transfer) && filter(transfer->peer))
-          return std::optional(describe ? describe(*transfer) : describe_transfer(*transfer));
-    return std::optional<Diagnostic>();
+  const auto describe_peers = [&](const WaitCondition::PeerFilter& filter) {
+    return describe_wait(filter, describe);
   };
-  const bool is_notified = std::ranges::all_of(pending_, [&](const Transfer* transfer) {
+  const auto is_notified = [&](const Transfer* transfer) {
+    if (transfer->source != nullptr) return spinner_ != nullptr;
     return peers_[transfer->peer].transport->is_notified();
-  });
-  bootstrap_.block(
-      {std::ref(poll), std::ref(describe_wait), traffic_, is_notified && is_interrupt_notified},
-      bootstrap_.timeout());
+  };
+  bootstrap_.block({std::ref(poll), std::ref(describe_peers), traffic_,
+                    is_interrupt_notified && std::ranges::all_of(pending_, is_notified) &&
+                        std::ranges::all_of(matcher_.waiting(), is_notified)},
+                   bootstrap_.timeout());
+}
+
+// This names a receive if there is one, because a send is often blocked only because its peer is.
+std::optional<Diagnostic> P2pEngine::describe_wait(const WaitCondition::PeerFilter& filter,
+                                                   const Describer& describe) const {
+  // A receive from any rank waits for all other ranks at once.
+  const auto accepts_all_others = [&] {
+    for (int peer = 0; peer < length(peers_); ++peer)
+      if (peer != bootstrap_.rank() && !filter(peer)) return false;
+    return length(peers_) > 1 || filter(0);
+  };
+  for (const Transfer* receive : matcher_.waiting())
+    if (receive->source != nullptr ? accepts_all_others() : filter(receive->peer))
+      return describe_transfer(*receive);
+  for (const bool is_send : {false, true})
+    for (const Transfer* transfer : pending_)
+      if (transfer->is_send == is_send &&
+          peers_[transfer->peer].transport->is_blocking(*transfer) && filter(transfer->peer))
+        return describe ? describe(*transfer) : describe_transfer(*transfer);
+  return std::nullopt;
 }
 
 Diagnostic P2pEngine::describe_transfer(const Transfer& transfer) const {
+  const MessageHeader& header = transfer.header;
   const std::string elements =
-      fmt::format("{} {} elements", transfer.header.count, name(transfer.header.type));
+      fmt::format("{} {} elements{}", header.count, name(header.type),
+                  header.tag != 0 ? fmt::format(" with tag {}", header.tag) : "");
   const int rank = bootstrap_.rank();
   if (transfer.is_send)
     return {.message = fmt::format("rank {} waits for rank {} to receive {}", rank, transfer.peer,
                                    elements)};
+  if (transfer.source != nullptr)
+    return {.message = fmt::format("rank {} waits for {} from any rank", rank, elements)};
   return {.message =
               fmt::format("rank {} waits for {} from rank {}", rank, elements, transfer.peer)};
 }
@@ -127,6 +207,7 @@ void P2pEngine::cancel() {
   pending_.clear();
   for (const std::unique_ptr<P2pTransport>& transport : transports_)
     if (transport) transport->cancel();
+  matcher_ = {};
 }
 
 }  // namespace tutti

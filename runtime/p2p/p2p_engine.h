@@ -6,7 +6,7 @@
 // The exception is NCCL, which runs groups of transfers in order (see nccl_p2p.h).
 #pragma once
 
-#include <tutti/runtime/p2p/transfer.h>
+#include <tutti/runtime/p2p/tag_matcher.h>
 
 #include <array>
 
@@ -23,7 +23,7 @@ class P2pEngine {
   P2pEngine(Bootstrap& bootstrap, TrafficClass traffic, std::unique_ptr<BufferAccess> buffers,
             std::unique_ptr<P2pTransport> local, std::unique_ptr<P2pTransport> remote);
 
-  /// Posts the transfers, and blocks until all posted transfers are complete.
+  /// Posts the transfers, and blocks until they are complete.
   void run(std::span<Transfer> transfers, const Describer& describe = {});
 
   /// Posts the transfers, and returns at once.
@@ -47,11 +47,25 @@ class P2pEngine {
   struct Peer {
     P2pTransport* transport = nullptr;
     std::array<Queue, 2> queues{};  // Indexed by `is_send`.
+    bool is_unreachable = false;    // A receive from any rank has found the connection broken.
   };
 
   Queue& queue_of(const Transfer& transfer) {
     return peers_[transfer.peer].queues[transfer.is_send ? 1 : 0];
   }
+
+  /// Appends a transfer to the queue of its peer and direction.
+  void enqueue(Transfer& transfer);
+
+  /// Gives the next message from each awaited peer to the matcher, and delivers the unexpected
+  /// messages that receives have claimed. Returns whether it did either.
+  bool match_messages();
+  bool match_from(int peer);
+  bool match_from_any_rank();
+
+  /// Describes the first blocked transfer whose peer passes the filter.
+  std::optional<Diagnostic> describe_wait(const WaitCondition::PeerFilter& filter,
+                                          const Describer& describe) const;
 
   /// Gives each transfer one turn. Returns whether any has advanced.
   bool progress();
@@ -65,6 +79,7 @@ class P2pEngine {
   const ShmBootstrap* spinner_ = nullptr;
   std::vector<Peer> peers_;
   std::vector<Transfer*> pending_;  // In the order in which they were posted.
+  TagMatcher matcher_;              // Has the receives of `p2p_traffic` until they are matched.
 };
 
 }  // namespace tutti

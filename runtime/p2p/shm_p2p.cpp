@@ -24,9 +24,12 @@ struct alignas(64) FifoSlot {
   std::int64_t count;
   DataType type;
   bool is_rendezvous;
+  int tag;
   /// A small message, which then arrives in the same cache line as its flag. In a rendezvous, the
   /// exported address.
   alignas(8) std::array<std::byte, inline_bytes> data;
+
+  MessageHeader header() const { return {signature, count, type, tag}; }
 };
 
 static_assert(sizeof(FifoSlot) == 64);
@@ -99,6 +102,13 @@ class ShmP2p final : public P2pTransport {
     return transfer.is_send ? advance_send(transfer, peer) : advance_receive(transfer, peer);
   }
 
+  bool can_peek() const override { return true; }
+
+  std::optional<MessageHeader> peek(int peer) override {
+    const FifoSlot* slot = next_slot(local_ranks_[peer]);
+    return slot != nullptr ? std::optional(slot->header()) : std::nullopt;
+  }
+
   bool is_notified() const override { return true; }
 
  private:
@@ -125,21 +135,29 @@ class ShmP2p final : public P2pTransport {
     slot.signature = send.header.signature;
     slot.count = send.header.count;
     slot.type = send.header.type;
+    slot.tag = send.header.tag;
     slot.is_rendezvous = exported.has_value();
     slot.sequence.store(++fifo.position, std::memory_order_release);
     local_.notify(peer, traffic_);
     return send.has_started = true;
   }
 
-  bool advance_receive(Transfer& receive, int peer) {
-    FifoEnd& fifo = incoming_[peer];
-    if (!fifo.memory && !accept(peer)) return false;
+  /// Returns the slot with the next piece from `peer`, or null if that has not been written yet.
+  const FifoSlot* next_slot(int peer) {
+    const FifoEnd& fifo = incoming_[peer];
+    if (!fifo.memory && !accept(peer)) return nullptr;
     const FifoSlot& slot = fifo.slot();
-    if (slot.sequence.load(std::memory_order_acquire) != fifo.position + 1) return false;
-    require_match(receive, {slot.signature, slot.count, slot.type});
+    return slot.sequence.load(std::memory_order_acquire) == fifo.position + 1 ? &slot : nullptr;
+  }
 
-    if (slot.is_rendezvous) {
-      copy_from_sender(receive, slot);
+  bool advance_receive(Transfer& receive, int peer) {
+    const FifoSlot* slot = next_slot(peer);
+    if (slot == nullptr) return false;
+    require_match(receive, slot->header());
+
+    FifoEnd& fifo = incoming_[peer];
+    if (slot->is_rendezvous) {
+      copy_from_sender(receive, *slot);
     } else if (const std::span piece = fifo.piece(receive); !piece.empty()) {
       buffers_.copy(receive.data + receive.moved_bytes, piece.data(), piece.size());
       receive.moved_bytes += std::ssize(piece);

@@ -1,7 +1,8 @@
 // One end of a two-sided message, and the interface of the transports that carry such messages.
 //
-// Messages from one rank to another match in the order in which they were posted. Each starts with
-// a MessageHeader, which the receiver compares with its own before it accepts the data.
+// A transport matches the messages from one rank to another in the order in which they were posted.
+// Each starts with a MessageHeader, which the receiver compares with its own before it accepts the
+// data. Tags are built on top of that: see tag_matcher.h.
 #pragma once
 
 #include <tutti/runtime/bootstrap/bootstrap.h>
@@ -13,6 +14,7 @@ struct MessageHeader {
   std::uint64_t signature = 0;
   std::int64_t count = 0;  ///< In elements.
   DataType type = DataType::u8;
+  int tag = 0;
 };
 
 /// A send or a receive. Its owner must keep it in place until it completes or is canceled.
@@ -24,6 +26,9 @@ struct Transfer {
   /// Owns `data` if that is in the staging pool. Null for a buffer of the caller, which a transport
   /// must not expose to a message that it cannot cancel. Both ends agree on whether this is null.
   const std::shared_ptr<void>* staging = nullptr;
+  /// Set while this is an unmatched receive from any rank. The sender is stored there and in
+  /// `peer`.
+  int* source = nullptr;
 
   // The remaining fields are the state of a posted transfer.
   std::uint64_t sequence = 0;  ///< Counts the earlier transfers with the same peer and direction.
@@ -53,6 +58,13 @@ class P2pTransport {
   /// `is_complete`.
   virtual bool advance(Transfer& transfer) = 0;
 
+  /// Returns whether the transport implements `peek`, which tags need.
+  virtual bool can_peek() const { return false; }
+
+  /// Returns the header of the next message from `peer`, if it has arrived. No receive from that
+  /// peer may be incomplete.
+  virtual std::optional<MessageHeader> peek(int /*peer*/) { return std::nullopt; }
+
   /// Returns whether an incomplete transfer may be the reason that the rank is blocked.
   virtual bool is_blocking(const Transfer& /*transfer*/) const { return true; }
 
@@ -62,7 +74,6 @@ class P2pTransport {
   /// Called after a failure. Stops all accesses to the caller's buffers.
   virtual void cancel() {}
 
- protected:
   /// Throws a UsageError that names both ends, unless `sent` is the header that `receive` expects.
   void require_match(const Transfer& receive, const MessageHeader& sent) const {
     const MessageHeader& own = receive.header;

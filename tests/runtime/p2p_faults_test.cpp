@@ -255,5 +255,44 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("a call that all ranks skip is harmless, and one that only some skip is an error") {
+  check_both_fail(
+      [](Communicator& comm, std::span<float> data) {
+        comm.skip_call();
+        data[0] = 1;
+        comm.allreduce(data.first(1), data.first(1));
+        require(data[0] == 2, "the sum is wrong");
+        comm.barrier();
+        if (comm.rank() == 0) comm.skip_call();
+        comm.allreduce(data.first(1), data.first(1));
+      },
+      "rank 0 calls a collective with invalid arguments, but rank 1 calls allreduce");
+}
+
+TEST_CASE("an unexpected message is checked against the receive that claims it") {
+  check_both_fail(
+      [](Communicator& comm, std::span<float> data) {
+        if (comm.rank() == 0)
+          return comm.group({P2pOp::send(data.first(9), 1, 1), P2pOp::send(data.first(1), 1, 2)});
+        comm.group({P2pOp::recv(data.first(1), 0, 2)});
+        comm.group({P2pOp::recv(data.first(8), 0, 1)});
+      },
+      "rank 0 sends 9 f32 elements, but rank 1 receives 8 f32 elements");
+}
+
+TEST_CASE("set_timeout shortens the wait for a receive from any rank") {
+  for (const Launcher& launcher : {thread_launcher, process_launcher, hosts_launcher}) {
+    const auto body = [](Communicator& comm) {
+      std::array<float, 1> data{};
+      int source = 0;
+      if (comm.rank() == 0) comm.set_timeout(20ms);
+      require_contains(
+          error_of<EnvironmentError>([&] { comm.group({P2pOp::recv_any(data, &source, 7)}); }),
+          "timed out after 0.02 s: rank 0 waits for 1 f32 elements with tag 7 from any rank");
+    };
+    CHECK_NOTHROW(launcher.run(2, body, {.timeout = 1h, .shared_bytes = 1 << 30}));
+  }
+}
+
 }  // namespace
 }  // namespace tutti::test
