@@ -10,3 +10,4 @@ set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_L
 if(SKBUILD)
   install(TARGETS _native LIBRARY DESTINATION .)
 endif()
+add_subdirectory(c10d)

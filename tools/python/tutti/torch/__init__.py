@@ -1,7 +1,11 @@
-"""Integration with torch.distributed: communicators for process groups, and DTensor operations."""
+"""The torch.distributed backend "tutti", communicators for process groups, and DTensor calls."""
 
+from tutti.torch._backend import BackendOptions
+from tutti.torch._backend import register as _register
 from tutti.torch._dtensor import redistribute
 from tutti.torch._groups import communicator
 from tutti.torch._slice import slice
 
-__all__ = ["communicator", "redistribute", "slice"]
+__all__ = ["BackendOptions", "communicator", "redistribute", "slice"]
+
+_register()

@@ -5,10 +5,6 @@ collective on the default process group, that needs no call from the ranks outsi
 """
 
 import hashlib
-import itertools
-import os
-from collections import Counter
-from datetime import timedelta
 from typing import Literal
 from weakref import WeakKeyDictionary
 
@@ -17,13 +13,12 @@ import torch.distributed as dist
 from torch.distributed.distributed_c10d import _get_default_store, default_pg_timeout
 
 from tutti._communicator import Communicator
-from tutti._native import EnvironmentError, UsageError
+from tutti._native import UsageError
+from tutti.torch._rendezvous import Rendezvous
 
 # The global ranks of a communicator, in the order of their ranks within it.
 Members = tuple[int, ...]
 
-# How often each set of ranks has joined. The count keeps each rendezvous's store keys unique.
-_join_counts: Counter[Members] = Counter()
 _shared_communicators: WeakKeyDictionary[
     dist.ProcessGroup, dict[tuple[Members, str], Communicator]
 ] = WeakKeyDictionary()
@@ -73,27 +68,10 @@ def _join(
     timeout: float,
     accumulate_in_f32: bool = False,
 ) -> Communicator:
-    _join_counts[members] += 1
-    # torchrun's store outlives a restart of the workers, so the keys include the restart count.
-    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-    name = hashlib.sha256(repr((attempt, members, _join_counts[members])).encode()).hexdigest()
-    store = _get_default_store()
+    name = hashlib.sha256(repr(members).encode()).hexdigest()
     rank = members.index(dist.get_rank())
-    rounds = itertools.count()
-
-    def allgather(own: bytes) -> list[bytes]:
-        round_index = next(rounds)
-        keys = [f"tutti/{name}/{round_index}/{member}" for member in members]
-        store.set(keys[rank], own.hex())
-        try:
-            store.wait(keys, timedelta(seconds=timeout))
-        except dist.DistStoreError as error:
-            missing = [m for m, key in zip(members, keys, strict=True) if not store.check([key])]
-            raise EnvironmentError(
-                f"timed out after {timeout:g} s: ranks {missing} have not joined the communicator"
-            ) from error
-        return [bytes.fromhex(store.get(key).decode()) for key in keys]
-
+    store = dist.PrefixStore(f"tutti/{name}", _get_default_store())
+    allgather = Rendezvous(store, rank, members, timeout).allgather
     if backend == "cpu":
         return Communicator.from_allgather(
             rank, len(members), allgather, timeout=timeout, accumulate_in_f32=accumulate_in_f32

@@ -1,0 +1,6 @@
+nanobind_add_module(_c10d NB_SUPPRESS_WARNINGS module.cpp python_transport.cpp)
+target_link_libraries(_c10d PRIVATE tutti)
+set_target_properties(_c10d PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+if(SKBUILD)
+  install(TARGETS _c10d LIBRARY DESTINATION .)
+endif()

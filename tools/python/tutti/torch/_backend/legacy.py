@@ -1,0 +1,105 @@
+"""The backend for versions of PyTorch in which a Python class cannot derive from Backend.
+
+There it derives from ProcessGroup, and replaces the whole group. So it must also stand in for the
+parts of that class that rely on a Backend.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch._C import _distributed_c10d as c10d
+
+from tutti.torch._backend.c10d import Methods
+from tutti.torch._backend.group import Group
+from tutti.torch._backend.work import AllOf, Work
+
+try:
+    c10d.Backend(0, 1)
+    NEEDS_PROCESS_GROUP = False
+except TypeError:  # The class has no constructor.
+    NEEDS_PROCESS_GROUP = True
+
+# The options of each collective, which a caller may omit, and the number of arguments before them.
+_SIGNATURES: dict[str, tuple[type, int]] = {
+    "allreduce": (c10d.AllreduceOptions, 1),
+    "allreduce_coalesced": (c10d.AllreduceCoalescedOptions, 1),
+    "broadcast": (c10d.BroadcastOptions, 1),
+    "reduce": (c10d.ReduceOptions, 1),
+    "allgather": (c10d.AllgatherOptions, 2),
+    "allgather_coalesced": (c10d.AllgatherOptions, 2),
+    "allgather_into_tensor_coalesced": (c10d.AllgatherOptions, 2),
+    "_allgather_base": (c10d.AllgatherOptions, 2),
+    "reduce_scatter": (c10d.ReduceScatterOptions, 2),
+    "reduce_scatter_tensor_coalesced": (c10d.ReduceScatterOptions, 2),
+    "_reduce_scatter_base": (c10d.ReduceScatterOptions, 2),
+    "gather": (c10d.GatherOptions, 2),
+    "scatter": (c10d.ScatterOptions, 2),
+    "alltoall": (c10d.AllToAllOptions, 2),
+    "alltoall_base": (c10d.AllToAllOptions, 4),
+}
+
+
+def _with_overloads(name: str, options: type, count: int) -> Callable[..., Work]:
+    """Returns a collective that takes what ProcessGroup's takes, and always returns a Work."""
+    method = getattr(Methods, name)
+    takes_lists = not name.endswith("_base")
+
+    def collective(self: ProcessGroup, *arguments: Any, **keywords: Any) -> Work:
+        opts = arguments[count] if len(arguments) > count else keywords.get("opts", options())
+        is_full_form = (
+            isinstance(opts, options)
+            and len(arguments) >= count
+            and keywords.keys() <= {"opts"}
+            and (not takes_lists or all(isinstance(item, list) for item in arguments[:count]))
+        )
+        if not is_full_form:
+            # C++ converts a short form, such as `allreduce(tensor)`, and calls this again.
+            return getattr(dist.ProcessGroup, name)(self, *arguments, **keywords)  # type: ignore[no-any-return]
+        return method(self, *arguments[:count], opts) or _DONE
+
+    return collective
+
+
+_DONE = Work(AllOf([]), [])
+
+
+class ProcessGroup(Methods, dist.ProcessGroup):  # type: ignore[misc]
+    supports_splitting = False
+    supports_coalescing = False
+    group_name = ""
+    group_desc = ""
+
+    def __init__(self, group: Group) -> None:
+        Methods.__init__(self, group)
+        dist.ProcessGroup.__init__(self, *group.member)  # type: ignore[call-arg, arg-type]
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [torch.device("cpu"), torch.device("cuda")]
+
+    def _get_backend(self, device: torch.device) -> Any:
+        return self
+
+    def _set_group_name(self, name: str) -> None:
+        self.group_name = name
+
+    def _set_group_desc(self, description: str) -> None:
+        self.group_desc = description
+
+    def _start_coalescing(self, device: torch.device) -> None:
+        self.start_coalescing()
+
+    def _end_coalescing(self, device: torch.device) -> Work:
+        return self.end_coalescing()
+
+    def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool = False) -> None:
+        self._group.barrier(timeout).wait()
+
+
+for _name, _signature in _SIGNATURES.items():
+    setattr(ProcessGroup, _name, _with_overloads(_name, *_signature))

@@ -1,0 +1,69 @@
+"""Sends and receives of host tensors, through the group's own communicator."""
+
+import threading
+
+from torch import Tensor
+
+from tutti import _c10d
+from tutti.torch._backend.tensors import buffer_of, copy, readable, writable
+from tutti.torch._backend.work import Work, has_ended
+from tutti.torch._threads import poll
+
+
+class HostMessage:
+    """A posted send or receive of a host tensor. Implements `work.Operation`.
+
+    It must be kept until it has ended, because it owns the memory that the communicator accesses.
+    """
+
+    def __init__(
+        self, comm: _c10d.Communicator, is_send: bool, tensor: Tensor, peer: int | None, tag: int
+    ) -> None:
+        self._data = readable(tensor) if is_send else writable(tensor)
+        # The receive's tensor, while its data has yet to be copied there.
+        self._target = None if is_send or self._data is tensor else tensor
+        self._lock = threading.Lock()
+        self.request = comm.post(is_send, buffer_of(self._data), peer, tag)
+
+    def wait(self, timeout: float | None, /) -> bool:
+        if timeout is None:
+            self.request.wait()
+        elif not poll(self.request.test, timeout):
+            return False
+        with self._lock:
+            if self._target is not None:
+                copy(self._target, self._data)
+                self._target = None
+        return True
+
+
+class PendingMessages:
+    """Keeps each message until it has ended, even if its Work is dropped."""
+
+    def __init__(self, comm: _c10d.Communicator) -> None:
+        self._comm = comm
+        self._messages: list[HostMessage] = []
+        self._next_sweep = 0  # The length at which `post` next looks for ended messages.
+        self._lock = threading.Lock()
+
+    def post(self, is_send: bool, tensor: Tensor, peer: int | None, tag: int) -> HostMessage:
+        if len(self._messages) >= self._next_sweep:
+            self.is_idle()
+        with self._lock:
+            self._messages.append(HostMessage(self._comm, is_send, tensor, peer, tag))
+            return self._messages[-1]
+
+    def is_idle(self) -> bool:
+        with self._lock:
+            self._messages = [message for message in self._messages if not has_ended(message)]
+            self._next_sweep = 2 * len(self._messages)
+            return not self._messages
+
+
+class MessageWork(Work):
+    def __init__(self, message: HostMessage, tensor: Tensor) -> None:
+        super().__init__(message, [tensor])
+        self._request = message.request
+
+    def source_rank(self) -> int:
+        return self._request.source
