@@ -17,6 +17,8 @@ Chunk Buffer::chunk(int rank, int index, Extent extent, SourceLocation where) co
 
 int Buffer::size(int rank, SourceLocation where) const { return recorder_->size(rank, id_, where); }
 
+std::string Buffer::name() const { return recorder_->graph().buffers[id_].name; }
+
 Chunk::Chunk(Buffer buffer, int rank, int index, int count, SourceLocation where)
     : buffer_(std::move(buffer)),
       rank_(rank),

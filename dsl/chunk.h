@@ -12,6 +12,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -36,6 +37,12 @@ class TUTTI_API Buffer {
   /// Returns the buffer's size on `rank`, in chunks. A scratch buffer ends after the highest chunk
   /// that has been written so far.
   int size(int rank, SourceLocation where = SourceLocation::current()) const;
+
+  /// Returns "input", "output", or the name of the scratch buffer.
+  std::string name() const;
+
+  /// Returns whether both handles name the same buffer of the same program.
+  bool operator==(const Buffer&) const = default;
 
  private:
   friend class Chunk;

@@ -16,10 +16,6 @@
 
 namespace tutti {
 
-/// A position in C++ source. Functions take one as a defaulted last parameter, so that their errors
-/// can point at the caller's line.
-using SourceLocation = std::source_location;
-
 /// A line in a source, schedule or topology file. Lines count from 1, and 0 means the whole file.
 struct FileLocation {
   FileLocation() = default;
@@ -27,6 +23,38 @@ struct FileLocation {
 
   std::string file;
   int line = 0;
+};
+
+/// A position in a program's source. Functions take one as a defaulted last parameter, so that
+/// their errors can point at the caller's line. It converts to and from std::source_location, and
+/// can also name a line of a Python file.
+class SourceLocation {
+ public:
+  constexpr SourceLocation() = default;
+  constexpr SourceLocation(std::source_location cpp) : cpp_(cpp) {}  // NOLINT(*-explicit-*)
+
+  /// Internal. Names a line that is not in C++ source. `line` must never be destroyed.
+  explicit constexpr SourceLocation(const FileLocation* line) : foreign_(line) {}
+
+  static constexpr SourceLocation current(
+      std::source_location cpp = std::source_location::current()) {
+    return cpp;
+  }
+
+  constexpr operator std::source_location() const { return cpp_; }  // NOLINT(*-explicit-*)
+
+  constexpr const char* file_name() const {
+    return foreign_ != nullptr ? foreign_->file.c_str() : cpp_.file_name();
+  }
+  constexpr std::uint_least32_t line() const {
+    return foreign_ != nullptr ? static_cast<std::uint_least32_t>(foreign_->line) : cpp_.line();
+  }
+  constexpr std::uint_least32_t column() const { return cpp_.column(); }
+  constexpr const char* function_name() const { return cpp_.function_name(); }
+
+ private:
+  std::source_location cpp_;
+  const FileLocation* foreign_ = nullptr;
 };
 
 TUTTI_API FileLocation to_file_location(SourceLocation where);

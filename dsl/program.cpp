@@ -26,4 +26,6 @@ const CompileOptions& Program::defaults() const { return graph().defaults; }
 
 const ChunkGraph& Program::graph() const { return recorder_->graph(); }
 
+Program Program::clone() const { return Program(std::make_shared<Recorder>(*recorder_)); }
+
 }  // namespace tutti

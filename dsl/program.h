@@ -9,6 +9,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace tutti {
 
@@ -43,7 +44,13 @@ class TUTTI_API Program {
   /// Internal. Returns the operations recorded so far.
   const ChunkGraph& graph() const;
 
+  /// Internal. Returns an independent copy. Existing buffers and chunks still refer to the
+  /// original.
+  Program clone() const;
+
  private:
+  explicit Program(std::shared_ptr<Recorder> recorder) : recorder_(std::move(recorder)) {}
+
   std::shared_ptr<Recorder> recorder_;
 };
 

@@ -1,7 +1,8 @@
-// Implements `draw` from layout.h, which prints a table of the ranks that hold each tensor region.
+// Implements draw.h, and `draw` from layout.h, which formats the tables as text.
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/index.h>
+#include <tutti/dsl/tensor/draw.h>
 #include <tutti/dsl/tensor/partition.h>
 
 #include <fmt/format.h>
@@ -36,9 +37,9 @@ std::string format_inclusive_range(const ShardRange& range) {
 
 class LayoutDrawing {
  public:
-  LayoutDrawing(const Layout& layout, const DrawOptions& options)
+  LayoutDrawing(const Layout& layout, std::string prefix)
       : layout_(layout),
-        prefix_(options.prefix),
+        prefix_(std::move(prefix)),
         replica_offsets_(mesh_offsets(layout.mesh(), [&](int mesh_dim) {
           return !std::holds_alternative<Shard>(layout.placements()[mesh_dim]);
         })) {
@@ -48,43 +49,45 @@ class LayoutDrawing {
 
   /// Returns the tables, whose rows and columns are the tensor's last two dimensions. If there are
   /// more dimensions, each combination of their index ranges gets its own table.
-  std::string tables() const {
-    if (layout_.elements() == 0) return "";
-    if (ranges_.empty()) return format_table({{"", "Ranks"}, {"Scalar", holders(0)}});
-    if (ranges_.size() <= 2) return table(0);
+  std::vector<LayoutTable> tables() const {
+    if (layout_.elements() == 0) return {};
+    if (ranges_.empty())
+      return {LayoutTable{.rows = {TableRow{"", "Ranks"}, TableRow{"Scalar", holders(0)}}}};
+    if (ranges_.size() <= 2) return {LayoutTable{.rows = rows_at(0)}};
 
     std::vector<std::pair<std::string, int>> titles{{"", 0}};  // each with its mesh offset
     for (const auto& ranges : std::span(ranges_).first(ranges_.size() - 2))
       for (const auto& [title, offset] : std::exchange(titles, {}))
         for (const ShardRange& range : ranges)
           titles.emplace_back(title + format_inclusive_range(range) + ", ", offset + range.offset);
-    std::string text;
+    std::vector<LayoutTable> result;
     for (const auto& [title, offset] : titles)
-      text += fmt::format("{}[{}Row, Col]\n{}", text.empty() ? "" : "\n", title, table(offset));
-    return text;
+      result.push_back({fmt::format("[{}Row, Col]", title), rows_at(offset)});
+    return result;
   }
 
   /// Returns the lines that follow the tables: the ranks with no elements, and the Partial
   /// placements.
-  std::string notes() const {
-    std::string text;
+  std::vector<std::string> notes() const {
+    std::vector<std::string> lines;
     std::vector<int> empty;
     for (const int rank : layout_.mesh().ranks())
       if (layout_.local_elements(rank) == 0) empty.push_back(rank);
-    if (!empty.empty()) text += fmt::format("Empty: {}\n", format_rank_list(empty));
+    if (!empty.empty()) lines.push_back("Empty: " + format_rank_list(empty));
 
     std::vector<int> partial;
     for (int mesh_dim = 0; mesh_dim < length(layout_.placements()); ++mesh_dim)
       if (std::holds_alternative<Partial>(layout_.placements()[mesh_dim]))
         partial.push_back(mesh_dim);
     if (const auto op = layout_.op())
-      text += fmt::format("Partial: the value is the {} over mesh dimension{} {}\n", name(*op),
-                          partial.size() > 1 ? "s" : "", fmt::join(partial, " and "));
-    return text;
+      lines.push_back(fmt::format("Partial: the value is the {} over mesh dimension{} {}",
+                                  name(*op), partial.size() > 1 ? "s" : "",
+                                  fmt::join(partial, " and ")));
+    return lines;
   }
 
  private:
-  std::string table(int offset) const {
+  std::vector<TableRow> rows_at(int offset) const {
     const bool is_1d = ranges_.size() == 1;
     const std::vector<ShardRange> columns = is_1d ? std::vector<ShardRange>(1) : ranges_.back();
     std::vector<TableRow> rows{{""}};
@@ -95,7 +98,7 @@ class LayoutDrawing {
       for (const ShardRange& column : columns)
         rows.back().push_back(holders(offset + row.offset + column.offset));
     }
-    return format_table(std::move(rows));
+    return rows;
   }
 
   std::string holders(int offset) const {
@@ -119,13 +122,24 @@ class LayoutDrawing {
 
 }  // namespace
 
-std::string draw(const Layout& layout, const DrawOptions& options) {
+LayoutTables tabulate(const Layout& layout, const std::string& prefix) {
   if (const double ranks = drawn_ranks(layout); ranks > limits::overlaps)
     throw UsageError(fmt::format("a drawing would name {:.0f} ranks, past the limit of {}", ranks,
                                  limits::overlaps),
                      "ask for each rank's ranges instead");
-  const LayoutDrawing drawing(layout, options);
-  return (options.header.empty() ? "" : options.header + '\n') + drawing.tables() + drawing.notes();
+  const LayoutDrawing drawing(layout, prefix);
+  return {drawing.tables(), drawing.notes()};
+}
+
+std::string draw(const Layout& layout, const DrawOptions& options) {
+  auto [tables, notes] = tabulate(layout, options.prefix);
+  std::string text;
+  for (auto& [title, rows] : tables) {
+    if (!title.empty()) text += fmt::format("{}{}\n", text.empty() ? "" : "\n", title);
+    text += format_table(std::move(rows));
+  }
+  for (const std::string& note : notes) text += note + '\n';
+  return (options.header.empty() ? "" : options.header + '\n') + text;
 }
 
 }  // namespace tutti

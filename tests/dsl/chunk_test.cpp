@@ -112,5 +112,28 @@ TEST_CASE("in place, an input chunk and the output chunk at its address are alia
   CHECK(program_error([&] { own.send({.to = 2}); }) == Containing("rank 1 input[1] is stale"));
 }
 
+TEST_CASE(
+    "a source location converts to and from the standard one, or names another language's line") {
+  const std::source_location standard = std::source_location::current();
+  const SourceLocation own = SourceLocation::current();
+  CHECK(own.line() == standard.line() + 1);
+  CHECK(std::source_location(own).line() == own.line());
+  CHECK(std::string(SourceLocation(standard).function_name()) == standard.function_name());
+
+  static const FileLocation python_line("my.py", 7);
+  CHECK_THROWS_WITH(require(false, "no", SourceLocation(&python_line)), "my.py:7: error: no");
+}
+
+TEST_CASE("a clone of a program has its own buffers and operations") {
+  const Program original(allreduce({.ranks = 2, .in_place = true}));
+  const Program copy = original.clone();
+  original.input().chunk(0, 0).send({.to = 1});
+  CHECK(original.graph().operations.size() == 1);
+  CHECK(copy.graph().operations.empty());
+  CHECK(original.input() == original.input());
+  CHECK(original.input() != copy.input());
+  CHECK(copy.output().name() == "output");
+}
+
 }  // namespace
 }  // namespace tutti::test
