@@ -4,7 +4,7 @@
 # turn an out-of-range index into such a crash.
 set(user_flags -std=c++20 -g1 -fPIC -D_GLIBCXX_ASSERTIONS -Werror=return-type)
 list(JOIN user_flags " " text)
-target_compile_definitions(tutti_command PRIVATE "TUTTI_USER_FLAGS=\"${text}\"")
+target_compile_definitions(tutti_cli PRIVATE "TUTTI_USER_FLAGS=\"${text}\"")
 
 # Parsing the prelude takes most of that build, so the prelude is precompiled. Another compiler, or
 # this one with other flags, ignores the result.

@@ -16,4 +16,4 @@ file(CONFIGURE OUTPUT viewer_page.cpp @ONLY CONTENT [[
 #include <tutti/tools/cli/viewer/assets.h>
 const std::string_view tutti::cli::viewer_page = R"page(@page@)page";
 ]])
-target_sources(tutti_command PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/viewer_page.cpp)
+target_sources(tutti_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/viewer_page.cpp)

@@ -16,14 +16,22 @@ target_include_directories(tutti_workload SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_D
 target_link_libraries(tutti_workload PRIVATE fmt::fmt)
 tutti_optimize(tutti_workload -O2)
 
+# The command is a library, because the Python module shares its reports and its command line.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cpp)
-add_executable(tutti_command ${sources})
-set_target_properties(tutti_command PROPERTIES OUTPUT_NAME tutti)
-target_link_libraries(tutti_command PRIVATE tutti_workload tutti CLI11::CLI11 fmt::fmt
-                      nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+add_library(tutti_cli STATIC ${sources})
+target_link_libraries(tutti_cli PUBLIC tutti_workload tutti fmt::fmt nlohmann_json::nlohmann_json
+                      PRIVATE CLI11::CLI11 Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(tutti_cli tutti_workload PROPERTIES POSITION_INDEPENDENT_CODE ON
+                      CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 # The command only parses flags and formats results. Its time is spent in the library.
+tutti_optimize(tutti_cli -O0)
+target_compile_definitions(tutti_cli PUBLIC "TUTTI_VERSION=\"${PROJECT_VERSION}\"")
+
+add_executable(tutti_command cli/main.cpp)
+set_target_properties(tutti_command PROPERTIES OUTPUT_NAME tutti)
+target_link_libraries(tutti_command PRIVATE tutti_cli)
 tutti_optimize(tutti_command -O0)
-target_compile_definitions(tutti_command PRIVATE "TUTTI_VERSION=\"${PROJECT_VERSION}\"")
 include(${PROJECT_SOURCE_DIR}/cmake/user_programs.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/viewer.cmake)
 

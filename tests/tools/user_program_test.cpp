@@ -118,12 +118,30 @@ TEST_CASE("the compiler's errors pass through") {
   CHECK(rejected.err.ends_with(" could not build it\n"));
 
   CHECK(shell.tutti({"compile", "absent.cpp"}).status == 2);
-  CHECK(shell.tutti({"compile", "ring.py"}).err == Containing("MSCCLang"));
+  CHECK(shell.tutti({"compile", "ring.txt"}).err == Containing("ends in .cpp or .py"));
   shell.variables = {"CXX=no-such-compiler -O2"};
   const CommandResult missing_compiler = shell.tutti({"compile", "my.cpp"});
   CHECK(missing_compiler.status == 3);
   CHECK(missing_compiler.err.starts_with(
       "error: cannot run 'no-such-compiler': No such file or directory"));
+}
+
+// tests/python/test_compiler_command.py has the cases that need the Python package.
+TEST_CASE("a Python file needs an interpreter, which gets the command's arguments") {
+  Shell shell;
+  shell.variables = {"TUTTI_PYTHON_EXECUTABLE=./my python"};
+  const CommandResult missing = shell.tutti({"compile", "my.py"});
+  CHECK(missing.status == 3);
+  CHECK(
+      missing.err.starts_with("error: cannot run './my python': No such file or directory\n"
+                              "help: install tutti's Python package"));
+
+  std::filesystem::permissions(
+      shell.write("my python", "#!/bin/sh\nshift 3\nprintf '[%s]' \"$@\"\nexit 1\n"),
+      std::filesystem::perms::owner_all);
+  const CommandResult result = shell.tutti({"compile", "my file.py", "-o", "$x"});
+  CHECK(result.out == "[compile][my file.py][-o][$x]");
+  CHECK(result.status == 1);
 }
 
 TEST_CASE("a file with no program, or with several, says so") {

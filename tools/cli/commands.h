@@ -1,5 +1,5 @@
 // The subcommands of `tutti`. Each has a struct that holds its arguments as unparsed text, and a
-// function that returns the exit code or throws. main.cpp fills in the structs.
+// function that returns the exit code or throws. command_line.cpp fills in the structs.
 #pragma once
 
 #include <cstdint>
@@ -53,7 +53,10 @@ struct OutputArguments {
   Flag max_bytes;
 };
 
+struct Invocation;
+
 struct CompileArguments {
+  const Invocation* invocation = nullptr;
   std::string program;
   std::vector<std::string> settings;  ///< Parameters, as NAME=VALUE.
   Flag entry;

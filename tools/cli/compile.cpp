@@ -1,15 +1,17 @@
-// `tutti compile`: compiles a built-in program or a user's C++ file to a verified schedule.
+// `tutti compile`: compiles a built-in program or a user's file to a verified schedule.
 #include <tutti/compiler/compile.h>
 #include <tutti/compiler/schedule/xml.h>
-#include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/programs/registry.h>
+#include <tutti/tools/cli/command_line.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/heap.h>
 #include <tutti/tools/cli/progress_line.h>
+#include <tutti/tools/cli/reports/schedule_summary.h>
+#include <tutti/tools/cli/reports/target_support.h>
 #include <tutti/tools/cli/schedule_output.h>
-#include <tutti/tools/cli/target_support.h>
+#include <tutti/tools/cli/user_program/python_process.h>
 #include <tutti/tools/cli/user_program/user_program.h>
 
 #include <fmt/core.h>
@@ -18,17 +20,6 @@
 
 namespace tutti::cli {
 namespace {
-
-/// Returns a callback that writes each pass's dump to a numbered file in `folder`, if one is given.
-CompileObserver::Dump make_dump_writer(const Flag& folder) {
-  if (!folder) return {};
-  create_folder(*folder);
-  return [folder = *folder, number = 0](std::string_view pass, const std::string& text) mutable {
-    OutputFile file(fmt::format("{}/{:02}-{}.txt", folder, number++, pass));
-    file.write(text);
-    file.commit();
-  };
-}
 
 /// One compilation. The constructor validates the topology and the output flags, so that usage
 /// errors are reported before the slow work starts.
@@ -39,7 +30,7 @@ class CompileJob {
         topology_(parse_topology_flags(arguments.topology)),
         output_(arguments.output) {}
 
-  Program record(const ProgramEntry& entry) {
+  Program record(const NamedProgram& entry) {
     keep_heap_on_huge_pages();
     const ProgressLine progress("recording " + entry.name);
     Program program = entry.record(topology_, arguments_.settings);
@@ -68,15 +59,20 @@ class CompileJob {
 ExitCode compile_command(const CompileArguments& arguments) {
   require_output_not_input(arguments.output.file, {arguments.program, arguments.topology.name});
   if (is_source_path(arguments.program)) {
+    const Invocation& invocation = *arguments.invocation;
+    // This comes before the topology is read, because a pipe can be read only once.
+    if (is_python_file(arguments.program) && !invocation.load_python)
+      restart_in_python(invocation.arguments);
     CompileJob job(arguments);
     return with_user_program(
-        arguments.program, arguments.entry,
-        [&](const ProgramEntry& entry) { return job.record(entry); },
+        arguments, [&](const NamedProgram& entry) { return job.record(entry); },
         [&](const Program& program) { job.compile_and_write(program); });
   }
   if (arguments.entry)
-    throw UsageError("--entry applies only to a C++ file, where it chooses one of the programs");
-  const ProgramEntry& entry = find_program(arguments.program);
+    throw UsageError(
+        "--entry applies only to a C++ file or a Python file, where it chooses one of the "
+        "programs");
+  const NamedProgram entry = to_named_program(find_program(arguments.program));
   CompileJob job(arguments);
   job.compile_and_write(job.record(entry));
   return ExitCode::success;

@@ -14,10 +14,12 @@ void print_result(std::string_view text) {
                            std::generic_category().message(errno));
 }
 
-void print_json(const Json& object) {
+std::string to_line(const Json& object) {
   // File names and file contents may not be valid UTF-8, so replace invalid bytes.
-  print_result(object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
+
+void print_json(const Json& object) { print_result(to_line(object)); }
 
 void print_message(std::string_view text) {
   const std::string line = std::string(text) + "\n";
@@ -57,6 +59,8 @@ ExitCode report_errors(const std::function<ExitCode()>& work) {
     return report(error.what(), ExitCode::environment_error);
   } catch (const InternalError& error) {
     return report(error.what(), ExitCode::internal_error);
+  } catch (const FormattedError& error) {
+    return report(error.what(), error.status);
   } catch (const std::bad_alloc&) {
     return report("error: out of memory", ExitCode::environment_error);
   } catch (const std::exception& error) {

@@ -7,6 +7,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <functional>
+#include <stdexcept>
 #include <string_view>
 #include <vector>
 
@@ -17,6 +18,9 @@ using Json = nlohmann::ordered_json;
 /// Writes to standard output and flushes. Throws an EnvironmentError if the write fails.
 void print_result(std::string_view text);
 
+/// Formats `object` as one line, with a final newline.
+std::string to_line(const Json& object);
+
 /// Prints `object` to standard output, on one line.
 void print_json(const Json& object);
 
@@ -26,6 +30,14 @@ void print_message(std::string_view text);
 void print_findings(const std::vector<Finding>& findings);
 
 Json to_json(const Finding& finding);
+
+/// An error whose text is already formatted, such as one that has passed through Python code.
+struct FormattedError : std::runtime_error {
+  FormattedError(ExitCode exit_code, const std::string& text)
+      : std::runtime_error(text), status(exit_code) {}
+
+  ExitCode status;
+};
 
 /// Runs `work` and returns its exit code. If `work` throws, prints the error and returns the exit
 /// code for that error type.

@@ -56,6 +56,16 @@ double positive_flag(std::string_view name, std::string_view text) {
   return number;
 }
 
+std::optional<double> bandwidth_flag(std::string_view name, const Flag& text) {
+  return text ? std::optional(checked_bandwidth(name, positive_flag(name, *text))) : std::nullopt;
+}
+
+double checked_bandwidth(std::string_view name, double bandwidth) {
+  if (bandwidth >= limits::min_bandwidth && bandwidth <= limits::max_bandwidth) return bandwidth;
+  throw UsageError(fmt::format("{} is from {} to {} GB/s, not {}", name, limits::min_bandwidth,
+                               limits::max_bandwidth, bandwidth));
+}
+
 void require_output_not_input(const Flag& output, std::initializer_list<std::string_view> inputs) {
   std::error_code ignored;
   for (const std::string_view input : inputs)
@@ -82,18 +92,10 @@ Topology parse_topology_flags(TopologyArguments arguments, int ranks) {
 }
 
 Topology parse_topology_flags(const TopologyArguments& arguments) {
-  const auto bandwidth = [](std::string_view name, const Flag& text) -> std::optional<double> {
-    if (!text) return std::nullopt;
-    const double number = positive_flag(name, *text);
-    if (number < limits::min_bandwidth || number > limits::max_bandwidth)
-      throw UsageError(fmt::format("{}: {} is not from {} to {} GB/s", name, *text,
-                                   limits::min_bandwidth, limits::max_bandwidth));
-    return number;
-  };
   TopologyOptions options{
       .nodes = integer_flag("--nodes", arguments.nodes),
-      .network_bandwidth = bandwidth("--network-bandwidth", arguments.network_bandwidth),
-      .link_bandwidth = bandwidth("--link-bandwidth", arguments.link_bandwidth)};
+      .network_bandwidth = bandwidth_flag("--network-bandwidth", arguments.network_bandwidth),
+      .link_bandwidth = bandwidth_flag("--link-bandwidth", arguments.link_bandwidth)};
   if (arguments.nvswitch) options.nvswitch = parse_bool("--nvswitch", *arguments.nvswitch);
   return find_topology(arguments.name, options);
 }

@@ -15,6 +15,10 @@ std::optional<int> integer_flag(std::string_view name, const Flag& text);
 std::optional<std::int64_t> size_flag(std::string_view name, const Flag& text);
 std::optional<Target> target_flag(const Flag& text);
 double positive_flag(std::string_view name, std::string_view text);
+std::optional<double> bandwidth_flag(std::string_view name, const Flag& text);
+
+/// Returns `bandwidth`, in GB/s. Throws a UsageError that names `name` if it is outside the limits.
+double checked_bandwidth(std::string_view name, double bandwidth);
 
 /// Throws a UsageError if `output` is the same file as one of `inputs`.
 void require_output_not_input(const Flag& output, std::initializer_list<std::string_view> inputs);

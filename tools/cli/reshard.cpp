@@ -8,8 +8,9 @@
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/heap.h>
 #include <tutti/tools/cli/progress_line.h>
+#include <tutti/tools/cli/reports/schedule_summary.h>
+#include <tutti/tools/cli/reports/target_support.h>
 #include <tutti/tools/cli/schedule_output.h>
-#include <tutti/tools/cli/target_support.h>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>

@@ -20,6 +20,16 @@ CompileOptions parse_compile_options(const OutputArguments& arguments) {
   return options;
 }
 
+CompileObserver::Dump make_dump_writer(const Flag& folder) {
+  if (!folder) return {};
+  create_folder(*folder);
+  return [folder = *folder, number = 0](std::string_view pass, const std::string& text) mutable {
+    OutputFile file(fmt::format("{}/{:02}-{}.txt", folder, number++, pass));
+    file.write(text);
+    file.commit();
+  };
+}
+
 ScheduleOutput::ScheduleOutput(const OutputArguments& arguments)
     : options_(parse_compile_options(arguments)), path_(arguments.file) {
   if (path_) file_.emplace(*path_);
@@ -46,25 +56,6 @@ bool ScheduleOutput::write(const Schedule& schedule) {
   write_xml(schedule, [&file = *file_](std::string_view piece) { file.write(piece); });
   file_->commit();
   return true;
-}
-
-std::string summarize(const VerifiedSchedule& verified) {
-  const Schedule& schedule = verified.schedule();
-  return fmt::format("{} on {}, {}: {}", to_string(verified.collective(schedule.in_place)),
-                     pluralize(schedule.ranks, "rank"),
-                     schedule.in_place ? "in place" : "out of place", describe_size(verified));
-}
-
-std::string describe_size(const VerifiedSchedule& verified) {
-  std::int64_t blocks = 0;
-  std::int64_t steps = 0;
-  for (const Gpu& gpu : verified.schedule().gpus)
-    for (const ThreadBlock& block : gpu.blocks) {
-      ++blocks;
-      steps += std::ssize(block.steps);
-    }
-  return fmt::format("{} in {}, verified", pluralize(steps, "step"),
-                     pluralize(blocks, "thread block"));
 }
 
 }  // namespace tutti::cli

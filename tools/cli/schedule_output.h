@@ -13,6 +13,9 @@ namespace tutti::cli {
 
 CompileOptions parse_compile_options(const OutputArguments& arguments);
 
+/// Returns a callback that writes each pass's dump to a numbered file in `folder`, if one is given.
+CompileObserver::Dump make_dump_writer(const Flag& folder);
+
 class ScheduleOutput {
  public:
   /// Validates the flags and the output path, so that usage errors are reported before the slow
@@ -33,11 +36,5 @@ class ScheduleOutput {
   Flag path_;
   std::optional<OutputFile> file_;
 };
-
-/// Returns, for example, "allreduce on 8 ranks, in place: ", followed by `describe_size`.
-std::string summarize(const VerifiedSchedule& verified);
-
-/// Returns, for example, "96 steps in 16 thread blocks, verified".
-std::string describe_size(const VerifiedSchedule& verified);
 
 }  // namespace tutti::cli

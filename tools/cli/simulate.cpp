@@ -1,156 +1,24 @@
 // `tutti simulate`: predicts a schedule's time on a topology, and reports the busiest links and the
 // critical path.
-#include <tutti/compiler/simulate/trace.h>
-#include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/tools/cli/estimate.h>
 #include <tutti/tools/cli/flags.h>
+#include <tutti/tools/cli/model_flags.h>
 #include <tutti/tools/cli/progress_line.h>
-#include <tutti/topologies/explain.h>
+#include <tutti/tools/cli/reports/simulation_report.h>
 
-#include <fmt/core.h>
 #include <nlohmann/json.hpp>
-
-#include <algorithm>
-#include <array>
 
 namespace tutti::cli {
 namespace {
-
-struct SimulationReport {
-  VerifiedSchedule verified;
-  Topology topology;
-  Prediction prediction{};
-  Estimate estimate{};
-  std::vector<LinkLoad> loads{};
-
-  double bytes_on(const LinkLoad& load) const {
-    return load.share * static_cast<double>(estimate.bytes);
-  }
-
-  /// Returns the fraction of the predicted time for which the link would be busy at its line rate.
-  double utilization(const LinkLoad& load) const {
-    return microseconds(bytes_on(load), load.link.bandwidth) / estimate.time;
-  }
-};
 
 SimulationReport run_simulation(const SimulateArguments& arguments, std::int64_t bytes) {
   const CostModel model = parse_cost_model(arguments.model, arguments.target);
   ProgressLine progress("reading " + arguments.file);
   const VerifiedSchedule verified = VerifiedSchedule::load(arguments.file);
-  SimulationReport result{
-      verified, parse_topology_flags(arguments.model.topology, verified.schedule().ranks)};
-
+  const Topology topology =
+      parse_topology_flags(arguments.model.topology, verified.schedule().ranks);
   progress.show("simulating " + arguments.file);
-  const Simulator simulator(verified, result.topology, model);
-  result.prediction = simulator.predict(bytes);
-  if (result.prediction.hangs)
-    throw ProgramError(
-        Diagnostic{.place = FileLocation(arguments.file),
-                   .message = fmt::format("the schedule hangs at {}", format_size(bytes)),
-                   .help = "`tutti verify` shows the steps that wait for each other"});
-  result.estimate = {bytes, result.prediction.time, simulator.link_algbw(),
-                     bound_algbw(result.topology, verified.verdict().computes)};
-  result.loads = simulator.loads();
-  return result;
-}
-
-std::string describe_busiest_links(const SimulationReport& simulation) {
-  constexpr int max_shown = 5;
-  const auto& loads = simulation.loads;
-  if (loads.empty()) return "";
-  std::string text = fmt::format("\nbusiest links, of {} in use:\n", loads.size());
-  for (const LinkLoad& load : std::span(loads).first(std::min(length(loads), max_shown)))
-    text +=
-        fmt::format("  {:>9} -> {:<9} {:>6g} GB/s  carries {:.4g} of the buffer, busy {:.0f}%\n",
-                    vertex_name(simulation.topology, load.link.from),
-                    vertex_name(simulation.topology, load.link.to), load.link.bandwidth, load.share,
-                    100 * simulation.utilization(load));
-  return text;
-}
-
-std::string describe_critical_path(const SimulationReport& simulation) {
-  const Prediction& prediction = simulation.prediction;
-  const CriticalPath& path = prediction.path;
-  std::string text =
-      fmt::format("\ncritical path, of {}:\n", pluralize(length(path.spans), "step"));
-  const std::array<std::pair<double, std::string>, 5> parts{{
-      {path.launch, "the launch"},
-      {path.hops, "the latency of hops"},
-      {path.links, "messages limited by a link's bandwidth"},
-      {path.blocks, "messages limited by a thread block's bandwidth"},
-      {path.later_iterations,
-       fmt::format("{} more iterations, extrapolated from the {} that were simulated",
-                   prediction.iterations - prediction.simulated_iterations,
-                   prediction.simulated_iterations)},
-  }};
-  for (const auto& [time, cause] : parts)
-    if (time > 0)
-      text += fmt::format("  {:>9} {:>3.0f}%  {}\n", format_time(time),
-                          100 * time / prediction.time, cause);
-
-  constexpr int shown_at_each_end = 3;
-  const int hidden = length(path.spans) - 2 * shown_at_each_end;
-  for (int i = 0; i < length(path.spans); ++i) {
-    if (i == 0) text += "\n";
-    if (i == shown_at_each_end && hidden > 1) {
-      text += fmt::format("  {:>9}  {} more\n", "", hidden);
-      i += hidden;
-    }
-    const Span& span = path.spans[i];
-    text +=
-        fmt::format("  {:>9}  {}{}\n", format_time(span.start),
-                    simulation.verified.step_graph().describe(span.step),
-                    prediction.iterations > 1 ? fmt::format(", iteration {}", span.iteration) : "");
-  }
-  return text;
-}
-
-std::string to_text(const SimulationReport& simulation) {
-  const Schedule& schedule = simulation.verified.schedule();
-  const auto& computes = simulation.verified.verdict().computes;
-  return fmt::format("{}: {} on {}, under {}\n{}\n{}{}", schedule.file,
-                     computes ? to_string(*computes) : "a custom collective",
-                     simulation.topology.name(), name(schedule.protocol),
-                     describe(simulation.estimate), describe_busiest_links(simulation),
-                     describe_critical_path(simulation));
-}
-
-Json to_json(const SimulationReport& simulation) {
-  const Topology& topology = simulation.topology;
-  const auto vertex_json = [&](int vertex) {
-    return vertex < topology.ranks() ? Json(vertex) : Json(vertex_name(topology, vertex));
-  };
-  Json links = Json::array();
-  for (const LinkLoad& load : simulation.loads)
-    links.push_back({{"from", vertex_json(load.link.from)},
-                     {"to", vertex_json(load.link.to)},
-                     {"bandwidth", load.link.bandwidth},
-                     {"bytes", simulation.bytes_on(load)},
-                     {"busy", simulation.utilization(load)}});
-
-  const StepGraph& step_graph = simulation.verified.step_graph();
-  const CriticalPath& path = simulation.prediction.path;
-  Json steps = Json::array();
-  for (const Span& span : path.spans)
-    steps.push_back({{"rank", step_graph.block_of(span.step).rank},
-                     {"block", step_graph.block_of(span.step).source->id},
-                     {"step", step_graph.position(span.step)},
-                     {"pass", span.iteration},
-                     {"start_us", span.start},
-                     {"end_us", span.end}});
-
-  Json object = to_json(simulation.estimate);
-  object["passes"] = simulation.prediction.iterations;
-  object["played_passes"] = simulation.prediction.simulated_iterations;
-  object["critical_path"] = {{"launch_us", path.launch},
-                             {"hops_us", path.hops},
-                             {"links_us", path.links},
-                             {"blocks_us", path.blocks},
-                             {"later_passes_us", path.later_iterations},
-                             {"steps", std::move(steps)}};
-  object["links"] = std::move(links);
-  return object;
+  return simulate(verified, topology, model, bytes);
 }
 
 }  // namespace
@@ -161,11 +29,7 @@ ExitCode simulate_command(const SimulateArguments& arguments) {
   std::optional<OutputFile> trace;
   if (arguments.trace) trace.emplace(*arguments.trace);
   const SimulationReport simulation = run_simulation(arguments, bytes);
-  if (trace) {
-    write_trace(simulation.verified.step_graph(), simulation.prediction,
-                [&file = *trace](std::string_view piece) { file.write(piece); });
-    trace->commit();
-  }
+  if (trace) save_trace(simulation, *trace);
   if (arguments.json)
     print_json(to_json(simulation));
   else

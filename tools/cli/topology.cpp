@@ -1,171 +1,22 @@
 // `tutti topology`: prints a topology's links, and its cut bounds for three collectives.
-#include <tutti/dsl/support/text.h>
-#include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/progress_line.h>
-#include <tutti/topologies/bounds.h>
-#include <tutti/topologies/explain.h>
+#include <tutti/tools/cli/reports/topology_report.h>
 
-#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-
 namespace tutti::cli {
-namespace {
-
-struct TopologyReport {
-  Topology topology;
-  int root = 0;
-  std::optional<Bound> allgather{};
-  std::optional<Bound> broadcast{};
-  std::optional<Bound> alltoall{};
-
-  const std::vector<std::string>& switches() const { return topology.desc().switches; }
-
-  /// Returns a rank's number, or a switch's name.
-  Json vertex_json(int vertex) const {
-    return vertex < topology.ranks() ? Json(vertex) : Json(switches()[vertex - topology.ranks()]);
-  }
-
-  std::string label(int vertex) const { return vertex_name(topology, vertex); }
-
-  /// Calls `visit(link, duplex)` for each link. Two links that differ only in direction are visited
-  /// once, with `duplex` set.
-  template <class Visit>
-  void for_each_link(Visit visit) const {
-    for (const Link& link : topology.links())
-      if (const bool duplex = topology.link(link.to, link.from) == link.reversed();
-          !duplex || link.from < link.to)
-        visit(link, duplex);
-  }
-};
-
-TopologyReport make_topology_report(const TopologyCommandArguments& arguments) {
-  const ProgressLine progress("finding the bounds");
-  TopologyReport result{.topology = parse_topology_flags(arguments.topology),
-                        .root = integer_flag("--root", arguments.root).value_or(0)};
-  result.broadcast = broadcast_bound(result.topology, result.root);
-  result.allgather = allgather_bound(result.topology);
-  result.alltoall = alltoall_bound(result.topology);
-  return result;
-}
-
-void add_bound(Json& object, const std::string& collective, const TopologyReport& report,
-               const std::optional<Bound>& bound) {
-  object[collective + "_algbw"] = bound ? Json(bound->algbw) : Json();
-  Json& cut = object[collective + "_cut"];
-  if (!bound) return;
-  for (const int vertex : bound->inside) cut["inside"].push_back(report.vertex_json(vertex));
-  cut["bandwidth"] = bound->cut_bandwidth;
-}
-
-Json to_json(const TopologyReport& report) {
-  Json links = Json::array();
-  report.for_each_link([&](const Link& link, bool duplex) {
-    links.push_back({{"from", report.vertex_json(link.from)},
-                     {"to", report.vertex_json(link.to)},
-                     {"bandwidth", link.bandwidth},
-                     {"latency", link.latency},
-                     {"duplex", duplex}});
-    if (link.kind) links.back()["kind"] = name(*link.kind);
-  });
-  Json object{{"name", report.topology.name()},
-              {"ranks", report.topology.ranks()},
-              {"nodes", report.topology.nodes()},
-              {"switches", report.switches()}};
-  add_bound(object, "allgather", report, report.allgather);
-  add_bound(object, "broadcast", report, report.broadcast);
-  add_bound(object, "alltoall", report, report.alltoall);
-  // Added last, because an ordered_json object copies its values when it grows.
-  object["links"] = std::move(links);
-  return object;
-}
-
-/// Joins the first few items, and appends the number of items left out.
-std::string join_truncated(std::vector<std::string> items) {
-  constexpr std::size_t max_shown = 8;
-  const std::size_t more = items.size() - std::min(items.size(), max_shown);
-  items.resize(items.size() - more);
-  return fmt::format("{}{}", fmt::join(items, ", "),
-                     more > 0 ? fmt::format(" and {} more", more) : "");
-}
-
-/// Lists the links. Links from one vertex that differ only in their destination rank share a line.
-std::string describe_links(const TopologyReport& report) {
-  struct Group {
-    Link link;
-    bool duplex;
-    std::vector<int> destinations{};
-  };
-  std::vector<Group> groups;
-  std::ptrdiff_t first_of_vertex = 0;
-  report.for_each_link([&](const Link& link, bool duplex) {
-    if (!groups.empty() && groups.back().link.from != link.from)
-      first_of_vertex = std::ssize(groups);
-    const auto match =
-        std::find_if(groups.begin() + first_of_vertex, groups.end(), [&](const Group& group) {
-          return group.duplex == duplex && group.link.between(link.from, link.to) == link &&
-                 link.to < report.topology.ranks();
-        });
-    (match == groups.end() ? groups.emplace_back(Group{link, duplex}) : *match)
-        .destinations.push_back(link.to);
-  });
-
-  std::string text = groups.empty() ? "" : "\nlinks:\n";
-  for (const auto& [link, duplex, destinations] : groups)
-    text += fmt::format("  {:>9} {} {:<14} {:>6g} GB/s {:>5g} us{}{}\n", report.label(link.from),
-                        duplex ? "<->" : " ->",
-                        destinations.size() == 1 ? report.label(link.to)
-                                                 : format_runs(destinations, destinations.size()),
-                        link.bandwidth, link.latency, link.kind ? "  " : "",
-                        link.kind ? name(*link.kind) : "");
-  return text;
-}
-
-std::string describe_bound(const std::string& collective, const TopologyReport& report,
-                           const Bound& bound) {
-  std::vector<int> ranks;
-  std::vector<std::string> switches;
-  for (const int vertex : bound.inside)
-    if (vertex < report.topology.ranks())
-      ranks.push_back(vertex);
-    else
-      switches.push_back(report.label(vertex));
-  std::vector<std::string> links;
-  for (const Link& link : bound.cut)
-    links.push_back(fmt::format("{} -> {}", report.label(link.from), report.label(link.to)));
-  return fmt::format(
-      "\n{}: algbw at most {:g} GB/s\n  bottleneck: {:g} GB/s out of {}{}\n  cut: {}\n", collective,
-      bound.algbw, bound.cut_bandwidth, format_ranks(ranks),
-      switches.empty() ? "" : ", with " + join_truncated(switches), join_truncated(links));
-}
-
-std::string to_text(const TopologyReport& report) {
-  const Topology& topology = report.topology;
-  std::string text =
-      fmt::format("{}: {} in {}\n", topology.name(), pluralize(topology.ranks(), "rank"),
-                  pluralize(std::ssize(topology.nodes()), "node"));
-  if (topology.nodes().size() > 1)
-    for (int node = 0; const std::vector<int>& ranks : topology.nodes())
-      text += fmt::format("  node {}: {}\n", node++, format_ranks(ranks));
-  text += describe_links(report);
-  if (!report.allgather || !report.broadcast || !report.alltoall)
-    return text + "a single rank sends nothing, so there is no bandwidth bound\n";
-  return text + describe_bound("allgather", report, *report.allgather) +
-         describe_bound(fmt::format("broadcast from rank {}", report.root), report,
-                        *report.broadcast) +
-         describe_bound("alltoall", report, *report.alltoall);
-}
-
-}  // namespace
 
 ExitCode topology_command(const TopologyCommandArguments& arguments) {
-  const TopologyReport result = make_topology_report(arguments);
+  const TopologyReport report = [&] {
+    const ProgressLine progress("finding the bounds");
+    return TopologyReport{parse_topology_flags(arguments.topology),
+                          integer_flag("--root", arguments.root).value_or(0)};
+  }();
   if (arguments.json)
-    print_json(to_json(result));
+    print_json(to_json(report));
   else
-    print_result(to_text(result));
+    print_result(to_text(report));
   return ExitCode::success;
 }
 

@@ -10,6 +10,7 @@
 #include <array>
 #include <csignal>
 #include <exception>
+#include <filesystem>
 #include <new>
 #include <span>
 #include <sstream>
@@ -88,16 +89,25 @@ void install_crash_handlers() {
 
 }  // namespace
 
-CrashRecorder::CrashRecorder(const Plugin& plugin) : plugin_(plugin) {
+CrashRecorder::CrashRecorder(std::string source, std::string plugin)
+    : source_(std::move(source)), plugin_(std::move(plugin)) {
   void* shared =
       ::mmap(nullptr, sizeof(Record), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (shared == MAP_FAILED) throw std::bad_alloc();
-  record_ = new (shared) Record{.plugin = plugin.path().c_str()};
+  record_ = new (shared) Record{.plugin = plugin_.c_str()};
 }
 
 CrashRecorder::~CrashRecorder() { ::munmap(record_, sizeof(Record)); }
 
 void CrashRecorder::run_user_code(const std::function<void()>& work) {
+  if (plugin_.empty())
+    work();
+  else
+    run_with_handlers(work);
+  record_->stage = Record::Stage::compiler;
+}
+
+void CrashRecorder::run_with_handlers(const std::function<void()>& work) {
   active_crash_record = record_;
   std::exception_ptr error;
   // A new thread has no enclosing catch block, so any exception other than a tutti::Error calls
@@ -113,7 +123,6 @@ void CrashRecorder::run_user_code(const std::function<void()>& work) {
     }
     ::sigaltstack(&previous_stack, nullptr);
   }).join();
-  record_->stage = Record::Stage::compiler;
   if (error) std::rethrow_exception(error);
 }
 
@@ -122,7 +131,7 @@ void CrashRecorder::mark_finished() { record_->stage = Record::Stage::finished; 
 /// Returns the innermost line of the backtrace that is in the user's code and not in a library.
 /// Falls back to the source file with no line.
 FileLocation CrashRecorder::crash_location() const {
-  std::vector<std::string> command{"addr2line", "--inlines", "--exe", plugin_.path()};
+  std::vector<std::string> command{"addr2line", "--inlines", "--exe", plugin_};
   for (const std::ptrdiff_t offset : std::span(record_->frame_offsets).first(record_->depth))
     command.push_back(fmt::format("{:#x}", offset));
   std::istringstream lines(record_->depth > 0 ? capture_output(command).value_or("") : "");
@@ -132,15 +141,14 @@ FileLocation CrashRecorder::crash_location() const {
     const std::string file = line.substr(0, colon);
     const auto number = parse_integer(line.substr(colon + 1, line.find(' ', colon) - colon - 1));
     std::error_code ignored;
-    const bool is_source = std::filesystem::equivalent(file, plugin_.source(), ignored);
+    const bool is_source = std::filesystem::equivalent(file, source_, ignored);
     const bool is_library = file.find("/include/c++/") != std::string::npos ||
                             file.find("/include/tutti/") != std::string::npos ||
                             file.starts_with("/usr/");
     if (number > 0 && (is_source || !is_library))
-      return FileLocation(is_source ? plugin_.source() : file,
-                          static_cast<int>(number.value_or(0)));
+      return FileLocation(is_source ? source_ : file, static_cast<int>(number.value_or(0)));
   }
-  return FileLocation(plugin_.source());
+  return FileLocation(source_);
 }
 
 void CrashRecorder::throw_if_crashed(const ExitStatus& exit_status) const {

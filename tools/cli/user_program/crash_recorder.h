@@ -2,7 +2,6 @@
 #pragma once
 
 #include <tutti/dsl/error.h>
-#include <tutti/tools/cli/user_program/plugin.h>
 #include <tutti/tools/cli/user_program/process.h>
 
 #include <functional>
@@ -14,13 +13,16 @@ namespace tutti::cli {
 /// Construct the recorder before the fork.
 class CrashRecorder {
  public:
-  explicit CrashRecorder(const Plugin& plugin);
+  /// `plugin` is the path of the plug-in. It is empty for a Python file, whose exceptions and
+  /// crash sites Python reports itself.
+  CrashRecorder(std::string source, std::string plugin);
   CrashRecorder(const CrashRecorder&) = delete;
   CrashRecorder& operator=(const CrashRecorder&) = delete;
   ~CrashRecorder();
 
-  /// Runs `work` with crash handlers installed. Call in the child. tutti's own errors propagate to
-  /// the caller. Any other exception is recorded, and aborts the process at the throw site.
+  /// Runs `work`. Call in the child. For a plug-in, crash handlers are installed, and only tutti's
+  /// own errors propagate. Any other exception is recorded, and aborts the process at the throw
+  /// site.
   void run_user_code(const std::function<void()>& work);
 
   /// Records that the child is about to exit normally. Call in the child.
@@ -33,9 +35,11 @@ class CrashRecorder {
   struct Record;
 
  private:
+  void run_with_handlers(const std::function<void()>& work);
   FileLocation crash_location() const;
 
-  const Plugin& plugin_;
+  std::string source_;
+  std::string plugin_;
   Record* record_;
 };
 

@@ -22,7 +22,6 @@ namespace {
 namespace fs = std::filesystem;
 using FileClock = fs::file_time_type::clock;
 
-constexpr std::int64_t max_source_bytes = 1 << 28;
 constexpr std::chrono::days cache_lifetime{30};
 
 std::uint64_t hash_combine(std::uint64_t hash, const std::string& text) {

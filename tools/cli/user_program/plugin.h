@@ -1,10 +1,13 @@
 // Builds a user's C++ file into a shared library, with a cache.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
 namespace tutti::cli {
+
+inline constexpr std::int64_t max_source_bytes = 1 << 28;
 
 /// A user's file, built as a shared library. The constructor reuses the cached library if the file,
 /// everything it includes and the compiler are unchanged, and otherwise builds it. If no cache

@@ -15,6 +15,21 @@
 #include <utility>
 
 namespace tutti::cli {
+namespace {
+
+std::vector<char*> to_argv(std::vector<std::string>& command) {
+  std::vector<char*> arguments;
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  return arguments;
+}
+
+[[noreturn]] void throw_cannot_run(const std::string& program, int error, const std::string& help) {
+  throw EnvironmentError(
+      fmt::format("cannot run '{}': {}", program, std::generic_category().message(error)), help);
+}
+
+}  // namespace
 
 ExitStatus wait_for_child(pid_t child) {
   int status = 0;
@@ -27,10 +42,7 @@ ExitStatus wait_for_child(pid_t child) {
 }
 
 ExitStatus run_process(std::vector<std::string> command, int output, const std::string& help) {
-  std::vector<char*> arguments;
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
+  const std::vector<char*> arguments = to_argv(command);
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
@@ -38,11 +50,14 @@ ExitStatus run_process(std::vector<std::string> command, int output, const std::
   const int error =
       ::posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
   ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    throw EnvironmentError(
-        fmt::format("cannot run '{}': {}", command[0], std::generic_category().message(error)),
-        help);
+  if (error != 0) throw_cannot_run(command[0], error, help);
   return wait_for_child(child);
+}
+
+void replace_process(std::vector<std::string> command, const std::string& help) {
+  const std::vector<char*> arguments = to_argv(command);
+  ::execvp(arguments[0], arguments.data());
+  throw_cannot_run(command[0], errno, help);
 }
 
 std::optional<std::string> capture_output(std::vector<std::string> command) {

@@ -23,6 +23,9 @@ ExitStatus wait_for_child(pid_t child);
 /// and waits for it. Throws an EnvironmentError that carries `help` if it cannot be started.
 ExitStatus run_process(std::vector<std::string> command, int output, const std::string& help = {});
 
+/// Replaces this process with a program from the PATH. Throws as `run_process` does.
+[[noreturn]] void replace_process(std::vector<std::string> command, const std::string& help);
+
 /// Runs a program and returns its standard output. Returns nullopt if it is missing or fails.
 std::optional<std::string> capture_output(std::vector<std::string> command);
 

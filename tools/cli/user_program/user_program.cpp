@@ -1,7 +1,10 @@
+#include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/tools/cli/command_line.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/progress_line.h>
 #include <tutti/tools/cli/user_program/crash_recorder.h>
+#include <tutti/tools/cli/user_program/plugin.h>
 #include <tutti/tools/cli/user_program/user_program.h>
 
 #include <dlfcn.h>
@@ -9,6 +12,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <iostream>
@@ -24,19 +28,16 @@ void require_cpp_extension(const std::string& source) {
   if (find_name(extensions, extension)) return;
   throw UsageError(Diagnostic{
       .place = FileLocation(source),
-      .message = "a program is a built-in name, or a C++ file whose name ends in .cpp",
-      .help = extension == ".py" ? "the manual's page on MSCCLang maps its calls to tutti's"
-                                 : "`tutti list` shows the built-in ones"});
+      .message = "a program is a built-in name, or a file whose name ends in .cpp or .py",
+      .help = "`tutti list` shows the built-in ones"});
 }
 
-/// Loads the plug-in and returns one of the programs that it registers: the requested one, the only
-/// one, or the one named after the file.
-ProgramEntry load_program(const Plugin& plugin, const Flag& requested) {
-  const auto diagnostic = [&](std::string message, std::string help) {
-    return Diagnostic{.place = FileLocation(plugin.source()),
-                      .message = std::move(message),
-                      .help = std::move(help)};
-  };
+Diagnostic about_file(const std::string& source, std::string message, std::string help) {
+  return {.place = FileLocation(source), .message = std::move(message), .help = std::move(help)};
+}
+
+/// Loads the plug-in, and returns the programs that it registers.
+std::vector<NamedProgram> load_plugin(const Plugin& plugin) {
   void* library = nullptr;
   const std::vector<ProgramEntry> entries =
       programs_registered_by([&] { library = ::dlopen(plugin.path().c_str(), RTLD_NOW); });
@@ -44,23 +45,33 @@ ProgramEntry load_program(const Plugin& plugin, const Flag& requested) {
     const std::string cause = ::dlerror();  // NOLINT(concurrency-mt-unsafe): thread-local in glibc
     std::ignore = std::remove(plugin.path().c_str());
     throw EnvironmentError(
-        diagnostic("cannot load the compiled plug-in: " + cause,
+        about_file(plugin.source(), "cannot load the compiled plug-in: " + cause,
                    "it was removed from the cache, so the next run rebuilds it"));
   }
-  if (entries.empty())
+  std::vector<NamedProgram> programs;
+  std::ranges::transform(entries, std::back_inserter(programs), to_named_program);
+  return programs;
+}
+
+/// Returns one of a file's programs: the requested one, the only one, or the one named after the
+/// file.
+NamedProgram select_program(const std::vector<NamedProgram>& programs, const std::string& source,
+                            const Flag& requested) {
+  if (programs.empty())
     throw ProgramError(
-        diagnostic("the file registers no program",
-                   R"(after the function, write TUTTI_PROGRAM(its_name, "what it does");)"));
+        about_file(source, "the file registers no program",
+                   is_python_file(source)
+                       ? "above the function, write @tutti.dsl.program"
+                       : R"(after the function, write TUTTI_PROGRAM(its_name, "what it does");)"));
 
   std::vector<std::string_view> names;
-  for (const ProgramEntry& entry : entries) names.emplace_back(entry.name);
-  if (requested) return entries[parse_choice("program", names, *requested)];
-  if (entries.size() == 1) return entries[0];
-  if (const auto stem_match =
-          find_name(names, std::filesystem::path(plugin.source()).stem().string()))
-    return entries[*stem_match];
+  for (const NamedProgram& program : programs) names.emplace_back(program.name);
+  if (requested) return programs[parse_choice("program", names, *requested)];
+  if (programs.size() == 1) return programs[0];
+  if (const auto stem_match = find_name(names, std::filesystem::path(source).stem().string()))
+    return programs[*stem_match];
   throw UsageError(
-      diagnostic(fmt::format("the file has several programs: {}", fmt::join(names, ", ")),
+      about_file(source, fmt::format("the file has several programs: {}", fmt::join(names, ", ")),
                  "choose one with --entry NAME"));
 }
 
@@ -91,12 +102,29 @@ bool is_source_path(const std::string& program) {
   return program.find_first_of("./") != std::string::npos;
 }
 
-ExitCode with_user_program(const std::string& source, const Flag& entry,
-                           const std::function<Program(const ProgramEntry&)>& record,
+bool is_python_file(const std::string& path) {
+  constexpr std::array<std::string_view, 1> extensions{".py"};
+  return find_name(extensions, std::filesystem::path(path).extension().string()).has_value();
+}
+
+NamedProgram to_named_program(const ProgramEntry& entry) {
+  return {entry.name, std::bind_front(&ProgramEntry::record, entry)};
+}
+
+ExitCode with_user_program(const CompileArguments& arguments,
+                           const std::function<Program(const NamedProgram&)>& record,
                            const std::function<void(const Program&)>& finish) {
-  require_cpp_extension(source);
-  const Plugin plugin(source);
-  CrashRecorder recorder(plugin);
+  const std::string& source = arguments.program;
+  std::optional<Plugin> plugin;
+  if (!is_python_file(source)) {
+    require_cpp_extension(source);
+    plugin.emplace(source);
+  }
+  const auto load = [&] {
+    return plugin ? load_plugin(*plugin)
+                  : arguments.invocation->load_python(source, read_file(source, max_source_bytes));
+  };
+  CrashRecorder recorder(source, plugin ? plugin->path() : "");
   const pid_t child = ::fork();
   if (child < 0)
     throw EnvironmentError("cannot start a process: " + std::generic_category().message(errno));
@@ -107,7 +135,7 @@ ExitCode with_user_program(const std::string& source, const Flag& entry,
       std::optional<Program> program;
       recorder.run_user_code([&] {
         const StdoutToStderr redirect;
-        program = record(load_program(plugin, entry));
+        program = record(select_program(load(), source, arguments.entry));
       });
       if (program) finish(*program);
       return ExitCode::success;

@@ -1,6 +1,6 @@
-// Implements `tutti compile my.cpp`. The file is built as a shared library (a plug-in) and run in a
-// child process, so that the command can report a crash in the user's code instead of dying with
-// it.
+// Implements `tutti compile my.cpp` and `tutti compile my.py`. A C++ file is built as a shared
+// library (a plug-in). The user's code runs in a child process, so that the command can report a
+// crash instead of dying with it.
 #pragma once
 
 #include <tutti/programs/registry.h>
@@ -8,17 +8,29 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 namespace tutti::cli {
+
+/// A program in either language. `record` takes settings of the form NAME=VALUE.
+struct NamedProgram {
+  std::string name;
+  std::function<Program(const Topology&, const std::vector<std::string>& settings)> record;
+};
+
+NamedProgram to_named_program(const ProgramEntry& entry);
 
 /// Returns whether `program` is a path. No built-in program has a dot or a slash in its name.
 bool is_source_path(const std::string& program);
 
-/// Builds `source`, calls `record` on its program (the one named `entry`, if given), and passes the
-/// result to `finish`. Both callbacks run in the child, which prints its own errors. Returns the
-/// child's exit code, or throws if the build fails or the child crashes.
-ExitCode with_user_program(const std::string& source, const Flag& entry,
-                           const std::function<Program(const ProgramEntry&)>& record,
+bool is_python_file(const std::string& path);
+
+/// Loads the file, calls `record` on the program that the arguments select, and passes the result
+/// to `finish`. Both callbacks run in the child, which prints its own errors. Returns the child's
+/// exit code, or throws if the build fails or the child crashes. For a Python file,
+/// `Invocation::load_python` must be set.
+ExitCode with_user_program(const CompileArguments& arguments,
+                           const std::function<Program(const NamedProgram&)>& record,
                            const std::function<void(const Program&)>& finish);
 
 }  // namespace tutti::cli

@@ -37,7 +37,7 @@ function pick(span) {
     type.sends && `to rank ${blocks.to[block]}`,
     `channel ${blocks.channel[block]}`,
     steps.after[step] >= 0 && `after ${stepName(steps.after[step])}`,
-    `line ${steps.line[step]}`,
+    steps.line[step] > 0 && `line ${steps.line[step]}`,
     isSimulated(span) ? `${formatTime(spans.start[span])} to ${formatTime(spans.end[span])}` : "never runs",
     spans.iteration[span] > 0 && `iteration ${spans.iteration[span]}`,
   ].filter(Boolean).join(" · ");

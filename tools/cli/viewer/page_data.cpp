@@ -1,7 +1,8 @@
 #include <tutti/compiler/analysis/chunk_numbering.h>
 #include <tutti/compiler/schedule/targets.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/tools/cli/estimate.h>
+#include <tutti/tools/cli/reports/estimate.h>
+#include <tutti/tools/cli/reports/schedule_summary.h>
 #include <tutti/tools/cli/viewer/page_data.h>
 #include <tutti/topologies/explain.h>
 
@@ -178,7 +179,7 @@ Json list_figures(const Estimate& estimate, const Prediction& prediction) {
 std::vector<std::string> subtitle_phrases(const Schedule& schedule, const Verdict& verdict,
                                           const StepGraph& step_graph) {
   std::vector<std::string> about;
-  if (schedule.name) about.push_back(*schedule.name);
+  if (schedule.name && !schedule.file.empty()) about.push_back(*schedule.name);
   about.push_back(fmt::format(
       "{} on {}",
       verdict.computes ? to_string(*verdict.computes) : std::string(name(schedule.kind)),
@@ -210,7 +211,7 @@ Json page_data(const Schedule& schedule, const Verdict& verdict, const Topology&
   const ViewModel& view_model = found ? *found : empty_model;
   const std::int64_t size = bytes.value_or(default_view_bytes(schedule, verdict, model.target));
   std::vector<std::string> about = subtitle_phrases(schedule, verdict, view_model.step_graph);
-  Json page{{"file", schedule.file}, {"figures", Json::array()}};
+  Json page{{"file", display_name(schedule)}, {"figures", Json::array()}};
 
   Prediction prediction;
   std::vector<LinkLoad> loads;

@@ -1,4 +1,4 @@
-#include <tutti/tools/cli/target_support.h>
+#include <tutti/tools/cli/reports/target_support.h>
 
 #include <fmt/format.h>
 

@@ -1,9 +1,7 @@
-// Shared by the commands that use the simulator: parsing of their flags, and formatting of the
-// predicted time and bandwidth.
+// A schedule's predicted time and bandwidth, which every report of the simulator shows.
 #pragma once
 
-#include <tutti/compiler/synthesis/candidate.h>
-#include <tutti/tools/cli/commands.h>
+#include <tutti/compiler/simulate/simulator.h>
 #include <tutti/tools/cli/console.h>
 
 #include <cstdint>
@@ -11,10 +9,6 @@
 #include <string>
 
 namespace tutti::cli {
-
-CostModel parse_cost_model(const ModelArguments& arguments, const Flag& target);
-
-Goal parse_goal(const GoalArguments& arguments, const Topology& topology);
 
 /// Returns whether the topology has few enough links for `Topology::links()` to list them.
 bool can_list_links(const Topology& topology);

@@ -1,9 +1,6 @@
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/programs/params.h>
-#include <tutti/tools/cli/estimate.h>
-#include <tutti/tools/cli/flags.h>
-#include <tutti/tools/cli/schedule_output.h>
+#include <tutti/tools/cli/reports/estimate.h>
 #include <tutti/topologies/bounds.h>
 
 #include <fmt/core.h>
@@ -20,31 +17,6 @@ std::string format_against_bound(double algbw, std::optional<double> bound) {
 }
 
 }  // namespace
-
-CostModel parse_cost_model(const ModelArguments& arguments, const Flag& target) {
-  CostModel model{.target = target_flag(target).value_or(Target::tutti)};
-  if (const Flag& text = arguments.block_bandwidth) {
-    const double bandwidth = positive_flag("--block-bandwidth", *text);
-    if (bandwidth != std::clamp(bandwidth, limits::min_bandwidth, limits::max_bandwidth))
-      throw UsageError(fmt::format("--block-bandwidth is from {} to {} GB/s, not {}",
-                                   limits::min_bandwidth, limits::max_bandwidth, *text));
-    model.block_bandwidth = bandwidth;
-  }
-  return model;
-}
-
-Goal parse_goal(const GoalArguments& arguments, const Topology& topology) {
-  const CollectiveKind kind = require_collective_kind(arguments.collective);
-  std::vector parameters{
-      in_place_parameter(kind == CollectiveKind::allreduce || kind == CollectiveKind::broadcast)};
-  if (has_root(kind)) parameters.push_back(root_parameter());
-  const Params params(parameters, arguments.settings);
-  return {.kind = kind,
-          .root = has_root(kind) ? params.root(topology.ranks()) : 0,
-          .in_place = params.in_place(),
-          .options = parse_compile_options(arguments.output),
-          .block_bandwidth = parse_cost_model(arguments.model, {}).block_bandwidth};
-}
 
 std::optional<double> bound_algbw(const Topology& topology,
                                   const std::optional<Collective>& collective) {
