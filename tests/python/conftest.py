@@ -8,6 +8,11 @@ import pytest
 
 
 @pytest.fixture
+def temporary_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def torchrun(tmp_path):
     """Returns a function that runs a script under torchrun and returns its standard output."""
 

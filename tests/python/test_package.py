@@ -1,6 +1,7 @@
 """Tests of the installed package that do not need torch."""
 
 import ast
+import importlib.metadata
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,7 @@ def test_the_command_builds_and_runs_a_users_program(tmp_path, monkeypatch):
     command = Path(sys.executable).with_name("tutti")
     shutil.copy(Path(__file__).parents[2] / "programs/allreduce_ring.cpp", tmp_path / "my.cpp")
     assert output_of(command, "--version") == f"tutti {tutti.__version__}\n"
+    assert tutti.__version__ == importlib.metadata.version("tutti")
     output_of(command, "compile", "my.cpp", "-o", "my.xml", cwd=tmp_path)
     assert '"ok":true' in output_of(command, "run", "my.xml", "--json", cwd=tmp_path)
 
@@ -28,10 +30,13 @@ def test_the_package_neither_imports_nor_links_torch():
     maps = output_of(sys.executable, "-c", "import tutti; print(open('/proc/self/maps').read())")
     assert "libtutti" in maps
     assert "libtorch" not in maps
+    assert "numpy" not in maps
 
 
 def test_the_type_stub_matches_the_native_module():
     stub = ast.parse(Path(tutti.__file__).with_name("_native.pyi").read_text())
+    names = {node.name for node in stub.body if isinstance(node, ast.ClassDef | ast.FunctionDef)}
+    assert {name for name in vars(tutti._native) if name[0] != "_"} == names | {"append"}
     for node in stub.body:
         if isinstance(node, ast.ClassDef):
             declared = {item.name for item in node.body if isinstance(item, ast.FunctionDef)}
@@ -83,6 +88,13 @@ def test_a_layout_reports_each_ranks_shape_and_ranges():
         layout.ranges(0, 2)
     with pytest.raises(tutti.UsageError, match="rank 4"):
         layout.local_shape(4)
+
+
+def test_from_allgather_passes_its_options_on():
+    comm = tutti.Communicator.from_allgather(0, 1, lambda own: [own], batch_invariant=True)
+    assert "batch invariance" in comm.choice("allreduce", np.ones(4)).reason
+    with pytest.raises(tutti.UsageError, match="max_blocks"):
+        tutti.Communicator.from_allgather(0, 1, lambda own: [own], max_blocks=0)
 
 
 def test_a_missing_gpu_raises_an_error():

@@ -190,6 +190,78 @@ def check_schedules(rank, ranks):
     assert np.array_equal(column[:, 0], whole[:, rank])
 
 
+def check_a_schedule_from_memory_is_chosen(rank, ranks):
+    comm = tutti.torch.communicator()
+    small, large = np.full(8, rank), np.full(1000, rank)
+    comm.load(tutti.compile("allreduce_ring", "ring:4", name="mine", max_bytes="1K"))
+    assert comm.choice("allreduce", small)[:2] == ("mine", False)
+    assert comm.choice("allreduce", large).is_built_in
+    assert comm.choice("allreduce", small, small.copy()).is_built_in
+    assert comm.choice("scatter", None, small, root=(rank + 1) % ranks).schedule == "scatter_direct"
+    comm.allreduce(small)
+    assert small.tolist() == [6] * 8
+
+
+def check_sends_and_receives(rank, ranks):
+    comm = tutti.torch.communicator()
+    after, before = (rank + 1) % ranks, (rank - 1) % ranks
+    received = torch.empty(100_000, dtype=torch.uint16)
+    comm.group(
+        [
+            tutti.P2pOp.send(torch.full_like(received, rank), after),
+            tutti.P2pOp.recv(received, before),
+        ]
+    )
+    assert received.tolist() == [before] * 100_000
+    data = np.array([rank])
+    if rank % 2 == 0:
+        comm.send(data, to=after)
+    else:
+        comm.recv(data, source=before)
+    assert data == rank // 2 * 2
+    data.flags.writeable = False
+    with pytest.raises(tutti.UsageError, match="read-only"):
+        comm.recv(data, before)
+
+
+def check_uneven_collectives(rank, ranks):
+    comm = tutti.torch.communicator()
+    counts = list(range(ranks))
+    whole = np.repeat(np.arange(ranks), counts)
+    gathered = np.empty_like(whole)
+    comm.allgatherv(np.full(rank, rank), gathered, counts)
+    assert np.array_equal(gathered, whole)
+    part = np.empty(rank, whole.dtype)
+    comm.reducescatterv(whole + rank, counts, part, op="max")
+    assert part.tolist() == [rank + ranks - 1] * rank
+
+    # Each rank sends j elements to rank j, which stores the segments in reverse order.
+    received = np.empty(rank * ranks, whole.dtype)
+    offsets = [rank * (ranks - 1 - peer) for peer in range(ranks)]
+    comm.alltoallv(whole + 10 * rank, counts, received, [rank] * ranks, recv_offsets=offsets)
+    assert np.array_equal(received, np.repeat(rank + 10 * np.arange(ranks)[::-1], rank))
+
+
+def check_abort_ends_a_blocked_call_on_every_rank(rank, ranks):
+    comm = tutti.torch.communicator()
+    if rank == 0:
+        threading.Timer(0.1, comm.abort).start()
+    with pytest.raises(tutti.EnvironmentError, match="abort"):
+        comm.recv(np.empty(1), (rank + 1) % ranks)
+    comm.close()
+    comm.abort()
+
+
+def check_cpu_ranks_with_different_host_ids_cannot_join(rank, ranks):
+    def allgather(own):
+        gathered = [None] * ranks
+        dist.all_gather_object(gathered, own)
+        return gathered
+
+    with pytest.raises(tutti.Error, match="host"):
+        tutti.Communicator.from_allgather(rank, ranks, allgather, host_id=rank // 2)
+
+
 def check_a_blocked_call_releases_the_gil(rank, ranks):
     comm = tutti.torch.communicator()
     if rank != 0:

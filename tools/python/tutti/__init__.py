@@ -1,8 +1,7 @@
-"""Verified collective communication on NumPy arrays and torch tensors."""
+"""Compiles and verifies collective algorithms, and runs them on NumPy arrays and torch tensors."""
 
-from importlib.metadata import version as _version
-
-from tutti._communicator import Array, Communicator, Op
+from tutti import _native, dsl
+from tutti._communicator import AlgorithmChoice, Array, Communicator, Op, P2pOp
 from tutti._native import (
     EnvironmentError,
     Error,
@@ -10,20 +9,68 @@ from tutti._native import (
     Layout,
     Plan,
     ProgramError,
+    Topology,
     UsageError,
 )
+from tutti._programs import Parameter, ProgramEntry, find_program, programs
+from tutti._reports import (
+    CriticalPath,
+    Estimate,
+    Finding,
+    LinkLoad,
+    Note,
+    Protocol,
+    Simulation,
+    Span,
+    Target,
+    Verdict,
+)
+from tutti._schedule import Schedule, compile, simulate, verify
+from tutti._synthesis import LibraryTime, Synthesis, TunedFile, TunedSize, Tuning, synthesize, tune
+from tutti._view import View, view
 
-__version__ = _version("tutti")
+__version__ = _native.__version__
 
 __all__ = [
+    "AlgorithmChoice",
     "Array",
     "Communicator",
+    "CriticalPath",
     "EnvironmentError",
     "Error",
+    "Estimate",
+    "Finding",
     "InternalError",
     "Layout",
+    "LibraryTime",
+    "LinkLoad",
+    "Note",
     "Op",
+    "P2pOp",
+    "Parameter",
     "Plan",
+    "ProgramEntry",
     "ProgramError",
+    "Protocol",
+    "Schedule",
+    "Simulation",
+    "Span",
+    "Synthesis",
+    "Target",
+    "Topology",
+    "TunedFile",
+    "TunedSize",
+    "Tuning",
     "UsageError",
+    "Verdict",
+    "View",
+    "compile",
+    "dsl",
+    "find_program",
+    "programs",
+    "simulate",
+    "synthesize",
+    "tune",
+    "verify",
+    "view",
 ]

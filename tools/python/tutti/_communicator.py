@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from typing import Literal, Protocol, overload
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple, Protocol, overload
 
 from tutti._native import Handle, Layout, Plan, Reshard
+from tutti._schedule import Schedule, to_source
 
 Op = Literal["sum", "prod", "min", "max", "avg", "band", "bor", "bxor"]
 
@@ -17,12 +18,36 @@ class Array(Protocol):
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
 
-class Communicator:
-    """One rank's handle on a group of ranks. Only one thread may use it at a time.
+class P2pOp(NamedTuple):
+    """One send or receive of `Communicator.group`. Make one with `send` or `recv`."""
 
-    All ranks must make the same calls in the same order. A call works on the arrays' own memory,
-    and releases the GIL. On a GPU, a call returns as soon as it is queued. Pass None for an array
-    that this rank does not have.
+    is_send: bool
+    data: Array
+    peer: int
+
+    @staticmethod
+    def send(data: Array, to: int) -> P2pOp:
+        return P2pOp(True, data, to)
+
+    @staticmethod
+    def recv(data: Array, source: int) -> P2pOp:
+        return P2pOp(False, data, source)
+
+
+class AlgorithmChoice(NamedTuple):
+    """Which schedule a collective call runs, and why. `schedule` is a file or a name."""
+
+    schedule: str
+    is_built_in: bool
+    reason: str
+
+
+class Communicator:
+    """One rank's handle on a group of ranks. One thread may use it at a time, except to `abort`.
+
+    All ranks must make the same collective calls in the same order. A call works on the arrays' own
+    memory, and releases the GIL. On a GPU, a call returns as soon as it is queued. Pass None for an
+    array that this rank does not have.
     """
 
     def __init__(self, handle: Handle, stream: Callable[[], int] | None = None) -> None:
@@ -42,6 +67,9 @@ class Communicator:
         gpu: int | None = None,
         stream: Callable[[], int] | None = None,
         accumulate_in_f32: bool = False,
+        batch_invariant: bool = False,
+        max_blocks: int = 32,
+        host_id: int = 0,
     ) -> Communicator:
         """Connects processes from any launcher. They must be on one host unless they use GPUs.
 
@@ -49,7 +77,10 @@ class Communicator:
         during this call. `timeout` is how many seconds a rank may wait with no progress. `gpu`
         defaults to the current device. `stream` is called before each operation, and returns the
         address of the CUDA stream to queue that operation on. With `accumulate_in_f32`, each
-        operation of a plan reduces 8-bit and 16-bit floats in float32, and rounds once.
+        operation of a plan reduces 8-bit and 16-bit floats in float32, and rounds once. With
+        `batch_invariant`, reductions combine the ranks in one order, whatever the size of the call.
+        `max_blocks` limits the thread blocks of a call on a GPU. Processes count as being on one
+        host only if they pass the same `host_id`.
         """
         gpus = [] if gpu is None else [gpu]
         handle = Handle.join(
@@ -60,6 +91,9 @@ class Communicator:
             timeout,
             gpus,
             accumulate_in_f32,
+            batch_invariant,
+            max_blocks,
+            host_id,
         )
         return Communicator(handle, stream)
 
@@ -75,6 +109,10 @@ class Communicator:
     def close(self) -> None:
         """Leaves the group now, instead of when this object is garbage-collected."""
         self._handle.close()
+
+    def abort(self) -> None:
+        """Makes the communicator fail, which ends the calls in progress. Any thread may call it."""
+        self._handle.abort()
 
     @overload
     def split(self, color: int, key: int = 0) -> Communicator: ...
@@ -135,6 +173,57 @@ class Communicator:
         """Sends the i-th equal part of the root's `input` to rank i's `output`."""
         self._on_stream().call("scatter", input, output, None, root)
 
+    def alltoallv(
+        self,
+        input: Array,
+        send_counts: Sequence[int],
+        output: Array,
+        recv_counts: Sequence[int],
+        *,
+        send_offsets: Sequence[int] = (),
+        recv_offsets: Sequence[int] = (),
+    ) -> None:
+        """Sends `send_counts[j]` elements to rank j, and receives `recv_counts[j]` from it.
+
+        The offsets are in elements. By default the segments are consecutive, in rank order.
+        """
+        self._on_stream().alltoallv(
+            input, send_counts, output, recv_counts, send_offsets, recv_offsets
+        )
+
+    def allgatherv(self, input: Array, output: Array, counts: Sequence[int]) -> None:
+        """Like `allgather`, where the `input` of rank i has `counts[i]` elements."""
+        self._on_stream().allgatherv(input, output, counts)
+
+    def reducescatterv(
+        self, input: Array, counts: Sequence[int], output: Array, *, op: Op = "sum"
+    ) -> None:
+        """Like `reducescatter`, where the `output` of rank i has `counts[i]` elements."""
+        self._on_stream().reducescatterv(input, counts, output, op)
+
+    def send(self, data: Array, to: int) -> None:
+        """Sends a message. It may wait for the matching `recv`, so an exchange needs `group`."""
+        self.group([P2pOp.send(data, to)])
+
+    def recv(self, data: Array, source: int) -> None:
+        """Receives the next message from `source`, which must have the same size and dtype."""
+        self.group([P2pOp.recv(data, source)])
+
+    def group(self, ops: Iterable[P2pOp]) -> None:
+        """Runs sends and receives that progress together, and returns when all are complete."""
+        self._on_stream().group(list(ops))
+
+    def choice(
+        self, collective: str, input: Array | None, output: Array | None = None, *, root: int = 0
+    ) -> AlgorithmChoice:
+        """Returns the schedule that the method `collective` would run for these arguments.
+
+        It runs nothing, and other ranks need not call it.
+        """
+        if output is None and collective in ("allreduce", "broadcast"):
+            output = input
+        return AlgorithmChoice(*self._handle.choice(collective, input, output, root))
+
     def reshard(
         self, source: Layout, target: Layout, input: Array | None, output: Array | None
     ) -> None:
@@ -144,12 +233,14 @@ class Communicator:
         """
         self._reshard(Reshard(source, target), input, output)
 
-    def load(self, path: str | os.PathLike[str], *, in_place: bool | None = None) -> Plan:
-        """Reads and verifies a schedule. Later collective calls use it whenever it matches them.
+    def load(
+        self, path: str | os.PathLike[str] | Schedule, *, in_place: bool | None = None
+    ) -> Plan:
+        """Loads a Schedule, or reads and verifies a file. Later calls use it whenever it matches.
 
         By default the plan is in place if the schedule allows that.
         """
-        return self._on_stream().load(os.fspath(path), in_place)
+        return self._on_stream().load(to_source(path), in_place)
 
     def load_folder(self, path: str | os.PathLike[str]) -> list[Plan]:
         """Loads every schedule for this rank count from a folder, such as `tutti tune` writes."""

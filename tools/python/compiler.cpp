@@ -1,0 +1,203 @@
+// Binds the compiler, the verifier, the simulator, synthesis, tuning and the viewer. Their results
+// are the command's own reports, as text and as JSON, which the package turns into dataclasses.
+#include <tutti/compiler/compile.h>
+#include <tutti/programs/tuning_programs.h>
+#include <tutti/tools/cli/flags.h>
+#include <tutti/tools/cli/reports/schedule_summary.h>
+#include <tutti/tools/cli/reports/simulation_report.h>
+#include <tutti/tools/cli/reports/synthesis_report.h>
+#include <tutti/tools/cli/reports/tuning_report.h>
+#include <tutti/tools/cli/reports/verdict_report.h>
+#include <tutti/tools/cli/schedule_output.h>
+#include <tutti/tools/cli/viewer/page.h>
+#include <tutti/tools/python/bindings.h>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace tutti::python {
+namespace {
+
+/// A report's text, and its JSON.
+using Report = std::pair<std::string, std::string>;
+
+/// Throws if Ctrl-C was pressed. Long calls pass this as their progress callback.
+void check_for_interrupt(std::string_view /*activity*/) {
+  const nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+/// Calls `work` with the schedule, which is not verified if it comes from a file.
+template <class Work>
+auto with_schedule(const ScheduleSource& source, Work work) {
+  if (const auto* verified = std::get_if<VerifiedSchedule>(&source))
+    return work(verified->schedule());
+  return work(read_xml(std::get<Path>(source)));
+}
+
+Topology topology_for(const Schedule& schedule, const std::optional<Topology>& given) {
+  return given ? *given : cli::parse_topology_flags({.name = ""}, schedule.ranks);
+}
+
+VerifiedSchedule compile_program(const Program& program, const Topology& topology,
+                                 CompileOptions options, const cli::Flag& default_name,
+                                 const std::optional<Path>& dump_folder) {
+  // Another thread could change the original once the GIL is released.
+  const Program copy = program.clone();
+  const nb::gil_scoped_release released;
+  if (!options.name && !copy.defaults().name) options.name = default_name;
+  return compile(copy, topology, options,
+                 {check_for_interrupt, cli::make_dump_writer(cli::Flag(dump_folder))});
+}
+
+Report report_verdict(const Schedule& schedule, const Verdict& verdict) {
+  std::string text;
+  for (const auto* findings : {&verdict.errors, &verdict.warnings})
+    for (const Diagnostic& diagnostic : diagnostics_of(*findings))
+      text += to_string(diagnostic) + "\n";
+  const std::string name = cli::display_name(schedule);
+  return {fmt::format("{}{}: {}", text, name, cli::summarize_verdict(verdict)),
+          cli::to_line(cli::to_json(name, verdict))};
+}
+
+Report verify_schedule(const ScheduleSource& source, std::string_view target,
+                       const cli::Flag& collective, std::optional<int> root) {
+  VerifyOptions options{.root = root, .target = parse_enum<Target>(target_names, target, "target")};
+  if (collective) options.kind = cli::require_collective_kind(*collective);
+  return with_schedule(source, [&](const Schedule& schedule) {
+    return report_verdict(schedule, verify(schedule, options));
+  });
+}
+
+Report simulate_schedule(const VerifiedSchedule& verified, const std::optional<Topology>& topology,
+                         const CostModel& model, const Size& bytes,
+                         const std::optional<Path>& trace) {
+  const cli::SimulationReport simulation =
+      cli::simulate(verified, topology_for(verified.schedule(), topology), model,
+                    to_bytes("bytes", bytes).value_or(0));
+  if (trace) {
+    cli::require_output_not_input(*trace, {verified.schedule().file});
+    OutputFile file(*trace);
+    save_trace(simulation, file);
+  }
+  return {to_text(simulation), cli::to_line(to_json(simulation))};
+}
+
+std::pair<VerifiedSchedule, Report> synthesize_schedule(const Topology& topology, const Goal& goal,
+                                                        const std::optional<Size>& bytes) {
+  const cli::SynthesisReport report =
+      cli::synthesize(topology, goal, to_bytes("bytes", bytes), check_for_interrupt);
+  return {report.candidate.verified, {to_text(report), cli::to_line(to_json(report))}};
+}
+
+std::string view_schedule(const ScheduleSource& source, const std::optional<Topology>& topology,
+                          const CostModel& model, const std::optional<Size>& bytes) {
+  return with_schedule(source, [&](const Schedule& schedule) {
+    std::string page;
+    cli::write_page(schedule, topology_for(schedule, topology), model, to_bytes("bytes", bytes),
+                    [&](std::string_view piece) { page += piece; });
+    return page;
+  });
+}
+
+struct TuningResult {
+  Tuning tuning;
+  cli::TuningFileNames names;
+};
+
+/// Throws unless the program is correct and meets the goal. The tuner would skip it in silence.
+void check_tuning_program(const TuningProgram& entry, const Topology& topology, const Goal& goal) {
+  const Program program = entry.record(topology);
+  const Collective& own = program.collective();
+  const Collective wanted(
+      goal.kind, {.ranks = topology.ranks(), .in_place = goal.in_place, .root = goal.root});
+  const auto describe = [](const Collective& collective) {
+    return to_string(collective) + (collective.in_place() ? ", in place" : ", out of place");
+  };
+  if (own.kind() != goal.kind || describe(own) != describe(wanted))
+    throw UsageError(fmt::format("{} computes {}, but the tuning is for {}", entry.name,
+                                 describe(own), describe(wanted)));
+  compile(program, topology,
+          {.instances = goal.options.instances.value_or(1), .target = goal.target()});
+}
+
+TuningResult tune_schedules(const Topology& topology, const Goal& goal,
+                            const std::vector<std::pair<std::string, nb::object>>& own) {
+  std::vector<TuningProgram> programs;
+  for (const auto& [name, program] : own)
+    programs.push_back(
+        {name, [copy = std::make_shared<Program>(nb::cast<const Program&>(program).clone())](
+                   const Topology&) { return copy->clone(); }});
+  const nb::gil_scoped_release released;
+  for (const TuningProgram& program : programs) check_tuning_program(program, topology, goal);
+  std::ranges::move(built_in_tuning_programs(goal), std::back_inserter(programs));
+  return {tune(topology, goal, programs, check_for_interrupt), {goal, topology.ranks()}};
+}
+
+void bind_results(nb::module_& module) {
+  nb::class_<VerifiedSchedule>(module, "VerifiedSchedule")
+      .def_static(
+          "load", [](const Path& path) { return VerifiedSchedule::load(path); }, ReleaseGil())
+      .def(
+          "save", [](const VerifiedSchedule& self, const Path& path) { self.save(path); },
+          ReleaseGil())
+      .def(
+          "xml",
+          [](const VerifiedSchedule& self) {
+            std::string text;
+            write_xml(self.schedule(), [&](std::string_view piece) { text += piece; });
+            return text;
+          },
+          ReleaseGil())
+      .def("name", [](const VerifiedSchedule& self) { return cli::display_name(self.schedule()); })
+      .def(
+          "collective",
+          [](const VerifiedSchedule& self) { return self.collective(self.schedule().in_place); },
+          ReleaseGil())
+      .def("summary", cli::summarize, ReleaseGil())
+      .def("verdict", [](const VerifiedSchedule& self) {
+        return report_verdict(self.schedule(), self.verdict());
+      });
+
+  nb::class_<TuningResult>(module, "TuningResult")
+      .def("report",
+           [](const TuningResult& self) {
+             return Report(to_text(self.tuning, self.names),
+                           cli::to_line(to_json(self.tuning, self.names)));
+           })
+      .def("schedule", [](const TuningResult& self,
+                          int range) { return self.tuning.ranges.at(range).candidate.verified; })
+      .def(
+          "save",
+          [](const TuningResult& self, const Path& folder) {
+            cli::TuningFolder(folder, self.names).write(self.tuning);
+          },
+          ReleaseGil());
+}
+
+}  // namespace
+
+void bind_compiler(nb::module_& module) {
+  bind_results(module);
+  module.def("compile", compile_program, "program"_a, "topology"_a, "options"_a,
+             "default_name"_a.none(), "dump_folder"_a.none());
+  module.def("verify", verify_schedule, "source"_a, "target"_a, "collective"_a.none(),
+             "root"_a.none(), ReleaseGil());
+  module.def("simulate", simulate_schedule, "schedule"_a, "topology"_a.none(), "model"_a, "bytes"_a,
+             "trace"_a.none(), ReleaseGil());
+  module.def("synthesize", synthesize_schedule, "topology"_a, "goal"_a, "bytes"_a.none(),
+             ReleaseGil());
+  module.def("tune", tune_schedules);
+  module.def("view", view_schedule, "source"_a, "topology"_a.none(), "model"_a, "bytes"_a.none(),
+             ReleaseGil());
+  module.def(
+      "write_file",
+      [](const Path& path, std::string_view text) {
+        OutputFile file(path);
+        file.write(text);
+        file.commit();
+      },
+      ReleaseGil());
+}
+
+}  // namespace tutti::python

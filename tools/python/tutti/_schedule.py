@@ -1,0 +1,143 @@
+"""Verified schedules, and the functions that compile, verify and simulate one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from tutti import _native
+from tutti._native import Collective, Program, Topology, UsageError
+from tutti._programs import ProgramEntry, find_program, to_settings
+from tutti._reports import Protocol, Simulation, Target, Verdict, to_simulation, to_verdict
+
+StrPath = str | os.PathLike[str]
+
+
+class Schedule:
+    """An immutable schedule that has passed verification.
+
+    `topology` is the one that it was made for, or None if it was loaded from a file.
+    """
+
+    def __init__(self, verified: _native.VerifiedSchedule, topology: Topology | None) -> None:
+        """Private: use `tutti.compile` or `Schedule.load`."""
+        self._verified = verified
+        self.topology = topology
+
+    @staticmethod
+    def load(path: StrPath) -> Schedule:
+        """Reads MSCCL XML from any tool. Raises a ProgramError if it fails verification."""
+        return Schedule(_native.VerifiedSchedule.load(path), None)
+
+    def save(self, path: StrPath) -> None:
+        """Writes the MSCCL XML, completely or not at all."""
+        self._verified.save(path)
+
+    def xml(self) -> str:
+        """Returns the MSCCL XML."""
+        return self._verified.xml()
+
+    @property
+    def collective(self) -> Collective:
+        """What the schedule computes. It is in place if the schedule allows that."""
+        return self._verified.collective()
+
+    @property
+    def verdict(self) -> Verdict:
+        """The verifier's warnings, and the MSCCL runtimes that load the schedule."""
+        return to_verdict(self._verified.verdict())
+
+    def __repr__(self) -> str:
+        return f"<Schedule {self._verified.name()}: {self._verified.summary()}>"
+
+
+def compile(
+    program: Program | ProgramEntry[...] | str,
+    topology: Topology | StrPath = "full:8",
+    parameters: Mapping[str, bool | int] | None = None,
+    *,
+    name: str | None = None,
+    instances: int | None = None,
+    protocol: Protocol | None = None,
+    target: Target | None = None,
+    min_bytes: int | str | None = None,
+    max_bytes: int | str | None = None,
+    dump_ir: StrPath | None = None,
+) -> Schedule:
+    """Compiles a recorded Program, a `@program` function, or the built-in program of that name.
+
+    `parameters` are passed to the function. An option that is None comes from `Program.defaults`,
+    or else has the default of `tutti compile`. Raises a ProgramError if the program is wrong.
+    """
+    topology = to_topology(topology)
+    options = _native.CompileOptions(name, instances, protocol, target, min_bytes, max_bytes)
+    default_name = None
+    if isinstance(program, str):
+        if program.endswith(".py"):
+            raise UsageError(
+                f"error: '{program}' is a file, not the name of a built-in program\n"
+                "help: import the file, and pass its @program function"
+            )
+        program = find_program(program)
+    if isinstance(program, ProgramEntry):
+        default_name = program.name
+        program = program._record(topology, to_settings(parameters or {}))
+    elif not isinstance(program, Program):
+        raise TypeError(
+            "compile() takes a Program, a function marked with @tutti.dsl.program or the name of "
+            f"a built-in program, not {type(program).__name__}"
+        )
+    elif parameters:
+        raise UsageError("error: a Program is already recorded, so it takes no parameters")
+    return Schedule(_native.compile(program, topology, options, default_name, dump_ir), topology)
+
+
+def verify(
+    schedule: Schedule | StrPath,
+    *,
+    target: Target = "tutti",
+    collective: str | None = None,
+    root: int | None = None,
+) -> Verdict:
+    """Checks a schedule or an XML file. A wrong schedule gives a false Verdict, not an exception.
+
+    With an MSCCL runtime as `target`, that runtime must load the schedule. `collective` and `root`
+    override what the schedule's header says.
+    """
+    return to_verdict(_native.verify(to_source(schedule), target, collective, root))
+
+
+def simulate(
+    schedule: Schedule | StrPath,
+    topology: Topology | StrPath | None = None,
+    *,
+    bytes: int | str,
+    target: Target = "tutti",
+    block_bandwidth: float | None = None,
+    trace: StrPath | None = None,
+) -> Simulation:
+    """Predicts the time of a call whose larger buffer has `bytes` bytes.
+
+    The topology defaults to the schedule's own, or else to a fully connected one. `trace` names a
+    file for a Perfetto trace.
+    """
+    if not isinstance(schedule, Schedule):
+        schedule = Schedule.load(schedule)
+    model = _native.CostModel(target, block_bandwidth)
+    return to_simulation(
+        _native.simulate(schedule._verified, topology_for(schedule, topology), model, bytes, trace)
+    )
+
+
+def to_topology(topology: Topology | StrPath) -> Topology:
+    return topology if isinstance(topology, Topology) else Topology(topology)
+
+
+def topology_for(schedule: Schedule | StrPath, given: Topology | StrPath | None) -> Topology | None:
+    if given is not None:
+        return to_topology(given)
+    return schedule.topology if isinstance(schedule, Schedule) else None
+
+
+def to_source(schedule: Schedule | StrPath) -> _native.VerifiedSchedule | str:
+    return schedule._verified if isinstance(schedule, Schedule) else os.fspath(schedule)
