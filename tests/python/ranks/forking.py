@@ -17,6 +17,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+import tutti  # Before PyTorch: see fake_cuda.py.
+
+# isort: split
 import torch
 import torch.distributed as dist
 import tutti.torch

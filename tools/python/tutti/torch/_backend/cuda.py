@@ -27,6 +27,7 @@ class CudaCommunicator:
         self.comm: Communicator | None = None
         self.queue = queue
         self._connect = connect
+        self._last_stream = self.side_stream  # Its call runs after those on all other streams.
 
     def run(self, call: Call, stream: torch.cuda.Stream) -> None:
         """Queues `call` on `stream`. It must be the call's turn in the CallQueue."""
@@ -34,6 +35,7 @@ class CudaCommunicator:
             if self.comm is None:
                 self.comm = self._connect()
             self.comm.native.use_stream(stream.cuda_stream)
+            self._last_stream = stream
             call.run(self.comm)
 
     def submit(self, call: Call, guarded: Callable[[Task], None]) -> Work:
@@ -61,6 +63,7 @@ class CudaCommunicator:
         """Waits for `event` and for all queued calls. Raises if one of those has failed."""
         if self.comm is not None:
             self.side_stream.wait_event(event)
+            self.side_stream.wait_event(self._last_stream.record_event())
             self.run(Call(lambda comm: comm.native.synchronize(), [], []), self.side_stream)
 
 
