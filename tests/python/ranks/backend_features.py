@@ -22,6 +22,7 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
+from tutti.torch._backend.legacy import NEEDS_PROCESS_GROUP
 
 
 def check_tags_pass_each_other_and_a_receive_takes_any_source(me):
@@ -39,6 +40,39 @@ def check_tags_pass_each_other_and_a_receive_takes_any_source(me):
         assert sorted(sources) == list(range(1, me.ranks))
     for peer in range(1, me.ranks):
         assert (dist.irecv(data, peer, tag=2).get_future().wait()[0] == 2 * peer).all()
+
+
+def check_pytorchs_debug_wrapper(me):
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+    me.init()
+    for async_op in (False, True):
+        run_each_collective(me, (3,), torch.float32, me.place, async_op)
+    dist.barrier()
+
+
+def check_split_groups_and_a_backend_for_each_device(me):
+    if NEEDS_PROCESS_GROUP:
+        return  # Older versions of PyTorch have neither.
+    me.init("cpu:tutti,cuda:tutti")
+    halves = [list(range(first, me.ranks, 2)) for first in range(2)]
+    for split_ranks in (halves, [list(range(me.ranks))], [[0]]):
+        group = dist.split_group(split_ranks=split_ranks, backend="cpu:tutti")
+        if members := next((ranks for ranks in split_ranks if me.rank in ranks), None):
+            dist.all_reduce(total := torch.tensor(me.rank + 1), group=group)
+            assert total == sum(members) + len(members)
+    dist.destroy_process_group()
+    me.init("cpu:gloo,cuda:tutti", pg_options=None)
+    dist.all_reduce(total := torch.tensor(1))
+    assert total == me.ranks
+
+
+def check_the_options_reach_subgroups(me):
+    me.init(pg_options=tutti.torch.BackendOptions(accumulate_in_f32=True))
+    # A sum in float16 would overflow before the division.
+    for group in (None, dist.new_group()):
+        data = torch.full((3,), 60_000, dtype=torch.float16)
+        dist.all_reduce(data, dist.ReduceOp.AVG, group)
+        assert (data == 60_000).all()
 
 
 def check_ddp_with_sparse_gradients_and_a_hook(me):

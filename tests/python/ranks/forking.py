@@ -1,11 +1,12 @@
 """Runs each check of a script in newly forked ranks, so that a check may break its process group.
 
-    python SCRIPT [--ranks N] [--hosts H] [--device cpu|cuda|fake-cuda] [CHECK...]
+    python SCRIPT [--ranks N] [--hosts H] [--device cpu|cuda] [CHECK...]
 
 Forking saves each rank the seconds that importing PyTorch takes.
 """
 
 import argparse
+import ctypes
 import faulthandler
 import os
 import sys
@@ -25,6 +26,7 @@ import torch.distributed as dist
 import tutti.torch
 
 EXIT_AS_PLANNED = 42
+ON_FAKE_CUDA = hasattr(ctypes.CDLL("libtutti.so.0.1"), "cudaGraphLaunch")
 
 
 @dataclass
@@ -77,7 +79,7 @@ def raises(text):
 
 
 def _placer(device, rank):
-    if device == "fake-cuda":
+    if device == "cuda" and ON_FAKE_CUDA:
         import fake_cuda
 
         return fake_cuda.install(rank)
@@ -113,7 +115,7 @@ def main(namespace):
     parser = argparse.ArgumentParser()
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--hosts", type=int, default=1)
-    parser.add_argument("--device", choices=["cpu", "cuda", "fake-cuda"], default="cpu")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seconds", type=int, default=300, help="the time limit of each check")
     parser.add_argument("checks", nargs="*")
     options = parser.parse_args()

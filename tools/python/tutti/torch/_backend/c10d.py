@@ -104,6 +104,12 @@ class Methods:
     def getBackendName(self) -> str:  # noqa: N802
         return "tutti"
 
+    def _get_sequence_number_for_group(self) -> int:
+        return self._group.collective_count
+
+    def _set_sequence_number_for_group(self) -> None:
+        """The count starts at 0 on all ranks."""
+
     def set_timeout(self, timeout: timedelta) -> None:
         self._group.set_timeout(timeout.total_seconds())
 

@@ -48,6 +48,7 @@ class Group:
         self.member = Member(rank, ranks)
         self.options = options
         self.timeout = timeout
+        self.collective_count = 0
         self._host = Communicator(native, rank, ranks)
         self._queue = CallQueue()  # For the collectives of all devices.
         self._messages = PendingMessages(native)
@@ -60,6 +61,7 @@ class Group:
 
     def collective(self, prepare: Callable[..., Call], opts: Any, *arguments: Any) -> Work | None:
         """Makes the call that `prepare` returns. The result is None if it is a blocking call."""
+        self.collective_count += 1
         try:
             call = prepare(self.member, opts, *arguments)
         except Exception:

@@ -19,11 +19,11 @@ class HostMessage:
     def __init__(
         self, comm: _c10d.Communicator, is_send: bool, tensor: Tensor, peer: int | None, tag: int
     ) -> None:
-        self._data = readable(tensor) if is_send else writable(tensor)
-        # The receive's tensor, while its data has yet to be copied there.
-        self._target = None if is_send or self._data is tensor else tensor
+        data = readable(tensor) if is_send else writable(tensor)
+        # Until the end: the tensor that gets the result, and the one that the communicator uses.
+        self._tensors: tuple[Tensor, Tensor] | None = (data if is_send else tensor, data)
         self._lock = threading.Lock()
-        self.request = comm.post(is_send, buffer_of(self._data), peer, tag)
+        self.request = comm.post(is_send, buffer_of(data), peer, tag)
 
     def wait(self, timeout: float | None, /) -> bool:
         if timeout is None:
@@ -31,9 +31,9 @@ class HostMessage:
         elif not poll(self.request.test, timeout):
             return False
         with self._lock:
-            if self._target is not None:
-                copy(self._target, self._data)
-                self._target = None
+            if self._tensors is not None:
+                copy(*self._tensors)
+                self._tensors = None
         return True
 
 

@@ -50,6 +50,9 @@ class Work(dist.Work):
             self._future.wait()
         return True
 
+    def block_current_stream(self) -> None:
+        self.wait()
+
     def is_completed(self) -> bool:
         return has_ended(self._operation)
 
