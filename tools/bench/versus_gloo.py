@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -42,7 +43,7 @@ def compare(name: str, runs: list[Run], turns: int, turn_seconds: float) -> floa
     samples = [list(map(seconds_per_call, runs, calls)) for _ in range(turns)]
     own, gloo = map(statistics.median, zip(*samples, strict=True))
     report(f"{name:28} {own * 1e6:10.1f} {gloo * 1e6:10.1f} {gloo / own:7.2f}")
-    return gloo / own
+    return float(gloo / own)
 
 
 def report(line: str) -> None:
@@ -75,7 +76,7 @@ def main() -> None:
     options = parser.parse_args()
 
     dist.init_process_group("tutti")
-    groups = [dist.new_group(backend=backend) for backend in ("tutti", "gloo")]
+    groups: list[Any] = [dist.new_group(backend=backend) for backend in ("tutti", "gloo")]
     report(f"{'microseconds':28} {'tutti':>10} {'gloo':>10} {'ratio':>7}")
     if "collectives" in options.parts:
         ratios = []

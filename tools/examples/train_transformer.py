@@ -41,8 +41,8 @@ class Block(nn.Module):
         )
         heads = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + self.mix(heads.transpose(1, 2).flatten(2))
-        update: Tensor = self.down(functional.gelu(self.up(self.mlp_norm(x))))
-        return x + update
+        result: Tensor = x + self.down(functional.gelu(self.up(self.mlp_norm(x))))
+        return result
 
 
 class Transformer(nn.Module):

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore
 from torch.distributed.distributed_c10d import _get_default_store, default_pg_timeout
 
 from tutti._communicator import Communicator
@@ -70,7 +71,7 @@ def _join(
 ) -> Communicator:
     name = hashlib.sha256(repr(members).encode()).hexdigest()
     rank = members.index(dist.get_rank())
-    store = dist.PrefixStore(f"tutti/{name}", _get_default_store())
+    store = PrefixStore(f"tutti/{name}", _get_default_store())
     allgather = Rendezvous(store, rank, members, timeout).allgather
     if backend == "cpu":
         return Communicator.from_allgather(

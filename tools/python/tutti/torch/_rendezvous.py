@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore, Store
 
 from tutti._native import EnvironmentError
 from tutti.torch._threads import poll
@@ -21,7 +22,7 @@ class Rendezvous:
     nonce computes a prefix that its peers never confirm, and so reads the nonces again.
     """
 
-    def __init__(self, store: dist.Store, rank: int, names: Sequence[int], timeout: float) -> None:
+    def __init__(self, store: Store, rank: int, names: Sequence[int], timeout: float) -> None:
         """Waits for all ranks. `names` has the number that errors show for each rank."""
         self.store = store  # Once all have met, this has the prefix.
         self._rank = rank
@@ -46,7 +47,7 @@ class Rendezvous:
 
         if not poll(have_all_confirmed, timeout):
             raise self._timeout_error(awaited)
-        self.store = dist.PrefixStore(prefix, store)
+        self.store = PrefixStore(prefix, store)
 
     def allgather(self, own: bytes) -> list[bytes]:
         """Returns each rank's bytes, in rank order."""

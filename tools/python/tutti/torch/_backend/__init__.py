@@ -4,18 +4,20 @@ A call passes through these modules in turn:
 
 - `c10d` has the methods that PyTorch calls, and `legacy` adapts them to older versions.
 - `collectives` checks the arguments, and turns them into a `Call` on a communicator.
-- `group` owns the communicators, runs the calls in order, and handles failure and shutdown.
+- `group` starts the call on one of its `communicators`, and handles failure and shutdown.
 - `call_queue` runs asynchronous calls on a background thread, and `cuda` on a side stream.
 - `work` makes the handle that PyTorch gets for an asynchronous call.
 
-`host` connects the ranks of a new group, through `gloo_carrier` if they are on several hosts.
+Sends and receives are in `messages` and `cuda_messages`. `gloo_carrier` reaches other hosts.
 """
 
 from typing import Any
 
 import torch.distributed as dist
 
+from tutti.torch._backend.arguments import Member
 from tutti.torch._backend.c10d import Backend
+from tutti.torch._backend.communicators import Communicators
 from tutti.torch._backend.group import Group
 from tutti.torch._backend.legacy import NEEDS_PROCESS_GROUP, ProcessGroup
 from tutti.torch._backend.options import BackendOptions
@@ -39,5 +41,6 @@ def _create(request: Any, pg_options: object) -> Backend | ProcessGroup:
     if is_default_group:
         _default_group_options = pg_options
     timeout = request.timeout.total_seconds()
-    group = Group(request.store, request.group_rank, request.group_size, timeout, pg_options)
+    member = Member(request.group_rank, request.group_size)
+    group = Group(Communicators(request.store, member, timeout, pg_options))
     return ProcessGroup(group) if NEEDS_PROCESS_GROUP else Backend(group)

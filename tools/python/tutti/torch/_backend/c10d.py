@@ -8,15 +8,15 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 from torch._C._distributed_c10d import Backend as C10dBackend
-from torch._C._distributed_c10d import BarrierOptions
+from torch._C._distributed_c10d import BarrierOptions, Store
 
 from tutti._native import UsageError
 from tutti.torch._backend import collectives
 from tutti.torch._backend.arguments import Member
 from tutti.torch._backend.collectives import Call, Tensors, one_by_one
+from tutti.torch._backend.communicators import Communicators
 from tutti.torch._backend.group import Group
 from tutti.torch._backend.work import AllOf, Work
 
@@ -111,7 +111,7 @@ class Methods:
         """The count starts at 0 on all ranks."""
 
     def set_timeout(self, timeout: timedelta) -> None:
-        self._group.set_timeout(timeout.total_seconds())
+        self._group.comms.set_timeout(timeout.total_seconds())
 
     def abort(self) -> None:
         self._group.abort()
@@ -126,8 +126,11 @@ class Methods:
         return work
 
 
-class Backend(Methods, C10dBackend):  # type: ignore[misc]
+class Backend(Methods, C10dBackend):
     supports_splitting = True
+    # These are the defaults, but reading one that a subclass lacks recurses in PyTorch 2.14.
+    supports_coalescing = supports_shrinking = supports_reconfigure = supports_window = False
+    _supports_time_estimate = False
 
     def __init__(self, group: Group) -> None:
         Methods.__init__(self, group)
@@ -135,17 +138,18 @@ class Backend(Methods, C10dBackend):  # type: ignore[misc]
 
     @property
     def options(self) -> C10dBackend.Options:
-        return C10dBackend.Options("tutti", timedelta(seconds=self._group.timeout))
+        return C10dBackend.Options("tutti", timedelta(seconds=self._group.comms.timeout))
 
     def monitored_barrier(self, opts: Any, wait_all_ranks: bool = False) -> None:
         # The error of a timeout always names all ranks that are late.
         self.barrier(opts).wait()
 
-    def split(self, store: dist.Store, ranks: list[int], opts: Any) -> Backend | None:
+    def split(self, store: Store, ranks: list[int], opts: Any) -> Backend | None:
         if self.rank() not in ranks:
             return None
-        rank, timeout = ranks.index(self.rank()), opts._timeout.total_seconds()
-        return Backend(Group(store, rank, len(ranks), timeout, self._group.options))
+        member = Member(ranks.index(self.rank()), len(ranks))
+        timeout, options = opts._timeout.total_seconds(), self._group.comms.options
+        return Backend(Group(Communicators(store, member, timeout, options)))
 
     def perform_nocolor_split(self, device: torch.device) -> None:
         """PyTorch calls this on the ranks outside a new group, which need not take part."""

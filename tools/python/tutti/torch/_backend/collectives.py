@@ -22,8 +22,8 @@ from tutti.torch._backend.arguments import (
     piece_counts,
     split_counts,
 )
-from tutti.torch._backend.communicator import Communicator
 from tutti.torch._backend.reductions import reduction_of
+from tutti.torch._backend.tensor_communicator import TensorCommunicator
 from tutti.torch._backend.tensors import (
     buffer_of,
     components,
@@ -39,7 +39,7 @@ Tensors = list[Tensor]
 
 
 class Call(NamedTuple):
-    run: Callable[[Communicator], None]
+    run: Callable[[TensorCommunicator], None]
     outputs: Tensors
     inputs: Tensors
     # Whether the host waits for the peers even on a GPU, where other calls are only queued.
@@ -56,7 +56,7 @@ def one_by_one(prepare: Callable[..., Call], member: Member, opts: Any, *lists: 
     if len({tensor.device for tensor in outputs + inputs}) > 1:
         raise UsageError("the tensors of a coalesced call must be on one device")
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         for call in calls:
             call.run(comm)
 
@@ -70,7 +70,7 @@ def allreduce(member: Member, opts: Any, tensors: Tensors) -> Call:
     check_alike(tensor)
     reduction = reduction_of(opts.reduceOp, tensor.dtype)
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         data = reduction.operand(tensor)
         comm.call("allreduce", data, data, reduction.op)
         copy(tensor, data)
@@ -85,7 +85,7 @@ def _sparse_allreduce(opts: Any, tensor: Tensor) -> Call:
         raise UsageError("a sparse tensor can be reduced only with ReduceOp.SUM or AVG")
 
     @torch.no_grad()
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         own = tensor.coalesce()
         header = own.indices().new_tensor([own._nnz(), hash((*own.shape, own.sparse_dim()))])
         headers = header.new_empty(comm.ranks, 2)
@@ -112,7 +112,7 @@ def broadcast(member: Member, opts: Any, tensors: Tensors) -> Call:
     tensor, root = only(tensors), check_rank(member, opts.rootRank, "root")
     check_alike(tensor)
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         if member.rank == root:
             data = readable(tensor)
             comm.call("broadcast", data, data, "sum", root)
@@ -129,7 +129,7 @@ def reduce(member: Member, opts: Any, tensors: Tensors) -> Call:
     check_alike(tensor)
     reduction = reduction_of(opts.reduceOp, tensor.dtype)
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         result = tensor.new_empty(tensor.shape) if member.rank == root else None
         comm.call("reduce", reduction.operand(tensor), result, reduction.op, root)
         if result is not None:
@@ -141,7 +141,7 @@ def reduce(member: Member, opts: Any, tensors: Tensors) -> Call:
 def all_gather_single(member: Member, opts: Any, output: Tensor, input: Tensor) -> Call:
     check_parts(member, "output", output, "input", input)
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         result = writable(output)
         comm.call("allgather", readable(input), result)
         copy(output, result)
@@ -154,7 +154,7 @@ def allgather(member: Member, opts: Any, output_lists: list[Tensors], inputs: Te
     counts = check_pieces(member, "output", outputs, "input", input)
     is_uneven = len(set(counts)) > 1
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         whole = input.new_empty(sum(counts))
         if is_uneven:
             _allgatherv(comm, input, whole, counts)
@@ -165,7 +165,7 @@ def allgather(member: Member, opts: Any, output_lists: list[Tensors], inputs: Te
     return Call(run, outputs, [input], blocks_host=is_uneven)
 
 
-def _allgatherv(comm: Communicator, input: Tensor, output: Tensor, counts: list[int]) -> None:
+def _allgatherv(comm: TensorCommunicator, input: Tensor, output: Tensor, counts: list[int]) -> None:
     data = readable(input)
     comm.native.allgatherv(buffer_of(data), buffer_of(output), _scaled(counts, input))
 
@@ -174,7 +174,7 @@ def reduce_scatter_single(member: Member, opts: Any, output: Tensor, input: Tens
     check_parts(member, "input", input, "output", output)
     reduction = reduction_of(opts.reduceOp, input.dtype)
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         result = writable(output)
         comm.call("reducescatter", reduction.operand(input), result, reduction.op)
         copy(output, result)
@@ -187,7 +187,7 @@ def reduce_scatter(member: Member, opts: Any, outputs: Tensors, input_lists: lis
     counts = check_pieces(member, "input", inputs, "output", output)
     reduction = reduction_of(opts.reduceOp, output.dtype)
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         whole, result = reduction.operand(concatenate(inputs)), writable(output)
         if len(set(counts)) == 1:
             comm.call("reducescatter", whole, result, reduction.op)
@@ -206,7 +206,7 @@ def gather_single(member: Member, opts: Any, output: Tensor, input: Tensor) -> C
         return gather(member, opts, [], [input])
     check_parts(member, "output", output, "input", input)
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         result = writable(output)
         comm.call("gather", readable(input), result, "sum", root)
         copy(output, result)
@@ -218,7 +218,7 @@ def gather(member: Member, opts: Any, output_lists: list[Tensors], inputs: Tenso
     input, root = only(inputs), check_rank(member, opts.rootRank, "root")
     outputs = check_root_list(member, root, "output", output_lists, "input", input)
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         whole = input.new_empty(member.ranks * input.numel()) if outputs else None
         comm.call("gather", readable(input), whole, "sum", root)
         if whole is not None:
@@ -231,7 +231,7 @@ def scatter(member: Member, opts: Any, outputs: Tensors, input_lists: list[Tenso
     output, root = only(outputs), check_rank(member, opts.rootRank, "root")
     inputs = check_root_list(member, root, "input", input_lists, "output", output)
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         result = writable(output)
         comm.call("scatter", concatenate(inputs) if inputs else None, result, "sum", root)
         copy(output, result)
@@ -255,7 +255,7 @@ def all_to_all_single(
     if not is_uneven and send_counts != recv_counts:
         raise UsageError(f"the input has {input.numel()} elements, but the output {output.numel()}")
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         data, result = readable(input), writable(output)
         if is_uneven:
             result = output.new_empty(output.shape) if overlap(data, result) else result
@@ -273,7 +273,7 @@ def alltoall(member: Member, opts: Any, output_list: Tensors, input_list: Tensor
     recv_counts = piece_counts(member, "output", outputs)
     check_alike(inputs[0], inputs + outputs)
 
-    def run(comm: Communicator) -> None:
+    def run(comm: TensorCommunicator) -> None:
         whole = outputs[0].new_empty(sum(recv_counts))
         _alltoallv(comm, concatenate(inputs), send_counts, whole, recv_counts)
         distribute(whole, outputs)
@@ -282,7 +282,7 @@ def alltoall(member: Member, opts: Any, output_list: Tensors, input_list: Tensor
 
 
 def _alltoallv(
-    comm: Communicator, input: Tensor, sends: list[int], output: Tensor, receives: list[int]
+    comm: TensorCommunicator, input: Tensor, sends: list[int], output: Tensor, receives: list[int]
 ) -> None:
     comm.native.alltoallv(
         buffer_of(input), _scaled(sends, input), buffer_of(output), _scaled(receives, output)

@@ -11,7 +11,7 @@ from torch.futures import Future
 
 from tutti.torch._backend.call_queue import CallQueue, Job
 from tutti.torch._backend.collectives import Call
-from tutti.torch._backend.communicator import Communicator
+from tutti.torch._backend.tensor_communicator import TensorCommunicator
 from tutti.torch._backend.work import Tensors, Work
 from tutti.torch._threads import Task, poll
 
@@ -20,11 +20,11 @@ class CudaCommunicator:
     """A communicator on one GPU, which connects at its first call."""
 
     def __init__(
-        self, device: torch.device, queue: CallQueue, connect: Callable[[], Communicator]
+        self, device: torch.device, queue: CallQueue, connect: Callable[[], TensorCommunicator]
     ) -> None:
         self.device = device
         self.side_stream = torch.cuda.Stream(device)
-        self.comm: Communicator | None = None
+        self.comm: TensorCommunicator | None = None
         self.queue = queue
         self._connect = connect
         self._last_stream = self.side_stream  # Its call runs after those on all other streams.

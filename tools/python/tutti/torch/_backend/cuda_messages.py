@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from tutti.torch._backend.collectives import Call
-from tutti.torch._backend.communicator import Communicator
 from tutti.torch._backend.messages import HostMessage
+from tutti.torch._backend.tensor_communicator import TensorCommunicator
 from tutti.torch._backend.tensors import buffer_of, copy, readable, writable
 
 # The backend's own messages on the host communicator have negative tags, which users cannot pass.
@@ -23,7 +23,9 @@ _SELF_TAG, _SETUP_TAG_UPWARD, _SETUP_TAG_DOWNWARD = -1, -2, -3
 CHANNEL_STAGING_BYTES = 16 << 20
 
 
-def channel_allgather(host: Communicator, is_send: bool, peer: int) -> Callable[[bytes], bytes]:
+def channel_allgather(
+    host: TensorCommunicator, is_send: bool, peer: int
+) -> Callable[[bytes], bytes]:
     """Returns the allgather that connects a channel, whose rank 0 is the sender."""
     tag = _SETUP_TAG_UPWARD if is_send == (host.rank < peer) else _SETUP_TAG_DOWNWARD
 
@@ -43,7 +45,7 @@ def channel_allgather(host: Communicator, is_send: bool, peer: int) -> Callable[
 
 
 def channel_transfer(is_send: bool, tensor: Tensor) -> Call:
-    def run(channel: Communicator) -> None:
+    def run(channel: TensorCommunicator) -> None:
         data = readable(tensor) if is_send else writable(tensor)
         channel.native.transfer(is_send, buffer_of(data), 1 - channel.rank)
         if not is_send:
@@ -52,10 +54,10 @@ def channel_transfer(is_send: bool, tensor: Tensor) -> Call:
     return Call(run, [tensor], [], blocks_host=True)
 
 
-def transfer_to_self(host: Communicator, is_send: bool, tensor: Tensor) -> Call:
+def transfer_to_self(host: TensorCommunicator, is_send: bool, tensor: Tensor) -> Call:
     """Returns one end of a rank's message to itself, which passes through host memory."""
 
-    def run(_: Communicator) -> None:
+    def run(_: TensorCommunicator) -> None:
         data = tensor.detach().cpu()
         HostMessage(host.native, is_send, data, host.rank, _SELF_TAG).wait(None)
         if not is_send:

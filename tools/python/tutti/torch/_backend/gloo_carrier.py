@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import Store
 
 from tutti._c10d import Message
 from tutti.torch._threads import poll, spawn
@@ -27,7 +28,7 @@ _NO_TIMEOUT = timedelta(days=3650)
 class GlooCarrier:
     """Implements `_c10d.Carrier`."""
 
-    def __init__(self, store: dist.Store, rank: int, ranks: int, timeout: float) -> None:
+    def __init__(self, store: Store, rank: int, ranks: int, timeout: float) -> None:
         self._gloo: Any = dist.ProcessGroupGloo(store, rank, ranks, timedelta(seconds=timeout))
         self._rank = rank
         self._peers = [peer for peer in range(ranks) if peer != rank]

@@ -71,12 +71,12 @@ _DONE = Work(AllOf([]), [])
 class ProcessGroup(Methods, dist.ProcessGroup):  # type: ignore[misc]
     supports_splitting = False
     supports_coalescing = False
-    group_name = ""
+    group_name: Any = ""
     group_desc = ""
 
     def __init__(self, group: Group) -> None:
         Methods.__init__(self, group)
-        dist.ProcessGroup.__init__(self, *group.member)  # type: ignore[call-arg, arg-type]
+        dist.ProcessGroup.__init__(self, *group.member)
 
     @property
     def _device_types(self) -> list[torch.device]:

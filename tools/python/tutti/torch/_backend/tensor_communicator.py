@@ -14,7 +14,7 @@ from tutti.torch._backend.tensors import buffer_of, copy, flat, overlap
 _IN_PLACE = {"allreduce", "broadcast", "allgather"}
 
 
-class Communicator:
+class TensorCommunicator:
     """A native communicator, for the tensors of one device."""
 
     def __init__(self, native: _c10d.Communicator, rank: int, ranks: int) -> None:
