@@ -12,9 +12,21 @@ from torch.autograd.function import once_differentiable
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 
-from tutti._native import Layout, Reshard, UsageError
-from tutti.torch._dtensor import require_dtensor, run_reshard, to_dtensor
-from tutti.torch._layouts import layout_of, make_layout, members_of, notation
+from tutti._native import Reshard, UsageError
+from tutti.torch._dtensor import require_dtensor
+from tutti.torch._layouts import (
+    LayoutText,
+    layout_text,
+    local_shape,
+    members_of,
+    notation,
+    parse,
+    placements_of,
+    shard_order,
+    to_dtensor,
+)
+from tutti.torch._operators import pad, reshard
+from tutti.torch._steps import Distribution, is_plain, redistribute_local
 
 Item = SupportsIndex | builtins.slice | EllipsisType | None
 
@@ -26,8 +38,16 @@ def slice(dtensor: DTensor, index: Item | tuple[Item, ...]) -> DTensor:
     of the mesh must make the call.
     """
     require_dtensor(dtensor)
+    if torch.compiler.is_dynamo_compiling():
+        from tutti.torch._dynamo import trace_slice
+
+        return trace_slice(dtensor, index)
+    return apply_slice(dtensor, index)
+
+
+def apply_slice(tensor: DTensor, index: Item | tuple[Item, ...]) -> DTensor:
     items = index if isinstance(index, tuple) else (index,)
-    return cast(DTensor, _Slice.apply(dtensor, ",".join(map(_index_text, items)) or "..."))
+    return cast(DTensor, _Slice.apply(tensor, ",".join(map(_index_text, items)) or "..."))
 
 
 def _index_text(item: Item) -> str:
@@ -49,13 +69,19 @@ class _Slice(torch.autograd.Function):
     def forward(ctx: Any, tensor: DTensor, text: str) -> DTensor:
         mesh = tensor.device_mesh
         members = members_of(mesh)
-        reshard = Reshard.sliced(layout_of(tensor, members), text)
-        ctx.placements = [Replicate() if old.is_partial() else old for old in tensor.placements]
-        ctx.shape = tuple(tensor.shape)
-        ctx.picks = [
-            range(start, start + count * step, step) for start, count, step in reshard.picks
-        ]
-        return to_dtensor(run_reshard(tensor, reshard, mesh, members), mesh, reshard.target)
+        # The result's placements depend on the sizes, so torch.compile must specialize on them.
+        ctx.shape = tuple(map(int, tensor.shape))
+        local, placements = _simplify(tensor, ctx.shape)
+        source = layout_text(ctx.shape, mesh, [*map(notation, placements)], members)
+        move = Reshard.sliced(parse(source), text)
+        ctx.placements = [Replicate() if old.is_partial() else old for old in placements]
+        ctx.picks = [range(start, start + count * step, step) for start, count, step in move.picks]
+
+        target = LayoutText(move.target.shape, source.mesh, move.target.placements)
+        placements = placements_of(move.target)
+        result_shape = local_shape(target.shape, mesh, placements)
+        local = reshard(local, members, source, target, result_shape, text)
+        return to_dtensor(local, target.shape, mesh, placements)
 
     @staticmethod
     @once_differentiable
@@ -63,28 +89,43 @@ class _Slice(torch.autograd.Function):
         """Sends each rank the part of the gradient within its shard, and pads that with zeros."""
         mesh = gradient.device_mesh
         members = members_of(mesh)
-        input_layout = make_layout(ctx.shape, mesh, tuple(map(notation, ctx.placements)), members)
-        gradient_layout = _gradient_layout(ctx.shape, mesh, ctx.placements, ctx.picks)
-        local = run_reshard(
-            gradient, Reshard.reshaped(layout_of(gradient, members), gradient_layout), mesh, members
-        )
-        if dist.get_rank() in members:
-            rank = members.index(dist.get_rank())
-            for dim, pick in enumerate(ctx.picks):
-                if pick != range(ctx.shape[dim]):
-                    local = _pad(
-                        local,
-                        dim,
-                        pick,
-                        gradient_layout.ranges(rank, dim),
-                        input_layout.ranges(rank, dim),
-                    )
-        return to_dtensor(local, mesh, input_layout), None
+        if dist.get_rank() not in members:
+            empty = gradient._local_tensor.new_empty(0)
+            return to_dtensor(empty, ctx.shape, mesh, ctx.placements), None
+
+        rank = members.index(dist.get_rank())
+        shape = tuple(map(int, gradient.shape))
+        local, placements = _simplify(gradient, shape)
+        source = layout_text(shape, mesh, [*map(notation, placements)], members)
+        target = _gradient_layout(ctx.shape, mesh, ctx.placements, ctx.picks)
+        sliced = parse(target)
+        unsliced = parse(layout_text(ctx.shape, mesh, [*map(notation, ctx.placements)], members))
+        local = reshard(local, members, source, target, sliced.local_shape(rank))
+        for dim, pick in enumerate(ctx.picks):
+            if pick != range(ctx.shape[dim]):
+                local = pad(local, dim, pick, sliced.ranges(rank, dim), unsliced.ranges(rank, dim))
+        return to_dtensor(local, ctx.shape, mesh, ctx.placements), None
+
+
+def _simplify(tensor: DTensor, shape: tuple[int, ...]) -> tuple[torch.Tensor, list[Placement]]:
+    """Returns the local tensor and the placements, in a form that one reshard can take.
+
+    That form has the default shard order, and at most one kind of Partial, which is no subclass.
+    """
+    mesh, placements = tensor.device_mesh, list(tensor.placements)
+    partials = [placement for placement in placements if placement.is_partial()]
+    if not all(is_plain(partial) and partial == partials[0] for partial in partials):
+        placements = [Replicate() if old.is_partial() else old for old in placements]
+    source = Distribution(mesh, tensor.placements, shard_order(tensor))
+    local = tensor._local_tensor.detach()
+    if partials or source.order:
+        local = redistribute_local(local, shape, source, Distribution(mesh, placements))
+    return local, placements
 
 
 def _gradient_layout(
     shape: tuple[int, ...], mesh: DeviceMesh, placements: list[Placement], picks: list[range]
-) -> Layout:
+) -> LayoutText:
     """Returns a layout for the gradient of the slice.
 
     In it, each rank holds at least the elements that the slice took from that rank's input shard.
@@ -103,28 +144,4 @@ def _gradient_layout(
             notations.append(f"S({dim}:{','.join(str(b - a) for a, b in pairwise(ends))})")
         else:
             notations.append("R")
-    return make_layout(tuple(map(len, picks)), mesh, tuple(notations), members_of(mesh))
-
-
-def _pad(
-    local: torch.Tensor,
-    dim: int,
-    pick: range,
-    held: list[tuple[int, int]],
-    wanted: list[tuple[int, int]],
-) -> torch.Tensor:
-    """Scatters `local` along `dim` into a zero-filled shard of the unsliced tensor.
-
-    `held` lists the ranges of the slice that `local` has. `wanted` lists the ranges of the unsliced
-    tensor that the result has. `pick` maps an index of the slice to an index of that tensor.
-    """
-
-    def indices(ranges: list[tuple[int, int]]) -> torch.Tensor:
-        return torch.cat([torch.arange(*pair, device=local.device) for pair in [(0, 0), *ranges]])
-
-    have, want = pick.start + indices(held) * pick.step, indices(wanted)
-    useful = torch.isin(have, want).nonzero().flatten()
-    padded = local.new_zeros((*local.shape[:dim], len(want), *local.shape[dim + 1 :]))
-    return padded.index_copy_(
-        dim, torch.searchsorted(want, have[useful]), local.index_select(dim, useful)
-    )
+    return layout_text(tuple(map(len, picks)), mesh, notations, members_of(mesh))
