@@ -5,7 +5,7 @@ collective on the default process group, that needs no call from the ranks outsi
 """
 
 import hashlib
-from typing import Literal
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import torch
@@ -31,17 +31,26 @@ def communicator(
     backend: Literal["cpu", "cuda", "nccl"] = "cpu",
     timeout: float = 60,
     accumulate_in_f32: bool = False,
+    batch_invariant: bool = False,
+    max_blocks: int = 32,
 ) -> Communicator:
     """Returns a new communicator with the ranks of `group`, or of the default process group.
 
     Every member must make the call. On a GPU, the communicator uses torch's current device, and
-    queues each operation on torch's current stream. With `accumulate_in_f32`, each operation of a
-    plan reduces 8-bit and 16-bit floats in float32, and rounds once.
+    queues each operation on torch's current stream. The other options are those of
+    `Communicator.from_allgather`.
     """
     group = _world() if group is None else group
     if dist.get_rank(group) < 0:
         raise UsageError(f"rank {dist.get_rank()} is not in that process group")
-    return _join(tuple(dist.get_process_group_ranks(group)), backend, timeout, accumulate_in_f32)
+    return _join(
+        tuple(dist.get_process_group_ranks(group)),
+        backend,
+        timeout,
+        accumulate_in_f32=accumulate_in_f32,
+        batch_invariant=batch_invariant,
+        max_blocks=max_blocks,
+    )
 
 
 def shared_communicator(members: Members, device_type: str) -> Communicator:
@@ -67,7 +76,7 @@ def _join(
     members: Members,
     backend: Literal["cpu", "cuda", "nccl"],
     timeout: float,
-    accumulate_in_f32: bool = False,
+    **options: Any,
 ) -> Communicator:
     name = hashlib.sha256(repr(members).encode()).hexdigest()
     rank = members.index(dist.get_rank())
@@ -75,7 +84,7 @@ def _join(
     allgather = Rendezvous(store, rank, members, timeout).allgather
     if backend == "cpu":
         return Communicator.from_allgather(
-            rank, len(members), allgather, timeout=timeout, accumulate_in_f32=accumulate_in_f32
+            rank, len(members), allgather, timeout=timeout, **options
         )
     gpu = torch.cuda.current_device() if torch.cuda.is_available() else 0
     return Communicator.from_allgather(
@@ -86,5 +95,5 @@ def _join(
         timeout=timeout,
         gpu=gpu,
         stream=lambda: torch.cuda.current_stream(gpu).cuda_stream,
-        accumulate_in_f32=accumulate_in_f32,
+        **options,
     )
