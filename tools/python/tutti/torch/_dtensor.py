@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 import torch
+from torch._compile import _disable_dynamo
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate
 
@@ -88,6 +89,7 @@ class _Redistribute(torch.autograd.Function):
         return to_dtensor(local.to(result_dtype), tensor.shape, target.mesh, target.placements)
 
     @staticmethod
+    @_disable_dynamo  # A compiled function may call backward() on an eager result.
     def backward(ctx: Any, gradient: DTensor) -> tuple[DTensor, None, None, None, None]:
         # The gradient gets the input's placements, with one exception, as in PyTorch. Where the
         # input was Partial and the gradient is not, it becomes Replicate, because making it Partial

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex, cast
 
 import torch
 import torch.distributed as dist
+from torch._compile import _disable_dynamo
 from torch.autograd.function import once_differentiable
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
@@ -84,6 +85,7 @@ class _Slice(torch.autograd.Function):
         return to_dtensor(local, target.shape, mesh, placements)
 
     @staticmethod
+    @_disable_dynamo  # A compiled function may call backward() on an eager result.
     @once_differentiable
     def backward(ctx: Any, gradient: DTensor) -> tuple[DTensor, None]:
         """Sends each rank the part of the gradient within its shard, and pads that with zeros."""
