@@ -298,7 +298,10 @@ class TUTTI_API Communicator {
 
   /// Replaces CommunicatorOptions::timeout on this rank, for the waits that begin from now on. Any
   /// thread may call this. A call that a CUDA graph has captured keeps its timeout.
-  void set_timeout(std::chrono::duration<double> timeout);
+  /// The second form gives sends and receives a timeout of their own.
+  void set_timeout(std::chrono::duration<double> timeout) { set_timeout(timeout, timeout); }
+  void set_timeout(std::chrono::duration<double> collectives,
+                   std::chrono::duration<double> messages);
 
   /// The standard collectives. On the CPU, a call returns when this rank's output is complete and
   /// no peer accesses its buffers any more. On a GPU, a call returns as soon as it is queued. An

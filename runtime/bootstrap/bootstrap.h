@@ -51,15 +51,16 @@ struct WaitCondition {
 
 class Bootstrap {
  public:
-  Bootstrap(int rank, int ranks, Seconds timeout) : rank_(rank), ranks_(ranks), timeout_(timeout) {}
+  Bootstrap(int rank, int ranks, Seconds timeout)
+      : rank_(rank), ranks_(ranks), timeouts_{timeout, timeout} {}
   Bootstrap(const Bootstrap&) = delete;
   Bootstrap& operator=(const Bootstrap&) = delete;
   virtual ~Bootstrap() = default;
 
   int rank() const { return rank_; }
   int ranks() const { return ranks_; }
-  Seconds timeout() const { return timeout_.load(std::memory_order_relaxed); }
-  void set_timeout(Seconds timeout) { timeout_.store(timeout, std::memory_order_relaxed); }
+  Seconds timeout(TrafficClass traffic = collective_traffic) const { return timeouts_[traffic]; }
+  void set_timeout(TrafficClass traffic, Seconds timeout) { timeouts_[traffic] = timeout; }
 
   /// Returns the log of this rank's calls.
   virtual CallLog& log() const = 0;
@@ -170,7 +171,7 @@ class Bootstrap {
  private:
   int rank_;
   int ranks_;
-  std::atomic<Seconds> timeout_;
+  std::array<std::atomic<Seconds>, traffic_classes> timeouts_;
 };
 
 }  // namespace tutti

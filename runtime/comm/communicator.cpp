@@ -54,10 +54,15 @@ void Communicator::abort() {
       EnvironmentError(fmt::format("rank {} has aborted the communicator", rank()))));
 }
 
-void Communicator::set_timeout(std::chrono::duration<double> timeout) {
-  check_options(ranks(), {.timeout = timeout});
-  impl_->bootstrap->set_timeout(timeout);
-  if (ShmBootstrap* local = impl_->bootstrap->local()) local->set_timeout(timeout);
+void Communicator::set_timeout(Seconds collectives, Seconds messages) {
+  for (const Seconds timeout : {collectives, messages})
+    check_options(ranks(), {.timeout = timeout});
+  for (Bootstrap* bootstrap :
+       std::array<Bootstrap*, 2>{impl_->bootstrap.get(), impl_->bootstrap->local()}) {
+    if (bootstrap == nullptr) continue;
+    bootstrap->set_timeout(collective_traffic, collectives);
+    bootstrap->set_timeout(p2p_traffic, messages);
+  }
 }
 
 Communicator Communicator::split(int color, int key) {

@@ -165,7 +165,7 @@ void P2pEngine::wait_for_progress(const std::function<bool()>& interrupt,
   bootstrap_.block({std::ref(poll), std::ref(describe_peers), traffic_,
                     is_interrupt_notified && std::ranges::all_of(pending_, is_notified) &&
                         std::ranges::all_of(matcher_.waiting(), is_notified)},
-                   bootstrap_.timeout());
+                   bootstrap_.timeout(traffic_));
 }
 
 // This names a receive if there is one, because a send is often blocked only because its peer is.

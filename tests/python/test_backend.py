@@ -45,7 +45,7 @@ def run_checks(script, options, without=(), **environment):
         ("calls", "--ranks 3 --hosts 2"),
         ("failures", "--ranks 3"),
         ("failures", "--ranks 2 --hosts 2"),
-        ("features", "--ranks 2"),
+        ("features", "--ranks 4"),
     ],
 )
 def test_every_check_passes_on_the_cpu(script, options):
@@ -105,7 +105,7 @@ def test_the_name_alone_selects_the_backend_and_a_pending_call_does_not_block_th
         + "dist.barrier()\n"
         + "if dist.get_rank() == 0:\n"
         + "    print(dist.get_backend(), total.item())\n"
-        + "    dist.irecv(total, 1)\n"
+        + "    dist.irecv(total, 1).get_future().then(lambda _: torch.ones(1 << 20).sort())\n"
         + "    dist.all_reduce(total, async_op=True)\n"
     )
     assert torchrun(2, tmp_path / "script.py") == "tutti 2.0\n"

@@ -149,6 +149,12 @@ def check_each_reduction(me):
         require_equal(data, expected)
 
 
+def check_an_average_of_float16_does_not_overflow(me):
+    me.init()
+    dist.all_reduce(data := me.place(torch.full((3,), 49_152, dtype=torch.float16)), ReduceOp.AVG)
+    torch.testing.assert_close(data.cpu(), torch.full((3,), 49_152, dtype=torch.float16))
+
+
 def check_inputs_may_overlap_outputs_differently_on_each_rank(me):
     me.init()
     rank, ranks = me.rank, me.ranks
@@ -253,6 +259,8 @@ def check_two_groups_may_be_called_in_opposite_orders(me):
     me.init()
     groups = [dist.new_group(backend="tutti") for _ in range(2)]
     tensors = [me.place(torch.full((4,), index + 1.0)) for index in range(2)]
+    for group in groups:  # The calls below then have only their schedule to load.
+        dist.broadcast(me.place(torch.ones(1)), 0, group)
     order = [0, 1] if me.rank % 2 else [1, 0]
     for work in [dist.all_reduce(tensors[i], group=groups[i], async_op=True) for i in order]:
         work.wait()

@@ -69,6 +69,15 @@ def check_an_exception_on_one_rank_does_not_let_different_calls_match(me):
         summed(me)
 
 
+def check_neither_does_one_in_the_first_call(me):
+    me.init()
+    if me.rank == 0:
+        with raises("cannot reduce"):
+            dist.all_reduce(me.place(torch.ones(4)), dist.ReduceOp.BXOR)
+    with raises("rank 0 calls a collective with invalid arguments, but rank"):
+        summed(me)
+
+
 def check_different_calls_are_an_error(me):
     me.init()
     with raises("calls allreduce (sum of 5 f32 elements"):
@@ -120,6 +129,22 @@ def check_a_monitored_barrier_names_the_late_rank(me):
         with raises("rank 1"):
             dist.group.WORLD.monitored_barrier(timedelta(seconds=0.2))
     me.meet("done")
+
+
+def check_the_timeout_of_a_barrier_does_not_apply_to_messages(me):
+    me.init()
+    data = torch.ones(1)
+    works = [dist.irecv(data, 1) for _ in range(2)] if me.rank == 0 else []
+    me.meet("ready")
+    if me.rank == 1:
+        time.sleep(0.05)
+        dist.send(data, 0)
+        time.sleep(0.05)
+    dist.group.WORLD.monitored_barrier(timedelta(seconds=1))
+    if me.rank == 1:
+        time.sleep(1.2)
+        dist.send(data, 0)
+    assert all(work.wait() for work in works)
 
 
 def check_a_rank_that_never_joins_is_named(me):

@@ -9,6 +9,7 @@ import tempfile
 
 import forking
 import torch
+import torch._dynamo  # Each rank would otherwise import this again in each check.
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 import torch.distributed.checkpoint as checkpoint
@@ -68,11 +69,11 @@ def check_split_groups_and_a_backend_for_each_device(me):
 
 def check_the_options_reach_subgroups(me):
     me.init(pg_options=tutti.torch.BackendOptions(accumulate_in_f32=True))
-    # A sum in float16 would overflow before the division.
+    # Without the option, the sum would overflow before the division.
     for group in (None, dist.new_group()):
-        data = torch.full((3,), 60_000, dtype=torch.float16)
+        data = torch.full((3,), 49_152).to(torch.float8_e5m2)
         dist.all_reduce(data, dist.ReduceOp.AVG, group)
-        assert (data == 60_000).all()
+        assert (data.float() == 49_152).all()
 
 
 def check_ddp_with_sparse_gradients_and_a_hook(me):
@@ -88,6 +89,16 @@ def check_ddp_with_sparse_gradients_and_a_hook(me):
         alone(tokens).square().mean().backward()
         for own, expected in zip(model.parameters(), alone.parameters(), strict=True):
             assert_close(own.grad.to_dense(), expected.grad.to_dense())
+
+
+def check_ddp_raises_the_error_of_a_failed_allreduce(me):
+    me.init()
+    model = DistributedDataParallel(nn.Linear(2, 2))
+    me.meet("ready")
+    if me.rank == 1:
+        os._exit(forking.EXIT_AS_PLANNED)
+    with forking.raises("a peer is lost"):
+        model(torch.ones(2)).sum().backward()
 
 
 def check_dtensors_on_a_mesh(me):
@@ -113,9 +124,9 @@ def check_functional_collectives_under_compile(me):
         own = functional.reduce_scatter_tensor(whole, "avg", 0, mesh)
         return turned * 2, functional.all_reduce(own * 2, "sum", mesh)
 
-    compiled = torch.compile(
-        function, fullgraph=True, backend=os.environ.get("COMPILER", "aot_eager")
-    )
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    dist.all_reduce(pending := functional.all_reduce(torch.ones(1), "sum", mesh))
+    assert pending.item() == me.ranks**2
     turned, total = compiled(torch.full((3,), float(me.rank)))
     assert_close(turned, torch.full((3 * me.ranks,), 2.0 * (me.rank + 1)))
     assert_close(total, torch.full((3,), float(me.ranks * (me.ranks + 1))))

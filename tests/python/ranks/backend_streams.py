@@ -64,6 +64,25 @@ def check_a_kernel_that_times_out_fails_the_next_call(me):
     me.meet("done")
 
 
+def check_shutdown_aborts_a_kernel_that_waits_for_its_peers(me):
+    (group,) = warm_groups(me, 1)
+    if me.rank == 0:
+        group.set_timeout(timedelta(hours=1))
+        dist.all_reduce(me.place(torch.ones(100)), group=group)
+        with raises("aborted"):
+            dist.destroy_process_group(group)
+    me.meet("done")
+
+
+def check_calls_on_the_host_and_on_the_gpu_do_not_wait_for_each_other(me):
+    me.init()
+    tensors = [torch.ones(2), me.place(torch.ones(2))]
+    works = [dist.all_reduce(t, async_op=True) for t in tensors[:: 1 if me.rank else -1]]
+    assert all(work.wait() for work in works)
+    for tensor in tensors:
+        require_equal(tensor, torch.full((2,), float(me.ranks)))
+
+
 def check_a_receive_needs_a_source(me):
     me.init()
     me.meet("ready")

@@ -67,8 +67,13 @@ def current_stream(device=None):
 
 
 @contextmanager
+def _use_device(device):
+    _call("cudaSetDevice", device.index)
+    yield
+
+
+@contextmanager
 def _use_stream(stream):
-    _call("cudaSetDevice", stream.device.index)
     previous, _state.stream = getattr(_state, "stream", None), stream
     try:
         yield
@@ -124,7 +129,16 @@ class FakeCudaTensor(torch.Tensor):
 
 
 _USES_NO_DATA = {"__get__", "data_ptr", "numel", "is_contiguous", "is_conj", "is_neg", "is_complex"}
-_USES_NO_DATA |= {"new_empty", "detach", "view", "split", "__getitem__", "dim", "size"}
+_USES_NO_DATA |= {
+    "new_empty",
+    "detach",
+    "view",
+    "split",
+    "__getitem__",
+    "dim",
+    "size",
+    "element_size",
+}
 _allocations = set()
 
 
@@ -149,6 +163,8 @@ def install(rank):
     _process["default_stream"] = Stream()
     torch.cuda.Stream, torch.cuda.Event = Stream, Event
     torch.cuda.current_stream, torch.cuda.stream = current_stream, _use_stream
+    torch.cuda.device = _use_device
+    torch.cuda.is_current_stream_capturing = lambda: False
     torch.cuda.get_device_capability = lambda device: (9, 0)
     cuda.Future = Future
     for name in ("wait", "value"):

@@ -172,17 +172,9 @@ void transfer(Communicator& comm, bool is_send, const RawBuffer& buffer, int pee
   comm.group({P2pOp{is_send, buffer_at(buffer), peer}});
 }
 
-nb::bytes exchange(SharedCommunicator& shared, const nb::bytes& own) {
-  const std::span bytes(static_cast<const std::byte*>(own.data()), own.size());
-  std::vector<std::byte> all;
-  shared.use([&](Communicator& comm) {
-    all.resize(bytes.size() * comm.ranks());
-    comm.exchange(bytes, all);
-  });
-  return nb::bytes(all.data(), all.size());
+void set_timeout(Communicator& comm, double collectives, double messages) {
+  comm.set_timeout(Seconds(collectives), Seconds(messages));
 }
-
-void set_timeout(Communicator& comm, double seconds) { comm.set_timeout(Seconds(seconds)); }
 
 void use_stream(Communicator& comm, std::uintptr_t stream) {
   comm.use_stream(std::bit_cast<Stream>(stream));
@@ -213,7 +205,6 @@ void bind_c10d(nb::module_& module) {
       .def("alltoallv", method(alltoallv))
       .def("allgatherv", method(allgatherv))
       .def("reducescatterv", method(reducescatterv))
-      .def("exchange", exchange)
       .def("barrier", method(&Communicator::barrier))
       .def("skip_call", method(&Communicator::skip_call))
       .def("transfer", method(transfer))

@@ -8,9 +8,11 @@ from queue import SimpleQueue
 
 Task = Callable[[], None]
 
-# The inboxes of the threads that have nothing to do.
+# The inboxes of the threads that have nothing to do, and of the others.
 _idle: list[SimpleQueue[Task]] = []
+_busy: set[SimpleQueue[Task]] = set()
 os.register_at_fork(after_in_child=_idle.clear)
+os.register_at_fork(after_in_child=_busy.clear)
 
 
 def spawn(task: Task) -> None:
@@ -24,12 +26,18 @@ def spawn(task: Task) -> None:
     except IndexError:
         inbox = SimpleQueue()
         threading.Thread(target=_serve, args=(inbox,), name="tutti", daemon=True).start()
+    _busy.add(inbox)
     inbox.put(task)
+
+
+def wait_for_tasks(timeout: float) -> None:
+    poll(lambda: not _busy, timeout)
 
 
 def _serve(inbox: SimpleQueue[Task]) -> None:
     while True:
         inbox.get()()
+        _busy.remove(inbox)
         _idle.append(inbox)
 
 

@@ -68,7 +68,7 @@ def allreduce(member: Member, opts: Any, tensors: Tensors) -> Call:
     if tensor.is_sparse:
         return _sparse_allreduce(opts, tensor)
     check_alike(tensor)
-    reduction = reduction_of(opts.reduceOp, tensor.dtype)
+    reduction = reduction_of(opts.reduceOp, tensor.dtype, member.ranks)
 
     def run(comm: TensorCommunicator) -> None:
         data = reduction.operand(tensor)
@@ -80,8 +80,8 @@ def allreduce(member: Member, opts: Any, tensors: Tensors) -> Call:
 
 def _sparse_allreduce(opts: Any, tensor: Tensor) -> Call:
     """Gathers all ranks' entries, and adds those with equal indices."""
-    op, factor = reduction_of(opts.reduceOp, tensor.dtype)
-    if op not in ("sum", "avg") or factor is not None:
+    op = opts.reduceOp.op.name
+    if op not in ("SUM", "AVG"):
         raise UsageError("a sparse tensor can be reduced only with ReduceOp.SUM or AVG")
 
     @torch.no_grad()
@@ -103,7 +103,7 @@ def _sparse_allreduce(opts: Any, tensor: Tensor) -> Call:
         total = torch.sparse_coo_tensor(
             indices.T, values, own.shape, device=own.device, check_invariants=False
         ).coalesce()
-        tensor.copy_(total / comm.ranks if op == "avg" else total)
+        tensor.copy_(total / comm.ranks if op == "AVG" else total)
 
     return Call(run, [tensor], [], blocks_host=True)
 
@@ -127,7 +127,7 @@ def broadcast(member: Member, opts: Any, tensors: Tensors) -> Call:
 def reduce(member: Member, opts: Any, tensors: Tensors) -> Call:
     tensor, root = only(tensors), check_rank(member, opts.rootRank, "root")
     check_alike(tensor)
-    reduction = reduction_of(opts.reduceOp, tensor.dtype)
+    reduction = reduction_of(opts.reduceOp, tensor.dtype, member.ranks)
 
     def run(comm: TensorCommunicator) -> None:
         result = tensor.new_empty(tensor.shape) if member.rank == root else None
@@ -172,7 +172,7 @@ def _allgatherv(comm: TensorCommunicator, input: Tensor, output: Tensor, counts:
 
 def reduce_scatter_single(member: Member, opts: Any, output: Tensor, input: Tensor) -> Call:
     check_parts(member, "input", input, "output", output)
-    reduction = reduction_of(opts.reduceOp, input.dtype)
+    reduction = reduction_of(opts.reduceOp, input.dtype, member.ranks)
 
     def run(comm: TensorCommunicator) -> None:
         result = writable(output)
@@ -185,7 +185,7 @@ def reduce_scatter_single(member: Member, opts: Any, output: Tensor, input: Tens
 def reduce_scatter(member: Member, opts: Any, outputs: Tensors, input_lists: list[Tensors]) -> Call:
     output, inputs = only(outputs), list(only(input_lists))
     counts = check_pieces(member, "input", inputs, "output", output)
-    reduction = reduction_of(opts.reduceOp, output.dtype)
+    reduction = reduction_of(opts.reduceOp, output.dtype, member.ranks)
 
     def run(comm: TensorCommunicator) -> None:
         whole, result = reduction.operand(concatenate(inputs)), writable(output)

@@ -4,7 +4,9 @@ A blocking call is queued on the current stream. An asynchronous one is queued o
 first waits for the current one, and `Work.wait` makes the then-current stream wait for it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import torch
 from torch.futures import Future
@@ -15,56 +17,86 @@ from tutti.torch._backend.tensor_communicator import TensorCommunicator
 from tutti.torch._backend.work import Tensors, Work
 from tutti.torch._threads import Task, poll
 
+_MAX_SIGNATURES = 4096
+
+
+@contextmanager
+def _using(stream: torch.cuda.Stream) -> Iterator[None]:
+    # A new thread's device is 0. Alone, the stream's context would create a CUDA context there.
+    with torch.cuda.device(stream.device), torch.cuda.stream(stream):
+        yield
+
 
 class CudaCommunicator:
-    """A communicator on one GPU, which connects at its first call."""
+    """A communicator on one GPU, which connects at its first call.
 
-    def __init__(
-        self, device: torch.device, queue: CallQueue, connect: Callable[[], TensorCommunicator]
-    ) -> None:
+    A call's *signature* is any value that determines its schedule. The first call with a signature
+    may have to load that schedule, and so may block the host until the peers arrive.
+    """
+
+    def __init__(self, device: torch.device, connect: Callable[[], TensorCommunicator]) -> None:
         self.device = device
-        self.side_stream = torch.cuda.Stream(device)
-        self.comm: TensorCommunicator | None = None
-        self.queue = queue
+        self.queue = CallQueue()
         self._connect = connect
-        self._last_stream = self.side_stream  # Its call runs after those on all other streams.
+        self._comm: TensorCommunicator | None = None
+        self._side_stream = torch.cuda.Stream(device)
+        self._last_stream = self._side_stream  # Its call runs after those on all other streams.
+        self._signatures: set[Hashable] = set()
 
-    def run(self, call: Call, stream: torch.cuda.Stream) -> None:
-        """Queues `call` on `stream`. It must be the call's turn in the CallQueue."""
-        with torch.cuda.stream(stream):
-            if self.comm is None:
-                self.comm = self._connect()
-            self.comm.native.use_stream(stream.cuda_stream)
-            self._last_stream = stream
-            call.run(self.comm)
+    def run(self, call: Call, signature: Hashable = None) -> None:
+        """Queues `call` on the current stream. It must be the call's turn in the CallQueue."""
+        with torch.cuda.device(self.device):
+            if self._comm is None:
+                self._comm = self._connect()
+            self._last_stream = torch.cuda.current_stream(self.device)
+            self._comm.native.use_stream(self._last_stream.cuda_stream)
+            call.run(self._comm)
+        if len(self._signatures) == _MAX_SIGNATURES:
+            self._signatures.clear()
+        self._signatures.add(signature)
 
-    def submit(self, call: Call, guarded: Callable[[Task], None]) -> Work:
+    def submit(
+        self, call: Call, guarded: Callable[[Task], None], signature: Hashable = None
+    ) -> Work:
         """Starts `call` asynchronously. `guarded` runs a task, and handles its failure."""
-        stream = self.side_stream
+        stream = self._side_stream
         current = torch.cuda.current_stream(self.device)
         for tensor in call.outputs + call.inputs:
             if tensor.is_sparse:
                 # Its result is newly allocated, and so must belong to the caller's stream.
                 stream = current
             else:
-                tensor.record_stream(self.side_stream)
+                tensor.record_stream(self._side_stream)
         ready, done = current.record_event(), torch.cuda.Event()
 
         def task() -> None:
-            stream.wait_event(ready)
-            self.run(call, stream)
-            done.record(stream)
+            with _using(stream):
+                stream.wait_event(ready)
+                self.run(call, signature)
+                done.record(stream)
 
-        is_only_queued = self.comm is not None and not call.blocks_host
-        job = self.queue.submit(lambda: guarded(task), run_if_idle=is_only_queued)
+        is_only_queued = signature in self._signatures and not call.blocks_host
+        run_here = is_only_queued or torch.cuda.is_current_stream_capturing()
+        job = self.queue.submit(partial(guarded, task), run_if_idle=run_here)
         return CudaWork(job, call.outputs, stream, done)
 
-    def synchronize(self, event: torch.cuda.Event) -> None:
-        """Waits for `event` and for all queued calls. Raises if one of those has failed."""
-        if self.comm is not None:
-            self.side_stream.wait_event(event)
-            self.side_stream.wait_event(self._last_stream.record_event())
-            self.run(Call(lambda comm: comm.native.synchronize(), [], []), self.side_stream)
+    def submit_synchronize(self, guarded: Callable[[Task], None]) -> Job:
+        """Returns a job that waits for the current stream and for all calls so far.
+
+        It raises if one of those calls has failed on the GPU.
+        """
+        ready = torch.cuda.current_stream(self.device).record_event()
+
+        def task() -> None:
+            self._side_stream.wait_event(ready)
+            self._side_stream.wait_event(self._last_stream.record_event())
+            with _using(self._side_stream):
+                self.run(Call(lambda comm: comm.native.synchronize(), [], []))
+
+        return self.queue.submit(partial(guarded, task))
+
+    def skip_call(self) -> None:
+        self.run(Call(lambda comm: comm.native.skip_call(), [], []))
 
 
 class CudaWork(Work):
@@ -94,5 +126,5 @@ class CudaWork(Work):
 
     def _set_result(self, future: Future[Tensors]) -> None:
         # The future records an event on the current stream, for which its users then wait.
-        with torch.cuda.stream(self._stream):
+        with _using(self._stream):
             future.set_result(self._outputs)

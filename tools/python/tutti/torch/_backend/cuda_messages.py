@@ -6,42 +6,15 @@ with its own stream and CallQueue. Each direction has one, because NCCL runs a c
 messages in order, and two ranks that both send first would block each other.
 """
 
-from collections.abc import Callable
-
-import torch
 from torch import Tensor
 
 from tutti.torch._backend.collectives import Call
-from tutti.torch._backend.messages import HostMessage
+from tutti.torch._backend.messages import HostMessage, InternalTag
 from tutti.torch._backend.tensor_communicator import TensorCommunicator
 from tutti.torch._backend.tensors import buffer_of, copy, readable, writable
 
-# The backend's own messages on the host communicator have negative tags, which users cannot pass.
-_SELF_TAG, _SETUP_TAG_UPWARD, _SETUP_TAG_DOWNWARD = -1, -2, -3
-
 # A channel runs no collective, and needs staging memory only for its FIFO.
 CHANNEL_STAGING_BYTES = 16 << 20
-
-
-def channel_allgather(
-    host: TensorCommunicator, is_send: bool, peer: int
-) -> Callable[[bytes], bytes]:
-    """Returns the allgather that connects a channel, whose rank 0 is the sender."""
-    tag = _SETUP_TAG_UPWARD if is_send == (host.rank < peer) else _SETUP_TAG_DOWNWARD
-
-    def allgather(own: bytes) -> bytes:
-        sent, received = bytearray(own), bytearray(len(own))
-        messages = [
-            HostMessage(
-                host.native, data is sent, torch.frombuffer(data, dtype=torch.uint8), peer, tag
-            )
-            for data in (sent, received)
-        ]
-        for message in messages:
-            message.wait(None)
-        return bytes(sent + received if is_send else received + sent)
-
-    return allgather
 
 
 def channel_transfer(is_send: bool, tensor: Tensor) -> Call:
@@ -59,7 +32,7 @@ def transfer_to_self(host: TensorCommunicator, is_send: bool, tensor: Tensor) ->
 
     def run(_: TensorCommunicator) -> None:
         data = tensor.detach().cpu()
-        HostMessage(host.native, is_send, data, host.rank, _SELF_TAG).wait(None)
+        HostMessage(host.native, is_send, data, host.rank, InternalTag.SELF).wait(None)
         if not is_send:
             copy(tensor, data)
 

@@ -5,6 +5,8 @@ for each message in flight, and one more always has a receive from any rank post
 messages.
 """
 
+import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -34,7 +36,8 @@ class GlooCarrier:
         self._peers = [peer for peer in range(ranks) if peer != rank]
         self._tags_in_flight: dict[Message, int] = {}
         self._control_messages: deque[tuple[int, bytearray]] = deque()
-        spawn(self._receive_control_messages)
+        arguments = weakref.proxy(self._gloo), self._control_messages
+        threading.Thread(target=_receive_control_messages, args=arguments, daemon=True).start()
 
     def send(self, message: Message, peer: int, tag: int, /) -> None:
         self._post(self._gloo.send, message, peer, tag)
@@ -60,6 +63,7 @@ class GlooCarrier:
             with suppress(RuntimeError):
                 self._gloo.recv([never_sent], peer, _UNUSED_TAG).wait(timedelta(milliseconds=1))
         poll(lambda: not self._tags_in_flight, grace_period)
+        del self._gloo
 
     def _post(self, start: Callable[..., Any], message: Message, peer: int, tag: int) -> None:
         def complete(error: RuntimeError | None) -> None:
@@ -87,12 +91,13 @@ class GlooCarrier:
         self._tags_in_flight[message] = tag
         spawn(wait)
 
-    def _receive_control_messages(self) -> None:
-        # Nothing can cancel a receive from any rank, so this thread stays blocked after `close`.
-        with suppress(RuntimeError):
-            while True:
-                data = bytearray(_MAX_CONTROL_BYTES)
-                tensor = torch.frombuffer(data, dtype=torch.uint8)
-                work = self._gloo.recv_anysource([tensor], _CONTROL_TAG)
-                work.wait(_NO_TIMEOUT)
-                self._control_messages.append((work._source_rank(), data))
+
+def _receive_control_messages(gloo: Any, inbox: deque[tuple[int, bytearray]]) -> None:
+    # Nothing can cancel a receive from any rank, so this thread stays blocked after `close`. `gloo`
+    # is a weak reference, so that at least the group's own threads end.
+    with suppress(RuntimeError, ReferenceError):
+        while True:
+            data = bytearray(_MAX_CONTROL_BYTES)
+            work = gloo.recv_anysource([torch.frombuffer(data, dtype=torch.uint8)], _CONTROL_TAG)
+            work.wait(_NO_TIMEOUT)
+            inbox.append((work._source_rank(), data))

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 
 from tutti.torch._backend.c10d import Methods
 from tutti.torch._backend.group import Group
@@ -44,6 +45,13 @@ _SIGNATURES: dict[str, tuple[type, int]] = {
 }
 
 
+def _unwrapped(argument: Any) -> Any:
+    """Waits for the results of functional collectives, as the dispatcher would."""
+    if isinstance(argument, list):
+        return list(map(_unwrapped, argument))
+    return argument.trigger_wait() if isinstance(argument, AsyncCollectiveTensor) else argument
+
+
 def _with_overloads(name: str, options: type, count: int) -> Callable[..., Work]:
     """Returns a collective that takes what ProcessGroup's takes, and always returns a Work."""
     method = getattr(Methods, name)
@@ -60,7 +68,7 @@ def _with_overloads(name: str, options: type, count: int) -> Callable[..., Work]
         if not is_full_form:
             # C++ converts a short form, such as `allreduce(tensor)`, and calls this again.
             return getattr(dist.ProcessGroup, name)(self, *arguments, **keywords)  # type: ignore[no-any-return]
-        return method(self, *arguments[:count], opts) or _DONE
+        return method(self, *map(_unwrapped, arguments[:count]), opts) or _DONE
 
     return collective
 
@@ -84,6 +92,12 @@ class ProcessGroup(Methods, dist.ProcessGroup):  # type: ignore[misc]
 
     def _get_backend(self, device: torch.device) -> Any:
         return self
+
+    def send(self, tensors: list[torch.Tensor], peer: int, tag: int) -> Work:
+        return super().send(_unwrapped(tensors), peer, tag)
+
+    def recv(self, tensors: list[torch.Tensor], peer: int, tag: int) -> Work:
+        return super().recv(_unwrapped(tensors), peer, tag)
 
     def _set_group_name(self, name: str) -> None:
         self.group_name = name

@@ -1,13 +1,27 @@
 """Sends and receives of host tensors, through the group's own communicator."""
 
+import ctypes
 import threading
+from collections.abc import Sequence
+from enum import IntEnum
 
+import torch
 from torch import Tensor
 
 from tutti import _c10d
 from tutti.torch._backend.tensors import buffer_of, copy, readable, writable
 from tutti.torch._backend.work import Work, has_ended
 from tutti.torch._threads import poll
+
+
+class InternalTag(IntEnum):
+    """The tags of the backend's own messages. Users cannot pass negative ones."""
+
+    SELF = -1
+    # These two connect a channel whose sender is the lower rank, and the higher one.
+    CHANNEL_UP = -2
+    CHANNEL_DOWN = -3
+    FIRST_GPU = -4  # Connects the group's first GPU. The next one has the next lower tag.
 
 
 class HostMessage:
@@ -67,3 +81,23 @@ class MessageWork(Work):
 
     def source_rank(self) -> int:
         return self._request.source
+
+
+def allgather(
+    comm: _c10d.Communicator, members: Sequence[int], index: int, tag: int, own: bytes
+) -> bytes:
+    """Gathers bytes from `members` with Bruck's algorithm. This rank is `members[index]`.
+
+    Unlike a collective, this needs no other rank, and has no place in the order of calls.
+    """
+    count, distance = len(members), 1
+    gathered = torch.frombuffer(bytearray(own) * count, dtype=torch.uint8).view(count, -1)
+    while distance < count:
+        rows = min(distance, count - distance)
+        before, after = members[index - distance], members[(index + distance) % count]
+        send = HostMessage(comm, True, gathered[:rows], before, tag)
+        HostMessage(comm, False, gathered[distance : distance + rows], after, tag).wait(None)
+        send.wait(None)
+        distance *= 2
+    result = gathered.roll(index, dims=0)
+    return ctypes.string_at(result.data_ptr(), result.nbytes)

@@ -24,7 +24,7 @@ _OP_NAMES = {
 
 class Reduction(NamedTuple):
     op: str
-    factor: float | Tensor | None = None  # That of PREMUL_SUM.
+    factor: float | Tensor | None = None  # Scales each rank's values before they are added.
 
     def operand(self, tensor: Tensor) -> Tensor:
         """Returns this rank's contribution as a plain tensor, which may be `tensor` itself."""
@@ -44,11 +44,15 @@ _REDUCTIONS = {
 }
 
 
-def reduction_of(reduce_op: Any, dtype: torch.dtype) -> Reduction:
+def reduction_of(reduce_op: Any, dtype: torch.dtype, ranks: int) -> Reduction:
     """Returns the reduction of a ReduceOp. Raises if it cannot reduce `dtype`."""
     kind = reduce_op.op
     reduction = _REDUCTIONS.get((int(kind), dtype))
     if reduction is not None:
+        if dtype is torch.float16 and reduction.op == "avg":
+            return Reduction(
+                "sum", factor=1 / ranks
+            )  # As in NCCL, so that the sum cannot overflow.
         return reduction
     is_scalable = (dtype.is_floating_point or dtype.is_complex) and dtype.itemsize > 1
     if kind == ReduceOp.RedOpType.PREMUL_SUM and is_scalable:  # type: ignore[attr-defined]

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import Protocol
 
@@ -38,7 +39,7 @@ class Work(dist.Work):
         self._operation = operation
         self._outputs = outputs
         self._future: Future[Tensors] | None = None
-        self._is_future_claimed = False
+        self._promise: Future[Tensors] | None = None  # Completes `_future`. Its setter takes it.
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         seconds = timeout.total_seconds() if timeout else None  # Zero means no limit.
@@ -46,7 +47,7 @@ class Work(dist.Work):
             raise EnvironmentError(f"timed out after {seconds:g} s in Work.wait")
         if self._future is not None:
             # The caller may read the future's value next.
-            self._complete_future(self._future)
+            self._complete_future()
             self._future.wait()
         return True
 
@@ -73,13 +74,16 @@ class Work(dist.Work):
         with _future_lock:
             if self._future is not None:
                 return self._future
-            future = self._future = self._new_future()
+            self._promise = self._new_future()
+            # Older versions of PyTorch store an exception as a future's value, which crashes DDP.
+            # An exception in a callback becomes a real error.
+            self._future = self._promise.then(lambda promise: promise.value())
         if has_ended(self._operation):
-            self._complete_future(future)
+            self._complete_future()
         else:
             # Each future has its own thread, because a callback may wait for a later call.
-            spawn(lambda: self._complete_future(future))
-        return future
+            spawn(self._complete_future)
+        return self._future
 
     def source_rank(self) -> int:
         raise UsageError("only a receive has a source rank")
@@ -96,20 +100,17 @@ class Work(dist.Work):
     def _set_result(self, future: Future[Tensors]) -> None:
         future.set_result(self._outputs)
 
-    def _complete_future(self, future: Future[Tensors]) -> None:
-        failure = None
-        try:
+    def _complete_future(self) -> None:
+        with suppress(Exception):
             self._operation.wait(None)
-        except Exception as error:
-            failure = error
         with _future_lock:
-            if self._is_future_claimed:
-                return
-            self._is_future_claimed = True
-        if failure is None:
-            self._set_result(future)
-        else:
-            future.set_exception(failure)  # type: ignore[arg-type]
+            promise, self._promise = self._promise, None
+        if promise is not None:
+            try:
+                self._operation.wait(None)
+                self._set_result(promise)
+            except Exception as error:
+                promise.set_exception(error)  # type: ignore[arg-type]
 
 
 class AllOf:
