@@ -52,6 +52,11 @@ class TUTTI_API Transport {
   /// the message-passing layer too. Asynchronous calls over the transport need that.
   virtual bool is_thread_safe() const { return false; }
 
+  /// Called between two polls that found nothing to do. A transport whose messages other threads
+  /// complete may sleep here, to leave them the core. It must return within about 0.1 ms, because
+  /// the rank may be waiting for shared memory too.
+  virtual void wait_briefly() {}
+
   /// Makes progress on the application's own messages, without blocking. Returns false if this
   /// transport never does that. If it does and all ranks are on one host, tutti uses only shared
   /// memory, but keeps the transport and calls this while it waits. Any thread may call it.

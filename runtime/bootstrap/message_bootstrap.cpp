@@ -173,6 +173,7 @@ void MessageBootstrap::block(const WaitCondition& condition, Seconds timeout) {
   Seconds next_query = query_time;
   for (const Backoff backoff;;) {
     const bool is_slow = backoff.pause();
+    if (!is_slow) transport_->wait_briefly();
     // Look for a lost peer before polling, as ShmBootstrap::block does.
     const auto lost = is_slow ? condition.describe(std::ref(is_lost)) : std::nullopt;
     if (condition.poll()) return;

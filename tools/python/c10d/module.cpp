@@ -121,7 +121,9 @@ SharedCommunicator* from_allgather(int rank, int ranks, const nb::callable& allg
 }
 
 SharedCommunicator* from_carrier(int rank, int ranks, nb::object carrier,
-                                 const CommunicatorOptions& options) {
+                                 CommunicatorOptions options) {
+  // A message through Python costs as much as copying a megabyte, so use few and large ones.
+  options.slice_bytes = 4 << 20;
   std::unique_ptr<Transport> transport = make_python_transport(rank, ranks, std::move(carrier));
   const nb::gil_scoped_release released;
   return new SharedCommunicator(Communicator::from_transport(std::move(transport), options));

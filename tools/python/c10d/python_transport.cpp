@@ -5,17 +5,27 @@
 #include <nanobind/stl/string.h>
 
 #include <atomic>
+#include <condition_variable>
+#include <mutex>
 
 namespace tutti::python {
 namespace {
 
 namespace nb = nanobind;
 
+/// Counts the completed messages of one transport.
+struct Completions {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::uint64_t count = 0;
+};
+
 /// A send or a receive. Python shares its ownership, so the bytes stay valid for as long as the
 /// carrier may access them.
 struct PostedMessage {
   std::span<std::byte> bytes;
   std::shared_ptr<void> memory;
+  std::shared_ptr<Completions> completions;
   std::optional<std::string> error;  // Written before `is_complete`.
   std::atomic<bool> is_complete = false;
 };
@@ -64,12 +74,23 @@ class PythonTransport final : public TaggedTransport {
     return nb::cast<std::optional<int>>(carrier_.attr("probe")(tag));
   }
 
+  void wait_briefly() override {
+    // Do not sleep if a message has completed since this thread's last call, and so perhaps since
+    // its last poll.
+    thread_local std::uint64_t seen = 0;
+    std::unique_lock lock(completions_->mutex);
+    completions_->changed.wait_for(lock, std::chrono::microseconds(100),
+                                   [&] { return completions_->count != seen; });
+    seen = completions_->count;
+  }
+
  private:
   std::unique_ptr<Request> post(const char* method, const Message& message, int tag,
                                 const std::shared_ptr<void>& memory) {
     const auto posted = std::make_shared<PostedMessage>();
     posted->bytes = message.bytes;
     posted->memory = memory;
+    posted->completions = completions_;
     const nb::gil_scoped_acquire held;
     carrier_.attr(method)(posted, message.peer, tag);
     return std::make_unique<PostedRequest>(posted);
@@ -78,6 +99,7 @@ class PythonTransport final : public TaggedTransport {
   int rank_;
   int ranks_;
   nb::object carrier_;
+  std::shared_ptr<Completions> completions_ = std::make_shared<Completions>();
 };
 
 }  // namespace
@@ -99,6 +121,12 @@ void bind_message(nb::module_& module) {
           [](PostedMessage& message, std::optional<std::string> error) {
             message.error = std::move(error);
             message.is_complete = true;
+            Completions& completions = *message.completions;
+            {
+              const std::scoped_lock lock(completions.mutex);
+              ++completions.count;
+            }
+            completions.changed.notify_all();
           },
           nb::arg("error") = nb::none());
 }
