@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -95,10 +96,9 @@ def test_the_example_follows_them_on_two_network_namespaces(expected_losses):
 def test_the_name_alone_selects_the_backend_and_a_pending_call_does_not_block_the_exit(
     torchrun, tmp_path
 ):
-    from tutti.torch._backend.legacy import NEEDS_PROCESS_GROUP
-
+    has_entry_points = tuple(map(int, version("torch").split(".")[:2])) >= (2, 14)
     (tmp_path / "script.py").write_text(
-        "import tutti.torch\n" * NEEDS_PROCESS_GROUP
+        ("" if has_entry_points else "import tutti.torch\n")
         + "import torch, torch.distributed as dist\n"
         + "dist.init_process_group('tutti')\n"
         + "dist.all_reduce(total := torch.ones(1))\n"

@@ -233,6 +233,8 @@ def check_an_asynchronous_call_returns_early_and_progresses_alone(me):
         me.signal("started")
         me.await_signal("finished1")
         require_equal(future.wait(), torch.full((100,), float(me.ranks)))
+        while not work.is_completed():
+            time.sleep(0.001)
         assert work.wait()
     else:
         me.await_signal("started")

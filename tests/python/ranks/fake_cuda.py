@@ -89,7 +89,7 @@ class Future(torch.futures.Future):
 
     def set_result(self, result):
         # The event goes with the tensors, because C++ hands the future on as a plain one.
-        for tensor in result:
+        for tensor in result if isinstance(result, list) else []:
             tensor.future_event = current_stream().record_event()
         super().set_result(result)
 

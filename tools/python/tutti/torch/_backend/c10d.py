@@ -128,9 +128,6 @@ class Methods:
 
 class Backend(Methods, C10dBackend):
     supports_splitting = True
-    # These are the defaults, but reading one that a subclass lacks recurses in PyTorch 2.14.
-    supports_coalescing = supports_shrinking = supports_reconfigure = supports_window = False
-    _supports_time_estimate = False
 
     def __init__(self, group: Group) -> None:
         Methods.__init__(self, group)

@@ -1,7 +1,8 @@
-"""The backend for versions of PyTorch in which a Python class cannot derive from Backend.
+"""The backend for PyTorch before 2.16, as a subclass of ProcessGroup.
 
-There it derives from ProcessGroup, and replaces the whole group. So it must also stand in for the
-parts of that class that rely on a Backend.
+Up to 2.13, a Python class cannot derive from Backend. In 2.14 and 2.15 it can, but its Works then
+lose `is_completed` and `source_rank`. A ProcessGroup replaces the whole group, so it must also
+stand in for the parts of that class that rely on a Backend.
 """
 
 from __future__ import annotations
@@ -19,11 +20,7 @@ from tutti.torch._backend.c10d import Methods
 from tutti.torch._backend.group import Group
 from tutti.torch._backend.work import AllOf, Work
 
-try:
-    c10d.Backend(0, 1)
-    NEEDS_PROCESS_GROUP = False
-except TypeError:  # The class has no constructor.
-    NEEDS_PROCESS_GROUP = True
+NEEDS_PROCESS_GROUP = torch.__version__ < "2.16"
 
 # The options of each collective, which a caller may omit, and the number of arguments before them.
 _SIGNATURES: dict[str, tuple[type, int]] = {
@@ -42,6 +39,12 @@ _SIGNATURES: dict[str, tuple[type, int]] = {
     "scatter": (c10d.ScatterOptions, 2),
     "alltoall": (c10d.AllToAllOptions, 2),
     "alltoall_base": (c10d.AllToAllOptions, 4),
+    "all_gather_single": (c10d.AllgatherOptions, 2),
+    "all_gather_single_coalesced": (c10d.AllgatherOptions, 2),
+    "reduce_scatter_single": (c10d.ReduceScatterOptions, 2),
+    "reduce_scatter_single_coalesced": (c10d.ReduceScatterOptions, 2),
+    "gather_single": (c10d.GatherOptions, 2),
+    "all_to_all_single": (c10d.AllToAllOptions, 4),
 }
 
 
@@ -55,7 +58,7 @@ def _unwrapped(argument: Any) -> Any:
 def _with_overloads(name: str, options: type, count: int) -> Callable[..., Work]:
     """Returns a collective that takes what ProcessGroup's takes, and always returns a Work."""
     method = getattr(Methods, name)
-    takes_lists = not name.endswith("_base")
+    takes_lists = not name.endswith(("_base", "_single"))
 
     def collective(self: ProcessGroup, *arguments: Any, **keywords: Any) -> Work:
         opts = arguments[count] if len(arguments) > count else keywords.get("opts", options())
@@ -67,7 +70,8 @@ def _with_overloads(name: str, options: type, count: int) -> Callable[..., Work]
         )
         if not is_full_form:
             # C++ converts a short form, such as `allreduce(tensor)`, and calls this again.
-            return getattr(dist.ProcessGroup, name)(self, *arguments, **keywords)  # type: ignore[no-any-return]
+            work: Work = getattr(dist.ProcessGroup, name)(self, *arguments, **keywords)
+            return work
         return method(self, *map(_unwrapped, arguments[:count]), opts) or _DONE
 
     return collective
