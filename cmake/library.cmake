@@ -24,10 +24,10 @@ endmacro()
 
 glob_sources(sources dsl/*.cpp)
 tutti_add_component(dsl -O2 ${sources})
+target_link_libraries(tutti_dsl PRIVATE nlohmann_json::nlohmann_json)
 
 glob_sources(sources topologies/*.cpp)
 tutti_add_component(topologies -O2 ${sources})
-target_link_libraries(tutti_topologies PRIVATE nlohmann_json::nlohmann_json)
 
 glob_sources(synthesis_sources compiler/simulate/*.cpp compiler/synthesis/*.cpp)
 tutti_add_component(synthesis -O2 ${synthesis_sources})

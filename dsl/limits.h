@@ -28,6 +28,16 @@ inline constexpr std::int64_t chunks_per_step = 512;
 /// The size of a schedule's XML file, and the nesting depth of its elements.
 inline constexpr std::int64_t xml_bytes = std::int64_t{1} << 31;
 inline constexpr int xml_depth = 64;
+/// The values of a JSON file, its different strings, and the nesting depth of its values.
+inline constexpr int json_values = 1 << 23;
+inline constexpr int json_strings = 1 << 20;
+inline constexpr int json_depth = 64;
+/// The size of an MSCCL++ plan's file.
+inline constexpr std::int64_t plan_bytes = 64 << 20;
+/// The accesses to pieces of chunks in one call of an MSCCL++ plan, and the steps of work that
+/// verifying it may take over all sizes.
+inline constexpr std::int64_t plan_accesses = 1 << 23;
+inline constexpr std::int64_t plan_work = std::int64_t{1} << 31;
 /// A topology's switches, its directed links, and the size of its file.
 inline constexpr int switches = 2 * ranks;
 inline constexpr int links = 1 << 20;

@@ -1,9 +1,9 @@
 // Reads a topology in tutti's JSON format, which docs/topologies.md describes.
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/index.h>
+#include <tutti/dsl/support/json_document.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/topologies/explain.h>
-#include <tutti/topologies/readers/json_document.h>
 #include <tutti/topologies/readers/readers.h>
 
 #include <fmt/core.h>
@@ -28,13 +28,12 @@ constexpr std::array<std::string_view, 6> link_keys{"from",    "to",     "bandwi
 /// an absent key.
 void reject_unknown_keys(const JsonNode& object, std::span<const std::string_view> known,
                          bool is_top_level) {
-  for (const auto& item : object.value().items()) {
-    const std::string& key = item.key();
-    if (item.value().is_string() || item.value().is_null() || std::ranges::count(known, key) > 0)
-      continue;
+  for (const JsonNode& member : object.members()) {
+    const std::string_view key = member.key();
+    if (member.is_string() || std::ranges::count(known, key) > 0) continue;
     const std::optional<std::string_view> intended = nearest_name(known, key);
-    if (!is_top_level || (intended && !object.value().contains(std::string(*intended))))
-      object.at(key).fail("is not a known key", suggest(known, key));
+    if (!is_top_level || (intended && !object.find(*intended)))
+      member.fail("is not a known key", suggest(known, key));
   }
 }
 
@@ -84,7 +83,7 @@ class TopologyJsonReader {
   }
 
   int read_vertex(const JsonNode& end) const {
-    if (!end.value().is_string()) return end.integer(0, desc_.ranks - 1);
+    if (!end.is_string()) return end.integer(0, desc_.ranks - 1);
     if (const auto found = switches_.find(end.text()); found != switches_.end())
       return found->second;
     const std::vector<std::string_view> names(desc_.switches.begin(), desc_.switches.end());
