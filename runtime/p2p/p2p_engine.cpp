@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace tutti {
@@ -76,6 +77,9 @@ void P2pEngine::post(std::span<Transfer> transfers) {
           "any rank",
           rank, peer));
   };
+  // A receive joins `pending_` only when its message arrives. Reserving its place now keeps the
+  // timing of a repeated call from deciding whether that call allocates.
+  pending_.reserve(std::bit_ceil(pending_.size() + matcher_.waiting().size() + transfers.size()));
   for (Transfer& transfer : transfers) {
     for (int peer = 0; transfer.source != nullptr && peer < length(peers_); ++peer)
       require_transport(peer, /*needs_matching=*/true);
