@@ -91,7 +91,7 @@ std::vector<Diagnostic> check_program_outputs(const ChunkGraph& graph) {
     return final_state.contents[location(rank, index)];
   };
 
-  const WrongChunks wrong = find_wrong_chunks(collective, final_state.values, output);
+  const WrongChunks wrong = find_wrong_chunks(collective, {final_state.values, output});
   std::vector<Diagnostic> shown;
   for (const OutputChunk& chunk : wrong.first)
     shown.push_back(diagnose_wrong_chunk(

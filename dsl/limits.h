@@ -34,10 +34,12 @@ inline constexpr int json_strings = 1 << 20;
 inline constexpr int json_depth = 64;
 /// The size of an MSCCL++ plan's file.
 inline constexpr std::int64_t plan_bytes = 64 << 20;
-/// The accesses to pieces of chunks in one call of an MSCCL++ plan, and the steps of work that
-/// verifying it may take over all sizes.
-inline constexpr std::int64_t plan_accesses = 1 << 23;
-inline constexpr std::int64_t plan_work = std::int64_t{1} << 31;
+/// The accesses to pieces of chunks in one call of an MSCCL++ plan, and likewise the pieces.
+inline constexpr std::int64_t plan_accesses = 1 << 24;
+/// Verifying an MSCCL++ plan may take `base_plan_work` steps, plus `plan_work_per_op` for each
+/// operation, so that a small file cannot demand a large amount of work.
+inline constexpr std::int64_t base_plan_work = 1 << 25;
+inline constexpr std::int64_t plan_work_per_op = 1 << 17;
 /// A topology's switches, its directed links, and the size of its file.
 inline constexpr int switches = 2 * ranks;
 inline constexpr int links = 1 << 20;

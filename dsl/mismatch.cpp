@@ -20,8 +20,9 @@ int count_contribution(const Contributions& contributions, const Contribution& i
 
 }  // namespace
 
-WrongChunks find_wrong_chunks(const Collective& collective, const ValueTable& values,
-                              const OutputLookup& outputs, std::int64_t max_count) {
+WrongChunks find_wrong_chunks(const Collective& collective, const SymbolicOutputs& outputs,
+                              std::int64_t max_count) {
+  const ValueTable& values = outputs.values;
   // Many ranks end with the same sum. Cache the comparison, because flattening that sum once per
   // rank would take quadratic time.
   struct Comparison {
@@ -47,7 +48,7 @@ WrongChunks find_wrong_chunks(const Collective& collective, const ValueTable& va
     for (int index = 0; index < collective.output_chunks(rank); ++index) {
       // An output with no sources is always correct: the runtime fills it with the identity.
       const auto sources = collective.sources(rank, index);
-      if (!sources || sources->empty() || holds(outputs(rank, index), *sources)) continue;
+      if (!sources || sources->empty() || holds(outputs.at(rank, index), *sources)) continue;
       if (wrong.count < limits::faults_shown) wrong.first.push_back({.rank = rank, .index = index});
       if (++wrong.count == max_count) return wrong;
     }

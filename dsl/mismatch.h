@@ -13,8 +13,12 @@
 
 namespace tutti {
 
-/// Returns the value that `rank` holds in `output[index]`.
-using OutputLookup = std::function<Value(int rank, int index)>;
+/// The result of a symbolic execution.
+struct SymbolicOutputs {
+  const ValueTable& values;
+  /// Returns the value that `rank` holds in `output[index]`.
+  std::function<Value(int rank, int index)> at;
+};
 
 struct OutputChunk {
   int rank = 0;
@@ -28,8 +32,8 @@ struct WrongChunks {
 
 /// Finds the output chunks whose values differ from the specification. Stops once it has found
 /// `max_count` of them.
-WrongChunks find_wrong_chunks(const Collective& collective, const ValueTable& values,
-                              const OutputLookup& outputs, std::int64_t max_count = INT64_MAX);
+WrongChunks find_wrong_chunks(const Collective& collective, const SymbolicOutputs& outputs,
+                              std::int64_t max_count = INT64_MAX);
 
 /// The text of the diagnostic for one wrong output chunk.
 struct Mismatch {

@@ -20,10 +20,12 @@ constexpr std::string_view name(Protocol protocol) {
 }
 
 /// The runtime that must be able to load the schedule. The target `tutti` uses the same XML format,
-/// without the other runtimes' size limits.
-enum class Target : std::uint8_t { tutti, msccl, azure, rccl };
+/// without the other runtimes' size limits. The target `mscclpp` is MSCCL++, which loads a JSON
+/// execution plan instead.
+enum class Target : std::uint8_t { tutti, msccl, azure, rccl, mscclpp };
 
-inline constexpr std::array<std::string_view, 4> target_names{"tutti", "msccl", "azure", "rccl"};
+inline constexpr std::array<std::string_view, 5> target_names{"tutti", "msccl", "azure", "rccl",
+                                                              "mscclpp"};
 
 constexpr std::string_view name(Target target) { return target_names[static_cast<int>(target)]; }
 

@@ -23,7 +23,9 @@ std::string json_lines(const JsonItems& items, int indent) {
   return fmt::format("[{}{}]", new_line, fmt::join(items, "," + new_line));
 }
 
-std::string_view type_name(BufferKind buffer) { return buffer_type_names[static_cast<int>(buffer)]; }
+std::string_view type_name(BufferKind buffer) {
+  return buffer_type_names[static_cast<int>(buffer)];
+}
 
 std::string format_ranges(const std::vector<Range>& ranges) {
   JsonItems items;
@@ -49,8 +51,8 @@ std::string format_members(const Operation& op) {
   if (!op.sources.empty()) text += R"(, "src_buff": )" + format_ranges(op.sources);
   if (!op.destinations.empty()) text += R"(, "dst_buff": )" + format_ranges(op.destinations);
   if (op.group.size > 1)
-    text += fmt::format(R"(, "tbg_info": {{"tb_id": {}, "tbg_size": {}}})", op.group.id,
-                        op.group.size);
+    text +=
+        fmt::format(R"(, "tbg_info": {{"tb_id": {}, "tbg_size": {}}})", op.group.id, op.group.size);
   if (op.type == OpType::sem_acquire || op.type == OpType::sem_release)
     text += R"(, "semaphore_ids": )" + json_list(op.semaphore_ids);
   if (op.type == OpType::barrier)

@@ -30,9 +30,9 @@ inline constexpr std::int64_t max_buffer_bytes = (std::int64_t{1} << 32) - 1;  /
 inline constexpr std::int64_t max_min_message_size = INT32_MAX;  // The loader reads it as an int.
 
 enum class ChannelType : std::uint8_t {
-  memory,     ///< Loads and stores on a peer's memory.
-  port,       ///< Requests that a host thread runs in order. Only this type crosses a network.
-  nvswitch,   ///< NVLS: one address for a buffer on every rank of a group.
+  memory,    ///< Loads and stores on a peer's memory.
+  port,      ///< Requests that a host thread runs in order. Only this type crosses a network.
+  nvswitch,  ///< NVLS: one address for a buffer on every rank of a group.
   none,
 };
 
@@ -65,10 +65,10 @@ enum class OpType : std::uint8_t {
 };
 
 inline constexpr std::array<std::string_view, 30> op_type_names{
-    "nop",         "barrier",     "signal",   "wait",   "rlxsignal", "rlxwait", "flush", "sem_release",
-    "sem_acquire", "pipeline",    "copy",     "put",    "get",       "pws",     "pwsf",  "re",
-    "res",         "rre",         "rres",     "glres",  "gstore",    "cpkt",    "upkt",  "ppkt",
-    "rppkt",       "repkt",       "respkt",   "recpkt", "recspkt",   "gstorepkt"};
+    "nop",         "barrier",  "signal", "wait",   "rlxsignal", "rlxwait",  "flush", "sem_release",
+    "sem_acquire", "pipeline", "copy",   "put",    "get",       "pws",      "pwsf",  "re",
+    "res",         "rre",      "rres",   "glres",  "gstore",    "cpkt",     "upkt",  "ppkt",
+    "rppkt",       "repkt",    "respkt", "recpkt", "recspkt",   "gstorepkt"};
 
 constexpr std::string_view name(OpType type) { return op_type_names[static_cast<int>(type)]; }
 constexpr bool moves_data(OpType type) { return type >= OpType::copy; }

@@ -75,17 +75,21 @@ inline constexpr int resident_blocks = 108;
 /// The `maxBytes` that a runtime with the legacy header assumes when the attribute is absent.
 inline constexpr std::int64_t legacy_default_max_bytes = 128 << 20;
 
+constexpr TargetRules unlimited_rules(Target target) {
+  return {.target = target,
+          .max_steps = INT_MAX,
+          .max_blocks = INT_MAX,
+          .max_channels = INT_MAX,
+          .max_count = INT_MAX,
+          .max_offset = INT_MAX,
+          .max_depid = INT_MAX,
+          .max_blocks_per_channel = INT_MAX,
+          .max_elements = INT_MAX};
+}
+
 /// Indexed by Target.
 inline constexpr std::array<TargetRules, target_names.size()> target_rules{{
-    {.target = Target::tutti,
-     .max_steps = INT_MAX,
-     .max_blocks = INT_MAX,
-     .max_channels = INT_MAX,
-     .max_count = INT_MAX,
-     .max_offset = INT_MAX,
-     .max_depid = INT_MAX,
-     .max_blocks_per_channel = INT_MAX,
-     .max_elements = INT_MAX},
+    unlimited_rules(Target::tutti),
     {.target = Target::msccl,
      .max_steps = 256,
      .max_blocks = 216,
@@ -111,13 +115,15 @@ inline constexpr std::array<TargetRules, target_names.size()> target_rules{{
      .has_fused_steps = false,
      .counts_per_rank = true,
      .ll_sends_signal_early = true},
+    // MSCCL++ limits the plan that is made from the schedule: see compiler/mscclpp/plan.h.
+    unlimited_rules(Target::mscclpp),
 }};
 
 constexpr const TargetRules& rules_of(Target target) {
   return target_rules[static_cast<int>(target)];
 }
 
-/// The targets that are external MSCCL runtimes: all except `tutti`.
+/// The targets, other than `tutti`, that load XML.
 inline constexpr std::array msccl_runtimes{Target::msccl, Target::azure, Target::rccl};
 
 }  // namespace tutti

@@ -13,25 +13,25 @@ namespace tutti {
 namespace {
 
 /// For broadcast and scatter: returns the rank whose input ends up in output[0] of the most ranks.
-int likeliest_source_root(const Collective& collective, const SymbolicState& state) {
+int likeliest_source_root(const Collective& collective, const SymbolicOutputs& state) {
   std::vector<int> votes(collective.ranks());
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    const Value value = state.output(rank, 0);
-    if (value != Value::undefined && !state.values().origin(value))
-      ++votes[state.values().flatten(value)[0].rank];
+    const Value value = state.at(rank, 0);
+    if (value != Value::undefined && !state.values.origin(value))
+      ++votes[state.values.flatten(value)[0].rank];
   }
   return static_cast<int>(std::ranges::max_element(votes) - votes.begin());
 }
 
 /// For reduce and gather: returns the rank with the most output chunks that are correct for a root.
-int likeliest_destination_root(const Collective& collective, const SymbolicState& state) {
-  const ValueTable& values = state.values();
+int likeliest_destination_root(const Collective& collective, const SymbolicOutputs& state) {
+  const ValueTable& values = state.values;
   std::vector<int> votes(collective.ranks());
   for (int index = 0; index < collective.output_chunks(0); ++index) {
     const std::uint64_t expected = values.content_hash(
         collective.sources(collective.config().root, index).value_or(Sources{}));
     for (int rank = 0; rank < collective.ranks(); ++rank)
-      if (const Value actual = state.output(rank, index); actual != Value::undefined)
+      if (const Value actual = state.at(rank, index); actual != Value::undefined)
         votes[rank] += values.content_hash(actual) == expected ? 1 : 0;
   }
   return static_cast<int>(std::ranges::max_element(votes) - votes.begin());
@@ -40,14 +40,15 @@ int likeliest_destination_root(const Collective& collective, const SymbolicState
 /// Returns the contributions to each output chunk (the input chunks that were copied or reduced
 /// into it). The output chunks are ordered by rank and then by index. Throws a ProgramError,
 /// located at `file`, if there are too many contributions.
-std::vector<Contributions> output_contributions(const Collective& sizes, const SymbolicState& state,
+std::vector<Contributions> output_contributions(const Collective& sizes,
+                                                const SymbolicOutputs& state,
                                                 const std::string& file) {
   constexpr int max_repeats = 1024;
   std::vector<Contributions> outputs;
   std::int64_t total = 0;
   for (int rank = 0; rank < sizes.ranks(); ++rank)
     for (int index = 0; index < sizes.output_chunks(rank); ++index) {
-      outputs.push_back(state.values().flatten(state.output(rank, index)));
+      outputs.push_back(state.values.flatten(state.at(rank, index)));
       for (const Contribution& input : outputs.back())
         if (total += input.times; input.times > max_repeats || total > limits::step_chunks)
           throw ProgramError(Diagnostic{
@@ -75,7 +76,7 @@ bool divides_into_parts(const std::vector<Contributions>& outputs, int chunks) {
 
 }  // namespace
 
-Collective with_best_root(const Collective& collective, const SymbolicState& state) {
+Collective with_best_root(const Collective& collective, const SymbolicOutputs& state) {
   CollectiveConfig config = collective.config();
   if (has_root(collective.kind()))
     config.root = spreads_from_root(collective.kind())
@@ -95,16 +96,16 @@ std::optional<Collective> recognize_collective(const Schedule& schedule,
     const auto chunk_ids = ChunkNumbering::build(step_graph, spec->collective);
     if (!chunk_ids || find_size_limit_error(schedule, spec->collective)) continue;
     const SymbolicState state(step_graph, *chunk_ids, spec->collective, order);
-    Collective candidate = with_best_root(spec->collective, state);
+    Collective candidate = with_best_root(spec->collective, state.outputs());
     if (state.uninitialized_reads().empty() &&
-        find_wrong_chunks(candidate, state.values(), state.outputs(), 1).count == 0 &&
+        find_wrong_chunks(candidate, state.outputs(), 1).count == 0 &&
         !find_race(step_graph, *chunk_ids, order, SendSignals::when_finished))
       return candidate;
   }
   return std::nullopt;
 }
 
-Collective infer_custom_collective(const Collective& sizes, const SymbolicState& state,
+Collective infer_custom_collective(const Collective& sizes, const SymbolicOutputs& state,
                                    const std::string& file) {
   const std::vector<Contributions> outputs = output_contributions(sizes, state, file);
   const int common = std::gcd(sizes.input_chunks(0), sizes.output_chunks(0));

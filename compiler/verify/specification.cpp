@@ -47,14 +47,18 @@ Specification standard_specification(const Schedule& schedule, CollectiveKind ki
 
 }  // namespace
 
-std::optional<Specification> resolve_specification(const Schedule& schedule,
-                                                   const VerifyOptions& options, bool in_place,
-                                                   Findings& findings) {
-  if (options.root && (*options.root < 0 || *options.root >= schedule.ranks))
+void require_valid_root(const VerifyOptions& options, int ranks, const Findings& findings) {
+  if (options.root && (*options.root < 0 || *options.root >= ranks))
     throw UsageError(
         Diagnostic{.place = findings.location(0),
                    .message = fmt::format("root {} is not one of the schedule's ranks, 0 to {}",
-                                          *options.root, schedule.ranks - 1)});
+                                          *options.root, ranks - 1)});
+}
+
+std::optional<Specification> resolve_specification(const Schedule& schedule,
+                                                   const VerifyOptions& options, bool in_place,
+                                                   Findings& findings) {
+  require_valid_root(options, schedule.ranks, findings);
   // A reshard is verified against its layouts, even if its header names a standard collective.
   const CollectiveKind kind =
       options.kind.value_or(schedule.boxes() == nullptr ? schedule.kind : CollectiveKind::custom);

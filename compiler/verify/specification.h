@@ -24,6 +24,9 @@ struct Specification {
   bool sizes_only = false;  ///< A custom schedule that does not specify its outputs.
 };
 
+/// Throws a UsageError if `options.root` is not one of `ranks` ranks.
+void require_valid_root(const VerifyOptions& options, int ranks, const Findings& findings);
+
 /// Returns the specification for one in-place mode. Reports `malformed` and returns nullopt if the
 /// header does not describe a valid collective. Throws UsageError if `options.root` is not a rank.
 TUTTI_PRIVATE_API std::optional<Specification> resolve_specification(const Schedule& schedule,

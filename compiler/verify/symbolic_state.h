@@ -33,8 +33,8 @@ class SymbolicState {
   /// Returns the final value of an output chunk. The value is undefined if the chunk was never
   /// written, or was computed from an uninitialized chunk.
   Value output(int rank, int index) const;
-  OutputLookup outputs() const {
-    return [this](int rank, int index) { return output(rank, index); };
+  SymbolicOutputs outputs() const {
+    return {values_, [this](int rank, int index) { return output(rank, index); }};
   }
 
   /// Returns each step that reads an uninitialized chunk, with the first such chunk.

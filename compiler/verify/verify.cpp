@@ -75,8 +75,8 @@ Collective VerifiedSchedule::collective(bool in_place) const {
   const Collective sizes(
       "custom", spec.collective.config(),
       {declared.input, in_place && declared.output == 0 ? declared.input : declared.output});
-  return infer_custom_collective(sizes, SymbolicState(step_graph(), chunk_ids, sizes, run.order),
-                                 schedule().file);
+  const SymbolicState state(step_graph(), chunk_ids, sizes, run.order);
+  return infer_custom_collective(sizes, state.outputs(), schedule().file);
 }
 
 }  // namespace tutti

@@ -133,8 +133,8 @@ class JsonDocument::Builder {
     const FileLocation place(document_.file_, line());
     const std::size_t offset = counted_ - text_.begin();
     const std::size_t column = offset - text_.substr(0, offset).rfind('\n');
-    throw UsageError(Diagnostic{.place = place,
-                                .message = fmt::format("{} (column {})", message, column)});
+    throw UsageError(
+        Diagnostic{.place = place, .message = fmt::format("{} (column {})", message, column)});
   }
 
   JsonDocument& document_;

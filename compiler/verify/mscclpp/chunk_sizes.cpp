@@ -1,0 +1,170 @@
+#include <tutti/compiler/verify/mscclpp/chunk_sizes.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+#include <tuple>
+
+namespace tutti::mscclpp {
+namespace {
+
+std::int64_t divide_rounding_up(std::int64_t a, std::int64_t b) {
+  return a / b + (a % b != 0 ? 1 : 0);
+}
+
+/// Sizes in this class are counted in units of the plan's alignment.
+class SizeSelector {
+ public:
+  SizeSelector(const ResolvedPlan& resolved, WorkBudget& budget)
+      : resolved_(resolved), budget_(budget), alignment_(resolved.plan->alignment) {
+    const ChunkSizeRange allowed = allowed_chunk_sizes(*resolved.plan);
+    if (allowed.min <= allowed.max)
+      std::tie(min_, max_) = std::pair(allowed.min / alignment_, allowed.max / alignment_);
+    for (const ResolvedBlock& block : resolved.blocks)
+      for (const Instruction& instruction : block.instructions) add_shapes(instruction);
+  }
+
+  std::vector<ChunkSize> run() && {
+    // Unequal fractions of a chunk differ by at least 1 / period, and rounding moves a cut by at
+    // most a quarter of its group's size. Above `stable`, it no longer changes the order of cuts.
+    const std::int64_t stable = std::max(min_, period_ * largest_group_ / 4 + 1);
+    const std::int64_t last = std::min(max_, stable + period_ - 1);
+    budget_.spend((last - min_ + 1) * (length(shapes_) + 1) * 4);
+    add_size(divide_rounding_up(stable, period_) * period_);
+    for (std::int64_t size = min_; size <= last; ++size) add_size(size);
+
+    const std::int64_t lead = largest_head_start();
+    for (const auto& [key, pipeline] : pipelines_)
+      for (const std::int64_t rounds : std::initializer_list<std::int64_t>{
+               1, 2, 3, 4, std::max<std::int64_t>(2 * lead + 3, pipeline->pipeline_chunks + 2)}) {
+        const std::int64_t size =
+            rounds * pipeline->unit_size / pipeline->pipeline_chunks / alignment_;
+        add_size(size);
+        add_size(size + 1);
+      }
+    return std::move(sizes_);
+  }
+
+ private:
+  void add_shapes(const Instruction& instruction) {
+    const Operation& op = *instruction.op;
+    const Operation* pipeline = instruction.pipeline;
+    const std::pair loop = pipeline != nullptr
+                               ? std::pair(pipeline->unit_size, pipeline->pipeline_chunks)
+                               : std::pair(0, 0);
+    if (pipeline != nullptr) pipelines_.try_emplace(loop, pipeline);
+    for_each_move(instruction, [&](const Move& move) {
+      if (op.group.size == 1 && pipeline == nullptr) return;
+      shapes_.try_emplace({move.chunks, op.group.id, op.group.size, loop, uses_packets(op.type)},
+                          &instruction);
+      largest_group_ = std::max<std::int64_t>(largest_group_, op.group.size);
+      period_ = std::lcm<std::int64_t>(period_, op.group.size);
+      if (period_ > limits::hints) throw TooLargeError();
+    });
+  }
+
+  /// Returns the most by which a counter's signals and waits in pipelines can be out of step.
+  std::int64_t largest_head_start() const {
+    std::vector<std::int64_t> outside(resolved_.counters.size());
+    std::set<int> inside;
+    for (const ResolvedBlock& block : resolved_.blocks)
+      for (const Instruction& instruction : block.instructions)
+        for (const Entry& entry : instruction.entries) {
+          const int counter = std::max(entry.waits_on, entry.signals);
+          if (counter == none) continue;
+          if (instruction.pipeline != nullptr)
+            inside.insert(counter);
+          else
+            ++outside[counter];
+        }
+    std::int64_t largest = 0;
+    for (const int counter : inside)
+      largest = std::max(largest, resolved_.counters[counter].initial + outside[counter]);
+    return largest;
+  }
+
+  void add_size(std::int64_t units) {
+    const ChunkSize size{std::clamp(units, min_, max_) * alignment_, alignment_};
+    if (orders_.insert(order_of_cuts(size)).second) sizes_.push_back(size);
+  }
+
+  /// Returns the round counts, and then each cut as its chunk and its rank among all positions.
+  std::vector<std::int64_t> order_of_cuts(const ChunkSize& size) {
+    std::vector<std::int64_t> order;
+    for (const auto& [key, pipeline] : pipelines_) order.push_back(size.rounds(pipeline));
+    std::vector<std::int64_t> cuts;
+    for (const auto& [key, instruction] : shapes_) {
+      const std::int64_t rounds = size.rounds(instruction->pipeline);
+      budget_.spend(16 * rounds);
+      for (std::int64_t round = 0; round < rounds; ++round) {
+        const ByteRange share = size.share(*instruction, std::get<0>(key), round);
+        cuts.insert(cuts.end(), {share.begin, share.end});
+      }
+    }
+    std::vector<std::int64_t> positions{0};
+    for (const std::int64_t cut : cuts) positions.push_back(cut % size.bytes);
+    std::ranges::sort(positions);
+    for (const std::int64_t cut : cuts)
+      order.insert(order.end(),
+                   {cut / size.bytes,
+                    std::ranges::lower_bound(positions, cut % size.bytes) - positions.begin()});
+    return order;
+  }
+
+  const ResolvedPlan& resolved_;
+  WorkBudget& budget_;
+  int alignment_;
+  std::int64_t min_ = 1;
+  std::int64_t max_ = max_buffer_bytes / alignment_;
+  std::int64_t period_ = 1;  // The least common multiple of the groups' sizes.
+  std::int64_t largest_group_ = 1;
+  // One example of each way to cut a range, and of each kind of pipeline.
+  std::map<std::tuple<int, int, int, std::pair<int, int>, bool>, const Instruction*> shapes_;
+  std::map<std::pair<int, int>, const Operation*> pipelines_;
+  std::set<std::vector<std::int64_t>> orders_;
+  std::vector<ChunkSize> sizes_;
+};
+
+}  // namespace
+
+std::int64_t ChunkSize::rounds(const Operation* pipeline) const {
+  if (pipeline == nullptr) return 1;
+  return divide_rounding_up(pipeline->pipeline_chunks * bytes, pipeline->unit_size);
+}
+
+ByteRange ChunkSize::share(const Instruction& instruction, int chunks, std::int64_t round) const {
+  const BlockGroup group = instruction.op->group;
+  const std::int64_t units = chunks * (bytes / alignment);
+  const auto start_of = [&](std::int64_t id) {
+    return (id * (units / group.size) + std::min(id, units % group.size)) * alignment;
+  };
+  const ByteRange whole{start_of(group.id), start_of(group.id + 1)};
+  if (instruction.pipeline == nullptr || uses_packets(instruction.op->type)) return whole;
+  const std::int64_t unit = instruction.pipeline->unit_size;
+  return {whole.begin + round * unit, std::min(whole.end, whole.begin + (round + 1) * unit)};
+}
+
+int message_chunks(const Plan& plan) {
+  return plan.ranks[0].declared(plan.collective == "allgather" ? BufferKind::output
+                                                               : BufferKind::input);
+}
+
+ChunkSizeRange allowed_chunk_sizes(const Plan& plan) {
+  const int scratch_scale = (plan.protocol == Protocol::ll ? 2 : 1) * (plan.double_scratch ? 2 : 1);
+  int largest = 1;
+  for (const Rank& rank : plan.ranks)
+    largest = std::max({largest, rank.chunks[0], rank.chunks[1],
+                        plan.reuse_resources ? 0 : rank.chunks[2] * scratch_scale});
+  const std::int64_t step = plan.alignment;
+  const std::int64_t chunks = message_chunks(plan);
+  const std::int64_t min = std::clamp<std::int64_t>(plan.min_message_size, 1, max_buffer_bytes);
+  return {divide_rounding_up(min, chunks * step) * step,
+          std::min(plan.max_message_size / chunks, max_buffer_bytes / largest) / step * step};
+}
+
+std::vector<ChunkSize> select_chunk_sizes(const ResolvedPlan& resolved, WorkBudget& budget) {
+  return SizeSelector(resolved, budget).run();
+}
+
+}  // namespace tutti::mscclpp

@@ -1,0 +1,81 @@
+#include <tutti/compiler/verify/mscclpp/reachability.h>
+
+#include <algorithm>
+
+namespace tutti::mscclpp {
+
+Reachability::Reachability(const EventGraph& graph, int calls, WorkBudget& budget)
+    : graph_(graph),
+      budget_(budget),
+      visits_(std::size_t{1} * calls * graph.size(), none),
+      joins_(graph.agents),
+      calls_(graph.ranks) {}
+
+bool Reachability::happens_before(int earlier, int later) {
+  // The accesses after one join have only that predecessor, so they can share a search.
+  if (const int event = later % graph_.size();
+      graph_.events[event].move != nullptr && graph_.predecessors[event].size() == 1) {
+    later += graph_.predecessors[event][0] - event;
+    if (earlier == later) return true;
+  }
+  if (earlier >= later) return false;
+  if (later != start_) start_search(later);
+
+  while (!is_known_earlier(earlier)) {
+    if (next_ == queue_.size() && !resume_above(earlier)) return false;
+    const int number = queue_[next_++];
+    if (number < earlier) {
+      deferred_.push_back(number);
+      continue;
+    }
+    const int event = number % graph_.size();
+    budget_.spend(1 + length(graph_.predecessors[event]) + length(graph_.late_predecessors[event]));
+    for (const int predecessor : graph_.predecessors[event]) visit(number - event + predecessor);
+    for (const int predecessor : graph_.late_predecessors[event])
+      visit(number - event + predecessor);
+  }
+  return true;
+}
+
+void Reachability::start_search(int start) {
+  ++search_;
+  start_ = start;
+  queue_.clear();
+  next_ = 0;
+  deferred_.clear();
+  visit(start);
+}
+
+void Reachability::visit(int number) {
+  if (number < 0 || std::exchange(visits_[number], search_) == search_) return;
+  queue_.push_back(number);
+  const auto raise = [&](Mark& mark, int value) {
+    mark = {search_, mark.search == search_ ? std::max(mark.highest, value) : value};
+  };
+  const Event& event = graph_.events[number % graph_.size()];
+  raise(calls_[event.rank], number / graph_.size());
+  if (event.is_join) raise(joins_[event.agent], number);
+}
+
+bool Reachability::is_known_earlier(int number) const {
+  if (visits_[number] == search_) return true;
+  const auto highest = [&](const Mark& mark) {
+    return mark.search == search_ ? mark.highest : none;
+  };
+  const int call = number / graph_.size();
+  const Event& event = graph_.events[number % graph_.size()];
+  // Every event of a rank is after its entry, and after the blocks of the previous call.
+  const bool is_entry = number % graph_.size() < graph_.ranks;
+  if (!event.is_on_port && highest(calls_[event.rank]) >= call + (is_entry ? 0 : 1)) return true;
+  return event.agent != none && highest(joins_[event.agent]) > number;
+}
+
+bool Reachability::resume_above(int number) {
+  budget_.spend(length(deferred_));
+  const auto resumed = std::ranges::partition(deferred_, [&](int other) { return other < number; });
+  queue_.insert(queue_.end(), resumed.begin(), resumed.end());
+  deferred_.erase(resumed.begin(), resumed.end());
+  return next_ < queue_.size();
+}
+
+}  // namespace tutti::mscclpp
