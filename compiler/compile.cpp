@@ -1,6 +1,7 @@
 #include <tutti/compiler/check.h>
 #include <tutti/compiler/compile.h>
 #include <tutti/compiler/fit_to_target.h>
+#include <tutti/compiler/mscclpp_conversion.h>
 #include <tutti/compiler/passes/allocate_scratch.h>
 #include <tutti/compiler/passes/assign_blocks.h>
 #include <tutti/compiler/passes/assign_channels.h>
@@ -149,7 +150,10 @@ VerifiedSchedule compile(const Program& program, const Topology& topology,
     throw ProgramError(Diagnostic{.place = to_file_location(graph.where),
                                   .message = *excess,
                                   .help = "use fewer, larger chunks"});
-  return verify_compiled(std::move(schedule), resolved);
+  const VerifiedSchedule verified = verify_compiled(std::move(schedule), resolved);
+  if (resolved.target != Target::mscclpp) return verified;
+  if (observer.begin) observer.begin("to_mscclpp");
+  return to_mscclpp(verified, topology);
 }
 
 }  // namespace tutti

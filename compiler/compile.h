@@ -17,8 +17,8 @@ namespace tutti {
 struct CompileObserver {
   using Dump = std::function<void(std::string_view pass, const std::string& text)>;
 
-  /// Called as each stage begins, with "check", the name of a pass, or "verify". The passes may run
-  /// several times when the schedule must fit a target's limits.
+  /// Called as each stage begins, with "check", the name of a pass, "verify" or "to_mscclpp". The
+  /// passes may run several times when the schedule must fit a target's limits.
   std::function<void(std::string_view stage)> begin{};
   /// Called with the program as text: once as recorded (`pass` is "record"), and then after each
   /// pass except `emit`, whose result is the schedule. If the passes run several times, only the
@@ -29,7 +29,8 @@ struct CompileObserver {
 /// Returns a schedule that computes the program's collective, has no data race, and cannot deadlock
 /// at any size. Equal arguments give equal schedules. Throws a ProgramError if the program is
 /// wrong, is too large to verify or does not fit the target, and a UsageError for an invalid
-/// option. An InternalError means that the compiler's own output failed verification.
+/// option. An InternalError means that the compiler's own output failed verification. For
+/// `Target::mscclpp`, the result also has a verified MSCCL++ plan, which its `save` writes.
 TUTTI_API VerifiedSchedule compile(const Program& program, const Topology& topology,
                                    const CompileOptions& options = {},
                                    const CompileObserver& observer = {});

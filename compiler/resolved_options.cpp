@@ -20,6 +20,10 @@ T resolve_option(std::optional<T> CompileOptions::* option, const CompileOptions
 void require_supported_collective(Target target, const Collective& collective) {
   if (target == Target::tutti) return;
   const CollectiveKind kind = header_kind(collective);
+  if (collective.boxes() != nullptr && target == Target::mscclpp)
+    throw ProgramError(
+        "this does not fit mscclpp: its chunks are equal ranges, and a reshard moves boxes",
+        "use --target tutti");
   if (collective.boxes() != nullptr && kind == CollectiveKind::custom)
     throw ProgramError(
         fmt::format("this does not fit {}: that runtime loads a reshard only if it is a "
@@ -57,6 +61,10 @@ ResolvedOptions::ResolvedOptions(const CompileOptions& options, const ChunkGraph
                                    "never to use the schedule",
                                    tutti::name(target)),
                        "set --max-bytes to the largest size that the schedule should run for");
+  if (!supports_protocol(target, protocol))
+    throw ProgramError(fmt::format("this does not fit {}: it has no {} protocol",
+                                   tutti::name(target), tutti::name(protocol)),
+                       "use --protocol Simple or LL");
   require_supported_collective(target, program.collective);
 
   if (rules().counts_per_rank_in(program.collective.kind())) {

@@ -123,6 +123,10 @@ constexpr const TargetRules& rules_of(Target target) {
   return target_rules[static_cast<int>(target)];
 }
 
+constexpr bool supports_protocol(Target target, Protocol protocol) {
+  return target != Target::mscclpp || protocol != Protocol::ll128;
+}
+
 /// The targets, other than `tutti`, that load XML.
 inline constexpr std::array msccl_runtimes{Target::msccl, Target::azure, Target::rccl};
 

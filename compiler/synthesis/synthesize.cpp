@@ -100,6 +100,7 @@ Candidate Synthesizer::best_for(std::optional<std::int64_t> bytes) const {
   std::vector protocols{goal.options.protocol.value_or(Protocol::simple)};
   if (bytes && !goal.options.protocol) {
     protocols = {Protocol::simple, Protocol::ll128, Protocol::ll};
+    if (!supports_protocol(goal.target(), Protocol::ll128)) std::erase(protocols, Protocol::ll128);
     // Try the likely winner first, so that the search can skip compiling the others.
     if (*bytes < 1 << 20) std::ranges::reverse(protocols);
   }

@@ -164,7 +164,9 @@ class Tuner {
         break;
       report(fmt::format("{} in {}", method, pluralize(instances, "instance")));
       for (const Protocol protocol : {Protocol::simple, Protocol::ll128, Protocol::ll}) {
-        if (protocol != given.protocol.value_or(protocol)) continue;
+        if (protocol != given.protocol.value_or(protocol) ||
+            !supports_protocol(goal_.target(), protocol))
+          continue;
         CompileRequest request{method, program, given};
         request.options.instances = instances;
         request.options.protocol = protocol;

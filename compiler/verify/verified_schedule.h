@@ -9,6 +9,7 @@
 
 namespace tutti {
 
+struct MscclppFile;
 struct Schedule;
 struct StepGraph;
 
@@ -27,13 +28,15 @@ class TUTTI_API VerificationError : public ProgramError {
 /// An immutable schedule that has passed verification. Copies share one underlying schedule.
 class TUTTI_API VerifiedSchedule {
  public:
-  /// Reads and verifies an MSCCL XML file from any tool. Throws UsageError if the file cannot be
-  /// read or parsed, and VerificationError if the schedule fails verification.
+  /// Reads and verifies an MSCCL XML file or an MSCCL++ plan, from any tool. Throws UsageError if
+  /// the file cannot be read or parsed, and VerificationError if the schedule fails verification.
   static VerifiedSchedule load(const std::string& path);
 
-  /// Writes the schedule as MSCCL XML. The write is atomic: a failure leaves no partial file.
+  /// Writes an MSCCL++ plan if the schedule was compiled for `Target::mscclpp` or loaded from a
+  /// plan, and otherwise MSCCL XML. The write is atomic: a failure leaves no partial file.
   void save(const std::string& path) const;
 
+  /// Returns the verdict on the file that `save` writes.
   const Verdict& verdict() const;
 
   /// Returns whether the schedule can run in place (if `in_place`) or out of place (if not). Every
@@ -58,9 +61,16 @@ class TUTTI_API VerifiedSchedule {
   /// The list is empty for other schedules.
   const std::vector<std::int64_t>& step_elements() const;
 
+  /// Returns a copy that has an MSCCL++ plan, which must have the same dataflow.
+  VerifiedSchedule with_mscclpp_file(MscclppFile file) const;
+
+  /// Returns the schedule's MSCCL++ plan, or null.
+  const MscclppFile* mscclpp_file() const { return mscclpp_file_.get(); }
+
  private:
   struct TUTTI_HIDDEN State;
   std::shared_ptr<const State> state_;
+  std::shared_ptr<const MscclppFile> mscclpp_file_;
 };
 
 // An alias for the name in release 0.1.

@@ -1,9 +1,8 @@
 #include <tutti/compiler/analysis/dry_run.h>
-#include <tutti/compiler/schedule/xml.h>
+#include <tutti/compiler/verify/mscclpp_file.h>
 #include <tutti/compiler/verify/recognize.h>
 #include <tutti/compiler/verify/schedule_verifier.h>
 #include <tutti/compiler/verify/symbolic_state.h>
-#include <tutti/dsl/support/files.h>
 
 #include <fmt/core.h>
 
@@ -38,21 +37,19 @@ VerifiedSchedule::VerifiedSchedule(Schedule schedule, Target target)
   if (!verdict().ok()) throw VerificationError(verdict());
 }
 
-VerifiedSchedule VerifiedSchedule::load(const std::string& path) {
-  return VerifiedSchedule(read_xml(path));
-}
-
-void VerifiedSchedule::save(const std::string& path) const {
-  OutputFile file(path);
-  write_xml(schedule(), [&](std::string_view piece) { file.write(piece); });
-  file.commit();
+VerifiedSchedule VerifiedSchedule::with_mscclpp_file(MscclppFile file) const {
+  VerifiedSchedule copy = *this;
+  copy.mscclpp_file_ = std::make_shared<const MscclppFile>(std::move(file));
+  return copy;
 }
 
 bool VerifiedSchedule::allows(bool in_place) const { return schedule().allows(in_place); }
 
 const Schedule& VerifiedSchedule::schedule() const { return state_->schedule; }
 
-const Verdict& VerifiedSchedule::verdict() const { return state_->verifier.verdict(); }
+const Verdict& VerifiedSchedule::verdict() const {
+  return mscclpp_file_ ? mscclpp_file_->verdict : state_->verifier.verdict();
+}
 
 const StepGraph& VerifiedSchedule::step_graph() const { return state_->verifier.step_graph(); }
 

@@ -181,9 +181,9 @@ std::vector<Plan> Communicator::load_folder(const std::string& path) {
   impl_->drain_async_calls();
   std::vector<Plan> plans = impl_->load_folder(path);
   if (plans.empty())
-    throw UsageError(
-        Diagnostic{.place = FileLocation(path),
-                   .message = "the folder has no .xml schedule for " + pluralize(ranks(), "rank")});
+    throw UsageError(Diagnostic{.place = FileLocation(path),
+                                .message = "the folder has no .xml schedule or .json plan for " +
+                                           pluralize(ranks(), "rank")});
   return plans;
 }
 

@@ -1,5 +1,6 @@
 // Implements the collective part of loading a schedule. The ranks first check that they ask for the
 // same. Rank 0 then compiles, verifies and lowers the schedule, and sends each rank its part.
+#include <tutti/compiler/schedule_file.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/runtime/bootstrap/shm_bootstrap.h>
 #include <tutti/runtime/comm/impl.h>
@@ -36,8 +37,7 @@ std::vector<std::string> list_schedules(const std::string& folder) {
   std::vector<std::string> files;
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(folder, error))
-    if (equals_ignore_case(entry.path().extension().string(), ".xml") &&
-        !entry.path().filename().string().starts_with('.'))
+    if (!entry.path().filename().string().starts_with('.') && is_schedule_file(entry.path()))
       files.push_back(entry.path());
   if (error)
     throw UsageError(Diagnostic{.place = FileLocation(folder),

@@ -1,9 +1,7 @@
 #include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/compiler/compile.h>
 #include <tutti/compiler/lower_to_plan.h>
-#include <tutti/compiler/schedule/xml.h>
-#include <tutti/dsl/limits.h>
-#include <tutti/dsl/support/files.h>
+#include <tutti/compiler/schedule_file.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/programs/registry.h>
@@ -43,7 +41,7 @@ VerifiedSchedule compile_built_in(std::string_view program, const PlanRequest& r
 /// Returns the schedule of a request that is not for a built-in program.
 VerifiedSchedule obtain_schedule(const PlanRequest& request, int ranks) {
   if (const auto* file = std::get_if<PlanRequest::File>(&request.source))
-    return VerifiedSchedule(parse_xml(*file->text, file->path));
+    return to_verified_schedule(parse_schedule_file(*file->text, file->path));
   if (const auto* schedule = std::get_if<VerifiedSchedule>(&request.source)) return *schedule;
   if (const auto* loaded = std::get_if<LoadedState>(&request.source))
     return (*loaded)->schedule.value();  // NOLINT(bugprone-unchecked-optional-access)
@@ -152,7 +150,7 @@ bool PlanRequest::operator==(const PlanRequest& other) const {
 
 void read_request_file(PlanRequest& request) {
   if (auto* file = std::get_if<PlanRequest::File>(&request.source))
-    file->text = std::make_shared<std::string>(read_file(file->path, limits::xml_bytes));
+    file->text = std::make_shared<std::string>(read_schedule_bytes(file->path));
 }
 
 std::uint64_t fingerprint(const PlanRequest& request, const CommunicatorOptions& options) {

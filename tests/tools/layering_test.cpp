@@ -16,11 +16,14 @@ namespace {
 const std::vector<std::string> layers{"dsl/",
                                       "topologies/",
                                       "compiler/schedule/",
+                                      "compiler/mscclpp/",
                                       "compiler/analysis/",
                                       "compiler/verify/",
                                       "compiler/passes/",
                                       "compiler/plan/",
                                       "compiler/verify/plan/",
+                                      "compiler/verify/mscclpp/",
+                                      "compiler/mscclpp/emit/",
                                       "compiler/",
                                       "compiler/simulate/",
                                       "compiler/synthesis/",
@@ -59,6 +62,9 @@ bool may_include(const std::string& file, const std::string& header) {
   // A verifier shares no logic with what it checks.
   if (from == "compiler/verify/plan/" && (to == "compiler/plan/" || to == "compiler/passes/"))
     return is_plan_type;
+  if (from == "compiler/verify/mscclpp/" && (to == "compiler/plan/" || to == "compiler/passes/"))
+    return false;
+  if (from == "compiler/mscclpp/emit/" && to.starts_with("compiler/verify/")) return false;
   if (from == "compiler/passes/" && (to == "compiler/verify/" || to == "compiler/analysis/"))
     return false;
 

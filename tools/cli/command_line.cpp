@@ -19,6 +19,8 @@ constexpr const char* topology_help =
     "full:N, ring:N, line:N, star:N, switch:N, torus:AxB, ndv2, dgx2, ndv4, ndv5, mi300x, or a "
     "file: JSON, or the output of nvidia-smi topo -m";
 
+constexpr const char* schedule_help = "MSCCL XML or an MSCCL++ plan, from any tool";
+
 /// Parses the command line into the chosen subcommand's arguments, and runs that subcommand.
 class CommandLine {
  public:
@@ -29,6 +31,7 @@ class CommandLine {
     add_list();
     add_compile();
     add_verify();
+    add_convert();
     add_explain();
     add_run();
     add_bench();
@@ -116,7 +119,7 @@ class CommandLine {
   static void add_output_flags(CLI::App& app, OutputArguments& arguments, const char* file_help) {
     option(app, "-o,--output", "FILE", arguments.file, file_help);
     option(app, "--target", "NAME", arguments.target,
-           "Fit the limits of msccl, azure or rccl; tutti, the default, has none");
+           "msccl, azure or rccl to fit its limits, or mscclpp for a JSON plan; tutti by default");
     option(app, "--instances", "K", arguments.instances,
            "Run K copies of the program in parallel, each on 1/K of every chunk");
     option(app, "--protocol", "NAME", arguments.protocol, "Simple (the default), LL or LL128");
@@ -161,7 +164,7 @@ class CommandLine {
   void add_simulate() {
     auto [app, arguments] = add_command(
         "simulate", "Predict a schedule's time and bottlenecks on a topology", simulate_command);
-    app.add_option("file", arguments.file, "MSCCL XML")->type_name("")->required();
+    app.add_option("file", arguments.file, schedule_help)->type_name("")->required();
     app.add_option("--bytes", arguments.bytes, "Size of the larger buffer")
         ->type_name("SIZE")
         ->required();
@@ -180,7 +183,7 @@ class CommandLine {
     option(app, "--bytes", "SIZE", arguments.bytes,
            "Size of the larger buffer; by default, optimize for bandwidth");
     add_output_flags(app, arguments.goal.output,
-                     "Where to write the XML; standard output by default");
+                     "Where to write the schedule; standard output by default");
     app.get_option("--protocol")
         ->description("Simple, LL or LL128; with --bytes, the fastest by default");
   }
@@ -201,7 +204,8 @@ class CommandLine {
   void add_view() {
     auto [app, arguments] = add_command(
         "view", "Write an HTML page of a schedule's link loads, timeline and errors", view_command);
-    app.add_option("file", arguments.file, "MSCCL XML, which need not pass verification")
+    app.add_option("file", arguments.file,
+                   "MSCCL XML, which need not pass verification, or an MSCCL++ plan")
         ->type_name("")
         ->required();
     app.add_option("-o,--output", arguments.page, "Where to write the HTML")
@@ -254,8 +258,9 @@ class CommandLine {
   }
 
   void add_compile() {
-    auto [app, arguments] = add_command(
-        "compile", "Compile a program to a verified MSCCL XML schedule", compile_command);
+    auto [app, arguments] =
+        add_command("compile", "Compile a program to a verified MSCCL XML schedule or MSCCL++ plan",
+                    compile_command);
     arguments.invocation = &invocation_;
     app.add_option("program", arguments.program, "A name in `tutti list`, or a C++ or Python file")
         ->type_name("")
@@ -264,7 +269,8 @@ class CommandLine {
     option(app, "--entry", "NAME", arguments.entry, "Which program, if the file has several");
     option(app, "--topology", "NAME", arguments.topology.name, topology_help);
     add_topology_flags(app, arguments.topology);
-    add_output_flags(app, arguments.output, "Where to write the XML; standard output by default");
+    add_output_flags(app, arguments.output,
+                     "Where to write the schedule; standard output by default");
     option(app, "--dump-ir", "DIR", arguments.dump_folder,
            "Write the program to DIR after each pass");
   }
@@ -273,19 +279,37 @@ class CommandLine {
     auto [app, arguments] = add_command(
         "verify", "Check that schedules cannot hang or race, and compute their collective",
         verify_command);
-    app.add_option("files", arguments.files, "MSCCL XML, from any tool")->type_name("")->required();
+    app.add_option("files", arguments.files, schedule_help)->type_name("")->required();
     option(app, "--target", "NAME", arguments.target,
-           "Also require that the schedules load in msccl, azure or rccl");
+           "Also require that the schedules load in msccl, azure, rccl or mscclpp");
     option(app, "--collective", "NAME", arguments.collective,
            "Check against this collective, whatever the files' headers say");
     option(app, "--root", "RANK", arguments.root, "Check against this root");
     app.add_flag("--json", arguments.json, "Print one JSON object per file");
   }
 
+  void add_convert() {
+    auto [app, arguments] =
+        add_command("convert", "Turn an XML schedule into an MSCCL++ plan, or a plan into XML",
+                    convert_command);
+    app.add_option("file", arguments.file, schedule_help)->type_name("")->required();
+    add_output_flags(app, arguments.output,
+                     "Where to write the result; standard output by default");
+    app.get_option("--target")
+        ->description("mscclpp by default for XML, and tutti for a plan; or msccl, azure or rccl");
+    for (const char* flag : {"--protocol", "--min-bytes", "--max-bytes"})
+      app.get_option(flag)->description("As for compile; by default that of the file");
+    option(app, "--in-place", "BOOL", arguments.in_place,
+           "In-place mode, if the schedule allows both; true by default");
+    option(app, "--topology", "NAME", arguments.topology.name,
+           "As for compile; by default full:N for the schedule's N ranks");
+    add_topology_flags(app, arguments.topology);
+  }
+
   void add_explain() {
     auto [app, arguments] = add_command(
         "explain", "Show the execution plan that a schedule is lowered to", explain_command);
-    app.add_option("file", arguments.file, "MSCCL XML")->type_name("")->required();
+    app.add_option("file", arguments.file, schedule_help)->type_name("")->required();
     option(app, "--access", "MODE", arguments.access,
            "direct, where ranks address each other's buffers, or staged");
     option(app, "--in-place", "BOOL", arguments.in_place,
@@ -297,7 +321,7 @@ class CommandLine {
   void add_run() {
     auto [app, arguments] = add_command(
         "run", "Run a schedule on seeded data and check it, or on .npy files", run_command);
-    app.add_option("file", arguments.file, "MSCCL XML")->type_name("")->required();
+    app.add_option("file", arguments.file, schedule_help)->type_name("")->required();
     option(app, "--count", "N", arguments.count,
            "Elements in one rank's input; about 64K by default");
     option(app, "--input", "DIR", arguments.input_folder, "Rank R reads DIR/rankR.npy");
@@ -309,7 +333,7 @@ class CommandLine {
     auto [app, arguments] = add_command(
         "bench", "Time a schedule or a collective over a range of sizes", bench_command);
     app.add_option("schedule", arguments.subject,
-                   "MSCCL XML, a standard collective's name, alltoallv or sendrecv")
+                   "A schedule file, a standard collective's name, alltoallv or sendrecv")
         ->type_name("")
         ->required();
     option(app, "-b", "SIZE", arguments.min_bytes, "The first size");

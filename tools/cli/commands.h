@@ -90,6 +90,13 @@ struct VerifyArguments {
   bool json = false;
 };
 
+struct ConvertArguments {
+  std::string file;
+  TopologyArguments topology{.name = ""};
+  Flag in_place;
+  OutputArguments output;
+};
+
 struct ExplainArguments {
   std::string file;
   std::string access = "direct";
@@ -172,6 +179,7 @@ ExitCode compile_command(const CompileArguments& arguments);
 ExitCode layout_command(const LayoutArguments& arguments);
 ExitCode reshard_command(const ReshardArguments& arguments);
 ExitCode verify_command(const VerifyArguments& arguments);
+ExitCode convert_command(const ConvertArguments& arguments);
 ExitCode explain_command(const ExplainArguments& arguments);
 ExitCode run_command(const RunArguments& arguments);
 ExitCode bench_command(const BenchArguments& arguments);

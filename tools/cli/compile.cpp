@@ -1,6 +1,5 @@
 // `tutti compile`: compiles a built-in program or a user's file to a verified schedule.
 #include <tutti/compiler/compile.h>
-#include <tutti/compiler/schedule/xml.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/programs/registry.h>
 #include <tutti/tools/cli/command_line.h>
@@ -41,7 +40,7 @@ class CompileJob {
   void compile_and_write(const Program& program) {
     const VerifiedSchedule verified =
         output_.compile(program, topology_, name_, make_dump_writer(arguments_.dump_folder));
-    if (!output_.write(verified.schedule())) write_xml(verified.schedule(), print_result);
+    output_.write_or_print(verified);
     print_message(
         fmt::format("{}: {}", arguments_.output.file.value_or(name_), summarize(verified)));
     print_message(describe_target_support(verified.verdict()));

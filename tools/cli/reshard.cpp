@@ -65,7 +65,7 @@ ExitCode reshard_command(const ReshardArguments& arguments) {
   const VerifiedSchedule verified =
       output.compile(plan_with_progress(reshard, topology), topology, "reshard");
   const Traffic traffic = count_traffic(verified);
-  const bool is_written = output.write(verified.schedule());
+  const bool is_written = output.write(verified);
 
   const CollectiveKind kind = verified.schedule().kind;
   if (arguments.from.json)

@@ -1,4 +1,4 @@
-#include <tutti/compiler/schedule/xml.h>
+#include <tutti/compiler/schedule_file.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
@@ -50,12 +50,16 @@ VerifiedSchedule ScheduleOutput::compile(const Program& program, const Topology&
   return verified;
 }
 
-bool ScheduleOutput::write(const Schedule& schedule) {
+bool ScheduleOutput::write(const VerifiedSchedule& schedule) {
   if (!file_) return false;
   const ProgressLine progress("writing " + path_.value_or(""));
-  write_xml(schedule, [&file = *file_](std::string_view piece) { file.write(piece); });
+  write_schedule_file(schedule, [&file = *file_](std::string_view piece) { file.write(piece); });
   file_->commit();
   return true;
+}
+
+void ScheduleOutput::write_or_print(const VerifiedSchedule& schedule) {
+  if (!write(schedule)) write_schedule_file(schedule, print_result);
 }
 
 }  // namespace tutti::cli

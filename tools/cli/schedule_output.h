@@ -28,8 +28,11 @@ class ScheduleOutput {
   VerifiedSchedule compile(const Program& program, const Topology& topology,
                            const std::string& name, const CompileObserver::Dump& dump = {}) const;
 
-  /// Writes the XML to the output file. Returns false, and writes nothing, if no file was given.
-  bool write(const Schedule& schedule);
+  /// Writes the output file. Returns false, and writes nothing, if no file was given.
+  bool write(const VerifiedSchedule& schedule);
+
+  /// Writes the output file, or else standard output.
+  void write_or_print(const VerifiedSchedule& schedule);
 
  private:
   CompileOptions options_;

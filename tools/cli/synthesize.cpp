@@ -1,6 +1,5 @@
 // `tutti synthesize`: generates a verified schedule for a topology, and reports its predicted
 // performance.
-#include <tutti/compiler/schedule/xml.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/heap.h>
 #include <tutti/tools/cli/model_flags.h>
@@ -28,9 +27,12 @@ ExitCode synthesize_command(const SynthesizeArguments& arguments) {
   }();
   const VerifiedSchedule& verified = report.candidate.verified;
   print_findings(verified.verdict().warnings);
-  if (!output.write(verified.schedule()) && !arguments.goal.json)
-    write_xml(verified.schedule(), print_result);
-  if (arguments.goal.json) print_json(to_json(report));
+  if (arguments.goal.json) {
+    output.write(verified);
+    print_json(to_json(report));
+  } else {
+    output.write_or_print(verified);
+  }
   print_message(
       fmt::format("{}: {}", arguments.goal.output.file.value_or(topology.name()), to_text(report)));
   return ExitCode::success;

@@ -22,6 +22,8 @@ std::string describe_how_to_load(const Tuning& tuning, const TuningFolder& folde
                                  const std::string& path) {
   if (goal.target() == Target::tutti)
     return "load the folder with Communicator::load_folder(\"" + path + "\")";
+  if (goal.target() == Target::mscclpp)
+    return "make an ExecutionPlan of each file, and run the one whose range has the call's size";
   if (goal.target() != Target::msccl)
     return fmt::format("set MSCCL_ALGO_DIR to {}{}", path,
                        goal.target() == Target::rccl ? ", and RCCL_MSCCL_FORCE_ENABLE to 1" : "");
@@ -66,8 +68,10 @@ ExitCode tune_command(const GoalArguments& arguments) {
   folder.write(tuning);
   if (goal.target() != Target::tutti) {
     print_distinct_warnings(tuning);
-    print_message(
-        "a call whose count is not a multiple of its file's chunks silently falls back to NCCL");
+    print_message(goal.target() == Target::mscclpp
+                      ? "MSCCL++ throws unless each chunk of a call is a multiple of 16 bytes"
+                      : "a call whose count is not a multiple of its file's chunks silently falls "
+                        "back to NCCL");
   }
   if (arguments.json)
     print_json(to_json(tuning, names));

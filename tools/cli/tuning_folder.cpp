@@ -1,4 +1,4 @@
-#include <tutti/compiler/schedule/xml.h>
+#include <tutti/compiler/schedule_file.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/tools/cli/tuning_folder.h>
@@ -14,10 +14,11 @@ namespace tutti::cli {
 TuningFileNames::TuningFileNames(const Goal& goal, int ranks)
     : stem_(fmt::format("{}{}-{}ranks-{}-", name(goal.kind),
                         has_root(goal.kind) ? fmt::format("-root{}", goal.root) : "", ranks,
-                        goal.in_place ? "inplace" : "outofplace")) {}
+                        goal.in_place ? "inplace" : "outofplace")),
+      extension_(goal.target() == Target::mscclpp ? "json" : "xml") {}
 
 std::string TuningFileNames::of(int range) const {
-  return fmt::format("{}{:02}.xml", stem_, range);
+  return fmt::format("{}{:02}.{}", stem_, range, extension_);
 }
 
 TuningFolder::TuningFolder(std::string path, TuningFileNames names)
@@ -40,8 +41,7 @@ void TuningFolder::write(const Tuning& tuning) const {
   std::list<OutputFile> files;
   for (const Tuning::Range& range : tuning.ranges) {
     OutputFile& file = files.emplace_back(path_of(length(files)));
-    write_xml(range.candidate.verified.schedule(),
-              [&](std::string_view text) { file.write(text); });
+    write_schedule_file(range.candidate.verified, [&](std::string_view text) { file.write(text); });
     file.close();
   }
   for (OutputFile& file : files) file.commit();

@@ -18,6 +18,7 @@ class TuningFileNames {
 
  private:
   std::string stem_;
+  std::string extension_;
 };
 
 class TuningFolder {

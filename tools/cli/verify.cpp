@@ -1,6 +1,5 @@
 // `tutti verify`: checks schedule files, and exits with the worst status among them.
-#include <tutti/compiler/schedule/xml.h>
-#include <tutti/compiler/verify/verify.h>
+#include <tutti/compiler/schedule_file.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/progress_line.h>
@@ -30,14 +29,14 @@ VerifyOptions parse_verify_options(const VerifyArguments& arguments) {
 /// still checked.
 FileVerdict verify_file(const std::string& file, const VerifyOptions& options) {
   ProgressLine progress("reading " + file);
-  Schedule schedule;
+  ScheduleFile schedule;
   try {
-    schedule = read_xml(file);
+    schedule = read_schedule_file(file);
   } catch (const UsageError& error) {
     return {{.errors = {{FindingKind::malformed, error.diagnostics()[0]}}}, ExitCode::usage_error};
   }
   progress.show("verifying " + file);
-  Verdict verdict = verify(schedule, options);
+  Verdict verdict = verify_schedule_file(schedule, options);
   const ExitCode status = verdict.ok() ? ExitCode::success : ExitCode::program_error;
   return {std::move(verdict), status};
 }

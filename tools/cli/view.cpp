@@ -1,5 +1,5 @@
 // `tutti view`: writes a self-contained HTML page that shows a schedule.
-#include <tutti/compiler/schedule/xml.h>
+#include <tutti/compiler/schedule_file.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
@@ -17,7 +17,7 @@ Verdict save_page(const ViewArguments& arguments) {
   const CostModel model = parse_cost_model(arguments.model, arguments.target);
   OutputFile file(arguments.page);
   ProgressLine progress("reading " + arguments.file);
-  const Schedule schedule = read_xml(arguments.file);
+  const Schedule schedule = to_schedule(read_schedule_file(arguments.file));
   const Topology topology = parse_topology_flags(arguments.model.topology, schedule.ranks);
   progress.show("simulating " + arguments.file);
   Verdict verdict = write_page(schedule, topology, model, bytes,

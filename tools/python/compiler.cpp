@@ -1,6 +1,7 @@
 // Binds the compiler, the verifier, the simulator, synthesis, tuning and the viewer. Their results
 // are the command's own reports, as text and as JSON, which the package turns into dataclasses.
 #include <tutti/compiler/compile.h>
+#include <tutti/compiler/schedule_file.h>
 #include <tutti/programs/tuning_programs.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/reports/schedule_summary.h>
@@ -27,12 +28,12 @@ void check_for_interrupt(std::string_view /*activity*/) {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
-/// Calls `work` with the schedule, which is not verified if it comes from a file.
+/// Calls `work` with the schedule, which is not verified if it comes from an XML file.
 template <class Work>
 auto with_schedule(const ScheduleSource& source, Work work) {
   if (const auto* verified = std::get_if<VerifiedSchedule>(&source))
     return work(verified->schedule());
-  return work(read_xml(std::get<Path>(source)));
+  return work(to_schedule(read_schedule_file(std::get<Path>(source))));
 }
 
 Topology topology_for(const Schedule& schedule, const std::optional<Topology>& given) {
@@ -50,12 +51,11 @@ VerifiedSchedule compile_program(const Program& program, const Topology& topolog
                  {check_for_interrupt, cli::make_dump_writer(cli::Flag(dump_folder))});
 }
 
-Report report_verdict(const Schedule& schedule, const Verdict& verdict) {
+Report report_verdict(const std::string& name, const Verdict& verdict) {
   std::string text;
   for (const auto* findings : {&verdict.errors, &verdict.warnings})
     for (const Diagnostic& diagnostic : diagnostics_of(*findings))
       text += to_string(diagnostic) + "\n";
-  const std::string name = cli::display_name(schedule);
   return {fmt::format("{}{}: {}", text, name, cli::summarize_verdict(verdict)),
           cli::to_line(cli::to_json(name, verdict))};
 }
@@ -64,9 +64,11 @@ Report verify_schedule(const ScheduleSource& source, std::string_view target,
                        const cli::Flag& collective, std::optional<int> root) {
   VerifyOptions options{.root = root, .target = parse_enum<Target>(target_names, target, "target")};
   if (collective) options.kind = cli::require_collective_kind(*collective);
-  return with_schedule(source, [&](const Schedule& schedule) {
-    return report_verdict(schedule, verify(schedule, options));
-  });
+  if (const auto* verified = std::get_if<VerifiedSchedule>(&source))
+    return report_verdict(cli::display_name(verified->schedule()),
+                          verify_schedule_file(to_schedule_file(*verified), options));
+  const Path& path = std::get<Path>(source);
+  return report_verdict(path, verify_schedule_file(read_schedule_file(path), options));
 }
 
 Report simulate_schedule(const VerifiedSchedule& verified, const std::optional<Topology>& topology,
@@ -156,7 +158,7 @@ void bind_results(nb::module_& module) {
           ReleaseGil())
       .def("summary", cli::summarize, ReleaseGil())
       .def("verdict", [](const VerifiedSchedule& self) {
-        return report_verdict(self.schedule(), self.verdict());
+        return report_verdict(cli::display_name(self.schedule()), self.verdict());
       });
 
   nb::class_<TuningResult>(module, "TuningResult")
@@ -183,6 +185,13 @@ void bind_compiler(nb::module_& module) {
              "default_name"_a.none(), "dump_folder"_a.none());
   module.def("verify", verify_schedule, "source"_a, "target"_a, "collective"_a.none(),
              "root"_a.none(), ReleaseGil());
+  module.def(
+      "convert",
+      [](const VerifiedSchedule& schedule, std::optional<bool> in_place,
+         const std::optional<Topology>& topology, const CompileOptions& options) {
+        return convert(schedule, in_place, topology_for(schedule.schedule(), topology), options);
+      },
+      "schedule"_a, "in_place"_a.none(), "topology"_a.none(), "options"_a, ReleaseGil());
   module.def("simulate", simulate_schedule, "schedule"_a, "topology"_a.none(), "model"_a, "bytes"_a,
              "trace"_a.none(), ReleaseGil());
   module.def("synthesize", synthesize_schedule, "topology"_a, "goal"_a, "bytes"_a.none(),

@@ -39,7 +39,8 @@ PlanVerifier::PlanVerifier(const Plan& plan, const VerifyOptions& options)
   } catch (const ProgramError& error) {
     // The plan is past a limit of the verifier or of Collective.
     findings_.set_error_prefix("");
-    if (const Diagnostic& cause = error.diagnostics()[0]; !findings_.failed())
+    is_too_large_ = !findings_.failed();
+    if (const Diagnostic& cause = error.diagnostics()[0]; is_too_large_)
       findings_.error(FindingKind::malformed, 0, cause.message, cause.help);
   }
   verdict_.errors = findings_.errors();

@@ -30,6 +30,9 @@ class PlanVerifier {
 
   const Verdict& verdict() const { return verdict_; }
 
+  /// Returns whether the plan failed only because it is past a limit of the verifier.
+  bool is_too_large() const { return is_too_large_; }
+
   /// Returns the collective that the plan computes, which is inferred if it is not a standard one.
   /// This function and the next require that the plan has passed.
   const Collective& collective() const;
@@ -53,6 +56,7 @@ class PlanVerifier {
   ChunkSize first_size_;
   std::string size_prefix_;  // Names the current size in errors, if there are several.
   std::optional<Collective> collective_;
+  bool is_too_large_ = false;
   Verdict verdict_;
 };
 

@@ -13,6 +13,20 @@ namespace tutti::plan_verifier {
 /// schedule verifier has shown that chunk k of an output depends only on chunk k of the inputs.
 class ExpressionTable {
  public:
+  enum class Kind : std::uint8_t { input, identity, hop, reduce };
+
+  /// Its operands have lower numbers.
+  struct Node {
+    Kind kind = Kind::input;
+    int rank = 0;
+    int a = 0;  ///< An input's part, a hop's operand, or the newer operand of a reduction.
+    int b = 0;  ///< The older operand of a reduction.
+
+    bool operator==(const Node&) const = default;
+  };
+
+  const Node& operator[](int expression) const { return nodes_[expression]; }
+
   int input(int rank, int part) { return intern({Kind::input, rank, part}); }
   int identity(int rank) { return intern({Kind::identity, rank}); }
 
@@ -27,17 +41,6 @@ class ExpressionTable {
   std::string describe_difference(int found, int expected) const;
 
  private:
-  enum class Kind : std::uint8_t { input, identity, hop, reduce };
-
-  struct Node {
-    Kind kind = Kind::input;
-    int rank = 0;
-    int a = 0;  // An input's part, a hop's operand, or the newer operand of a reduction.
-    int b = 0;  // The older operand of a reduction.
-
-    bool operator==(const Node&) const = default;
-  };
-
   int intern(const Node& node);
   int append(const Node& node);
   std::string describe(const Node& node) const;

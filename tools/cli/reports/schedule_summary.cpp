@@ -1,4 +1,5 @@
 #include <tutti/compiler/schedule/schedule.h>
+#include <tutti/compiler/verify/mscclpp_file.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/reports/schedule_summary.h>
 
@@ -18,6 +19,9 @@ std::string summarize(const VerifiedSchedule& verified) {
 }
 
 std::string describe_size(const VerifiedSchedule& verified) {
+  if (const MscclppFile* plan = verified.mscclpp_file())
+    return fmt::format("{} in {}, verified", pluralize(plan->operations, "operation"),
+                       pluralize(plan->blocks, "thread block"));
   std::int64_t blocks = 0;
   std::int64_t steps = 0;
   for (const Gpu& gpu : verified.schedule().gpus)

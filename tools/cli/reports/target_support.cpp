@@ -19,7 +19,7 @@ std::string describe_target_support(const Verdict& verdict) {
   bool selected = false;
   for (const TargetSupport& support : verdict.loadings) {
     lines.push_back(fmt::format("{} {}", name(support.target), describe(support)));
-    selected |= !support.refusal && !support.selection.never;
+    selected |= support.target != Target::mscclpp && !support.refusal && !support.selection.never;
   }
   if (selected)
     lines.push_back(fmt::format(

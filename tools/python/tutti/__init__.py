@@ -25,7 +25,7 @@ from tutti._reports import (
     Target,
     Verdict,
 )
-from tutti._schedule import Schedule, compile, simulate, verify
+from tutti._schedule import Schedule, compile, convert, simulate, verify
 from tutti._synthesis import LibraryTime, Synthesis, TunedFile, TunedSize, Tuning, synthesize, tune
 from tutti._view import View, view
 
@@ -65,6 +65,7 @@ __all__ = [
     "Verdict",
     "View",
     "compile",
+    "convert",
     "dsl",
     "find_program",
     "programs",

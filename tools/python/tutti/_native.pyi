@@ -425,6 +425,12 @@ def compile(
     default_name: str | None,
     dump_folder: _Path | None,
 ) -> VerifiedSchedule: ...
+def convert(
+    schedule: VerifiedSchedule,
+    in_place: bool | None,
+    topology: Topology | None,
+    options: CompileOptions,
+) -> VerifiedSchedule: ...
 def verify(
     source: VerifiedSchedule | _Path, target: str, collective: str | None, root: int | None
 ) -> _Report: ...

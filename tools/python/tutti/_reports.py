@@ -9,7 +9,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Target = Literal["tutti", "msccl", "azure", "rccl"]
+Target = Literal["tutti", "msccl", "azure", "rccl", "mscclpp"]
 Protocol = Literal["Simple", "LL", "LL128"]
 
 

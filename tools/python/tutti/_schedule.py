@@ -1,4 +1,4 @@
-"""Verified schedules, and the functions that compile, verify and simulate one."""
+"""Verified schedules, and the functions that compile, verify, convert and simulate one."""
 
 from __future__ import annotations
 
@@ -26,11 +26,14 @@ class Schedule:
 
     @staticmethod
     def load(path: StrPath) -> Schedule:
-        """Reads MSCCL XML from any tool. Raises a ProgramError if it fails verification."""
+        """Reads MSCCL XML or an MSCCL++ plan. Raises a ProgramError if it fails verification."""
         return Schedule(_native.VerifiedSchedule.load(path), None)
 
     def save(self, path: StrPath) -> None:
-        """Writes the MSCCL XML, completely or not at all."""
+        """Writes the file, completely or not at all.
+
+        It is an MSCCL++ plan if the target was "mscclpp" or a plan was loaded, and otherwise XML.
+        """
         self._verified.save(path)
 
     def xml(self) -> str:
@@ -99,12 +102,35 @@ def verify(
     collective: str | None = None,
     root: int | None = None,
 ) -> Verdict:
-    """Checks a schedule or an XML file. A wrong schedule gives a false Verdict, not an exception.
+    """Checks a schedule or a file. A wrong schedule gives a false Verdict, not an exception.
 
     With an MSCCL runtime as `target`, that runtime must load the schedule. `collective` and `root`
     override what the schedule's header says.
     """
     return to_verdict(_native.verify(to_source(schedule), target, collective, root))
+
+
+def convert(
+    schedule: Schedule | StrPath,
+    topology: Topology | StrPath | None = None,
+    *,
+    target: Target | None = None,
+    in_place: bool | None = None,
+    instances: int | None = None,
+    protocol: Protocol | None = None,
+    min_bytes: int | str | None = None,
+    max_bytes: int | str | None = None,
+) -> Schedule:
+    """Turns XML into an MSCCL++ plan, or a plan into XML, unless `target` says otherwise.
+
+    The result has the same hops and order of reductions. The topology defaults to the schedule's
+    own, or else to one fully connected node.
+    """
+    if not isinstance(schedule, Schedule):
+        schedule = Schedule.load(schedule)
+    machine = topology_for(schedule, topology)
+    options = _native.CompileOptions(None, instances, protocol, target, min_bytes, max_bytes)
+    return Schedule(_native.convert(schedule._verified, in_place, machine, options), machine)
 
 
 def simulate(

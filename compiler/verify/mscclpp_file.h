@@ -1,0 +1,19 @@
+// The MSCCL++ plan that a VerifiedSchedule was compiled to, or was loaded from.
+#pragma once
+
+#include <tutti/compiler/verify/verdict.h>
+
+#include <cstdint>
+#include <string>
+
+namespace tutti {
+
+struct MscclppFile {
+  std::string json{};
+  Verdict verdict{};
+  std::int64_t operations = 0;
+  std::int64_t blocks = 0;
+  int max_blocks = 0;  ///< On one rank.
+};
+
+}  // namespace tutti
