@@ -13,7 +13,7 @@ using Addresses = std::vector<ChunkAddress>;
 class DataActionSelector {
  public:
   DataActionSelector(const StreamOp& op, const SelectionOptions& options, ScratchAllocator& scratch)
-      : op_(op), uses_packets_(options.uses_packets), scratch_(scratch) {
+      : op_(op), options_(options), scratch_(scratch) {
     for (const ChunkAddress& target : op.targets) {
       if (target.rank == op.rank)
         local_.push_back(target);
@@ -27,7 +27,13 @@ class DataActionSelector {
   std::vector<Action> run() && {
     ChunkAddress value = op_.sources[0];
     if (op_.sources.size() > 1) value = reduce();
-    if (uses_packets_)
+    // A port may still read its source after the call. A rank's signal at entry does not cover that,
+    // so the source must not be a slot that a peer writes.
+    if (value.is_packets && !networked_.empty() && options_.waits_for_entry) {
+      add(OpType::upkt, {value}, {take_local_target()});
+      value = actions_.back().targets[0];
+    }
+    if (options_.uses_packets)
       distribute_packets(value);
     else
       distribute(value);
@@ -37,6 +43,14 @@ class DataActionSelector {
  private:
   ChunkAddress temporary(bool is_packets = false) {
     return scratch_.allocate(op_.rank, op_.chunks, is_packets);
+  }
+
+  /// Returns a local target, which the caller must then write, or else a temporary.
+  ChunkAddress take_local_target() {
+    if (local_.empty()) return temporary();
+    const ChunkAddress target = local_.front();
+    local_.erase(local_.begin());
+    return target;
   }
 
   void add(OpType type, Addresses sources, Addresses targets) {
@@ -58,15 +72,14 @@ class DataActionSelector {
   ChunkAddress reduce() {
     add_partial_sums();
     // A target may be a source, so only the last action writes it.
-    const ChunkAddress sum = local_.empty() ? temporary() : local_.front();
-    if (!local_.empty()) local_.erase(local_.begin());
+    const ChunkAddress sum = take_local_target();
     Action& last = actions_.back();
     last.targets = {sum};
     if (last.type == OpType::repkt && !networked_.empty()) {
       last.type = OpType::recpkt;
       last.targets.push_back(packets_.emplace(temporary(/*is_packets=*/true)));
     }
-    if (mapped_.empty() || (uses_packets_ && last.type == OpType::re)) return sum;
+    if (mapped_.empty() || (options_.uses_packets && last.type == OpType::re)) return sum;
     last.type = with_send(last.type);
     last.channel_type = ChannelType::memory;
     last.targets.insert(last.targets.end(), mapped_.begin(), mapped_.end());
@@ -140,7 +153,7 @@ class DataActionSelector {
   }
 
   const StreamOp& op_;
-  bool uses_packets_;
+  const SelectionOptions& options_;
   ScratchAllocator& scratch_;
   // The targets that are still to be written: on this rank, on its node, and on other nodes.
   Addresses local_;
