@@ -40,6 +40,11 @@ class Findings {
   /// Counts `count` further errors, for which the caller has built no diagnostics.
   void add_omitted(FindingKind kind, std::int64_t count);
 
+  void clear_errors() {
+    errors_.clear();
+    omitted_ = {};
+  }
+
   bool failed() const { return !errors_.empty(); }
   /// Returns the kept errors. A note on the last one of each kind says how many were omitted.
   std::vector<Finding> errors() const;

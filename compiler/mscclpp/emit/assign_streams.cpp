@@ -1,8 +1,8 @@
 // Implements the `assign_streams` pass of streams.h.
 #include <tutti/compiler/mscclpp/emit/streams.h>
+#include <tutti/dsl/support/disjoint_sets.h>
 
 #include <map>
-#include <numeric>
 
 namespace tutti::mscclpp {
 namespace {
@@ -41,29 +41,17 @@ Stream place_operands(const ExecutionPlan& plan, ScratchAllocator& scratch) {
 
 /// Returns the connected components of the graph in which operations on one address are adjacent.
 std::vector<Stream> find_components(Stream ops) {
-  std::vector<int> parents(ops.size());
-  std::iota(parents.begin(), parents.end(), 0);
-  const auto root_of = [&](int op) {
-    while (parents[op] != op) op = parents[op] = parents[parents[op]];
-    return op;
-  };
+  DisjointSets sets(length(ops));
   std::map<ChunkAddress, int> first_users;
   for (int op = 0; op < length(ops); ++op)
     for (const auto* addresses : {&ops[op].sources, &ops[op].targets})
-      for (const ChunkAddress& address : *addresses) {
-        const int own = root_of(op);
-        const int other = root_of(first_users.try_emplace(address, op).first->second);
-        parents[std::max(own, other)] = std::min(own, other);
-      }
+      for (const ChunkAddress& address : *addresses)
+        sets.merge(op, first_users.try_emplace(address, op).first->second);
 
   std::vector<Stream> components;
-  std::vector<int> numbers(ops.size());
-  for (int op = 0; op < length(ops); ++op) {
-    if (root_of(op) == op) {
-      numbers[op] = length(components);
-      components.emplace_back();
-    }
-    components[numbers[root_of(op)]].push_back(std::move(ops[op]));
+  for (int op = 0; const int component : sets.number_sets()) {
+    if (component == length(components)) components.emplace_back();
+    components[component].push_back(std::move(ops[op++]));
   }
   return components;
 }

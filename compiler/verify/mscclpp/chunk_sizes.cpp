@@ -16,13 +16,23 @@ std::int64_t divide_rounding_up(std::int64_t a, std::int64_t b) {
 /// Sizes in this class are counted in units of the plan's alignment.
 class SizeSelector {
  public:
-  SizeSelector(const ResolvedPlan& resolved, WorkBudget& budget)
+  SizeSelector(const ResolvedPlan& resolved, const ChunkClasses& classes, WorkBudget& budget)
       : resolved_(resolved), budget_(budget), alignment_(resolved.plan->alignment) {
     const ChunkSizeRange allowed = allowed_chunk_sizes(*resolved.plan);
     if (allowed.min <= allowed.max)
       std::tie(min_, max_) = std::pair(allowed.min / alignment_, allowed.max / alignment_);
+    std::map<int, std::set<ShapeChunk>> by_class;
     for (const ResolvedBlock& block : resolved.blocks)
-      for (const Instruction& instruction : block.instructions) add_shapes(instruction);
+      for (const Instruction& instruction : block.instructions) {
+        if (const Operation* loop = instruction.pipeline)
+          pipelines_.try_emplace({loop->unit_size, loop->pipeline_chunks}, loop);
+        for_each_move(instruction, [&](const Move& move) {
+          const int shape = add_shape(instruction, move.chunks);
+          for (int chunk = 0; shape != none && chunk < move.chunks; ++chunk)
+            by_class[classes.class_of(move, chunk)].insert({shape, chunk});
+        });
+      }
+    for (auto& [id, members] : by_class) classes_.insert(std::move(members));
   }
 
   std::vector<ChunkSize> run() && {
@@ -47,21 +57,29 @@ class SizeSelector {
   }
 
  private:
-  void add_shapes(const Instruction& instruction) {
+  /// A way to cut a range, with one instruction that does it.
+  struct Shape {
+    const Instruction* instruction = nullptr;
+    int chunks = 0;
+  };
+
+  using ShapeChunk = std::pair<int, int>;  // A shape, and a chunk of its range.
+
+  /// Returns the number of the shape, or `none` if the instruction moves its whole ranges at once.
+  int add_shape(const Instruction& instruction, int chunks) {
     const Operation& op = *instruction.op;
     const Operation* pipeline = instruction.pipeline;
+    if (op.group.size == 1 && pipeline == nullptr) return none;
     const std::pair loop = pipeline != nullptr
                                ? std::pair(pipeline->unit_size, pipeline->pipeline_chunks)
                                : std::pair(0, 0);
-    if (pipeline != nullptr) pipelines_.try_emplace(loop, pipeline);
-    for_each_move(instruction, [&](const Move& move) {
-      if (op.group.size == 1 && pipeline == nullptr) return;
-      shapes_.try_emplace({move.chunks, op.group.id, op.group.size, loop, uses_packets(op.type)},
-                          &instruction);
-      largest_group_ = std::max<std::int64_t>(largest_group_, op.group.size);
-      period_ = std::lcm<std::int64_t>(period_, op.group.size);
-      if (period_ > limits::hints) throw TooLargeError();
-    });
+    const auto [entry, is_new] = shape_numbers_.try_emplace(
+        {chunks, op.group.id, op.group.size, loop, uses_packets(op.type)}, length(shapes_));
+    if (is_new) shapes_.push_back({&instruction, chunks});
+    largest_group_ = std::max<std::int64_t>(largest_group_, op.group.size);
+    period_ = std::lcm<std::int64_t>(period_, op.group.size);
+    if (period_ > limits::hints) throw TooLargeError();
+    return entry->second;
   }
 
   /// Returns the most by which a counter's signals and waits in pipelines can be out of step.
@@ -89,27 +107,40 @@ class SizeSelector {
     if (orders_.insert(order_of_cuts(size)).second) sizes_.push_back(size);
   }
 
-  /// Returns the round counts, and then each cut as its chunk and its rank among all positions.
+  /// Returns the round counts, and then the order of the cuts in each class.
   std::vector<std::int64_t> order_of_cuts(const ChunkSize& size) {
     std::vector<std::int64_t> order;
     for (const auto& [key, pipeline] : pipelines_) order.push_back(size.rounds(pipeline));
+    for (const std::set<ShapeChunk>& members : classes_) {
+      const std::vector<std::int64_t> cuts = cuts_of(members, size);
+      std::vector<std::int64_t> sorted = cuts;
+      sorted.insert(sorted.end(), {-1, 0, size.bytes});
+      std::ranges::sort(sorted);
+      for (const std::int64_t cut : cuts)
+        order.push_back(std::ranges::lower_bound(sorted, cut) - sorted.begin());
+    }
+    return order;
+  }
+
+  /// Returns where each share begins and ends in its chunk. A share that begins in an earlier chunk
+  /// begins at -1, and one that misses the chunk also ends there.
+  std::vector<std::int64_t> cuts_of(const std::set<ShapeChunk>& members, const ChunkSize& size) {
     std::vector<std::int64_t> cuts;
-    for (const auto& [key, instruction] : shapes_) {
+    for (const auto& [shape, chunk] : members) {
+      const auto [instruction, chunks] = shapes_[shape];
       const std::int64_t rounds = size.rounds(instruction->pipeline);
       budget_.spend(16 * rounds);
       for (std::int64_t round = 0; round < rounds; ++round) {
-        const ByteRange share = size.share(*instruction, std::get<0>(key), round);
-        cuts.insert(cuts.end(), {share.begin, share.end});
+        const ByteRange share = size.share(*instruction, chunks, round);
+        const std::int64_t begin = std::max<std::int64_t>(share.begin - chunk * size.bytes, -1);
+        const std::int64_t end = std::min(share.end - chunk * size.bytes, size.bytes);
+        if (std::max<std::int64_t>(begin, 0) < end)
+          cuts.insert(cuts.end(), {begin, end});
+        else
+          cuts.insert(cuts.end(), {share.begin > share.end ? 0 : -1, -1});
       }
     }
-    std::vector<std::int64_t> positions{0};
-    for (const std::int64_t cut : cuts) positions.push_back(cut % size.bytes);
-    std::ranges::sort(positions);
-    for (const std::int64_t cut : cuts)
-      order.insert(order.end(),
-                   {cut / size.bytes,
-                    std::ranges::lower_bound(positions, cut % size.bytes) - positions.begin()});
-    return order;
+    return cuts;
   }
 
   const ResolvedPlan& resolved_;
@@ -119,8 +150,10 @@ class SizeSelector {
   std::int64_t max_ = max_buffer_bytes / alignment_;
   std::int64_t period_ = 1;  // The least common multiple of the groups' sizes.
   std::int64_t largest_group_ = 1;
-  // One example of each way to cut a range, and of each kind of pipeline.
-  std::map<std::tuple<int, int, int, std::pair<int, int>, bool>, const Instruction*> shapes_;
+  std::vector<Shape> shapes_;
+  std::map<std::tuple<int, int, int, std::pair<int, int>, bool>, int> shape_numbers_;
+  std::set<std::set<ShapeChunk>> classes_;  // Classes that are cut alike are one element.
+  // One example of each kind of pipeline.
   std::map<std::pair<int, int>, const Operation*> pipelines_;
   std::set<std::vector<std::int64_t>> orders_;
   std::vector<ChunkSize> sizes_;
@@ -163,8 +196,9 @@ ChunkSizeRange allowed_chunk_sizes(const Plan& plan) {
           std::min(plan.max_message_size / chunks, max_buffer_bytes / largest) / step * step};
 }
 
-std::vector<ChunkSize> select_chunk_sizes(const ResolvedPlan& resolved, WorkBudget& budget) {
-  return SizeSelector(resolved, budget).run();
+std::vector<ChunkSize> select_chunk_sizes(const ResolvedPlan& resolved, const ChunkClasses& classes,
+                                          WorkBudget& budget) {
+  return SizeSelector(resolved, classes, budget).run();
 }
 
 }  // namespace tutti::mscclpp

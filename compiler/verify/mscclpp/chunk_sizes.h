@@ -2,7 +2,8 @@
 //
 // All ranges of one move are cut alike, so a byte keeps its position within a chunk wherever it
 // goes. The size therefore matters only through the cuts: the positions at which block groups and
-// pipeline rounds divide chunks. Two sizes whose cuts are in the same order have the same verdict.
+// pipeline rounds divide chunks. Two sizes whose cuts are in the same order, in each class of
+// chunks, have the same verdict.
 //
 //   - A plan with no block group and no pipeline has no cuts, so one size stands for all.
 //   - With block groups of g blocks, the order depends only on the size modulo g once chunks are
@@ -11,8 +12,7 @@
 //     enough rounds to use up each counter's head start twice, with full and partial last rounds.
 #pragma once
 
-#include <tutti/compiler/verify/mscclpp/resolved_plan.h>
-#include <tutti/compiler/verify/mscclpp/work_budget.h>
+#include <tutti/compiler/verify/mscclpp/chunk_classes.h>
 
 #include <cstdint>
 #include <vector>
@@ -52,6 +52,7 @@ ChunkSizeRange allowed_chunk_sizes(const Plan& plan);
 
 /// Returns the sizes to check. The first is a size at which block groups have equal shares, if the
 /// plan allows one. If the plan allows no size, its range is ignored.
-std::vector<ChunkSize> select_chunk_sizes(const ResolvedPlan& resolved, WorkBudget& budget);
+std::vector<ChunkSize> select_chunk_sizes(const ResolvedPlan& resolved, const ChunkClasses& classes,
+                                          WorkBudget& budget);
 
 }  // namespace tutti::mscclpp

@@ -25,9 +25,9 @@ class Evaluation {
       : plan_(plan), contents_(plan.cell_count(), none), results_(graph.size(), none) {
     const ResolvedPlan& resolved = plan.resolved();
     for (int rank = 0; rank < graph.ranks; ++rank)
-      for (int chunk = 0; chunk < resolved.plan->ranks[rank].declared(BufferKind::input); ++chunk)
-        std::fill_n(&contents_[plan.cell(resolved.locate(rank, BufferKind::input, chunk), 0)],
-                    plan.pieces_per_chunk(), algebra.input(rank, chunk));
+      for (const Piece piece : plan.pieces_of(rank, BufferKind::input))
+        contents_[plan.cell(resolved.locate(rank, BufferKind::input, 0), piece)] =
+            algebra.input(rank, piece.chunk);
 
     for (int number = 0; number < graph.size(); ++number) {
       const Event& event = graph.events[number];
@@ -50,12 +50,16 @@ class Evaluation {
     }
   }
 
-  /// Returns the value in one piece of an output chunk, or `none` if that is undefined.
+  /// Returns the cell of one piece of an output chunk, or of its last piece if it has fewer.
+  int output_cell(int rank, int chunk, int piece) const {
+    const Location location = plan_.resolved().locate(rank, BufferKind::output, chunk);
+    return plan_.cell(location, {0, std::min(piece, plan_.pieces_in(location) - 1)});
+  }
+
+  /// Returns the value in that cell, or `none` if it is undefined.
   int output(int rank, int chunk, int piece) const {
-    const ResolvedPlan& resolved = plan_.resolved();
-    if (chunk >= resolved.plan->ranks[rank].declared(BufferKind::output)) return none;
-    return std::max(none,
-                    contents_[plan_.cell(resolved.locate(rank, BufferKind::output, chunk), piece)]);
+    if (chunk >= plan_.resolved().plan->ranks[rank].declared(BufferKind::output)) return none;
+    return std::max(none, contents_[output_cell(rank, chunk, piece)]);
   }
 
   /// Returns the value that an event stores, which is negative if it is undefined.

@@ -1,7 +1,8 @@
 #include <tutti/compiler/verify/mscclpp/event_graph.h>
 
 #include <algorithm>
-#include <unordered_map>
+#include <map>
+#include <tuple>
 
 namespace tutti::mscclpp {
 namespace {
@@ -34,10 +35,15 @@ class EventGraphBuilder {
   /// The classes of operations that can share threads.
   enum class ThreadClass : std::uint8_t { entries, vectors, packets, multimem };
 
+  /// Events with equal keys are on one thread. For data, the key holds the kind of operation, the
+  /// class and index of the share's first piece, the chunks since then, and this piece's class and
+  /// index.
+  using ThreadKey = std::tuple<ThreadClass, int, int, int, int, int>;
+
   struct BlockState {
     int last_join = none;
-    std::unordered_map<std::uint64_t, int> threads;  // The last event of each since that join.
-    std::vector<int> acquires;  // The events since that join that wait for another agent.
+    std::map<ThreadKey, int> threads;  // The last event of each since that join.
+    std::vector<int> acquires;         // The events since that join that wait for another agent.
   };
 
   int add(const Event& event, std::span<const int> predecessors) {
@@ -58,12 +64,12 @@ class EventGraphBuilder {
     state.acquires.push_back(state.last_join);
     state.last_join = add(event, state.acquires);
     state.acquires.clear();
-    if (!state.threads.empty()) state.threads = {};
+    state.threads.clear();
     return state.last_join;
   }
 
   /// Adds an event to one thread, after the events in `awaited`.
-  int add_to_thread(const Event& event, std::uint64_t thread, std::vector<int> awaited,
+  int add_to_thread(const Event& event, const ThreadKey& thread, std::vector<int> awaited,
                     bool acquires) {
     BlockState& state = blocks_[event.agent];
     int& last = state.threads.try_emplace(thread, state.last_join).first->second;
@@ -71,11 +77,6 @@ class EventGraphBuilder {
     last = add(event, awaited);
     if (acquires) state.acquires.push_back(last);
     return last;
-  }
-
-  static std::uint64_t thread_key(ThreadClass kind, int first_piece, int offset) {
-    return static_cast<std::uint64_t>(kind) << 62 | static_cast<std::uint64_t>(first_piece) << 31 |
-           static_cast<std::uint64_t>(offset);
   }
 
   void add_task(const Task& task) {
@@ -104,17 +105,23 @@ class EventGraphBuilder {
     const OpType type = task.instruction->op->type;
     ThreadClass kind = uses_packets(type) ? ThreadClass::packets : ThreadClass::vectors;
     if (type == OpType::glres) kind = ThreadClass::multimem;
-    const PieceRange pieces = plan_.pieces_of(task, move);
+    const std::vector<Piece> pieces = plan_.pieces_of(task, move);
+    const ChunkClasses& classes = plan_.classes();
     Event event = event_of(task.instruction->block, task);
     event.move = &move;
-    for (event.piece = pieces.begin; event.piece < pieces.end; ++event.piece) {
+    for (const Piece piece : pieces) {
+      event.piece = piece;
       std::vector<int> writers;
       for (const Location& source : move.sources)
         if (source.space == Space::packets)
           writers.push_back(first_packets_[plan_.cell(source, event.piece)]);
       const bool polls = !writers.empty();
-      const std::uint64_t thread =
-          thread_key(kind, pieces.begin % plan_.pieces_per_chunk(), event.piece - pieces.begin);
+      const ThreadKey thread{kind,
+                             classes.class_of(move, pieces[0].chunk),
+                             pieces[0].index,
+                             piece.chunk - pieces[0].chunk,
+                             classes.class_of(move, piece.chunk),
+                             piece.index};
       record_packets(add_to_thread(event, thread, std::move(writers), polls));
     }
   }
@@ -131,7 +138,7 @@ class EventGraphBuilder {
   void add_entry(const Task& task, int k) {
     const Entry& entry = task.instruction->entries[k];
     const Event event = event_of(task.instruction->block, task);
-    const std::uint64_t thread = thread_key(ThreadClass::entries, 0, k);
+    const ThreadKey thread{ThreadClass::entries, 0, 0, 0, 0, k};
     int last = add_to_thread(event, thread, {}, entry.waits_on != none);
     if (entry.waits_on != none) graph_.counters[entry.waits_on].waits.push_back(last);
     if (entry.port != none) last = add_request(event, entry, last);
@@ -147,9 +154,10 @@ class EventGraphBuilder {
     if (entry.move) {
       Event access = event;
       access.move = &*entry.move;
-      const PieceRange pieces = plan_.pieces_of(event.task, *entry.move);
-      for (access.piece = pieces.begin; access.piece < pieces.end; ++access.piece)
+      for (const Piece piece : plan_.pieces_of(event.task, *entry.move)) {
+        access.piece = piece;
         record_packets(add(access, started));
+      }
     }
     event.is_join = true;
     const int finished = add(event, started);

@@ -26,7 +26,7 @@ struct Event {
   bool is_join = false;
   bool is_on_port = false;
   const Move* move = nullptr;  ///< If set, the event does this move on one piece.
-  int piece = 0;
+  Piece piece{};
 };
 
 struct PortRequest {

@@ -52,12 +52,9 @@ class EventRaceChecker {
   int call_of(int number) const { return number / graph_.size(); }
 
   void write_user_buffers(int number, int rank) {
-    const ResolvedPlan& resolved = plan_.resolved();
-    for (const BufferKind buffer : {BufferKind::input, BufferKind::output}) {
-      const int pieces = resolved.plan->ranks[rank].declared(buffer) * plan_.pieces_per_chunk();
-      for (int piece = 0; piece < pieces; ++piece)
-        write(number, resolved.locate(rank, buffer, 0), piece);
-    }
+    for (const BufferKind buffer : {BufferKind::input, BufferKind::output})
+      for (const Piece piece : plan_.pieces_of(rank, buffer))
+        write(number, plan_.resolved().locate(rank, buffer, 0), piece);
   }
 
   void run_move(int number) {
@@ -70,7 +67,7 @@ class EventRaceChecker {
     for (const Location& target : event.move->targets) write(number, target, event.piece);
   }
 
-  void write(int number, const Location& target, int piece) {
+  void write(int number, const Location& target, Piece piece) {
     Cell& cell = cells_[plan_.cell(target, piece, call_of(number))];
     const int previous = std::exchange(cell.last_write, number);
     check({previous, true}, {number, true}, target, piece);
@@ -83,7 +80,7 @@ class EventRaceChecker {
       check({reads_[read].event, false}, {number, true}, target, piece);
   }
 
-  void check(Access earlier, Access later, const Location& location, int piece) {
+  void check(Access earlier, Access later, const Location& location, Piece piece) {
     if (earlier.event == none || earlier.event == later.event) return;
     const std::pair operations(event_at(earlier.event).task.instruction,
                                event_at(later.event).task.instruction);

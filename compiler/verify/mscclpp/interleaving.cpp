@@ -120,7 +120,7 @@ class BlockSimulation {
 
   struct Packet {
     Location location;
-    int piece = 0;
+    Piece piece;
   };
 
   bool is_finished(int block) const {
@@ -145,9 +145,9 @@ class BlockSimulation {
     for (const Move& move : task.instruction->moves)
       for (const Location& source : move.sources) {
         if (source.space != Space::packets) continue;
-        const PieceRange pieces = plan_->pieces_of(task, move);
-        budget_->spend(pieces.end - pieces.begin);
-        for (int piece = pieces.begin; piece < pieces.end; ++piece)
+        const std::vector<Piece> pieces = plan_->pieces_of(task, move);
+        budget_->spend(length(pieces));
+        for (const Piece piece : pieces)
           if (!has_packet_[plan_->cell(source, piece)]) return Packet{source, piece};
       }
     return std::nullopt;
@@ -164,9 +164,7 @@ class BlockSimulation {
     for_each_move(*task.instruction, [&](const Move& move) {
       for (const Location& target : move.targets) {
         if (target.space != Space::packets) continue;
-        const PieceRange pieces = plan_->pieces_of(task, move);
-        for (int piece = pieces.begin; piece < pieces.end; ++piece)
-          visit(plan_->cell(target, piece));
+        for (const Piece piece : plan_->pieces_of(task, move)) visit(plan_->cell(target, piece));
       }
     });
   }

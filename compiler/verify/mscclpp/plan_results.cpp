@@ -126,8 +126,7 @@ class CallResults::PieceChecker final : OutputChecker {
 
  private:
   int last_writer(OutputChunk chunk) const override {
-    const int cell =
-        plan_.cell(plan_.resolved().locate(chunk.rank, BufferKind::output, chunk.index), piece_);
+    const int cell = results_.evaluation_.output_cell(chunk.rank, chunk.index, piece_);
     for (int event = length(events_) - 1; event >= 0; --event)
       if (const Move* move = events_[event].move)
         for (const Location& target : move->targets)
@@ -180,7 +179,7 @@ void CallResults::check(Specification& spec, Findings& findings) const {
                 ? *standard
                 : infer_custom_collective(spec.collective, first_piece, findings.location(0).file)};
   }
-  for (int piece = 0; piece < plan_.pieces_per_chunk() && !findings.failed(); ++piece)
+  for (int piece = 0; piece < plan_.max_pieces() && !findings.failed(); ++piece)
     PieceChecker(*this, piece, findings).check_outputs(spec.collective);
   if (!findings.failed() && !spec.collective.in_place())
     PieceChecker(*this, 0, findings).check_input_is_kept();
@@ -194,7 +193,7 @@ std::optional<Collective> CallResults::recognize() const {
     Collective candidate = with_best_root(standard_collective(plan, kind, 0),
                                           outputs_in_piece(values_, evaluation_, 0));
     bool matches = true;
-    for (int piece = 0; matches && piece < plan_.pieces_per_chunk(); ++piece)
+    for (int piece = 0; matches && piece < plan_.max_pieces(); ++piece)
       matches =
           find_wrong_chunks(candidate, outputs_in_piece(values_, evaluation_, piece), 1).count == 0;
     if (matches) return candidate;

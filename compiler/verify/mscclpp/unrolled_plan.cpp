@@ -7,13 +7,13 @@
 
 namespace tutti::mscclpp {
 
-UnrolledPlan::UnrolledPlan(const ResolvedPlan& resolved, ChunkSize size, WorkBudget& budget,
-                           Findings& findings)
-    : resolved_(resolved), size_(size) {
+UnrolledPlan::UnrolledPlan(const ResolvedPlan& resolved, const ChunkClasses& classes,
+                           ChunkSize size, WorkBudget& budget, Findings& findings)
+    : resolved_(resolved), classes_(classes), size_(size), cuts_(classes.class_count(), {0}) {
   for (const ResolvedBlock& block : resolved.blocks) unroll(block, budget);
   find_cuts(findings);
   if (findings.failed()) return;
-  number_chunks();
+  number_cells();
   count_accesses(budget);
 }
 
@@ -33,67 +33,69 @@ void UnrolledPlan::unroll(const ResolvedBlock& block, WorkBudget& budget) {
 }
 
 void UnrolledPlan::find_cuts(Findings& findings) {
-  std::set<std::int64_t> cuts{0};
   std::set<const Instruction*> reported;
   for (const std::vector<Task>& tasks : tasks_)
     for (const Task& task : tasks)
       for_each_move(*task.instruction, [&](const Move& move) {
         const ByteRange share = size_.share(*task.instruction, move.chunks, task.round);
-        cuts.insert({share.begin % size_.bytes, share.end % size_.bytes});
         if (share.begin > share.end && reported.insert(task.instruction).second)
           findings.error(FindingKind::malformed, task.instruction->op->line,
                          describe(task) + " starts past the end of its range",
                          "make each range in a pipeline num_chunks chunks long, with no tbg_info");
+        for (const std::int64_t cut : {share.begin, share.end})
+          if (share.begin < share.end && cut % size_.bytes != 0)
+            cuts_[classes_.class_of(move, static_cast<int>(cut / size_.bytes))].push_back(
+                cut % size_.bytes);
       });
-  cuts_.assign(cuts.begin(), cuts.end());
+  for (std::vector<std::int64_t>& cuts : cuts_) {
+    std::ranges::sort(cuts);
+    cuts.erase(std::ranges::unique(cuts).begin(), cuts.end());
+    max_pieces_ = std::max(max_pieces_, length(cuts));
+  }
 }
 
-void UnrolledPlan::number_chunks() {
-  // The inputs and outputs have all their chunks, and scratch has those up to the last one in use.
-  std::vector<std::array<int, 4>> sizes(plan().ranks.size());
-  const auto include = [&](const Location& location, int chunks) {
-    int& size = sizes[location.rank][static_cast<int>(location.space)];
-    size = std::max(size, location.chunk + chunks);
-  };
-  for (int rank = 0; rank < length(plan().ranks); ++rank)
-    for (const BufferKind buffer : {BufferKind::input, BufferKind::output})
-      include(resolved_.locate(rank, buffer, 0), plan().ranks[rank].declared(buffer));
-  for_each_range(resolved_, [&](const Instruction&, const Location& location, int chunks) {
-    include(location, chunks);
-  });
-
-  for (const std::array<int, 4>& rank_sizes : sizes) {
-    std::array<int, 4>& firsts = first_chunks_.emplace_back();
-    for (int space = 0; space < length(firsts); ++space) {
-      firsts[space] = chunks_;
-      chunks_ += rank_sizes[space];
-      if (std::int64_t{chunks_} * pieces_per_chunk() > limits::plan_accesses) throw TooLargeError();
-    }
+void UnrolledPlan::number_cells() {
+  for (int chunk = 0; chunk < classes_.chunk_count(); ++chunk) {
+    first_cells_.push_back(first_cells_.back() + length(cuts_[classes_.class_of(chunk)]));
+    if (first_cells_.back() > limits::plan_accesses) throw TooLargeError();
   }
 }
 
 void UnrolledPlan::count_accesses(WorkBudget& budget) const {
-  std::int64_t accesses = 0;
+  budget.spend(8 * std::int64_t{cell_count()} + std::int64_t{max_pieces_} * classes_.chunk_count());
+  std::int64_t total = 0;
   for (const std::vector<Task>& tasks : tasks_)
     for (const Task& task : tasks) {
-      accesses += 1 + length(task.instruction->entries);
+      std::int64_t accesses = 1 + length(task.instruction->entries);
       for_each_move(*task.instruction, [&](const Move& move) {
-        const PieceRange pieces = pieces_of(task, move);
         accesses +=
-            std::int64_t{pieces.end - pieces.begin} * (length(move.sources) + length(move.targets));
+            std::ssize(pieces_of(task, move)) * (length(move.sources) + length(move.targets));
       });
+      budget.spend(32 * accesses);
+      if ((total += accesses) > limits::plan_accesses) throw TooLargeError();
     }
-  if (accesses > limits::plan_accesses) throw TooLargeError();
-  budget.spend(32 * accesses + 8 * std::int64_t{cell_count()});
 }
 
-PieceRange UnrolledPlan::pieces_of(const Task& task, const Move& move) const {
-  const auto piece_at = [&](std::int64_t byte) {
-    return static_cast<int>(byte / size_.bytes * pieces_per_chunk() +
-                            (std::ranges::lower_bound(cuts_, byte % size_.bytes) - cuts_.begin()));
-  };
+std::vector<Piece> UnrolledPlan::pieces_of(const Task& task, const Move& move) const {
   const ByteRange share = size_.share(*task.instruction, move.chunks, task.round);
-  return {piece_at(share.begin), piece_at(share.end)};
+  std::vector<Piece> pieces;
+  for (auto chunk = static_cast<int>(share.begin / size_.bytes); chunk * size_.bytes < share.end;
+       ++chunk) {
+    const std::vector<std::int64_t>& cuts = cuts_[classes_.class_of(move, chunk)];
+    const std::int64_t start = chunk * size_.bytes;
+    for (auto cut = std::ranges::lower_bound(cuts, share.begin - start);
+         cut != cuts.end() && *cut < share.end - start; ++cut)
+      pieces.push_back({chunk, static_cast<int>(cut - cuts.begin())});
+  }
+  return pieces;
+}
+
+std::vector<Piece> UnrolledPlan::pieces_of(int rank, BufferKind buffer) const {
+  std::vector<Piece> pieces;
+  for (int chunk = 0; chunk < resolved_.plan->ranks[rank].declared(buffer); ++chunk)
+    for (int index = 0; index < pieces_in(resolved_.locate(rank, buffer, chunk)); ++index)
+      pieces.push_back({chunk, index});
+  return pieces;
 }
 
 std::string UnrolledPlan::describe(const Task& task) const {
@@ -102,12 +104,12 @@ std::string UnrolledPlan::describe(const Task& task) const {
          (has_rounds ? fmt::format(" in round {}", task.round) : "");
 }
 
-std::string UnrolledPlan::describe(Location location, int piece) const {
-  location.chunk += piece / pieces_per_chunk();
-  if (pieces_per_chunk() == 1) return mscclpp::describe(location);
-  const int cut = piece % pieces_per_chunk();
-  const std::int64_t end = cut + 1 < pieces_per_chunk() ? cuts_[cut + 1] : size_.bytes;
-  return fmt::format("bytes {}-{} of {}", cuts_[cut], end - 1, mscclpp::describe(location));
+std::string UnrolledPlan::describe(Location location, Piece piece) const {
+  location.chunk += piece.chunk;
+  const std::vector<std::int64_t>& cuts = cuts_[classes_.class_of(classes_.chunk_at(location))];
+  if (cuts.size() == 1) return mscclpp::describe(location);
+  const std::int64_t end = piece.index + 1 < length(cuts) ? cuts[piece.index + 1] : size_.bytes;
+  return fmt::format("bytes {}-{} of {}", cuts[piece.index], end - 1, mscclpp::describe(location));
 }
 
 }  // namespace tutti::mscclpp

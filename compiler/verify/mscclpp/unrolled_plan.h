@@ -1,13 +1,12 @@
 // One call of a plan at one chunk size, with its pipelines unrolled and its memory divided into
 // cells.
 //
-// The cuts (see chunk_sizes.h) divide every chunk into the same pieces. A cell is one piece of one
-// chunk, and an operation accesses either all of a cell or none of it.
+// The cuts (see chunk_sizes.h) divide all chunks of a class into the same pieces. A cell is one
+// piece of one chunk, and an operation accesses either all of a cell or none of it.
 #pragma once
 
 #include <tutti/compiler/verify/mscclpp/chunk_sizes.h>
 
-#include <array>
 #include <string>
 #include <vector>
 
@@ -19,55 +18,60 @@ struct Task {
   int round = 0;
 };
 
-/// Pieces, counted from the start of a range.
-struct PieceRange {
-  int begin = 0;
-  int end = 0;
+/// A piece of a range.
+struct Piece {
+  int chunk = 0;  ///< Counted from the start of the range.
+  int index = 0;  ///< Within that chunk.
 };
 
 class UnrolledPlan {
  public:
   /// Reports `malformed` if a round starts past the end of a range, and is then unusable.
-  UnrolledPlan(const ResolvedPlan& resolved, ChunkSize size, WorkBudget& budget,
-               Findings& findings);
+  UnrolledPlan(const ResolvedPlan& resolved, const ChunkClasses& classes, ChunkSize size,
+               WorkBudget& budget, Findings& findings);
 
   const ResolvedPlan& resolved() const { return resolved_; }
+  const ChunkClasses& classes() const { return classes_; }
   const std::vector<Task>& tasks(int block) const { return tasks_[block]; }
-  int pieces_per_chunk() const { return length(cuts_); }
 
-  /// Returns the pieces of its ranges that a move accesses.
-  PieceRange pieces_of(const Task& task, const Move& move) const;
+  int pieces_in(const Location& chunk) const {
+    return length(cuts_[classes_.class_of(classes_.chunk_at(chunk))]);
+  }
+  int max_pieces() const { return max_pieces_; }
 
-  int cell_count() const { return (plan().double_scratch ? 2 : 1) * chunks_ * pieces_per_chunk(); }
+  /// Returns the pieces of its ranges that a move accesses, in order.
+  std::vector<Piece> pieces_of(const Task& task, const Move& move) const;
 
-  /// Returns the cell that holds piece `piece` of the range at `location`, in call number `call`.
-  int cell(const Location& location, int piece, int call = 0) const {
-    const int half = location.alternates && call % 2 == 1 ? chunks_ : 0;
-    return (half + first_chunks_[location.rank][static_cast<int>(location.space)] +
-            location.chunk) *
-               pieces_per_chunk() +
-           piece;
+  /// Returns the pieces of a rank's whole input or output.
+  std::vector<Piece> pieces_of(int rank, BufferKind buffer) const;
+
+  int cell_count() const { return (resolved_.plan->double_scratch ? 2 : 1) * first_cells_.back(); }
+
+  /// Returns the cell that holds a piece of the range at `location`, in call number `call`.
+  int cell(const Location& location, Piece piece, int call = 0) const {
+    const int half = location.alternates && call % 2 == 1 ? first_cells_.back() : 0;
+    return half + first_cells_[classes_.chunk_at(location, piece.chunk)] + piece.index;
   }
 
   /// Returns text such as "rank 0, block 1, operation 0.3 (put) in round 2".
   std::string describe(const Task& task) const;
 
   /// Returns text such as "output[2] of rank 1", or "bytes 0-15 of output[2] of rank 1".
-  std::string describe(Location location, int piece) const;
+  std::string describe(Location location, Piece piece) const;
 
  private:
-  const Plan& plan() const { return *resolved_.plan; }
   void unroll(const ResolvedBlock& block, WorkBudget& budget);
   void find_cuts(Findings& findings);
-  void number_chunks();
+  void number_cells();
   void count_accesses(WorkBudget& budget) const;
 
   const ResolvedPlan& resolved_;
+  const ChunkClasses& classes_;
   ChunkSize size_;
-  std::vector<std::vector<Task>> tasks_;          // Indexed by block.
-  std::vector<std::int64_t> cuts_{0};             // Where each piece of a chunk starts.
-  std::vector<std::array<int, 4>> first_chunks_;  // Indexed by rank and Space.
-  int chunks_ = 0;
+  std::vector<std::vector<Task>> tasks_;         // Indexed by block.
+  std::vector<std::vector<std::int64_t>> cuts_;  // For each class, where its pieces start.
+  int max_pieces_ = 1;
+  std::vector<int> first_cells_{0};  // Indexed by chunk. A last entry holds their number.
 };
 
 }  // namespace tutti::mscclpp

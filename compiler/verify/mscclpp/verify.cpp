@@ -61,22 +61,37 @@ void PlanVerifier::run_checks(const VerifyOptions& options) {
   if (!findings_.failed()) check_packet_overlap(resolved_, findings_);
   if (findings_.failed()) return;
 
-  const std::vector<ChunkSize> sizes = select_chunk_sizes(resolved_, budget_);
-  first_size_ = sizes.front();
-  for (const ChunkSize& size : sizes) {
-    if (sizes.size() > 1)
-      size_prefix_ = fmt::format("at {}, ", format_size(size.bytes * message_chunks(plan_)));
-    check_size(size, *spec);
-    if (findings_.failed()) return;
-  }
+  // Small classes are much faster, but only one class for all chunks gives an exact verdict.
+  const ChunkClasses one_class(resolved_, budget_);
+  ChunkClasses small_classes = one_class;
+  small_classes.split(resolved_);
+  if (Specification trial = *spec; passes_all_sizes(small_classes, trial))
+    spec = trial;
+  else if (!passes_all_sizes(one_class, *spec))
+    return;
   warn_of_too_many_rounds();
   collective_ = spec->collective;
   if (spec->collective.kind() != CollectiveKind::custom) verdict_.computes = collective_;
 }
 
-void PlanVerifier::check_size(const ChunkSize& size, Specification& spec) {
-  findings_.set_error_prefix(size_prefix_);
-  const UnrolledPlan unrolled(resolved_, size, budget_, findings_);
+bool PlanVerifier::passes_all_sizes(const ChunkClasses& classes, Specification& spec) {
+  findings_.clear_errors();
+  const std::vector<ChunkSize> sizes = select_chunk_sizes(resolved_, classes, budget_);
+  first_size_ = sizes.front();
+  for (const ChunkSize& size : sizes) {
+    const std::string prefix =
+        sizes.size() > 1 ? fmt::format("at {}, ", format_size(size.bytes * message_chunks(plan_)))
+                         : "";
+    check_size(classes, size, prefix, spec);
+    if (findings_.failed()) return false;
+  }
+  return true;
+}
+
+void PlanVerifier::check_size(const ChunkClasses& classes, const ChunkSize& size,
+                              const std::string& prefix, Specification& spec) {
+  findings_.set_error_prefix(prefix);
+  const UnrolledPlan unrolled(resolved_, classes, size, budget_, findings_);
   if (findings_.failed()) return;
   const std::vector<Task> order = find_interleaving(unrolled, budget_, findings_);
   if (findings_.failed()) return;
@@ -94,7 +109,7 @@ void PlanVerifier::check_size(const ChunkSize& size, Specification& spec) {
   if (findings_.failed()) {
     verdict_.computes = results.recognize();
   } else if (plan_.double_scratch) {
-    findings_.set_error_prefix(size_prefix_ + "in every second call, ");
+    findings_.set_error_prefix(prefix + "in every second call, ");
     CallResults(unrolled, graph, spec.collective, 1).check(spec, findings_);
   }
 }
@@ -156,7 +171,9 @@ std::vector<std::vector<int>> PlanVerifier::outputs(plan_verifier::ExpressionTab
                                                     int chunks_per_part) const {
   WorkBudget budget(count_operations(plan_));
   Findings findings(plan_.file);
-  const UnrolledPlan unrolled(resolved_, first_size_, budget, findings);
+  ChunkClasses classes(resolved_, budget);
+  classes.split(resolved_);
+  const UnrolledPlan unrolled(resolved_, classes, first_size_, budget, findings);
   const EventGraph graph =
       build_event_graph(unrolled, find_interleaving(unrolled, budget, findings));
   const Evaluation evaluation(unrolled, graph, 0, ExpressionAlgebra{expressions, chunks_per_part});

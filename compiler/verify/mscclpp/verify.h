@@ -44,7 +44,10 @@ class PlanVerifier {
 
  private:
   void run_checks(const VerifyOptions& options);
-  void check_size(const ChunkSize& size, Specification& spec);
+  /// Replaces the errors of any earlier attempt.
+  bool passes_all_sizes(const ChunkClasses& classes, Specification& spec);
+  void check_size(const ChunkClasses& classes, const ChunkSize& size, const std::string& prefix,
+                  Specification& spec);
   void warn_of_too_many_rounds();
   void describe_support();
   void check_target(Target target);
@@ -54,7 +57,6 @@ class PlanVerifier {
   WorkBudget budget_;
   ResolvedPlan resolved_;
   ChunkSize first_size_;
-  std::string size_prefix_;  // Names the current size in errors, if there are several.
   std::optional<Collective> collective_;
   bool is_too_large_ = false;
   Verdict verdict_;
