@@ -1,3 +1,4 @@
+#include <tutti/compiler/verify/mscclpp/call_order.h>
 #include <tutti/compiler/verify/mscclpp/event_races.h>
 #include <tutti/compiler/verify/mscclpp/reachability.h>
 
@@ -18,6 +19,7 @@ class EventRaceChecker {
         stores_same_value_(stores_same_value),
         findings_(findings),
         calls_(plan.resolved().plan->double_scratch ? 4 : 2),  // Two calls use each half.
+        call_order_(graph, budget),
         order_(graph, calls_, budget),
         cells_(plan.cell_count()) {}
 
@@ -81,7 +83,9 @@ class EventRaceChecker {
   }
 
   void check(Access earlier, Access later, const Location& location, Piece piece) {
-    if (earlier.event == none || earlier.event == later.event) return;
+    if (earlier.event == none || earlier.event == later.event ||
+        call_order_.proves_order(earlier.event, later.event))
+      return;
     const std::pair operations(event_at(earlier.event).task.instruction,
                                event_at(later.event).task.instruction);
     if (reported_.contains(operations) || order_.happens_before(earlier.event, later.event)) return;
@@ -139,6 +143,7 @@ class EventRaceChecker {
   const StoresSameValue& stores_same_value_;
   Findings& findings_;
   int calls_;
+  CallOrder call_order_;
   Reachability order_;
   std::vector<Cell> cells_;
   std::vector<Read> reads_;
