@@ -50,8 +50,9 @@ if(TARGET tutti_kernel)
   include(gpus.cmake)
 endif()
 
-# The reference verifier is cubic, and too slow without optimization.
-set_source_files_properties(compiler/verify/reference_verifier.cpp PROPERTIES COMPILE_OPTIONS -O1)
+# The reference verifiers are cubic or worse, and too slow without optimization.
+set_source_files_properties(compiler/verify/reference_verifier.cpp
+  compiler/verify/mscclpp/reference_model.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 target_link_libraries(tools_tests PRIVATE nlohmann_json::nlohmann_json)
 if(TUTTI_SANITIZE)
