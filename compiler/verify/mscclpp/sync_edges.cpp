@@ -54,13 +54,24 @@ class SyncEdgeFinder {
     return std::ranges::adjacent_find(events, is_unordered, projection) == events.end();
   }
 
+  /// Returns whether each wait starts after the one before it has returned. That it returns later
+  /// is not enough, since the edge that was assumed for it may be the only reason.
+  bool take_turns(const std::vector<int>& waits) {
+    const auto may_compete = [&](int a, int b) {
+      return std::ranges::none_of(graph_.predecessors[b], [&](int before) {
+        return before == a || order_.happens_before(a, before);
+      });
+    };
+    return std::ranges::adjacent_find(waits, may_compete) == waits.end();
+  }
+
   /// Returns whether it removed any edges.
   bool retract_assumptions() {
     const std::size_t before = unordered_counters_.size() + unordered_ports_.size();
     for (int counter = 0; counter < length(counters_); ++counter) {
       const auto& [signals, waits] = graph_.counters[counter];
       if (waits.empty() || unordered_counters_.contains(counter) ||
-          (is_chain(signals) && is_chain(waits)))
+          (is_chain(signals) && take_turns(waits)))
         continue;
       unordered_counters_.insert(counter);
       for (const int wait : waits) remove_edges_within_call(wait);
