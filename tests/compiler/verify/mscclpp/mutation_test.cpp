@@ -117,6 +117,21 @@ constexpr std::array seed_sketches{
        tb; signal 0; copy i0:2 -> o2:2; wait 0; sem_release 0; sem_release 0; wait 0; wait 0
        tb; sem_acquire 0; nop; put i0 -> o2@0; nop; signal 0
        tb; sem_acquire 0; nop; put i1 -> o3@0; nop; signal 0)",
+    // Two blocks that share a port, and take turns through a semaphore.
+    R"(alltoall ranks=2 i=2 o=2 s=1
+       rank all sem=1,0
+       tb; port signal {1}; port wait {1}; sem_release 1; sem_release 1
+       port wait {1}; port wait {1}; nop; copy s0 -> o{1}
+       tb; sem_acquire 1; sem_acquire 0; port pwsf i{1} -> s0@{1} tbg=0/2; sem_release 0
+       tb; sem_acquire 1; sem_acquire 0; port pwsf i{1} -> s0@{1} tbg=1/2; sem_release 0
+       copy i{0} -> o{0})",
+    // Ranges of two chunks, in a group and in a pipeline.
+    R"(allreduce ranks=2 i=2 o=2 s=4
+       rank all
+       tb; signal {1}; wait {1}; barrier 0 2; put i0:2 -> s0:2@{1} tbg=0/2; barrier 0 2
+       signal {1}; wait {1}; nop
+       pipeline 64 2; copy s0:2 -> s2:2; re i0:2 s2:2 -> o0:2; end
+       tb; barrier 0 2; put i0:2 -> s0:2@{1} tbg=1/2; barrier 0 2)",
 };
 
 /// The operations of one row take the same operands, if their channels are of the same type.

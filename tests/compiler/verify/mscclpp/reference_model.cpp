@@ -744,7 +744,7 @@ class Evaluation {
   }
 
  private:
-  /// A sum of the input cells, as a sorted list. `none` stands for uninitialized data.
+  /// A sum of the input cells, as a sorted list. It is {none} if any term is uninitialized.
   using Value = Ids;
 
   struct Access {
@@ -785,6 +785,7 @@ class Evaluation {
       }
     }
     std::ranges::sort(sum);
+    if (sum[0] == none) sum = {none};
     for (const int to : move.to) {
       Cell& cell = cells_[to];
       cell.writes.push_back(
@@ -841,10 +842,10 @@ class Evaluation {
 Kinds errors_at(const mscclpp::Plan& plan, int chunk_bytes) {
   const Memory memory(plan, chunk_bytes);
   // With as many signals as waits, a later call cannot end a deadlock or start one.
-  const Calls one = CallBuilder(plan, memory).build(1);
+  Calls one = CallBuilder(plan, memory).build(1);
   if (one.errors.contains(FindingKind::malformed)) return {FindingKind::malformed};
-  if (one.errors.contains(FindingKind::deadlock) || can_deadlock(one))
-    return {FindingKind::deadlock};
+  if (can_deadlock(one)) one.errors.insert(FindingKind::deadlock);
+  if (!one.errors.empty()) return one.errors;
   Calls calls = CallBuilder(plan, memory).build(plan.double_scratch ? 4 : 3);
   if (!calls.errors.empty()) return calls.errors;
   const Closure closure(calls);
