@@ -393,7 +393,6 @@ class CallBuilder {
       for (const Operand& operand : operands)
         for (const int start : operand.starts) {
           cells.push_back(start + position * (operand.packets ? 2 : 1));
-          (operand.packets ? calls_.packet_cells : plain_cells_)[cells.back()] = true;
           if (written && operand.packets)
             give(event, counter(CounterKind::packet, cells.back(), call_));
         }
@@ -469,12 +468,19 @@ class CallBuilder {
     return plain_operand(op, range, buffer_offset(op, range));
   }
 
+  /// Marks a whole range as plain data or as packets, whichever share of it the operation takes.
+  void mark(std::vector<bool>& cells, int start, int chunks) const {
+    if (!calls_.errors.contains(FindingKind::malformed))
+      std::fill_n(cells.begin() + start, chunks * memory_.chunk_cells(), true);
+  }
+
   Operand plain_operand(const Operation& op, const Range& range, int offset) {
     const auto [ranks, buffer] = owners(op, range);
     Operand operand;
     for (const int owner : ranks) {
       malformed_if(range.index < 0 || range.index + range.size > memory_.chunks(owner, buffer));
       operand.starts.push_back(memory_.cell(owner, buffer, offset + range.index));
+      mark(plain_cells_, operand.starts.back(), range.size);
     }
     return operand;
   }
@@ -490,6 +496,7 @@ class CallBuilder {
         calls_.errors.insert(FindingKind::deadlock);
       operand.starts.push_back(
           memory_.cell(owner, buffer, memory_.half(rank_, call_) + 2 * range.index));
+      mark(calls_.packet_cells, operand.starts.back(), 2 * range.size);
     }
     return operand;
   }
