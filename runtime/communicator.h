@@ -432,14 +432,15 @@ class TUTTI_API Communicator {
   /// The untyped form of `exchange`. `all` must be `ranks()` times as long as `own`.
   void exchange(std::span<const std::byte> own, std::span<std::byte> all);
 
-  /// Loads a schedule, either from an XML file, which is verified first, or from memory. From then
-  /// on, the standard collectives use this schedule for the calls that match its collective, root,
-  /// in-place mode and size range. The most recently loaded match wins.
+  /// Loads a schedule, from memory or from a file, which is verified first. The file is MSCCL XML
+  /// or an MSCCL++ plan. From then on, the standard collectives use this schedule for the calls
+  /// that match its collective, root, in-place mode and size range. The most recently loaded match
+  /// wins.
   Plan load(const std::string& path, const LoadOptions& options = {});
   Plan load(const VerifiedSchedule& schedule, const LoadOptions& options = {});
 
-  /// Loads every .xml file in the folder, in name order, and skips those that are for a different
-  /// number of ranks. Throws a UsageError if no file remains.
+  /// Loads the folder's .xml files, and its .json files that are MSCCL++ plans, in name order, and
+  /// skips those that are for a different number of ranks. Throws a UsageError if no file remains.
   std::vector<Plan> load_folder(const std::string& path);
 
   /// Compiles and loads a reshard, for a fully connected topology. The 4,096 most recently used

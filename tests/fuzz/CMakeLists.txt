@@ -1,5 +1,5 @@
 # Each fuzzer is always compiled, so that it is linted. Only the fuzz preset links and runs it.
-foreach(reader xml npy topology)
+foreach(reader xml plan npy topology)
   add_library(${reader}_fuzzer_main OBJECT ${reader}_fuzzer.cpp)
   target_include_directories(${reader}_fuzzer_main PRIVATE ${PROJECT_BINARY_DIR}/include)
   if(NOT TUTTI_FUZZ)

@@ -392,3 +392,22 @@ def test_a_layout_draws_the_commands_table():
     assert len({found["style"] for tag, found, _ in elements if tag == "td"}) == 4
     assert all(set(found) <= {"style"} for _, found, _ in elements)
     assert tutti.Layout("8192", "8192", "S(0)")._repr_html_() is None
+
+
+def test_mscclpp_plans_are_saved_verified_and_converted():
+    tutti.compile("allreduce_ring", "full:4", target="mscclpp").save("ring.json")
+    written = command("compile allreduce_ring --topology full:4 --target mscclpp").stdout
+    assert Path("ring.json").read_text() == written
+
+    plan = tutti.Schedule.load("ring.json")
+    for source in ("ring.json", plan):
+        assert tutti.verify(source, target="mscclpp").loads_in == ["mscclpp"]
+    assert tutti.convert(plan, target="rccl").xml() == (
+        command("convert ring.json --target rccl").stdout
+    )
+    assert tutti.convert(tutti.compile("allreduce_ring")).verdict.loads_in == ["mscclpp"]
+
+    Path("racy.json").write_text(written.replace('{"name": "nop"},', ""))
+    assert tutti.verify("racy.json").errors[0].kind == "race"
+    with pytest.raises(tutti.ProgramError, match="race"):
+        tutti.simulate("racy.json", bytes="1M")

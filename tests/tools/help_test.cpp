@@ -21,7 +21,7 @@ TEST_CASE("every command's help has examples, and they work") {
   shell.write("my.cpp", read_file(TUTTI_SOURCE "/programs/allreduce_ring.cpp", 1 << 20));
   const std::vector<std::string> commands =
       lines_under(shell.tutti({"--help"}).out, "Subcommands:");
-  CHECK(commands.size() == 13);
+  CHECK(commands.size() == 14);
   for (const std::string& line : commands) {
     const std::string command = line.substr(0, line.find(' '));
     const std::vector<std::string> examples =

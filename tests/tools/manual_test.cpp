@@ -71,6 +71,10 @@ TEST_CASE("the page on the verifier has working examples") {
   CHECK(run_doc_examples("verifier.md") >= 1);
 }
 
+TEST_CASE("the page on MSCCL++ has working examples") {
+  CHECK(run_doc_examples("mscclpp.md") >= 6);
+}
+
 TEST_CASE("the page on MSCCLang has working examples") {
   CHECK(run_doc_examples("from-mscclang.md") >= 1);
 }

@@ -1,5 +1,6 @@
-// Tests backward compatibility. Version 0.1 wrote the files in tests/stored, and every later
-// version must read them. Never regenerate them. The programs in tests/released must compile too.
+// Tests backward compatibility. tests/stored has a file of each format as it was first written, and
+// every later version must read them. Never regenerate them. The programs in tests/released must
+// compile too.
 #include <tutti/tests/tools/command.h>
 
 #include <nlohmann/json.hpp>
@@ -15,6 +16,7 @@ TEST_CASE("stored schedules still verify and run correctly") {
   const Shell shell;
   for (const auto& [file, computes] :
        {std::pair{"schedule.xml", "computes broadcast from rank 1 on 3 ranks"},
+        {"plan.json", "computes allreduce on 2 ranks"},
         {"custom.xml", "computes halo on 3 ranks"},
         {"reshard.xml", "[[0,2],[1,3]] as P(avg),S(0:2,4), sliced [1:6,7:0:-2], to 4x5"}}) {
     INFO(stored_path(file));
