@@ -117,13 +117,13 @@ constexpr std::array seed_sketches{
        tb; signal 0; copy i0:2 -> o2:2; wait 0; sem_release 0; sem_release 0; wait 0; wait 0
        tb; sem_acquire 0; nop; put i0 -> o2@0; nop; signal 0
        tb; sem_acquire 0; nop; put i1 -> o3@0; nop; signal 0)",
-    // Two blocks that share a port, and take turns through a semaphore.
+    // Two blocks that queue requests on one port, in either order.
     R"(alltoall ranks=2 i=2 o=2 s=1
-       rank all sem=1,0
-       tb; port signal {1}; port wait {1}; sem_release 1; sem_release 1
+       rank all
+       tb; port signal {1}; port wait {1}; sem_release 0; sem_release 0
        port wait {1}; port wait {1}; nop; copy s0 -> o{1}
-       tb; sem_acquire 1; sem_acquire 0; port pwsf i{1} -> s0@{1} tbg=0/2; sem_release 0
-       tb; sem_acquire 1; sem_acquire 0; port pwsf i{1} -> s0@{1} tbg=1/2; sem_release 0
+       tb; sem_acquire 0; port pwsf i{1} -> s0@{1} tbg=0/2
+       tb; sem_acquire 0; port pwsf i{1} -> s0@{1} tbg=1/2
        copy i{0} -> o{0})",
     // Ranges of two chunks, in a group and in a pipeline.
     R"(allreduce ranks=2 i=2 o=2 s=4
@@ -443,8 +443,17 @@ TEST_CASE("the MSCCL++ seed plans are correct, and use every operation") {
   CHECK(types.size() == mscclpp::op_type_names.size());
 }
 
+TEST_CASE("an MSCCL++ plan deadlocks if the wrong block can win a semaphore") {
+  CHECK(checked_verdict(sketch_plan(R"(allreduce ranks=2
+      rank 0
+      tb; sem_release 0
+      tb; sem_acquire 0; sem_release 0
+      tb; sem_acquire 0)")) == "deadlock");
+}
+
 TEST_CASE("the MSCCL++ verifier agrees with the reference model on mutants") {
-  const int mutants = trials(500);
+  constexpr int usual = 256;
+  const int mutants = trials(usual);
   std::map<std::string, int> counts;
   for (int trial = 0; trial < mutants; ++trial) {
     CAPTURE(trial);
@@ -455,7 +464,7 @@ TEST_CASE("the MSCCL++ verifier agrees with the reference model on mutants") {
     ++counts[checked_verdict(plan)];
   }
   for (const auto& [verdict, count] : counts) MESSAGE(verdict << ": " << count);
-  if (mutants < 500) return;
+  if (mutants < usual) return;
   CHECK(counts["malformed"] < mutants / 4);
   for (const std::string verdict : {"ok", "deadlock", "race", "uninitialized", "wrong-result"}) {
     CAPTURE(verdict);

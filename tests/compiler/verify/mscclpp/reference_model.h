@@ -19,7 +19,7 @@ namespace tutti::test {
 /// must suit a standard collective. Of the other causes of `malformed`, the model finds ranges and
 /// pipeline rounds that are out of bounds, unequal sizes, packets outside LL scratch, and a port
 /// that does not lead to its destination. It does not know the executor's limits. Its sizes suit
-/// groups of up to 4 blocks, and unit sizes of up to 64 bytes that are multiples of 16.
+/// groups of a few blocks, and unit sizes of up to 64 bytes that are multiples of 16.
 std::set<FindingKind> model_errors(const mscclpp::Plan& plan);
 
 }  // namespace tutti::test
