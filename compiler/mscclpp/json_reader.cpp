@@ -1,4 +1,5 @@
 #include <tutti/compiler/mscclpp/json.h>
+#include <tutti/dsl/error.h>
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/index.h>

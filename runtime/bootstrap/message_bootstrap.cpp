@@ -182,9 +182,9 @@ void MessageBootstrap::block(const WaitCondition& condition, Seconds timeout) {
     // allreduce of `begin_call`, which takes the error to the other hosts.
     if (control_ || !is_in_allreduce_ || (has_error_ && !is_reporting_error_)) poll_peers();
     if (lost) throw lost_peer_error(*lost);
-    if (backoff.waited() >= timeout)
-      if (const auto blocked = condition.describe([](int) { return true; }))
-        throw timeout_error(*blocked, timeout);
+    const auto blocked =
+        backoff.waited() >= timeout ? condition.describe([](int) { return true; }) : std::nullopt;
+    if (blocked) throw timeout_error(*blocked, timeout);
     if (control_ && condition.traffic == collective_traffic && backoff.waited() >= next_query) {
       condition.describe(std::ref(query_if_remote));
       next_query *= 2;

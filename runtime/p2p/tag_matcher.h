@@ -29,13 +29,14 @@ class TagMatcher {
   /// the message. Returns whether there was any.
   template <class Deliver>
   bool deliver_claimed(Deliver deliver) {
-    return claims_ > 0 && std::erase_if(unexpected_, [&](const Unexpected& message) {
-                            if (message.receive == nullptr || !message.transfer.is_complete)
-                              return false;
-                            deliver(*message.receive, message.transfer);
-                            --claims_;
-                            return true;
-                          }) > 0;
+    if (claims_ == 0) return false;
+    const auto delivered = std::erase_if(unexpected_, [&](const Unexpected& message) {
+      if (message.receive == nullptr || !message.transfer.is_complete) return false;
+      deliver(*message.receive, message.transfer);
+      --claims_;
+      return true;
+    });
+    return delivered > 0;
   }
 
   /// Returns whether every receive that was added has been matched or delivered.

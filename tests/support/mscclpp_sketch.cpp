@@ -39,7 +39,7 @@ std::string sketch_suffix(const std::string& word, char mark, const char* absent
 /// Returns the position of the first item that equals `item` in `key`. Appends `item` if none does.
 template <class T, class Key = std::identity>
 int find_or_append(std::vector<T>& items, const T& item, Key key = {}) {
-  const int position = std::ranges::find(items, key(item), key) - items.begin();
+  const int position = static_cast<int>(std::ranges::find(items, key(item), key) - items.begin());
   if (position == length(items)) items.push_back(item);
   return position;
 }

@@ -13,8 +13,9 @@ void check_executor_limits(const Plan& plan, Findings& findings);
 /// miss the peer's half of a double scratch.
 void check_static_deadlocks(const ResolvedPlan& resolved, Findings& findings);
 
-/// Reports a `race` if plain data and packets share bytes. A reader could take the data for a flag,
-/// however the two are ordered. The other checks can then treat the two as separate memory.
+/// Reports a `race` if a range of plain data overlaps one of packets, whatever shares of them block
+/// groups take. A reader could take the data for a flag, however the two are ordered. The other
+/// checks can then treat the two as separate memory.
 void check_packet_overlap(const ResolvedPlan& resolved, Findings& findings);
 
 }  // namespace tutti::mscclpp

@@ -17,7 +17,7 @@ class SyncEdgeFinder {
     while (retract_assumptions()) {
     }
     for (bool has_added = true; std::exchange(has_added, false);) {
-      for (const int counter : unordered_counters_) has_added |= add_necessary_signals(counter);
+      for (const int counter : unordered_counters_) has_added |= add_necessary_causes(counter);
       for (const int port : unordered_ports_) has_added |= add_ordered_requests(port);
     }
     std::vector<int> contended;
@@ -97,25 +97,32 @@ class SyncEdgeFinder {
     return matrix;
   }
 
-  bool add_necessary_signals(int counter) {
+  /// A cause is a signal, or the event before one. That may be a join that several signals follow,
+  /// of which a wait needs any one.
+  bool add_necessary_causes(int counter) {
     const auto& [signals, waits] = graph_.counters[counter];
+    std::vector<int> causes = signals;
+    for (const int signal : signals) causes.push_back(graph_.predecessors[signal].back());
     const auto wait_after_wait = compare_all(waits, waits);
-    const auto wait_after_signal = compare_all(signals, waits);
+    const auto wait_after_cause = compare_all(causes, waits);
     const auto signal_after_wait = compare_all(waits, signals);
-    const auto signal_after_signal = compare_all(signals, signals);
+    const auto signal_after_cause = compare_all(causes, signals);
+    const auto count_signals_without = [&](int cause, int wait) {
+      budget_.spend(length(signals) / 8);
+      int count = 0;
+      for (int s = 0; s < length(signals); ++s)
+        if (s != cause && !signal_after_cause[s][cause] && !signal_after_wait[s][wait]) ++count;
+      return count;
+    };
     bool has_added = false;
     for (int w = 0; w < length(waits); ++w) {
       const auto needed =
           1 + std::ranges::count(wait_after_wait[w], true) - counters_[counter].initial;
-      for (int s = length(signals) - 1; s >= 0; --s) {
-        if (wait_after_signal[w][s] || signals[s] > waits[w]) continue;
-        budget_.spend(length(signals) / 8);
-        int available_without = 0;
-        for (int other = 0; other < length(signals); ++other)
-          if (other != s && !signal_after_signal[other][s] && !signal_after_wait[other][w])
-            ++available_without;
-        if (available_without >= needed) continue;
-        add_edge(signals[s], waits[w]);
+      for (int c = 0; c < length(causes); ++c) {
+        if (wait_after_cause[w][c] || causes[c] >= waits[w] ||
+            count_signals_without(c, w) >= needed)
+          continue;
+        add_edge(causes[c], waits[w]);
         has_added = true;
       }
     }

@@ -10,7 +10,8 @@
 //   reads is an input, or was written in that call. wrong-result   Each output holds exactly the
 //   contributions that the collective requires.
 //
-// The last four run once for each of the chunk sizes that chunk_sizes.h selects.
+// The last four run once for each of the chunk sizes that chunk_sizes.h selects. Before them come
+// the deadlocks and the race of static_checks.h, which do not depend on the size.
 #pragma once
 
 #include <tutti/compiler/verify/mscclpp/chunk_sizes.h>

@@ -319,7 +319,8 @@ class CallBuilder {
   int channel_end(const Operation& op, int entry, bool far) {
     const Ids& peers = rank().peers[op.channel_type];
     const int peer = peers[channel(op, entry)];
-    const int ordinal = std::count(peers.begin(), peers.begin() + channel(op, entry), peer);
+    const int ordinal =
+        static_cast<int>(std::count(peers.begin(), peers.begin() + channel(op, entry), peer));
     const CounterKind kind =
         op.channel_type == ChannelType::port ? CounterKind::port : CounterKind::memory;
     return far ? counter(kind, peer, rank_, ordinal) : counter(kind, rank_, peer, ordinal);
@@ -706,7 +707,8 @@ class Closure {
     return added;
   }
 
-  /// A wait follows a signal if there is no execution in which it returns without that signal.
+  /// A wait follows a signal, or the event before one, if no execution has the wait return without
+  /// it.
   bool order_waits_by_search() {
     std::vector<bool> contested(calls_.events.size());
     for (const Counter& counter : calls_.counters)
@@ -715,13 +717,16 @@ class Closure {
     bool added = false;
     for (const Counter& counter : calls_.counters) {
       if (counter.waits.empty() || in_sequence(counter)) continue;
-      for (const int signal : counter.signals) {
+      Ids causes = counter.signals;
+      for (const int signal : counter.signals)
+        std::ranges::copy(calls_.events[signal].after, std::back_inserter(causes));
+      for (const int cause : causes) {
         std::vector<bool> runs(calls_.events.size());
-        interleavings.explore(signal, [&](const Ids& order) {
+        interleavings.explore(cause, [&](const Ids& order) {
           for (const int id : order) runs[id] = true;
         });
         for (const int wait : counter.waits)
-          if (!runs[wait]) added |= add_edge(signal, wait);
+          if (!runs[wait]) added |= add_edge(cause, wait);
       }
     }
     return added;
@@ -868,7 +873,7 @@ std::set<FindingKind> model_errors(const mscclpp::Plan& plan) {
   const BufferKind counted =
       plan.collective == "allgather" ? BufferKind::output : BufferKind::input;
   const int step = plan.ranks[0].declared(counted) * plan.alignment;
-  const int smallest = std::max<int>(1, (plan.min_message_size + step - 1) / step);
+  const int smallest = std::max(1, static_cast<int>((plan.min_message_size + step - 1) / step));
   std::set<FindingKind> errors;
   for (const int extra : {0, 1, 2, 3, 4, 5, 6, 8, 11, 12}) {
     const int units = smallest + extra;

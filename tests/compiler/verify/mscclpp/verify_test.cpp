@@ -117,12 +117,12 @@ TEST_CASE("the verifier warns where the executor does not do what a plan appears
 }
 
 TEST_CASE("a plan is checked at every size that cuts its chunks differently") {
-  // At sizes that 2 divides, each block reads the chunk that it wrote.
+  // Each block reads the chunk that it wrote only if a chunk has an even number of units.
   const std::string halves = R"(allreduce ranks=1 i=2 o=2 s=2
       rank 0
       tb; copy i0:2 -> s0:2 tbg=0/4; copy i0:2 -> s0:2 tbg=1/4; nop; copy s0 -> o0
       tb; copy i0:2 -> s0:2 tbg=2/4; copy i0:2 -> s0:2 tbg=3/4; nop; copy s1 -> o1)";
-  CHECK(sketch_findings(halves) == Containing("error: at 96 bytes, rank 0, block 1"));
+  CHECK(sketch_findings(halves) == Containing("error: at 32 bytes, rank 0, block 1"));
   CHECK(sketch_findings(replaced(halves, "s=2", "s=2 min=128 max=128")) == "ok");
 
   // The first block cannot finish its pipeline until the second starts, after 40 rounds.
@@ -141,6 +141,14 @@ TEST_CASE("a packet orders a thread's later accesses to other chunks") {
       tb; upkt s0 -> s4; ppkt i0 -> s0@1
       rank 1
       tb; ppkt i0 -> s0@0; upkt s0 -> o0)") == "ok");
+}
+
+TEST_CASE("a wait that may take either of two signals is ordered after the nop before both") {
+  CHECK(sketch_findings(R"(allreduce ranks=1 i=2 o=2 s=2
+      rank 0
+      tb; copy i0:2 -> s0:2; nop; sem_release 0 0
+      tb; sem_acquire 0; nop; copy s0 -> o0
+      tb; sem_acquire 0; nop; copy s1 -> o1)") == "ok");
 }
 
 TEST_CASE("a plan's collective comes from the options, its header or its operations") {
