@@ -21,10 +21,10 @@ template <class Enum>
 Enum read_name(const JsonNode& node, std::span<const std::string_view> names,
                std::string_view what) {
   const auto found = std::ranges::find(names, node.text());
-  if (found == names.end())
-    node.fail(fmt::format("is '{}', which is not {} that MSCCL++ loads", node.text(), what),
-              suggest(names, node.text()));
-  return static_cast<Enum>(found - names.begin());
+  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+  const std::string quoted = node.text().substr(0, 64);
+  node.fail(fmt::format("is '{}', which is not {} that MSCCL++ loads", quoted, what),
+            suggest(names, quoted));
 }
 
 BufferKind read_buffer_type(const JsonNode& node) {

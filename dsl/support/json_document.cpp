@@ -14,6 +14,9 @@
 namespace tutti {
 namespace {
 
+/// Errors cut what they quote from the file to this length.
+constexpr std::size_t max_quoted_length = 200;
+
 /// An iterator that stores its position outside itself, so that a SAX handler can tell how far
 /// nlohmann's parser has read.
 struct TrackedIterator {
@@ -85,7 +88,8 @@ class JsonDocument::Builder {
     for (const std::string_view lead : {"] ", " - "})
       if (const std::size_t at = cause.find(lead); at != std::string_view::npos)
         cause.remove_prefix(at + lead.size());
-    fail(fmt::format("this is not JSON: {}", cause.substr(0, cause.find("; last read"))));
+    fail(fmt::format("this is not JSON: {}",
+                     cause.substr(0, std::min(cause.find("; last read"), max_quoted_length))));
   }
 
  private:
@@ -182,7 +186,8 @@ void JsonDocument::Node::fail_wrong_type(std::string_view type) const {
   if (value.type == Type::boolean) found = value.number != 0 ? "true" : "false";
   if (value.type == Type::number) found = fmt::format("{}", value.number);
   if (value.type == Type::string)
-    found = to_json_string(document_->strings_[static_cast<int>(value.number)]);
+    found = to_json_string(
+        document_->strings_[static_cast<int>(value.number)].substr(0, max_quoted_length));
   if (value.type == Type::array) found = "an array";
   if (value.type == Type::object) found = "an object";
   fail(fmt::format("must be {}, not {}", type, found));

@@ -94,7 +94,7 @@ Plan emit(const ExecutionPlan& plan, const Topology& topology, int max_streams) 
       refuse(fmt::format("a rank needs {} thread blocks of {} operations, and an A100 holds {}",
                          blocks, max_block_ops, resident_blocks),
              "use fewer --instances, or a program with fewer steps on each rank");
-    streams = std::max({1, streams / 2, streams * resident_blocks / blocks});
+    streams = std::clamp(streams * resident_blocks / blocks, streams / 2, streams * 3 / 4);
   }
 }
 

@@ -18,7 +18,7 @@ CallOrder::CallOrder(const EventGraph& graph, WorkBudget& budget)
     : graph_(graph),
       budget_(budget),
       exit_ranks_(graph.size(), none),
-      heard_(graph.ranks / peers_per_word + 1) {
+      entries_(graph.ranks / peers_per_word + 1) {
   for (int event = graph.size() - 1; event >= 0; --event) {
     if (!graph.events[event].is_on_port) exit_ranks_[event] = graph.events[event].rank;
     for_each_predecessor_in_call(graph, event, [&](int predecessor) {
@@ -28,28 +28,35 @@ CallOrder::CallOrder(const EventGraph& graph, WorkBudget& budget)
 }
 
 bool CallOrder::proves_order(int earlier, int later) {
-  const int calls = later / graph_.size() - earlier / graph_.size();
-  const int peer = exit_ranks_[earlier % graph_.size()];
-  const int rank = graph_.events[later % graph_.size()].rank;
-  return peer != none && ((calls >= 1 && peer == rank) || (calls >= 2 && hears_from(rank, peer)));
+  const int first = earlier % graph_.size();
+  const int second = later % graph_.size();
+  // `earlier` is that peer's entry into a call, or comes before its entry into the next.
+  const int peer = exit_ranks_[first];
+  const int calls =
+      later / graph_.size() - earlier / graph_.size() - (first < graph_.ranks ? 0 : 1);
+  if (peer == none || calls < 0) return false;
+  const KnownEntries& known = entries_around(peer);
+  const std::uint64_t entries =
+      known.at_event[second] | (calls > 0 ? known.at_exit[graph_.events[second].rank] : 0);
+  return (entries >> peer % peers_per_word & 1) != 0;
 }
 
-bool CallOrder::hears_from(int rank, int peer) {
-  const int word = peer / peers_per_word;
-  if (heard_[word].empty()) {
-    budget_.spend(graph_.size());
-    heard_[word].resize(graph_.ranks);
-    std::vector<std::uint64_t> entered(graph_.size());
-    for (int event = 0; event < graph_.size(); ++event) {
-      if (event < graph_.ranks && event / peers_per_word == word)
-        entered[event] = std::uint64_t{1} << event % peers_per_word;
-      for_each_predecessor_in_call(
-          graph_, event, [&](int predecessor) { entered[event] |= entered[predecessor]; });
-      if (!graph_.events[event].is_on_port)
-        heard_[word][graph_.events[event].rank] |= entered[event];
-    }
+const CallOrder::KnownEntries& CallOrder::entries_around(int rank) {
+  const int word = rank / peers_per_word;
+  KnownEntries& known = entries_[word];
+  if (!known.at_exit.empty()) return known;
+  budget_.spend(4 * std::int64_t{graph_.size()});
+  known.at_event.resize(graph_.size());
+  known.at_exit.resize(graph_.ranks);
+  for (int event = 0; event < graph_.size(); ++event) {
+    std::uint64_t& entries = known.at_event[event];
+    if (event < graph_.ranks && event / peers_per_word == word)
+      entries = std::uint64_t{1} << event % peers_per_word;
+    for_each_predecessor_in_call(graph_, event,
+                                 [&](int predecessor) { entries |= known.at_event[predecessor]; });
+    if (!graph_.events[event].is_on_port) known.at_exit[graph_.events[event].rank] |= entries;
   }
-  return (heard_[word][rank] >> peer % peers_per_word & 1) != 0;
+  return known;
 }
 
 }  // namespace tutti::mscclpp

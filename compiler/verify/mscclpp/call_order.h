@@ -1,5 +1,5 @@
-// Orders events of different calls by whole calls of ranks, with no search. This settles nearly all
-// conflicts in a double scratch, where a search would have to cross the entire call in between.
+// Orders events by the entries of ranks into calls, with no search. That settles nearly all
+// conflicts between calls, for which a search would have to cross up to a whole call.
 #pragma once
 
 #include <tutti/compiler/verify/mscclpp/event_graph.h>
@@ -17,14 +17,19 @@ class CallOrder {
   bool proves_order(int earlier, int later);
 
  private:
-  /// Returns whether `rank` cannot leave a call before `peer` has entered it.
-  bool hears_from(int rank, int peer);
+  /// Bit k stands for the entry of the k-th of 64 consecutive ranks.
+  struct KnownEntries {
+    std::vector<std::uint64_t> at_event;  // The entries that happen before each event.
+    std::vector<std::uint64_t> at_exit;   // Those before each rank leaves the call.
+  };
+
+  /// Returns the entries of the 64 ranks that include `rank`, and computes them if necessary.
+  const KnownEntries& entries_around(int rank);
 
   const EventGraph& graph_;
   WorkBudget& budget_;
   std::vector<int> exit_ranks_;  // For each event, a rank that leaves the call after it, or `none`.
-  // For each 64 peers, and each rank: the peers that it hears from. Computed when first needed.
-  std::vector<std::vector<std::uint64_t>> heard_;
+  std::vector<KnownEntries> entries_;
 };
 
 }  // namespace tutti::mscclpp

@@ -86,6 +86,9 @@ class EventRaceChecker {
     if (earlier.event == none || earlier.event == later.event ||
         call_order_.proves_order(earlier.event, later.event))
       return;
+    // The first half of the calls has already had every pair within one call.
+    if (call_of(earlier.event) == call_of(later.event) && call_of(later.event) >= calls_ / 2)
+      return;
     const std::pair operations(event_at(earlier.event).task.instruction,
                                event_at(later.event).task.instruction);
     if (reported_.contains(operations) || order_.happens_before(earlier.event, later.event)) return;

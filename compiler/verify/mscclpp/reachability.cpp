@@ -19,11 +19,14 @@ bool Reachability::happens_before(int earlier, int later) {
     if (earlier == later) return true;
   }
   if (earlier >= later) return false;
+  earlier_rank_ = graph_.events[earlier % graph_.size()].rank;
   if (later != start_) start_search(later);
 
   while (!is_known_earlier(earlier)) {
-    if (next_ == queue_.size() && !resume_above(earlier)) return false;
-    const int number = queue_[next_++];
+    std::deque<int>& queue = queues_[queues_[0].empty() ? 1 : 0];
+    if (queue.empty() && !resume_above(earlier)) return false;
+    const int number = queue.front();
+    queue.pop_front();
     if (number < earlier) {
       deferred_.push_back(number);
       continue;
@@ -40,19 +43,18 @@ bool Reachability::happens_before(int earlier, int later) {
 void Reachability::start_search(int start) {
   ++search_;
   start_ = start;
-  queue_.clear();
-  next_ = 0;
+  for (std::deque<int>& queue : queues_) queue.clear();
   deferred_.clear();
   visit(start);
 }
 
 void Reachability::visit(int number) {
   if (number < 0 || std::exchange(visits_[number], search_) == search_) return;
-  queue_.push_back(number);
   const auto raise = [&](Mark& mark, int value) {
     mark = {search_, mark.search == search_ ? std::max(mark.highest, value) : value};
   };
   const Event& event = graph_.events[number % graph_.size()];
+  queues_[event.rank == earlier_rank_ ? 0 : 1].push_back(number);
   raise(calls_[event.rank], number / graph_.size());
   if (event.is_join) raise(joins_[event.agent], number);
 }
@@ -73,9 +75,9 @@ bool Reachability::is_known_earlier(int number) const {
 bool Reachability::resume_above(int number) {
   budget_.spend(length(deferred_));
   const auto resumed = std::ranges::partition(deferred_, [&](int other) { return other < number; });
-  queue_.insert(queue_.end(), resumed.begin(), resumed.end());
+  queues_[1].insert(queues_[1].end(), resumed.begin(), resumed.end());
   deferred_.erase(resumed.begin(), resumed.end());
-  return next_ < queue_.size();
+  return !queues_[1].empty();
 }
 
 }  // namespace tutti::mscclpp

@@ -4,6 +4,8 @@
 
 #include <tutti/compiler/verify/mscclpp/event_graph.h>
 
+#include <array>
+#include <deque>
 #include <vector>
 
 namespace tutti::mscclpp {
@@ -37,8 +39,10 @@ class Reachability {
   std::vector<int> visits_;  // For each event, the last search that reached it.
   std::vector<Mark> joins_;  // For each agent, the latest of its joins that was reached.
   std::vector<Mark> calls_;  // For each rank, the latest call in which an event was reached.
-  std::vector<int> queue_;
-  std::size_t next_ = 0;
+  // The events to expand. Those on the earlier event's rank go first: a long path usually stays on
+  // one rank, while the paths through its peers fan out.
+  std::array<std::deque<int>, 2> queues_;
+  int earlier_rank_ = none;
   std::vector<int> deferred_;  // Reached, but too early to matter for the queries so far.
 };
 

@@ -13,7 +13,10 @@ namespace {
 SynthesisReport synthesize_for_target(const Topology& topology, const Goal& goal,
                                       std::optional<std::int64_t> bytes, const Progress& progress) {
   progress(fmt::format("synthesizing for {}", name(goal.target())));
-  const Candidate candidate = Synthesizer(topology, goal).best_for(bytes);
+  // MSCCL++ has no fallback for a size that the chunks do not divide.
+  const auto chunks = goal.target() == Target::mscclpp ? Synthesizer::Chunks::powers_of_two
+                                                       : Synthesizer::Chunks::any;
+  const Candidate candidate = Synthesizer(topology, goal, chunks).best_for(bytes);
   const std::int64_t size = bytes.value_or(large_message_bytes);
   return {candidate,
           goal.target(),
