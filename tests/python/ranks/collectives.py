@@ -1,5 +1,6 @@
 """Checks of the Communicator. test_torchrun.py runs this script on four ranks."""
 
+import contextlib
 import subprocess
 import sys
 import threading
@@ -14,7 +15,19 @@ import tutti
 import tutti.torch
 from harness import run_checks
 
-FLOAT8_TYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
+
+def shared_types(*dtypes):
+    """Returns the dtypes that this PyTorch can export through DLPack. 2.8 exports no float8."""
+    shared = []
+    for dtype in dtypes:
+        with contextlib.suppress(RuntimeError):
+            torch.zeros(1, dtype=dtype).__dlpack__()
+            shared.append(dtype)
+    assert shared or torch.__version__ < "2.16"
+    return shared
+
+
+FLOAT8_TYPES = shared_types(torch.float8_e4m3fn, torch.float8_e5m2)
 
 
 def run_tutti_on_rank_zero(*arguments):
@@ -66,7 +79,7 @@ def check_types(rank, ranks):
         data = torch.full((5,), rank, dtype=dtype)
         comm.allreduce(data)
         assert data.tolist() == [6] * 5
-    for dtype in (torch.bool, torch.uint16, torch.complex128, torch.float8_e4m3fnuz):
+    for dtype in (torch.bool, torch.uint16, torch.complex128, *shared_types(torch.float8_e4m3fnuz)):
         all_inputs = torch.empty(ranks, dtype=dtype)
         comm.allgather(torch.tensor([rank]).to(dtype), all_inputs)
         assert all_inputs.tolist() == torch.arange(ranks).to(dtype).tolist()
