@@ -127,7 +127,8 @@ class RunWriter {
     chunk_at(from).send({.to = to.rank,
                          .buffer = buffer(to.buffer),
                          .index = to.index,
-                         .channel = from.rank == to.rank ? std::nullopt : run_.channel});
+                         .channel = from.rank == to.rank ? std::nullopt : run_.channel},
+                        program_.graph().where);
   }
 
   /// Ends one use of the value, and returns where it is.
@@ -157,7 +158,8 @@ class RunWriter {
     chunk_at(from).reduce({.into = to.rank,
                            .buffer = buffer(to.buffer),
                            .index = to.index,
-                           .channel = from.rank == to.rank ? std::nullopt : run_.channel});
+                           .channel = from.rank == to.rank ? std::nullopt : run_.channel},
+                          program_.graph().where);
     store(id, to);
   }
 
@@ -186,7 +188,8 @@ class RunWriter {
 }  // namespace
 
 Program decompile(const Collective& collective, const plan_verifier::ExpressionTable& expressions,
-                  const std::vector<std::vector<int>>& outputs, int max_channels) {
+                  const std::vector<std::vector<int>>& outputs, int max_channels,
+                  SourceLocation where) {
   std::vector<OutputPart> parts;
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (int part = 0; part < collective.parts(rank).output; ++part)
@@ -219,7 +222,7 @@ Program decompile(const Collective& collective, const plan_verifier::ExpressionT
   }
   std::ranges::sort(runs, {}, &ChunkRun::first);
 
-  Program program(collective);
+  Program program(collective, where);
   for (const ChunkRun& run : runs) RunWriter(program, expressions, parts, run).write();
   return program;
 }

@@ -120,7 +120,9 @@ VerifiedSchedule from_mscclpp(const mscclpp::Plan& plan) {
 
   plan_verifier::ExpressionTable expressions;
   const auto outputs = verifier.outputs(expressions, collective.config().chunks);
-  const Program program = decompile(collective, expressions, outputs, file.max_blocks);
+  const FileLocation origin(plan.file);
+  const Program program =
+      decompile(collective, expressions, outputs, file.max_blocks, SourceLocation(&origin));
   Schedule schedule =
       compile(program, full(collective.ranks()), {.name = plan.name, .protocol = plan.protocol})
           .schedule();

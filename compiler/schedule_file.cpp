@@ -10,6 +10,8 @@
 #include <tutti/dsl/support/files.h>
 #include <tutti/dsl/support/text.h>
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -87,10 +89,17 @@ VerifiedSchedule convert(const VerifiedSchedule& schedule, std::optional<bool> i
     throw ProgramError(Diagnostic{.place = FileLocation(source.file),
                                   .message = "a reshard cannot be converted",
                                   .help = "plan it again with tutti reshard --target"});
+  if (source.ranks != topology.ranks())
+    throw UsageError(Diagnostic{.place = FileLocation(source.file),
+                                .message = fmt::format("the schedule is for {}, but {} has {}",
+                                                       pluralize(source.ranks, "rank"),
+                                                       topology.name(), topology.ranks())});
   const Collective collective = schedule.collective(in_place.value_or(source.in_place));
   plan_verifier::ExpressionTable expressions;
   const auto outputs = plan_verifier::schedule_outputs(schedule, collective, expressions);
-  Program program = decompile(collective, expressions, outputs, source.channels);
+  const FileLocation origin(source.file);
+  Program program =
+      decompile(collective, expressions, outputs, source.channels, SourceLocation(&origin));
 
   // The sizes of an RCCL gather or scatter count one rank's part.
   const Parts parts = collective.max_parts();

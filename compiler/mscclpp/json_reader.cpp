@@ -152,8 +152,7 @@ Plan read_plan(const JsonNode& root) {
   const JsonNode gpus = root.at("gpus");
   Plan plan{.name = root.at("name").text(),
             .collective = root.at("collective").text(),
-            .protocol = read_name<Protocol>(root.at("protocol"), std::span(protocol_names).first(2),
-                                            "a protocol"),
+            .protocol = root.at("protocol").text() == "LL" ? Protocol::ll : Protocol::simple,
             .in_place = root.at("inplace").boolean()};
   if (const auto value = root.find("reuse_resources")) plan.reuse_resources = value->boolean();
   if (const auto value = root.find("use_double_scratch_buffer"))
@@ -168,6 +167,7 @@ Plan read_plan(const JsonNode& root) {
   const std::vector<JsonNode> ranks = gpus.elements();
   if (ranks.empty() || length(ranks) > limits::ranks)
     gpus.fail(fmt::format("must have from 1 to {} entries, not {}", limits::ranks, ranks.size()));
+  if (const auto value = root.find("root")) plan.root = value->integer(0, length(ranks) - 1);
   for (const JsonNode& entry : ranks) {
     require_id(entry, length(plan.ranks));
     plan.ranks.push_back(read_rank(entry));

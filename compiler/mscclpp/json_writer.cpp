@@ -137,13 +137,14 @@ std::string format_rank(const Rank& rank, int id) {
 std::string to_json(const Plan& plan) {
   JsonItems ranks;
   for (const Rank& rank : plan.ranks) ranks.push_back(format_rank(rank, length(ranks)));
-  return fmt::format(R"({{"name": {}, "collective": {}, "protocol": "{}", "inplace": {},
+  return fmt::format(R"({{"name": {}, "collective": {},{} "protocol": "{}", "inplace": {},
  "reuse_resources": {}, "use_double_scratch_buffer": {},
  "buffer_alignment": {}, "num_threads_per_block": {},
  "min_message_size": {}, "max_message_size": {},
  "gpus": {}}}
 )",
                      to_json_string(plan.name), to_json_string(plan.collective),
+                     plan.root ? fmt::format(R"( "root": {},)", *plan.root) : "",
                      tutti::name(plan.protocol), plan.in_place, plan.reuse_resources,
                      plan.double_scratch, plan.alignment, plan.threads, plan.min_message_size,
                      plan.max_message_size, json_lines(ranks, 2));

@@ -23,6 +23,10 @@ inline constexpr int max_block_buffers = 16;   ///< Remote buffers, of each chan
 inline constexpr int max_op_channels = 8;
 inline constexpr int max_op_ranges = 10;  ///< Sources, and likewise destinations.
 inline constexpr int max_op_semaphores = 16;
+inline constexpr int max_rank_ports = 1024;  ///< A port's request has 10 bits for its channel.
+/// A request has 9 bits for a buffer, and the rank's own three buffers count.
+inline constexpr int max_rank_port_buffers = 509;
+inline constexpr std::int64_t reused_scratch_bytes = 64 << 20;
 inline constexpr int max_barriers = 16;
 inline constexpr int max_threads = 1024;
 inline constexpr int max_pipeline_rounds = 65'535;
@@ -152,7 +156,8 @@ struct Rank {
 struct Plan {
   std::string name{};
   std::string collective{};
-  Protocol protocol = Protocol::simple;  ///< Simple or LL.
+  std::optional<int> root{};             ///< An addition of tutti, which MSCCL++ ignores.
+  Protocol protocol = Protocol::simple;  ///< The loader takes any name but "LL" for Simple.
   bool in_place = false;
   bool reuse_resources = false;
   bool double_scratch = false;

@@ -182,7 +182,8 @@ std::vector<Plan> Communicator::load_folder(const std::string& path) {
   std::vector<Plan> plans = impl_->load_folder(path);
   if (plans.empty())
     throw UsageError(Diagnostic{.place = FileLocation(path),
-                                .message = "the folder has no .xml schedule for " + pluralize(ranks(), "rank") + ", and no .json plan"});
+                                .message = "the folder has no .xml schedule for " +
+                                           pluralize(ranks(), "rank") + ", and no .json plan"});
   return plans;
 }
 

@@ -118,7 +118,8 @@ TEST_CASE("random programs give plans with the same bits, and convert to XML wit
           for (const mscclpp::Operation& op : block.ops) seen.insert(op.type);
     } catch (const ProgramError& error) {
       CHECK(error.what() == Containing("this does not fit mscclpp: "));
-      CHECK(random.collective.kind() == CollectiveKind::custom);
+      CHECK((random.collective.kind() == CollectiveKind::custom ||
+             error.what() == Containing("under LL")));
       ++refused;
     }
   }
@@ -176,11 +177,26 @@ TEST_CASE("a plan's name and range of sizes suit the executor") {
   CHECK(gather.max_message_size == 1024);
   CHECK(to_verified_schedule(gather).schedule().max_bytes == 4096);
 
-  const mscclpp::Plan packets =
-      plan_for("allreduce_allpairs", {.protocol = Protocol::ll, .max_bytes = 0});
-  const std::int64_t scratch_bytes = packets.max_message_size / 4 * packets.ranks[0].chunks[2] * 4;
-  CHECK(scratch_bytes <= mscclpp::max_buffer_bytes);
-  CHECK(scratch_bytes > mscclpp::max_buffer_bytes / 2);
+  // The executor sizes scratch as if the input were a whole message, and takes four times that.
+  for (const char* program : {"allreduce_allpairs", "allgather_ring"}) {
+    const mscclpp::Plan packets = plan_for(program, {.protocol = Protocol::ll, .max_bytes = 0});
+    const auto [inputs, outputs, scratch] = packets.ranks[0].chunks;
+    const std::int64_t scratch_bytes = packets.max_message_size / inputs * scratch * 4;
+    CHECK(scratch_bytes <= mscclpp::max_buffer_bytes);
+    CHECK(scratch_bytes > mscclpp::max_buffer_bytes / 2);
+    CHECK(scratch % 8 == 0);
+  }
+}
+
+TEST_CASE("a plan keeps its root, even if another rank's output ends with the sum too") {
+  Program program(reduce({.ranks = 2, .root = 1}));
+  program.input().chunk(0, 0).send({.to = 0, .buffer = program.scratch("sum")});
+  program.input()
+      .chunk(1, 0)
+      .reduce({.into = 0, .buffer = program.scratch("sum")})
+      .send({.to = 1, .buffer = program.output()});
+  const mscclpp::Plan plan = check_round_trip(program, full(2), {.protocol = Protocol::ll});
+  CHECK(to_verified_schedule(plan).collective(false).config().root == 1);
 }
 
 TEST_CASE("what MSCCL++ cannot express is refused with the reason") {
@@ -209,7 +225,7 @@ TEST_CASE("what MSCCL++ cannot express is refused with the reason") {
   for (int hop = 1; hop < 3000; ++hop)
     chunk = chunk.send({.to = hop % 2, .buffer = long_chain.scratch("s"), .index = append});
   chunk.send({.to = 1, .buffer = long_chain.output(), .index = 0});
-  CHECK(reason(long_chain) == Containing("thread blocks of 64 operations, and an A100 holds 108"));
+  CHECK(reason(long_chain) == Containing("thread blocks, and the limit is 108"));
 }
 
 TEST_CASE("a plan's reductions keep the order in which the executor adds") {

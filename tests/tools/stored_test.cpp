@@ -16,7 +16,7 @@ TEST_CASE("stored schedules still verify and run correctly") {
   const Shell shell;
   for (const auto& [file, computes] :
        {std::pair{"schedule.xml", "computes broadcast from rank 1 on 3 ranks"},
-        {"plan.json", "computes allreduce on 2 ranks"},
+        {"plan.json", "computes reduce to rank 1 on 2 ranks"},
         {"custom.xml", "computes halo on 3 ranks"},
         {"reshard.xml", "[[0,2],[1,3]] as P(avg),S(0:2,4), sliced [1:6,7:0:-2], to 4x5"}}) {
     INFO(stored_path(file));

@@ -31,6 +31,9 @@ ExitCode convert_command(const ConvertArguments& arguments) {
                             summarize(result), describe_target_support(result.verdict())));
   if (result.mscclpp_file() != nullptr && arguments.topology == TopologyArguments{.name = ""})
     print_message("  it needs all ranks on one node; for several, pass --nodes or --topology");
+  if (arguments.output.file.value_or("").ends_with(result.mscclpp_file() != nullptr ? ".xml"
+                                                                                    : ".json"))
+    print_message("  the file's name suggests the other format; choose the format with --target");
   if (source.allows(true) && source.allows(false) && !in_place)
     print_message("  for calls out of place, convert it again with --in-place false");
   return ExitCode::success;

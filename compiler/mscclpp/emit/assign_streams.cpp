@@ -7,14 +7,20 @@
 namespace tutti::mscclpp {
 namespace {
 
+template <class Visit>
+void for_each_address(StreamOp& op, const Visit& visit) {
+  std::ranges::for_each(op.sources, visit);
+  std::ranges::for_each(op.targets, visit);
+  if (op.workspace) visit(*op.workspace);
+}
+
 /// Returns the plan's operations with their operands as addresses.
 Stream place_operands(const ExecutionPlan& plan, ScratchAllocator& scratch) {
   const Collective& collective = plan.collective;
   std::vector<std::vector<ChunkAddress>> slots(plan.ranks.size());
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (const StagingSlot& slot : plan.ranks[rank].slots)
-      slots[rank].push_back(scratch.allocate(
-          rank, slot.chunks, plan.options.sync == SyncMode::flags && slot.writer != rank));
+      slots[rank].push_back(scratch.allocate(rank, slot.chunks));
 
   const auto address_of = [&](const Operand& operand, int first_chunk) -> ChunkAddress {
     const auto [space, rank, index] = operand;
@@ -30,12 +36,14 @@ Stream place_operands(const ExecutionPlan& plan, ScratchAllocator& scratch) {
   for (int rank = 0; rank < collective.ranks(); ++rank)
     for (const PlanLevel& level : plan.ranks[rank].levels)
       for (const PlanOp& op : level.ops) {
-        StreamOp& placed = ops.emplace_back(StreamOp{rank, level.index, op.chunks.count});
+        StreamOp& placed =
+            ops.emplace_back(StreamOp{rank, level.index, op.chunks.first, op.chunks.count});
         for (const Operand& source : op.sources)
           placed.sources.push_back(address_of(source, op.chunks.first));
         for (const Operand& target : op.targets)
           placed.targets.push_back(address_of(target, op.chunks.first));
       }
+  if (plan.options.sync == SyncMode::flags) assign_workspaces(ops, collective);
   return ops;
 }
 
@@ -44,9 +52,9 @@ std::vector<Stream> find_components(Stream ops) {
   DisjointSets sets(length(ops));
   std::map<ChunkAddress, int> first_users;
   for (int op = 0; op < length(ops); ++op)
-    for (const auto* addresses : {&ops[op].sources, &ops[op].targets})
-      for (const ChunkAddress& address : *addresses)
-        sets.merge(op, first_users.try_emplace(address, op).first->second);
+    for_each_address(ops[op], [&](const ChunkAddress& address) {
+      sets.merge(op, first_users.try_emplace(address, op).first->second);
+    });
 
   std::vector<Stream> components;
   for (int op = 0; const int component : sets.number_sets()) {
@@ -60,8 +68,8 @@ std::vector<Stream> find_components(Stream ops) {
 void append_chunks(const Stream& component, int first, int count, Stream& stream) {
   for (StreamOp op : component) {
     op.chunks = count;
-    for (ChunkAddress& source : op.sources) source.index += first;
-    for (ChunkAddress& target : op.targets) target.index += first;
+    op.first_chunk += first;
+    for_each_address(op, [&](ChunkAddress& address) { address.index += first; });
     stream.push_back(std::move(op));
   }
 }

@@ -116,9 +116,7 @@ int BlockBuilder::remote_buffer_id(const ChunkAddress& address, ChannelType type
 }
 
 Range BlockBuilder::range_of(const Action& action, const ChunkAddress& address) {
-  Range range{.buffer = address.buffer,
-              .index = address.index + (address.is_packets ? first_packet_chunk_ : 0),
-              .size = action.chunks};
+  Range range{.buffer = address.buffer, .index = address.index, .size = action.chunks};
   if (address.rank == id_) return range;
   range.kind = Range::Kind::remote;
   range.id = position_in(block_.remote_buffer_ids[action.channel_type],

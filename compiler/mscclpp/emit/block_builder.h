@@ -12,8 +12,7 @@ namespace tutti::mscclpp {
 class BlockBuilder {
  public:
   /// Adds to the remote buffers and the semaphores of `rank`, which has the number `id`.
-  BlockBuilder(Rank& rank, int id, int first_packet_chunk)
-      : rank_(&rank), id_(id), first_packet_chunk_(first_packet_chunk) {}
+  BlockBuilder(Rank& rank, int id) : rank_(&rank), id_(id) {}
 
   /// Returns false, and leaves the block as it is, if the action does not fit. `channel` is one of
   /// the rank's channels of the action's type, or `none`. Any action fits an empty block.
@@ -47,7 +46,6 @@ class BlockBuilder {
 
   Rank* rank_;
   int id_;
-  int first_packet_chunk_;
   Block block_;
   SinceJoin since_join_;
 };

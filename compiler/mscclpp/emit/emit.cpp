@@ -11,6 +11,12 @@
 namespace tutti::mscclpp {
 namespace {
 
+struct RankUsage {
+  std::string_view what{};
+  int count = 0;
+  int limit = 1;
+};
+
 /// If every rank's output depends on every rank, a rank that has finished a call knows that all
 /// have finished the one before. Two halves of scratch then make the signal at entry unnecessary.
 bool hears_from_all_ranks(CollectiveKind kind) {
@@ -47,6 +53,25 @@ void require_expressible(const ExecutionPlan& plan) {
            "use fewer ranks, chunks or --instances");
 }
 
+/// Returns the limit on a rank that the plan is furthest past. Its count is not past it if none is.
+RankUsage tightest_limit(const Plan& plan) {
+  RankUsage tightest;
+  for (const Rank& rank : plan.ranks) {
+    const auto is_on_port = [](const RemoteBuffer& buffer) {
+      return buffer.access_types[0] == ChannelType::port;
+    };
+    for (const RankUsage& usage :
+         {RankUsage{"thread blocks", length(rank.blocks), resident_blocks},
+          {"port channels", length(rank.peers[ChannelType::port]), max_rank_ports},
+          {"remote buffers on ports",
+           static_cast<int>(std::ranges::count_if(rank.remote_buffers, is_on_port)),
+           max_rank_port_buffers}})
+      if (std::int64_t{usage.count} * tightest.limit > std::int64_t{tightest.count} * usage.limit)
+        tightest = usage;
+  }
+  return tightest;
+}
+
 Plan emit_streams(const ExecutionPlan& plan, const Topology& topology, int max_streams) {
   const Collective& collective = plan.collective;
   const bool is_ll = plan.options.sync == SyncMode::flags;
@@ -54,16 +79,21 @@ Plan emit_streams(const ExecutionPlan& plan, const Topology& topology, int max_s
               .protocol = is_ll ? Protocol::ll : Protocol::simple,
               .in_place = collective.in_place(),
               .double_scratch = is_ll && hears_from_all_ranks(collective.kind())};
-  ScratchAllocator scratch(collective.ranks());
+  if (has_root(collective.kind())) result.root = collective.config().root;
+  ScratchAllocator scratch(collective.ranks(), is_ll);
   const SelectionOptions options{
       .topology = topology, .uses_packets = is_ll, .waits_for_entry = !result.double_scratch};
   ActionLists actions(collective.ranks());
   for (Stream& stream : assign_streams(plan, max_streams, scratch))
     select_actions(std::move(stream), options, scratch, actions);
-  result.ranks = pack_blocks(std::move(actions), scratch.first_packet_chunk());
+  result.ranks = pack_blocks(std::move(actions));
+  // The executor finds a peer's second half by its own size of scratch, which it derives from the
+  // caller's allocation. With a multiple of 8 chunks, that half is aligned for any allocation.
+  const int multiple = result.double_scratch ? 8 : 1;
+  const int scratch_chunks = (scratch.max_chunks() + multiple - 1) / multiple * multiple;
   for (int rank = 0; rank < collective.ranks(); ++rank)
     result.ranks[rank].chunks = {collective.input_chunks(rank), collective.output_chunks(rank),
-                                 scratch.chunks()};
+                                 scratch_chunks};
   return result;
 }
 
@@ -87,14 +117,12 @@ Plan emit(const ExecutionPlan& plan, const Topology& topology, int max_streams) 
   // All blocks of a rank must be resident, including those that continue a long stream.
   for (int streams = std::clamp(max_streams, 1, resident_blocks);;) {
     Plan result = emit_streams(plan, topology, streams);
-    int blocks = 0;
-    for (const Rank& rank : result.ranks) blocks = std::max(blocks, length(rank.blocks));
-    if (blocks <= resident_blocks) return result;
+    const auto [what, count, limit] = tightest_limit(result);
+    if (count <= limit) return result;
     if (streams == 1)
-      refuse(fmt::format("a rank needs {} thread blocks of {} operations, and an A100 holds {}",
-                         blocks, max_block_ops, resident_blocks),
-             "use fewer --instances, or a program with fewer steps on each rank");
-    streams = std::clamp(streams * resident_blocks / blocks, streams / 2, streams * 3 / 4);
+      refuse(fmt::format("a rank needs {} {}, and the limit is {}", count, what, limit),
+             "use fewer --instances, or a program with fewer steps and peers on each rank");
+    streams = std::clamp(streams * limit / count, streams / 2, streams * 3 / 4);
   }
 }
 

@@ -1,4 +1,4 @@
-// Turns one of tutti's execution plans into an MSCCL++ plan, in three passes over the IR of
+// Turns one of tutti's execution plans into an MSCCL++ plan, in three main passes over the IR of
 // streams.h:
 //
 //   assign_streams   Divides the operations into independent streams, which run in parallel.

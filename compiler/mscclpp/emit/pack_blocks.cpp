@@ -12,8 +12,7 @@ namespace {
 
 class BlockPacker {
  public:
-  BlockPacker(ActionLists actions, int first_packet_chunk)
-      : actions_(std::move(actions)), first_packet_chunk_(first_packet_chunk) {
+  explicit BlockPacker(ActionLists actions) : actions_(std::move(actions)) {
     for (const std::vector<Action>& list : actions_.ranks) is_cut_.emplace_back(list.size());
   }
 
@@ -72,7 +71,7 @@ class BlockPacker {
 
   /// Builds the rank's blocks, and returns whether that needed a new cut.
   bool pack(int rank, const std::vector<int>& channels) {
-    BlockBuilder builder(ranks_[rank], rank, first_packet_chunk_);
+    BlockBuilder builder(ranks_[rank], rank);
     bool has_new_cut = false;
     for (int position = 0; position < length(channels); ++position) {
       const Action& action = actions_.ranks[rank][position];
@@ -88,15 +87,12 @@ class BlockPacker {
   }
 
   ActionLists actions_;
-  int first_packet_chunk_;
   std::vector<std::vector<bool>> is_cut_;  // For each action, whether its stream is cut before it.
   std::vector<Rank> ranks_;
 };
 
 }  // namespace
 
-std::vector<Rank> pack_blocks(ActionLists actions, int first_packet_chunk) {
-  return BlockPacker(std::move(actions), first_packet_chunk).run();
-}
+std::vector<Rank> pack_blocks(ActionLists actions) { return BlockPacker(std::move(actions)).run(); }
 
 }  // namespace tutti::mscclpp

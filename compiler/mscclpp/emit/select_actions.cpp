@@ -23,7 +23,8 @@ void push_remote_sources(Stream& stream, ScratchAllocator& scratch) {
     const std::span leading = std::span(op.sources).first(std::min(length(op.sources), 2));
     if (std::ranges::count(leading, op.rank, &ChunkAddress::rank) > 0) continue;
     const ChunkAddress copy = scratch.allocate(op.rank, op.chunks);
-    pushes.push_back({leading[0].rank, push_level, op.chunks, {leading[0]}, {copy}});
+    pushes.push_back(
+        {leading[0].rank, push_level, op.first_chunk, op.chunks, {leading[0]}, {copy}});
     leading[0] = copy;
   }
   stream.insert(stream.end(), pushes.begin(), pushes.end());
@@ -118,7 +119,7 @@ class ActionSelector {
     if (address.rank != op.rank && options_.waits_for_entry) needs.raise(address.rank, entry_level);
     if (address.rank != op.rank && address.buffer != BufferKind::scratch)
       ranks_[address.rank].exit_needs.raise(op.rank, op.level);
-    if (address.is_packets) return;
+    if (address.is_packets) return add_packet_access(op, address, writes);
 
     History& history = histories_[address];
     if (history.put_signal != none) return wait_for_put(op, history);
@@ -127,6 +128,20 @@ class ActionSelector {
       if (rank != op.rank) needs.raise(rank, level);
     if (writes) history = {.accesses = {}, .is_written = true};
     history.accesses.emplace_back(op.rank, op.level);
+  }
+
+  /// Nothing flushes a port's packets, so the port may still be reading when its rank leaves the
+  /// call. Without double scratch, the rank must therefore hear that the packets have arrived.
+  void add_packet_access(const StreamOp& op, const ChunkAddress& address, bool writes) {
+    if (!options_.waits_for_entry) return;
+    std::vector<std::pair<int, int>>& accesses = histories_[address].accesses;
+    if (writes) accesses.emplace_back(op.rank, op.level);
+    if (const int writer = accesses[0].first; !shares_node(writer, op.rank))
+      ranks_[writer].exit_needs.raise(op.rank, op.level);
+  }
+
+  bool shares_node(int first, int second) const {
+    return options_.topology.node_of(first) == options_.topology.node_of(second);
   }
 
   /// Waits for the pwsf that wrote a slot, and for those that its sender queued earlier.
@@ -150,8 +165,7 @@ class ActionSelector {
     RankState& state = ranks_[rank];
     for (const auto& [peer, peer_level] : sorted) {
       if (state.known[peer] >= peer_level) continue;
-      const bool is_near = options_.topology.node_of(peer) == options_.topology.node_of(rank);
-      const ChannelType type = is_near ? ChannelType::memory : ChannelType::port;
+      const ChannelType type = shares_node(peer, rank) ? ChannelType::memory : ChannelType::port;
       const int signal = result_.signals++;
       Level& signaling = ranks_[peer].levels[peer_level];
       signaling.signals.push_back(

@@ -13,10 +13,10 @@ using Addresses = std::vector<ChunkAddress>;
 class DataActionSelector {
  public:
   DataActionSelector(const StreamOp& op, const SelectionOptions& options, ScratchAllocator& scratch)
-      : op_(op), options_(options), scratch_(scratch) {
+      : op_(op), uses_packets_(options.uses_packets), scratch_(scratch), workspace_(op.workspace) {
     for (const ChunkAddress& target : op.targets) {
       if (target.rank == op.rank)
-        local_.push_back(target);
+        (target.is_packets ? local_packets_ : local_).push_back(target);
       else if (options.topology.node_of(target.rank) == options.topology.node_of(op.rank))
         mapped_.push_back(target);
       else
@@ -25,15 +25,17 @@ class DataActionSelector {
   }
 
   std::vector<Action> run() && {
-    ChunkAddress value = op_.sources[0];
-    if (op_.sources.size() > 1) value = reduce();
-    // A port may still read its source after the call. A rank's signal at entry does not cover that,
-    // so the source must not be a slot that a peer writes.
-    if (value.is_packets && !networked_.empty() && options_.waits_for_entry) {
-      add(OpType::upkt, {value}, {take_local_target()});
-      value = actions_.back().targets[0];
+    // A port sends packets from the rank's own scratch.
+    const bool forwards_packets = op_.sources.size() == 1 && op_.sources[0].is_packets;
+    if (uses_packets_ && !networked_.empty() && !forwards_packets && local_packets_.empty())
+      local_packets_.push_back(scratch_.allocate(op_.rank, op_.chunks));
+
+    ChunkAddress value = op_.sources.size() > 1 ? reduce() : op_.sources[0];
+    if (value.is_packets && !local_packets_.empty()) {
+      add(OpType::upkt, {value}, {workspace()});
+      value = workspace();
     }
-    if (options_.uses_packets)
+    if (uses_packets_)
       distribute_packets(value);
     else
       distribute(value);
@@ -41,16 +43,10 @@ class DataActionSelector {
   }
 
  private:
-  ChunkAddress temporary(bool is_packets = false) {
-    return scratch_.allocate(op_.rank, op_.chunks, is_packets);
-  }
-
-  /// Returns a local target, which the caller must then write, or else a temporary.
-  ChunkAddress take_local_target() {
-    if (local_.empty()) return temporary();
-    const ChunkAddress target = local_.front();
-    local_.erase(local_.begin());
-    return target;
+  /// Returns plain memory for partial sums, which is the same at each call.
+  ChunkAddress workspace() {
+    if (!workspace_) workspace_ = scratch_.allocate(op_.rank, op_.chunks);
+    return *workspace_;
   }
 
   void add(OpType type, Addresses sources, Addresses targets) {
@@ -71,20 +67,25 @@ class DataActionSelector {
   /// Adds the reductions, and returns where the sum is. The last one also stores to some targets.
   ChunkAddress reduce() {
     add_partial_sums();
-    // A target may be a source, so only the last action writes it.
-    const ChunkAddress sum = take_local_target();
     Action& last = actions_.back();
-    last.targets = {sum};
-    if (last.type == OpType::repkt && !networked_.empty()) {
+    last.targets = {local_.empty() ? workspace() : take_first(local_)};
+    if (last.type == OpType::repkt && !local_packets_.empty()) {
       last.type = OpType::recpkt;
-      last.targets.push_back(packets_.emplace(temporary(/*is_packets=*/true)));
+      last.targets.push_back(packets_.emplace(take_first(local_packets_)));
     }
-    if (mapped_.empty() || (options_.uses_packets && last.type == OpType::re)) return sum;
-    last.type = with_send(last.type);
-    last.channel_type = ChannelType::memory;
-    last.targets.insert(last.targets.end(), mapped_.begin(), mapped_.end());
-    mapped_.clear();
-    return sum;
+    if (!mapped_.empty() && !(uses_packets_ && last.type == OpType::re)) {
+      last.type = with_send(last.type);
+      last.channel_type = ChannelType::memory;
+      last.targets.insert(last.targets.end(), mapped_.begin(), mapped_.end());
+      mapped_.clear();
+    }
+    return last.targets[0];
+  }
+
+  static ChunkAddress take_first(Addresses& addresses) {
+    const ChunkAddress first = addresses.front();
+    addresses.erase(addresses.begin());
+    return first;
   }
 
   static OpType with_send(OpType type) {
@@ -97,8 +98,8 @@ class DataActionSelector {
   void add_partial_sums() {
     Addresses sources = op_.sources;
     if (std::ranges::all_of(sources, &ChunkAddress::is_packets)) {
-      add(OpType::upkt, {sources.back()}, {temporary()});
-      sources.back() = actions_.back().targets[0];
+      add(OpType::upkt, {sources.back()}, {workspace()});
+      sources.back() = workspace();
     }
     if (sources[0].rank != op_.rank) std::swap(sources[0], sources[1]);
 
@@ -108,14 +109,10 @@ class DataActionSelector {
       std::rotate(sources.begin(), next, next + 1);
       add(OpType::repkt, {sources.begin(), next + 1}, {});
     }
-    ChunkAddress partial_sum = sources[0];
     for (++next; next != sources.end(); has_partial_sum = true) {
-      if (has_partial_sum) {
-        if (partial_sum == sources[0]) partial_sum = temporary();
-        actions_.back().targets = {partial_sum};
-      }
+      if (has_partial_sum) actions_.back().targets = {workspace()};
       const OpType type = reduction_for(*next);
-      Addresses operands{partial_sum, *next++};
+      Addresses operands{has_partial_sum ? workspace() : sources[0], *next++};
       while (type != OpType::repkt && next != sources.end() && reduction_for(*next) == type)
         operands.push_back(*next++);
       add(type, std::move(operands), {});
@@ -133,7 +130,7 @@ class DataActionSelector {
     // A port ignores the offset of the input or output in its allocation, so it reads only scratch.
     ChunkAddress staged = value;
     if (!networked_.empty() && value.buffer != BufferKind::scratch)
-      local_.push_back(staged = temporary());
+      local_.push_back(staged = workspace());
     for (const ChunkAddress& target : local_) add(OpType::copy, {value}, {target});
     add_port_requests(OpType::pwsf, staged);
   }
@@ -145,18 +142,20 @@ class DataActionSelector {
     } else {
       for (const ChunkAddress& target : mapped_) add_over_memory(OpType::ppkt, value, {target});
     }
-    if (!networked_.empty() && !packets_)
-      add(OpType::cpkt, {value}, {packets_.emplace(temporary(/*is_packets=*/true))});
+    for (const ChunkAddress& target : local_packets_)
+      add(OpType::cpkt, {value}, {packets_.emplace(target)});
     if (packets_) add_port_requests(OpType::rppkt, *packets_);
     for (const ChunkAddress& target : local_)
       add(value.is_packets ? OpType::upkt : OpType::copy, {value}, {target});
   }
 
   const StreamOp& op_;
-  const SelectionOptions& options_;
+  bool uses_packets_;
   ScratchAllocator& scratch_;
+  std::optional<ChunkAddress> workspace_;
   // The targets that are still to be written: on this rank, on its node, and on other nodes.
   Addresses local_;
+  Addresses local_packets_;
   Addresses mapped_;
   Addresses networked_;
   std::optional<ChunkAddress> packets_;  // A local copy of the result as packets.

@@ -19,42 +19,38 @@ struct ChunkAddress {
   int rank = 0;
   BufferKind buffer = BufferKind::input;
   bool is_packets = false;
-  int index = 0;  ///< Packets are numbered apart from plain scratch.
+  int index = 0;
 
   auto operator<=>(const ChunkAddress&) const = default;
 };
 
-/// Hands out scratch chunks. None is used twice in a call.
+/// Hands out scratch chunks. None is used twice in a call. Under LL, all of them hold packets.
 class ScratchAllocator {
  public:
-  explicit ScratchAllocator(int ranks) : used_(ranks) {}
+  ScratchAllocator(int ranks, bool holds_packets) : used_(ranks), holds_packets_(holds_packets) {}
 
-  ChunkAddress allocate(int rank, int chunks, bool is_packets = false) {
-    const int kind = is_packets ? 1 : 0;
-    const int index = used_[rank][kind];
-    used_[rank][kind] += chunks;
-    most_[kind] = std::max(most_[kind], used_[rank][kind]);
-    return {rank, BufferKind::scratch, is_packets, index};
+  ChunkAddress allocate(int rank, int chunks) {
+    used_[rank] += chunks;
+    return {rank, BufferKind::scratch, holds_packets_, used_[rank] - chunks};
   }
 
-  /// Packet chunk n lies on plain chunks 2n and 2n+1, so the packets start after the plain chunks.
-  int first_packet_chunk() const { return (most_[0] + 1) / 2; }
-
-  /// Returns `scratch_chunks`. Double scratch needs it to be equal on all ranks.
-  int chunks() const { return std::max(most_[0], first_packet_chunk() + most_[1]); }
+  /// Returns the chunks of the rank that has the most.
+  int max_chunks() const { return std::ranges::max(used_); }
 
  private:
-  std::vector<std::array<int, 2>> used_;
-  std::array<int, 2> most_{};
+  std::vector<int> used_;
+  bool holds_packets_;
 };
 
 /// A PlanOp, or some of its chunks.
 struct StreamOp {
   int rank = 0;
   int level = 0;
+  int first_chunk = 0;  ///< Within a part.
   int chunks = 1;
   std::vector<ChunkAddress> sources{};
   std::vector<ChunkAddress> targets{};
+  std::optional<ChunkAddress> workspace{};  ///< For partial sums. If unset, they go to scratch.
 };
 
 using Stream = std::vector<StreamOp>;
@@ -83,6 +79,12 @@ struct ActionLists {
 std::vector<Stream> assign_streams(const ExecutionPlan& plan, int max_streams,
                                    ScratchAllocator& scratch);
 
+/// Gives each reduction of an LL plan a workspace in its rank's input or output, at a place whose
+/// value is not needed. Scratch must hold only packets: plain data stays there after the call, and
+/// a call of another size would poll it for a flag. `ops` must be in each rank's order. Throws a
+/// ProgramError if there is no such place.
+void assign_workspaces(Stream& ops, const Collective& collective);
+
 struct SelectionOptions {
   const Topology& topology;
   bool uses_packets = false;
@@ -101,6 +103,6 @@ std::vector<Action> select_data_actions(const StreamOp& op, const SelectionOptio
                                         ScratchAllocator& scratch);
 
 /// Returns the ranks with their blocks, channels, remote buffers and semaphores.
-std::vector<Rank> pack_blocks(ActionLists actions, int first_packet_chunk);
+std::vector<Rank> pack_blocks(ActionLists actions);
 
 }  // namespace tutti::mscclpp

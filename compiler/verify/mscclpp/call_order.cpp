@@ -19,10 +19,19 @@ CallOrder::CallOrder(const EventGraph& graph, WorkBudget& budget)
       budget_(budget),
       exit_ranks_(graph.size(), none),
       entries_(graph.ranks / peers_per_word + 1) {
+  std::vector<int> request_ends(graph.agents, none);
   for (int event = graph.size() - 1; event >= 0; --event) {
-    if (!graph.events[event].is_on_port) exit_ranks_[event] = graph.events[event].rank;
+    const Event& current = graph.events[event];
+    int& exit_rank = exit_ranks_[event];
+    if (!current.is_on_port) exit_rank = current.rank;
+    if (current.is_on_port && current.is_join) request_ends[current.agent] = event;
+    if (exit_rank == none && current.move != nullptr)
+      exit_rank = exit_ranks_[request_ends[current.agent]];
+    // A port's own rank is the most useful, since that rank makes the same request in its next
+    // call.
     for_each_predecessor_in_call(graph, event, [&](int predecessor) {
-      if (exit_ranks_[predecessor] == none) exit_ranks_[predecessor] = exit_ranks_[event];
+      if (exit_ranks_[predecessor] == none || exit_rank == graph.events[predecessor].rank)
+        exit_ranks_[predecessor] = exit_rank;
     });
   }
 }

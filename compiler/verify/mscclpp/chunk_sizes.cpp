@@ -184,16 +184,25 @@ int message_chunks(const Plan& plan) {
 }
 
 ChunkSizeRange allowed_chunk_sizes(const Plan& plan) {
-  const int scratch_scale = (plan.protocol == Protocol::ll ? 2 : 1) * (plan.double_scratch ? 2 : 1);
   int largest = 1;
-  for (const Rank& rank : plan.ranks)
-    largest = std::max({largest, rank.chunks[0], rank.chunks[1],
-                        plan.reuse_resources ? 0 : rank.chunks[2] * scratch_scale});
+  std::int64_t scratch = 0;  // In plain chunks.
+  for (const Rank& rank : plan.ranks) {
+    largest = std::max({largest, rank.chunks[0], rank.chunks[1]});
+    scratch = std::max<std::int64_t>(scratch, rank.chunks[2]);
+  }
+  if (plan.protocol == Protocol::ll) scratch *= 2;
+  if (plan.double_scratch) scratch *= 2;
+  // The second half's offset follows from the input's allocation, which can be a whole message.
+  if (plan.double_scratch && !plan.reuse_resources)
+    scratch *= message_chunks(plan) / plan.ranks[0].chunks[0];
+  std::int64_t max = max_buffer_bytes / largest;
+  if (scratch > 0)
+    max = std::min(max, (plan.reuse_resources ? reused_scratch_bytes : max_buffer_bytes) / scratch);
   const std::int64_t step = plan.alignment;
   const std::int64_t chunks = message_chunks(plan);
   const std::int64_t min = std::clamp<std::int64_t>(plan.min_message_size, 1, max_buffer_bytes);
   return {divide_rounding_up(min, chunks * step) * step,
-          std::min(plan.max_message_size / chunks, max_buffer_bytes / largest) / step * step};
+          std::min(plan.max_message_size / chunks, max) / step * step};
 }
 
 std::vector<ChunkSize> select_chunk_sizes(const ResolvedPlan& resolved, const ChunkClasses& classes,

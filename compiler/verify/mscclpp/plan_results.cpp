@@ -90,8 +90,9 @@ std::optional<Specification> specification_of(const Plan& plan, const VerifyOpti
   if (kind == CollectiveKind::custom)
     return Specification{Collective("custom", {.ranks = ranks, .in_place = plan.in_place}, largest),
                          /*any_root=*/false, /*sizes_only=*/true};
-  return Specification{standard_collective(plan, kind, options.root.value_or(0)),
-                       /*any_root=*/has_root(kind) && !options.root};
+  const std::optional<int> root = options.root ? options.root : plan.root;
+  return Specification{standard_collective(plan, kind, root.value_or(0)),
+                       /*any_root=*/has_root(kind) && !root};
 }
 
 /// Checks one piece of every output chunk. Its steps are events.

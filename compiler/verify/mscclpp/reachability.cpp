@@ -43,6 +43,7 @@ bool Reachability::happens_before(int earlier, int later) {
 void Reachability::start_search(int start) {
   ++search_;
   start_ = start;
+  start_rank_ = graph_.events[start % graph_.size()].rank;
   for (std::deque<int>& queue : queues_) queue.clear();
   deferred_.clear();
   visit(start);
@@ -54,7 +55,7 @@ void Reachability::visit(int number) {
     mark = {search_, mark.search == search_ ? std::max(mark.highest, value) : value};
   };
   const Event& event = graph_.events[number % graph_.size()];
-  queues_[event.rank == earlier_rank_ ? 0 : 1].push_back(number);
+  queues_[event.rank == earlier_rank_ || event.rank == start_rank_ ? 0 : 1].push_back(number);
   raise(calls_[event.rank], number / graph_.size());
   if (event.is_join) raise(joins_[event.agent], number);
 }

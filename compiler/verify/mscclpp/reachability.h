@@ -39,10 +39,11 @@ class Reachability {
   std::vector<int> visits_;  // For each event, the last search that reached it.
   std::vector<Mark> joins_;  // For each agent, the latest of its joins that was reached.
   std::vector<Mark> calls_;  // For each rank, the latest call in which an event was reached.
-  // The events to expand. Those on the earlier event's rank go first: a long path usually stays on
-  // one rank, while the paths through its peers fan out.
+  // The events to expand. Those on the ranks of the two events go first: a long path usually stays
+  // on those, while the paths through other ranks fan out.
   std::array<std::deque<int>, 2> queues_;
   int earlier_rank_ = none;
+  int start_rank_ = none;
   std::vector<int> deferred_;  // Reached, but too early to matter for the queries so far.
 };
 

@@ -60,9 +60,19 @@ void check_executor_limits(const Plan& plan, Findings& findings) {
       {{"threads in a block", plan.threads, max_threads},
        {"as min_message_size", plan.min_message_size, max_min_message_size}},
       0, [] { return "the plan"; }, findings);
-  for (int rank = 0; rank < length(plan.ranks); ++rank)
-    for (int id = 0; id < length(plan.ranks[rank].blocks); ++id)
-      check_block_limits(plan, rank, id, findings);
+  for (int id = 0; id < length(plan.ranks); ++id) {
+    const Rank& rank = plan.ranks[id];
+    const auto is_on_port = [](const RemoteBuffer& buffer) {
+      return std::ranges::count(buffer.access_types, ChannelType::port) > 0;
+    };
+    check_counts(
+        {{"port channels", length(rank.peers[ChannelType::port]), max_rank_ports},
+         {"remote buffers for port access", std::ranges::count_if(rank.remote_buffers, is_on_port),
+          max_rank_port_buffers}},
+        rank.line, [&] { return fmt::format("rank {}", id); }, findings);
+    for (int block = 0; block < length(rank.blocks); ++block)
+      check_block_limits(plan, id, block, findings);
+  }
 
   const auto largest =
       std::ranges::max_element(plan.ranks, {}, [](const Rank& rank) { return rank.blocks.size(); });
@@ -138,6 +148,11 @@ void check_packet_overlap(const ResolvedPlan& resolved, Findings& findings) {
                       resolved.describe(packets) + " has the packets there"}},
            .help = "packet chunk n lies on plain chunks 2n and 2n+1; keep the two apart"});
     }
+    if (other.rank == extent.rank && other.instruction != nullptr)
+      findings.warn(FindingKind::hazard, extent.instruction->op->line,
+                    "scratch holds both plain data and packets, so a call of another size can take "
+                    "old data for a flag",
+                    "keep plain data in the input or output, or use the plan for one size only");
     Extent& own = furthest[extent.is_packets ? 1 : 0];
     if (std::tie(extent.rank, extent.end) > std::tie(own.rank, own.end)) own = extent;
   }

@@ -15,7 +15,8 @@ void check_static_deadlocks(const ResolvedPlan& resolved, Findings& findings);
 
 /// Reports a `race` if a range of plain data overlaps one of packets, whatever shares of them block
 /// groups take. A reader could take the data for a flag, however the two are ordered. The other
-/// checks can then treat the two as separate memory.
+/// checks can then treat the two as separate memory. If one scratch has both, it warns of a
+/// `hazard`, because they overlap between calls of different sizes.
 void check_packet_overlap(const ResolvedPlan& resolved, Findings& findings);
 
 }  // namespace tutti::mscclpp

@@ -8,6 +8,7 @@
 
 #include <fmt/core.h>
 
+#include <cctype>
 #include <functional>
 
 namespace tutti::mscclpp {
@@ -72,6 +73,22 @@ void PlanVerifier::run_checks(const VerifyOptions& options) {
   warn_of_too_many_rounds();
   collective_ = spec->collective;
   if (spec->collective.kind() != CollectiveKind::custom) verdict_.computes = collective_;
+  warn_of_misleading_name();
+}
+
+void PlanVerifier::warn_of_misleading_name() {
+  if (parse_collective_kind(plan_.collective)) return;
+  std::string letters;
+  for (const unsigned char character : plan_.collective)
+    if (std::isalpha(character) != 0) letters += static_cast<char>(std::tolower(character));
+  using enum CollectiveKind;
+  for (const CollectiveKind kind : {allreduce, allgather, reducescatter, alltoall})
+    if (letters.find(name(kind)) != std::string::npos && collective().kind() != kind)
+      findings_.warn(
+          FindingKind::hazard, 0,
+          fmt::format("the collective is named like {}, but the plan does not compute that",
+                      name(kind)),
+          fmt::format("see why with --collective {}", name(kind)));
 }
 
 bool PlanVerifier::passes_all_sizes(const ChunkClasses& classes, Specification& spec) {

@@ -50,6 +50,7 @@ class PlanVerifier {
   void check_size(const ChunkClasses& classes, const ChunkSize& size, const std::string& prefix,
                   Specification& spec);
   void warn_of_too_many_rounds();
+  void warn_of_misleading_name();
   void describe_support();
   void check_target(Target target);
 

@@ -59,6 +59,9 @@ class StructureChecker {
   void run() {
     for (rank_ = 0; rank_ < length(plan_.ranks); ++rank_) {
       check_peers();
+      if (rank().blocks.empty())
+        fail(rank().line,
+             fmt::format("rank {} has no thread block, so its kernel cannot be launched", rank_));
       for (block_ = 0; block_ < length(rank().blocks); ++block_) check_block_lists();
     }
     if (findings_.failed()) return;
@@ -98,20 +101,22 @@ class StructureChecker {
     }
   }
 
-  /// All ranks of a group set a switch channel up together.
+  /// A group's first rank sets each switch channel up with the others, in the order of its list.
   void check_switch_groups() {
-    std::map<std::pair<std::vector<int>, BufferKind>, std::map<int, int>> counts;
+    using Channels = std::vector<std::pair<BufferKind, std::vector<int>>>;
+    std::map<std::pair<int, int>, std::array<Channels, 2>>
+        lists;  // Keyed by first rank and member.
     for (int id = 0; id < length(plan_.ranks); ++id)
-      for (const SwitchChannel& channel : plan_.ranks[id].switch_channels)
-        ++counts[{channel.ranks, channel.buffer}][id];
-    for (auto& [channel, by_rank] : counts)
-      for (const int member : channel.first)
-        if (const int first = channel.first[0]; by_rank[member] != by_rank[first])
-          return fail(
-              plan_.ranks[member].line,
-              fmt::format("rank {} has {} on the {} of {}, but rank {} has {}", member,
-                          pluralize(by_rank[member], "switch channel"), name(channel.second),
-                          format_ranks(channel.first), first, by_rank[first]));
+      for (const auto& [buffer, ranks] : plan_.ranks[id].switch_channels)
+        for (const int member : ranks)
+          if (member != ranks[0] && (id == member || id == ranks[0]))
+            lists[{ranks[0], member}][id == member ? 1 : 0].emplace_back(buffer, ranks);
+    for (const auto& [pair, channels] : lists)
+      if (channels[0] != channels[1])
+        fail(plan_.ranks[pair.second].line,
+             fmt::format(
+                 "ranks {} and {} must list the switch channels that they share in the same order",
+                 pair.first, pair.second));
   }
 
   void check_block_lists() {

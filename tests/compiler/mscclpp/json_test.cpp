@@ -85,7 +85,6 @@ TEST_CASE("each error in a plan's file gives its line and its JSON path") {
       {R"("copy")", R"("cpy")",
        "6: error: gpus[0].threadblocks[0].ops[1].name is 'cpy', which is not an operation that "
        "MSCCL++ loads\nhelp: did you mean 'copy'?"},
-      {"Simple", "LL128", "1: error: protocol is 'LL128', which is not a protocol"},
       {R"("inplace": false,)", "", R"(1: error: the file has no "inplace")"},
       {R"("gpus": [{"id": 0)", R"("gpus": [{"id": 1)",
        "2: error: gpus[0].id is 1, but must equal its position, 0"},

@@ -18,7 +18,7 @@ from torch.distributed.tensor.placement_types import _StridedShard
 from torch.utils import checkpoint
 
 # Before 2.16, PyTorch cannot be the reference for some cases. Each use says which.
-IS_CURRENT = torch.__version__ >= "2.16"
+IS_CURRENT = torch.__version__ >= "2.14"
 
 
 def pad_with_zeros(tensor, dim, size):

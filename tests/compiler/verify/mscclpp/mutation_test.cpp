@@ -444,7 +444,7 @@ TEST_CASE("the MSCCL++ seed plans are correct, and use every operation") {
 }
 
 TEST_CASE("an MSCCL++ plan deadlocks if the wrong block can win a semaphore") {
-  CHECK(checked_verdict(sketch_plan(R"(allreduce ranks=2
+  CHECK(checked_verdict(sketch_plan(R"(allreduce ranks=1
       rank 0
       tb; sem_release 0
       tb; sem_acquire 0; sem_release 0

@@ -116,6 +116,15 @@ TEST_CASE("the verifier warns where the executor does not do what a plan appears
         "runs at most 65535 rounds, so it skips data in large calls"}});
 }
 
+TEST_CASE("the verifier warns of plain data beside packets, and of a misleading name") {
+  CHECK(sketch_findings(replaced(replaced(packet_allgather, " s=2", " s=3"), "-> o{1}",
+                                 "-> o{1}; nop; copy o0 -> s4")) ==
+        Containing("warning: scratch holds both plain data and packets"));
+  CHECK(sketch_findings(replaced(put_allgather, "allgather", "All_Gather_v2")) == "ok");
+  CHECK(sketch_findings(replaced(put_allgather, "allgather", "all_reduce")) ==
+        Containing("is named like allreduce"));
+}
+
 TEST_CASE("a plan is checked at every size that cuts its chunks differently") {
   // Each block reads the chunk that it wrote only if a chunk has an even number of units.
   const std::string halves = R"(allreduce ranks=1 i=2 o=2 s=2
@@ -136,9 +145,9 @@ TEST_CASE("a plan is checked at every size that cuts its chunks differently") {
 
 TEST_CASE("a packet orders a thread's later accesses to other chunks") {
   // Rank 1's packet tells rank 0 that the slot is free. No nop is between the two operations.
-  CHECK(sketch_findings(R"(broadcast ranks=2 s=3 inplace ll
+  CHECK(sketch_findings(R"(broadcast ranks=2 s=1 ll
       rank 0
-      tb; upkt s0 -> s4; ppkt i0 -> s0@1
+      tb; upkt s0 -> o0; ppkt i0 -> s0@1; nop; copy i0 -> o0
       rank 1
       tb; ppkt i0 -> s0@0; upkt s0 -> o0)") == "ok");
 }
@@ -191,9 +200,12 @@ TEST_CASE("no index of a plan can make the verifier read out of bounds") {
        },
        "names semaphore 0, but the rank has 0"},
       {[](auto& rank) { rank.switch_channels = {{BufferKind::output, {0, 1}}}; },
-       "rank 1 has 0 switch channels"},
+       "ranks 0 and 1 must list the switch channels"},
       {[](auto& rank) { rank.blocks[0].ops[0].channel_ids.resize(9); },
        "has 9 channels, and the limit is 8"},
+      {[](auto& rank) { rank.blocks = {}; }, "rank 0 has no thread block"},
+      {[](auto& rank) { rank.peers[mscclpp::ChannelType::port].assign(1025, 1); },
+       "has 1025 port channels"},
       {[](auto& rank) { rank.blocks[0].ops.resize(65); },
        "has 65 operations, and the limit is 64 [target]"}};
   for (const auto& [damage, message] : faults) {

@@ -15,6 +15,7 @@ import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 from torch.distributed._functional_collectives import AsyncCollectiveTensor
+from torch.distributed.distributed_c10d import _world
 
 from tutti.torch._backend.c10d import Methods
 from tutti.torch._backend.group import Group
@@ -92,7 +93,10 @@ class ProcessGroup(Methods, dist.ProcessGroup):  # type: ignore[misc]
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [torch.device("cpu"), torch.device("cuda")]
+        # While PyTorch 2.15 creates a group, it attaches a flight recorder if there are any
+        # devices, and that fails without a Backend.
+        is_created = self in _world.pg_map
+        return [torch.device("cpu"), torch.device("cuda")] if is_created else []
 
     def _get_backend(self, device: torch.device) -> Any:
         return self
