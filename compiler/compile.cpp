@@ -150,7 +150,7 @@ VerifiedSchedule compile(const Program& program, const Topology& topology,
     throw ProgramError(Diagnostic{.place = to_file_location(graph.where),
                                   .message = *excess,
                                   .help = "use fewer, larger chunks"});
-  const VerifiedSchedule verified = verify_compiled(std::move(schedule), resolved);
+  VerifiedSchedule verified = verify_compiled(std::move(schedule), resolved);
   if (resolved.target != Target::mscclpp) return verified;
   if (observer.begin) observer.begin("to_mscclpp");
   return to_mscclpp(verified, topology);

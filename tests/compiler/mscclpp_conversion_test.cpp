@@ -234,14 +234,14 @@ TEST_CASE("a plan's reductions keep the order in which the executor adds") {
       to_verified_schedule(sketch_plan(R"(reducescatter ranks=3 i=3 s=3 ll double
       rank all
       tb; ppkt i{1} i{2} -> s{0}@{1} s{0}@{2}; repkt i{0} s{1} s{2} -> o0)"));
-  Program program(reducescatter({.ranks = 3}));
+  const Program program(reducescatter({.ranks = 3}));
   for (int rank = 0; rank < 3; ++rank) {
     program.input()
         .chunk((rank + 1) % 3, rank)
         .send({.to = rank, .buffer = program.output(), .index = 0});
-    for (const int from : {(rank + 2) % 3, rank})
+    for (const int source_rank : {(rank + 2) % 3, rank})
       program.input()
-          .chunk(from, rank)
+          .chunk(source_rank, /*index=*/rank)
           .reduce({.into = rank, .buffer = program.output(), .index = 0});
   }
   check_same_bits(compiled(program), loaded);

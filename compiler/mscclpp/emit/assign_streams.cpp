@@ -14,6 +14,17 @@ void for_each_address(StreamOp& op, const Visit& visit) {
   if (op.workspace) visit(*op.workspace);
 }
 
+/// Returns the address of an operand in an input or an output.
+ChunkAddress user_address(const Collective& collective, const Operand& operand, int first_chunk) {
+  const auto [space, rank, part] = operand;
+  const bool is_input = space == MemorySpace::input;
+  const int chunk = part * collective.config().chunks + first_chunk +
+                    (is_input ? collective.input_offset(rank) : collective.output_offset(rank));
+  const Parts parts = collective.parts(rank);
+  const bool names_input = collective.in_place() ? parts.input >= parts.output : is_input;
+  return {rank, names_input ? BufferKind::input : BufferKind::output, false, chunk};
+}
+
 /// Returns the plan's operations with their operands as addresses.
 Stream place_operands(const ExecutionPlan& plan, ScratchAllocator& scratch) {
   const Collective& collective = plan.collective;
@@ -23,14 +34,8 @@ Stream place_operands(const ExecutionPlan& plan, ScratchAllocator& scratch) {
       slots[rank].push_back(scratch.allocate(rank, slot.chunks));
 
   const auto address_of = [&](const Operand& operand, int first_chunk) -> ChunkAddress {
-    const auto [space, rank, index] = operand;
-    if (space == MemorySpace::slot) return slots[rank][index];
-    const bool is_input = space == MemorySpace::input;
-    const int chunk = index * collective.config().chunks + first_chunk +
-                      (is_input ? collective.input_offset(rank) : collective.output_offset(rank));
-    const Parts parts = collective.parts(rank);
-    const bool names_input = collective.in_place() ? parts.input >= parts.output : is_input;
-    return {rank, names_input ? BufferKind::input : BufferKind::output, false, chunk};
+    return operand.space == MemorySpace::slot ? slots[operand.rank][operand.index]
+                                              : user_address(collective, operand, first_chunk);
   };
   Stream ops;
   for (int rank = 0; rank < collective.ranks(); ++rank)

@@ -73,7 +73,7 @@ class DataActionSelector {
       last.type = OpType::recpkt;
       last.targets.push_back(packets_.emplace(take_first(local_packets_)));
     }
-    if (!mapped_.empty() && !(uses_packets_ && last.type == OpType::re)) {
+    if (!mapped_.empty() && (!uses_packets_ || last.type != OpType::re)) {
       last.type = with_send(last.type);
       last.channel_type = ChannelType::memory;
       last.targets.insert(last.targets.end(), mapped_.begin(), mapped_.end());

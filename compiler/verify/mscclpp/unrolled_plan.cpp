@@ -72,7 +72,8 @@ void UnrolledPlan::count_accesses(WorkBudget& budget) const {
             std::ssize(pieces_of(task, move)) * (length(move.sources) + length(move.targets));
       });
       budget.spend(32 * accesses);
-      if ((total += accesses) > limits::plan_accesses) throw TooLargeError();
+      total += accesses;
+      if (total > limits::plan_accesses) throw TooLargeError();
     }
 }
 

@@ -24,7 +24,8 @@ class WorkBudget {
 
   /// One step is about the time to follow one edge of a graph.
   void spend(std::int64_t steps) {
-    if ((left_ -= steps) < 0) throw TooLargeError();
+    left_ -= steps;
+    if (left_ < 0) throw TooLargeError();
   }
 
  private:
