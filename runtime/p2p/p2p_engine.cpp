@@ -132,8 +132,16 @@ bool P2pEngine::match_messages() {
   return has_matched;
 }
 
+// Sends go first, because looking for a peer's message takes a cache miss.
 bool P2pEngine::progress() {
-  bool has_advanced = !matcher_.is_idle() && match_messages();
+  const bool has_advanced = advance_pending();
+  if (matcher_.is_idle() || !match_messages()) return has_advanced;
+  advance_pending();
+  return true;
+}
+
+bool P2pEngine::advance_pending() {
+  bool has_advanced = false;
   auto kept = pending_.begin();
   for (Transfer* transfer : pending_) {
     Queue& queue = queue_of(*transfer);

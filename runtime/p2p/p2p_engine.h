@@ -60,6 +60,7 @@ class P2pEngine {
   /// Gives the next message from each awaited peer to the matcher, and delivers the unexpected
   /// messages that receives have claimed. Returns whether it did either.
   bool match_messages();
+  bool advance_pending();
   bool match_from(int peer);
   bool match_from_any_rank();
 
