@@ -97,12 +97,13 @@ class SyncEdgeFinder {
     return matrix;
   }
 
-  /// A cause is a signal, or the event before one. That may be a join that several signals follow,
-  /// of which a wait needs any one.
+  /// A cause is a signal, the event before one, or a rank's entry. Several signals may follow one
+  /// cause, and a wait may need any one of them.
   bool add_necessary_causes(int counter) {
     const auto& [signals, waits] = graph_.counters[counter];
     std::vector<int> causes = signals;
     for (const int signal : signals) causes.push_back(graph_.predecessors[signal].back());
+    for (int entry = 0; entry < graph_.ranks; ++entry) causes.push_back(entry);
     const auto wait_after_wait = compare_all(waits, waits);
     const auto wait_after_cause = compare_all(causes, waits);
     const auto signal_after_wait = compare_all(waits, signals);

@@ -707,8 +707,8 @@ class Closure {
     return added;
   }
 
-  /// A wait follows a signal, or the event before one, if no execution has the wait return without
-  /// it.
+  /// A wait follows a signal, the event before one, or the start of a call, if no execution has the
+  /// wait return without it.
   bool order_waits_by_search() {
     std::vector<bool> contested(calls_.events.size());
     for (const Counter& counter : calls_.counters)
@@ -720,6 +720,8 @@ class Closure {
       Ids causes = counter.signals;
       for (const int signal : counter.signals)
         std::ranges::copy(calls_.events[signal].after, std::back_inserter(causes));
+      for (const int id : order_)
+        if (calls_.events[id].application != none) causes.push_back(id);
       for (const int cause : causes) {
         std::vector<bool> runs(calls_.events.size());
         interleavings.explore(cause, [&](const Ids& order) {
