@@ -40,7 +40,7 @@ ScheduleFile parse_schedule_file(std::string bytes, std::string file) {
   const auto first =
       std::ranges::find_if(bytes, [](char byte) { return byte > ' ' && byte <= '~'; });
   const char lead = first != bytes.end() ? *first : ' ';
-  if (lead == '{' || (lead != '<' && has_extension(file, ".json")))
+  if (has_extension(file, ".json") ? lead != '<' : lead == '{' && !has_extension(file, ".xml"))
     return mscclpp::parse_json(std::move(bytes), std::move(file));
   return parse_xml(std::move(bytes), std::move(file));
 }

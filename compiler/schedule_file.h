@@ -23,8 +23,8 @@ std::string read_schedule_bytes(const std::string& path);
 /// topology.
 bool is_schedule_file(const std::string& path);
 
-/// The first character gives the format. If it is neither `<` nor `{`, the name of the file does.
-/// Throws a UsageError if the text is not a schedule.
+/// A file is a plan if it is named *.json and does not start with `<`, or if it starts with `{` and
+/// is not named *.xml. Throws a UsageError if the text is not a schedule.
 ScheduleFile parse_schedule_file(std::string bytes, std::string file);
 
 TUTTI_PRIVATE_API ScheduleFile read_schedule_file(const std::string& path);

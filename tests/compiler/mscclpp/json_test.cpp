@@ -73,9 +73,9 @@ TEST_CASE("a plan as people save it reads like the clean file") {
   }
 }
 
-TEST_CASE("the first character of a file gives its format, whatever its name") {
+TEST_CASE("the first character of a file gives its format if its name does not") {
   CHECK(parse_schedule_file(one_rank_plan, "/dev/stdin").index() == 1);
-  CHECK(parse_schedule_file(as_utf16(one_rank_plan), "x.xml").index() == 1);
+  CHECK(parse_schedule_file(as_utf16(one_rank_plan), "x.txt").index() == 1);
   CHECK(parse_schedule_file(read_file(TUTTI_SOURCE "/tests/stored/schedule.xml", 1 << 20), "x.json")
             .index() == 0);
 }
