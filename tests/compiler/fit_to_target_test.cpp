@@ -39,7 +39,7 @@ TEST_CASE("every collective fits the runtimes that support it, and the others re
   CHECK(error_of<ProgramError>(
             [] { check_fits(direct_program(gather({.ranks = 2})), Target::msccl); }) ==
         "error: this does not fit msccl: it has no gather collective\nhelp: use --target tutti or "
-        "azure or rccl");
+        "azure or rccl or mscclpp");
 }
 
 TEST_CASE("the XML header follows each runtime's conventions") {
