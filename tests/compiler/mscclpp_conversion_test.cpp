@@ -235,14 +235,14 @@ TEST_CASE("a plan's reductions keep the order in which the executor adds") {
       rank all
       tb; ppkt i{1} i{2} -> s{0}@{1} s{0}@{2}; repkt i{0} s{1} s{2} -> o0)"));
   const Program program(reducescatter({.ranks = 3}));
-  for (int rank = 0; rank < 3; ++rank) {
+  for (int part = 0; part < 3; ++part) {
     program.input()
-        .chunk((rank + 1) % 3, rank)
-        .send({.to = rank, .buffer = program.output(), .index = 0});
-    for (const int source_rank : {(rank + 2) % 3, rank})
+        .chunk((part + 1) % 3, part)
+        .send({.to = part, .buffer = program.output(), .index = 0});
+    for (const int rank : {(part + 2) % 3, part})
       program.input()
-          .chunk(source_rank, /*index=*/rank)
-          .reduce({.into = rank, .buffer = program.output(), .index = 0});
+          .chunk(rank, part)
+          .reduce({.into = part, .buffer = program.output(), .index = 0});
   }
   check_same_bits(compiled(program), loaded);
 }
