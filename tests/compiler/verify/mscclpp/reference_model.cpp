@@ -707,6 +707,15 @@ class Closure {
     return added;
   }
 
+  Ids causes_of(const Counter& counter) const {
+    Ids causes = counter.signals;
+    for (const int signal : counter.signals)
+      std::ranges::copy(calls_.events[signal].after, std::back_inserter(causes));
+    for (const int id : order_)
+      if (calls_.events[id].application != none) causes.push_back(id);
+    return causes;
+  }
+
   /// A wait follows a signal, the event before one, or the start of a call, if no execution has the
   /// wait return without it.
   bool order_waits_by_search() {
@@ -717,12 +726,7 @@ class Closure {
     bool added = false;
     for (const Counter& counter : calls_.counters) {
       if (counter.waits.empty() || in_sequence(counter)) continue;
-      Ids causes = counter.signals;
-      for (const int signal : counter.signals)
-        std::ranges::copy(calls_.events[signal].after, std::back_inserter(causes));
-      for (const int id : order_)
-        if (calls_.events[id].application != none) causes.push_back(id);
-      for (const int cause : causes) {
+      for (const int cause : causes_of(counter)) {
         std::vector<bool> runs(calls_.events.size());
         interleavings.explore(cause, [&](const Ids& order) {
           for (const int id : order) runs[id] = true;
