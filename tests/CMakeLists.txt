@@ -52,7 +52,8 @@ endif()
 
 # The reference verifiers are cubic or worse, and too slow without optimization.
 set_source_files_properties(compiler/verify/reference_verifier.cpp
-  compiler/verify/mscclpp/reference_model.cpp PROPERTIES COMPILE_OPTIONS -O1)
+  compiler/verify/mscclpp/reference_calls.cpp compiler/verify/mscclpp/reference_model.cpp
+  PROPERTIES COMPILE_OPTIONS -O1)
 
 target_link_libraries(tools_tests PRIVATE nlohmann_json::nlohmann_json)
 if(TUTTI_SANITIZE)
