@@ -82,6 +82,14 @@ void write_schedule_file(const VerifiedSchedule& schedule, const Sink& sink) {
   write_xml(schedule.schedule(), sink);
 }
 
+std::int64_t to_buffer_bytes(std::optional<std::int64_t> bytes, const Schedule& schedule,
+                             const Collective& collective) {
+  const Parts parts = collective.max_parts();
+  const std::int64_t scale = std::max(1, std::max(parts.input, parts.output) *
+                                             collective.config().chunks / schedule.chunks_per_loop);
+  return std::min(bytes.value_or(0), INT64_MAX / scale) * scale;
+}
+
 VerifiedSchedule convert(const VerifiedSchedule& schedule, std::optional<bool> in_place,
                          const Topology& topology, const CompileOptions& options) {
   const Schedule& source = schedule.schedule();
@@ -101,19 +109,12 @@ VerifiedSchedule convert(const VerifiedSchedule& schedule, std::optional<bool> i
   Program program =
       decompile(collective, expressions, outputs, source.channels, SourceLocation(&origin));
 
-  // The sizes of an RCCL gather or scatter count one rank's part.
-  const Parts parts = collective.max_parts();
-  const std::int64_t scale = std::max<std::int64_t>(
-      1, std::max(parts.input, parts.output) * collective.config().chunks / source.chunks_per_loop);
-  const auto scaled = [&](std::int64_t bytes) {
-    return std::min(bytes, INT64_MAX / scale) * scale;
-  };
   CompileOptions defaults{
       .name = source.name,
       .protocol = source.protocol,
       .target = schedule.mscclpp_file() != nullptr ? Target::tutti : Target::mscclpp,
-      .min_bytes = scaled(source.min_bytes.value_or(0)),
-      .max_bytes = scaled(source.max_bytes.value_or(0))};
+      .min_bytes = to_buffer_bytes(source.min_bytes, source, collective),
+      .max_bytes = to_buffer_bytes(source.max_bytes, source, collective)};
   if (defaults.max_bytes == 0 && options.target == Target::msccl) defaults.max_bytes = INT64_MAX;
   program.defaults(defaults);
   return compile(program, topology, options);

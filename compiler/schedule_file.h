@@ -44,6 +44,12 @@ TUTTI_PRIVATE_API ScheduleFile to_schedule_file(const VerifiedSchedule& schedule
 /// Writes the schedule's MSCCL++ plan if it has one, and otherwise its XML.
 TUTTI_PRIVATE_API void write_schedule_file(const VerifiedSchedule& schedule, const Sink& sink);
 
+/// Converts a schedule's `min_bytes` or `max_bytes` to bytes of the larger buffer, with 0 for an
+/// unset value. They measure `chunks_per_loop` chunks, which in RCCL's gather and scatter is only
+/// one rank's part.
+std::int64_t to_buffer_bytes(std::optional<std::int64_t> bytes, const Schedule& schedule,
+                             const Collective& collective);
+
 /// Compiles the schedule's dataflow again, with the same hops and order of reductions. The result
 /// is for one mode, by default in place if the schedule allows that. The target defaults to the
 /// other format, and the name, the protocol and the range of sizes default to the schedule's.

@@ -85,16 +85,9 @@ ScheduleSummary summarize_schedule(const Schedule& schedule, const Collective& c
   }
   if (!summary.is_selectable) return summary;
 
-  // A schedule's `min_bytes` and `max_bytes` measure `chunks_per_loop` chunks. That is normally the
-  // larger buffer, but in RCCL's gather and scatter it is one rank's part.
-  const Parts parts = collective.max_parts();
-  const std::int64_t scale =
-      std::max(parts.input, parts.output) * config.chunks / schedule.chunks_per_loop;
-  const auto scaled = [&](std::int64_t bytes) {
-    return std::min(bytes, INT64_MAX / scale) * scale;
-  };
-  summary.min_bytes = scaled(schedule.min_bytes.value_or(0));
-  if (const std::int64_t bytes = schedule.max_bytes.value_or(0)) summary.max_bytes = scaled(bytes);
+  summary.min_bytes = to_buffer_bytes(schedule.min_bytes, schedule, collective);
+  if (const std::int64_t bytes = to_buffer_bytes(schedule.max_bytes, schedule, collective))
+    summary.max_bytes = bytes;
   return summary;
 }
 

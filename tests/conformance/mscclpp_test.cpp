@@ -44,15 +44,15 @@ TEST_CASE("MSCCL++'s plans get the expected verdicts, and the correct ones run a
 
 TEST_CASE("the all-pairs allreduce has no more data operations than MSCCL++'s own") {
   if (skip_without_data()) return;
-  const auto most_data_operations = [](const ScheduleFile& file) {
-    std::ptrdiff_t most = 0;
+  const auto max_data_operations = [](const ScheduleFile& file) {
+    std::ptrdiff_t max_count = 0;
     for (const mscclpp::Rank& rank : std::get<mscclpp::Plan>(file).ranks) {
       std::ptrdiff_t count = 0;
       for (const mscclpp::Block& block : rank.blocks)
         count += std::ranges::count_if(block.ops, mscclpp::moves_data, &mscclpp::Operation::type);
-      most = std::max(most, count);
+      max_count = std::max(max_count, count);
     }
-    return most;
+    return max_count;
   };
   for (const auto& [file, protocol, instances] :
        {std::tuple{"mscclpp/allreduce_4.json", Protocol::simple, 8},
@@ -60,8 +60,8 @@ TEST_CASE("the all-pairs allreduce has no more data operations than MSCCL++'s ow
     const VerifiedSchedule own =
         built_in("allreduce_allpairs", "full:4", {},
                  {.instances = instances, .protocol = protocol, .target = Target::mscclpp});
-    CHECK(most_data_operations(to_schedule_file(own)) <=
-          most_data_operations(read_schedule_file(conformance_path(file))));
+    CHECK(max_data_operations(to_schedule_file(own)) <=
+          max_data_operations(read_schedule_file(conformance_path(file))));
   }
 }
 

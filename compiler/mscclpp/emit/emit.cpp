@@ -19,7 +19,7 @@ struct RankUsage {
 
 /// If every rank's output depends on every rank, a rank that has finished a call knows that all
 /// have finished the one before. Two halves of scratch then make the signal at entry unnecessary.
-bool hears_from_all_ranks(CollectiveKind kind) {
+bool depends_on_all_ranks(CollectiveKind kind) {
   return kind != CollectiveKind::custom && !has_root(kind);
 }
 
@@ -78,7 +78,7 @@ Plan emit_streams(const ExecutionPlan& plan, const Topology& topology, int max_s
   Plan result{.collective = std::string(tutti::name(collective.kind())),
               .protocol = is_ll ? Protocol::ll : Protocol::simple,
               .in_place = collective.in_place(),
-              .double_scratch = is_ll && hears_from_all_ranks(collective.kind())};
+              .double_scratch = is_ll && depends_on_all_ranks(collective.kind())};
   if (has_root(collective.kind())) result.root = collective.config().root;
   ScratchAllocator scratch(collective.ranks(), is_ll);
   const SelectionOptions options{

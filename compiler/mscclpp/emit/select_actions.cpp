@@ -131,17 +131,14 @@ class ActionSelector {
   }
 
   /// Nothing flushes a port's packets, so the port may still be reading when its rank leaves the
-  /// call. Without double scratch, the rank must therefore hear that the packets have arrived.
+  /// call. Without double scratch, the rank must therefore wait for a signal that the packets have
+  /// arrived.
   void add_packet_access(const StreamOp& op, const ChunkAddress& address, bool writes) {
     if (!options_.waits_for_entry) return;
     std::vector<std::pair<int, int>>& accesses = histories_[address].accesses;
     if (writes) accesses.emplace_back(op.rank, op.level);
-    if (const int writer = accesses[0].first; !shares_node(writer, op.rank))
+    if (const int writer = accesses[0].first; !options_.shares_node(writer, op.rank))
       ranks_[writer].exit_needs.raise(op.rank, op.level);
-  }
-
-  bool shares_node(int first, int second) const {
-    return options_.topology.node_of(first) == options_.topology.node_of(second);
   }
 
   /// Waits for the pwsf that wrote a slot, and for those that its sender queued earlier.
@@ -165,7 +162,8 @@ class ActionSelector {
     RankState& state = ranks_[rank];
     for (const auto& [peer, peer_level] : sorted) {
       if (state.known[peer] >= peer_level) continue;
-      const ChannelType type = shares_node(peer, rank) ? ChannelType::memory : ChannelType::port;
+      const ChannelType type =
+          options_.shares_node(peer, rank) ? ChannelType::memory : ChannelType::port;
       const int signal = result_.signals++;
       Level& signaling = ranks_[peer].levels[peer_level];
       signaling.signals.push_back(

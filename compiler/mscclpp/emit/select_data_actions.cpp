@@ -17,7 +17,7 @@ class DataActionSelector {
     for (const ChunkAddress& target : op.targets) {
       if (target.rank == op.rank)
         (target.is_packets ? local_packets_ : local_).push_back(target);
-      else if (options.topology.node_of(target.rank) == options.topology.node_of(op.rank))
+      else if (options.shares_node(target.rank, op.rank))
         mapped_.push_back(target);
       else
         networked_.push_back(target);
@@ -43,7 +43,7 @@ class DataActionSelector {
   }
 
  private:
-  /// Returns plain memory for partial sums, which is the same at each call.
+  /// Returns plain memory for partial sums, which all actions of this operation share.
   ChunkAddress workspace() {
     if (!workspace_) workspace_ = scratch_.allocate(op_.rank, op_.chunks);
     return *workspace_;

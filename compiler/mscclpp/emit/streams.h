@@ -88,8 +88,12 @@ void assign_workspaces(Stream& ops, const Collective& collective);
 struct SelectionOptions {
   const Topology& topology;
   bool uses_packets = false;
-  /// Whether a rank must hear that a peer has entered the call before it touches the peer's memory.
+  /// Whether a rank must wait for a peer's entry signal before it touches the peer's memory.
   bool waits_for_entry = true;
+
+  bool shares_node(int first, int second) const {
+    return topology.node_of(first) == topology.node_of(second);
+  }
 };
 
 /// Appends one stream's actions. Signals between two ranks are waited for in the order in which

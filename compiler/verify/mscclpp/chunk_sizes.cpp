@@ -44,10 +44,10 @@ class SizeSelector {
     add_size(divide_rounding_up(stable, period_) * period_);
     for (std::int64_t size = min_; size <= last; ++size) add_size(size);
 
-    const std::int64_t lead = largest_head_start();
+    const std::int64_t skew = max_counter_skew();
     for (const auto& [key, pipeline] : pipelines_)
       for (const std::int64_t rounds : std::initializer_list<std::int64_t>{
-               1, 2, 3, 4, std::max<std::int64_t>(2 * lead + 3, pipeline->pipeline_chunks + 2)}) {
+               1, 2, 3, 4, std::max<std::int64_t>(2 * skew + 3, pipeline->pipeline_chunks + 2)}) {
         const std::int64_t size =
             rounds * pipeline->unit_size / pipeline->pipeline_chunks / alignment_;
         add_size(size);
@@ -83,7 +83,7 @@ class SizeSelector {
   }
 
   /// Returns the most by which a counter's signals and waits in pipelines can be out of step.
-  std::int64_t largest_head_start() const {
+  std::int64_t max_counter_skew() const {
     std::vector<std::int64_t> outside(resolved_.counters.size());
     std::set<int> inside;
     for (const ResolvedBlock& block : resolved_.blocks)

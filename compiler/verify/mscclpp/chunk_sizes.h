@@ -9,7 +9,8 @@
 //   - With block groups of g blocks, the order depends only on the size modulo g once chunks are
 //     large. The verifier checks every order that occurs, so this too covers all sizes.
 //   - With pipelines, the number of rounds is unbounded. The verifier checks 1 to 5 rounds, and
-//     enough rounds to use up each counter's head start twice, with full and partial last rounds.
+//     twice as many rounds as a counter's signals can be ahead of its waits, with full and
+//     partial last rounds.
 #pragma once
 
 #include <tutti/compiler/verify/mscclpp/chunk_classes.h>

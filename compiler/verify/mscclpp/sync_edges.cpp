@@ -56,7 +56,7 @@ class SyncEdgeFinder {
 
   /// Returns whether each wait starts after the one before it has returned. That it returns later
   /// is not enough, since the edge that was assumed for it may be the only reason.
-  bool take_turns(const std::vector<int>& waits) {
+  bool are_serialized(const std::vector<int>& waits) {
     const auto may_compete = [&](int a, int b) {
       return std::ranges::none_of(graph_.predecessors[b], [&](int before) {
         return before == a || order_.happens_before(a, before);
@@ -71,7 +71,7 @@ class SyncEdgeFinder {
     for (int counter = 0; counter < length(counters_); ++counter) {
       const auto& [signals, waits] = graph_.counters[counter];
       if (waits.empty() || unordered_counters_.contains(counter) ||
-          (is_chain(signals) && take_turns(waits)))
+          (is_chain(signals) && are_serialized(waits)))
         continue;
       unordered_counters_.insert(counter);
       for (const int wait : waits) remove_edges_within_call(wait);

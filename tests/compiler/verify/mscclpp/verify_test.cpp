@@ -94,7 +94,7 @@ TEST_CASE("a fault in a plan's packets is reported, also if it takes several cal
        {"rank all", "rank 1 s=3\nrank all",
         "in every second call, rank 0, block 0, operation 0 (ppkt) misses"},
        {"-> s{0}@", "-> o{0}@", "has packets in the output, but they must be in scratch"}});
-  // The root hears from nobody, so it can be two calls ahead.
+  // The root waits for no rank, so it can be two calls ahead.
   CHECK(sketch_findings(R"(broadcast ranks=2 s=1 inplace ll double
       rank 0
       tb; ppkt i0 -> s0@1
