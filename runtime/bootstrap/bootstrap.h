@@ -47,6 +47,11 @@ struct WaitCondition {
   /// Whether ShmBootstrap::notify follows every change to the condition. If not, the waiting thread
   /// must keep polling.
   bool is_notified = true;
+  /// Optional. Accepts the peers that may finish their part, and leave, before this rank can tell.
+  /// Such a peer is lost only if its process has died.
+  PeerFilter may_leave{};
+
+  bool tolerates_leaving(int peer) const { return may_leave && may_leave(peer); }
 };
 
 class Bootstrap {

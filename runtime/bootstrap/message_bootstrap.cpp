@@ -164,7 +164,9 @@ void MessageBootstrap::end_call() {
 void MessageBootstrap::block(const WaitCondition& condition, Seconds timeout) {
   constexpr Seconds query_time(0.1);
   const auto is_lost = [&](int peer) {
-    return local_ranks_[peer] != none && local()->is_lost(local_ranks_[peer]);
+    const int local_rank = local_ranks_[peer];
+    return local_rank != none && local()->is_lost(local_rank) &&
+           !(local()->has_left(local_rank) && condition.tolerates_leaving(peer));
   };
   const auto query_if_remote = [&](int peer) {
     if (local_ranks_[peer] == none) control_->query(peer);

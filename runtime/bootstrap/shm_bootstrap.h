@@ -160,6 +160,7 @@ class ShmBootstrap final : public Bootstrap {
   /// Returns whether `peer` has called `leave`. If `probes_process` is true, also returns true if
   /// the peer's process has died, which takes a system call to find out.
   bool is_lost(int peer, bool probes_process = true) const;
+  bool has_left(int peer) const { return states_[peer].has_left.load(); }
 
   /// Wakes `peer` if it is asleep in `block`. Call this after the store that the peer waits for.
   void notify(int peer, TrafficClass traffic = collective_traffic) {

@@ -30,7 +30,7 @@ void ShmBootstrap::notify_all() {
 }
 
 bool ShmBootstrap::is_lost(int peer, bool probes_process) const {
-  return states_[peer].has_left.load() ||
+  return has_left(peer) ||
          (probes_process && segment() && segment()->has_died(group_.segment_ranks[peer]));
 }
 
@@ -55,8 +55,10 @@ void ShmBootstrap::block(const WaitCondition& condition, Seconds timeout) {
     const Seconds waited = backoff.waited();
     // Look for a lost peer before polling. In the other order, a peer that sends its data and
     // leaves between the two checks would be reported as lost.
-    const auto lost =
-        condition.describe([&](int peer) { return is_lost(peer, waited >= longest_sleep / 10); });
+    const auto lost = condition.describe([&](int peer) {
+      return is_lost(peer, waited >= longest_sleep / 10) &&
+             !(has_left(peer) && condition.tolerates_leaving(peer));
+    });
     if (condition.poll()) return asleep.store(0, std::memory_order_relaxed);
     check_wait(condition, lost, waited, timeout);
     progress_application();
@@ -158,7 +160,7 @@ std::optional<int> ShmBootstrap::poll_peers() {
   require_same_calls();
   progress_application();
   for (int peer = 0; peer < ranks(); ++peer)
-    if (is_lost(peer) && (!states_[peer].has_left.load() || log_of(peer).last() < log().last()))
+    if (is_lost(peer) && (!has_left(peer) || log_of(peer).last() < log().last()))
       return global_rank_of(peer);
   return std::nullopt;
 }

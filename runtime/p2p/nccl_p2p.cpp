@@ -75,6 +75,8 @@ class NcclP2p final : public P2pTransport {
     return index < in_flight_ && (transfer.is_send || !read_header(header_at(index)));
   }
 
+  bool completes_in_groups() const override { return true; }
+
   void cancel() override {
     posted_.clear();
     comm_->abort();

@@ -174,9 +174,13 @@ void P2pEngine::wait_for_progress(const std::function<bool()>& interrupt,
     if (transfer->source != nullptr) return spinner_ != nullptr;
     return peers_[transfer->peer].transport->is_notified();
   };
+  const auto may_leave = [&](int peer) {
+    return peers_[peer].transport != nullptr && peers_[peer].transport->completes_in_groups();
+  };
   bootstrap_.block({std::ref(poll), std::ref(describe_peers), traffic_,
                     is_interrupt_notified && std::ranges::all_of(pending_, is_notified) &&
-                        std::ranges::all_of(matcher_.waiting(), is_notified)},
+                        std::ranges::all_of(matcher_.waiting(), is_notified),
+                    std::ref(may_leave)},
                    bootstrap_.timeout(traffic_));
 }
 

@@ -68,6 +68,10 @@ class P2pTransport {
   /// Returns whether an incomplete transfer may be the reason that the rank is blocked.
   virtual bool is_blocking(const Transfer& /*transfer*/) const { return true; }
 
+  /// Returns whether transfers complete only as whole groups. A transfer may then still be pending
+  /// long after its peer has completed it.
+  virtual bool completes_in_groups() const { return false; }
+
   /// Returns whether the peer calls ShmBootstrap::notify when a transfer can advance.
   virtual bool is_notified() const { return false; }
 

@@ -31,6 +31,23 @@ TEST_CASE("a ring of sends that are larger than any buffer of the runtime does n
   });
 }
 
+TEST_CASE("a rank may end once its message is complete, while its peer's group still runs") {
+  run_with_p2p(3, [](Communicator& comm) {
+    const GpuFloats first(comm, 10, static_cast<float>(comm.rank()));
+    const GpuFloats second(comm, 10, static_cast<float>(comm.rank()));
+    if (comm.rank() == 0) {
+      comm.group({P2pOp::send(first.all(), 1), P2pOp::recv(second.all(), 2)});
+      second.require_all(2);
+    } else if (comm.rank() == 1) {
+      comm.recv(first.all(), 0);
+      first.require_all(0);
+    } else {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      comm.send(second.all(), 0);
+    }
+  });
+}
+
 TEST_CASE("only two ranks take part in a message, and collectives pass a pending receive") {
   run_with_p2p(3, [](Communicator& comm) {
     const GpuFloats message(comm, 10, static_cast<float>(comm.rank()));
