@@ -3,7 +3,7 @@
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/programs/reshard/reshard.h>
-#include <tutti/programs/reshard/transfer_plan.h>
+#include <tutti/programs/reshard/reshard_plan.h>
 
 #include <fmt/core.h>
 
@@ -27,9 +27,9 @@ Sources to_source_runs(const std::vector<RankPart>& sources) {
 }
 
 /// Returns the collective that says which inputs each output box must hold.
-Collective make_reshard_collective(BoxTable table, const std::vector<TransferPlan>& pieces) {
+Collective make_reshard_collective(BoxTable table, const std::vector<PiecePlan>& pieces) {
   std::int64_t listed = 0;
-  for (const TransferPlan& transfer : pieces)
+  for (const PiecePlan& transfer : pieces)
     if (!transfer.reductions.empty())
       listed += std::ssize(transfer.destinations) * std::ssize(to_source_runs(transfer.sources));
   if (listed > limits::step_chunks)
@@ -39,7 +39,7 @@ Collective make_reshard_collective(BoxTable table, const std::vector<TransferPla
 
   Collective collective(std::make_shared<const BoxTable>(std::move(table)));
   std::vector<Source> origins(collective.ranks());
-  for (const TransferPlan& transfer : pieces) {
+  for (const PiecePlan& transfer : pieces) {
     for (const auto [rank, part] : transfer.sources) origins[rank] = {.rank = rank, .index = part};
     for (const Hop hop : transfer.sends) origins[hop.to] = origins[hop.from];
     const Sources sum = transfer.reductions.empty() ? Sources{} : to_source_runs(transfer.sources);
@@ -52,12 +52,12 @@ Collective make_reshard_collective(BoxTable table, const std::vector<TransferPla
 
 /// Returns the number of scratch chunks, which a rank reuses round-robin. Together they are no
 /// larger than the largest local tensor.
-int count_scratch_slots(const Reshard& reshard, const std::vector<TransferPlan>& pieces) {
+int count_scratch_slots(const Reshard& reshard, const std::vector<PiecePlan>& pieces) {
   constexpr std::int64_t max_slots = 64;
   const std::int64_t max_scratch_elements =
       std::max(reshard.from().max_local_elements(), reshard.to().max_local_elements());
   std::int64_t largest = 1;
-  for (const TransferPlan& transfer : pieces) largest = std::max(largest, transfer.elements);
+  for (const PiecePlan& transfer : pieces) largest = std::max(largest, transfer.elements);
   return static_cast<int>(std::min(max_scratch_elements / largest, max_slots));
 }
 
@@ -71,7 +71,7 @@ class ReshardProgramWriter {
         next_slot_(program.collective().ranks()),
         states_(program.collective().ranks()) {}
 
-  void write(const TransferPlan& transfer) {
+  void write(const PiecePlan& transfer) {
     ++piece_;
     for (const auto [rank, part] : transfer.sources) state(rank).input = input_.chunk(rank, part);
     for (const auto [rank, part] : transfer.destinations)
@@ -131,7 +131,7 @@ Program reshard_program(const Reshard& reshard, const Topology& topology) {
   auto [table, pieces] = plan_reshard(reshard, topology);
   Program program(make_reshard_collective(std::move(table), pieces));
   ReshardProgramWriter writer(program, count_scratch_slots(reshard, pieces));
-  for (const TransferPlan& transfer : pieces) writer.write(transfer);
+  for (const PiecePlan& transfer : pieces) writer.write(transfer);
   return program;
 }
 

@@ -4,7 +4,7 @@
 #include <tutti/programs/reshard/mesh_coordinates.h>
 #include <tutti/programs/reshard/overlap.h>
 #include <tutti/programs/reshard/relay_router.h>
-#include <tutti/programs/reshard/transfer_plan.h>
+#include <tutti/programs/reshard/reshard_plan.h>
 
 #include <fmt/core.h>
 
@@ -215,7 +215,7 @@ class ReshardPlanner {
 
   /// Plans one piece, and adds its boxes to the table. `within` is its range in the overlap.
   void add_transfer(const OverlapTask& task, const Box& piece, Interval within) {
-    TransferPlan& transfer = result_.pieces.emplace_back(TransferPlan{.elements = within.size()});
+    PiecePlan& transfer = result_.pieces.emplace_back(PiecePlan{.elements = within.size()});
     const std::int64_t middle = within.start + within.size() / 2;
     const std::vector<int> sources =
         reduces() ? route_reduction(task, task.owners.rank_at(middle), transfer)
@@ -246,8 +246,7 @@ class ReshardPlanner {
 
   /// Routes a piece that is not reduced. `middle` is the offset of its middle element in the
   /// overlap, which selects the senders. Returns the source ranks in ascending order.
-  std::vector<int> route_copy(const OverlapTask& task, std::int64_t middle,
-                              TransferPlan& transfer) {
+  std::vector<int> route_copy(const OverlapTask& task, std::int64_t middle, PiecePlan& transfer) {
     std::vector<Hop> requested;
     for (const auto& [destinations, senders, at] : task.deliveries)
       std::ranges::copy(fan_out(senders.rank_at(at + middle), destinations, next_entry_gateway_),
@@ -265,7 +264,7 @@ class ReshardPlanner {
 
   /// Routes a piece's contributions to `owner`, and the result to the destinations. It prefers
   /// replicas on the owner's node. Returns the source ranks in ascending order.
-  std::vector<int> route_reduction(const OverlapTask& task, int owner, TransferPlan& transfer) {
+  std::vector<int> route_reduction(const OverlapTask& task, int owner, PiecePlan& transfer) {
     const std::vector<int>& replicas = source_mesh_.replicas();
     const int default_replica = holds(task, owner)
                                     ? source_mesh_.replica_of(owner)

@@ -18,7 +18,7 @@ struct RankPart {
 };
 
 /// How one piece gets from the ranks that hold it to the ranks that need it.
-struct TransferPlan {
+struct PiecePlan {
   std::int64_t elements = 0;
   /// The inputs that are read, by ascending rank: contributions (see mesh_coordinates.h) if the
   /// piece is reduced, and otherwise replicas.
@@ -34,7 +34,7 @@ struct TransferPlan {
 
 struct ReshardPlan {
   BoxTable table;
-  std::vector<TransferPlan> pieces{};
+  std::vector<PiecePlan> pieces{};
 };
 
 /// Plans every piece of the reshard. Throws a UsageError if a mesh has a rank that the topology
