@@ -5,11 +5,11 @@ set(public_headers
   compiler/compile.h compiler/verify/verdict.h compiler/verify/verified_schedule.h
   dsl/api.h dsl/chunk.h dsl/collective.h dsl/error.h dsl/op.h dsl/options.h dsl/program.h
   dsl/tensor/layout.h dsl/tensor/mesh.h dsl/tensor/placement.h dsl/tensor/reshard.h
-  dsl/tensor/sizes.h dsl/tensor/slice.h
+  dsl/tensor/sizes.h dsl/tensor/slice.h dsl/tensor/tensor_expr.h
   programs/ordered_sum.h programs/params.h programs/prelude.h programs/registry.h
   programs/reshard/reshard.h
   runtime/communicator.h runtime/data_type.h runtime/mpi.h runtime/options.h
-  runtime/transport.h
+  runtime/transfer_schedule.h runtime/transport.h
   topologies/catalog.h topologies/rings.h topologies/routes.h topologies/topology.h)
 foreach(header ${public_headers})
   get_filename_component(folder ${header} DIRECTORY)

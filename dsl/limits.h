@@ -58,6 +58,13 @@ inline constexpr std::int64_t overlaps = 1 << 20;
 /// The boxes (see tensor/box.h) in the outputs of all ranks of a reshard. Also limits how many
 /// index ranges `tutti layout --json` prints.
 inline constexpr std::int64_t boxes = 1 << 22;
+/// The pieces of sources that one target of a transfer consists of. Also limits the operations of
+/// its expression.
+inline constexpr std::int64_t tensor_pieces = 1 << 14;
+inline constexpr int expression_depth = 64;
+/// The pieces of all targets of a transfer. The places that cells are written to (see
+/// runtime/transfer/tables.h), and the hops of all routes, have the same limit.
+inline constexpr std::int64_t transfer_entries = 1 << 24;
 /// The ranks of a topology that is given to synthesis or tuning.
 inline constexpr int synthesized_ranks = 512;
 /// The hops of a synthesized alltoall, summed over all pairs of ranks.
