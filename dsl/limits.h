@@ -65,6 +65,8 @@ inline constexpr int expression_depth = 64;
 /// The pieces of all targets of a transfer. The places that cells are written to (see
 /// runtime/transfer/tables.h), and the hops of all routes, have the same limit.
 inline constexpr std::int64_t transfer_entries = 1 << 24;
+/// The elements of all targets of a transfer, without their replicas.
+inline constexpr std::int64_t transfer_elements = std::int64_t{1} << 44;
 /// The ranks of a topology that is given to synthesis or tuning.
 inline constexpr int synthesized_ranks = 512;
 /// The hops of a synthesized alltoall, summed over all pairs of ranks.

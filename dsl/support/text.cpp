@@ -122,6 +122,21 @@ std::string format_size(std::int64_t bytes) {
   return power == 0 ? pluralize(bytes, "byte") : fmt::format("{} {}", bytes, size_units[power]);
 }
 
+std::string escape_controls(std::string_view text) {
+  std::string escaped;
+  for (const char character : text) {
+    const auto byte = static_cast<unsigned char>(character);
+    // UTF-8 has the controls from U+0080 to U+009F as 0xc2 and then that number.
+    const bool ends_c1_control = byte >= 0x80 && byte < 0xa0 && escaped.ends_with('\xc2');
+    if (ends_c1_control) escaped.pop_back();
+    if (byte < 0x20 || byte == 0x7f || ends_c1_control)
+      escaped += fmt::format("\\x{:02x}", byte);
+    else
+      escaped += character;
+  }
+  return escaped;
+}
+
 std::string pluralize(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

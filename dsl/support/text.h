@@ -49,6 +49,10 @@ TUTTI_PRIVATE_API std::int64_t parse_size(std::string_view what, std::string_vie
 /// Formats a size in the largest unit that divides it exactly: "8 MiB", or "8000001 bytes".
 TUTTI_PRIVATE_API std::string format_size(std::int64_t bytes);
 
+/// Replaces each control character with an escape such as \x1b, so that a terminal shows a user's
+/// text and does not act on it.
+TUTTI_PRIVATE_API std::string escape_controls(std::string_view text);
+
 /// Formats a count with its noun: "1 rank", "2 ranks".
 TUTTI_PRIVATE_API std::string pluralize(std::int64_t count, std::string_view noun);
 

@@ -46,7 +46,7 @@ PiecewiseTensor take_indices(const PiecewiseTensor& tensor, int dim, std::int64_
     if (axis != piece.axes.end())
       kept.axes[axis - piece.axes.begin()] = {
           axis->start + (start + first * step - piece_start) * axis->step, count,
-          count == 1 ? axis->step : axis->step * step, dim};
+          count == 1 ? 1 : axis->step * step, dim};
   }
   return result;
 }
