@@ -53,7 +53,7 @@ foreach(type DEBUG RELEASE RELWITHDEBINFO MINSIZEREL)
   set(CMAKE_CUDA_FLAGS_${type} "-O3 -DNDEBUG")
 endforeach()
 # CMake 3.25 rejects C++20 as a standard for CUDA, so the kernels have their own target.
-add_library(tutti_kernel OBJECT runtime/cuda/device/kernels.cu)
+add_library(tutti_kernel OBJECT runtime/cuda/device/kernels.cu runtime/cuda/device/strided_copy.cu)
 set_target_properties(tutti_kernel PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(tutti_kernel PRIVATE ${PROJECT_BINARY_DIR}/include)
 # Uncompressed, so that the tests can read the PTX in the library.

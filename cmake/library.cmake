@@ -47,12 +47,13 @@ glob_sources(sources runtime/*.cpp)
 set(cuda_sources ${sources})
 list(FILTER cuda_sources INCLUDE REGEX "/runtime/(cuda/|driver/|[a-z0-9]*/(device|nccl|cuda)_)[^/]*$")
 set(no_cuda ${PROJECT_SOURCE_DIR}/runtime/comm/no_cuda.cpp)
-set(reduce_copy ${PROJECT_SOURCE_DIR}/runtime/cpu/reduce_copy.cpp)
+set(vectorized ${sources})
+list(FILTER vectorized INCLUDE REGEX "/runtime/cpu/(convert|copy_elements|reduce_copy).cpp$")
 list(REMOVE_ITEM sources ${cuda_sources} ${no_cuda})
 tutti_add_component(runtime -O2 ${sources})
-# The CPU's reduction loops need the vectorizer. Under sanitizers some cannot be vectorized, and
+# The CPU's inner loops need the vectorizer. Under sanitizers some cannot be vectorized, and
 # Clang would warn about each.
-set_source_files_properties(${reduce_copy} PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(${vectorized} PROPERTIES COMPILE_OPTIONS
   "$<$<CONFIG:Release>:-O3>;-fopenmp-simd;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
 
 # The other components do not depend on TUTTI_CUDA, so changing it rebuilds only this one.

@@ -40,7 +40,7 @@ endforeach()
 # The tests that every backend must pass.
 file(GLOB sources CONFIGURE_DEPENDS runtime/backends/*.cpp)
 if(NOT TARGET tutti_kernel)
-  list(FILTER sources EXCLUDE REGEX "/streams_test.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(streams|gpu_strided_copy)_test.cpp$")
 endif()
 add_library(backend_tests OBJECT ${sources})
 target_link_libraries(backend_tests PRIVATE test_support)

@@ -4,11 +4,13 @@
 
 #include <tutti/runtime/common/executor.h>
 #include <tutti/runtime/common/loaded_plan.h>
+#include <tutti/runtime/common/strided_copy.h>
 #include <tutti/runtime/common/traffic_class.h>
 #include <tutti/runtime/options.h>
 
 #include <functional>
 #include <memory>
+#include <span>
 
 namespace tutti {
 
@@ -95,6 +97,11 @@ class BackendContext {
   /// Copies between two buffers, in order with the collective calls on the current stream, and
   /// with the earlier copies on any stream. A copy of 0 bytes takes its place in that order too.
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
+
+  /// Runs a batch of at most `max_strided_copies` independent copies, in any order. The batch is
+  /// ordered like one call of `copy`. The span may be reused on return, even if the batch is only
+  /// queued. Throws a UsageError if the stream is being captured.
+  virtual void copy_strided(std::span<const StridedCopy> copies) = 0;
 
   // The remaining functions are for the GPU backends, whose calls are asynchronous. The current
   // stream is the application's, except within `run_in_background`.

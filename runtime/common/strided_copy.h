@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace tutti {
 
@@ -25,7 +26,7 @@ struct StridedMatrix {
 };
 
 /// Copies `rows` times `columns` elements, both at least 1. Elements of equal types keep their
-/// bits. A cast goes through f32, and rounds to nearest even as in element.h.
+/// bits. A cast goes through f32, and gives the bits of `cast` in cast.h.
 struct StridedCopy {
   StridedMatrix from{};  ///< If `data` is null, the copy writes zero bytes.
   StridedMatrix to{};
@@ -34,5 +35,30 @@ struct StridedCopy {
   /// A hint that `to` is not read again soon, so that the stores may bypass the caches.
   bool is_non_temporal = false;
 };
+
+/// The most copies in one call of BackendContext::copy_strided.
+inline constexpr int max_strided_copies = 4096;
+
+/// Returns whether consecutive elements of the source are in one column, and those of the target in
+/// one row. Such a copy is faster in tiles.
+constexpr bool is_transpose(const StridedCopy& copy) {
+  return copy.from.row_stride == 1 && copy.from.column_stride > 1 && copy.to.column_stride == 1 &&
+         copy.rows > 1;
+}
+
+/// Returns an equivalent copy whose rows run along the target's smaller stride, and are merged into
+/// one if both sides allow it. A source of zeros gets the target's type, and strides of 0.
+constexpr StridedCopy normalized(StridedCopy copy) {
+  if (copy.from.data == nullptr) copy.from = {nullptr, 0, 0, copy.to.type};
+  if (copy.rows > 1 && (copy.columns == 1 || copy.to.row_stride < copy.to.column_stride)) {
+    std::swap(copy.rows, copy.columns);
+    std::swap(copy.from.row_stride, copy.from.column_stride);
+    std::swap(copy.to.row_stride, copy.to.column_stride);
+  }
+  if (copy.from.row_stride == copy.columns * copy.from.column_stride &&
+      copy.to.row_stride == copy.columns * copy.to.column_stride)
+    copy.columns *= std::exchange(copy.rows, 1);
+  return copy;
+}
 
 }  // namespace tutti

@@ -1,4 +1,5 @@
 #include <tutti/runtime/cpu/host_context.h>
+#include <tutti/runtime/cpu/strided_copy.h>
 #include <tutti/runtime/p2p/network_p2p.h>
 #include <tutti/runtime/p2p/p2p_engine.h>
 #include <tutti/runtime/p2p/shm_p2p.h>
@@ -52,6 +53,8 @@ std::string_view HostContext::transport_to(int peer) const {
 void HostContext::copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   std::copy_n(from, bytes, to);
 }
+
+void HostContext::copy_strided(std::span<const StridedCopy> copies) { cpu::copy_strided(copies); }
 
 std::shared_ptr<P2pEngine> HostContext::make_engine(TrafficClass traffic) {
   auto buffers = std::make_unique<HostBufferAccess>(segment_of(bootstrap_));

@@ -28,6 +28,7 @@ class HostContext : public BackendContext {
 
   std::string_view transport_to(int peer) const final;
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) final;
+  void copy_strided(std::span<const StridedCopy> copies) final;
 
  private:
   std::shared_ptr<P2pEngine> make_engine(TrafficClass traffic) final;

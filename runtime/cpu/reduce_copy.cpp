@@ -33,24 +33,6 @@ void combine_portable(std::byte* to, const std::byte* a, const std::byte* b, std
   combine_all<T, op>(to, a, b, bytes);
 }
 
-/// Converts from the short float `T` to f32 if `widens`, and otherwise back.
-template <class T, bool widens>
-[[gnu::always_inline]] inline void convert_all(std::byte* to, const std::byte* from,
-                                               std::int64_t count) {
-#pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) {
-    if constexpr (widens)
-      reinterpret_cast<float*>(to)[i] = reinterpret_cast<const T*>(from)[i].widen();
-    else
-      reinterpret_cast<T*>(to)[i] = T::narrow(reinterpret_cast<const float*>(from)[i]);
-  }
-}
-
-template <class T, bool widens>
-void convert_portable(std::byte* to, const std::byte* from, std::int64_t count) {
-  convert_all<T, widens>(to, from, count);
-}
-
 #ifdef __x86_64__
 
 template <class T, Op op>
@@ -90,51 +72,7 @@ template <Op op>
   combine_all<Half, op>(to + offset, a + offset, b + offset, bytes - offset);
 }
 
-template <class T, bool widens>
-[[gnu::target("avx2")]] void convert_avx2(std::byte* to, const std::byte* from,
-                                          std::int64_t count) {
-  convert_all<T, widens>(to, from, count);
-}
-
-template <class T, bool widens>
-[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl")]] void convert_avx512(std::byte* to,
-                                                                          const std::byte* from,
-                                                                          std::int64_t count) {
-  convert_all<T, widens>(to, from, count);
-}
-
-template <bool widens>
-[[gnu::target("avx2,f16c")]] void convert_f16c(std::byte* to, const std::byte* from,
-                                               std::int64_t count) {
-  constexpr std::int64_t lanes = sizeof(__m256) / sizeof(float);
-  for (; count >= lanes; count -= lanes) {
-    if constexpr (widens)
-      _mm256_storeu_ps(reinterpret_cast<float*>(to),
-                       _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
-    else
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
-                       _mm256_cvtps_ph(_mm256_loadu_ps(reinterpret_cast<const float*>(from)),
-                                       _MM_FROUND_TO_NEAREST_INT));
-    to += widens ? sizeof(__m256) : sizeof(__m128i);
-    from += widens ? sizeof(__m128i) : sizeof(__m256);
-  }
-  convert_all<Half, widens>(to, from, count);
-}
-
 #endif
-
-template <class T, bool widens>
-Convert select_convert([[maybe_unused]] InstructionSet set) {
-#ifdef __x86_64__
-  if constexpr (std::is_same_v<T, Half>) {
-    if (set != InstructionSet::portable) return convert_f16c<widens>;
-  } else {
-    if (set == InstructionSet::avx512) return convert_avx512<T, widens>;
-    if (set == InstructionSet::avx2) return convert_avx2<T, widens>;
-  }
-#endif
-  return convert_portable<T, widens>;
-}
 
 template <class T, Op op>
 Combine select_combine([[maybe_unused]] InstructionSet set) {
@@ -149,59 +87,7 @@ Combine select_combine([[maybe_unused]] InstructionSet set) {
   return combine_portable<T, op>;
 }
 
-/// If `Width` is a compile-time constant, each row's memcpy compiles to one load and one store.
-template <class Width>
-void copy_rows(Rows to, Rows from, std::int64_t rows, Width width) {
-  for (std::int64_t row = 0; row < rows; ++row) std::memcpy(to[row], from[row], width);
-}
-
-/// If `width` is one of `widths`, copies the rows with a loop that is compiled for that width, and
-/// returns true. Otherwise copies nothing and returns false.
-template <std::int64_t... widths>
-bool copy_narrow_rows(Rows to, Rows from, std::int64_t rows, std::int64_t width) {
-  return ((width == widths &&
-           (copy_rows(to, from, rows, std::integral_constant<std::int64_t, widths>()), true)) ||
-          ...);
-}
-
-void copy_non_temporal(std::byte* to, const std::byte* from, std::int64_t bytes) {
-  std::int64_t offset = 0;
-#ifdef __x86_64__
-  constexpr std::int64_t cache_line = 64;
-  // Use non-temporal stores only for long rows. These stores pay off for whole cache lines, and a
-  // short row has few of those.
-  if (bytes >= 16 * cache_line) {
-    offset = -reinterpret_cast<std::intptr_t>(to) & (cache_line - 1);
-    std::memcpy(to, from, offset);
-    for (; offset + cache_line <= bytes; offset += cache_line)
-      for (std::size_t i = 0; i < cache_line / sizeof(__m128i); ++i)
-        _mm_stream_si128(reinterpret_cast<__m128i*>(to + offset) + i,
-                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + offset) + i));
-  }
-#endif
-  std::memcpy(to + offset, from + offset, bytes - offset);
-}
-
-/// A release store does not order non-temporal stores, so they need their own fence.
-void fence_non_temporal() {
-#ifdef __x86_64__
-  _mm_sfence();
-#endif
-}
-
 }  // namespace
-
-InstructionSet best_instruction_set() {
-#ifdef __x86_64__
-  // The f16 loop also needs F16C. That needs no check, because every processor with AVX2 has it.
-  if (!__builtin_cpu_supports("avx2")) return InstructionSet::portable;
-  const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl");
-  return avx512 ? InstructionSet::avx512 : InstructionSet::avx2;
-#else
-  return InstructionSet::portable;
-#endif
-}
 
 Combine find_combine(DataType type, Op op, InstructionSet set) {
   return with_element(type, [&]<class T>(T) {
@@ -217,10 +103,8 @@ Combine find_combine(DataType type, Op op, InstructionSet set) {
 
 WideLoops find_wide_loops(DataType type, Op op, InstructionSet set) {
   if (!rounds_to_short_float(type, op)) return {};
-  return with_short_float(type, [&]<class T>(T) {
-    return WideLoops{select_convert<T, true>(set), find_combine(DataType::f32, op, set),
-                     select_convert<T, false>(set)};
-  });
+  return {find_convert(type, DataType::f32, set), find_combine(DataType::f32, op, set),
+          find_convert(DataType::f32, type, set)};
 }
 
 void ReduceCopy::run(std::span<const Rows> sources, std::span<const Rows> targets,
@@ -280,17 +164,11 @@ void ReduceCopy::run_in_f32(std::span<const Rows> sources, std::span<const Rows>
 }
 
 void ReduceCopy::copy(Rows source, std::span<const Rows> targets, std::int64_t width,
-                      std::int64_t rows) {
+                      std::int64_t rows) const {
   for (const Rows& target : targets) {
     if (target.first == source.first) continue;
-    if (rows > 1 && copy_narrow_rows<1, 2, 4, 8, 16, 32>(target, source, rows, width)) continue;
-    if (!target.is_non_temporal) {
-      copy_rows(target, source, rows, width);
-      continue;
-    }
-    for (std::int64_t row = 0; row < rows; ++row)
-      copy_non_temporal(target[row], source[row], width);
-    fence_non_temporal();
+    copy_rows(target, source, width, rows, set_);
+    if (target.is_non_temporal) fence_non_temporal();
   }
 }
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <tutti/dsl/op.h>
+#include <tutti/runtime/cpu/convert.h>
+#include <tutti/runtime/cpu/copy_rows.h>
 #include <tutti/runtime/data_type.h>
 
 #include <cstddef>
@@ -11,21 +13,12 @@
 
 namespace tutti::cpu {
 
-enum class InstructionSet : std::uint8_t { portable, avx2, avx512 };
-
-/// Returns the best instruction set that this processor supports. The processor also supports those
-/// that come before it in InstructionSet.
-InstructionSet best_instruction_set();
-
 /// Computes `to = a op b` element by element. `to` may equal `a` or `b`, but must not partly
 /// overlap them.
 using Combine = void (*)(std::byte* to, const std::byte* a, const std::byte* b, std::int64_t bytes);
 
 /// `can_reduce(type, op)` must hold.
 Combine find_combine(DataType type, Op op, InstructionSet set);
-
-/// Converts `count` elements from a short float to f32, or back.
-using Convert = void (*)(std::byte* to, const std::byte* from, std::int64_t count);
 
 /// The loops that reduce a short float in f32.
 struct WideLoops {
@@ -37,15 +30,6 @@ struct WideLoops {
 /// Returns null pointers if accumulating in f32 would not change the result of `op` on `type`.
 WideLoops find_wide_loops(DataType type, Op op, InstructionSet set);
 
-/// A 2D operand: rows whose starts are `pitch` bytes apart.
-struct Rows {
-  std::byte* first;
-  std::int64_t pitch;
-  bool is_non_temporal;  ///< If true, large copies to these rows bypass the caches.
-
-  std::byte* operator[](std::int64_t row) const { return first + row * pitch; }
-};
-
 /// The loops for one call's data type and reduction.
 class ReduceCopy {
  public:
@@ -53,6 +37,7 @@ class ReduceCopy {
   ReduceCopy(DataType type, Op op, InstructionSet set, bool accumulates_in_f32)
       : type_(type),
         op_(op),
+        set_(set),
         combine_(find_combine(type, op, set)),
         wide_(accumulates_in_f32 ? find_wide_loops(type, op, set) : WideLoops{}) {}
 
@@ -67,8 +52,8 @@ class ReduceCopy {
   }
 
  private:
-  static void copy(Rows source, std::span<const Rows> targets, std::int64_t width,
-                   std::int64_t rows);
+  void copy(Rows source, std::span<const Rows> targets, std::int64_t width,
+            std::int64_t rows) const;
   void run_in_own_type(std::span<const Rows> sources, std::span<const Rows> targets,
                        std::int64_t width, std::int64_t rows, int divisor) const;
   void run_in_f32(std::span<const Rows> sources, std::span<const Rows> targets, std::int64_t width,
@@ -78,6 +63,7 @@ class ReduceCopy {
 
   DataType type_;
   Op op_;
+  InstructionSet set_;
   Combine combine_;
   WideLoops wide_;
 };

@@ -47,9 +47,10 @@ void CudaContext::connect_nccl(const std::shared_ptr<nccl::Comm>& bootstrap_comm
   nccl_ = std::make_unique<NcclConnection>(local_, bootstrap_comm);
   try {
     p2p_comm_ = nccl_->connect_comm();
-    // Create the engines now, because they allocate pinned memory.
+    // Create the engines and the copier now, because they allocate pinned memory.
     local_.bootstrap.run_on_all_ranks([&] {
       for (const TrafficClass traffic : {collective_traffic, p2p_traffic}) engine(traffic);
+      copier_.emplace(local_);
     });
   } catch (...) {
     nccl_->disconnect();
@@ -230,15 +231,27 @@ void CudaContext::copy(std::byte* to, const std::byte* from, std::size_t bytes) 
   });
 }
 
+void CudaContext::copy_strided(std::span<const StridedCopy> copies) {
+  const StreamRef& stream = local_.stream();
+  require_no_capture(stream.handle);
+  if (!copies_) copies_.emplace(local_.gpu);
+  if (!copier_) copier_.emplace(local_);
+  copies_->add(stream, /*is_capturing=*/false, [&] { copier_->launch(copies, stream.handle); });
+}
+
 void CudaContext::use_stream(Stream stream) { local_.user_stream = make_stream_ref(stream); }
 
-StreamMarker CudaContext::mark_stream() {
-  cudaStream_t stream = local_.user_stream.handle;
+void CudaContext::require_no_capture(cudaStream_t stream) const {
   if (local_.gpu.is_capturing(stream))
     throw UsageError(
         fmt::format("rank {}: a CUDA graph cannot capture this call, because the host runs it",
                     local_.bootstrap.rank()),
         "capture only the blocking collectives that have equal counts");
+}
+
+StreamMarker CudaContext::mark_stream() {
+  cudaStream_t stream = local_.user_stream.handle;
+  require_no_capture(stream);
   const Event event(local_.gpu);
   event.record(stream);
   return [this, event] {

@@ -11,6 +11,7 @@
 #include <tutti/runtime/common/backend_context.h>
 #include <tutti/runtime/cuda/nccl_connection.h>
 #include <tutti/runtime/cuda/peer_connections.h>
+#include <tutti/runtime/cuda/strided_copier.h>
 
 namespace tutti::cuda {
 
@@ -33,6 +34,7 @@ class CudaContext final : public BackendContext {
   void barrier() override;
   std::string_view transport_to(int peer) const override;
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override;
+  void copy_strided(std::span<const StridedCopy> copies) override;
   void check_buffer(const std::byte* data, std::int64_t bytes) const override {
     local_.check_buffer(data, bytes);
   }
@@ -52,6 +54,7 @@ class CudaContext final : public BackendContext {
   void connect_nccl(const std::shared_ptr<nccl::Comm>& bootstrap_comm);
   void connect_peers(ShmBootstrap& bootstrap);
   void warn_nccl_fallback(RankPair ranks, std::string_view subject) const;
+  void require_no_capture(cudaStream_t stream) const;
   void retry_while_unmapping(const std::function<void()>& attempt) const;
   IpcRegistry* registry() const { return peers_ ? peers_->registry() : nullptr; }
 
@@ -60,7 +63,8 @@ class CudaContext final : public BackendContext {
   std::unique_ptr<PeerConnections> peers_;  // Null if the whole communicator uses NCCL.
   std::unique_ptr<NcclConnection> nccl_;    // Null until NCCL is needed.
   std::shared_ptr<nccl::Comm> p2p_comm_;    // Null unless the whole communicator uses NCCL.
-  std::optional<CallQueue> copies_;         // Orders the calls of `copy`.
+  std::optional<CallQueue> copies_;         // Orders the calls of `copy` and `copy_strided`.
+  std::optional<StridedCopier> copier_;     // Empty until it is needed, unless `p2p_comm_` is set.
   OwnedStream background_stream_;           // Null until the first asynchronous call.
 };
 

@@ -1,5 +1,6 @@
 #include <tutti/runtime/bootstrap/shm_bootstrap.h>
 #include <tutti/runtime/common/backoff.h>
+#include <tutti/runtime/cuda/device/strided_copy_args.h>
 #include <tutti/runtime/cuda/local_rank.h>
 
 #include <fmt/core.h>
@@ -20,6 +21,7 @@ LocalRank::LocalRank(Bootstrap& own_bootstrap, CommunicatorOptions own_options)
     for (const Kernel kernel :
          {Kernel::simple, Kernel::low_latency, Kernel::probe, Kernel::round, Kernel::round_sync})
       gpu.load_kernel(kernel_address(kernel));
+    gpu.load_kernel(strided_copy_kernel_address());
     setup_stream = gpu.make_stream();
     queue = std::make_shared<CallQueue>(gpu);
     if (threads == nullptr || bootstrap.rank() == 0)
@@ -106,8 +108,6 @@ void LocalRank::free_unused_plans() {
   std::erase_if(plans_, is_unused);
 }
 
-/// Polls until `is_done` returns true. The kernels, or the NCCL watchdog, enforce the timeout. The
-/// host polls the bootstrap only to notice a lost peer sooner.
 void LocalRank::wait(const std::function<bool()>& is_done) const {
   for (const Backoff backoff; !is_done();)
     if (backoff.pause() && (monitor->is_aborted() || (bootstrap.poll_peers() && !is_done())))

@@ -58,6 +58,10 @@ class LocalRank {
   /// Waits for `setup_stream`. `action` names the work in a timeout error.
   void wait_for_setup(std::string_view action) const;
 
+  /// Polls until `is_done` returns true, and throws if a call has failed. The kernels, or the NCCL
+  /// watchdog, enforce the timeout. The host polls the bootstrap only to notice a lost peer sooner.
+  void wait(const std::function<bool()>& is_done) const;
+
   /// Waits for this communicator's queued calls, except those in CUDA graphs, and throws if a call
   /// has failed.
   void drain() const;
@@ -84,7 +88,6 @@ class LocalRank {
   std::shared_ptr<FaultMonitor> monitor;
 
  private:
-  void wait(const std::function<bool()>& is_done) const;
   [[noreturn]] void throw_recorded_error() const;
 
   std::vector<std::shared_ptr<PlanTables>> plans_;

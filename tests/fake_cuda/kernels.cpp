@@ -3,6 +3,7 @@
 #include <tutti/runtime/cuda/device/ll_kernel.h>
 #include <tutti/runtime/cuda/device/round_kernel.h>
 #include <tutti/runtime/cuda/device/simple_kernel.h>
+#include <tutti/runtime/cuda/device/strided_copy_kernel.h>
 #include <tutti/tests/fake_cuda/driver_state.h>
 #include <tutti/tests/fake_cuda/emulated_thread.h>
 
@@ -23,6 +24,11 @@ const void* cuda::kernel_address(Kernel kernel) {
   static constexpr std::array kernels{Kernel::simple, Kernel::low_latency, Kernel::probe,
                                       Kernel::round, Kernel::round_sync};
   return &kernels[static_cast<int>(kernel)];
+}
+
+const void* cuda::strided_copy_kernel_address() {
+  static constexpr char kernel = 0;
+  return &kernel;
 }
 
 namespace fake_cuda {
@@ -230,11 +236,42 @@ void run_round_sync_block(KernelThreadPool& thread_pool, int gpu, const RoundSyn
   });
 }
 
+/// Like `run_round_blocks`, runs two blocks at a time.
+void run_strided_copy_blocks(KernelThreadPool& thread_pool, int gpu, const Grid& grid,
+                             const StridedCopyArgs& args) {
+  PointerChecker checker(gpu);
+  if (!checker.check_local(args.copies, args.count * sizeof(TiledCopy))) return;
+  for (const TiledCopy& tiled : std::span(args.copies, args.count))
+    for (const StridedMatrix& matrix : {tiled.copy.from, tiled.copy.to}) {
+      const std::int64_t last = (tiled.copy.rows - 1) * matrix.row_stride +
+                                (tiled.copy.columns - 1) * matrix.column_stride;
+      if (matrix.data != nullptr)
+        checker.check_reachable(matrix.data, (last + 1) * size_of(matrix.type));
+    }
+  if (!checker.is_valid()) return;
+  const Settings& settings = driver().settings;
+  std::array<EmulatedBlock, 2> blocks{EmulatedBlock(settings), EmulatedBlock(settings)};
+  std::vector<TransposeBuffer> buffers(blocks.size());
+  const int threads = settings.warps * EmulatedBlock::warp_size;
+  thread_pool.run(std::min(grid.workers, 2) * threads, [&](int number) {
+    const int slot = number / threads;
+    for (int worker = slot; worker < grid.workers; worker += 2) {
+      EmulatedThread thread(blocks[slot], number % threads, {worker, grid.workers});
+      run_strided_copies(args, buffers[slot], thread);
+    }
+  });
+}
+
 }  // namespace
 
 Stream::Work prepare_kernel(const void* address, Grid grid, const void* argument) {
-  const Kernel kernel = *static_cast<const Kernel*>(address);
   const int gpu = current_gpu();
+  if (address == strided_copy_kernel_address())
+    return
+        [=, args = *static_cast<const StridedCopyArgs*>(argument)](KernelThreadPool& thread_pool) {
+          run_strided_copy_blocks(thread_pool, gpu, grid, args);
+        };
+  const Kernel kernel = *static_cast<const Kernel*>(address);
   if (kernel == Kernel::probe)
     return [=, args = *static_cast<const ProbeArgs*>(argument)](KernelThreadPool&) {
       run_probe_block(gpu, args);

@@ -1,5 +1,6 @@
 // Tests calls on the caller's CUDA streams and in CUDA graphs, on fake CUDA and on real GPUs.
 #include <tutti/tests/runtime/gpu_floats.h>
+#include <tutti/tests/runtime/gpu_streams.h>
 #include <tutti/tests/support/schedules.h>
 
 #include <cuda_runtime_api.h>
@@ -13,30 +14,6 @@ namespace tutti::test {
 namespace {
 
 constexpr int element_count = 1001;
-
-void check_cuda(cudaError_t status, SourceLocation where = SourceLocation::current()) {
-  require(status == cudaSuccess, cudaGetErrorString(status), where);
-}
-
-std::shared_ptr<CUstream_st> make_stream() {
-  cudaStream_t stream = nullptr;
-  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  return {stream, cudaStreamDestroy};
-}
-
-/// Blocks a stream until this object is destroyed.
-class StreamBlocker {
- public:
-  explicit StreamBlocker(Stream stream) {
-    const auto wait = [](void* future) {
-      std::unique_ptr<std::future<void>>(static_cast<std::future<void>*>(future))->wait();
-    };
-    check_cuda(cudaLaunchHostFunc(stream, wait, new std::future(release_.get_future())));
-  }
-
- private:
-  std::promise<void> release_;
-};
 
 /// Returns the stream of the lowest rank that shares this rank's process and GPU.
 Stream stream_of_gpu(Communicator& comm, Stream own) {
