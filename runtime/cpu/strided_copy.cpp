@@ -15,21 +15,23 @@ namespace {
 /// The size of a block, in the widest type that it passes through.
 constexpr std::int64_t copy_block_bytes = 1024;
 
+std::int64_t offset_in_cache_line(const std::byte* address) {
+  return reinterpret_cast<std::intptr_t>(address) & (cache_line_bytes - 1);
+}
+
 std::byte* element_at(const StridedMatrix& matrix, std::int64_t row, std::int64_t column) {
   return matrix.data +
          (row * matrix.row_stride + column * matrix.column_stride) * size_of(matrix.type);
 }
 
-Rows rows_of(const StridedMatrix& matrix, bool is_non_temporal = false) {
-  return {matrix.data, matrix.row_stride * size_of(matrix.type), is_non_temporal};
+Rows rows_of(const StridedMatrix& matrix) {
+  return {matrix.data, matrix.row_stride * size_of(matrix.type), false};
 }
 
 /// Prefetches the rows of a matrix, a constant distance ahead of their use. The processor's own
 /// prefetcher starts again at each row and page.
 class RowPrefetcher {
  public:
-  RowPrefetcher() = default;
-
   RowPrefetcher(const StridedMatrix& matrix, std::int64_t rows, std::int64_t columns)
       : rows_(rows_of(matrix)),
         column_bytes_(matrix.column_stride * size_of(matrix.type)),
@@ -57,10 +59,10 @@ class RowPrefetcher {
     }
   }
 
-  Rows rows_{};
-  std::int64_t column_bytes_ = 0;
-  std::int64_t width_ = 0;
-  std::int64_t row_count_ = 0;
+  Rows rows_;
+  std::int64_t column_bytes_;
+  std::int64_t width_;
+  std::int64_t row_count_;  // 0 if there is no source, or its elements are not in adjacent lines.
   std::int64_t row_ = 0;
   std::int64_t offset_ = 0;
 };
@@ -87,11 +89,13 @@ class BlockCopier {
   /// `from` may be null, for zeros.
   void copy_row(std::byte* to, const std::byte* from, std::int64_t columns,
                 RowPrefetcher& prefetcher) {
+    if (from == nullptr && to_stride_ == 1 && !is_non_temporal_) {
+      std::memset(to, 0, columns * to_size_);
+      return;
+    }
     // The first block is shorter, so that no cache line of the target is split between two blocks.
     const std::int64_t skipped =
-        is_non_temporal_ && columns > block_elements_
-            ? (cache_line_bytes - bytes_to_cache_line(to)) % cache_line_bytes / to_size_
-            : 0;
+        is_non_temporal_ && columns > block_elements_ ? offset_in_cache_line(to) / to_size_ : 0;
     for (std::int64_t first = 0, end = block_elements_ - skipped; first < columns;
          first = end, end += block_elements_) {
       const std::int64_t count = std::min(end, columns) - first;
@@ -104,13 +108,21 @@ class BlockCopier {
     }
   }
 
+  /// Copies at most one block, with no prefetching.
+  void copy_block(std::byte* to, const std::byte* from, std::int64_t count) {
+    if (from_stride_ == 1 && widen_ == nullptr && narrow_ == nullptr)
+      store(to, from, count);
+    else
+      gather_and_cast(to, from, count);
+  }
+
  private:
   using Block = std::array<std::byte, copy_block_bytes>;
   alignas(cache_line_bytes) static constexpr Block zeros{};
 
-  void copy_block(std::byte* to, const std::byte* from, std::int64_t count) {
+  void gather_and_cast(std::byte* to, const std::byte* from, std::int64_t count) {
     const bool casts = widen_ != nullptr || narrow_ != nullptr;
-    if (!casts && from_stride_ != 1 && !is_non_temporal_)
+    if (!casts && !is_non_temporal_)
       return copy_elements(to, to_stride_, from, from_stride_, count, to_size_);
     if (from_stride_ != 1) {
       copy_elements(gathered_.data(), 1, from, from_stride_, count, from_size_);
@@ -164,23 +176,22 @@ void copy_by_rows(const StridedCopy& copy, InstructionSet set) {
 void copy_by_tiles(const StridedCopy& copy, InstructionSet set) {
   // A tile reads and writes several consecutive cache lines at a time. Its rows are padded, so that
   // they map to different sets of the cache.
-  constexpr std::int64_t tile_bytes = 32768;
+  constexpr std::int64_t tile_bytes = 32 << 10;
   constexpr std::int64_t max_tile_rows = 256;
   alignas(cache_line_bytes) std::array<std::byte, tile_bytes + max_tile_rows * cache_line_bytes>
       tile;
   const int from_size = size_of(copy.from.type);
   const int to_size = size_of(copy.to.type);
-  const std::int64_t tile_columns = std::max(256 / to_size, 64);
+  // A row of a tile is at most one block.
+  const std::int64_t tile_columns = std::clamp(512 / std::max(from_size, to_size), 64, 256);
   const std::int64_t tile_rows = std::min(tile_bytes / from_size / tile_columns, max_tile_rows);
   const Rows transposed{tile.data(), tile_columns * from_size + cache_line_bytes, false};
 
   StridedCopy from_tile = copy;
   from_tile.from.column_stride = 1;
   BlockCopier copier(from_tile, set);
-  RowPrefetcher none;
   // The first tiles are narrower, so that the others start at a cache line of the target.
-  const std::int64_t skipped =
-      (cache_line_bytes - bytes_to_cache_line(copy.to.data)) % cache_line_bytes / to_size;
+  const std::int64_t skipped = offset_in_cache_line(copy.to.data) / to_size;
   for (std::int64_t column = 0, end = tile_columns - skipped; column < copy.columns;
        column = end, end += tile_columns)
     for (std::int64_t row = 0; row < copy.rows; row += tile_rows) {
@@ -189,8 +200,8 @@ void copy_by_tiles(const StridedCopy& copy, InstructionSet set) {
       const Rows source{element_at(copy.from, row, column), copy.from.column_stride * from_size,
                         false};
       transpose_elements(transposed, source, columns, rows, from_size);
-      for (std::int64_t i = 0; i < rows; ++i)
-        copier.copy_row(element_at(copy.to, row + i, column), transposed[i], columns, none);
+      const Rows target{element_at(copy.to, row, column), copy.to.row_stride * to_size, false};
+      for (std::int64_t i = 0; i < rows; ++i) copier.copy_block(target[i], transposed[i], columns);
     }
 }
 
@@ -209,15 +220,19 @@ bool is_small_plain_copy(const StridedCopy& copy) {
 void copy_strided(std::span<const StridedCopy> copies, InstructionSet set) {
   bool needs_fence = false;
   for (const StridedCopy& given : copies) {
-    needs_fence |= given.is_non_temporal;
     if (is_small_plain_copy(given)) {
-      copy_rows(rows_of(given.to), rows_of(given.from), given.columns * size_of(given.to.type),
-                given.rows, set);
-    } else if (const StridedCopy copy = normalized(given); is_transpose(copy)) {
-      copy_by_tiles(copy, set);
-    } else {
-      copy_by_rows(copy, set);
+      const std::int64_t width = given.columns * size_of(given.to.type);
+      if (given.rows == 1)
+        std::memcpy(given.to.data, given.from.data, width);
+      else
+        copy_rows(rows_of(given.to), rows_of(given.from), width, given.rows, set);
+      continue;
     }
+    needs_fence |= given.is_non_temporal;
+    if (const StridedCopy copy = normalized(given); is_transpose(copy))
+      copy_by_tiles(copy, set);
+    else
+      copy_by_rows(copy, set);
   }
   if (needs_fence) fence_non_temporal();
 }
