@@ -101,9 +101,9 @@ void copy_elements(std::byte* to, std::int64_t to_stride, const std::byte* from,
   });
 }
 
-void transpose_elements(Rows to, Rows from, std::int64_t rows, std::int64_t columns, int size) {
+void transpose_elements(Rows to, Rows from, std::int64_t height, std::int64_t width, int size) {
   with_element_size(size, [&]<int known>(std::integral_constant<int, known>) {
-    transpose_in_squares<known>(to, from, rows, columns);
+    transpose_in_squares<known>(to, from, height, width);
   });
 }
 

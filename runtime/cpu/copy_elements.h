@@ -9,8 +9,8 @@ namespace tutti::cpu {
 void copy_elements(std::byte* to, std::int64_t to_stride, const std::byte* from,
                    std::int64_t from_stride, std::int64_t count, int size);
 
-/// Copies element `j` of row `i` of `from` to element `i` of row `j` of `to`. `from` has `rows`
-/// rows of `columns` elements of `size` bytes. `to` should fit in the cache.
-void transpose_elements(Rows to, Rows from, std::int64_t rows, std::int64_t columns, int size);
+/// Copies element `j` of row `i` of `from` to element `i` of row `j` of `to`. `from` has `height`
+/// rows of `width` elements of `size` bytes. `to` should fit in the cache.
+void transpose_elements(Rows to, Rows from, std::int64_t height, std::int64_t width, int size);
 
 }  // namespace tutti::cpu
