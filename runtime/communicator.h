@@ -13,6 +13,7 @@
 #include <tutti/dsl/tensor/reshard.h>
 #include <tutti/runtime/data_type.h>
 #include <tutti/runtime/options.h>
+#include <tutti/runtime/transfer_schedule.h>
 
 #include <array>
 #include <chrono>
@@ -117,6 +118,21 @@ class TUTTI_API Plan {
   std::shared_ptr<State> state_;
 };
 
+/// One rank's handle on a transfer of many tensors. It owns the transfer's staging memory.
+class TUTTI_API TransferPlan {
+ public:
+  const TransferSchedule& schedule() const;
+  std::int64_t staging_bytes() const;  ///< What this rank has allocated.
+
+  struct TUTTI_HIDDEN State;  ///< Internal.
+
+ private:
+  friend class Communicator;
+  explicit TransferPlan(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
 /// One send or receive of a group, like PyTorch's P2POp. Make one with the static functions.
 ///
 /// A receive takes the oldest message with its tag. Over NCCL there is only tag 0, and no
@@ -216,8 +232,8 @@ struct AlgorithmChoice {
 ///
 /// Failure is permanent. If a call fails on any rank, every rank throws that error, and
 /// so does every later call that communicates. A rank that only sends may see the error in a later
-/// call. One failure is recoverable: if `load` or `load_folder` cannot load a schedule, all ranks
-/// throw, but the communicator stays usable.
+/// call. Two failures are recoverable: a schedule that `load` or `load_folder` cannot load, and a
+/// transfer whose tensors do not match. All ranks then throw, but the communicator stays usable.
 class TUTTI_API Communicator {
  public:
   using Allgather = AllgatherFunction;
@@ -451,6 +467,21 @@ class TUTTI_API Communicator {
   /// blocks on the CPU, and is only queued on a GPU.
   void run(const Plan& plan, const Input& input, const Output& output,
            const RunOptions& options = {});
+
+  /// Plans and verifies a transfer. A rank must list the tensors of which it has elements, and may
+  /// list others. If anything does not match, all ranks throw one UsageError that lists every
+  /// mismatch, and also the `local_errors` that the caller has found on any rank.
+  TransferPlan plan_transfer(std::span<const TensorDesc> sources,
+                             std::span<const TensorDesc> targets,
+                             const TransferOptions& options = {},
+                             std::span<const std::string> local_errors = {});
+
+  /// Runs a transfer, on one local tensor for each tensor that this rank has listed, in the same
+  /// order. A tensor of which the rank has no elements is ignored. The tensors of all ranks are
+  /// checked as in `plan_transfer` before any is written. On a GPU, the call starts after the work
+  /// on the current stream, and returns when this rank's targets are written.
+  void run(const TransferPlan& plan, std::span<const LocalTensor> sources,
+           std::span<const LocalTensor> targets, std::span<const std::string> local_errors = {});
 
  private:
   std::unique_ptr<Impl> impl_;

@@ -31,7 +31,7 @@ UsageError call_mismatch_error(int rank, const CallRecord& call, int peer,
     if (a.unpack().api_call == ApiCall::reducescatterv && a.count != b.count)
       return fmt::format("ranks {} and {} call reducescatterv with different counts", first,
                          second);
-    if (a.plan != b.plan)
+    if (a.plan != b.plan || (a.unpack().api_call == ApiCall::transfer && a.count != b.count))
       return fmt::format("ranks {} and {} call {} with different plans", first, second,
                          describe_call(a));
     return fmt::format("ranks {} and {} have made different calls", first, second);

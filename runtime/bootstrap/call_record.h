@@ -26,6 +26,8 @@ enum class ApiCall : std::uint8_t {
   load,
   split,
   exchange,
+  plan_transfer,
+  transfer,
   alltoallv,
   allgatherv,
   reducescatterv,
@@ -35,9 +37,9 @@ enum class ApiCall : std::uint8_t {
 };
 
 /// Indexed by ApiCall.
-inline constexpr std::array api_call_names{"collective",     "reshard",  "barrier",   "load",
-                                           "split",          "exchange", "alltoallv", "allgatherv",
-                                           "reducescatterv", "send",     "recv",      "skip"};
+inline constexpr std::array api_call_names{
+    "collective", "reshard",   "barrier",    "load",           "split", "exchange", "plan_transfer",
+    "transfer",   "alltoallv", "allgatherv", "reducescatterv", "send",  "recv",     "skip"};
 
 constexpr const char* name(ApiCall call) { return api_call_names[static_cast<int>(call)]; }
 
@@ -56,9 +58,10 @@ struct CallRecord {
   static constexpr std::uint64_t idle = 0xff;
 
   std::uint64_t kind = pack({});  ///< A packed CallKind.
-  std::uint64_t type = 0;    ///< A DataType, or `idle` on a rank that takes no part in a reshard.
-  std::uint64_t op = 0;      ///< An Op.
-  std::int64_t count = 0;    ///< Elements per part; bytes in exchange; a hash in reducescatterv.
+  std::uint64_t type = 0;  ///< A DataType, or `idle` on a rank that takes no part in a reshard.
+  std::uint64_t op = 0;    ///< An Op.
+  /// Elements per part; bytes in exchange; a hash in reducescatterv; the plan's number in transfer.
+  std::int64_t count = 0;
   std::int64_t plan = 0;     ///< The plan's Plan::State::number, or 0 if the call runs no plan.
   std::uint64_t number = 0;  ///< The call's sequence number, from 1.
   /// A hash of this call and all earlier ones.

@@ -79,6 +79,16 @@ class Communicator::Impl {
   /// Loads the folder that TUTTI_SCHEDULES names, if it is set.
   void load_from_environment();
 
+  // The transfers, in transfer.cpp. What is said of the loads holds for them too.
+
+  TransferPlan plan_transfer(std::span<const TensorDesc> sources,
+                             std::span<const TensorDesc> targets,
+                             const TransferOptions& transfer_options,
+                             std::span<const std::string> local_errors);
+  void run_transfer(TransferPlan::State& plan, std::span<const LocalTensor> sources,
+                    std::span<const LocalTensor> targets,
+                    std::span<const std::string> local_errors);
+
   const std::shared_ptr<Bootstrap> bootstrap;
   const std::unique_ptr<BackendContext> context;
   const CommunicatorOptions options;

@@ -173,7 +173,11 @@ class ShmP2p final : public P2pTransport {
     std::memcpy(&exported, slot.data.data(), sizeof exported);
     // A collective call is one access from its beginning to its end.
     if (traffic_ == p2p_traffic) local_.begin_access(traffic_);
-    buffers_.copy(receive.data, buffers_.import_buffer(exported), receive.bytes());
+    const std::byte* message = buffers_.import_buffer(exported);
+    if (receive.reader != nullptr)
+      (*receive.reader)(receive, message);
+    else
+      buffers_.copy(receive.data, message, receive.bytes());
     if (traffic_ == p2p_traffic) local_.end_access(traffic_);
     receive.moved_bytes = receive.bytes();
   }

@@ -19,6 +19,8 @@ struct MessageHeader {
 
 /// A send or a receive. Its owner must keep it in place until it completes or is canceled.
 struct Transfer {
+  using Reader = std::function<void(const Transfer&, const std::byte* message)>;
+
   int peer = 0;
   bool is_send = false;
   std::byte* data = nullptr;
@@ -29,6 +31,9 @@ struct Transfer {
   /// Set while this is an unmatched receive from any rank. The sender is stored there and in
   /// `peer`.
   int* source = nullptr;
+  /// Optional, for a receive. If the sender's buffer is accessible, a transport calls this with it
+  /// instead of copying the message to `data`.
+  const Reader* reader = nullptr;
 
   // The remaining fields are the state of a posted transfer.
   std::uint64_t sequence = 0;  ///< Counts the earlier transfers with the same peer and direction.

@@ -1,7 +1,7 @@
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/dsl/tensor/layout_numbering.h>
 #include <tutti/runtime/common/strided_copy.h>
-#include <tutti/runtime/transfer/layout_table.h>
 #include <tutti/runtime/transfer/match.h>
 
 #include <fmt/format.h>
@@ -148,7 +148,7 @@ class TensorMatcher {
   std::vector<std::string> mismatches_;
   std::int64_t pieces_ = 0;
   std::int64_t elements_ = 0;
-  LayoutTable layouts_;
+  LayoutNumbering layouts_;
   TransferSpec spec_;
 };
 

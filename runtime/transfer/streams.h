@@ -43,6 +43,6 @@ struct TransferPhase {
 /// The phases are the sends of all routes, their forwards, and the copies between a rank's targets.
 using TransferPhases = std::array<TransferPhase, 3>;
 
-TransferPhases extract_streams(const TransferTables& tables, int rank);
+TUTTI_PRIVATE_API TransferPhases extract_streams(const TransferTables& tables, int rank);
 
 }  // namespace tutti

@@ -47,6 +47,7 @@ def run_checks(script, options, without=(), **environment):
         ("failures", "--ranks 3"),
         ("failures", "--ranks 2 --hosts 2"),
         ("features", "--ranks 4"),
+        ("transfers", "--ranks 4"),
     ],
 )
 def test_every_check_passes_on_the_cpu(script, options):
@@ -59,6 +60,17 @@ def test_every_check_passes_on_fake_cuda(script):
     # Fake CUDA does not close the IPC handles of a killed process.
     without = ["check_a_killed_rank_ends_its_peers_calls"]
     run_checks(script, "--device cuda", without, LD_LIBRARY_PATH=str(FAKE_CUDA))
+
+
+@pytest.mark.parametrize(
+    "options", ["--hosts 2", pytest.param("--device cuda", marks=needs_fake_cuda)]
+)
+def test_transfers_run_between_hosts_and_on_fake_cuda(options):
+    checks = "check_every_cast_has_the_bits_of_pytorch", "check_two_jobs_meet_in_a_store"
+    script = Path(__file__).parent / "ranks/backend_transfers.py"
+    environment = {"LD_LIBRARY_PATH": str(FAKE_CUDA)} if "cuda" in options else {}
+    output = run(sys.executable, script, "--ranks=4", *options.split(), *checks, **environment)
+    assert re.findall(r"passed (\w+)", output) == list(checks)
 
 
 @needs_fake_cuda

@@ -99,6 +99,16 @@ std::string run_seeded(const VerifiedSchedule& schedule, const std::vector<Workl
   return "";
 }
 
+void run_with_p2p(int ranks, const RankBody& body) {
+  const auto accepts = [](const BackendConfig& config) {
+    return config.has_p2p && !config.forces_ll;
+  };
+  for (const BackendConfig& config : configs_for(ranks, accepts)) {
+    INFO(config.name);
+    CHECK_NOTHROW(config.run(ranks, body));
+  }
+}
+
 void check_on_all_backends(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
                            const LoadOptions& options) {
   for (const BackendConfig& config : configs_for(schedule.schedule().ranks)) {

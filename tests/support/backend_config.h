@@ -70,6 +70,9 @@ std::vector<Workload> every_type_and_op(std::int64_t count);
 std::string run_seeded(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
                        const BackendConfig& config = {}, const LoadOptions& options = {});
 
+/// Checks that `body` does not throw on any configuration whose ranks can send and receive.
+void run_with_p2p(int ranks, const RankBody& body);
+
 /// Checks that run_seeded() finds no wrong element on any configuration.
 void check_on_all_backends(const VerifiedSchedule& schedule, const std::vector<Workload>& workloads,
                            const LoadOptions& options = {});

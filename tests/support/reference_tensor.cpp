@@ -45,22 +45,6 @@ Numbers flat_indices_of(const std::vector<Numbers>& lists, const Sizes& shape) {
   return numbers;
 }
 
-Mesh random_mesh(Random& random, int ranks) {
-  std::vector<int> shape;
-  int size = 1;
-  for (int dims = random.between(1, 3); dims > 0; --dims) {
-    shape.push_back(
-        std::max(random.between(1, ranks / size), std::min(random.between(1, 2), ranks / size)));
-    size *= shape.back();
-  }
-  if (random.one_in(2)) return Mesh(shape);
-  std::vector<int> order(ranks);
-  std::iota(order.begin(), order.end(), 0);
-  for (int i = 0; i < size; ++i) std::swap(order[i], order[random.between(i, ranks - 1)]);
-  order.resize(size);
-  return Mesh(shape, order);
-}
-
 /// Appends a random index or `start:stop:step` term to `text`, and returns the indices that the
 /// term selects in Python.
 Numbers random_slice_term(Random& random, int size, std::string& text) {
@@ -118,6 +102,22 @@ std::vector<int> partial_group(const Layout& layout, int rank) {
         return mesh.coordinate(other, mesh_dim) != mesh.coordinate(rank, mesh_dim);
       });
   return ranks;
+}
+
+Mesh random_mesh(Random& random, int ranks) {
+  std::vector<int> shape;
+  int size = 1;
+  for (int dims = random.between(1, 3); dims > 0; --dims) {
+    shape.push_back(
+        std::max(random.between(1, ranks / size), std::min(random.between(1, 2), ranks / size)));
+    size *= shape.back();
+  }
+  if (random.one_in(2)) return Mesh(shape);
+  std::vector<int> order(ranks);
+  std::iota(order.begin(), order.end(), 0);
+  for (int i = 0; i < size; ++i) std::swap(order[i], order[random.between(i, ranks - 1)]);
+  order.resize(size);
+  return Mesh(shape, order);
 }
 
 Layout random_layout(Random& random, const Sizes& shape, const Mesh& mesh, Op op) {

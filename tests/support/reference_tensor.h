@@ -23,6 +23,9 @@ Numbers reference_local_indices(const Layout& layout, int rank);
 /// only along Partial mesh dimensions.
 std::vector<int> partial_group(const Layout& layout, int rank);
 
+/// Returns a mesh of up to 3 dimensions, with some of the ranks below `ranks`.
+Mesh random_mesh(Random& random, int ranks);
+
 /// Returns a layout with random placements. Its Partial placements use `op`.
 Layout random_layout(Random& random, const Sizes& shape, const Mesh& mesh, Op op);
 

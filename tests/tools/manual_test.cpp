@@ -59,6 +59,10 @@ TEST_CASE("the page on resharding has working examples") {
   CHECK(run_doc_examples("reshard.md") >= 6);
 }
 
+TEST_CASE("the page on transfers has a working example") {
+  CHECK(run_doc_examples("transfer.md") == 2);
+}
+
 TEST_CASE("the page on the communicator has working examples") {
   CHECK(run_doc_examples("communicator.md") >= 2);
 }

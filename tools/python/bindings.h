@@ -50,6 +50,7 @@ Enum parse_enum(const std::array<std::string_view, count>& names, std::string_vi
 
 void bind_layouts(nb::module_& module);
 void bind_topologies(nb::module_& module);
+void bind_transfer(nb::module_& module);
 void bind_options(nb::module_& module);
 void bind_dsl(nb::module_& module);
 void bind_compiler(nb::module_& module);

@@ -1,6 +1,7 @@
 // Binds tensor layouts and reshards.
 #include <tutti/dsl/support/index.h>
 #include <tutti/dsl/tensor/draw.h>
+#include <tutti/dsl/tensor/layout_numbering.h>
 #include <tutti/dsl/tensor/partition.h>
 #include <tutti/programs/reshard/reshard.h>
 #include <tutti/tools/python/bindings.h>
@@ -13,6 +14,12 @@ namespace tutti::python {
 namespace {
 
 nb::tuple to_tuple(const Sizes& sizes) { return nb::tuple(nb::cast(sizes)); }
+
+Layout shift_ranks(const Layout& layout, int offset) {
+  std::vector<int> ranks = layout.mesh().ranks();
+  for (int& rank : ranks) rank += offset;
+  return {layout.shape(), Mesh(layout.mesh().shape(), ranks), layout.placements()};
+}
 
 /// Returns the tables of `draw` as HTML, in which cells with the same ranks have the same color. It
 /// has only inline styles, so that it cannot affect the rest of a notebook. The tables hold only
@@ -72,6 +79,15 @@ void bind_layouts(nb::module_& module) {
             return ranges;
           },
           "rank"_a, "dim"_a)
+      .def("_nonempty_shape",
+           [](const Layout& layout, int rank) {
+             return layout.local_elements(rank) > 0
+                        ? std::optional(to_tuple(layout.local_shape(rank)))
+                        : std::nullopt;
+           })
+      .def("_shifted", shift_ranks)
+      .def("__eq__", &Layout::operator==, nb::is_operator())
+      .def("__hash__", [](const Layout& layout) { return LayoutHash()(layout); })
       .def("draw", [](const Layout& layout) { return draw(layout); })
       .def("_repr_html_", to_html)
       .def("__repr__", [](const Layout& layout) { return "<Layout " + to_string(layout) + ">"; });

@@ -23,6 +23,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_errors(module);
   bind_layouts(module);
   bind_topologies(module);
+  bind_transfer(module);
   bind_options(module);
   bind_dsl(module);
   bind_compiler(module);

@@ -6,16 +6,6 @@
 namespace tutti::test {
 namespace {
 
-void run_with_p2p(int ranks, const RankBody& body) {
-  const auto accepts = [](const BackendConfig& config) {
-    return config.has_p2p && !config.forces_ll;
-  };
-  for (const BackendConfig& config : configs_for(ranks, accepts)) {
-    INFO(config.name);
-    CHECK_NOTHROW(config.run(ranks, body));
-  }
-}
-
 Output floats_at(const GpuFloats& data, int first, int count) {
   return {static_cast<float*>(data.all().data) + first, count, DataType::f32};
 }

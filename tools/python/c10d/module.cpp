@@ -26,6 +26,7 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 using RawBuffer = std::tuple<std::uintptr_t, std::int64_t, std::string_view>;
+using RawTensor = std::tuple<std::uintptr_t, std::string_view, Sizes, Sizes>;
 using CountList = std::vector<std::int64_t>;
 
 DataType type_named(std::string_view text) {
@@ -174,6 +175,29 @@ void transfer(Communicator& comm, bool is_send, const RawBuffer& buffer, int pee
   comm.group({P2pOp{is_send, buffer_at(buffer), peer}});
 }
 
+TransferPlan plan_transfer(Communicator& comm, const std::vector<TensorDesc>& sources,
+                           const std::vector<TensorDesc>& targets,
+                           const std::optional<Topology>& topology, bool allows_unused_sources,
+                           std::optional<std::int64_t> staging_bytes,
+                           const std::vector<std::string>& errors) {
+  return comm.plan_transfer(sources, targets, {topology, allows_unused_sources, staging_bytes},
+                            errors);
+}
+
+std::vector<LocalTensor> local_tensors(const std::vector<RawTensor>& raw) {
+  std::vector<LocalTensor> tensors;
+  tensors.reserve(raw.size());
+  for (const auto& [address, type, shape, strides] : raw)
+    tensors.push_back({std::bit_cast<void*>(address), type_named(type), shape, strides});
+  return tensors;
+}
+
+void run_transfer(Communicator& comm, const TransferPlan& plan,
+                  const std::vector<RawTensor>& sources, const std::vector<RawTensor>& targets,
+                  const std::vector<std::string>& errors) {
+  comm.run(plan, local_tensors(sources), local_tensors(targets), errors);
+}
+
 void set_timeout(Communicator& comm, double collectives, double messages) {
   comm.set_timeout(Seconds(collectives), Seconds(messages));
 }
@@ -199,6 +223,10 @@ void bind_c10d(nb::module_& module) {
       .def("test", [](const P2pRequest& posted) { return posted.request.test(); })
       .def("wait", [](const P2pRequest& posted) { posted.request.wait(); }, without_gil);
 
+  nb::class_<TransferPlan>(module, "TransferPlan")
+      .def_prop_ro("schedule", &TransferPlan::schedule, nb::rv_policy::copy)
+      .def_prop_ro("staging_bytes", &TransferPlan::staging_bytes);
+
   nb::class_<SharedCommunicator>(module, "Communicator")
       .def_static("from_allgather", from_allgather)
       .def_static("from_carrier", from_carrier)
@@ -211,6 +239,9 @@ void bind_c10d(nb::module_& module) {
       .def("skip_call", method(&Communicator::skip_call))
       .def("transfer", method(transfer))
       .def("post", &SharedCommunicator::post, "is_send"_a, "buffer"_a, "peer"_a.none(), "tag"_a)
+      .def("plan_transfer", method(plan_transfer), "sources"_a, "targets"_a, "topology"_a.none(),
+           "allow_unused_sources"_a, "staging_bytes"_a.none(), "errors"_a)
+      .def("run_transfer", method(run_transfer))
       .def("use_stream", method(use_stream))
       .def("synchronize", method(&Communicator::synchronize))
       .def("set_timeout", method(set_timeout))

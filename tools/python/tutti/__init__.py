@@ -9,7 +9,11 @@ from tutti._native import (
     Layout,
     Plan,
     ProgramError,
+    TensorDesc,
+    TensorExpr,
     Topology,
+    TransferSchedule,
+    TransferTraffic,
     UsageError,
 )
 from tutti._programs import Parameter, ProgramEntry, find_program, programs
@@ -57,7 +61,11 @@ __all__ = [
     "Span",
     "Synthesis",
     "Target",
+    "TensorDesc",
+    "TensorExpr",
     "Topology",
+    "TransferSchedule",
+    "TransferTraffic",
     "TunedFile",
     "TunedSize",
     "Tuning",

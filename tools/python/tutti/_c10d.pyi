@@ -3,8 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias
 
+from tutti._native import TensorDesc, Topology, TransferSchedule
+
 # An address, a number of elements, and the name of their type, such as "f32".
 Buffer: TypeAlias = tuple[int, int, str]
+# An address, the name of the elements' type, the shape, and the strides in elements.
+LocalTensor: TypeAlias = tuple[int, str, Sequence[int], Sequence[int]]
 
 def host_hash(host_id: int, /) -> int:
     """Returns a number that is equal in the processes that can share memory."""
@@ -47,6 +51,12 @@ class Request:
     def test(self) -> bool: ...
     def wait(self) -> None: ...
 
+class TransferPlan:
+    @property
+    def schedule(self) -> TransferSchedule: ...
+    @property
+    def staging_bytes(self) -> int: ...
+
 class Communicator:
     """The C++ Communicator. One thread at a time may make its collective calls."""
 
@@ -86,6 +96,23 @@ class Communicator:
     def post(self, is_send: bool, buffer: Buffer, peer: int | None, tag: int) -> Request:
         """Starts a send or a receive. Any thread may call this. A peer of None is any rank."""
 
+    def plan_transfer(
+        self,
+        sources: Sequence[TensorDesc],
+        targets: Sequence[TensorDesc],
+        topology: Topology | None,
+        allow_unused_sources: bool,
+        staging_bytes: int | None,
+        errors: Sequence[str],
+    ) -> TransferPlan: ...
+    def run_transfer(
+        self,
+        plan: TransferPlan,
+        sources: Sequence[LocalTensor],
+        targets: Sequence[LocalTensor],
+        errors: Sequence[str],
+        /,
+    ) -> None: ...
     def use_stream(self, stream: int, /) -> None: ...
     def synchronize(self) -> None: ...
     def set_timeout(self, collectives: float, messages: float, /) -> None: ...

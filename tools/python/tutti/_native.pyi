@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from os import PathLike
+from types import EllipsisType
 from typing import Literal, TypeAlias
 
 from tutti._reports import Protocol, Target
@@ -41,6 +42,68 @@ class Layout:
         """Returns the indices of `dim` that a rank holds, as (start, stop) pairs."""
     def draw(self) -> str:
         """Returns the table of `tutti layout`. A notebook draws a Layout by itself."""
+    def _nonempty_shape(self, rank: int, /) -> tuple[int, ...] | None:
+        """Returns the rank's local shape, or None if the rank has no elements."""
+    def _shifted(self, offset: int, /) -> Layout:
+        """Returns the layout with `offset` added to each rank."""
+
+class TensorExpr:
+    """A target of a transfer, in terms of whole sources. A string stands for that source."""
+
+    def __init__(self, name: str) -> None: ...
+    @staticmethod
+    def cat(parts: Sequence[TensorExpr | str], dim: int = 0, *, shards: int = 1) -> TensorExpr:
+        """With `shards`, each of that many shards along `dim` gets its own piece of every part."""
+    @staticmethod
+    def stack(parts: Sequence[TensorExpr | str], dim: int = 0) -> TensorExpr: ...
+    def __getitem__(
+        self, key: int | slice | tuple[int | slice | EllipsisType, ...]
+    ) -> TensorExpr: ...
+    def transpose(self, dim0: int, dim1: int) -> TensorExpr: ...
+    def pad(self, dim: int, size: int) -> TensorExpr:
+        """Appends zeros along `dim`, until that dimension has `size` indices."""
+    def repeat_interleave(self, repeats: int, dim: int, *, block_size: int = 1) -> TensorExpr:
+        """Cuts `dim` into blocks of `block_size` indices, such as heads, and repeats each."""
+
+class TensorDesc:
+    """A source or a target of a TransferSchedule. `dtype` is a name such as "bf16"."""
+
+    def __init__(
+        self,
+        name: str,
+        layout: Layout,
+        dtype: str = "f32",
+        value: TensorExpr | str | None = None,
+        *,
+        opaque_type: str = "",
+        infer_mesh: bool = False,
+    ) -> None: ...
+
+class TransferTraffic:
+    """The bytes that one rank moves in one run of a transfer."""
+
+    @property
+    def sent_bytes(self) -> int: ...
+    @property
+    def received_bytes(self) -> int: ...
+    @property
+    def received_inter_node_bytes(self) -> int: ...
+    @property
+    def local_bytes(self) -> int: ...
+
+class TransferSchedule:
+    """Plans and verifies a transfer for all ranks, with no communicator and no data."""
+
+    def __init__(
+        self,
+        sources: Sequence[TensorDesc],
+        targets: Sequence[TensorDesc],
+        *,
+        topology: Topology | None = None,
+        allow_unused_sources: bool = False,
+    ) -> None: ...
+    @property
+    def traffic(self) -> list[TransferTraffic]: ...
 
 class Reshard:
     def __init__(self, source: Layout, target: Layout, /) -> None: ...

@@ -33,10 +33,10 @@ def layout_text(
     shape: Sequence[int],
     mesh: DeviceMesh,
     notations: Sequence[str],
-    members: Members,
+    members: Members | None,
     order: tuple[int, ...] | None = None,
 ) -> LayoutText:
-    """Returns a layout whose ranks are numbered as in the communicator of `members`.
+    """Returns a layout whose ranks are numbered as in the communicator of `members`, if any.
 
     The placements apply in the `order` of their mesh dimensions, by default from left to right.
     """
@@ -45,10 +45,12 @@ def layout_text(
 
 
 @lru_cache(maxsize=256)
-def _mesh_text(mesh: DeviceMesh, members: Members, order: tuple[int, ...] | None) -> str:
+def _mesh_text(mesh: DeviceMesh, members: Members | None, order: tuple[int, ...] | None) -> str:
     # While torch.compile traces, its modes would turn the ranks into a tensor with no values.
     with _disable_current_modes():
         ranks = mesh.mesh if order is None else mesh.mesh.permute(order)
+        if members is None:
+            return str(ranks.tolist())
         known = torch.tensor(members, device="cpu")
         return str(torch.searchsorted(known, ranks.long().contiguous()).tolist())
 

@@ -22,38 +22,42 @@ class Rendezvous:
     nonce computes a prefix that its peers never confirm, and so reads the nonces again.
     """
 
-    def __init__(self, store: Store, rank: int, names: Sequence[int], timeout: float) -> None:
-        """Waits for all ranks. `names` has the number that errors show for each rank."""
+    def __init__(self, store: Store, rank: int, names: Sequence[int | str], timeout: float) -> None:
+        """Waits for all ranks. `names` has a distinct name for each, which errors show."""
         self.store = store  # Once all have met, this has the prefix.
-        self._rank = rank
+        self._name = names[rank]
         self._names = names
         self._timeout = timeout
         self._rounds = 0
 
-        nonce_keys = self._keys("nonce")
-        store.set(nonce_keys[rank], os.urandom(16).hex())
-        awaited = nonce_keys
-        prefix = ""
+        store.set(f"nonce/{self._name}", os.urandom(16).hex())
+        awaited = prefix = ""
 
         def have_all_confirmed() -> bool:
             nonlocal awaited, prefix
+            self._update_names()
+            nonce_keys = self._keys("nonce")
             if not store.check(nonce_keys):
+                awaited = "nonce"
                 return False
             latest = hashlib.sha256(b"".join(store.multi_get(nonce_keys))).hexdigest()[:32]
             if latest != prefix:
-                prefix, awaited = latest, self._keys(f"{latest}/confirmed")
-                store.set(awaited[rank], "1")
-            return store.check(awaited)
+                prefix = latest
+                store.set(f"{prefix}/confirmed/{self._name}", "1")
+            awaited = f"{prefix}/confirmed"
+            return store.check(self._keys(awaited))
 
         if not poll(have_all_confirmed, timeout):
-            raise self._timeout_error(awaited)
+            raise self._timeout_error(self._keys(awaited))
         self.store = PrefixStore(prefix, store)
+        self.rank = self._names.index(self._name)
+        self.ranks = len(self._names)
 
     def allgather(self, own: bytes) -> list[bytes]:
         """Returns each rank's bytes, in rank order."""
         self._rounds += 1
         keys = self._keys(str(self._rounds))
-        self.store.set(keys[self._rank], zlib.compress(own).hex())
+        self.store.set(keys[self.rank], zlib.compress(own).hex())
         try:
             self.store.wait(keys, timedelta(seconds=self._timeout))
         except dist.DistStoreError as error:
@@ -62,8 +66,11 @@ class Rendezvous:
             zlib.decompress(bytes.fromhex(text.decode())) for text in self.store.multi_get(keys)
         ]
 
+    def _update_names(self) -> None:
+        """Lets a subclass learn of the other ranks during the meeting."""
+
     def _keys(self, prefix: str) -> list[str]:
-        return [f"{prefix}/{rank}" for rank in range(len(self._names))]
+        return [f"{prefix}/{name}" for name in self._names]
 
     def _timeout_error(self, keys: list[str]) -> EnvironmentError:
         missing = [
@@ -72,3 +79,25 @@ class Rendezvous:
         return EnvironmentError(
             f"timed out after {self._timeout:g} s: ranks {missing} have not joined the communicator"
         )
+
+
+class TwoJobRendezvous(Rendezvous):
+    """A meeting of a source job and a target job, neither of which knows the other's size.
+
+    The source's ranks come first. A size in the store may be stale too, so it is read again with
+    the nonces.
+    """
+
+    def __init__(
+        self, store: Store, is_target: bool, rank: int, ranks: int, timeout: float
+    ) -> None:
+        job = "target" if is_target else "source"
+        store.set(f"size/{job}", str(ranks))
+        super().__init__(store, 0, [f"{job} {rank}"], timeout)
+
+    def _update_names(self) -> None:
+        def size_of(job: str) -> int:
+            return int(self.store.get(f"size/{job}")) if self.store.check([f"size/{job}"]) else 1
+
+        jobs = "source", "target"
+        self._names = [f"{job} {rank}" for job in jobs for rank in range(size_of(job))]

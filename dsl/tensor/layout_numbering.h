@@ -1,4 +1,4 @@
-// Numbers the distinct layouts of a transfer. A model has many tensors, but few layouts.
+// Numbers the distinct layouts in a list of tensors. A model has many tensors, but few layouts.
 #pragma once
 
 #include <tutti/dsl/support/hash.h>
@@ -9,7 +9,16 @@
 
 namespace tutti {
 
-class LayoutTable {
+struct LayoutHash {
+  std::size_t operator()(const Layout& layout) const {
+    std::uint64_t hash = 0;
+    for (const int rank : layout.mesh().ranks()) hash = hash * 31 + rank;
+    for (const std::int64_t size : layout.shape()) hash = mix64(hash) + size;
+    return hash;
+  }
+};
+
+class LayoutNumbering {
  public:
   /// Returns the index of `layout` in `layouts()`, and appends it if it is new.
   int add(const Layout& layout) {
@@ -21,17 +30,8 @@ class LayoutTable {
   const std::vector<Layout>& layouts() const { return layouts_; }
 
  private:
-  struct Hash {
-    std::size_t operator()(const Layout& layout) const {
-      std::uint64_t hash = 0;
-      for (const int rank : layout.mesh().ranks()) hash = hash * 31 + rank;
-      for (const std::int64_t size : layout.shape()) hash = mix64(hash) + size;
-      return hash;
-    }
-  };
-
   std::vector<Layout> layouts_;
-  std::unordered_map<Layout, int, Hash> indices_;
+  std::unordered_map<Layout, int, LayoutHash> indices_;
 };
 
 }  // namespace tutti
