@@ -18,7 +18,7 @@ import tutti.torch
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard, ones
 
-SAMPLES = 7
+SAMPLES = 5
 
 
 def weights(hidden: int) -> Iterator[tuple[str, tuple[int, ...], Placement]]:
@@ -50,7 +50,7 @@ def milliseconds(work: Callable[[], object]) -> float:
 def own_part(whole: torch.Tensor, tensor: DTensor) -> torch.Tensor:
     mesh, (placement,) = tensor.device_mesh, tensor.placements
     if isinstance(placement, Shard):
-        return whole.chunk(mesh.size(), placement.dim)[mesh.get_local_rank()]
+        return whole.chunk(mesh.size(), placement.dim)[mesh.mesh.tolist().index(dist.get_rank())]
     return whole
 
 
