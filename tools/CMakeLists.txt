@@ -16,14 +16,20 @@ target_include_directories(tutti_workload SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_D
 target_link_libraries(tutti_workload PRIVATE fmt::fmt)
 tutti_optimize(tutti_workload -O2)
 
+# The checkpoint converter, for the command and the Python module.
+file(GLOB sources CONFIGURE_DEPENDS checkpoint/*.cpp)
+add_library(tutti_checkpoint STATIC ${sources})
+target_link_libraries(tutti_checkpoint PRIVATE tutti fmt::fmt nlohmann_json::nlohmann_json)
+tutti_optimize(tutti_checkpoint -O2)
+
 # The command is a library, because the Python module shares its reports and its command line.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 add_library(tutti_cli STATIC ${sources})
-target_link_libraries(tutti_cli PUBLIC tutti_workload tutti fmt::fmt nlohmann_json::nlohmann_json
-                      PRIVATE CLI11::CLI11 Threads::Threads ${CMAKE_DL_LIBS})
-set_target_properties(tutti_cli tutti_workload PROPERTIES POSITION_INDEPENDENT_CODE ON
-                      CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_link_libraries(tutti_cli PUBLIC tutti_checkpoint tutti_workload tutti fmt::fmt
+                      nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11 Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(tutti_checkpoint tutti_cli tutti_workload PROPERTIES
+                      POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 # The command only parses flags and formats results. Its time is spent in the library.
 tutti_optimize(tutti_cli -O0)
 target_compile_definitions(tutti_cli PUBLIC "TUTTI_VERSION=\"${PROJECT_VERSION}\"")

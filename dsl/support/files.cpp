@@ -28,15 +28,6 @@ Diagnostic file_diagnostic(std::string_view action, const std::string& path, int
           .message = fmt::format("cannot {}: {}", action, std::generic_category().message(code))};
 }
 
-/// Throws a UsageError if `code` means a bad path, and an EnvironmentError for any other code.
-[[noreturn]] void throw_file_error(std::string_view action, const std::string& path, int code) {
-  constexpr std::array bad_paths{ENOENT, ENOTDIR, EISDIR, EEXIST,      EACCES,
-                                 EPERM,  EROFS,   ELOOP,  ENAMETOOLONG};
-  if (std::ranges::count(bad_paths, code) > 0)
-    throw UsageError(file_diagnostic(action, path, code));
-  throw EnvironmentError(file_diagnostic(action, path, code));
-}
-
 /// Resolves symbolic links. Unlike `fs::canonical`, also follows a link whose target does not
 /// exist.
 fs::path resolve_symlinks(const std::string& path) {
@@ -51,6 +42,14 @@ fs::path resolve_symlinks(const std::string& path) {
 }
 
 }  // namespace
+
+void throw_file_error(std::string_view action, const std::string& path, int code) {
+  constexpr std::array bad_paths{ENOENT, ENOTDIR, EISDIR, EEXIST,      EACCES,
+                                 EPERM,  EROFS,   ELOOP,  ENAMETOOLONG};
+  if (std::ranges::count(bad_paths, code) > 0)
+    throw UsageError(file_diagnostic(action, path, code));
+  throw EnvironmentError(file_diagnostic(action, path, code));
+}
 
 std::string read_file(const std::string& path, std::int64_t limit) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),

@@ -9,6 +9,11 @@
 
 namespace tutti {
 
+/// Reports that `action`, such as "read", has failed with the errno `code`. Throws a UsageError if
+/// the code means a bad path, and an EnvironmentError for any other code.
+[[noreturn]] TUTTI_PRIVATE_API void throw_file_error(std::string_view action,
+                                                     const std::string& path, int code);
+
 /// Returns the file's contents. Throws a UsageError if the file cannot be read or has more than
 /// `limit` bytes.
 TUTTI_PRIVATE_API std::string read_file(const std::string& path, std::int64_t limit);
@@ -16,7 +21,7 @@ TUTTI_PRIVATE_API std::string read_file(const std::string& path, std::int64_t li
 /// Returns `bytes` as UTF-8 with no byte order mark. Converts UTF-16 that starts with a byte order
 /// mark, which is what PowerShell writes. Bytes with no such mark are returned unchanged and
 /// unchecked. `file` is the name to use in errors.
-std::string decode_text(std::string bytes, const std::string& file);
+TUTTI_PRIVATE_API std::string decode_text(std::string bytes, const std::string& file);
 
 /// Creates a directory and any missing parents, like `mkdir -p`.
 TUTTI_PRIVATE_API void create_folder(const std::string& path);

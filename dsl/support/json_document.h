@@ -1,6 +1,8 @@
 // A parsed JSON file whose errors give the line and the path of a value, such as "links[2].to".
 #pragma once
 
+#include <tutti/dsl/api.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,7 +11,7 @@
 
 namespace tutti {
 
-class JsonDocument {
+class TUTTI_PRIVATE_API JsonDocument {
  public:
   /// A reference to a value. A Node must not outlive its document.
   class Node {
@@ -55,7 +57,7 @@ class JsonDocument {
   Node root() const { return {*this, 0}; }
 
  private:
-  class Builder;
+  class TUTTI_HIDDEN Builder;
 
   enum class Type : std::uint8_t { null, boolean, number, string, array, object };
 
@@ -73,9 +75,9 @@ class JsonDocument {
 };
 
 /// Returns whether `text` is JSON with no comments.
-bool is_strict_json(std::string_view text);
+TUTTI_PRIVATE_API bool is_strict_json(std::string_view text);
 
 /// Returns `text` as a JSON string, with its quotes. Invalid UTF-8 becomes U+FFFD.
-std::string to_json_string(const std::string& text);
+TUTTI_PRIVATE_API std::string to_json_string(const std::string& text);
 
 }  // namespace tutti

@@ -40,6 +40,7 @@ const std::vector<std::string> layers{"dsl/",
                                       "runtime/cuda/",
                                       "runtime/comm/",
                                       "tools/workload/",
+                                      "tools/checkpoint/",
                                       "tools/mpi_module/",
                                       "tools/",
                                       "tests/"};

@@ -1,7 +1,8 @@
 // The entry point of the `tutti` command. The executable calls it, and so does the Python package,
-// which takes over when the command is given a Python file.
+// which takes over when the command is given a Python file or a PyTorch checkpoint.
 #pragma once
 
+#include <tutti/tools/checkpoint/dcp.h>
 #include <tutti/tools/cli/commands.h>
 #include <tutti/tools/cli/user_program/user_program.h>
 
@@ -16,6 +17,7 @@ struct Invocation {
   /// Set only in a Python process. Runs the `text` of a Python file, and returns its programs.
   std::function<std::vector<NamedProgram>(const std::string& path, const std::string& text)>
       load_python{};
+  checkpoint::DcpCodec* dcp = nullptr;  ///< Set only in a Python process.
 };
 
 /// Runs a subcommand, and prints any error.

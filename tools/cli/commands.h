@@ -82,6 +82,26 @@ struct ReshardArguments {
   OutputArguments output;
 };
 
+/// A mesh, and the rules that place a checkpoint's tensors on it.
+struct ShardingArguments {
+  Flag mesh;
+  std::vector<std::string> rules;  ///< As GLOB=PLACEMENTS.
+  Flag rules_file;
+};
+
+struct ReshardCheckpointArguments {
+  const Invocation* invocation = nullptr;
+  std::string input;
+  Flag output;
+  Flag format;
+  ShardingArguments source;
+  ShardingArguments target;
+  Flag max_shard_size;
+  bool assumes_equal_replicas = false;
+  bool dry_run = false;
+  bool json = false;
+};
+
 struct VerifyArguments {
   std::vector<std::string> files;
   Flag target;
@@ -178,6 +198,7 @@ ExitCode topology_command(const TopologyCommandArguments& arguments);
 ExitCode compile_command(const CompileArguments& arguments);
 ExitCode layout_command(const LayoutArguments& arguments);
 ExitCode reshard_command(const ReshardArguments& arguments);
+ExitCode reshard_checkpoint_command(const ReshardCheckpointArguments& arguments);
 ExitCode verify_command(const VerifyArguments& arguments);
 ExitCode convert_command(const ConvertArguments& arguments);
 ExitCode explain_command(const ExplainArguments& arguments);

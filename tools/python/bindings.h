@@ -54,6 +54,7 @@ void bind_transfer(nb::module_& module);
 void bind_options(nb::module_& module);
 void bind_dsl(nb::module_& module);
 void bind_compiler(nb::module_& module);
+void bind_checkpoint(nb::module_& module);
 void bind_command(nb::module_& module);
 void bind_communicator(nb::module_& module);
 

@@ -1,8 +1,9 @@
-// Runs the command line in this process, so that `tutti compile` can load a Python file.
-// tutti/_program_file.py is the other half.
+// Runs the command line in this process, so that `tutti compile` can load a Python file, and
+// `tutti reshard-checkpoint` can use PyTorch. tutti/_program_file.py is the other half.
 #include <tutti/tools/cli/command_line.h>
 #include <tutti/tools/cli/console.h>
 #include <tutti/tools/python/bindings.h>
+#include <tutti/tools/python/checkpoint.h>
 
 namespace tutti::python {
 namespace {
@@ -42,8 +43,9 @@ int run_command(const std::vector<Path>& arguments, const nb::callable& load,
                           }});
     return programs;
   };
+  PythonDcpCodec dcp;
   return static_cast<int>(cli::run_command_line(
-      {.arguments = {arguments.begin(), arguments.end()}, .load_python = load_programs}));
+      {.arguments = {arguments.begin(), arguments.end()}, .load_python = load_programs, .dcp = &dcp}));
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // Hands the command over to Python. The executable does not link to Python: the Python package has
-// the same command line, and can load a Python file in addition.
+// the same command line, and can also load a Python file or a PyTorch checkpoint.
 #pragma once
 
 #include <string>

@@ -1,6 +1,7 @@
 """Compiles and verifies collective algorithms, and runs them on NumPy arrays and torch tensors."""
 
 from tutti import _native, dsl
+from tutti._checkpoint import CheckpointReport, RankTraffic, reshard_checkpoint
 from tutti._communicator import AlgorithmChoice, Array, Communicator, Op, P2pOp
 from tutti._native import (
     EnvironmentError,
@@ -38,6 +39,7 @@ __version__ = _native.__version__
 __all__ = [
     "AlgorithmChoice",
     "Array",
+    "CheckpointReport",
     "Communicator",
     "CriticalPath",
     "EnvironmentError",
@@ -56,6 +58,7 @@ __all__ = [
     "ProgramEntry",
     "ProgramError",
     "Protocol",
+    "RankTraffic",
     "Schedule",
     "Simulation",
     "Span",
@@ -77,6 +80,7 @@ __all__ = [
     "dsl",
     "find_program",
     "programs",
+    "reshard_checkpoint",
     "simulate",
     "synthesize",
     "tune",

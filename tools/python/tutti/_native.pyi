@@ -516,6 +516,17 @@ def view(
     model: CostModel,
     bytes: _Size | None,
 ) -> str: ...
+def reshard_checkpoint(
+    input: _Path,
+    output: _Path | None,
+    format: str | None,
+    source: tuple[str, Sequence[tuple[str, str]] | _Path] | None,
+    target: tuple[str, Sequence[tuple[str, str]] | _Path] | None,
+    max_shard_size: _Size | None,
+    assume_equal_replicas: bool,
+    dry_run: bool,
+    progress: Callable[[int, int], object] | None,
+) -> _Report: ...
 def write_file(path: _Path, text: str, /) -> None: ...
 def run_command(
     arguments: Sequence[str],

@@ -1,4 +1,7 @@
-"""Runs `tutti compile my.py`. The executable hands its command line over to `main`."""
+"""Runs `tutti compile my.py`, and the other commands that need Python.
+
+The executable hands its command line over to `main`.
+"""
 
 from __future__ import annotations
 
