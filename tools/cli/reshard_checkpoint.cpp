@@ -112,7 +112,8 @@ ExitCode reshard_checkpoint_command(const ReshardCheckpointArguments& arguments)
     print_json(to_json(result));
   else if (arguments.dry_run)
     print_result(describe_conversion(result));
-  if (!arguments.dry_run) print_message(fmt::format("{}: {}", output, summarize(result)));
+  if (!arguments.dry_run)
+    print_message(fmt::format("{}: {}", output, summarize_conversion(result)));
   return ExitCode::success;
 }
 

@@ -44,8 +44,9 @@ int run_command(const std::vector<Path>& arguments, const nb::callable& load,
     return programs;
   };
   PythonDcpCodec dcp;
-  return static_cast<int>(cli::run_command_line(
-      {.arguments = {arguments.begin(), arguments.end()}, .load_python = load_programs, .dcp = &dcp}));
+  return static_cast<int>(cli::run_command_line({.arguments = {arguments.begin(), arguments.end()},
+                                                 .load_python = load_programs,
+                                                 .dcp = &dcp}));
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 namespace tutti::cli {
 
-std::string summarize(const checkpoint::ConversionResult& result) {
+std::string summarize_conversion(const checkpoint::ConversionResult& result) {
   constexpr std::array formats{"a file for each rank", "one file", "an indexed set",
                                "a PyTorch distributed checkpoint"};
   const std::string replicas = result.output_bytes == result.tensor_bytes
@@ -24,7 +24,7 @@ std::string describe_conversion(const checkpoint::ConversionResult& result) {
     const TransferTraffic& traffic = result.traffic[rank];
     text += fmt::format(row, rank, traffic.sent_bytes, traffic.received_bytes, traffic.local_bytes);
   }
-  return text + summarize(result) + "\n";
+  return text + summarize_conversion(result) + "\n";
 }
 
 Json to_json(const checkpoint::ConversionResult& result) {

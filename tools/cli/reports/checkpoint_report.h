@@ -6,8 +6,8 @@
 
 namespace tutti::cli {
 
-/// Returns the totals, such as "3 tensors, 1.5 GiB, as a file for each rank".
-std::string summarize(const checkpoint::ConversionResult& result);
+/// Returns the totals, such as "3 tensors of 96 bytes, as a file for each rank".
+std::string summarize_conversion(const checkpoint::ConversionResult& result);
 
 /// Returns a table of the bytes that each rank moves, and the totals.
 std::string describe_conversion(const checkpoint::ConversionResult& result);
