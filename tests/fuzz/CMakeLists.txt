@@ -1,5 +1,5 @@
 # Each fuzzer is always compiled, so that it is linted. Only the fuzz preset links and runs it.
-foreach(reader xml plan npy topology)
+foreach(reader xml plan npy topology safetensors)
   add_library(${reader}_fuzzer_main OBJECT ${reader}_fuzzer.cpp)
   target_include_directories(${reader}_fuzzer_main PRIVATE ${PROJECT_BINARY_DIR}/include)
   if(NOT TUTTI_FUZZ)
@@ -21,4 +21,6 @@ endforeach()
 
 if(TUTTI_FUZZ)
   target_sources(npy_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/tools/workload/npy.cpp)
+  target_sources(safetensors_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/tools/checkpoint/messages.cpp
+                 ${PROJECT_SOURCE_DIR}/tools/checkpoint/safetensors.cpp)
 endif()

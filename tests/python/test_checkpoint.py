@@ -114,7 +114,7 @@ def load_dcp(folder, like):
 def test_rank_files_have_pytorchs_shards_and_convert_back_to_the_packages_file(seed):
     generator = random.Random(seed)
     model = random_model(generator)
-    safetensors.torch.save_file(model, "in.safetensors", {"format": "pt", "b": "\0\"", "a": ""})
+    safetensors.torch.save_file(model, "in.safetensors", {"format": "pt", "b": '\0"', "a": ""})
     source = "in.safetensors"
     for output in ("a", "b"):
         mesh, rules = random_sharding(generator, model)
@@ -225,7 +225,9 @@ def test_progress_is_reported_and_ctrl_c_leaves_the_earlier_output():
     safetensors.torch.save_file({"w": torch.ones(1 << 18)}, "in.safetensors")
     calls = []
     arguments = {"mesh": 2, "rules": {"*": "S(0)"}, "format": "dcp"}
-    tutti.reshard_checkpoint("in.safetensors", "a", **arguments, progress=lambda *c: calls.append(c))
+    tutti.reshard_checkpoint(
+        "in.safetensors", "a", **arguments, progress=lambda *c: calls.append(c)
+    )
     assert calls[-1] == (1 << 20, 1 << 20)
     assert len(calls) > 1
     assert all(earlier < later for earlier, later in itertools.pairwise(calls))

@@ -1,6 +1,6 @@
 // Tests `tutti --help` and `tutti --version`.
 #include <tutti/dsl/support/files.h>
-#include <tutti/tests/tools/command.h>
+#include <tutti/tests/tools/checkpoint/safetensors_file.h>
 
 #include <sstream>
 
@@ -19,9 +19,10 @@ std::vector<std::string> lines_under(const std::string& text, const std::string&
 TEST_CASE("every command's help has examples, and they work") {
   const Shell shell;
   shell.write("my.cpp", read_file(TUTTI_SOURCE "/programs/allreduce_ring.cpp", 1 << 20));
+  shell.write("model.safetensors", safetensors_file({{"fc.weight", "U8", {2, 2}, "abcd"}}));
   const std::vector<std::string> commands =
       lines_under(shell.tutti({"--help"}).out, "Subcommands:");
-  CHECK(commands.size() == 14);
+  CHECK(commands.size() == 15);
   for (const std::string& line : commands) {
     const std::string command = line.substr(0, line.find(' '));
     const std::vector<std::string> examples =

@@ -63,6 +63,10 @@ TEST_CASE("the page on transfers has a working example") {
   CHECK(run_doc_examples("transfer.md") == 2);
 }
 
+TEST_CASE("the page on checkpoints has working examples") {
+  CHECK(run_doc_examples("checkpoints.md") >= 6);
+}
+
 TEST_CASE("the page on the communicator has working examples") {
   CHECK(run_doc_examples("communicator.md") >= 2);
 }

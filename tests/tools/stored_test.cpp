@@ -1,7 +1,7 @@
 // Tests backward compatibility. tests/stored has a file of each format as it was first written, and
 // every later version must read them. Never regenerate them. The programs in tests/released must
 // compile too.
-#include <tutti/tests/tools/command.h>
+#include <tutti/tests/tools/checkpoint/safetensors_file.h>
 
 #include <nlohmann/json.hpp>
 
@@ -46,6 +46,17 @@ TEST_CASE("a stored topology loads with every field intact") {
       Json::parse(shell.tutti({"topology", stored_path("topology.json"), "--json"}).out);
   const Json saved = Json::parse(shell.script("cat '" + stored_path("topology.json") + "'").out);
   for (const auto& [key, value] : saved.items()) CHECK_MESSAGE(found.at(key) == value, key);
+}
+
+TEST_CASE("a stored checkpoint converts back to the indexed set that it was made from") {
+  const Shell shell;
+  converted(shell, "'" + stored_path("checkpoint") + "' -o set");
+  const std::string metadata = R"({"format":"pt"})";
+  CHECK(shell.read("set/model-00001-of-00002.safetensors") ==
+        safetensors_file({{"fc.weight", "U8", {3, 5}, "abcdefghijklmno"}}, metadata));
+  CHECK(shell.read("set/model-00002-of-00002.safetensors") ==
+        safetensors_file({{"fc.bias", "I16", {3}, {1, 0, 2, 0, 3, 0}}}, metadata));
+  CHECK(Json::parse(shell.read("set/model.safetensors.index.json")).at("weight_map").size() == 2);
 }
 
 }  // namespace

@@ -87,7 +87,9 @@ def _rebuild_v3(*arguments: Any) -> _PickledTensor:
 
 
 _CHUNK_NAMES: dict[str, object] = {
-    **{f"torch.{name}": dtype for dtype, name in torch.storage._dtype_to_storage_type_map().items()},
+    **{
+        f"torch.{name}": dtype for dtype, name in torch.storage._dtype_to_storage_type_map().items()
+    },
     "torch.storage.UntypedStorage": torch.uint8,
     "torch._utils._rebuild_tensor_v2": _rebuild_v2,
     "torch._utils._rebuild_tensor_v3": _rebuild_v3,

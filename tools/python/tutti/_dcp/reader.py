@@ -69,7 +69,9 @@ class Source:
                 size = (folder / name).stat().st_size
             if size < ends[name]:
                 described = f"{METADATA_NAME} describes {ends[name]}"
-                raise FileError(name, f"the file is truncated: it has {size} bytes, but {described}")
+                raise FileError(
+                    name, f"the file is truncated: it has {size} bytes, but {described}"
+                )
 
     def storage(self, name: str, start: Sequence[int] | None = None) -> _StorageInfo:
         info: _StorageInfo = self.metadata.storage_data[MetadataIndex(name, start)]
