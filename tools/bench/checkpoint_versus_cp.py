@@ -59,7 +59,6 @@ def write_model(path: Path, shapes: dict[str, list[int]]) -> None:
 
 def run(*command: str | Path) -> tuple[float, float]:
     """Returns the command's seconds, and its peak resident memory in MiB."""
-    os.sync()  # Otherwise the command would share the disk with the writes of an earlier one.
     arguments = [str(argument) for argument in command]
     with tempfile.TemporaryFile() as errors:
         redirect = [(os.POSIX_SPAWN_DUP2, errors.fileno(), 2)]
@@ -83,6 +82,7 @@ def convert(tutti: str, source: Path, folder: Path, target: Sharding) -> tuple[f
 
 
 def compare(tutti: str, source: Path, output: Path, target: Sharding, samples: int) -> str:
+    os.sync()  # Otherwise the first commands would share the disk with the writes of the source.
     copies, conversions, memory = [], [], 0.0
     for _ in range(samples):
         copies.append(run("cp", "--reflink=never", "--recursive", source, output)[0])

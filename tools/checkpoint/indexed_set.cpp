@@ -83,7 +83,7 @@ const std::string& plain_file_name(const JsonDocument::Node& node) {
 
 void read_indexed_set(CheckpointReader& reader, const std::string& index_path) {
   const std::filesystem::path index(index_path);
-  reader.add_file(index_path);
+  reader.files().size(reader.add_file(index_path));  // Throws unless it is a regular file.
   OriginalSet set{index.filename(),
                   decode_text(read_file(index_path, max_header_bytes), index_path)};
   WeightMap unread = parse_weight_map(set.index_text, index_path);

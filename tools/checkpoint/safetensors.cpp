@@ -70,7 +70,8 @@ HeaderEntry read_header_entry(const JsonDocument::Node& node) {
 SafetensorsHeader read_header_json(std::string_view json) {
   if (!json.starts_with('{')) throw UsageError("it does not start with '{'");
   const JsonDocument document(json, "");
-  if (json.find('\0') != std::string_view::npos || !is_strict_json(json))
+  if (json.find('\0') != std::string_view::npos ||
+      (json.find('/') != std::string_view::npos && !is_strict_json(json)))
     throw UsageError("it has a comment or a zero byte, which JSON does not allow");
   SafetensorsHeader header;
   for (const JsonDocument::Node& member : document.root().members()) {

@@ -25,14 +25,16 @@ void check_sharding(const Shell& shell, const std::string& input, const std::str
   std::string arguments =
       fmt::format("{} -o {} --mesh '{}'", input, folder, to_string(layouts[0].mesh()));
   for (std::size_t i = 0; i < tensors.size(); ++i)
-    arguments += fmt::format(" --rule '{}={}'", tensors[i].name, to_string(layouts[i].placements()));
+    arguments +=
+        fmt::format(" --rule '{}={}'", tensors[i].name, to_string(layouts[i].placements()));
   INFO(arguments);
   converted(shell, arguments);
   for (const int rank : layouts[0].mesh().ranks()) {
     const std::string file = shell.read(rank_file(folder, rank));
     for (std::size_t i = 0; i < tensors.size(); ++i) {
       const std::string& whole = tensors[i].bytes;
-      const std::int64_t width = std::ssize(whole) / std::max<std::int64_t>(layouts[i].elements(), 1);
+      const std::int64_t width =
+          std::ssize(whole) / std::max<std::int64_t>(layouts[i].elements(), 1);
       std::string expected;
       for (const std::int64_t index : reference_local_indices(layouts[i], rank))
         expected.append(whole, index * width, width);
@@ -82,8 +84,9 @@ TEST_CASE("a checkpoint's tensors are right when they are copied in several wind
   check_sharding(shell, "in.safetensors", "a", tensors,
                  {Layout::parse("301x499", "2x2", "SS(0,3),S(1)"),
                   Layout::parse("2x1x70001", "2x2", "S(0),SS(2,5)")});
-  check_sharding(shell, "a", "b", tensors,
-                 {Layout::parse("301x499", "2", "SS(1,7)"), Layout::parse("2x1x70001", "2", "S(2)")});
+  check_sharding(
+      shell, "a", "b", tensors,
+      {Layout::parse("301x499", "2", "SS(1,7)"), Layout::parse("2x1x70001", "2", "S(2)")});
 }
 
 TEST_CASE("a checkpoint's types of 4 and 6 bits are cut between bytes") {
@@ -159,7 +162,8 @@ TEST_CASE("the first rule that matches a checkpoint's tensor places it") {
   shell.write("in.safetensors",
               safetensors_file({{"a.bias", "U8", {2}, "ab"}, {"a.w", "U8", {2, 2}, "cdef"}}));
   shell.write("rules.json", "{\n\"*.w\": \"S(0)\",\n\"b.*\": \"R\",\n\"a.*\": \"R\"}");
-  CHECK(converted(shell, "--rule '?.w=Shard(dim=1)' in.safetensors -o a --mesh 2 --rules rules.json") ==
+  CHECK(converted(shell,
+                  "--rule '?.w=Shard(dim=1)' in.safetensors -o a --mesh 2 --rules rules.json") ==
         "rules.json:2: warning: rule '*.w' for the output matches only tensors that earlier rules "
         "match\nrules.json:3: warning: rule 'b.*' for the output matches no tensor\n"
         "a: 2 tensors of 6 bytes (8 with replicas), as a file for each rank\n");
@@ -174,7 +178,8 @@ TEST_CASE("the first rule that matches a checkpoint's tensor places it") {
   CHECK(shell.list() == "a in.safetensors rules.json ");
 
   for (const auto& [flags, error] :
-       {std::pair{"--mesh 2x2 --rule '*.w=R,R'", "no rule for the output matches 1 tensor: 'a.bias'"},
+       {std::pair{"--mesh 2x2 --rule '*.w=R,R'",
+                  "no rule for the output matches 1 tensor: 'a.bias'"},
         {"--mesh 2 --rule '*=S(1)'", "tensor 'a.bias': S(1): dimension 1 is out of range"},
         {"--mesh 2 --rule '*=P'", "P(sum) is partial"},
         {"--mesh 2 --rule '*=Q'", "rule '*': "},

@@ -62,7 +62,8 @@ TEST_CASE("a checkpoint's missing or misplaced shard is an error") {
   converted(shell, "one.safetensors -o a --mesh 3 --rule 'w=S(0)'");
   const std::string first = shell.read(rank_file("a", 0));
   std::filesystem::remove(shell / rank_file("a", 1));
-  check_refused(shell, "a -o b", "a: error: the checkpoint is for mesh 3, but has no file for rank 1");
+  check_refused(shell, "a -o b",
+                "a: error: the checkpoint is for mesh 3, but has no file for rank 1");
   shell.write(rank_file("a", 1), first);
   check_refused(shell, "a -o b", "the file is for rank 0, and so is a/rank-00000.safetensors");
   shell.write(rank_file("a", 1), shell.read("one.safetensors"));
@@ -74,7 +75,8 @@ TEST_CASE("a checkpoint's missing or misplaced shard is an error") {
   for (const auto& [map, error] :
        {std::pair{R"("w":"y.safetensors")", "names 'y.safetensors', which the folder lacks"},
         {R"("w":"../one.safetensors")", "not the name of a file in the same folder"},
-        {R"("w":"x.safetensors","v":"x.safetensors")", "puts 'v' in x.safetensors, but that file"}}) {
+        {R"("w":"x.safetensors","v":"x.safetensors")",
+         "puts 'v' in x.safetensors, but that file"}}) {
     shell.write("set/model.safetensors.index.json", fmt::format(R"({{"weight_map":{{{}}}}})", map));
     check_refused(shell, "set -o b", error);
   }
