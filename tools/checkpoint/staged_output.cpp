@@ -30,7 +30,7 @@ fs::path resolve_path(const std::string& path, std::string_view action) {
 }
 
 bool is_within(const fs::path& inner, const fs::path& outer) {
-  return std::mismatch(outer.begin(), outer.end(), inner.begin(), inner.end()).first == outer.end();
+  return std::ranges::mismatch(outer, inner).in1 == outer.end();
 }
 
 }  // namespace

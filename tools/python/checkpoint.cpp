@@ -66,7 +66,8 @@ checkpoint::ProgressCallback report_to(const std::optional<nb::callable>& progre
   return [&progress, next = Clock::time_point(), reported = std::int64_t{0}](
              std::int64_t done, std::int64_t total) mutable {
     const bool is_new = done != reported;
-    if (Clock::now() < next && !(is_new && (reported == 0 || done == total))) return;
+    const bool is_first_or_last = is_new && (reported == 0 || done == total);
+    if (Clock::now() < next && !is_first_or_last) return;
     const nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     if (progress && is_new) (*progress)(done, total);

@@ -157,6 +157,27 @@ TEST_CASE("another tool's rank files are read by rules, with few descriptors") {
         Containing("the input has 40 safetensors files, but its mesh 41 has 41 ranks"));
 }
 
+TEST_CASE("a checkpoint's chunks need not form a grid, but must not overlap") {
+  const Shell shell;
+  const auto write_chunk = [&](int number, const std::string& start, const Sizes& shape,
+                               const std::string& bytes) {
+    const std::string offsets = fmt::format(R"({{"w":{{"saved_offsets":{}}}}})", start);
+    shell.write(fmt::format("in/shard-0000{}-model.safetensors", number),
+                safetensors_file({{"w", "U8", shape, bytes}},
+                                 nlohmann::json{{"DCP_SHARDING_INFO", offsets}}.dump()));
+  };
+  write_chunk(1, "[0,0]", {2, 4}, "abcdefgh");
+  write_chunk(2, "[2,0]", {1, 1}, "i");
+  write_chunk(3, "[2,1]", {1, 3}, "jkl");
+  converted(shell, "in -o out.safetensors");
+  CHECK(shell.read("out.safetensors") == safetensors_file({{"w", "U8", {3, 4}, "abcdefghijkl"}}));
+  CHECK(reshard_checkpoint(shell, "in/shard-00001-model.safetensors --dry-run").out ==
+        Containing("the file has only one rank's shards"));
+  write_chunk(4, "[1,2]", {1, 1}, "g");
+  CHECK(reshard_checkpoint(shell, "in --dry-run").out ==
+        Containing("tensor 'w' has two chunks with the element [1, 2]"));
+}
+
 TEST_CASE("the first rule that matches a checkpoint's tensor places it") {
   const Shell shell;
   shell.write("in.safetensors",
