@@ -11,7 +11,6 @@ import json
 import math
 import os
 import shutil
-import statistics
 import struct
 import sys
 import tempfile
@@ -91,7 +90,8 @@ def compare(tutti: str, source: Path, output: Path, target: Sharding, samples: i
         shutil.rmtree(output)
         conversions.append(seconds)
         memory = max(memory, resident)
-    ours, cp = statistics.median(conversions), statistics.median(copies)
+    # The time that the kernel takes to allocate and flush pages varies by several times.
+    ours, cp = min(conversions), min(copies)
     return f"{ours:>10.2f}{cp:>8.2f}{ours / cp:>8.2f}{memory:>8.0f}"
 
 
@@ -104,7 +104,7 @@ def main() -> None:
     parser.add_argument("tutti")
     parser.add_argument("folder")
     parser.add_argument("--layers", type=int, default=2)
-    parser.add_argument("--samples", type=int, default=5)
+    parser.add_argument("--samples", type=int, default=7)
     arguments = parser.parse_args()
     shapes = {"model.embed_tokens.weight": [128256, 4096]}
     for layer in range(arguments.layers):
