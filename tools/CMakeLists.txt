@@ -19,7 +19,8 @@ tutti_optimize(tutti_workload -O2)
 # The checkpoint converter, for the command and the Python module.
 file(GLOB sources CONFIGURE_DEPENDS checkpoint/*.cpp)
 add_library(tutti_checkpoint STATIC ${sources})
-target_link_libraries(tutti_checkpoint PRIVATE tutti fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(tutti_checkpoint PRIVATE tutti fmt::fmt nlohmann_json::nlohmann_json
+                      Threads::Threads)
 tutti_optimize(tutti_checkpoint -O2)
 
 # The command is a library, because the Python module shares its reports and its command line.

@@ -222,7 +222,9 @@ def test_a_damaged_dcp_is_an_error_and_its_pickles_run_no_code():
 
 
 def test_progress_is_reported_and_ctrl_c_leaves_the_earlier_output():
-    safetensors.torch.save_file({"w": torch.ones(1 << 18)}, "in.safetensors")
+    safetensors.torch.save_file(
+        {"v": torch.ones(1 << 17), "w": torch.ones(1 << 17)}, "in.safetensors"
+    )
     calls = []
     arguments = {"mesh": 2, "rules": {"*": "S(0)"}, "format": "dcp"}
     tutti.reshard_checkpoint(

@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <mutex>
 #include <utility>
 
 namespace tutti::checkpoint {
@@ -46,25 +47,37 @@ std::int64_t FilePool::size(int file) {
   return status.st_size;
 }
 
+template <class Work>
+void FilePool::with_descriptor(int file, const Work& work) {
+  if (const std::shared_lock lock(mutex_); files_[file].descriptor >= 0)
+    return work(files_[file].descriptor);
+  const std::scoped_lock lock(mutex_);
+  work(descriptor_of(file));
+}
+
 void FilePool::read(int file, std::int64_t offset, std::span<char> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::pread(descriptor_of(file), bytes.data(), bytes.size(), offset);
-    if (count == 0) fail(shown_path(file), "the file became shorter while it was being read");
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw_errno(file);
-    bytes = bytes.subspan(count);
-    offset += count;
-  }
+  with_descriptor(file, [&](int descriptor) {
+    while (!bytes.empty()) {
+      const ssize_t count = ::pread(descriptor, bytes.data(), bytes.size(), offset);
+      if (count == 0) fail(shown_path(file), "the file became shorter while it was being read");
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) throw_errno(file);
+      bytes = bytes.subspan(count);
+      offset += count;
+    }
+  });
 }
 
 void FilePool::write(int file, std::int64_t offset, std::span<const char> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::pwrite(descriptor_of(file), bytes.data(), bytes.size(), offset);
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw_errno(file);
-    bytes = bytes.subspan(count);
-    offset += count;
-  }
+  with_descriptor(file, [&](int descriptor) {
+    while (!bytes.empty()) {
+      const ssize_t count = ::pwrite(descriptor, bytes.data(), bytes.size(), offset);
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) throw_errno(file);
+      bytes = bytes.subspan(count);
+      offset += count;
+    }
+  });
 }
 
 void FilePool::close_all() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <shared_mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 namespace tutti::checkpoint {
 
 /// Files are numbered in the order in which they are added. Errors name the file and the cause.
+/// Several threads may call `read` and `write` at once.
 class FilePool {
  public:
   FilePool();
@@ -39,10 +41,13 @@ class FilePool {
     int descriptor = -1;
   };
 
+  template <class Work>
+  void with_descriptor(int file, const Work& work);
   int descriptor_of(int file, int extra_flags = 0);
   void close_newest();
   [[noreturn]] void throw_errno(int file) const;
 
+  std::shared_mutex mutex_;  // Shared to use a descriptor, and exclusive to open or close one.
   std::vector<PooledFile> files_;
   std::vector<int> open_files_;
   std::size_t max_open_files_ = 1;

@@ -5,7 +5,9 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <future>
 #include <numeric>
+#include <thread>
 
 namespace tutti::checkpoint {
 
@@ -23,7 +25,10 @@ namespace {
 // A small window stays in the processor's cache. It grows with the number of shards that share it,
 // so that each system call still moves many bytes.
 constexpr std::int64_t window_bytes_per_shard = 256 << 10;
-constexpr std::int64_t max_window_bytes = 32 << 20;
+constexpr std::int64_t max_window_bytes = 16 << 20;
+
+constexpr unsigned max_copy_threads = 4;
+constexpr std::int64_t min_bytes_per_thread = 512 << 10;
 
 std::int64_t offset_of(const Sizes& index, const Sizes& strides) {
   return std::inner_product(index.begin(), index.end(), strides.begin(), std::int64_t{0});
@@ -106,32 +111,38 @@ std::span<char> grow_to(std::vector<char>& buffer, std::int64_t bytes) {
 
 }  // namespace
 
-/// The copy of one tensor.
+/// One thread's part in the copy of a tensor.
 class TensorCopier::Job {
  public:
-  Job(TensorCopier& copier, const TransferTables& tables, const StoredTensor& source,
-      const StoredTensor& target)
+  Job(TensorCopier& copier, Buffers& buffers, const TransferTables& tables,
+      const StoredTensor& source, const StoredTensor& target)
       : copier_(copier),
+        buffers_(buffers),
         tables_(tables),
         source_(source),
         target_(target),
         bits_(source.type.bits) {}
 
-  void run(const TransferPattern& pattern) {
+  /// Copies the windows whose numbers `claim` returns, in ascending order.
+  void run(const TransferPattern& pattern, const std::function<std::int64_t()>& claim) {
     std::map<int, std::vector<const TransferCell*>> cells_by_holders;
     for (const TransferCell& cell : pattern.cells)
       cells_by_holders[tables_.routes[cell.route].holders].push_back(&cell);
     const std::int64_t shards = std::max(shards_in_a_window(source_), shards_in_a_window(target_));
     const std::int64_t window_bytes = std::min(shards * window_bytes_per_shard, max_window_bytes);
 
+    std::int64_t number = 0;
+    std::int64_t claimed = claim();
     for_each_window(source_.layout.shape(), bits_, window_bytes, [&](const IndexBox& window) {
+      if (number++ != claimed) return;
       window_ = window;
-      free_space_ = grow_to(copier_.target_buffer_, bytes_of(window.elements(), bits_));
+      free_space_ = grow_to(buffers_.target, bytes_of(window.elements(), bits_));
       for (const auto& [holders, cells] : cells_by_holders)
         copy_source_shard(tables_.rank_sets[holders], cells);
       for (const auto& [ranks, part] : target_parts_)
         if (!part.bytes.empty()) write_part(tables_.rank_sets[ranks], part.box, part.bytes.data());
       target_parts_.clear();
+      claimed = claim();
     });
   }
 
@@ -152,7 +163,7 @@ class TensorCopier::Job {
                          const std::vector<const TransferCell*>& cells) {
     const IndexBox box = local_part(source_.layout, holders[0], window_);
     if (box.elements() == 0) return;
-    const BufferedPart part = read_part(holders[0], box, copier_.source_buffer_);
+    const BufferedPart part = read_part(holders[0], box, buffers_.source);
     if (copier_.compares_replicas_)
       for (const int replica : std::span(holders).subspan(1))
         require_equal_replica(part, holders[0], replica);
@@ -215,7 +226,7 @@ class TensorCopier::Job {
   }
 
   void require_equal_replica(const BufferedPart& part, int rank, int replica) {
-    const std::span<char> other = read_part(replica, part.box, copier_.replica_buffer_).bytes;
+    const std::span<char> other = read_part(replica, part.box, buffers_.replica).bytes;
     if (std::memcmp(other.data(), part.bytes.data(), other.size()) == 0) return;
     const FilePool& files = copier_.input_;
     fail(files.shown_path(source_.shard(replica).file),
@@ -232,11 +243,12 @@ class TensorCopier::Job {
     for (const int rank : ranks) {
       const StoredShard& shard = target_.shard(rank);
       copier_.output_.write(shard.file, shard.offset + start, bytes);
-      copier_.report_(std::ssize(bytes));
+      copier_.unreported_bytes_ += std::ssize(bytes);
     }
   }
 
   TensorCopier& copier_;
+  Buffers& buffers_;
   const TransferTables& tables_;
   const StoredTensor& source_;
   const StoredTensor& target_;
@@ -252,11 +264,33 @@ TensorCopier::TensorCopier(FilePool& input, FilePool& output, bool compares_repl
     : input_(input),
       output_(output),
       compares_replicas_(compares_replicas),
-      report_(std::move(report)) {}
+      report_(std::move(report)),
+      buffers_(std::clamp(std::thread::hardware_concurrency(), 1U, max_copy_threads)) {}
 
 void TensorCopier::copy(const TransferTables& tables, const TransferPattern& pattern,
                         const StoredTensor& source, const StoredTensor& target) {
-  if (source.layout.elements() > 0) Job(*this, tables, source, target).run(pattern);
+  if (source.layout.elements() == 0) return;
+  std::atomic<std::int64_t> next_window = 0;
+  std::atomic<bool> has_failed = false;
+  const auto work = [&](int thread) {
+    try {
+      Job(*this, buffers_[thread], tables, source, target).run(pattern, [&]() -> std::int64_t {
+        if (thread == 0) report_(unreported_bytes_.exchange(0));
+        return has_failed ? none : next_window++;
+      });
+    } catch (...) {
+      has_failed = true;
+      throw;
+    }
+  };
+  const std::int64_t threads =
+      std::min(std::ssize(buffers_), source.bytes() / min_bytes_per_thread);
+  std::vector<std::future<void>> workers;  // Their destructors wait for the threads.
+  for (int thread = 1; thread < threads; ++thread)
+    workers.push_back(std::async(std::launch::async, work, thread));
+  work(0);
+  for (std::future<void>& worker : workers) worker.get();
+  report_(unreported_bytes_.exchange(0));
 }
 
 }  // namespace tutti::checkpoint

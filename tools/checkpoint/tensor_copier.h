@@ -4,19 +4,22 @@
 // row-major order, so the part of it that any shard holds is contiguous in that shard. The copier
 // reads that part of each source shard, copies the schedule's cells from there to a buffer for each
 // target shard, and writes those buffers. So the reads and writes are long, however small the cells
-// are.
+// are. A few threads share the windows of a large tensor.
 #pragma once
 
 #include <tutti/runtime/transfer/tables.h>
 #include <tutti/tools/checkpoint/checkpoint.h>
 #include <tutti/tools/checkpoint/file_pool.h>
 
+#include <atomic>
+
 namespace tutti::checkpoint {
 
 class TensorCopier {
  public:
-  /// `report` receives the size of each write. With `compares_replicas`, the copier reads every
-  /// replica of a source shard, and throws a UsageError if they differ.
+  /// `report` receives the bytes written since its last call, on the caller's thread. With
+  /// `compares_replicas`, the copier reads every replica of a source shard, and throws a UsageError
+  /// if they differ.
   TensorCopier(FilePool& input, FilePool& output, bool compares_replicas,
                std::function<void(std::int64_t)> report);
 
@@ -27,14 +30,19 @@ class TensorCopier {
  private:
   class Job;
 
+  /// These only grow, and each holds at most one window.
+  struct Buffers {
+    std::vector<char> source;
+    std::vector<char> replica;
+    std::vector<char> target;
+  };
+
   FilePool& input_;
   FilePool& output_;
   bool compares_replicas_;
   std::function<void(std::int64_t)> report_;
-  // These only grow, and each holds at most one window.
-  std::vector<char> source_buffer_;
-  std::vector<char> replica_buffer_;
-  std::vector<char> target_buffer_;
+  std::atomic<std::int64_t> unreported_bytes_ = 0;
+  std::vector<Buffers> buffers_;  // For each thread.
 };
 
 }  // namespace tutti::checkpoint
