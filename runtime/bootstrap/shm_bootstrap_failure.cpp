@@ -55,10 +55,11 @@ void ShmBootstrap::block(const WaitCondition& condition, Seconds timeout) {
     const Seconds waited = backoff.waited();
     // Look for a lost peer before polling. In the other order, a peer that sends its data and
     // leaves between the two checks would be reported as lost.
-    const auto lost = condition.describe([&](int peer) {
+    const auto is_missed = [&](int peer) {
       return is_lost(peer, waited >= longest_sleep / 10) &&
              !(has_left(peer) && condition.tolerates_leaving(peer));
-    });
+    };
+    const auto lost = condition.describe(std::ref(is_missed));  // A copy would allocate.
     if (condition.poll()) return asleep.store(0, std::memory_order_relaxed);
     check_wait(condition, lost, waited, timeout);
     progress_application();

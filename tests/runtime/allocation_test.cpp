@@ -3,6 +3,7 @@
 #include <tutti/tests/support/schedules.h>
 
 #include <cstdlib>
+#include <thread>
 
 namespace {
 thread_local int heap_allocations = 0;
@@ -44,6 +45,8 @@ TEST_CASE("only the first call of each kind allocates") {
       comm.reducescatterv(half, counts, own);
       comm.allgatherv(own, half, counts);
       comm.group({P2pOp::send(half, 1 - comm.rank()), P2pOp::recv(other, 1 - comm.rank())});
+      if (round == 1 && comm.rank() == 0)  // Makes the peer sleep in its wait.
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
       comm.barrier();
       require((heap_allocations > before) == (round == 0), "exactly the first round must allocate");
     }
