@@ -56,6 +56,28 @@ const Operation* find_last_writer(const ChunkGraph& graph, Location chunk) {
   return nullptr;
 }
 
+/// Returns the last send that overwrites a chunk with `input` in it, before anything has read that
+/// chunk. Returns null if there is none.
+const Operation* find_overwrite(const ChunkGraph& graph, const Contribution& input) {
+  enum class Content : std::uint8_t { without_input, unread, read };
+  PerChunk contents(graph, Content::without_input);
+  contents[resolve_alias(graph.collective, {input.rank, input_buffer, input.index})] =
+      Content::unread;
+  const auto read = [&](Location chunk) {
+    if (contents[chunk] == Content::unread) contents[chunk] = Content::read;
+    return contents[chunk] == Content::read;
+  };
+  const Operation* overwrite = nullptr;
+  for (const Operation& op : graph.operations)
+    for (int i = 0; i < op.count; ++i) {
+      const bool is_sent = read(op.from + i);
+      const bool has_input = (op.reduces && read(op.operand + i)) || is_sent;
+      if (!has_input && contents[op.to + i] == Content::unread) overwrite = &op;
+      contents[op.to + i] = has_input ? Content::unread : Content::without_input;
+    }
+  return overwrite;
+}
+
 /// Builds the error for a wrong output chunk. The error points at the reduction at fault if there
 /// is one. Otherwise it points at the last write of the chunk or, if nothing writes the chunk, at
 /// the start of the program.
@@ -68,6 +90,13 @@ Diagnostic diagnose_wrong_chunk(const ChunkGraph& graph, Location chunk, Mismatc
       .place = to_file_location(reported != nullptr ? reported->where : graph.where),
       .message = std::move(mismatch.message),
       .help = std::move(mismatch.help)};
+  if (const auto& missing = mismatch.first_missing)
+    if (const Operation* send = find_overwrite(graph, *missing); send != nullptr && send != writer)
+      diagnostic.notes.push_back(
+          {to_file_location(send->where),
+           fmt::format("this send overwrites {} in {}, before anything has read it{}",
+                       to_string({&*missing, 1}), graph.describe(send->to, send->count),
+                       phase_suffix(graph, *send))});
   if (culprit != nullptr)
     diagnostic.notes.push_back(
         {to_file_location(culprit->where),
@@ -101,6 +130,19 @@ std::vector<Diagnostic> check_program_outputs(const ChunkGraph& graph) {
   return shown;
 }
 
+/// On a single rank, a collective such as alltonext rightly asks for nothing.
+void require_expected_output(const ChunkGraph& graph) {
+  const Collective& collective = graph.collective;
+  if (collective.ranks() == 1 || collective.boxes() != nullptr) return;
+  for (int rank = 0; rank < collective.ranks(); ++rank)
+    if (collective.has_output(rank)) return;
+  throw ProgramError(Diagnostic{
+      .place = to_file_location(graph.where),
+      .message = fmt::format("the collective {} asks for no output, so any program would be right",
+                             collective.name()),
+      .help = "call expect on the collective, before making the Program"});
+}
+
 }  // namespace
 
 void check(const ChunkGraph& graph, const Topology& topology) {
@@ -109,6 +151,7 @@ void check(const ChunkGraph& graph, const Topology& topology) {
       fmt::format("the program is for {}, but {} has {}",
                   pluralize(graph.collective.ranks(), "rank"), topology.name(), topology.ranks()),
       graph.where);
+  require_expected_output(graph);
   std::vector<Diagnostic> diagnostics = check_program_links(graph, topology);
   std::ranges::move(check_program_outputs(graph), std::back_inserter(diagnostics));
   if (!diagnostics.empty()) throw ProgramError(std::move(diagnostics));

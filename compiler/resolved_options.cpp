@@ -1,6 +1,7 @@
 #include <tutti/compiler/resolved_options.h>
 #include <tutti/compiler/schedule/standard_form.h>
 #include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/enumerator.h>
 #include <tutti/dsl/support/text.h>
 
 #include <fmt/format.h>
@@ -48,6 +49,9 @@ ResolvedOptions::ResolvedOptions(const CompileOptions& options, const ChunkGraph
       target(resolve_option(&CompileOptions::target, options, program, Target::tutti)),
       min_bytes(resolve_option(&CompileOptions::min_bytes, options, program, 0)),
       max_bytes(resolve_option(&CompileOptions::max_bytes, options, program, default_max_bytes)) {
+  checked_enumerator(protocol, protocol_names, "Protocol");
+  checked_enumerator(target, target_names, "Target");
+  if (const std::optional<std::string> error = find_name_error(name)) throw UsageError(*error);
   if (instances < 1 || instances > limits::instances)
     throw UsageError(
         fmt::format("there can be 1 to {} instances, not {}", limits::instances, instances));

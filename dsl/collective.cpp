@@ -1,8 +1,10 @@
 #include <tutti/dsl/collective.h>
 #include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/enumerator.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
+#include <tutti/dsl/tensor/partition.h>
 
 #include <fmt/core.h>
 
@@ -43,7 +45,7 @@ Parts standard_parts(CollectiveKind kind, int ranks) {
 
 Collective::Collective(CollectiveKind kind, const CollectiveConfig& config, SourceLocation where)
     : name_(tutti::name(kind)),
-      kind_(kind),
+      kind_(checked_enumerator(kind, collective_kind_names, "CollectiveKind")),
       config_(config),
       parts_(checked_ranks(config, where), standard_parts(kind, config.ranks)) {
   resolve_sizes(where);
@@ -104,6 +106,8 @@ void Collective::expect(int rank, int part, Sources sources, SourceLocation wher
     throw ProgramError(Diagnostic{.place = to_file_location(where), .message = std::move(message)});
   };
   if (kind_ != CollectiveKind::custom) fail(fmt::format("the outputs of {} are fixed", name_));
+  if (has_program_.is_set)
+    fail("this expect has no effect, because a Program was already made from the collective");
   if (rank < 0 || rank >= ranks() || part < 0 || part >= parts_[rank].output)
     fail(fmt::format("rank {} has no output part {}", rank, part));
   for (const Source& source : sources) {
@@ -177,6 +181,20 @@ std::optional<Sources> Collective::sources(int rank, int index) const {
     for (Source& source : *sources)
       source.index = source.index * config_.chunks + index % config_.chunks;
   return sources;
+}
+
+bool Collective::uses_reduction() const {
+  using enum CollectiveKind;
+  if (boxes_ != nullptr) return boxes_->reshard.op().has_value();
+  if (kind_ != custom) return kind_ == allreduce || kind_ == reduce || kind_ == reducescatter;
+  return std::ranges::any_of(expected_, [](const auto& output) {
+    return output.second.size() != 1 || output.second.front().ranks != 1;
+  });
+}
+
+int avg_divisor(const Collective& collective, int contributions) {
+  const BoxTable* table = collective.boxes();
+  return std::max(contributions / (table != nullptr ? summed_copies(table->reshard.from()) : 1), 1);
 }
 
 std::string to_string(const Collective& collective) {

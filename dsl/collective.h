@@ -13,6 +13,7 @@
 #include <tutti/dsl/error.h>
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -43,8 +44,9 @@ inline constexpr std::array<std::string_view, 9> collective_kind_names{
     "allreduce", "broadcast", "reduce",  "allgather", "reducescatter",
     "alltoall",  "gather",    "scatter", "custom"};
 
+/// Returns "invalid" for a value that is not an enumerator.
 constexpr std::string_view name(CollectiveKind kind) {
-  return collective_kind_names[static_cast<int>(kind)];
+  return kind <= CollectiveKind::custom ? collective_kind_names[static_cast<int>(kind)] : "invalid";
 }
 
 /// Returns the kind that `text` names, or nullopt. Ignores case, and also accepts "reduce_scatter".
@@ -121,7 +123,8 @@ class TUTTI_API Collective {
                       SourceLocation where = SourceLocation::current());
 
   /// Specifies that output part `part` of `rank` must hold the reduction of the input parts in
-  /// `sources`. Only for user-defined collectives, and at most once per output part.
+  /// `sources`. Only for user-defined collectives, at most once per output part, and before a
+  /// Program is constructed from this object.
   void expect(int rank, int part, Sources sources,
               SourceLocation where = SourceLocation::current());
 
@@ -162,6 +165,9 @@ class TUTTI_API Collective {
   /// chunk is unspecified.
   std::optional<Sources> sources(int rank, int index) const;
 
+  /// Returns whether the reduction of a call affects any output.
+  bool uses_reduction() const;
+
   /// Internal. Returns the total number of input parts passed to `expect`. A Source that spans
   /// several ranks counts once per rank.
   std::int64_t listed_sources() const { return listed_sources_; }
@@ -175,6 +181,20 @@ class TUTTI_API Collective {
   bool asks_output(int rank) const { return has_output(rank); }
 
  private:
+  friend class Program;
+
+  /// A flag that a copy of its owner does not inherit.
+  struct UncopiedFlag {
+    UncopiedFlag() = default;
+    UncopiedFlag(const UncopiedFlag&) noexcept {}
+    UncopiedFlag& operator=(const UncopiedFlag&) noexcept {  // NOLINT(*-self-assignment)
+      is_set = false;
+      return *this;
+    }
+
+    mutable std::atomic<bool> is_set = false;
+  };
+
   void resolve_sizes(SourceLocation where);
 
   std::string name_;
@@ -185,6 +205,7 @@ class TUTTI_API Collective {
   std::map<std::pair<int, int>, Sources> expected_;  // from `expect`, keyed by (rank, part)
   std::int64_t listed_sources_ = 0;
   std::shared_ptr<const BoxTable> boxes_;
+  UncopiedFlag has_program_;  // A Program has copied this object, and would miss a later `expect`.
 };
 
 /// Formats a collective for messages, such as "allreduce" or "broadcast from rank 2".

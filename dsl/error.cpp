@@ -1,4 +1,5 @@
 #include <tutti/dsl/error.h>
+#include <tutti/dsl/support/text.h>
 
 #include <fmt/core.h>
 
@@ -24,6 +25,9 @@ std::string format_diagnostics(const std::vector<Diagnostic>& diagnostics) {
 }  // namespace
 
 FileLocation to_file_location(SourceLocation where) {
+  // A function such as std::make_unique passes a line of the standard library, which helps no one.
+  if (std::string_view(where.file_name()).find("/include/c++/") != std::string_view::npos)
+    return {};
   return FileLocation(where.file_name(), static_cast<int>(where.line()));
 }
 
@@ -34,7 +38,7 @@ std::string to_string(const Diagnostic& diagnostic) {
   for (const Note& note : diagnostic.notes)
     text += fmt::format("\n{}note: {}", location_prefix(note.place), note.message);
   if (!diagnostic.help.empty()) text += "\nhelp: " + diagnostic.help;
-  return text;
+  return escape_controls(text, "\n\t");
 }
 
 Error::Error(std::vector<Diagnostic> diagnostics)

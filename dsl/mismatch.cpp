@@ -83,6 +83,7 @@ Mismatch explain_mismatch(const Collective& collective, const ValueTable& values
   if (!doubled.empty()) faults.push_back("doubled: " + to_string(doubled));
   if (!unexpected.empty()) faults.push_back("unexpected: " + to_string(unexpected));
   Mismatch mismatch{.message = fmt::format("{}; {}", requirement, fmt::join(faults, "; "))};
+  if (!missing.empty()) mismatch.first_missing = missing[0];
   if (!doubled.empty()) {
     mismatch.faulty_reduction = values.origin_of(actual, doubled[0]);
     mismatch.reduction_note =

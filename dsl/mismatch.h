@@ -47,6 +47,7 @@ struct Mismatch {
   /// Says what the faulty reduction did, for a note at its location.
   std::string reduction_note{};
   std::string help{};
+  std::optional<Contribution> first_missing{};
 };
 
 /// Explains how `actual`, the value of a wrong output chunk, differs from the specification.

@@ -20,7 +20,7 @@ struct ChunkGraph;
 /// order. The compiler finds out which of them can run concurrently.
 class TUTTI_API Program {
  public:
-  explicit Program(Collective collective, SourceLocation where = SourceLocation::current());
+  explicit Program(const Collective& collective, SourceLocation where = SourceLocation::current());
   Program(Program&&) = default;
   Program& operator=(Program&&) = default;
 
@@ -38,7 +38,7 @@ class TUTTI_API Program {
   void phase(std::string label);
 
   /// Sets or returns the compile options that apply where the caller of `compile` sets none.
-  void defaults(const CompileOptions& options);
+  void defaults(const CompileOptions& options, SourceLocation where = SourceLocation::current());
   const CompileOptions& defaults() const;
 
   /// Internal. Returns the operations recorded so far.

@@ -477,7 +477,7 @@ class TUTTI_API Communicator {
                              std::span<const std::string> local_errors = {});
 
   /// Runs a transfer, on one local tensor for each tensor that this rank has listed, in the same
-  /// order. A tensor of which the rank has no elements is ignored. The tensors of all ranks are
+  /// order. Pass `{}` for a tensor of which the rank has no elements. The tensors of all ranks are
   /// checked as in `plan_transfer` before any is written. On a GPU, the call starts after the work
   /// on the current stream, and returns when this rank's targets are written.
   void run(const TransferPlan& plan, std::span<const LocalTensor> sources,

@@ -50,7 +50,7 @@ struct TransferOptions {
   /// default a communicator's hosts are the nodes, and a TransferSchedule has a single node.
   std::optional<Topology> topology{};
   /// Whether a source may be left out of every target. By default that is an error.
-  bool allows_unused_sources = false;
+  bool allow_unused_sources = false;
   /// The most memory that a rank allocates for data in transit, from 64 KiB to 4 GiB. By default
   /// the backend chooses.
   std::optional<std::int64_t> staging_bytes{};

@@ -1,5 +1,6 @@
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/enumerator.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/topologies/topology.h>
 
@@ -84,6 +85,11 @@ void Topology::resolve_nodes() {
 void Topology::resolve_links() {
   std::ranges::stable_sort(desc_.links, {}, link_endpoints);
   first_links_.assign(vertices() + 1, 0);
+  const auto check_kind = [](const Link& link) {
+    if (link.kind) checked_enumerator(*link.kind, link_kind_names, "LinkKind");
+  };
+  std::ranges::for_each(desc_.links, check_kind);
+  if (desc_.all_pairs) check_kind(*desc_.all_pairs);
   for (const Link& link : std::exchange(desc_.links, {})) {
     if (std::min(link.from, link.to) < 0 || std::max(link.from, link.to) >= vertices() ||
         link.from == link.to || is_in_all_pairs(link.from, link.to) || !(link.bandwidth > 0))

@@ -1,6 +1,7 @@
 #include <tutti/compiler/analysis/chunk_numbering.h>
 #include <tutti/compiler/analysis/dry_run.h>
 #include <tutti/compiler/plan/dataflow.h>
+#include <tutti/dsl/tensor/box_table.h>
 
 #include <algorithm>
 #include <tuple>
@@ -112,7 +113,7 @@ bool have_same_structure(const DataflowGraph& first, const DataflowGraph& second
 /// Sets the divisors for the avg reduction, which divides each output by the number of inputs that
 /// were reduced into it. The output's last reduction does the division, unless its result also goes
 /// into a further reduction. In that case the output gets a `divide` node.
-void place_divisions(DataflowGraph& graph) {
+void place_divisions(DataflowGraph& graph, const Collective& collective) {
   std::vector<DataflowNode>& nodes = graph.nodes;
   std::vector<bool> is_reduced_further(nodes.size());
   for (int node = length(nodes) - 1; node >= 0; --node) {
@@ -129,7 +130,10 @@ void place_divisions(DataflowGraph& graph) {
     if (node.kind == DataflowNode::Kind::hop) pending_divisors[index] = pending_divisors[node.a];
     if (node.kind != DataflowNode::Kind::reduce) continue;
     const int contributions = pending_divisors[node.a] + pending_divisors[node.b];
-    (is_reduced_further[index] ? pending_divisors[index] : node.divisor) = contributions;
+    if (is_reduced_further[index])
+      pending_divisors[index] = contributions;
+    else
+      node.divisor = avg_divisor(collective, contributions);
   }
 
   for (DataflowOutput& output : graph.outputs) {
@@ -137,7 +141,7 @@ void place_divisions(DataflowGraph& graph) {
     nodes.push_back({.kind = DataflowNode::Kind::divide,
                      .rank = nodes[output.node].rank,
                      .a = output.node,
-                     .divisor = pending_divisors[output.node]});
+                     .divisor = avg_divisor(collective, pending_divisors[output.node])});
     output.node = length(nodes) - 1;
   }
 }
@@ -180,7 +184,7 @@ Dataflow build_dataflow(const VerifiedSchedule& schedule, bool in_place) {
     else
       dataflow.graphs.push_back(std::move(graph));
   }
-  for (DataflowGraph& graph : dataflow.graphs) place_divisions(graph);
+  for (DataflowGraph& graph : dataflow.graphs) place_divisions(graph, dataflow.collective);
   return dataflow;
 }
 

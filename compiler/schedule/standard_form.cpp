@@ -1,6 +1,7 @@
 #include <tutti/compiler/schedule/standard_form.h>
 #include <tutti/compiler/schedule/strict_syntax.h>
 #include <tutti/dsl/tensor/box_table.h>
+#include <tutti/dsl/tensor/partition.h>
 #include <tutti/dsl/value_table.h>
 
 #include <algorithm>
@@ -60,7 +61,8 @@ bool have_same_specification(const Collective& a, const Collective& b) {
 
 std::optional<Collective> standard_form(const Collective& reshard) {
   const BoxTable* table = reshard.boxes();
-  if (table == nullptr || !has_equal_ranges(*table) || !fits_in_attributes(table->reshard))
+  if (table == nullptr || !has_equal_ranges(*table) || !fits_in_attributes(table->reshard) ||
+      summed_copies(table->reshard.from()) > 1)
     return std::nullopt;
   for (const CollectiveKind kind : {CollectiveKind::allreduce, CollectiveKind::allgather,
                                     CollectiveKind::reducescatter, CollectiveKind::alltoall}) {

@@ -27,6 +27,7 @@ struct TargetRules {
   int max_blocks_per_channel = 32;
   /// XML elements that one rank reads: the <algo>, every <gpu>, and its own blocks and steps.
   int max_elements = 4095;
+  int max_ranks = 1024;             ///< The XML parser holds no more children of one element.
   int max_chained_reductions = 15;  ///< Consecutive `re` steps that the loader fuses.
   int max_schedules = 1024;         ///< Schedules that one job loads.
 
@@ -84,7 +85,8 @@ constexpr TargetRules unlimited_rules(Target target) {
           .max_offset = INT_MAX,
           .max_depid = INT_MAX,
           .max_blocks_per_channel = INT_MAX,
-          .max_elements = INT_MAX};
+          .max_elements = INT_MAX,
+          .max_ranks = INT_MAX};
 }
 
 /// Indexed by Target.

@@ -43,8 +43,12 @@ class Tuner {
     min_bytes_ = std::exchange(goal_.options.min_bytes, {}).value_or(0);
     max_bytes_ = std::exchange(goal_.options.max_bytes, {});
     if (max_bytes_ == 0) max_bytes_.reset();
-    if (!max_bytes_ && rules().has_legacy_header)
-      max_bytes_ = std::max(large_message_bytes, min_bytes_);
+    if (!max_bytes_ && rules().has_legacy_header) {
+      if (min_bytes_ >= large_message_bytes)
+        throw UsageError("msccl needs a largest size, and the default of 1 GiB is too small",
+                         "pass --max-bytes too");
+      max_bytes_ = large_message_bytes;
+    }
     check_options();
 
     const std::int64_t top = max_bytes_.value_or(std::max(large_message_bytes, min_bytes_));

@@ -8,6 +8,7 @@
 #include <tutti/compiler/verify/size_limit.h>
 #include <tutti/compiler/verify/target_hazards.h>
 #include <tutti/compiler/verify/target_support.h>
+#include <tutti/dsl/support/enumerator.h>
 
 #include <fmt/core.h>
 
@@ -18,6 +19,7 @@ namespace tutti {
 
 ScheduleVerifier::ScheduleVerifier(const Schedule& schedule, const VerifyOptions& options)
     : schedule_(schedule), findings_(schedule.file) {
+  checked_enumerator(options.target, target_names, "Target");
   const bool well_formed = check_structure(options);
   if (well_formed) {
     deadlock_ = check_deadlock(schedule, step_graph_, modes_[0].spec.collective.kind(),

@@ -73,6 +73,9 @@ class TargetSupportChecker {
 
   void check_header() {
     const int line = schedule_.line;
+    if (schedule_.ranks > rules_.max_ranks)
+      reject(line, "its XML parser holds at most {} <gpu> elements, not {}", rules_.max_ranks,
+             schedule_.ranks);
     if (schedule_.channels > rules_.max_channels)
       reject(line, "it has at most {} channels, not {}", rules_.max_channels, schedule_.channels);
     if (!rules_.has_legacy_header) {

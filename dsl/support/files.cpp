@@ -127,6 +127,7 @@ void OutputFile::open() {
     static std::atomic<int> serial;
     const fs::path target = resolve_symlinks(path_);
     target_ = target;
+    signals_.emplace();
     do {
       temporary_ = target.parent_path() / fmt::format(".tutti-{}-{}", ::getpid(), serial++);
       descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
@@ -140,12 +141,14 @@ void OutputFile::open() {
 void OutputFile::discard() {
   if (descriptor_ >= 0) ::close(std::exchange(descriptor_, -1));
   if (!temporary_.empty()) ::unlink(std::exchange(temporary_, {}).c_str());
+  signals_.reset();
   opened_ = false;
 }
 
 void OutputFile::write(std::string_view bytes) {
   if (!opened_) open();
   while (!bytes.empty()) {
+    DeferredSignals::throw_if_pending();
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) throw_file_error("write", path_, errno);
     bytes.remove_prefix(std::max<ssize_t>(written, 0));
@@ -154,8 +157,9 @@ void OutputFile::write(std::string_view bytes) {
 
 void OutputFile::close() {
   if (!opened_) open();
-  if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0)
-    throw_file_error("write", path_, errno);
+  if (descriptor_ < 0) return;
+  if (::close(std::exchange(descriptor_, -1)) != 0) throw_file_error("write", path_, errno);
+  DeferredSignals::throw_if_pending();
 }
 
 void OutputFile::commit() {
@@ -163,6 +167,7 @@ void OutputFile::commit() {
   if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0)
     throw_file_error("write", path_, errno);
   temporary_.clear();
+  signals_.reset();
 }
 
 }  // namespace tutti

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <tutti/dsl/api.h>
+#include <tutti/dsl/support/deferred_signals.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -27,8 +29,8 @@ TUTTI_PRIVATE_API std::string decode_text(std::string bytes, const std::string& 
 TUTTI_PRIVATE_API void create_folder(const std::string& path);
 
 /// Writes a file atomically: the bytes go to a temporary file, which `commit` renames into place.
-/// Without a commit, the destination is left untouched. A device or a pipe cannot be replaced by a
-/// rename, so it is written directly.
+/// Without a commit, the destination is left untouched, and the temporary file is removed, even
+/// after Ctrl-C. A device or a pipe cannot be replaced by a rename, so it is written directly.
 ///
 /// Throws a UsageError if the path is not writable, and an EnvironmentError if the disk fails.
 class TUTTI_PRIVATE_API OutputFile {
@@ -50,8 +52,9 @@ class TUTTI_PRIVATE_API OutputFile {
   void discard();
 
   std::string path_;
-  std::string target_;     // `path_` with symbolic links resolved
-  std::string temporary_;  // empty when there is nothing to rename or remove
+  std::string target_;                      // `path_` with symbolic links resolved
+  std::string temporary_;                   // empty when there is nothing to rename or remove
+  std::optional<DeferredSignals> signals_;  // set while the temporary file exists
   int descriptor_ = -1;
   bool opened_ = false;
 };

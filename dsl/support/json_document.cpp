@@ -268,6 +268,12 @@ std::int64_t JsonDocument::Node::saturated_size() const {
 
 bool is_strict_json(std::string_view text) { return nlohmann::json::accept(text); }
 
+bool is_utf8(std::string_view text) try {
+  return !nlohmann::json(text).dump().empty();
+} catch (const nlohmann::json::type_error&) {
+  return false;
+}
+
 std::string to_json_string(const std::string& text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }

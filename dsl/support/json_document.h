@@ -77,6 +77,8 @@ class TUTTI_PRIVATE_API JsonDocument {
 /// Returns whether `text` is JSON with no comments.
 TUTTI_PRIVATE_API bool is_strict_json(std::string_view text);
 
+bool is_utf8(std::string_view text);
+
 /// Returns `text` as a JSON string, with its quotes. Invalid UTF-8 becomes U+FFFD.
 TUTTI_PRIVATE_API std::string to_json_string(const std::string& text);
 

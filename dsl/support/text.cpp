@@ -1,4 +1,5 @@
 #include <tutti/dsl/error.h>
+#include <tutti/dsl/support/json_document.h>
 #include <tutti/dsl/support/text.h>
 
 #include <fmt/format.h>
@@ -122,19 +123,29 @@ std::string format_size(std::int64_t bytes) {
   return power == 0 ? pluralize(bytes, "byte") : fmt::format("{} {}", bytes, size_units[power]);
 }
 
-std::string escape_controls(std::string_view text) {
+std::string escape_controls(std::string_view text, std::string_view kept) {
   std::string escaped;
   for (const char character : text) {
     const auto byte = static_cast<unsigned char>(character);
     // UTF-8 has the controls from U+0080 to U+009F as 0xc2 and then that number.
     const bool ends_c1_control = byte >= 0x80 && byte < 0xa0 && escaped.ends_with('\xc2');
     if (ends_c1_control) escaped.pop_back();
-    if (byte < 0x20 || byte == 0x7f || ends_c1_control)
-      escaped += fmt::format("\\x{:02x}", byte);
+    if ((byte < 0x20 && kept.find(character) == std::string_view::npos) || byte == 0x7f ||
+        ends_c1_control)
+      escaped += fmt::format("\\u{:04x}", byte);
     else
       escaped += character;
   }
   return escaped;
+}
+
+std::optional<std::string> find_name_error(std::string_view name) {
+  const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  const std::string quoted = to_json_string(std::string(name));
+  if (!is_utf8(name)) return fmt::format("the name {} is not UTF-8", quoted);
+  if (escape_controls(name, "\t\n\r") != name || has("\ufffe") || has("\uffff"))
+    return fmt::format("the name {} has a control character, which XML does not allow", quoted);
+  return std::nullopt;
 }
 
 std::string pluralize(std::int64_t count, std::string_view noun) {

@@ -49,9 +49,12 @@ TUTTI_PRIVATE_API std::int64_t parse_size(std::string_view what, std::string_vie
 /// Formats a size in the largest unit that divides it exactly: "8 MiB", or "8000001 bytes".
 TUTTI_PRIVATE_API std::string format_size(std::int64_t bytes);
 
-/// Replaces each control character with an escape such as \x1b, so that a terminal shows a user's
-/// text and does not act on it.
-TUTTI_PRIVATE_API std::string escape_controls(std::string_view text);
+/// Replaces each control character with an escape such as \u001b, so that a terminal shows a
+/// user's text and does not act on it. Characters in `kept` stay. JSON remains valid.
+TUTTI_PRIVATE_API std::string escape_controls(std::string_view text, std::string_view kept = {});
+
+/// Returns why an XML file cannot hold `name`, if it cannot.
+std::optional<std::string> find_name_error(std::string_view name);
 
 /// Formats a count with its noun: "1 rank", "2 ranks".
 TUTTI_PRIVATE_API std::string pluralize(std::int64_t count, std::string_view noun);

@@ -11,6 +11,8 @@
 
 namespace tutti {
 
+class Collective;
+
 /// A table may come from a file, so do not trust its contents until the verifier has checked them.
 struct BoxTable {
   struct Entry {
@@ -27,6 +29,9 @@ struct BoxTable {
   Reshard reshard;
   std::vector<Rank> ranks{};
 };
+
+/// Returns the number by which avg divides the sum of `contributions` inputs of the collective.
+TUTTI_PRIVATE_API int avg_divisor(const Collective& collective, int contributions);
 
 /// Splits `elements` into `shares` ranges whose sizes differ by at most 1, and returns range
 /// `number`.

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 namespace tutti {
 namespace {
@@ -75,14 +76,16 @@ class LayoutDrawing {
       if (layout_.local_elements(rank) == 0) empty.push_back(rank);
     if (!empty.empty()) lines.push_back("Empty: " + format_rank_list(empty));
 
-    std::vector<int> partial;
+    std::map<Op, std::vector<int>> partial_dims;
     for (int mesh_dim = 0; mesh_dim < length(layout_.placements()); ++mesh_dim)
-      if (std::holds_alternative<Partial>(layout_.placements()[mesh_dim]))
-        partial.push_back(mesh_dim);
-    if (const auto op = layout_.op())
-      lines.push_back(fmt::format("Partial: the value is the {} over mesh dimension{} {}",
-                                  name(*op), partial.size() > 1 ? "s" : "",
-                                  fmt::join(partial, " and ")));
+      if (const auto* partial = std::get_if<Partial>(&layout_.placements()[mesh_dim]))
+        partial_dims[partial->op].push_back(mesh_dim);
+    std::vector<std::string> reductions;
+    for (const auto& [op, dims] : partial_dims)
+      reductions.push_back(fmt::format("the {} over mesh dimension{} {}", name(op),
+                                       dims.size() > 1 ? "s" : "", fmt::join(dims, " and ")));
+    if (!reductions.empty())
+      lines.push_back(fmt::format("Partial: the value is {}", fmt::join(reductions, " of ")));
     return lines;
   }
 

@@ -1,5 +1,6 @@
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/enumerator.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/index_list.h>
@@ -122,10 +123,12 @@ Layout::Layout(Sizes shape, Mesh mesh, std::vector<Placement> placements) {
       state.lists[shard->dim] =
           shard_index_lists(state.lists[shard->dim], *shard, state.mesh.shape()[mesh_dim]);
     } else if (const auto* partial = std::get_if<Partial>(&state.placements[mesh_dim])) {
-      if (state.op.value_or(partial->op) != partial->op)
-        throw UsageError(fmt::format("{} mixes operations, but a layout has only one",
+      const Op op = checked_enumerator(partial->op, op_names, "Op");
+      const std::pair<Op, Op> both = std::minmax(state.op.value_or(op), op);
+      if (both.first != both.second && both != std::pair(Op::sum, Op::avg))
+        throw UsageError(fmt::format("{} mixes operations, and only sum and avg can be mixed",
                                      to_string(state.placements)));
-      state.op = partial->op;
+      state.op = both.second;
     }
   state_ = std::make_shared<const State>(std::move(state));
 }

@@ -42,7 +42,8 @@ class TUTTI_API Layout {
   const Mesh& mesh() const;
   /// Returns the placements, with negative shard dimensions converted to nonnegative ones.
   const std::vector<Placement>& placements() const;
-  /// Returns the operation of the Partial placements, or nullopt if there are none.
+  /// Returns the operation of the Partial placements, or nullopt if there are none. For a mix of
+  /// sum and avg, returns avg.
   std::optional<Op> op() const;
 
   /// Returns the global indices along `dim` that `rank` holds, as ranges in ascending order. The

@@ -33,6 +33,13 @@ struct ShardRange {
 /// Returns the ranges that tile dimension `dim`, in ascending order.
 std::vector<ShardRange> partition(const Layout& layout, int dim);
 
+/// For a layout that mixes P(avg) with P(sum), returns the product of the sizes of its P(sum) mesh
+/// dimensions. Its value is that many times the average of all copies. Otherwise returns 1.
+TUTTI_PRIVATE_API int summed_copies(const Layout& layout);
+
+/// Returns whether some rank of the mesh has no elements.
+bool has_empty_shard(const Layout& layout);
+
 /// Returns how many rank numbers the tables of `draw` would print for `layout`.
 TUTTI_PRIVATE_API double drawn_ranks(const Layout& layout);
 

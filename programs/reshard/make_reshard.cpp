@@ -2,6 +2,7 @@
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/index.h>
 #include <tutti/dsl/support/text.h>
+#include <tutti/dsl/tensor/partition.h>
 #include <tutti/programs/reshard/mesh_coordinates.h>
 #include <tutti/programs/reshard/overlap.h>
 #include <tutti/programs/reshard/reshard.h>
@@ -10,6 +11,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 #include <utility>
 
 namespace tutti {
@@ -86,8 +88,8 @@ std::vector<Placement> candidate_placements(const Placement& placement, int rank
 }
 
 /// Tries every combination of one candidate per mesh dimension, and returns the reshard that moves
-/// the fewest elements. Ties go to the target whose largest local tensor is smallest, and then to
-/// the earlier candidates.
+/// the fewest elements, among those that leave no rank empty if there are any. Ties go to the
+/// target whose largest local tensor is smallest, and then to the earlier candidates.
 Reshard choose_cheapest_target(const Layout& from, const Slice& slice, const Sizes& shape,
                                const Mesh& mesh,
                                const std::vector<std::vector<Placement>>& candidates) {
@@ -107,11 +109,15 @@ Reshard choose_cheapest_target(const Layout& from, const Slice& slice, const Siz
   };
 
   std::optional<int> best;
-  std::pair<double, std::int64_t> best_cost{too_costly, 0};
+  std::tuple<bool, double, std::int64_t> best_cost{true, too_costly, 0};
   for (int choice = 0; choice < choices && choices > 1; ++choice) try {
       const Reshard reshard = reshard_for(choice);
-      const std::pair cost{count_moved_elements(reshard, best_cost.first),
-                           reshard.to().max_local_elements()};
+      const bool empties_a_rank = has_empty_shard(reshard.to());
+      const double moved = count_moved_elements(
+          reshard,
+          !empties_a_rank && std::get<bool>(best_cost) ? too_costly : std::get<double>(best_cost));
+      const std::tuple cost{empties_a_rank || moved == too_costly, moved,
+                            reshard.to().max_local_elements()};
       if (!best || cost < best_cost) std::tie(best, best_cost) = std::pair(choice, cost);
     } catch (const UsageError&) {
       continue;  // the explicit shard sizes do not add up

@@ -1,4 +1,5 @@
 #include <tutti/runtime/bootstrap/call_record.h>
+#include <tutti/runtime/common/opaque_type.h>
 
 #include <fmt/core.h>
 
@@ -8,16 +9,16 @@ std::string describe_call(const CallRecord& call) {
   const auto [api_call, collective, in_place, root] = call.unpack();
   const auto type = static_cast<DataType>(call.type);
   if (call.type == CallRecord::idle) return "a reshard";
-  if (api_call == ApiCall::reshard) return fmt::format("a reshard of {}", name(type));
+  if (api_call == ApiCall::reshard) return fmt::format("a reshard of {}", movable_type_name(type));
   if (api_call == ApiCall::exchange) return fmt::format("exchange of {} bytes", call.count);
   if (api_call == ApiCall::send || api_call == ApiCall::recv)
-    return fmt::format("{} of {} {} elements {} rank {}", name(api_call), call.count, name(type),
-                       api_call == ApiCall::send ? "to" : "from", root);
+    return fmt::format("{} of {} {} elements {} rank {}", name(api_call), call.count,
+                       movable_type_name(type), api_call == ApiCall::send ? "to" : "from", root);
   if (api_call == ApiCall::skip) return "a collective with invalid arguments";
   if (api_call != ApiCall::collective) return name(api_call);
   return fmt::format("{}{} ({} of {} {} elements per part, {})", name(collective),
                      has_root(collective) ? fmt::format(" with root {}", root) : "",
-                     name(static_cast<Op>(call.op)), call.count, name(type),
+                     name(static_cast<Op>(call.op)), call.count, movable_type_name(type),
                      in_place ? "in place" : "out of place");
 }
 

@@ -1,6 +1,7 @@
 #include <tutti/dsl/support/index.h>
 #include <tutti/runtime/bootstrap/message_bootstrap.h>
 #include <tutti/runtime/common/backoff.h>
+#include <tutti/runtime/common/opaque_type.h>
 
 #include <algorithm>
 #include <bit>
@@ -120,7 +121,8 @@ std::shared_ptr<Bootstrap> MessageBootstrap::split(const std::vector<int>& membe
 void MessageBootstrap::allreduce_digest(const CallRecord& call, const std::exception_ptr& error) {
   is_in_call_ = true;
   auto& [own, other] = *digests_;
-  own = {call.history_hash, call.history_hash, call.type == CallRecord::idle ? 0 : 1U << call.type,
+  own = {call.history_hash, call.history_hash,
+         call.type == CallRecord::idle ? 0 : 1U << type_number(static_cast<DataType>(call.type)),
          error ? 1U : 0};
   is_in_allreduce_ = true;
   for (int distance = 1; distance < ranks(); distance *= 2) {

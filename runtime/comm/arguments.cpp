@@ -1,4 +1,5 @@
 #include <tutti/runtime/comm/arguments.h>
+#include <tutti/runtime/common/opaque_type.h>
 
 #include <fmt/format.h>
 
@@ -24,26 +25,28 @@ Buffers to_buffers(const Input& input, const Output& output) {
 }
 
 [[noreturn]] [[gnu::cold]] void reject_reduction(int rank, DataType type, Op op) {
-  const bool is_known_type = can_reduce(type, Op::sum);
+  const bool is_known_type = is_movable(type);
   const bool is_known_op = static_cast<std::size_t>(op) < op_names.size();
   const std::string message = fmt::format(
       "rank {}: cannot reduce {} with {}", rank,
-      is_known_type ? std::string(name(type)) : fmt::format("DataType({})", static_cast<int>(type)),
+      is_known_type ? std::string(movable_type_name(type))
+                    : fmt::format("DataType({})", static_cast<int>(type)),
       is_known_op ? std::string(name(op)) : fmt::format("Op({})", static_cast<int>(op)));
   if (!is_known_type)
     throw UsageError(message,
                      fmt::format("the data types are {}", fmt::join(data_type_names, ", ")));
+  if (!can_reduce(type, Op::sum)) throw UsageError(message, "tutti can only move this type");
   std::vector<std::string_view> valid;
   for (std::size_t other = 0; other < op_names.size(); ++other)
     if (can_reduce(type, static_cast<Op>(other))) valid.push_back(op_names[other]);
-  throw UsageError(message,
-                   fmt::format("the reductions of {} are {}", name(type), fmt::join(valid, ", ")));
+  throw UsageError(message, fmt::format("the reductions of {} are {}", movable_type_name(type),
+                                        fmt::join(valid, ", ")));
 }
 
 inline void check_address(int rank, std::string_view role, const Input& buffer) {
   if (buffer.data == nullptr) reject_argument(rank, "the {} is a null pointer", role);
   if ((to_uintptr(buffer.data) & (alignment_of(buffer.type) - 1)) != 0)
-    reject_argument(rank, "the {} is not aligned for {}", role, name(buffer.type));
+    reject_argument(rank, "the {} is not aligned for {}", role, movable_type_name(buffer.type));
 }
 
 inline void check_buffer(int rank, std::string_view role, const Input& buffer, std::int64_t count,
@@ -53,14 +56,14 @@ inline void check_buffer(int rank, std::string_view role, const Input& buffer, s
   if (buffer.count == 0) return;
   if (buffer.type != call.type)
     reject_argument(rank, "the input is {}, but the output is {}",
-                    name(role == "input" ? buffer.type : call.type),
-                    name(role == "input" ? call.type : buffer.type));
+                    movable_type_name(role == "input" ? buffer.type : call.type),
+                    movable_type_name(role == "input" ? call.type : buffer.type));
   check_address(rank, role, buffer);
 }
 
 /// Checks a buffer whose size no plan prescribes.
 inline void check_any_buffer(int rank, std::string_view role, const Input& buffer) {
-  if (!can_reduce(buffer.type, Op::sum)) reject_reduction(rank, buffer.type, Op::sum);
+  check_type(rank, buffer.type);
   if (buffer.count < 0 || buffer.count > max_buffer_elements)
     reject_argument(rank, "the {} cannot have {} elements", role, buffer.count);
   if (buffer.count > 0) check_address(rank, role, buffer);
@@ -97,7 +100,10 @@ CallArgs check_reshard_arguments(const Plan::State& plan, int rank, const Input&
                 .type = input.count == 0 && output.count > 0 ? output.type : input.type,
                 .op = op,
                 .is_idle = plan.at(rank).buffers.is_idle};
-  check_reduction(rank, call.type, call.is_idle ? Op::sum : op);
+  if (plan.summary.reshard_op && !call.is_idle)
+    check_reduction(rank, call.type, op);
+  else
+    check_type(rank, call.type);
   const std::int64_t inputs = plan.at(rank).buffers.input_elements;
   const std::int64_t outputs = plan.at(rank).buffers.output_elements;
   if (const std::int64_t largest = std::max({inputs, outputs, call.part_count});
@@ -123,6 +129,10 @@ CallArgs check_reshard_arguments(const Plan::State& plan, int rank, const Input&
 
 void check_reduction(int rank, DataType type, Op op) {
   if (!can_reduce(type, op)) reject_reduction(rank, type, op);
+}
+
+void check_type(int rank, DataType type) {
+  if (!is_movable(type)) reject_reduction(rank, type, Op::sum);
 }
 
 void check_message(int rank, int ranks, bool is_send, const Input& buffer, int peer) {
@@ -189,9 +199,10 @@ CallArgs check_arguments(const Plan::State& plan, int rank, const Input& input,
                 .op = options.op.value_or(Op::sum)};
   if (!can_reduce(call.type, call.op)) {
     // A call that reduces nothing ignores its reduction, unless that is not a value of Op at all.
-    if (static_cast<std::size_t>(call.op) < op_names.size() && !plan.summary.uses_reduction)
-      call.op = Op::sum;
-    check_reduction(rank, call.type, call.op);
+    if (static_cast<std::size_t>(call.op) >= op_names.size() || plan.summary.uses_reduction)
+      reject_reduction(rank, call.type, call.op);
+    check_type(rank, call.type);
+    call.op = Op::sum;
   }
   if (call.part_count < 0 || call.part_count > max_buffer_elements ||
       (call.part_count > INT32_MAX &&

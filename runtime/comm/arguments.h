@@ -11,6 +11,9 @@ namespace tutti {
 /// Op::sum to check only its type.
 TUTTI_API void check_reduction(int rank, DataType type, Op op);
 
+/// Throws a UsageError unless `type` is an enumerator or an opaque type.
+void check_type(int rank, DataType type);
+
 /// Returns the arguments for the executor, without their history hash. Throws a UsageError unless
 /// the buffers have the sizes, type, alignment and in-place mode that the plan needs, and the
 /// reduction is valid. The result always satisfies `can_reduce`, except on an idle rank.

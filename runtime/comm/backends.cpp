@@ -1,4 +1,5 @@
 #include <tutti/dsl/limits.h>
+#include <tutti/dsl/support/enumerator.h>
 #include <tutti/runtime/bootstrap/join_host.h>
 #include <tutti/runtime/comm/backends.h>
 #include <tutti/runtime/comm/impl.h>
@@ -13,6 +14,7 @@ namespace tutti {
 void check_options(int ranks, const CommunicatorOptions& options) {
   if (ranks < 1 || ranks > limits::ranks)
     throw UsageError(fmt::format("a communicator has 1 to {} ranks, not {}", limits::ranks, ranks));
+  checked_enumerator(options.backend, backend_names, "Backend");
   if (!(options.timeout.count() > 0)) throw UsageError("the timeout must be more than 0 seconds");
   if (const std::int64_t slice = options.slice_bytes.value_or(1); slice < 1 || slice > 1 << 30)
     throw UsageError("slice_bytes must be 1 byte to 1 GiB");

@@ -1,5 +1,6 @@
 // Implements the standard collectives and Communicator::choice: selects a schedule from a call's
 // arguments, loads it at its first use, and runs it.
+#include <tutti/dsl/support/enumerator.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/runtime/comm/arguments.h>
 #include <tutti/runtime/comm/impl.h>
@@ -13,6 +14,11 @@ inline AlgorithmSelector::Query make_query(int rank, int ranks, CollectiveKind k
                                            const Input& input, const Output& output,
                                            const CallOptions& options) {
   const bool is_rooted = has_root(kind);
+  if (kind >= CollectiveKind::custom)
+    throw UsageError(
+        fmt::format("rank {}: {} is not a standard collective", rank,
+                    name(checked_enumerator(kind, collective_kind_names, "CollectiveKind"))),
+        "load its schedule, and call run");
   if (is_rooted && (options.root < 0 || options.root >= ranks))
     throw UsageError(fmt::format("rank {}: root {} is not one of the ranks 0 to {}", rank,
                                  options.root, ranks - 1));
@@ -48,7 +54,7 @@ void Communicator::Impl::prepare(AlgorithmSelector::Candidate& candidate,
     // Run a barrier that compares the ranks' calls before loading. If the calls differ, the error
     // then describes them. Without it, the error would say only that the ranks load different
     // schedules.
-    check_reduction(rank, type, Op::sum);  // Checks the type. `run` checks the reduction.
+    check_type(rank, type);  // `run` checks the reduction.
     const Parts parts = standard_parts(query.kind, ranks);
     run_api_call(
         {.kind = CallRecord::pack({ApiCall::collective, query.kind, query.in_place, query.root}),

@@ -2,6 +2,7 @@
 #include <tutti/runtime/comm/backends.h>
 #include <tutti/runtime/comm/impl.h>
 #include <tutti/runtime/common/backoff.h>
+#include <tutti/runtime/common/opaque_type.h>
 #include <tutti/runtime/p2p/p2p_engine.h>
 
 #include <fmt/core.h>
@@ -109,6 +110,7 @@ void Communicator::Impl::run(Plan::State& plan, const Input& input, const Output
                 .plan = plan.number},
                [&] {
                  call.history_hash = history_hash_;
+                 call.type = storage_type(call.type);
                  plan.at(rank).executor->run(call);
                });
 }

@@ -54,17 +54,6 @@ VerifiedSchedule obtain_schedule(const PlanRequest& request, int ranks) {
   return compile(reshard_program(reshard, topology), topology);
 }
 
-bool uses_reduction(const Collective& collective) {
-  using enum CollectiveKind;
-  if (const CollectiveKind kind = collective.kind(); kind != custom)
-    return kind == allreduce || kind == reduce || kind == reducescatter;
-  for (int rank = 0; rank < collective.ranks(); ++rank)
-    for (int part = 0; part < collective.parts(rank).output; ++part)
-      if (const std::optional<Sources> sources = collective.part_sources(rank, part))
-        if (sources->size() != 1 || sources->front().ranks != 1) return true;
-  return false;
-}
-
 ScheduleSummary summarize_schedule(const Schedule& schedule, const Collective& collective) {
   const BoxTable* boxes = collective.boxes();
   const CollectiveConfig& config = collective.config();
@@ -72,7 +61,7 @@ ScheduleSummary summarize_schedule(const Schedule& schedule, const Collective& c
       .kind = collective.kind(),
       .config = config,
       .is_reshard = boxes != nullptr,
-      .uses_reduction = boxes == nullptr && uses_reduction(collective),
+      .uses_reduction = boxes == nullptr && collective.uses_reduction(),
       .call_kind = CallRecord::pack({boxes != nullptr ? ApiCall::reshard : ApiCall::collective,
                                      collective.kind(), config.in_place, config.root}),
       .is_selectable = schedule.kind != CollectiveKind::custom && boxes == nullptr,

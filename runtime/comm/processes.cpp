@@ -2,6 +2,7 @@
 #include <tutti/dsl/support/index.h>
 #include <tutti/runtime/bootstrap/shm_bootstrap.h>
 #include <tutti/runtime/comm/backends.h>
+#include <tutti/runtime/common/backoff.h>
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -46,11 +47,31 @@ struct RankExitState {
   ::_exit(0);
 }
 
+/// Returns whether a stopped child continues or ends within `timeout`. Does not reap it.
+bool leaves_stopped_state(pid_t child, Seconds timeout) {
+  for (const Backoff backoff; backoff.waited() < timeout; backoff.pause()) {
+    siginfo_t change{};
+    if (::waitid(P_PID, child, &change, WCONTINUED | WEXITED | WNOHANG | WNOWAIT) != 0 ||
+        change.si_pid != 0)
+      return true;
+  }
+  return false;
+}
+
 /// Waits for the child to exit. Returns how it ended abnormally, or an empty string if it exited
-/// with status 0.
-std::string wait_for_child(pid_t child) {
+/// with status 0. Kills a child that stays stopped for longer than `timeout`.
+std::string wait_for_child(pid_t child, Seconds timeout) {
   int status = 0;
-  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  const auto wait = [&](int flags) {
+    while (::waitpid(child, &status, flags) < 0)
+      if (errno != EINTR) return void(status = 0);
+  };
+  for (wait(WUNTRACED); WIFSTOPPED(status); wait(WUNTRACED))
+    if (!leaves_stopped_state(child, timeout)) {
+      ::kill(child, SIGKILL);
+      wait(0);
+      return fmt::format("was stopped for more than {:g} s, so it was killed", timeout.count());
+    }
   if (WIFSIGNALED(status)) return fmt::format("was killed by signal {}", WTERMSIG(status));
   return WEXITSTATUS(status) == 0 ? "" : fmt::format("exited with status {}", WEXITSTATUS(status));
 }
@@ -86,7 +107,7 @@ void Communicator::processes(int ranks, const std::function<void(Communicator&)>
     for (const pid_t started : children) ::kill(started, SIGKILL);
   }
   for (int rank = 0; rank < length(children); ++rank)
-    if (const std::string abnormal_exit = wait_for_child(children[rank]);
+    if (const std::string abnormal_exit = wait_for_child(children[rank], options.timeout);
         !abnormal_exit.empty() && failure.empty())
       failure = fmt::format("rank {} {}", rank, abnormal_exit);
   // If SIGCHLD is ignored, waitpid gives no status, so check the count of finished ranks too.

@@ -53,7 +53,7 @@ std::vector<std::string> check_transfer_options(const TransferOptions& options, 
 
 std::uint64_t hash_of(const TransferOptions& options) {
   std::uint64_t hash =
-      mix64(options.staging_bytes.value_or(0)) + (options.allows_unused_sources ? 1 : 0);
+      mix64(options.staging_bytes.value_or(0)) + (options.allow_unused_sources ? 1 : 0);
   for (const int node : nodes_of(options)) hash = mix64(hash) + node;
   return hash;
 }
@@ -90,7 +90,7 @@ TransferPlan Communicator::Impl::plan_transfer(std::span<const TensorDesc> sourc
     if (length(nodes) != ranks) nodes = bootstrap->hosts();
     TransferSpec spec =
         match_tensors(all.sources, all.targets, std::move(nodes),
-                      transfer_options.allows_unused_sources, std::move(all.errors));
+                      transfer_options.allow_unused_sources, std::move(all.errors));
     plan = std::make_shared<TransferPlan::State>(
         TransferSchedule(plan_tables(std::move(spec))), rank, sources, targets, *context,
         transfer_options.staging_bytes.value_or(

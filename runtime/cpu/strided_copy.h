@@ -1,7 +1,6 @@
 // Runs batches of StridedCopy on the CPU.
 #pragma once
 
-#include <tutti/dsl/api.h>
 #include <tutti/runtime/common/strided_copy.h>
 #include <tutti/runtime/cpu/instruction_set.h>
 
@@ -10,7 +9,7 @@
 namespace tutti::cpu {
 
 /// Runs any number of independent copies, and fences their non-temporal stores.
-TUTTI_PRIVATE_API void copy_strided(std::span<const StridedCopy> copies,
+void copy_strided(std::span<const StridedCopy> copies,
                                     InstructionSet set = best_instruction_set());
 
 }  // namespace tutti::cpu

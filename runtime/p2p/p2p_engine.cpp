@@ -1,5 +1,6 @@
 #include <tutti/dsl/support/index.h>
 #include <tutti/runtime/bootstrap/shm_bootstrap.h>
+#include <tutti/runtime/common/opaque_type.h>
 #include <tutti/runtime/p2p/p2p_engine.h>
 
 #include <fmt/core.h>
@@ -207,7 +208,7 @@ std::optional<Diagnostic> P2pEngine::describe_wait(const WaitCondition::PeerFilt
 Diagnostic P2pEngine::describe_transfer(const Transfer& transfer) const {
   const MessageHeader& header = transfer.header;
   const std::string elements =
-      fmt::format("{} {} elements{}", header.count, name(header.type),
+      fmt::format("{} {} elements{}", header.count, movable_type_name(header.type),
                   header.tag != 0 ? fmt::format(" with tag {}", header.tag) : "");
   const int rank = bootstrap_.rank();
   if (transfer.is_send)

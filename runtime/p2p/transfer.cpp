@@ -1,3 +1,4 @@
+#include <tutti/runtime/common/opaque_type.h>
 #include <tutti/runtime/p2p/transfer.h>
 
 #include <fmt/core.h>
@@ -13,8 +14,8 @@ void P2pTransport::throw_mismatch(const Transfer& receive, const MessageHeader& 
       call = fmt::format("in {}, ", describe_call(*record));
   throw UsageError(
       fmt::format("{}rank {} sends {} {} elements, but rank {} receives {} {} elements", call,
-                  receive.peer, sent.count, name(sent.type), bootstrap_.rank(), own.count,
-                  name(own.type)),
+                  receive.peer, sent.count, movable_type_name(sent.type), bootstrap_.rank(),
+                  own.count, movable_type_name(own.type)),
       "both ends of a message must have the same count and data type");
 }
 

@@ -48,14 +48,17 @@ class TensorMatcher {
     spec_.targets.back().pieces = std::move(result->pieces);
   }
 
-  TransferSpec finish(bool allows_unused_sources) && {
+  TransferSpec finish(bool allow_unused_sources) && {
     std::vector<std::string_view> unused;
     for (const TensorDesc& source : sources_)
       if (!is_used_[source_indices_[source.name]]) unused.push_back(source.name);
     report_missing(unused);
-    if (!allows_unused_sources)
+    if (!allow_unused_sources)
       for (const std::string_view name : unused) report("source", name, "is in no target");
-    if (!mismatches_.empty()) throw transfer_mismatch_error(mismatches_);
+    if (!mismatches_.empty())
+      throw transfer_mismatch_error(mismatches_, allow_unused_sources || unused.empty()
+                                                     ? ""
+                                                     : "to leave sources out, set the option allow_unused_sources");
 
     spec_.layouts = layouts_.layouts();
     for (const Layout& layout : spec_.layouts)
@@ -154,9 +157,9 @@ class TensorMatcher {
 
 }  // namespace
 
-UsageError transfer_mismatch_error(const std::vector<std::string>& mismatches) {
+UsageError transfer_mismatch_error(const std::vector<std::string>& mismatches, std::string help) {
   Diagnostic error{.message = fmt::format("the transfer has {}, and nothing was written",
-                                          pluralize(length(mismatches), "problem"))};
+                                          pluralize(length(mismatches), "problem")), .help = std::move(help)};
   for (const std::string& mismatch : mismatches) error.notes.push_back({.message = mismatch});
   return UsageError(error);
 }
@@ -177,11 +180,11 @@ std::vector<int> nodes_of(const TransferOptions& options) {
 }
 
 TransferSpec match_tensors(std::span<const TensorDesc> sources, std::span<const TensorDesc> targets,
-                           std::vector<int> nodes, bool allows_unused_sources,
+                           std::vector<int> nodes, bool allow_unused_sources,
                            std::vector<std::string> mismatches) {
   TensorMatcher matcher(sources, std::move(nodes), std::move(mismatches));
   for (const TensorDesc& target : targets) matcher.add_target(target);
-  return std::move(matcher).finish(allows_unused_sources);
+  return std::move(matcher).finish(allow_unused_sources);
 }
 
 }  // namespace tutti

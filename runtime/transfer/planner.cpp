@@ -142,7 +142,7 @@ class TransferPlanner {
           indices.push_back(start + (range.indices.start - first) * step);
       }
       std::ranges::sort(indices);
-      indices.erase(std::unique(indices.begin(), indices.end()), indices.end());
+      indices.erase(std::ranges::unique(indices).begin(), indices.end());
     }
     return cuts;
   }

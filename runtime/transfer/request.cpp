@@ -34,6 +34,17 @@ Layout replicated_layout(const Sizes& shape, const std::vector<int>& ranks) {
   return {shape, Mesh({length(ranks)}, ranks), {Replicate{}}};
 }
 
+/// Returns `layout` with a first mesh dimension that replicates it on `other_meshes`.
+Layout replicated_over(const Layout& layout, const std::vector<Mesh>& other_meshes) {
+  std::vector<int> shape = layout.mesh().shape();
+  shape.insert(shape.begin(), length(other_meshes) + 1);
+  std::vector<int> ranks = layout.mesh().ranks();
+  for (const Mesh& mesh : other_meshes) std::ranges::copy(mesh.ranks(), std::back_inserter(ranks));
+  std::vector<Placement> placements = layout.placements();
+  placements.insert(placements.begin(), Replicate{});
+  return {layout.shape(), Mesh(std::move(shape), std::move(ranks)), std::move(placements)};
+}
+
 // A layout follows the first tensor that has it.
 void write_tensors(ByteWriter& writer, std::span<const TensorDesc> tensors) {
   LayoutNumbering layouts;
@@ -93,8 +104,9 @@ class TensorMerger {
       const std::vector<int>& requests = listings_[index].requests;
       if (tensor.infers_mesh)
         tensor.layout = replicated_layout(tensor.layout.shape(), ranks_of(requests));
-      else
-        check_listed(tensor, requests);
+      else if (!listings_[index].other_meshes.empty())
+        tensor.layout = replicated_over(tensor.layout, listings_[index].other_meshes);
+      check_listed(tensor, requests);
     }
     return std::move(tensors_);
   }
@@ -102,6 +114,7 @@ class TensorMerger {
  private:
   struct Listing {
     std::vector<int> requests{};  // Those that have the tensor, in ascending order.
+    std::vector<Mesh> other_meshes{};  // They are disjoint, and each holds a replica.
     bool has_conflict = false;
   };
 
@@ -118,6 +131,25 @@ class TensorMerger {
     errors_.push_back(fmt::format("{} {}", describe_tensor(role_, tensor.name), text));
   }
 
+  /// Accepts a tensor that differs from the first one only in the ranks of its mesh, unless that
+  /// mesh overlaps another one of the tensor.
+  static bool add_replica(Listing& listing, const TensorDesc& first, TensorDesc tensor) {
+    const Layout layout = std::exchange(tensor.layout, first.layout);
+    const Mesh& mesh = layout.mesh();
+    if (tensor != first || layout.shape() != first.layout.shape() ||
+        layout.placements() != first.layout.placements() ||
+        mesh.shape() != first.layout.mesh().shape())
+      return false;
+    if (std::ranges::find(listing.other_meshes, mesh) != listing.other_meshes.end()) return true;
+    const auto overlaps = [&](const Mesh& other) {
+      return std::ranges::any_of(mesh.ranks(), [&](int rank) { return other.contains(rank); });
+    };
+    if (overlaps(first.layout.mesh()) || std::ranges::any_of(listing.other_meshes, overlaps))
+      return false;
+    listing.other_meshes.push_back(mesh);
+    return true;
+  }
+
   void add(TensorDesc tensor, int request) {
     const auto [entry, is_new] = indices_.try_emplace(tensor.name, length(tensors_));
     if (is_new) {
@@ -131,7 +163,9 @@ class TensorMerger {
     if (listing.requests.back() == request)
       return report(tensor, fmt::format("is listed twice on rank {}", rank));
     listing.requests.push_back(request);
-    if (tensor == first || std::exchange(listing.has_conflict, true)) return;
+    if (tensor == first || add_replica(listing, first, tensor) ||
+        std::exchange(listing.has_conflict, true))
+      return;
     const int first_rank = requests_[listing.requests[0]].ranks[0];
     report(tensor,
            tensor.value != first.value

@@ -17,7 +17,8 @@ TUTTI_PRIVATE_API ByteString serialize_request(std::span<const TensorDesc> sourc
                                                std::span<const TensorDesc> targets,
                                                std::span<const std::string> errors);
 
-/// Returns the tensors of all ranks, each once. The errors are those of the requests, with their
+/// Returns the tensors of all ranks, each once. Listings of a tensor on disjoint meshes of equal
+/// shape become replicas. The errors are those of the requests, with their
 /// ranks, and one for each tensor that ranks describe differently or fail to list.
 TUTTI_PRIVATE_API TransferRequest merge_requests(std::span<const SharedBytes> requests, int ranks);
 

@@ -10,7 +10,7 @@ namespace tutti {
 
 int TransferRouter::rank_set(std::vector<int> ranks) {
   std::ranges::sort(ranks);
-  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
   const auto [entry, is_new] = set_indices_.try_emplace(ranks, length(tables_.rank_sets));
   if (is_new) tables_.rank_sets.push_back(std::move(ranks));
   return entry->second;

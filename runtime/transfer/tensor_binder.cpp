@@ -95,7 +95,11 @@ std::vector<std::string> TensorBinder::bind(const BackendContext& context,
 
 std::string TensorBinder::bind_tensor(const BackendContext& context, const Slot& slot,
                                       const LocalTensor& tensor) {
-  if (slot.elements == 0) return {};
+  if (slot.elements == 0)
+    return tensor.shape.empty() || std::ranges::count(tensor.shape, 0) > 0
+               ? ""
+               : fmt::format("has the local shape {}, but its layout gives this rank no elements",
+                             format_sizes(tensor.shape));
   const DataType type = slot.tensor->type;
   if (tensor.type != type)
     return fmt::format("is {}, but was planned as {}", name(tensor.type), name(type));

@@ -9,7 +9,7 @@ TransferSchedule::TransferSchedule(std::span<const TensorDesc> sources,
                                    std::span<const TensorDesc> targets,
                                    const TransferOptions& options)
     : TransferSchedule(plan_tables(
-          match_tensors(sources, targets, nodes_of(options), options.allows_unused_sources))) {}
+          match_tensors(sources, targets, nodes_of(options), options.allow_unused_sources))) {}
 
 TransferSchedule::TransferSchedule(TransferTables tables)
     : tables_(std::make_shared<const TransferTables>(std::move(tables))) {

@@ -42,7 +42,7 @@ class PieceCoverage {
     for (int dim = 0; dim < length(dims_); ++dim) {
       std::vector<Interval>& intervals = dims_[dim];
       std::ranges::sort(intervals, {}, &Interval::start);
-      intervals.erase(std::unique(intervals.begin(), intervals.end()), intervals.end());
+      intervals.erase(std::ranges::unique(intervals).begin(), intervals.end());
       require_rule(are_consecutive_parts(intervals, piece_.axes[dim].count),
                    "the cells of a piece overlap, or leave a gap");
       squares *= length(intervals);

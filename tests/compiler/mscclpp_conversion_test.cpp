@@ -208,9 +208,13 @@ TEST_CASE("what MSCCL++ cannot express is refused with the reason") {
   CHECK(reason(sums, {.protocol = Protocol::ll128}) == Containing("it has no LL128 protocol"));
   CHECK(reason(sums, {.min_bytes = std::int64_t{3} << 30, .max_bytes = 0}) ==
         Containing("below 2 GiB"));
-  CHECK(reason(Program(Collective("x", {.ranks = 2}, std::vector<Parts>{{1, 1}, {0, 1}}))) ==
+  const auto copy_on_rank_0 = [](Collective custom) {
+    custom.expect(0, 0, {{.rank = 0}});
+    return direct_program(custom);
+  };
+  CHECK(reason(copy_on_rank_0(Collective("x", {.ranks = 2}, std::vector<Parts>{{1, 1}, {0, 1}}))) ==
         Containing("rank 1 has an empty input or output"));
-  CHECK(reason(Program(Collective("x", {.ranks = 2, .in_place = true}, Parts{1, 2}))) ==
+  CHECK(reason(copy_on_rank_0(Collective("x", {.ranks = 2, .in_place = true}, Parts{1, 2}))) ==
         Containing("a custom collective puts it at the start"));
   Collective zeros("x", {.ranks = 1});
   zeros.expect(0, 0, {});

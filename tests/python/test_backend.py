@@ -47,6 +47,7 @@ def run_checks(script, options, without=(), **environment):
         ("failures", "--ranks 3"),
         ("failures", "--ranks 2 --hosts 2"),
         ("features", "--ranks 4"),
+        ("dtensor_failures", "--ranks 2"),
         ("transfers", "--ranks 4"),
     ],
 )

@@ -1,5 +1,6 @@
 // Tests failure handling on the CPU: the error that each surviving rank gets for mismatched calls,
 // timeouts, killed peers and exhausted shared memory.
+#include <tutti/runtime/common/opaque_type.h>
 #include <tutti/tests/runtime/launchers.h>
 #include <tutti/tests/support/schedules.h>
 
@@ -320,6 +321,72 @@ TEST_CASE("unregistered buffers need no process_vm_readv") {
     require(data == Floats(1 << 20, 2), "the sum");
   };
   CHECK_NOTHROW(allgather_launcher.run(2, body, small_shm_options));
+}
+
+TEST_CASE("a process that stays stopped is killed and named, and one that continues is not") {
+  const auto stop_rank_0 = [](bool is_continued) {
+    const auto has_continued = make_shared_counter();
+    Communicator::processes(2,
+                            [=](Communicator& comm) {
+                              const pid_t stopped = comm.exchange(::getpid())[0];
+                              if (comm.rank() == 0) {
+                                std::raise(SIGSTOP);
+                                *has_continued = 1;
+                              }
+                              while (is_continued && *has_continued == 0) {
+                                std::this_thread::sleep_for(std::chrono::milliseconds(5));
+                                ::kill(stopped, SIGCONT);
+                              }
+                            },
+                            {.timeout = std::chrono::milliseconds(is_continued ? 60'000 : 500)});
+  };
+  CHECK(error_of<EnvironmentError>([&] { stop_rank_0(false); }) ==
+        "error: rank 0 was stopped for more than 0.5 s, so it was killed");
+  CHECK(::waitpid(-1, nullptr, WNOHANG) == -1);
+  CHECK_NOTHROW(stop_rank_0(true));
+}
+
+TEST_CASE("ranks that move different opaque types get an error that names both") {
+  const auto error_with = [](const Launcher& launcher, auto call) {
+    return error_of<UsageError>([&] {
+      launcher.run(
+          2,
+          [&](Communicator& comm) {
+            std::array<std::uint8_t, 4> bytes{};
+            const DataType type = opaque_type_named(comm.rank() == 0 ? "f8e8m0fnu" : "f8e4m3fnuz");
+            call(comm, Output(bytes.data(), 2, type), Output(&bytes[2], 2, type));
+            comm.barrier();
+          },
+          small_shm_options);
+    });
+  };
+  for (const Launcher& launcher : {thread_launcher, hosts_launcher})
+    for (const std::string& error :
+         {error_with(launcher,
+                     [](Communicator& comm, Output in, Output out) { comm.alltoall(in, out); }),
+          error_with(launcher, [](Communicator& comm, Output data, Output) {
+            comm.rank() == 0 ? comm.send(data, 1) : comm.recv(data, 0);
+          })}) {
+      CHECK(error == Containing("f8e8m0fnu"));
+      CHECK(error == Containing("f8e4m3fnuz"));
+    }
+  const auto reduce = [](Communicator& comm) {
+    std::uint16_t number = 0;
+    const Output data(&number, 1, opaque_type_named("u16"));
+    comm.allreduce(data, data);
+  };
+  CHECK(error_of<UsageError>([&] { Communicator::threads(1, reduce); }) ==
+        Containing("cannot reduce u16 with sum"));
+}
+
+TEST_CASE("a backend or a collective that is no enumerator is refused") {
+  // NOLINTBEGIN(*EnumCastOutOfRange)
+  const auto call = [](Communicator& comm) { comm.call(CollectiveKind{42}, {}, {}); };
+  CHECK(error_of<UsageError>([&] { Communicator::threads(1, call, {Backend{42}}); }) ==
+        Containing("42 is not a value of Backend"));
+  CHECK(error_of<UsageError>([&] { Communicator::threads(1, call); }) ==
+        Containing("42 is not a value of CollectiveKind"));
+  // NOLINTEND(*EnumCastOutOfRange)
 }
 
 }  // namespace

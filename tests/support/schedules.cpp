@@ -112,6 +112,11 @@ VerifiedSchedule compile_reshard(const Reshard& reshard, const std::string& topo
   return compile(reshard_program(reshard, resolved), resolved, options);
 }
 
+Collective with_identity_output(Collective custom) {
+  custom.expect(0, 0, {});
+  return custom;
+}
+
 Program direct_program(const Collective& collective) {
   Program program(collective);
   const int chunks = collective.config().chunks;

@@ -40,6 +40,9 @@ Layout layout_of(std::string_view text);
 VerifiedSchedule compile_reshard(const Reshard& reshard, const std::string& topology = "",
                                  const CompileOptions& options = {});
 
+/// Returns `custom` with one output specified as the identity, so that any program implements it.
+Collective with_identity_output(Collective custom);
+
 /// Returns a program for any collective, which sends each output part directly from its sources.
 Program direct_program(const Collective& collective);
 

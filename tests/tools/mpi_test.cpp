@@ -95,5 +95,14 @@ TEST_CASE("the example takes its workers from MPI") {
   CHECK(mpirun(Shell(), 3, "tensor_parallel_mlp --mpi").out.starts_with("3 workers match one\n"));
 }
 
+TEST_CASE("each task of srun --mpi=pmix is one rank") {
+  if (skip_without_mpi()) return;
+  // Open MPI's launcher is a PMIx server too. Give its tasks the variables of Slurm instead.
+  const CommandResult result = mpirun(Shell(), 2,
+                                      "env -u OMPI_COMM_WORLD_SIZE SLURM_STEP_NUM_TASKS=2 "
+                                      "tutti bench allreduce -e 8 --json");
+  CHECK(nlohmann::json::parse(result.out).at("ranks") == 2);
+}
+
 }  // namespace
 }  // namespace tutti::test

@@ -56,7 +56,7 @@ class Conversion {
     else
       for (const std::vector<int>& group : group_tensors()) plan(group);
     for (const Diagnostic& warning : source_.warnings)
-      result_.warnings.push_back(escape_controls(warning));
+      result_.warnings.push_back(escape_diagnostic(warning));
     return result_;
   }
 
@@ -219,9 +219,9 @@ ConversionResult convert_checkpoint(const ConversionOptions& options) {
   try {
     return Conversion(options).run();
   } catch (const UsageError& error) {
-    throw UsageError(escape_controls(error.diagnostics()[0]));
+    throw UsageError(escape_diagnostic(error.diagnostics()[0]));
   } catch (const EnvironmentError& error) {
-    throw EnvironmentError(escape_controls(error.diagnostics()[0]));
+    throw EnvironmentError(escape_diagnostic(error.diagnostics()[0]));
   }
 }
 

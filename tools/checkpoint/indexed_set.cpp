@@ -1,4 +1,5 @@
 #include <tutti/dsl/support/files.h>
+#include <tutti/dsl/support/text.h>
 #include <tutti/tools/checkpoint/indexed_set.h>
 #include <tutti/tools/checkpoint/messages.h>
 

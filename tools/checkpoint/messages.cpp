@@ -1,5 +1,6 @@
 #include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/index.h>
+#include <tutti/dsl/support/text.h>
 #include <tutti/tools/checkpoint/messages.h>
 
 #include <fmt/core.h>
@@ -19,24 +20,7 @@ std::string quote_first_few(const std::vector<std::string>& names) {
   return text;
 }
 
-std::string escape_controls(std::string_view text) {
-  const auto byte_at = [&](std::size_t at) {
-    return at < text.size() ? static_cast<unsigned char>(text[at]) : 0;
-  };
-  std::string escaped;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    // In UTF-8, the controls from U+0080 to U+009F are 0xc2 followed by their number.
-    const bool is_two_bytes = byte_at(at) == 0xc2 && (byte_at(at + 1) & 0xe0) == 0x80;
-    if (is_two_bytes) ++at;
-    if (is_two_bytes || byte_at(at) < 0x20 || byte_at(at) == 0x7f)
-      escaped += fmt::format("\\u{:04x}", byte_at(at));
-    else
-      escaped += text[at];
-  }
-  return escaped;
-}
-
-Diagnostic escape_controls(Diagnostic diagnostic) {
+Diagnostic escape_diagnostic(Diagnostic diagnostic) {
   for (std::string* text : {&diagnostic.place.file, &diagnostic.message, &diagnostic.help})
     *text = escape_controls(*text);
   return diagnostic;

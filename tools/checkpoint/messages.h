@@ -11,8 +11,7 @@ namespace tutti::checkpoint {
 /// Returns "'a', 'b', 'c' and 5 more".
 std::string quote_first_few(const std::vector<std::string>& names);
 
-/// Replaces each control character with an escape such as \u001b, so that a terminal shows it.
-std::string escape_controls(std::string_view text);
-Diagnostic escape_controls(Diagnostic diagnostic);
+/// Escapes the control characters of the texts, including the line breaks that a name may have.
+Diagnostic escape_diagnostic(Diagnostic diagnostic);
 
 }  // namespace tutti::checkpoint

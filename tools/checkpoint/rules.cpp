@@ -27,7 +27,7 @@ PlacementRule make_rule(std::string glob, std::string_view placements, FileLocat
     Diagnostic diagnostic = error.diagnostics()[0];
     diagnostic.place = place;
     diagnostic.message = fmt::format("rule '{}': {}", glob, diagnostic.message);
-    throw UsageError(escape_controls(diagnostic));
+    throw UsageError(escape_diagnostic(diagnostic));
   }
 }
 
@@ -39,7 +39,7 @@ std::vector<PlacementRule> read_rules(const std::string& path) {
       rules.push_back(
           make_rule(std::string(rule.key()), rule.text(), FileLocation(path, rule.line())));
   } catch (const UsageError& error) {
-    throw UsageError(escape_controls(error.diagnostics()[0]));
+    throw UsageError(escape_diagnostic(error.diagnostics()[0]));
   }
   return rules;
 }

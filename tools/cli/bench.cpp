@@ -132,6 +132,7 @@ ExitCode bench_command(const BenchArguments& arguments) {
   const Collective& collective = subject.collective;
   std::vector<BenchRow> rows = make_bench_rows(
       arguments, collective, {settings.type.value_or(DataType::f32), settings.op_for(collective)});
+  if (launcher.has_rank_zero()) settings.warn_of_unused_flags(collective, rows[0].workload.type);
   const Workload largest = subject.capacity(rows.back().workload);
   launcher.require_memory(collective, largest);
   const std::int64_t max_bytes = larger_buffer_parts(collective) * largest.part_bytes();

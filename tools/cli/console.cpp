@@ -1,3 +1,4 @@
+#include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/console.h>
 
 #include <nlohmann/json.hpp>
@@ -8,11 +9,13 @@
 
 namespace tutti::cli {
 
-void print_result(std::string_view text) {
+void print_raw(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
     throw EnvironmentError("cannot write to standard output: " +
                            std::generic_category().message(errno));
 }
+
+void print_result(std::string_view text) { print_raw(escape_controls(text, "\n\t")); }
 
 std::string to_line(const Json& object) {
   // File names and file contents may not be valid UTF-8, so replace invalid bytes.
@@ -22,9 +25,14 @@ std::string to_line(const Json& object) {
 void print_json(const Json& object) { print_result(to_line(object)); }
 
 void print_message(std::string_view text) {
-  const std::string line = std::string(text) + "\n";
+  const std::string line = escape_controls(text, "\n\t") + "\n";
   // A failed write to standard error cannot be reported anywhere.
   std::ignore = std::fwrite(line.data(), 1, line.size(), stderr);
+}
+
+void warn_of_unused_flag(std::string_view flag, const std::string& reason) {
+  print_message(to_string(
+      {.severity = Severity::warning, .message = std::string(flag) + " has no effect: " + reason}));
 }
 
 void print_findings(const std::vector<Finding>& findings) {

@@ -16,6 +16,9 @@ namespace tutti::cli {
 using Json = nlohmann::ordered_json;
 
 /// Writes to standard output and flushes. Throws an EnvironmentError if the write fails.
+void print_raw(std::string_view text);
+
+/// Like `print_raw`, but escapes control characters, which may come from a file.
 void print_result(std::string_view text);
 
 /// Formats `object` as one line, with a final newline.
@@ -24,8 +27,11 @@ std::string to_line(const Json& object);
 /// Prints `object` to standard output, on one line.
 void print_json(const Json& object);
 
-/// Writes `text` and a newline to standard error.
+/// Writes `text` and a newline to standard error, with control characters escaped.
 void print_message(std::string_view text);
+
+/// For a flag that release 0.1 accepts, and that cannot change the result.
+void warn_of_unused_flag(std::string_view flag, const std::string& reason);
 
 void print_findings(const std::vector<Finding>& findings);
 

@@ -86,6 +86,8 @@ Json plan_summary_json(const ExecutionPlan& plan) {
 
 ExitCode explain_command(const ExplainArguments& arguments) {
   const std::optional<int> rank = integer_flag("--rank", arguments.rank);
+  if (rank && arguments.json)
+    throw UsageError("--json prints the totals of all ranks, so it takes no --rank");
   const ExecutionPlan plan = lower_file(arguments);
   if (rank && (*rank < 0 || *rank >= plan.collective.ranks()))
     throw UsageError(fmt::format("--rank is {}, but the schedule has ranks 0 to {}", *rank,

@@ -2,6 +2,7 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
 #include <tutti/runtime/comm/backends.h>
+#include <tutti/tools/cli/console.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/topologies/catalog.h>
 
@@ -124,6 +125,17 @@ Op RuntimeSettings::op_for(const Collective& collective) const {
     throw UsageError(
         fmt::format("--op is {}, but the reshard's is {}", name(*op), name(*required)));
   return required.value_or(Op::sum);
+}
+
+void RuntimeSettings::warn_of_unused_flags(const Collective& collective, DataType call_type) const {
+  const std::string no_reduction = fmt::format("this {} reduces nothing", collective.name());
+  if (op && !collective.uses_reduction()) warn_of_unused_flag("--op", no_reduction);
+  if (!communicator.accumulate_in_f32) return;
+  if (!collective.uses_reduction())
+    warn_of_unused_flag("--accumulate-in-f32", no_reduction);
+  else if (!is_short_float(call_type))
+    warn_of_unused_flag("--accumulate-in-f32",
+                        fmt::format("{} is no float of 8 or 16 bits", name(call_type)));
 }
 
 }  // namespace tutti::cli

@@ -44,6 +44,9 @@ struct RuntimeSettings {
   /// Returns the reduction to use: that of --op, or sum by default. For a reshard that reduces,
   /// returns the reduction of its Partial placements, and throws a UsageError if --op differs.
   Op op_for(const Collective& collective) const;
+
+  /// Warns of each flag about reductions that cannot affect this call.
+  void warn_of_unused_flags(const Collective& collective, DataType call_type) const;
 };
 
 }  // namespace tutti::cli

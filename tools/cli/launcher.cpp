@@ -6,26 +6,26 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 
 // NOLINTBEGIN(concurrency-mt-unsafe): there is no other thread yet
 namespace tutti::cli {
 namespace {
 
-/// Returns whether an MPI launcher started more than one process. Open MPI sets the first variable,
-/// and MPICH and its derivatives set the second.
-bool is_multi_process_launch() {
-  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}, [](const char* name) {
-    const char* size = std::getenv(name);
-    return size != nullptr && parse_integer(size) > 1;
-  });
+/// Returns the number in an environment variable, or 1 if there is none.
+int process_count(const char* variable) {
+  const char* count = std::getenv(variable);
+  return static_cast<int>(parse_integer(count == nullptr ? "" : count).value_or(1));
 }
 
-int ranks_on_this_host() {
-  const char* size = std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
-  return static_cast<int>(parse_integer(size == nullptr ? "" : size).value_or(1));
+/// Returns whether an MPI launcher started more than one process. The variables are those of Open
+/// MPI, of MPICH and its derivatives, and of `srun --mpi=pmix`.
+bool is_multi_process_launch() {
+  return process_count("OMPI_COMM_WORLD_SIZE") > 1 || process_count("PMI_SIZE") > 1 ||
+         (std::getenv("PMIX_RANK") != nullptr && process_count("SLURM_STEP_NUM_TASKS") > 1);
 }
+
+int ranks_on_this_host() { return process_count("OMPI_COMM_WORLD_LOCAL_SIZE"); }
 
 MpiWorld* load_mpi_module() {
   // RTLD_GLOBAL is needed because MPI loads its own plug-ins, which link against its symbols.

@@ -1,3 +1,4 @@
+#include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/progress_line.h>
 
 #include <fmt/core.h>
@@ -24,7 +25,7 @@ bool stderr_is_terminal() {
 /// Replaces the current line with `text`. Line wrapping is turned off, so a long line is truncated
 /// and can still be erased. The cursor returns to the left margin, so other output starts there.
 void draw_progress_line(std::string_view text) {
-  const std::string line = fmt::format("\r\x1b[K\x1b[?7l{}\x1b[?7h\r", text);
+  const std::string line = fmt::format("\r\x1b[K\x1b[?7l{}\x1b[?7h\r", escape_controls(text));
   std::ignore = ::write(STDERR_FILENO, line.data(), line.size());
 }
 

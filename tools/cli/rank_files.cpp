@@ -22,9 +22,9 @@ std::string rank_file_path(const std::string& folder, std::size_t rank) {
 }
 
 void require_same_type(const Tensor& tensor, const std::string& path, const RankInputs& inputs) {
-  if (tensor.type != inputs.type)
-    reject_input_file(path, fmt::format("its type is {}, but that of {} is {}", name(tensor.type),
-                                        inputs.first_file, name(inputs.type)));
+  if (tensor.type_name() != inputs.element.type_name())
+    reject_input_file(path, fmt::format("its type is {}, but that of {} is {}", tensor.type_name(),
+                                        inputs.first_file, inputs.element.type_name()));
 }
 
 /// Reads the local tensors of a reshard. An empty shard's type is ignored unless all are empty.
@@ -39,7 +39,7 @@ void read_shards(const std::string& folder, const Layout& layout, RankInputs& in
                                           to_string(layout)));
     if (tensor.count() == 0 && layout.elements() > 0) continue;
     if (inputs.first_file.empty()) {
-      inputs.type = tensor.type;
+      inputs.element = {.type = tensor.type, .opaque_type = tensor.opaque_type};
       inputs.first_file = path;
     }
     require_same_type(tensor, path, inputs);
@@ -64,7 +64,7 @@ RankInputs read_inputs(const std::string& folder, const Collective& collective) 
         reject_input_file(
             path, fmt::format("it has {}, but {} needs a multiple of {}",
                               pluralize(tensor.count(), "element"), collective.name(), parts));
-      inputs.type = tensor.type;
+      inputs.element = {.type = tensor.type, .opaque_type = tensor.opaque_type};
       inputs.part_count = tensor.count() / parts;
       inputs.first_file = path;
       inputs.first_shape = tensor.shape;

@@ -13,9 +13,9 @@ namespace tutti::cli {
 
 struct RankInputs {
   std::vector<std::optional<Tensor>> tensors;  ///< Indexed by rank.
-  DataType type = DataType::f32;
+  Tensor element{};                            ///< Has the type of all files, and no data.
   std::int64_t part_count = 0;
-  std::string first_file{};  ///< The file that determined `type` and `part_count`.
+  std::string first_file{};  ///< The file that determined `element` and `part_count`.
   std::vector<std::int64_t> first_shape{};
 };
 

@@ -62,6 +62,11 @@ ExitCode reshard_command(const ReshardArguments& arguments) {
   const Reshard reshard = parse_reshard(arguments);
   const Topology topology = parse_topology_flags(arguments.topology, reshard.end_rank());
   ScheduleOutput output(arguments.output);
+  for (const auto& [flag, value] : {std::pair{"--protocol", arguments.output.protocol},
+                                    {"--min-bytes", arguments.output.min_bytes},
+                                    {"--max-bytes", arguments.output.max_bytes}})
+    if (value && !arguments.output.file)
+      warn_of_unused_flag(flag, "without -o, no file is written");
   const VerifiedSchedule verified =
       output.compile(plan_with_progress(reshard, topology), topology, "reshard");
   const Traffic traffic = count_traffic(verified);

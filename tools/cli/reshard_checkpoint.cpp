@@ -1,6 +1,6 @@
 // `tutti reshard-checkpoint`: converts a checkpoint to another mesh or format.
+#include <tutti/dsl/support/deferred_signals.h>
 #include <tutti/dsl/support/text.h>
-#include <tutti/tools/checkpoint/messages.h>
 #include <tutti/tools/cli/command_line.h>
 #include <tutti/tools/cli/flags.h>
 #include <tutti/tools/cli/progress_line.h>
@@ -10,35 +10,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <atomic>
-#include <csignal>
-
 namespace tutti::cli {
 namespace {
-
-std::atomic<int> deferred_signal;
-
-/// Holds back the signals that ask the process to end, so that it can first remove its temporary
-/// files. The destructor delivers such a signal.
-class DeferredSignals {
- public:
-  DeferredSignals() {
-    for (auto& [number, earlier] : handlers_) {
-      earlier = std::signal(number, [](int received) { deferred_signal = received; });
-      if (earlier == SIG_IGN) std::ignore = std::signal(number, SIG_IGN);  // As under nohup.
-    }
-  }
-  DeferredSignals(const DeferredSignals&) = delete;
-  DeferredSignals& operator=(const DeferredSignals&) = delete;
-  ~DeferredSignals() {
-    for (const auto& [number, earlier] : handlers_) std::ignore = std::signal(number, earlier);
-    if (deferred_signal != 0) std::ignore = std::raise(deferred_signal);
-  }
-
- private:
-  std::array<std::pair<int, void (*)(int)>, 3> handlers_{
-      {{SIGINT, SIG_DFL}, {SIGTERM, SIG_DFL}, {SIGHUP, SIG_DFL}}};
-};
 
 /// `prefix` starts the names of the flags.
 std::optional<checkpoint::Sharding> parse_sharding(const ShardingArguments& arguments,
@@ -66,7 +39,7 @@ checkpoint::ConversionResult convert_with_progress(checkpoint::ConversionOptions
   ProgressLine line("reading the input's headers");
   std::int64_t shown_mebibytes = none;
   options.progress = [&](std::int64_t done, std::int64_t total) {
-    if (deferred_signal != 0) throw EnvironmentError("interrupted");
+    DeferredSignals::throw_if_pending();
     if (total > 0 && std::exchange(shown_mebibytes, done >> 20) != done >> 20)
       line.show(fmt::format("wrote {} of {} MiB", done >> 20, total >> 20));
   };
@@ -94,14 +67,14 @@ ExitCode reshard_checkpoint_command(const ReshardCheckpointArguments& arguments)
   options.source = parse_sharding(arguments.source, "--from-");
   options.target = parse_sharding(arguments.target, "--");
 
-  const std::string output = checkpoint::escape_controls(arguments.output.value_or(""));
+  const std::string output = escape_controls(arguments.output.value_or(""));
   const DeferredSignals signals;
   checkpoint::ConversionResult result;
   try {
     result = convert_with_progress(options);
   } catch (...) {
     // The exception from the progress callback may have passed through Python.
-    if (deferred_signal == 0) throw;
+    if (!DeferredSignals::is_pending()) throw;
     print_message(to_string({.place = FileLocation(output),
                              .message = "interrupted by a signal, so nothing was written"}));
     return ExitCode::environment_error;

@@ -50,6 +50,9 @@ struct RunJob {
     return workload.part_count * input_parts();
   }
 
+  /// Returns a tensor with the job's type and no data.
+  Tensor element() const { return inputs ? inputs->element : Tensor{workload.type}; }
+
   Sizes shape_of_output(int rank, std::int64_t elements) const {
     if (const BoxTable* table = collective.boxes()) return table->reshard.to().local_shape(rank);
     if (!inputs) return {elements};
@@ -58,6 +61,25 @@ struct RunJob {
   }
 };
 
+/// Checks the type of the input files against --dtype and the collective.
+void resolve_input_type(RankInputs& inputs, std::optional<DataType> flag,
+                        const Collective& collective) {
+  Tensor& element = inputs.element;
+  if (is_float8(element.type)) {
+    if (!flag || !is_float8(*flag))
+      throw UsageError(
+          fmt::format("{} holds 8-bit floats, but does not say which kind", inputs.first_file),
+          "pass --dtype f8e4m3 or --dtype f8e5m2");
+    element.type = *flag;
+  }
+  if (flag && name(*flag) != element.type_name())
+    throw UsageError(fmt::format("--dtype is {}, but {} holds {}", name(*flag), inputs.first_file,
+                                 element.type_name()));
+  if (!element.opaque_type.empty() && collective.uses_reduction())
+    throw UsageError(fmt::format("{} holds {}, which tutti can move but not reduce",
+                                 inputs.first_file, element.type_name()));
+}
+
 /// Sets `job.workload` from the input files or the flags. Throws a UsageError if they disagree.
 void resolve_workload(RunJob& job, const RuntimeSettings& settings,
                       std::optional<std::int64_t> count) {
@@ -65,17 +87,8 @@ void resolve_workload(RunJob& job, const RuntimeSettings& settings,
   const int parts = job.input_parts();
   job.workload = {settings.type.value_or(DataType::f32), settings.op_for(job.collective)};
   if (job.inputs) {
-    if (is_float8(job.inputs->type)) {
-      if (!settings.type || !is_float8(*settings.type))
-        throw UsageError(fmt::format("{} holds 8-bit floats, but does not say which kind",
-                                     job.inputs->first_file),
-                         "pass --dtype f8e4m3 or --dtype f8e5m2");
-      job.inputs->type = *settings.type;
-    }
-    if (settings.type && *settings.type != job.inputs->type)
-      throw UsageError(fmt::format("--dtype is {}, but {} holds {}", name(*settings.type),
-                                   job.inputs->first_file, name(job.inputs->type)));
-    job.workload.type = job.inputs->type;
+    resolve_input_type(*job.inputs, settings.type, job.collective);
+    job.workload.type = job.inputs->element.type;
     job.workload.part_count = job.inputs->part_count;
   } else if (job.collective.boxes() == nullptr) {
     if (count && *count % parts != 0)
@@ -94,7 +107,7 @@ RunResult run_rank(RunJob& job, Communicator& communicator) {
   const Plan plan = communicator.load(job.schedule, {.in_place = job.collective.in_place()});
   const RankBuffers buffers(communicator, job.collective, job.workload);
   const std::int64_t output_count = buffers.output().count();
-  Tensor output{.type = job.workload.type};
+  Tensor output = job.element();
   if (job.keeps_outputs) output.bytes.resize(output_count * size_of(output.type));
 
   std::optional<SeededData> seeded;
@@ -131,7 +144,7 @@ ExitCode report_run(const RunJob& job, const RunResult& result, const RunArgumen
                 {"in_place", job.collective.in_place()},
                 {"backend", name(backend)},
                 {"count", job.count()},
-                {"dtype", name(job.workload.type)},
+                {"dtype", job.element().type_name()},
                 {"op", name(job.workload.op)},
                 {"checked", !job.inputs && job.has_outputs()},
                 {"wrong", wrong.count},
@@ -142,7 +155,7 @@ ExitCode report_run(const RunJob& job, const RunResult& result, const RunArgumen
     if (!job.has_outputs()) check_summary = "nothing to check: no output depends on an input";
     print_result(fmt::format("{} on {} ({}), {} x {}, {}: {:.1f} us{}\n", to_string(job.collective),
                              pluralize(job.collective.ranks(), "rank"), name(backend), job.count(),
-                             name(job.workload.type), name(job.workload.op), microseconds,
+                             job.element().type_name(), name(job.workload.op), microseconds,
                              job.inputs ? "" : ", " + check_summary));
   }
   return wrong.count == 0 ? ExitCode::success : ExitCode::program_error;
@@ -166,6 +179,7 @@ ExitCode run_command(const RunArguments& arguments) {
       .keeps_outputs = arguments.output_folder.has_value()};
   if (arguments.input_folder) job.inputs = read_inputs(*arguments.input_folder, job.collective);
   resolve_workload(job, settings, count);
+  if (launcher.has_rank_zero()) settings.warn_of_unused_flags(job.collective, job.workload.type);
   launcher.require_memory(job.collective, job.workload);
   if (arguments.output_folder) create_folder(*arguments.output_folder);
 

@@ -59,7 +59,7 @@ bool ScheduleOutput::write(const VerifiedSchedule& schedule) {
 }
 
 void ScheduleOutput::write_or_print(const VerifiedSchedule& schedule) {
-  if (!write(schedule)) write_schedule_file(schedule, print_result);
+  if (!write(schedule)) write_schedule_file(schedule, print_raw);
 }
 
 }  // namespace tutti::cli

@@ -135,9 +135,7 @@ def main() -> None:
     positions = torch.arange(16, device=device)[None]
     cos, sin = trainer.model.rotary_emb(positions.float(), positions)
 
-    plan = tutti.torch.plan_transfer(
-        trainer.state_dict(), engine.weights, expressions=engine.expressions
-    )
+    plan = tutti.torch.plan_transfer(trainer, engine.weights, expressions=engine.expressions)
     for step in range(options.steps):
         plan.run()
         output = trainer(tokens, labels=tokens)

@@ -1,4 +1,5 @@
 #include <tutti/runtime/comm/backends.h>
+#include <tutti/runtime/common/opaque_type.h>
 #include <tutti/tools/python/arrays.h>
 
 #include <fmt/format.h>
@@ -53,18 +54,38 @@ Array import_array(nb::handle object, std::string_view role, Backend backend) {
   return array;
 }
 
-/// Describes `array` as a buffer. If `use` allows, a dtype that tutti lacks is passed as bytes, or
-/// as another type of the same width.
+std::optional<DataType> find_opaque_type(nb::dlpack::dtype dtype) {
+  using enum nb::dlpack::dtype_code;
+  // In the order of `opaque_types`.
+  constexpr std::array codes{UInt,
+                             Complex,
+                             Float8_E3M4,
+                             Float8_E4M3,
+                             Float8_E4M3B11FNUZ,
+                             Float8_E4M3FNUZ,
+                             Float8_E5M2FNUZ,
+                             Float8_E8M0FNU,
+                             Float4_E2M1FN};
+  for (std::size_t index = 0; index < codes.size(); ++index)
+    if (const DataType type = opaque_types[index].value;
+        dtype.code == static_cast<int>(codes[index]) &&
+        dtype.bits * dtype.lanes == 8 * size_of(type))
+      return type;
+  return std::nullopt;
+}
+
+/// Describes `array` as a buffer. If `use` allows, a dtype that tutti lacks is passed as an opaque
+/// type.
 Output elements_of(const Array& array, nb::handle object, ElementUse use) {
   if (!array.is_valid()) return {};
   void* data = const_cast<void*>(array.data());
   const auto count = static_cast<std::int64_t>(array.size());
   if (const std::optional<DataType> type = find_type(array.dtype())) return {data, count, *type};
+  if (const std::optional<DataType> type = find_opaque_type(array.dtype());
+      type && use != ElementUse::numbers)
+    return {data, count, *type};
   if (use == ElementUse::bytes)
-    return {data, static_cast<std::int64_t>(array.nbytes()), DataType::u8};
-  for (const DataType same_width : {DataType::u8, DataType::f16, DataType::u32, DataType::u64})
-    if (use == ElementUse::elements && array.dtype().bits == 8 * size_of(same_width))
-      return {data, count, same_width};
+    return {data, static_cast<std::int64_t>(array.nbytes()), opaque_type_named("raw byte")};
   throw UsageError(fmt::format("this call cannot take elements of type {}",
                                nb::str(nb::getattr(object, "dtype", object.type())).c_str()),
                    fmt::format("it takes {}", fmt::join(data_type_names, ", ")));

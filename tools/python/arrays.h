@@ -10,7 +10,7 @@ namespace tutti::python {
 /// How a call uses the elements, which determines the dtypes that it accepts.
 enum class ElementUse : std::uint8_t {
   numbers,   ///< The call may reduce, so the dtype must be one of tutti's.
-  elements,  ///< The call moves single elements, so any dtype of a supported width works.
+  elements,  ///< The call moves single elements, so an opaque type works too.
   bytes,     ///< The call moves whole parts, so any dtype works.
 };
 

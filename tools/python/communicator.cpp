@@ -85,7 +85,7 @@ void call(Handle& handle, std::string_view collective, nb::handle input, nb::han
                       handle.backend());
   handle.use([&](Communicator& comm) {
     // The call checks this too, but its error would fail the communicator.
-    check_reduction(comm.rank(), arrays.input().type, options.op);
+    if (op) check_reduction(comm.rank(), arrays.input().type, options.op);
     comm.call(kind, arrays.input(), arrays.output(), options);
   });
 }
@@ -189,6 +189,7 @@ void bind_communicator(nb::module_& module) {
                  [&](Communicator& comm) { return new Handle(comm.split(color, key)); });
            })
       .def("barrier", without_gil(&Communicator::barrier))
+      .def("skip_call", without_gil(&Communicator::skip_call))
       .def("synchronize", without_gil(&Communicator::synchronize))
       .def(
           "use_stream",

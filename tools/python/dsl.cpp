@@ -162,7 +162,8 @@ void bind_program(nb::module_& module) {
           [](Program& self, Text name, std::optional<int> instances, Text protocol, Text target,
              const std::optional<Size>& min_bytes, const std::optional<Size>& max_bytes) {
             self.defaults(
-                make_compile_options(name, instances, protocol, target, min_bytes, max_bytes));
+                make_compile_options(name, instances, protocol, target, min_bytes, max_bytes),
+                caller());
           },
           nb::kw_only(), "name"_a = nb::none(), "instances"_a = nb::none(),
           "protocol"_a = nb::none(), "target"_a = nb::none(), "min_bytes"_a = nb::none(),

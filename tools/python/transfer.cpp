@@ -1,5 +1,6 @@
 // Binds the descriptions of a transfer, and its schedule. c10d/module.cpp runs transfers.
 #include <tutti/dsl/support/index.h>
+#include <tutti/runtime/transfer/tables.h>
 #include <tutti/runtime/transfer_schedule.h>
 #include <tutti/tools/python/bindings.h>
 
@@ -88,7 +89,13 @@ void bind_transfer(nb::module_& module) {
   nb::class_<TransferSchedule>(module, "TransferSchedule")
       .def("__init__", init_schedule, "sources"_a, "targets"_a, nb::kw_only(),
            "topology"_a = nb::none(), "allow_unused_sources"_a = false)
-      .def_prop_ro("traffic", &TransferSchedule::traffic, nb::rv_policy::copy);
+      .def_prop_ro("traffic", &TransferSchedule::traffic, nb::rv_policy::copy)
+      .def_prop_ro("_target_names", [](const TransferSchedule& schedule) {
+        std::vector<std::string> names;
+        for (const TransferTensor& target : schedule.tables().spec.targets)
+          names.push_back(target.name);
+        return names;
+      });
 }
 
 }  // namespace tutti::python

@@ -96,6 +96,28 @@ std::pair<std::size_t, std::size_t> find_header(std::string_view contents,
   return {start, start + length};
 }
 
+/// Returns an empty tensor with the type that `code`, such as "f4" or "M8[ns]", stands for.
+Tensor tensor_of_type(std::string_view code, const std::string& file) {
+  if (const auto* known = std::ranges::find(npy_type_codes, code); known != npy_type_codes.end())
+    return {static_cast<DataType>(known - npy_type_codes.begin())};
+  using enum DataType;
+  constexpr std::array<std::pair<std::string_view, DataType>, 7> others{{{"u2", i16},
+                                                                         {"M8", i64},
+                                                                         {"m8", i64},
+                                                                         {"V4", u32},
+                                                                         {"V8", u64},
+                                                                         {"V16", c128},
+                                                                         {"f16", c128}}};
+  const std::string_view unit = code.substr(std::min(code.find('['), code.size()));
+  const auto* other = std::ranges::find(others, code.substr(0, code.size() - unit.size()),
+                                        &std::pair<std::string_view, DataType>::first);
+  if (other == others.end() || unit.size() > 16 ||
+      unit.find_first_not_of("[]0123456789YMWDhmsunpfa") != std::string_view::npos)
+    reject_npy(file, fmt::format("its type, '{}', is not supported", code.substr(0, 16)),
+               "view it as a type of numbers");
+  return {.type = other->second, .opaque_type = std::string(code)};
+}
+
 void to_c_order(Tensor& tensor) {
   const std::size_t size = size_of(tensor.type);
   std::vector<std::int64_t> strides;  // In Fortran order, in elements.
@@ -123,12 +145,8 @@ Tensor parse_npy(std::string contents, const std::string& file) {
   std::string_view code = header.type_code();
   const bool big_endian = code.starts_with('>');
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  const auto* known = std::ranges::find(npy_type_codes, code);
-  if (known == npy_type_codes.end())
-    reject_npy(file, fmt::format("its type, '{}', is not supported", code.substr(0, 16)),
-               fmt::format("convert it to one of {}", fmt::join(data_type_names, ", ")));
-  Tensor tensor{.type = static_cast<DataType>(known - npy_type_codes.begin()),
-                .shape = header.shape()};
+  Tensor tensor = tensor_of_type(code, file);
+  tensor.shape = header.shape();
   const bool fortran_order = header.fortran_order();
 
   const int size = size_of(tensor.type);
@@ -140,7 +158,8 @@ Tensor parse_npy(std::string contents, const std::string& file) {
                                  contents.size() - end));
   tensor.bytes = std::move(contents.erase(0, end));
 
-  const int component_size = size_of(component_type(tensor.type));
+  const int component_size =
+      tensor.opaque_type.empty() ? size_of(component_type(tensor.type)) : size;
   if (big_endian)
     for (auto first = tensor.bytes.begin(); first != tensor.bytes.end(); first += component_size)
       std::reverse(first, first + component_size);
@@ -156,10 +175,12 @@ Tensor read_npy(const std::string& path) {
 std::string npy_header(const Tensor& tensor) {
   constexpr std::size_t alignment = 64;
   constexpr std::size_t preamble = npy_magic.size() + 4;
-  std::string text = fmt::format(
-      "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-      size_of(tensor.type) == 1 ? '|' : '<', npy_type_codes[static_cast<int>(tensor.type)],
-      fmt::join(tensor.shape, ", "), tensor.shape.size() == 1 ? "," : "");
+  std::string text =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                  size_of(tensor.type) == 1 ? '|' : '<',
+                  tensor.opaque_type.empty() ? npy_type_codes[static_cast<int>(tensor.type)]
+                                             : tensor.opaque_type,
+                  fmt::join(tensor.shape, ", "), tensor.shape.size() == 1 ? "," : "");
   text.append(alignment - 1 - (preamble + text.size()) % alignment, ' ').push_back('\n');
   return std::string(npy_magic) +
          std::string{1, 0, static_cast<char>(text.size()), static_cast<char>(text.size() >> 8)} +

@@ -14,8 +14,13 @@ struct Tensor {
   DataType type = DataType::f32;
   std::vector<std::int64_t> shape{};
   std::string bytes{};  ///< In C order, and in this machine's byte order.
+  /// NumPy's code of a type that tutti lacks, such as "u2". `type` then has only the same size.
+  std::string opaque_type{};
 
   std::int64_t count() const { return std::ssize(bytes) / size_of(type); }
+  std::string type_name() const {
+    return opaque_type.empty() ? std::string(name(type)) : "NumPy's " + opaque_type;
+  }
 };
 
 /// Parses format versions 1 to 3, in either byte order, and in C or Fortran order. Throws a

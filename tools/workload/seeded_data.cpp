@@ -177,7 +177,7 @@ std::uint64_t SeededData::floating_result(const Sources& sources, std::int64_t e
     minimum = std::min(minimum, value);
     maximum = std::max(maximum, value);
   });
-  const std::array by_op{sum, product, minimum, maximum, sum / std::max(count, 1)};
+  const std::array by_op{sum, product, minimum, maximum, sum / avg_divisor(collective_, count)};
   return encode_float(by_op[static_cast<int>(workload_.op)], component_type(workload_.type));
 }
 
@@ -222,7 +222,7 @@ std::uint64_t SeededData::integer_result(const Sources& sources, std::int64_t el
     in_any |= value;
     parity ^= value;
   });
-  const int divisor = std::max(count, 1);
+  const int divisor = avg_divisor(collective_, count);
   const std::uint64_t mean = is_signed_integer(type)
                                  ? static_cast<std::int64_t>(extend_to_64_bits(sum, type)) / divisor
                                  : extend_to_64_bits(sum, type) / divisor;

@@ -177,6 +177,11 @@ TopologyDesc parse_nvidia_smi(std::string_view text, const std::string& file,
                               const TopologyOptions& options) {
   const SmiTable table(text, file);
   const auto [min_count, max_count] = table.nvlink_range();
+  if (options.link_bandwidth && max_count == 0)
+    throw UsageError(Diagnostic{
+        .place = FileLocation(file),
+        .message = "--link-bandwidth is the bandwidth of an NVLink, but this table has none",
+        .help = "to set the bandwidth of PCIe, describe the machine in JSON"});
   const double link_bandwidth = options.link_bandwidth.value_or(families::nvlink.bandwidth);
   TopologyDesc desc{.name = std::filesystem::path(file).stem().string(), .ranks = table.gpus()};
 

@@ -1,5 +1,6 @@
 #include <tutti/compiler/verify/plan/results.h>
 #include <tutti/compiler/verify/plan/schedule_outputs.h>
+#include <tutti/dsl/tensor/box_table.h>
 
 #include <algorithm>
 
@@ -88,7 +89,7 @@ class PlanResultChecker {
         reject(wrong_result, "{} writes a wrong value to chunk {} of {}: {}",
                describe(value.writer), chunk, describe(output),
                expressions_.describe_difference(value.expression, expected));
-      if (value.divisor != std::max(contributions, 1))
+      if (value.divisor != avg_divisor(collective_, contributions))
         reject(wrong_result, "{} writes {} divided by {}, but it has {} contributions",
                describe(value.writer), describe(output), value.divisor, contributions);
     }

@@ -7,7 +7,7 @@ namespace {
 
 /// Returns the error for two sends with these hints. Lines "+1" and "+2" are the two sends.
 std::string hint_conflict_error(const SendTo& one, const SendTo& other) {
-  const Program p(Collective("any", {.ranks = 3}));
+  const Program p(with_identity_output(Collective("any", {.ranks = 3})));
   const int first = __LINE__;
   p.input().chunk(0, 0).send(one);
   p.input().chunk(0, 0).send(other);

@@ -27,7 +27,7 @@ TEST_CASE("place_dependencies adds no redundant dependency") {
 }
 
 TEST_CASE("place_dependencies lets a step's message order its read of src only under Simple") {
-  const Program p(Collective("any", {.ranks = 3}));
+  const Program p(with_identity_output(Collective("any", {.ranks = 3})));
   p.input()
       .chunk(2, 0)
       .send({.to = 0, .buffer = p.output(), .recv_block = 0})

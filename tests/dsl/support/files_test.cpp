@@ -2,6 +2,10 @@
 #include <tutti/dsl/support/files.h>
 #include <tutti/tests/support/testing.h>
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
 #include <filesystem>
 
 namespace tutti::test {
@@ -55,6 +59,33 @@ TEST_CASE("text is decoded by its byte order mark") {
     CHECK(decode_text(bytes, "x") == "\xc3\xa9!");
   CHECK(error_of<UsageError>([] { decode_text("\xff\xfe!", "x"); }) ==
         Containing("x: error: cannot decode UTF-16"));
+}
+
+TEST_CASE("a signal during a write removes the temporary files, and then ends the process") {
+  const TemporaryFolder folder;
+  folder.write("first", "earlier");
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    const pid_t child = ::fork();
+    if (child == 0) {
+      std::signal(number, SIG_DFL);
+      error_of<EnvironmentError>([&] {
+        OutputFile first(folder / "first");
+        OutputFile second(folder / "second");
+        first.write("new");
+        first.close();
+        second.write("new");
+        std::raise(number);
+        second.close();
+        first.commit();
+      });
+      ::_exit(0);
+    }
+    int status = 0;
+    ::waitpid(child, &status, 0);
+    CHECK((WIFSIGNALED(status) && WTERMSIG(status) == number));
+    CHECK(folder.list() == "first ");
+    CHECK(folder.read("first") == "earlier");
+  }
 }
 
 }  // namespace

@@ -76,6 +76,7 @@ TEST_CASE("an invalid layout is rejected with a specific error") {
            {"4|4294967297|R", "is past the limit of 16384 ranks"},
            {"4|2x2|S(0)", "S(0) is 1 placement, but the mesh has 2 dimensions"},
            {"4|2x2|P,P(max)", "P(sum),P(max) mixes operations"},
+           {"4|2x2|P(min),P(avg)", "P(min),P(avg) mixes operations"},
            {"4|2|P(mean)", "unknown operation 'mean'"},
            {"4|2|Q", "placements 'Q': unknown placement 'Q'"},
            {"4|2|(S(0)", "expected a placement, but the text ends"},

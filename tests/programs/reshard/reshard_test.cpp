@@ -211,5 +211,15 @@ TEST_CASE("without target placements, sharded mesh dimensions stay sharded") {
         Containing("the new mesh has 2 dimensions"));
 }
 
+TEST_CASE("an inferred target leaves no rank empty, if any candidate can") {
+  for (int rows = 2; rows <= 24; ++rows)
+    for (const int columns : {6, 12}) {
+      const Layout from({rows, 12}, Mesh({3}), {Shard{1}});
+      const Layout to = make_reshard(from, {.reshape = Sizes{-1, columns / 2}}).to();
+      for (int rank = 0; rank < 3; ++rank)
+        CHECK_MESSAGE(to.local_elements(rank) > 0, to_string(to));
+    }
+}
+
 }  // namespace
 }  // namespace tutti::test

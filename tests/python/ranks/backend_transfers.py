@@ -9,8 +9,10 @@ import torch.distributed as dist
 import tutti.torch
 from forking import raises
 from harness import trials
-from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
 from torch.distributed.tensor.placement_types import _StridedShard
 from tutti import Layout, TensorExpr
 
@@ -235,6 +237,47 @@ def check_each_run_checks_the_tensors_again(me):
         loss.backward()
     plan.close()
     with raises("the transfer plan is closed"):
+        plan.run()
+
+
+def check_modules_on_submeshes_are_read_again_at_each_run(me):
+    me.init()
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
+    torch.manual_seed(0)
+    trainer, engine = (
+        torch.nn.Sequential(torch.nn.Linear(3, 6), torch.nn.LayerNorm(6)) for _ in range(2)
+    )
+    expected = {name: tensor.clone() for name, tensor in trainer.state_dict().items()}
+    for model in (trainer, engine):
+        parallelize_module(model[0], mesh["tp"], ColwiseParallel())
+    fully_shard(trainer, mesh=mesh["dp"])
+    plan = plan_transfer(me, trainer, engine.state_dict)
+    loss = engine[0].weight.square().sum()
+    plan.run()
+    for name, tensor in engine.state_dict().items():
+        assert (tensor.full_tensor() if name.startswith("0") else tensor).equal(expected[name])
+    with raises("modified by an inplace operation"):
+        loss.backward()
+    trainer.to(torch.bfloat16)
+    with raises("source '0.weight' is torch.bfloat16, but was planned as torch.float32"):
+        plan.run()
+
+
+def check_mistakes_that_would_go_unnoticed_are_errors(me):
+    me.init()
+    source, target = {"w": torch.ones(4), "_extra_state": None}, {"w": torch.zeros(8)[4:]}
+    for sides, options, text in [
+        ((source, {"w": (torch.zeros(2), Layout("4", "2", "S(0)"))}), {}, "this rank no elements"),
+        ((source, target), {"expressions": {"W": "w"}}, "the expression 'W' is for no target"),
+        ((source, target), {"staging_bytes": 1e6 if me.rank else None}, "int, not float"),
+        ((source, target if me.rank else lambda: 1 / 0), {}, "rank 0: the function for the target"),
+    ]:
+        with raises(text):
+            plan_transfer(me, *sides, **options)
+    plan = plan_transfer(me, source, target)
+    if me.rank == 2:
+        target["w"].untyped_storage().resize_(0)
+    with raises("rank 2: target 'w' has a storage that was freed"):
         plan.run()
 
 

@@ -160,6 +160,41 @@ def check_arrays_that_would_need_a_copy_are_rejected(rank, ranks):
     assert sums.tolist() == [ranks] * 4
 
 
+def check_a_call_that_raises_on_one_rank_matches_no_later_call(rank, ranks):
+    for invalid in ({"op": "mean"}, {"output": [0.0]}, {"root": 0}):
+        comm = tutti.torch.communicator()
+        if rank == 1:
+            with pytest.raises((tutti.UsageError, TypeError)):
+                comm.allreduce(np.ones(1), **invalid)
+        with pytest.raises(tutti.UsageError, match="rank 1 calls a collective with invalid"):
+            comm.allreduce(np.ones(1))
+    comm = tutti.torch.communicator()
+    if rank == 0:
+        with pytest.raises(tutti.UsageError, match="not contiguous"):
+            comm.send(np.ones(4)[::2], 1)
+    with pytest.raises(tutti.EnvironmentError, match="rank 0 has aborted"):
+        comm.barrier()
+
+
+def check_types_that_are_only_moved_must_match(rank, ranks):
+    data = np.zeros(ranks, np.uint16 if rank == 0 else np.int16)
+    with pytest.raises(tutti.UsageError, match=r"u16 elements.* i16 elements"):
+        tutti.torch.communicator().alltoall(data, data.copy())
+
+
+def check_lazy_conjugation_and_negation_are_applied(rank, ranks):
+    comm = tutti.torch.communicator()
+    gathered = torch.zeros(ranks, dtype=torch.cfloat)
+    comm.allgather(torch.tensor([3 + 1j * rank]).conj(), gathered)
+    assert gathered.tolist() == [3 - 1j * other for other in range(ranks)]
+    negated = torch.tensor([5j]).conj().imag
+    comm.allreduce(negated)
+    assert negated.item() == -5 * ranks
+    received = torch.zeros(1, dtype=torch.cfloat).conj()
+    comm.group([tutti.P2pOp.send(torch.tensor([2j]), rank), tutti.P2pOp.recv(received, rank)])
+    assert received.item() == 2j
+
+
 def check_groups_and_splits(rank, ranks):
     odd = dist.new_group([1, 3])
     if rank % 2 == 0:

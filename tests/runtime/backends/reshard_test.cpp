@@ -114,11 +114,25 @@ TEST_CASE("random reshards match slicing the global tensor") {
   }
 }
 
+TEST_CASE("a reshard averages over some mesh dimensions and sums over others") {
+  const Reshard reshard(layout_of("1|2x3|P(sum),P(avg)"), layout_of("1|6|R"));
+  CHECK(compile_reshard(reshard).schedule().kind == CollectiveKind::custom);
+  Communicator::threads(6, [&](Communicator& comm) {
+    const std::array input{static_cast<float>(comm.rank())};
+    std::array<float, 1> output{};
+    comm.reshard(reshard.from(), reshard.to(), input, output);
+    CHECK(output[0] == 1 + 4);
+  });
+  CHECK(error_of<UsageError>([&] { Reshard(reshard.from(), layout_of("1|6|P(avg)")); }) ==
+        Containing("mixes operations, which a Partial target does not allow"));
+}
+
 TEST_CASE("reshards that take many iterations are correct on every backend and element size") {
   for (const auto& [from, slice, to] : std::vector<std::array<const char*, 3>>{
            {"67x96|3|S(0)", "...", "67x96|3|S(1)"},
            {"50x131|2|S(1)", "::-1,1::2", "65x50|[2,1]|S(1)"},
            {"6x40x22|2x2|P(avg),S(1)", "...", "6x40x22|2x2|S(2),R"},
+           {"31x9|2x2|P(sum),P(avg)", "...", "31x9|3|S(1)"},
            {"97x35|2|S(1)", "...", "97x35|2|P(max)"}}) {
     const Reshard reshard(layout_of(from), Slice(layout_of(from).shape(), slice), layout_of(to));
     INFO(to_string(reshard));

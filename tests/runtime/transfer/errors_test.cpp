@@ -41,7 +41,7 @@ note: source 'a' is f32 6 on mesh 3 as S(0) on rank 0, but f16 6 on mesh 3 as S(
 note: source 'b' has a shard on ranks 1-2, but is not listed there
 note: target 'c' has no source)");
     require_contains(error_of<UsageError>([&] {
-                       comm.plan_transfer({}, {}, {.allows_unused_sources = comm.rank() == 2});
+                       comm.plan_transfer({}, {}, {.allow_unused_sources = comm.rank() == 2});
                      }),
                      "ranks 0 and 2 plan the transfer with different options");
     require_contains(
@@ -112,6 +112,27 @@ TEST_CASE("a tensor with no mesh is replicated on the ranks that list it") {
   });
 }
 
+TEST_CASE("listings on disjoint meshes are replicas, and a rank outside them must pass no data") {
+  Communicator::threads(5, [](Communicator& comm) {
+    const std::array sources{TensorDesc{"w", Layout::parse("2", "[4]", "R")}};
+    const auto plan_for = [&](const char* other_mesh) {
+      const Layout layout = Layout::parse("2", comm.rank() < 2 ? "[0,1]" : other_mesh, "S(0)");
+      return comm.plan_transfer(sources, std::array{TensorDesc{"w", layout}});
+    };
+    CHECK(error_of<UsageError>([&] { plan_for("[1,2]"); }) == Containing("on mesh [1,2] as S(0)"));
+    const TransferPlan plan = plan_for("[3,2]");
+    std::array<float, 3> data{10, 20, 0};
+    std::array tensors{LocalTensor{}, LocalTensor{&data[2], DataType::f32, {1}}};
+    if (comm.rank() == 4) tensors[0] = {data.data(), DataType::f32, {2}};
+    const auto run = [&] { comm.run(plan, {tensors.data(), 1}, {&tensors[1], 1}); };
+    CHECK(error_of<UsageError>(run) ==
+          Containing("rank 4: target 'w' has the local shape 1, but its layout gives this rank no"));
+    if (comm.rank() == 4) tensors[1] = {};
+    run();
+    CHECK(data[2] == std::array<float, 5>{10, 20, 20, 10, 0}[comm.rank()]);
+  });
+}
+
 TEST_CASE("long lists of tensors reach the ranks that have none of them") {
   const auto body = [](Communicator& comm) {
     std::vector<TensorDesc> descs;
@@ -140,7 +161,8 @@ TEST_CASE("a rank that is killed during a transfer is named at once") {
       ::mprotect(memory.address() + count, count, PROT_NONE);
     }
     const std::array tensors{LocalTensor{memory.address(), DataType::f32, {count}}};
-    if (error_of<EnvironmentError>([&] { comm.run(plan, tensors, tensors); }) ==
+    const std::array<LocalTensor, 1> absent{};
+    if (error_of<EnvironmentError>([&] { comm.rank() == 1 ? comm.run(plan, tensors, absent) : comm.run(plan, absent, tensors); }) ==
         Containing("a peer is lost: rank 0 waits for"))
       ++*errors_seen;
   };

@@ -106,7 +106,8 @@ note: target 'q' is listed twice
 note: target 'q' has rank 2 in its mesh, but the last rank is 1
 note: target 'embed.weights' has no source; did you mean source 'embed.weight'?
 note: source 'embed.weight' is in no target
-note: source '\x1b[2J' is in no target)");
+note: source '\u001b[2J' is in no target
+help: to leave sources out, set the option allow_unused_sources)");
 }
 
 TEST_CASE("a source may be unused only if the options allow that") {
@@ -114,7 +115,7 @@ TEST_CASE("a source may be unused only if the options allow that") {
   const std::vector targets{tensor_desc("b", "4", "[1]", "R")};
   CHECK(schedule_error(sources, targets) == Containing("source 'a' is in no target"));
   CHECK(
-      TransferSchedule(sources, targets, {.allows_unused_sources = true}).traffic()[0].sent_bytes ==
+      TransferSchedule(sources, targets, {.allow_unused_sources = true}).traffic()[0].sent_bytes ==
       16);
 }
 

@@ -70,7 +70,7 @@ TEST_CASE("a malformed .npy file is rejected with the reason") {
   CHECK(npy_parse_error(with("'<f4'", "(4611686018427387904, 4)")) ==
         Containing("bytes of data, but it has 8"));
   CHECK(npy_parse_error(with("'<f4'", "(-2,)")) == Containing("its shape is not a tuple"));
-  CHECK(npy_parse_error(with("'<u2'", "(4,)")) == Containing("its type, 'u2', is not supported"));
+  CHECK(npy_parse_error(with("'|O'", "(1,)")) == Containing("its type, 'O', is not supported"));
   CHECK(npy_parse_error(with("[('a', '<f8')]", "(1,)")) ==
         "x.npy: error: its elements are not plain numbers");
   CHECK(npy_parse_error(raw_npy_file("{}", "")) == "x.npy: error: its header has no 'descr'");

@@ -21,12 +21,14 @@ std::string describe_target_support(const Verdict& verdict) {
     lines.push_back(fmt::format("{} {}", name(support.target), describe(support)));
     selected |= support.target != Target::mscclpp && !support.refusal && !support.selection.never;
   }
+  std::vector<std::string> excluded;
+  if (!verdict.computes || verdict.computes->uses_reduction()) excluded.emplace_back("avg");
+  if (verdict.count_multiple > 1)
+    excluded.push_back(fmt::format("a count that is not a multiple of {}", verdict.count_multiple));
   if (selected)
-    lines.push_back(fmt::format(
-        "other calls silently fall back to NCCL, as do calls with avg{}",
-        verdict.count_multiple > 1
-            ? fmt::format(" or a count that is not a multiple of {}", verdict.count_multiple)
-            : ""));
+    lines.push_back(fmt::format("other calls silently fall back to NCCL{}{}",
+                                excluded.empty() ? "" : ", as do calls with ",
+                                fmt::join(excluded, " or ")));
   return fmt::format("  {}", fmt::join(lines, "\n  "));
 }
 

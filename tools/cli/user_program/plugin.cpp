@@ -111,7 +111,10 @@ Plugin::Plugin(std::string source) : source_(std::move(source)) {
   const fs::path depfile = build_dir_.folder / "plugin.d";
   path_ = build_dir_.folder / "plugin.so";
   const auto start = FileClock::now();
+  build_dir_.signals.emplace();
   toolchain.build(source_, path_, depfile);
+  DeferredSignals::throw_if_pending();
+  build_dir_.signals.reset();
   if (!uses_cache) return;
 
   // Do not cache the plug-in if a file was modified during the build, because the compiler may have
@@ -120,6 +123,7 @@ Plugin::Plugin(std::string source) : source_(std::move(source)) {
     fs::rename(path_, cache / *name, error);
     if (!error) path_ = cache / *name;
     fs::rename(depfile, cached_depfile, error);
+    fs::remove(build_dir_.folder, error);  // Fails unless both files have moved.
   }
   evict_unused(cache);
 }

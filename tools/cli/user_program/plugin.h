@@ -1,8 +1,11 @@
 // Builds a user's C++ file into a shared library, with a cache.
 #pragma once
 
+#include <tutti/dsl/support/deferred_signals.h>
+
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 namespace tutti::cli {
@@ -32,6 +35,7 @@ class Plugin {
     bool create_in(const std::filesystem::path& parent);
 
     std::filesystem::path folder;
+    std::optional<DeferredSignals> signals;  // Set while the compiler runs.
   };
 
   std::string source_;

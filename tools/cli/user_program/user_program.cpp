@@ -130,7 +130,7 @@ ExitCode with_user_program(const CompileArguments& arguments,
     throw EnvironmentError("cannot start a process: " + std::generic_category().message(errno));
 
   if (child == 0) {
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // Kill the child if the command dies first.
+    ::prctl(PR_SET_PDEATHSIG, SIGTERM);  // End the child if the command ends first.
     const ExitCode status = report_errors([&] {
       std::optional<Program> program;
       recorder.run_user_code([&] {

@@ -6,6 +6,7 @@
 #include <tutti/dsl/support/text.h>
 #include <tutti/runtime/bootstrap/join_host.h>
 #include <tutti/runtime/comm/arguments.h>
+#include <tutti/runtime/common/opaque_type.h>
 #include <tutti/tools/python/c10d/python_transport.h>
 
 #include <nanobind/stl/optional.h>
@@ -30,6 +31,8 @@ using RawTensor = std::tuple<std::uintptr_t, std::string_view, Sizes, Sizes>;
 using CountList = std::vector<std::int64_t>;
 
 DataType type_named(std::string_view text) {
+  for (const OpaqueType& type : opaque_types)
+    if (type.name == text) return type.value;
   return static_cast<DataType>(parse_choice("data type", data_type_names, text));
 }
 
@@ -177,10 +180,10 @@ void transfer(Communicator& comm, bool is_send, const RawBuffer& buffer, int pee
 
 TransferPlan plan_transfer(Communicator& comm, const std::vector<TensorDesc>& sources,
                            const std::vector<TensorDesc>& targets,
-                           const std::optional<Topology>& topology, bool allows_unused_sources,
+                           const std::optional<Topology>& topology, bool allow_unused_sources,
                            std::optional<std::int64_t> staging_bytes,
                            const std::vector<std::string>& errors) {
-  return comm.plan_transfer(sources, targets, {topology, allows_unused_sources, staging_bytes},
+  return comm.plan_transfer(sources, targets, {topology, allow_unused_sources, staging_bytes},
                             errors);
 }
 

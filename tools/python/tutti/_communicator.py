@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, NamedTuple, Protocol, overload
+from contextlib import suppress
+from functools import wraps
+from typing import Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
-from tutti._native import Handle, Layout, Plan, Reshard
+from tutti._arrays import resolve, resolve_pair, write_back
+from tutti._native import Error, Handle, Layout, Plan, Reshard
 from tutti._schedule import Schedule, to_source
 
 Op = Literal["sum", "prod", "min", "max", "avg", "band", "bor", "bxor"]
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
 
 class Array(Protocol):
@@ -42,12 +48,33 @@ class AlgorithmChoice(NamedTuple):
     reason: str
 
 
+def _collective(
+    method: Callable[Concatenate[Communicator, _Parameters], _Result],
+) -> Callable[Concatenate[Communicator, _Parameters], _Result]:
+    """Makes a call that raises keep its place in the rank's sequence of collective calls."""
+
+    @wraps(method)
+    def guarded(
+        self: Communicator, /, *args: _Parameters.args, **kwargs: _Parameters.kwargs
+    ) -> _Result:
+        try:
+            return method(self, *args, **kwargs)
+        except Exception:
+            self._skip_call()
+            raise
+
+    return guarded
+
+
 class Communicator:
     """One rank's handle on a group of ranks. One thread may use it at a time, except to `abort`.
 
     All ranks must make the same collective calls in the same order. A call works on the arrays' own
     memory, and releases the GIL. On a GPU, a call returns as soon as it is queued. Pass None for an
     array that this rank does not have.
+
+    A collective call that raises still counts as a call. So the communicator stays usable only if
+    all ranks raise.
     """
 
     def __init__(self, handle: Handle, stream: Callable[[], int] | None = None) -> None:
@@ -118,6 +145,7 @@ class Communicator:
     def split(self, color: int, key: int = 0) -> Communicator: ...
     @overload
     def split(self, *, colour: int, key: int = 0) -> Communicator: ...
+    @_collective
     def split(
         self, color: int | None = None, key: int = 0, *, colour: int | None = None
     ) -> Communicator:
@@ -133,6 +161,7 @@ class Communicator:
             raise TypeError("split() missing required argument 'color'")
         return Communicator(self._on_stream().split(color, key), self._stream)
 
+    @_collective
     def barrier(self) -> None:
         """Waits until every rank has called `barrier`."""
         self._on_stream().barrier()
@@ -141,38 +170,47 @@ class Communicator:
         """On a GPU, waits for the stream, and raises any error from the queued calls."""
         self._on_stream().synchronize()
 
+    @_collective
     def allreduce(self, input: Array, output: Array | None = None, *, op: Op = "sum") -> None:
         """Reduces `input` over all ranks into `output`, or in place if `output` is None."""
-        self._on_stream().call("allreduce", input, input if output is None else output, op, 0)
+        self._call("allreduce", input, input if output is None else output, op, 0)
 
+    @_collective
     def broadcast(self, data: Array, *, root: int) -> None:
         """Copies the root's `data` into `data` on every other rank."""
-        self._on_stream().call("broadcast", data, data, None, root)
+        self._call("broadcast", data, data, None, root)
 
+    @_collective
     def reduce(self, input: Array, output: Array | None, *, root: int, op: Op = "sum") -> None:
         """Reduces `input` over all ranks into the root's `output`."""
-        self._on_stream().call("reduce", input, output, op, root)
+        self._call("reduce", input, output, op, root)
 
+    @_collective
     def allgather(self, input: Array, output: Array) -> None:
         """Concatenates all ranks' `input`, in rank order, into every rank's `output`."""
-        self._on_stream().call("allgather", input, output, None, 0)
+        self._call("allgather", input, output, None, 0)
 
+    @_collective
     def reducescatter(self, input: Array, output: Array, *, op: Op = "sum") -> None:
         """Reduces `input` over all ranks, and gives rank i the i-th equal part of the result."""
-        self._on_stream().call("reducescatter", input, output, op, 0)
+        self._call("reducescatter", input, output, op, 0)
 
+    @_collective
     def alltoall(self, input: Array, output: Array) -> None:
         """Sends part j of rank i's `input` to part i of rank j's `output`."""
-        self._on_stream().call("alltoall", input, output, None, 0)
+        self._call("alltoall", input, output, None, 0)
 
+    @_collective
     def gather(self, input: Array, output: Array | None, *, root: int) -> None:
         """Concatenates all ranks' `input`, in rank order, into the root's `output`."""
-        self._on_stream().call("gather", input, output, None, root)
+        self._call("gather", input, output, None, root)
 
+    @_collective
     def scatter(self, input: Array | None, output: Array, *, root: int) -> None:
         """Sends the i-th equal part of the root's `input` to rank i's `output`."""
-        self._on_stream().call("scatter", input, output, None, root)
+        self._call("scatter", input, output, None, root)
 
+    @_collective
     def alltoallv(
         self,
         input: Array,
@@ -187,19 +225,27 @@ class Communicator:
 
         The offsets are in elements. By default the segments are consecutive, in rank order.
         """
+        source, target = resolve_pair(input, output)
         self._on_stream().alltoallv(
-            input, send_counts, output, recv_counts, send_offsets, recv_offsets
+            source, send_counts, target, recv_counts, send_offsets, recv_offsets
         )
+        write_back(target, output)
 
+    @_collective
     def allgatherv(self, input: Array, output: Array, counts: Sequence[int]) -> None:
         """Like `allgather`, where the `input` of rank i has `counts[i]` elements."""
-        self._on_stream().allgatherv(input, output, counts)
+        source, target = resolve_pair(input, output)
+        self._on_stream().allgatherv(source, target, counts)
+        write_back(target, output)
 
+    @_collective
     def reducescatterv(
         self, input: Array, counts: Sequence[int], output: Array, *, op: Op = "sum"
     ) -> None:
         """Like `reducescatter`, where the `output` of rank i has `counts[i]` elements."""
-        self._on_stream().reducescatterv(input, counts, output, op)
+        source, target = resolve_pair(input, output)
+        self._on_stream().reducescatterv(source, counts, target, op)
+        write_back(target, output)
 
     def send(self, data: Array, to: int) -> None:
         """Sends a message. It may wait for the matching `recv`, so an exchange needs `group`."""
@@ -210,8 +256,21 @@ class Communicator:
         self.group([P2pOp.recv(data, source)])
 
     def group(self, ops: Iterable[P2pOp]) -> None:
-        """Runs sends and receives that progress together, and returns when all are complete."""
-        self._on_stream().group(list(ops))
+        """Runs sends and receives that progress together, and returns when all are complete.
+
+        An invalid argument aborts the communicator, because the next message would otherwise match
+        the one that the peer has posted for this one.
+        """
+        try:
+            given = list(ops)
+            plain = [P2pOp(is_send, resolve(data), peer) for is_send, data, peer in given]
+            self._on_stream().group(plain)
+        except Exception:
+            self.abort()
+            raise
+        for (is_send, data, _), plain_op in zip(given, plain, strict=True):
+            if not is_send:
+                write_back(plain_op.data, data)
 
     def choice(
         self, collective: str, input: Array | None, output: Array | None = None, *, root: int = 0
@@ -222,8 +281,9 @@ class Communicator:
         """
         if output is None and collective in ("allreduce", "broadcast"):
             output = input
-        return AlgorithmChoice(*self._handle.choice(collective, input, output, root))
+        return AlgorithmChoice(*self._handle.choice(collective, *resolve_pair(input, output), root))
 
+    @_collective
     def reshard(
         self, source: Layout, target: Layout, input: Array | None, output: Array | None
     ) -> None:
@@ -233,6 +293,7 @@ class Communicator:
         """
         self._reshard(Reshard(source, target), input, output)
 
+    @_collective
     def load(
         self, path: str | os.PathLike[str] | Schedule, *, in_place: bool | None = None
     ) -> Plan:
@@ -242,10 +303,12 @@ class Communicator:
         """
         return self._on_stream().load(to_source(path), in_place)
 
+    @_collective
     def load_folder(self, path: str | os.PathLike[str]) -> list[Plan]:
         """Loads every schedule for this rank count from a folder, such as `tutti tune` writes."""
         return self._on_stream().load_folder(os.fspath(path))
 
+    @_collective
     def run(
         self,
         plan: Plan,
@@ -260,11 +323,26 @@ class Communicator:
         Only a rank with neither input nor output needs `part_count`, the number of elements in each
         part. Such a rank passes an empty `input`, which supplies the dtype.
         """
-        self._on_stream().run(plan, input, output, op, part_count, only_moves=False)
+        source, target = resolve_pair(input, output)
+        self._on_stream().run(plan, source, target, op, part_count, only_moves=False)
+        write_back(target, output)
+
+    def _call(
+        self, collective: str, input: Array | None, output: Array | None, op: Op | None, root: int
+    ) -> None:
+        source, target = resolve_pair(input, output)
+        self._on_stream().call(collective, source, target, op, root)
+        write_back(target, output)
 
     def _reshard(self, reshard: Reshard, input: Array | None, output: Array | None) -> None:
         handle = self._on_stream()
-        handle.run(handle.load_reshard(reshard), input, output, None, None, not reshard.reduces)
+        source, target = resolve_pair(input, output)
+        handle.run(handle.load_reshard(reshard), source, target, None, None, not reshard.reduces)
+        write_back(target, output)
+
+    def _skip_call(self) -> None:
+        with suppress(Error):  # The communicator has failed or is closed, so no call can follow.
+            self._handle.skip_call()
 
     def _on_stream(self) -> Handle:
         """Returns the native handle, after pointing it at the caller's current CUDA stream."""

@@ -189,8 +189,7 @@ TEST_CASE("an output without sources needs the identity, and an unspecified one 
   CHECK(error_with({copy, {.targets = {output_operand(0, 1), output_operand(0, 2)}}}) ==
         Containing("writes output[2] of rank 0, which the collective leaves unspecified"));
 
-  collective.expect(0, 2, {});
-  CHECK(subject.error_after([&](ExecutionPlan& plan) { plan.collective = collective; }) ==
+  CHECK(subject.error_after([&](ExecutionPlan& plan) { plan.collective.expect(0, 2, {}); }) ==
         Containing("is not the schedule's"));
 }
 

@@ -10,7 +10,8 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate
 
 from tutti._native import UsageError
-from tutti.torch._layouts import normalize, shard_order, to_dtensor
+from tutti.torch._groups import skipping_on_error
+from tutti.torch._layouts import members_of, normalize, shard_order, to_dtensor
 from tutti.torch._steps import Distribution, redistribute_local, same_placement, same_placements
 
 
@@ -45,7 +46,8 @@ def redistribute(
 
     if not isinstance(device_mesh, DeviceMesh):
         raise UsageError(f"device_mesh must be a DeviceMesh, not {device_mesh!r}")
-    return apply_redistribute(dtensor, device_mesh, placements, forward_dtype, backward_dtype)
+    with skipping_on_error(members_of(dtensor.device_mesh, device_mesh), dtensor.device.type):
+        return apply_redistribute(dtensor, device_mesh, placements, forward_dtype, backward_dtype)
 
 
 def apply_redistribute(

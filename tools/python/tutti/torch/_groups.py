@@ -5,6 +5,9 @@ collective on the default process group, that needs no call from the ranks outsi
 """
 
 import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -23,6 +26,10 @@ Members = tuple[int, ...]
 _shared_communicators: WeakKeyDictionary[
     dist.ProcessGroup, dict[tuple[Members, str], Communicator]
 ] = WeakKeyDictionary()
+# The calls that have raised before their communicator existed.
+_early_skips: WeakKeyDictionary[dist.ProcessGroup, Counter[tuple[Members, str]]] = (
+    WeakKeyDictionary()
+)
 
 
 def communicator(
@@ -59,11 +66,33 @@ def shared_communicator(members: Members, device_type: str) -> Communicator:
         raise UsageError(f"tutti works on cpu and cuda, not on {device_type}")
     cache = _shared_communicators.setdefault(_world(), {})
     if (members, device_type) not in cache:
-        # Use PyTorch's own timeout, because a rank may be busy loading data or saving a checkpoint.
-        cache[members, device_type] = _join(
-            members, "cpu" if device_type == "cpu" else "cuda", default_pg_timeout.total_seconds()
-        )
+        comm = _join(members, "cpu" if device_type == "cpu" else "cuda", default_timeout())
+        for _ in range(_early_skips.get(_world(), Counter())[members, device_type]):
+            comm._skip_call()
+        cache[members, device_type] = comm
     return cache[members, device_type]
+
+
+@contextmanager
+def skipping_on_error(members: Members, device_type: str) -> Iterator[None]:
+    """Makes a DTensor call that raises keep its place in the shared communicator's calls."""
+    try:
+        yield
+    except Exception:
+        if comm := _shared_communicators.get(_world(), {}).get((members, device_type)):
+            comm._skip_call()
+        else:
+            _early_skips.setdefault(_world(), Counter())[members, device_type] += 1
+        raise
+
+
+def default_timeout() -> float:
+    """Returns the timeout of the default process group, or PyTorch's default, in seconds."""
+    world: Any = dist.group.WORLD
+    for device in () if world is None else world._device_types:
+        if options := getattr(world._get_backend(device), "options", None):
+            return float(options._timeout.total_seconds())
+    return default_pg_timeout.total_seconds()
 
 
 def _world() -> dist.ProcessGroup:

@@ -9,7 +9,7 @@ from datetime import timedelta
 import torch.distributed as dist
 from torch._C._distributed_c10d import PrefixStore, Store
 
-from tutti._native import EnvironmentError
+from tutti._native import EnvironmentError, UsageError
 from tutti.torch._threads import poll
 
 
@@ -30,11 +30,14 @@ class Rendezvous:
         self._timeout = timeout
         self._rounds = 0
 
-        store.set(f"nonce/{self._name}", os.urandom(16).hex())
+        own_key, own_nonce = f"nonce/{self._name}", os.urandom(16).hex()
+        store.set(own_key, own_nonce)
         awaited = prefix = ""
 
         def have_all_confirmed() -> bool:
             nonlocal awaited, prefix
+            if store.get(own_key).decode() != own_nonce:
+                raise UsageError(f"two processes have joined as rank {self._name!r}")
             self._update_names()
             nonce_keys = self._keys("nonce")
             if not store.check(nonce_keys):
@@ -99,5 +102,6 @@ class TwoJobRendezvous(Rendezvous):
         def size_of(job: str) -> int:
             return int(self.store.get(f"size/{job}")) if self.store.check([f"size/{job}"]) else 1
 
-        jobs = "source", "target"
-        self._names = [f"{job} {rank}" for job in jobs for rank in range(size_of(job))]
+        self.source_ranks = size_of("source")
+        sizes = {"source": self.source_ranks, "target": size_of("target")}
+        self._names = [f"{job} {rank}" for job, size in sizes.items() for rank in range(size)]

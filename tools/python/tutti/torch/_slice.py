@@ -15,6 +15,7 @@ from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 
 from tutti._native import Reshard, UsageError
 from tutti.torch._dtensor import require_dtensor
+from tutti.torch._groups import skipping_on_error
 from tutti.torch._layouts import (
     LayoutText,
     layout_text,
@@ -43,7 +44,8 @@ def slice(dtensor: DTensor, index: Item | tuple[Item, ...]) -> DTensor:
         from tutti.torch._dynamo import trace_slice
 
         return trace_slice(dtensor, index)
-    return apply_slice(dtensor, index)
+    with skipping_on_error(members_of(dtensor.device_mesh), dtensor.device.type):
+        return apply_slice(dtensor, index)
 
 
 def apply_slice(tensor: DTensor, index: Item | tuple[Item, ...]) -> DTensor:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.tensor import DTensor
 
 from tutti._native import Layout, TensorDesc, TensorExpr, UsageError
@@ -18,37 +19,19 @@ if TYPE_CHECKING:
 
 # A DTensor, a local tensor with its layout, or a tensor that is replicated wherever it is listed.
 ShardedTensor: TypeAlias = Tensor | tuple[Tensor, Layout]
-Tensors: TypeAlias = Mapping[str, ShardedTensor]
+NamedTensors: TypeAlias = Mapping[str, ShardedTensor | None]
+Tensors: TypeAlias = NamedTensors | Callable[[], NamedTensors]
 
 # A dtype that tutti does not know moves as the type of its size.
 _TYPES_BY_SIZE = {1: "u8", 2: "i16", 4: "u32", 8: "u64", 16: "c128"}
 
 
-def local_tensor(value: object) -> Tensor:
-    """Raises a UsageError, with a text that can follow the tensor's name, if there is none."""
-    if isinstance(value, DTensor):
-        value = value._local_tensor
-    elif isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Layout):
-        value = value[0]
-    if not isinstance(value, Tensor):
-        raise UsageError(f"is a {type(value).__name__}, not a tensor or a (tensor, Layout) pair")
-    if type(value).__torch_dispatch__ is not Tensor.__torch_dispatch__:
-        if not hasattr(value, "trigger_wait"):  # The result of an asynchronous collective.
-            raise UsageError(f"is a {type(value).__name__}, whose memory may not hold its values")
-        return local_tensor(value.trigger_wait())
-    if value.layout != torch.strided or value.is_quantized or value.is_nested:
-        raise UsageError("is sparse, quantized or nested")
-    if value.is_conj() or value.is_neg():
-        raise UsageError("is a conjugated or negated view")
-    return value
-
-
-def devices_of(tensors: object) -> list[torch.device]:
+def devices_of(tensors: Mapping[Any, object]) -> list[torch.device]:
     """Returns the device of each valid tensor that has elements."""
     devices = []
-    for value in tensors.values() if isinstance(tensors, Mapping) else ():
+    for value in tensors.values():
         try:
-            local = local_tensor(value)
+            local = _local_tensor(value)
         except UsageError:
             continue
         if local.numel() > 0:
@@ -57,47 +40,60 @@ def devices_of(tensors: object) -> list[torch.device]:
 
 
 class TransferSide:
-    """A rank's sources, or its targets. Methods append to `errors` and do not raise, because every
-    rank must reach the collective call that reports the errors of all.
+    """A rank's sources, or its targets.
+
+    The methods append to `errors` and do not raise, because every rank must reach the collective
+    call that reports the errors of all.
     """
 
-    def __init__(self, role: str, tensors: Tensors, device: torch.device) -> None:
-        self.tensors = tensors
+    def __init__(self, role: str, tensors: Tensors | None) -> None:
         self._role = role
-        self._device = device
+        self._tensors: Tensors = {} if tensors is None else tensors
         self._planned: dict[str, tuple[torch.dtype, LayoutText | Layout | None, LocalTensor]] = {}
+
+    def look_up(self, errors: list[str], given: Tensors | None = None) -> dict[Any, object]:
+        """Returns the tensors that `given` has now, or by default the planned argument."""
+        tensors: object = self._tensors if given is None else given
+        if isinstance(tensors, torch.nn.Module):
+            tensors = tensors.state_dict
+        try:
+            tensors = tensors() if callable(tensors) else tensors
+        except Exception as error:
+            errors.append(f"the function for the {self._role} raised {error!r}")
+            return {}
+        if isinstance(tensors, Mapping):
+            return {name: value for name, value in tensors.items() if value is not None}
+        errors.append(f"the {self._role} is a {type(tensors).__name__}, not a mapping of names")
+        return {}
 
     def describe(
         self,
+        tensors: Mapping[Any, object],
         expressions: Mapping[str, TensorExpr | str],
-        rank: int,
-        first_rank: int,
+        device: torch.device,
+        ranks: tuple[int, int],
         errors: list[str],
     ) -> list[TensorDesc]:
-        """`rank` is numbered as in the meshes, whose rank 0 is `first_rank` in the communicator."""
+        """`ranks` is this rank's number in the meshes, and its number in the communicator."""
         descs = []
         shifted: dict[Layout, Layout] = {}
-        for name, value in self._mapping(self.tensors, errors).items():
+        for name, value in tensors.items():
             try:
                 if not isinstance(name, str):
                     raise UsageError("has a name that is not a string")
                 expression = expressions.get(name)
                 if not isinstance(expression, TensorExpr | str | None):
                     raise UsageError("has an expression that is not a TensorExpr or a name")
-                local, key = local_tensor(value), _layout_key(value)
+                local, key = _local_tensor(value), _layout_key(value)
                 layout = _layout(key, local)
                 if layout not in shifted:
-                    shifted[layout] = layout._shifted(first_rank)
+                    shifted[layout] = layout._shifted(ranks[1] - ranks[0])
             except UsageError as error:
                 self._report(name, error, errors)
                 continue
-            if key is not None and (shape := layout._nonempty_shape(rank)) not in (
-                None,
-                local.shape,
-            ):
-                text = f"has the local shape {tuple(local.shape)}, but its layout gives {shape}"
-                self._report(name, text, errors)
-            self._check_device(name, local, errors)
+            if key is not None:
+                self._check_shape(name, local, layout._nonempty_shape(ranks[0]), errors)
+            self._check_device(name, local, device, errors)
             self._planned[name] = local.dtype, key, _memory(local)
             descs.append(
                 TensorDesc(
@@ -111,50 +107,87 @@ class TransferSide:
             )
         return descs
 
-    def bind(self, tensors: Tensors, errors: list[str]) -> tuple[list[LocalTensor], list[Tensor]]:
-        """Returns the memory of the planned tensors for one run, and the tensors that own it."""
-        tensors = self._mapping(tensors, errors)
-        memory, owners = [], []
+    def bind(
+        self, tensors: Mapping[Any, object], device: torch.device, errors: list[str]
+    ) -> tuple[list[LocalTensor], list[Tensor]]:
+        """Returns the memory of the planned tensors for one run, and the tensors that view it."""
+        memory, views = [], []
         for name, (dtype, key, planned_memory) in self._planned.items():
             try:
                 if name not in tensors:
                     raise UsageError("is missing")
-                local = local_tensor(tensors[name])
+                value = tensors[name]
+                local = _local_tensor(value)
                 if local.dtype != dtype:
                     raise UsageError(f"is {local.dtype}, but was planned as {dtype}")
-                if _layout_key(tensors[name]) != key:
+                if _layout_key(value) != key:
                     raise UsageError("has another layout than was planned")
+                _require_storage(local)
             except UsageError as error:
                 self._report(name, error, errors)
                 memory.append(planned_memory)  # It is never accessed, and causes no second error.
                 continue
-            self._check_device(name, local, errors)
+            self._check_device(name, local, device, errors)
             memory.append(_memory(local))
-            owners.append(local)
+            views += [value, local] if isinstance(value, DTensor) else [local]
         for name in tensors:
             if name not in self._planned:
                 self._report(name, "is not in the plan", errors)
-        return memory, owners
+        return memory, views
 
-    def _mapping(self, tensors: object, errors: list[str]) -> Mapping[Any, object]:
-        if isinstance(tensors, Mapping):
-            return tensors
-        errors.append(f"the {self._role} is a {type(tensors).__name__}, not a mapping of names")
-        return {}
+    def _check_shape(
+        self, name: str, local: Tensor, expected: tuple[int, ...] | None, errors: list[str]
+    ) -> None:
+        # Outside its mesh, a scalar DTensor still has a local element.
+        if local.shape != expected and (expected is not None or (local.ndim and local.numel())):
+            given = "this rank no elements" if expected is None else expected
+            text = f"has the local shape {tuple(local.shape)}, but its layout gives {given}"
+            self._report(name, text, errors)
 
-    def _check_device(self, name: str, local: Tensor, errors: list[str]) -> None:
-        if local.device != self._device and local.numel() > 0:
-            self._report(name, f"is on {local.device}, but the transfer on {self._device}", errors)
+    def _check_device(
+        self, name: str, local: Tensor, device: torch.device, errors: list[str]
+    ) -> None:
+        if local.device != device and local.numel() > 0:
+            self._report(name, f"is on {local.device}, but the transfer on {device}", errors)
 
     def _report(self, name: object, problem: UsageError | str, errors: list[str]) -> None:
         errors.append(f"{self._role} {name!r} {str(problem).removeprefix('error: ')}")
 
 
+def _local_tensor(value: object) -> Tensor:
+    """Raises a UsageError, with a text that can follow the tensor's name, if there is none."""
+    if isinstance(value, DTensor):
+        value = value._local_tensor
+    elif isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Layout):
+        value = value[0]
+        if isinstance(value, DTensor):
+            raise UsageError("is a DTensor, which has its own layout")
+    if isinstance(value, AsyncCollectiveTensor):
+        value = value.wait()
+    if not isinstance(value, Tensor):
+        raise UsageError(f"is a {type(value).__name__}, not a tensor or a (tensor, Layout) pair")
+    if type(value).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        raise UsageError(f"is a {type(value).__name__}, whose memory may not hold its values")
+    if value.layout != torch.strided or value.is_quantized or value.is_nested:
+        raise UsageError("is sparse, quantized or nested")
+    if value.is_conj() or value.is_neg():
+        raise UsageError("is a conjugated or negated view")
+    return value
+
+
+def _require_storage(local: Tensor) -> None:
+    """FSDP and offloading free a tensor's memory by resizing its storage."""
+    last = sum(
+        (size - 1) * stride for size, stride in zip(local.shape, local.stride(), strict=True)
+    )
+    needed = (local.storage_offset() + last + 1) * local.itemsize
+    if local.numel() > 0 and local.untyped_storage().nbytes() < needed:
+        raise UsageError("has a storage that was freed or shrunk")
+
+
 def _layout_key(value: object) -> LayoutText | Layout | None:
     """Returns a value that is quick to compare, or None for a tensor with no layout."""
     if isinstance(value, tuple):
-        if isinstance(value[0], DTensor):
-            raise UsageError("is a DTensor, which has its own layout")
         assert isinstance(value[1], Layout)
         return value[1]
     if not isinstance(value, DTensor):

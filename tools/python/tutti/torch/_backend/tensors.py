@@ -29,23 +29,31 @@ TYPE_NAMES = {
     torch.complex64: "c64",
     torch.complex128: "c128",
 }
-# The types that pass as several elements of another. Any type that is in neither table passes as
-# bytes, and cannot be reduced.
+# The types that pass as several elements of another.
 COMPONENT_NAMES = {torch.complex32: "f16"}
+# The types that can only be moved. Any type that is in no table passes as bytes.
+_OPAQUE_NAMES = {
+    torch.uint16: "u16",
+    torch.float8_e4m3fnuz: "f8e4m3fnuz",
+    torch.float8_e5m2fnuz: "f8e5m2fnuz",
+    torch.float8_e8m0fnu: "f8e8m0fnu",
+    torch.float4_e2m1fn_x2: "f4e2m1x2",
+}
+_ELEMENT_NAMES = TYPE_NAMES | _OPAQUE_NAMES
 
 
 def buffer_of(tensor: Tensor) -> Buffer:
     """Describes the memory of a plain tensor."""
-    name = TYPE_NAMES.get(tensor.dtype)
+    name = _ELEMENT_NAMES.get(tensor.dtype)
     if name is not None:
         return tensor.data_ptr(), tensor.numel(), name
     count = tensor.numel() * components(tensor.dtype)
-    return tensor.data_ptr(), count, COMPONENT_NAMES.get(tensor.dtype, "u8")
+    return tensor.data_ptr(), count, COMPONENT_NAMES.get(tensor.dtype, "raw byte")
 
 
 def components(dtype: torch.dtype) -> int:
     """Returns how many elements of a Buffer stand for one element of a tensor."""
-    return 1 if dtype in TYPE_NAMES else 2 if dtype in COMPONENT_NAMES else dtype.itemsize
+    return 1 if dtype in _ELEMENT_NAMES else 2 if dtype in COMPONENT_NAMES else dtype.itemsize
 
 
 def is_plain(tensor: Tensor) -> bool:

@@ -1,0 +1,69 @@
+// Tests what the command does with flags that cannot take effect, and with unusual files.
+#include <tutti/tests/tools/command.h>
+#include <tutti/tools/workload/npy.h>
+
+namespace tutti::test {
+namespace {
+
+TEST_CASE("a flag that cannot take effect is refused, or else gets a warning") {
+  const Shell shell;
+  shell.write("pcie.txt", "GPU0 GPU1 GPU2\nGPU0 X PIX SYS\nGPU1 PIX X SYS\nGPU2 SYS SYS X\n");
+  REQUIRE(shell.script("tutti compile allgather_ring --topology full:2 -o a.xml").status == 0);
+  for (const auto& [line, status, text] : std::vector<std::tuple<std::string, int, std::string>>{
+           {"topology pcie.txt --link-bandwidth 30", 2, "an NVLink, but this table has none"},
+           {"tune reduce --topology full:2 --min-bytes 1G --target msccl -o t", 2, "--max-bytes"},
+           {"explain a.xml --json --rank 1", 2, "so it takes no --rank"},
+           {"run a.xml --op max", 0, "--op has no effect: this allgather reduces nothing"},
+           {"bench allreduce -e 8 --topology full:1 --accumulate-in-f32", 0,
+            "--accumulate-in-f32 has no effect: f32 is no float of 8 or 16 bits"},
+           {"reshard --shape 4 --mesh 2 --from R --protocol LL", 0, "--protocol has no effect"}}) {
+    const CommandResult result = shell.script("tutti " + line);
+    CHECK_MESSAGE(result.status == status, line);
+    CHECK(result.out == Containing(text));
+  }
+}
+
+TEST_CASE("only the report of a schedule that reduces speaks of avg") {
+  const Shell shell;
+  CHECK(shell.script("tutti compile alltoall_direct -o a.xml").out ==
+        Containing("other calls silently fall back to NCCL\n"));
+  CHECK(shell.script("tutti compile reducescatter_direct --target rccl -o a.xml").out ==
+        Containing("other calls silently fall back to NCCL, as do calls with avg\n"));
+}
+
+TEST_CASE("control characters from a file are shown escaped") {
+  const Shell shell;
+  shell.write("t.json", R"({"name": "\u001b]0;x\u0007\u009b", "ranks": 3, "links": [
+      {"from": 0, "to": 1, "bandwidth": 1, "duplex": true},
+      {"from": 0, "to": 2, "bandwidth": 1, "duplex": true}]})");
+  for (const std::string line :
+       {"topology t.json", "topology t.json --json", "compile alltoall_direct --topology t.json"})
+    CHECK_MESSAGE(shell.script("tutti " + line).out == Containing(R"(\u001b]0;x\u0007\u009b)"),
+                  line);
+  CHECK(shell.tutti({"verify", "\x1b[1m.xml"}).err == Containing(R"(\u001b[1m.xml)"));
+}
+
+TEST_CASE("run moves .npy files of a type that tutti lacks, and keeps the type") {
+  const Shell shell;
+  shell.script("tutti compile allgather_ring --topology full:2 -o gather.xml");
+  shell.script("tutti compile allreduce_ring --topology full:2 -o reduce.xml");
+  for (const auto& [code, type] : {std::pair{"u2", DataType::i16}, {"M8[ns]", DataType::i64}}) {
+    const auto file = [&, &name = code, &size = type](const std::string& bytes) {
+      const Tensor tensor{size, {std::ssize(bytes) / size_of(size)}, bytes, name};
+      return npy_header(tensor) + bytes;
+    };
+    shell.write("in/rank0.npy", file("abcdefgh"));
+    shell.write("in/rank1.npy", file("ijklmnop"));
+    CHECK(shell.script("tutti run gather.xml --input in --output out").status == 0);
+    CHECK(shell.read("out/rank1.npy") == file("abcdefghijklmnop"));
+    CHECK(shell.read("out/rank1.npy") == Containing(std::string("'<") + code + "'"));
+    CHECK(shell.script("tutti run reduce.xml --input in").out ==
+          Containing("which tutti can move but not reduce"));
+    shell.write("in/rank1.npy", npy_header({type, {8 / size_of(type)}}) + "ijklmnop");
+    CHECK(shell.script("tutti run gather.xml --input in").out ==
+          Containing(std::string("but that of in/rank0.npy is NumPy's ") + code));
+  }
+}
+
+}  // namespace
+}  // namespace tutti::test
