@@ -34,7 +34,7 @@ void require_same_outputs(const VerifiedSchedule& schedule, const Collective& co
   const auto expected = plan_verifier::schedule_outputs(schedule, collective, expressions);
   const auto found = plan.outputs(expressions, collective.config().chunks);
   for (int rank = 0; rank < collective.ranks(); ++rank)
-    for (int chunk = 0; chunk < collective.output_chunks(rank); ++chunk) {
+    for (int chunk = 0; chunk < length(expected[rank]); ++chunk) {
       const int value = found[rank][chunk];
       if (value == expected[rank][chunk] || !collective.sources(rank, chunk)) continue;
       throw InternalError(

@@ -42,6 +42,36 @@ std::string ChunkGraph::describe(Location location, int count) const {
                      format_range(buffers[location.buffer].name, location.index, count));
 }
 
+IndexSpan specified_chunks(const ChunkGraph& graph, int rank, int buffer) {
+  if (buffer >= first_scratch_buffer) return {0, graph.buffers[buffer].chunks[rank]};
+  const Collective& collective = graph.collective;
+  IndexSpan chunks;
+  const auto cover = [&](int named_buffer, int count) {
+    const Location start = resolve_alias(collective, {rank, named_buffer, 0});
+    if (start.buffer == buffer) chunks.cover(start.index, count);
+  };
+  if (collective.has_input(rank)) cover(input_buffer, collective.input_chunks(rank));
+  if (collective.has_output(rank)) cover(output_buffer, collective.output_chunks(rank));
+  return chunks;
+}
+
+std::vector<IndexSpan> used_chunks(const ChunkGraph& graph) {
+  const int ranks = graph.collective.ranks();
+  std::vector<IndexSpan> used;
+  bool covers_all = true;
+  for (int buffer = 0; buffer < std::ssize(graph.buffers); ++buffer)
+    for (int rank = 0; rank < ranks; ++rank) {
+      used.push_back(specified_chunks(graph, rank, buffer));
+      covers_all = covers_all && used.back().size() == graph.buffers[buffer].chunks[rank];
+    }
+  if (covers_all) return used;
+  for (const Operation& op : graph.operations)
+    for (const Location at : {op.from, op.to, op.operand})
+      if (at.buffer < first_scratch_buffer)
+        used[at.buffer * ranks + at.rank].cover(at.index, op.count);
+  return used;
+}
+
 std::string to_string(const ChunkGraph& graph) {
   std::string text;
   int phase = 0;

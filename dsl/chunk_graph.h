@@ -8,6 +8,7 @@
 
 #include <tutti/dsl/collective.h>
 #include <tutti/dsl/options.h>
+#include <tutti/dsl/support/index_span.h>
 
 #include <cstdint>
 #include <optional>
@@ -91,18 +92,26 @@ struct ChunkGraph {
 /// Formats the graph with one line per operation, under a heading for each phase.
 std::string to_string(const ChunkGraph& graph);
 
-/// A flat array with one `T` for every chunk of a graph, indexed by canonical Location.
+/// Returns the smallest range of a buffer that covers the rank's input and output, as far as the
+/// collective gives it any. In a gather, for example, only the root has an output. For a scratch
+/// buffer, returns all of it.
+IndexSpan specified_chunks(const ChunkGraph& graph, int rank, int buffer);
+
+/// Returns the `specified_chunks` of each buffer and rank, extended to cover the operations. The
+/// result is indexed by `buffer * ranks + rank`.
+std::vector<IndexSpan> used_chunks(const ChunkGraph& graph);
+
+/// A flat array with one `T` for each of a graph's `used_chunks`, indexed by canonical Location.
 template <class T>
 class PerChunk {
  public:
   explicit PerChunk(const ChunkGraph& graph, const T& initial = {})
       : ranks_(graph.collective.ranks()) {
-    std::size_t total = 0;
-    for (const BufferSizes& buffer : graph.buffers)
-      for (const int chunks : buffer.chunks) {
-        starts_.push_back(total);
-        total += chunks;
-      }
+    std::int64_t total = 0;
+    for (const IndexSpan& chunks : used_chunks(graph)) {
+      starts_.push_back(total - chunks.first);
+      total += chunks.size();
+    }
     elements_.assign(total, initial);
   }
 
@@ -115,7 +124,7 @@ class PerChunk {
   }
 
   std::size_t ranks_;
-  std::vector<std::size_t> starts_;  // the offset into `elements_` of each (buffer, rank)
+  std::vector<std::int64_t> starts_;  // for each (buffer, rank), the offset of its chunk 0
   std::vector<T> elements_;
 };
 
@@ -125,11 +134,13 @@ class PerChunk {
 template <class Visit>
 void for_each_result(const Collective& collective, Visit visit) {
   const int chunks = collective.config().chunks;
-  for (int rank = 0; rank < collective.ranks(); ++rank)
+  for (int rank = 0; rank < collective.ranks(); ++rank) {
+    if (!collective.has_output(rank)) continue;
     for (int part = 0; part < collective.parts(rank).output; ++part)
       if (const auto sources = collective.part_sources(rank, part); sources && !sources->empty())
         for (int i = 0; i < chunks; ++i)
           visit(resolve_alias(collective, {rank, output_buffer, part * chunks + i}));
+  }
 }
 
 }  // namespace tutti

@@ -35,17 +35,18 @@ void require_valid_hints(const Operation& op) {
 
 Recorder::Recorder(Collective collective, SourceLocation where)
     : graph_(std::move(collective), where) {
-  for (const BufferSizes& buffer : graph_.buffers) {
-    auto& by_rank = writers_.emplace_back();
-    for (const int chunks : buffer.chunks) by_rank.emplace_back(chunks, uninitialized);
-  }
   const Collective& spec = graph_.collective;
-  for (int rank = 0; rank < spec.ranks(); ++rank)
-    if (spec.has_input(rank)) {
-      const Location start = resolve_alias(spec, {rank, input_buffer, 0});
-      std::fill_n(writers_[start.buffer][rank].begin() + start.index, spec.input_chunks(rank),
-                  initial_input);
+  for (const int buffer : {input_buffer, output_buffer}) {
+    std::vector<Writers>& by_rank = writers_.emplace_back();
+    for (int rank = 0; rank < spec.ranks(); ++rank) {
+      const IndexSpan chunks = specified_chunks(graph_, rank, buffer);
+      by_rank.push_back({chunks.first, std::vector(chunks.size(), uninitialized)});
     }
+  }
+  for (int rank = 0; rank < spec.ranks(); ++rank)
+    if (spec.has_input(rank))
+      set_last_writer(resolve_alias(spec, {rank, input_buffer, 0}), spec.input_chunks(rank),
+                      initial_input);
 }
 
 int Recorder::scratch(std::string_view name, SourceLocation where) {
@@ -73,8 +74,19 @@ int Recorder::size(int rank, int buffer, SourceLocation where) const {
 }
 
 int Recorder::last_writer(Location resolved) const {
-  const std::vector<int>& writers = writers_[resolved.buffer][resolved.rank];
-  return resolved.index < std::ssize(writers) ? writers[resolved.index] : uninitialized;
+  const auto& [first, operations] = writers_[resolved.buffer][resolved.rank];
+  const int offset = resolved.index - first;
+  return offset >= 0 && offset < std::ssize(operations) ? operations[offset] : uninitialized;
+}
+
+void Recorder::set_last_writer(Location resolved, int count, int writer) {
+  auto& [first, operations] = writers_[resolved.buffer][resolved.rank];
+  // Extending the range down to chunk 0 at once means that its entries move only once.
+  if (resolved.index < first)
+    operations.insert(operations.begin(), std::exchange(first, 0), uninitialized);
+  if (const int size = resolved.index + count - first; size > std::ssize(operations))
+    operations.resize(size, uninitialized);
+  std::fill_n(operations.begin() + (resolved.index - first), count, writer);
 }
 
 void Recorder::require_in_bounds(Location start, int count, SourceLocation where) const {
@@ -149,7 +161,6 @@ void Recorder::grow_scratch(Location start, int count, SourceLocation where) {
         where, fmt::format("scratch grows past the limit of {} chunks in all", limits::chunks));
   scratch_chunks_ += growth;
   chunks += growth;
-  writers_[start.buffer][start.rank].resize(chunks, uninitialized);
 }
 
 void Recorder::record(Operation op) {
@@ -176,7 +187,7 @@ void Recorder::record(Operation op) {
                               limits::operations, limits::moved_chunks));
   if (to.buffer >= first_scratch_buffer) grow_scratch(to, op.count, op.where);
   moved_chunks_ += op.count;
-  std::fill_n(writers_[to.buffer][to.rank].begin() + to.index, op.count, now());
+  set_last_writer(to, op.count, now());
 
   op.from = from;
   op.to = op.operand = to;

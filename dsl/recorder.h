@@ -43,15 +43,22 @@ class Recorder {
   static constexpr int uninitialized = -2;
   static constexpr int initial_input = -1;
 
+  /// The last operation that wrote each chunk of a range of one buffer. The other chunks of the
+  /// buffer are uninitialized.
+  struct Writers {
+    int first_chunk = 0;
+    std::vector<int> operations{};
+  };
+
   int last_writer(Location resolved) const;
+  void set_last_writer(Location resolved, int count, int writer);
   void require_in_bounds(Location start, int count, SourceLocation where) const;
   void grow_scratch(Location start, int count, SourceLocation where);
   [[noreturn]] void fail_stale(Location start, int count, int timestamp, SourceLocation taken_at,
                                SourceLocation where) const;
 
   ChunkGraph graph_;
-  /// The last operation that wrote each chunk, indexed by buffer, rank and chunk.
-  std::vector<std::vector<std::vector<int>>> writers_;
+  std::vector<std::vector<Writers>> writers_;  ///< Indexed by buffer and rank.
   std::int64_t scratch_chunks_ = 0;
   std::int64_t moved_chunks_ = 0;
 };

@@ -60,6 +60,33 @@ std::vector<int> check_step_ranges(const StepGraph& step_graph, const Collective
   return scratch;
 }
 
+/// Returns the chunks of each rank's input and output that get ids.
+std::vector<std::array<IndexSpan, 2>> chunks_to_number(const StepGraph& step_graph,
+                                                       const Collective& collective) {
+  std::vector<std::array<IndexSpan, 2>> chunks(collective.ranks());
+  for (int rank = 0; rank < collective.ranks(); ++rank)
+    chunks[rank] = {{{0, collective.input_chunks(rank)}, {0, collective.output_chunks(rank)}}};
+  const CollectiveKind kind = collective.kind();
+  if (kind != CollectiveKind::gather && kind != CollectiveKind::scatter) return chunks;
+
+  const BufferKind larger = kind == CollectiveKind::gather ? BufferKind::output : BufferKind::input;
+  const auto larger_on = [&](int rank) -> IndexSpan& {
+    return chunks[rank][static_cast<int>(larger)];
+  };
+  const int part = collective.config().chunks;
+  for (int rank = 0; rank < collective.ranks(); ++rank)
+    if (rank != collective.config().root)
+      larger_on(rank) = collective.in_place() ? IndexSpan{rank * part, (rank + 1) * part}  // alias
+                                              : IndexSpan{};
+  for (int node = 0; node < length(step_graph.nodes); ++node) {
+    const Step& step = step_graph.step(node);
+    IndexSpan& used = larger_on(step_graph.block_of(node).rank);
+    if (reads_src(step.type) && step.src.buffer == larger) used.cover(step.src.offset, step.count);
+    if (writes_dst(step.type) && step.dst.buffer == larger) used.cover(step.dst.offset, step.count);
+  }
+  return chunks;
+}
+
 }  // namespace
 
 std::optional<ChunkNumbering> ChunkNumbering::build(const StepGraph& step_graph,
@@ -70,13 +97,18 @@ std::optional<ChunkNumbering> ChunkNumbering::build(const StepGraph& step_graph,
   if (errors.failed) return std::nullopt;
 
   ChunkNumbering chunk_ids;
+  chunk_ids.numbered_ = chunks_to_number(step_graph, collective);
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    const int inputs = collective.input_chunks(rank);
-    const int outputs = collective.output_chunks(rank);
-    const int input = chunk_ids.size_ + collective.input_offset(rank);
-    const int output =
-        chunk_ids.size_ + (collective.in_place() ? collective.output_offset(rank) : inputs);
-    chunk_ids.size_ += collective.in_place() ? std::max(inputs, outputs) : inputs + outputs;
+    const auto [inputs, outputs] = chunk_ids.numbered_[rank];
+    int input = chunk_ids.size_ - inputs.first;
+    int output = chunk_ids.size_ + inputs.size() - outputs.first;
+    if (collective.in_place()) {
+      // The smaller buffer lies inside the larger, and starts at its own chunk 0.
+      const int larger = chunk_ids.size_ - std::max(inputs.first, outputs.first);
+      input = larger + collective.input_offset(rank);
+      output = larger + collective.output_offset(rank);
+    }
+    chunk_ids.size_ = std::max(input + inputs.end, output + outputs.end);
     chunk_ids.starts_.push_back({input, output, chunk_ids.size_});
     chunk_ids.size_ += scratch[rank];
   }

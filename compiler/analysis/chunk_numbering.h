@@ -1,11 +1,15 @@
 // Gives a dense integer, the chunk id, to every input and output chunk of every rank, and to each
 // rank's scratch chunks up to the last one that a step uses. Addresses that alias, such as an input
 // chunk and an output chunk of an in-place collective, get the same id.
+//
+// In a gather or a scatter, only the root needs the larger buffer. On the other ranks, that buffer
+// has ids only for the range that the steps use.
 #pragma once
 
 #include <tutti/compiler/analysis/step_graph.h>
 #include <tutti/dsl/api.h>
 #include <tutti/dsl/collective.h>
+#include <tutti/dsl/support/index_span.h>
 
 #include <array>
 #include <optional>
@@ -33,7 +37,17 @@ class TUTTI_PRIVATE_API ChunkNumbering {
   /// Returns the number of chunk ids.
   int size() const { return size_; }
 
-  /// Returns the chunk id of `address` on `rank`.
+  /// Returns the chunks of a rank's input or output that have ids. No step accesses the others.
+  IndexSpan numbered(int rank, BufferKind buffer) const {
+    return numbered_[rank][static_cast<int>(buffer)];
+  }
+
+  /// Returns whether a chunk of the input or output has an id.
+  bool has_id(int rank, Address address) const {
+    return numbered(rank, address.buffer).contains(address.offset);
+  }
+
+  /// Returns the chunk id of `address` on `rank`. The chunk must have one.
   int at(int rank, Address address) const {
     return starts_[rank][static_cast<int>(address.buffer)] + address.offset;
   }
@@ -52,7 +66,9 @@ class TUTTI_PRIVATE_API ChunkNumbering {
   }
 
  private:
-  std::vector<std::array<int, 3>> starts_;  // First chunk ids, indexed by rank and BufferKind.
+  // Both are indexed by rank and BufferKind.
+  std::vector<std::array<int, 3>> starts_;  // What `at` adds to an offset.
+  std::vector<std::array<IndexSpan, 2>> numbered_;
   int size_ = 0;
 };
 

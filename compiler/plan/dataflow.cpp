@@ -17,10 +17,12 @@ class SymbolicExecution {
         chunk_ids_(number_chunks(step_graph_, collective)),
         contents_(chunk_ids_.size(), none),
         first_received_(step_graph_.nodes.size()) {
-    for (int rank = 0; rank < collective.ranks(); ++rank)
-      for (int chunk = 0; chunk < collective.input_chunks(rank); ++chunk)
+    for (int rank = 0; rank < collective.ranks(); ++rank) {
+      const IndexSpan inputs = chunk_ids_.numbered(rank, BufferKind::input);
+      for (int chunk = inputs.first; chunk < inputs.end; ++chunk)
         contents_[chunk_ids_.at(rank, {BufferKind::input, chunk})] =
             add({.rank = rank, .part = chunk / collective.config().chunks});
+    }
     const FifoConfig fifos{.depth = fifo_depth(schedule.schedule().protocol)};
     for (const int step : dry_run(step_graph_, fifos).order) run_step(step);
   }
@@ -154,10 +156,12 @@ struct SpecifiedPart {
 
 std::vector<SpecifiedPart> specified_parts(const Collective& collective) {
   std::vector<SpecifiedPart> parts;
-  for (int rank = 0; rank < collective.ranks(); ++rank)
+  for (int rank = 0; rank < collective.ranks(); ++rank) {
+    if (!collective.has_output(rank)) continue;
     for (int part = 0; part < collective.parts(rank).output; ++part)
       if (const std::optional<Sources> sources = collective.part_sources(rank, part))
         parts.push_back({rank, part, sources->empty()});
+  }
   return parts;
 }
 

@@ -50,8 +50,10 @@ void OutputChecker::warn_of_reduction_orders(const Collective& collective, bool 
     return checks_all || collective.sources(chunk.rank, chunk.index).has_value();
   };
   std::unordered_map<std::uint64_t, OutputChunk> first_seen;  // Keyed by content hash.
-  for (int rank = 0; rank < collective.ranks(); ++rank)
-    for (int index = 0; index < collective.output_chunks(rank); ++index) {
+  for (int rank = 0; rank < collective.ranks(); ++rank) {
+    const int chunks =
+        checks_all || collective.has_output(rank) ? collective.output_chunks(rank) : 0;
+    for (int index = 0; index < chunks; ++index) {
       const Value value = actual.at(rank, index);
       if (value == Value::undefined || !values.origin(value)) continue;
       const OutputChunk chunk{.rank = rank, .index = index};
@@ -72,6 +74,7 @@ void OutputChecker::warn_of_reduction_orders(const Collective& collective, bool 
                       other.rank, rank, index),
           "reduce each chunk on one rank and pass it on, or use one order everywhere");
     }
+  }
 }
 
 void OutputChecker::warn_of_overwritten_input(int step) {

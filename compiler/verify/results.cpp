@@ -52,6 +52,7 @@ class ScheduleResultChecker final : OutputChecker {
   }
 
   int last_writer(OutputChunk chunk) const override {
+    if (!chunk_ids_.has_id(chunk.rank, {BufferKind::output, chunk.index})) return none;
     const int chunk_id = chunk_ids_.at(chunk.rank, {BufferKind::output, chunk.index});
     for (const int node : std::views::reverse(order_))
       if (const ChunkAccess access = chunk_ids_.accesses_of(step_graph_, node);

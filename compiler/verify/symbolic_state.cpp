@@ -16,9 +16,11 @@ Address offset_address(Address address, int chunks) {
 SymbolicState::SymbolicState(const StepGraph& step_graph, const ChunkNumbering& chunk_ids,
                              const Collective& collective, std::span<const int> order)
     : chunk_ids_(chunk_ids), values_(collective), contents_(chunk_ids.size(), Value::undefined) {
-  for (int rank = 0; rank < collective.ranks(); ++rank)
-    for (int index = 0; index < collective.input_chunks(rank); ++index)
+  for (int rank = 0; rank < collective.ranks(); ++rank) {
+    const auto [first, end] = chunk_ids.numbered(rank, BufferKind::input);
+    for (int index = first; index < end; ++index)
       contents_[chunk_ids.at(rank, {BufferKind::input, index})] = values_.input(rank, index);
+  }
 
   std::vector<Value> sent;
   // Indexed by receiving node: where its incoming message starts in `sent`.
@@ -43,6 +45,7 @@ SymbolicState::SymbolicState(const StepGraph& step_graph, const ChunkNumbering& 
 }
 
 Value SymbolicState::output(int rank, int index) const {
+  if (!chunk_ids_.has_id(rank, {BufferKind::output, index})) return Value::undefined;
   const Value value = contents_[chunk_ids_.at(rank, {BufferKind::output, index})];
   return value == poison_value ? Value::undefined : value;
 }

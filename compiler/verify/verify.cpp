@@ -72,7 +72,9 @@ Collective VerifiedSchedule::collective(bool in_place) const {
   const Collective sizes(
       "custom", spec.collective.config(),
       {declared.input, in_place && declared.output == 0 ? declared.input : declared.output});
-  const SymbolicState state(step_graph(), chunk_ids, sizes, run.order);
+  const std::optional<ChunkNumbering> numbering = ChunkNumbering::build(step_graph(), sizes);
+  if (!numbering) throw InternalError("a verified schedule does not fit its buffers");
+  const SymbolicState state(step_graph(), *numbering, sizes, run.order);
   return infer_custom_collective(sizes, state.outputs(), schedule().file);
 }
 

@@ -1,4 +1,5 @@
 #include <tutti/compiler/verify/plan/plan_index.h>
+#include <tutti/dsl/support/index_span.h>
 
 #include <algorithm>
 
@@ -16,12 +17,17 @@ PlanIndex::PlanIndex(const ExecutionPlan& plan) : plan_(plan), first_locations_(
   const Collective& collective = plan.collective;
   location_count_ = slot_count_;
   for (int rank = 0; rank < collective.ranks(); ++rank) {
-    FirstLocations& first = first_locations_[rank];
-    first.input = location_count_ + collective.input_offset(rank);
-    const int input_end = first.input + collective.input_chunks(rank);
-    first.output =
-        collective.in_place() ? location_count_ + collective.output_offset(rank) : input_end;
-    location_count_ = std::max(input_end, first.output + collective.output_chunks(rank));
+    // An operand can name only the buffers that the collective gives its rank.
+    const int inputs = collective.has_input(rank) ? collective.input_chunks(rank) : 0;
+    const int outputs = collective.has_output(rank) ? collective.output_chunks(rank) : 0;
+    const int input = collective.input_offset(rank);
+    const int output = collective.in_place() ? collective.output_offset(rank) : inputs;
+    IndexSpan chunks;
+    chunks.cover(input, inputs);
+    chunks.cover(output, outputs);
+    first_locations_[rank].input = location_count_ + input - chunks.first;
+    first_locations_[rank].output = location_count_ + output - chunks.first;
+    location_count_ += chunks.size();
   }
 }
 

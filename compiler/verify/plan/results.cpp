@@ -1,5 +1,6 @@
 #include <tutti/compiler/verify/plan/results.h>
 #include <tutti/compiler/verify/plan/schedule_outputs.h>
+#include <tutti/dsl/support/index_span.h>
 #include <tutti/dsl/tensor/box_table.h>
 
 #include <algorithm>
@@ -24,9 +25,11 @@ class PlanResultChecker {
     for (const PlanIndex::RankLevel& entry : index_.levels())
       for_each_op(entry.rank, *entry.level,
                   [&](const OpId& id, const PlanOp& op) { execute(id, op); });
-    for (int rank = 0; rank < collective_.ranks(); ++rank)
-      for (int part = 0; part < collective_.parts(rank).output; ++part)
+    for (int rank = 0; rank < collective_.ranks(); ++rank) {
+      const IndexSpan parts = accessible_output_parts(rank);
+      for (int part = parts.first; part < parts.end; ++part)
         check_output({MemorySpace::output, rank, part});
+    }
   }
 
  private:
@@ -40,6 +43,15 @@ class PlanResultChecker {
 
   Value& value_at(const Operand& operand, int first_chunk) {
     return values_[index_.location(operand, first_chunk)];
+  }
+
+  /// Returns the output parts that an operand can name, directly or through an input in place.
+  IndexSpan accessible_output_parts(int rank) const {
+    const Parts parts = collective_.parts(rank);
+    if (collective_.has_output(rank)) return {0, parts.output};
+    if (!collective_.in_place() || !collective_.has_input(rank)) return {};
+    const int first = collective_.input_offset(rank) / chunks_;
+    return {first, std::min(first + parts.input, parts.output)};
   }
 
   void define_inputs(int rank) {

@@ -43,16 +43,19 @@ std::vector<std::vector<int>> schedule_outputs(const VerifiedSchedule& schedule,
   if (!chunk_ids) throw InternalError("a verified schedule does not fit its buffers");
 
   std::vector<int> memory(chunk_ids->size(), none);
-  for (int rank = 0; rank < collective.ranks(); ++rank)
-    for (int chunk = 0; chunk < collective.input_chunks(rank); ++chunk)
+  for (int rank = 0; rank < collective.ranks(); ++rank) {
+    const IndexSpan inputs = chunk_ids->numbered(rank, BufferKind::input);
+    for (int chunk = inputs.first; chunk < inputs.end; ++chunk)
       memory[chunk_ids->at(rank, {BufferKind::input, chunk})] =
           expressions.input(rank, chunk / collective.config().chunks);
+  }
   run_steps(schedule, *chunk_ids, memory, expressions);
 
-  std::vector<std::vector<int>> outputs;
+  std::vector<std::vector<int>> outputs(collective.ranks());
   for (int rank = 0; rank < collective.ranks(); ++rank) {
+    if (!collective.has_output(rank)) continue;
     const auto first = memory.begin() + chunk_ids->at(rank, {BufferKind::output, 0});
-    outputs.emplace_back(first, first + collective.output_chunks(rank));
+    outputs[rank].assign(first, first + collective.output_chunks(rank));
   }
   return outputs;
 }

@@ -9,7 +9,8 @@
 namespace tutti::plan_verifier {
 
 /// Returns the expression in each output chunk, indexed by rank and chunk, with `none` for a chunk
-/// that stays undefined. `collective` is the schedule's, in the plan's in-place mode.
+/// that stays undefined, and no entries for a rank that has no output. `collective` is the
+/// schedule's, in the plan's in-place mode.
 std::vector<std::vector<int>> schedule_outputs(const VerifiedSchedule& schedule,
                                                const Collective& collective,
                                                ExpressionTable& expressions);

@@ -55,8 +55,9 @@ const isSimulated = (span) => span < simulatedSpans;
 // chunk of each step, where `other` is the received value or a local reduction's second operand.
 function replay(start, combine, visit) {
   const values = new Int32Array(data.chunkCount);
-  data.inputs.forEach(({ firstChunk, chunks }, rank) => {
-    for (let index = 0; index < chunks; ++index) values[firstChunk + index] = start(rank, index);
+  data.inputs.forEach(({ firstChunk, chunks, numbered: [first, end] }, rank) => {
+    for (let index = first; index < Math.min(chunks, end); ++index)
+      values[firstChunk + index] = start(rank, index);
   });
   const messages = new Array(stepCount);
   for (let span = 0; span < simulatedSpans; ++span) {

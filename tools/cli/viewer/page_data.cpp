@@ -97,8 +97,10 @@ void add_step_types_and_inputs(Json& page, const ViewModel& view_model) {
   });
   page["chunkCount"] = view_model.numbering.size();
   page["inputs"] = json_column(view_model.input_chunks, [&](int rank) {
+    const IndexSpan numbered = view_model.numbering.numbered(rank, BufferKind::input);
     return Json{{"firstChunk", view_model.numbering.at(rank, {})},
-                {"chunks", view_model.input_chunks[rank]}};
+                {"chunks", view_model.input_chunks[rank]},
+                {"numbered", {numbered.first, numbered.end}}};
   });
 }
 
