@@ -91,6 +91,7 @@ void Collective::resolve_sizes(SourceLocation where) {
     max_parts_.input = std::max(max_parts_.input, parts.input);
     max_parts_.output = std::max(max_parts_.output, parts.output);
   }
+  min_input_parts_ = std::ranges::min(parts_, {}, &Parts::input).input;
   const std::int64_t largest =
       std::int64_t{std::max(max_parts_.input, max_parts_.output)} * config_.chunks;
   require(largest > 0 || boxes_ != nullptr, "the collective has no chunks", where);
@@ -112,13 +113,18 @@ void Collective::expect(int rank, int part, Sources sources, SourceLocation wher
     fail(fmt::format("rank {} has no output part {}", rank, part));
   for (const Source& source : sources) {
     if (source.ranks < 1) fail(fmt::format("a source spans at least 1 rank, not {}", source.ranks));
+    if (source.rank >= 0 && source.ranks <= ranks() - source.rank && source.index >= 0 &&
+        source.index < min_input_parts_)
+      continue;
     for (int from = source.rank; from - source.rank < source.ranks; ++from)
       if (from < 0 || from >= ranks() || source.index < 0 || source.index >= parts_[from].input)
         fail(fmt::format("rank {} has no input part {}", from, source.index));
   }
   const auto [entry, is_new] = expected_.emplace(std::pair(rank, part), std::move(sources));
   if (!is_new) fail(fmt::format("output part {} of rank {} is specified twice", part, rank));
-  for (const Source& source : entry->second) listed_sources_ += source.ranks;
+  // One range of ranks costs no more to verify than an output of a standard collective.
+  for (const Source& source : entry->second)
+    listed_sources_ += entry->second.size() == 1 ? 1 : source.ranks;
 }
 
 Collective Collective::with_config(const CollectiveConfig& config) const {

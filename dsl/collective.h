@@ -169,7 +169,7 @@ class TUTTI_API Collective {
   bool uses_reduction() const;
 
   /// Internal. Returns the total number of input parts passed to `expect`. A Source that spans
-  /// several ranks counts once per rank.
+  /// several ranks counts once per rank, or only once if its output has no other Source.
   std::int64_t listed_sources() const { return listed_sources_; }
 
   // Aliases for the names in release 0.1.
@@ -202,6 +202,7 @@ class TUTTI_API Collective {
   CollectiveConfig config_;
   std::vector<Parts> parts_;
   Parts max_parts_;
+  int min_input_parts_ = 0;
   std::map<std::pair<int, int>, Sources> expected_;  // from `expect`, keyed by (rank, part)
   std::int64_t listed_sources_ = 0;
   std::shared_ptr<const BoxTable> boxes_;

@@ -36,6 +36,7 @@ WrongChunks find_wrong_chunks(const Collective& collective, const SymbolicOutput
     // Different hashes prove a mismatch. Equal hashes still need the exact comparison.
     if (value == Value::undefined || values.content_hash(value) != values.content_hash(sources))
       return false;
+    if (sources.size() == 1 && values.is_range(value, sources[0])) return true;
     Comparison& comparison = cache[value];
     if (comparison.sources != sources)
       comparison = {.sources = sources, .matches = values.flatten(value) == expand(sources)};

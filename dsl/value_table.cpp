@@ -27,6 +27,12 @@ void normalize_contributions(Contributions& contributions) {
   contributions.resize(kept);
 }
 
+/// Returns the union of two spans if one ends where the other starts, and otherwise an empty span.
+IndexSpan join_adjacent(IndexSpan a, IndexSpan b) {
+  if (a.first > b.first) std::swap(a, b);
+  return a.size() > 0 && b.size() > 0 && a.end == b.first ? IndexSpan{a.first, b.end} : IndexSpan{};
+}
+
 }  // namespace
 
 Contributions expand(const Sources& sources) {
@@ -80,6 +86,7 @@ Value ValueTable::reduce(Value a, Value b, int origin) {
   reductions_.push_back({.a = a,
                          .b = b,
                          .origin = origin,
+                         .inputs = join_adjacent(input_range(a), input_range(b)),
                          .content_hash = content_hash(a) + content_hash(b),
                          .order_hash = mix64(order_hash(a) + order_hash(b))});
   return Value{inputs_ + static_cast<int>(reductions_.size()) - 1};
@@ -106,6 +113,16 @@ Contributions ValueTable::flatten(Value value) const {
   }
   normalize_contributions(contributions);
   return contributions;
+}
+
+IndexSpan ValueTable::input_range(Value value) const {
+  if (!is_input(value)) return reductions_[reduction_number(value)].inputs;
+  return {static_cast<int>(value), static_cast<int>(value) + 1};
+}
+
+bool ValueTable::is_range(Value value, const Source& source) const {
+  const IndexSpan inputs = input_range(value);
+  return Value{inputs.first} == input(source.rank, source.index) && inputs.size() == source.ranks;
 }
 
 std::uint64_t ValueTable::hash_of(const Source& source) const {

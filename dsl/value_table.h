@@ -4,6 +4,7 @@
 
 #include <tutti/dsl/api.h>
 #include <tutti/dsl/collective.h>
+#include <tutti/dsl/support/index_span.h>
 
 #include <cstdint>
 #include <optional>
@@ -53,6 +54,10 @@ class ValueTable {
   /// Returns the input chunks that were reduced into `value`.
   Contributions flatten(Value value) const;
 
+  /// Returns true if `value` was built up from adjacent ranges of ranks, and holds each input of
+  /// `source` once and nothing else. It takes constant time. After false, `flatten` must decide.
+  bool is_range(Value value, const Source& source) const;
+
   /// Returns a hash of the multiset of inputs, which does not depend on the order of reduction.
   std::uint64_t content_hash(Value value) const;
   std::uint64_t content_hash(const Sources& sources) const;
@@ -73,6 +78,7 @@ class ValueTable {
     Value a;
     Value b;
     int origin;
+    IndexSpan inputs;  // see `input_range`
     std::uint64_t content_hash;
     std::uint64_t order_hash;
   };
@@ -80,6 +86,9 @@ class ValueTable {
   bool is_input(Value value) const { return static_cast<int>(value) < inputs_; }
   int reduction_number(Value value) const { return static_cast<int>(value) - inputs_; }
 
+  /// Returns the ids of the inputs of `value` if each of its reductions joins two adjacent ranges
+  /// of ids, and otherwise an empty span.
+  IndexSpan input_range(Value value) const;
   std::uint64_t hash_of(const Source& source) const;
 
   int ranks_;

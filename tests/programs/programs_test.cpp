@@ -23,6 +23,10 @@ TEST_CASE("allreduce_ndv2 needs 40 thread blocks per instance, on full:8 and on 
         Containing("error: allreduce_ndv2 needs 8 ranks"));
 }
 
+TEST_CASE("scan compiles on thousands of ranks") {
+  CHECK(built_in("scan", "full:2500", {"in_place=true"}).verdict().ok());
+}
+
 TEST_CASE("allreduce_ring on 8 ranks is 15 steps in one block, in place and out of place") {
   for (const char* topology : {"full:8", "ndv2"})
     for (const char* in_place_setting : {"in_place=true", "in_place=false"}) {
