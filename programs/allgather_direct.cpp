@@ -7,6 +7,7 @@ using namespace tutti;
 
 static Program allgather_direct(const Topology& topology, const Params& params) {
   const int n = topology.ranks();
+  require_size_within_limits({.operations = n * (n - 1LL)});
   Program p(allgather({.ranks = n, .in_place = params.in_place()}));
 
   for (int from = 0; from < n; ++from)

@@ -8,9 +8,11 @@
 using namespace tutti;
 
 static Program allgather_hierarchical(const Topology& topology, const Params& params) {
+  const int n = topology.ranks();
+  require_size_within_limits({.operations = n * (n - 1LL)});
   std::vector<std::vector<int>> rings;
   for (const std::vector<int>& node : topology.nodes()) rings.push_back(find_ring(topology, node));
-  Program p(allgather({.ranks = topology.ranks(), .in_place = params.in_place()}));
+  Program p(allgather({.ranks = n, .in_place = params.in_place()}));
 
   for (std::size_t source_node = 0; source_node < rings.size(); ++source_node)
     for (std::size_t local = 0; local < rings[source_node].size(); ++local) {

@@ -8,6 +8,7 @@ using namespace tutti;
 
 static Program allreduce_allpairs(const Topology& topology, const Params& params) {
   const int n = topology.ranks();
+  require_size_within_limits({.operations = 2LL * n * (n - 1)});
   Program p(allreduce({.ranks = n, .chunks = n, .in_place = params.in_place()}));
 
   p.phase("reduce-scatter");

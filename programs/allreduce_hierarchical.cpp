@@ -25,17 +25,19 @@ static void ring_broadcast(const Buffer& data, const std::vector<int>& ring, int
 }
 
 static Program allreduce_hierarchical(const Topology& topology, const Params& params) {
+  const int n = topology.ranks();
   const int nodes = static_cast<int>(topology.nodes().size());
-  int shards = topology.ranks();  // the size of the smallest node
-  std::vector<std::vector<int>> rings;
-  for (const std::vector<int>& node : topology.nodes()) {
+  int shards = n;  // the size of the smallest node
+  for (const std::vector<int>& node : topology.nodes())
     shards = std::min(shards, static_cast<int>(node.size()));
-    rings.push_back(find_ring(topology, node));
-  }
-  Program p(allreduce(
-      {.ranks = topology.ranks(), .chunks = shards * nodes, .in_place = params.in_place()}));
+  require_size_within_limits(
+      {.operations = 2LL * shards * (n - nodes + nodes * (nodes - 1)),
+       .moved_chunks = (2LL * (n - 1) + (params.in_place() ? 0 : n)) * shards * nodes});
+  std::vector<std::vector<int>> rings;
+  for (const std::vector<int>& node : topology.nodes()) rings.push_back(find_ring(topology, node));
+  Program p(allreduce({.ranks = n, .chunks = shards * nodes, .in_place = params.in_place()}));
   const Buffer data = p.output();
-  for (int rank = 0; rank < topology.ranks(); ++rank)
+  for (int rank = 0; rank < n; ++rank)
     p.input().chunk(rank, 0, {.count = shards * nodes}).send({.to = rank, .buffer = data});
 
   p.phase("reduce-scatter within each node");

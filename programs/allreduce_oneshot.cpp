@@ -8,6 +8,7 @@ using namespace tutti;
 
 static Program allreduce_oneshot(const Topology& topology, const Params& params) {
   const int n = topology.ranks();
+  require_size_within_limits({.operations = 2LL * n * (n - 1)});
   Program p(allreduce({.ranks = n, .in_place = params.in_place()}));
   const Buffer received = p.scratch("received");
 

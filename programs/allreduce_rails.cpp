@@ -17,6 +17,7 @@ static void send_within_node(const Topology& topology, const Chunk& chunk) {
 static Program allreduce_on_two_nodes(const Topology& topology, bool in_place) {
   const int rails =
       static_cast<int>(std::max(topology.nodes()[0].size(), topology.nodes()[1].size()));
+  require_size_within_limits({.operations = 2LL * rails * topology.ranks()});
   Program p(allreduce({.ranks = topology.ranks(), .chunks = rails, .in_place = in_place}));
 
   for (int rail = 0; rail < rails; ++rail) {
@@ -31,6 +32,7 @@ static Program allreduce_on_two_nodes(const Topology& topology, bool in_place) {
 static Program allreduce_rails(const Topology& topology, const Params& params) {
   if (topology.nodes().size() == 2) return allreduce_on_two_nodes(topology, params.in_place());
   const int n = topology.ranks();
+  require_size_within_limits({.operations = n * (2LL * n + std::ssize(topology.nodes()) - 1)});
   Program p(allreduce({.ranks = n, .chunks = n, .in_place = params.in_place()}));
 
   int index = 0;  // Each rank owns one chunk, whose index also selects its rail.

@@ -7,6 +7,7 @@ using namespace tutti;
 
 static Program alltoall_direct(const Topology& topology, const Params& params) {
   const int n = topology.ranks();
+  require_size_within_limits({.operations = n * (n - 1LL)});
   Program p(alltoall({.ranks = n, .in_place = params.in_place()}));
 
   // In place, incoming parts would overwrite parts that are still unsent, so send from a copy.

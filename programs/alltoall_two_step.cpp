@@ -26,6 +26,12 @@ static void send_through_gateway(Program& p, const Buffer& source, const std::ve
 
 static Program alltoall_two_step(const Topology& topology, const Params& params) {
   const int n = topology.ranks();
+  // Each part moves once, and again if it leaves its node or is copied first.
+  std::int64_t moved = (params.in_place() ? 2LL : 1LL) * n * n;
+  for (const std::vector<int>& node : topology.nodes())
+    moved += std::ssize(node) * (n - std::ssize(node));
+  require_size_within_limits(
+      {.operations = n * (n + std::ssize(topology.nodes()) - 1), .moved_chunks = moved});
   Program p(alltoall({.ranks = n, .in_place = params.in_place()}));
 
   // In place, incoming parts would overwrite parts that are still unsent, so send from a copy.

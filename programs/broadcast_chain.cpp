@@ -11,6 +11,7 @@ static Program broadcast_chain(const Topology& topology, const Params& params) {
   const int n = topology.ranks();
   const int root = params.root(n);
   const int chunks = params.integer("chunks");
+  require_size_within_limits({.operations = chunks * (n - 1LL)});
   const std::vector<int> chain = find_chain(topology, root);
   Program p(broadcast({.ranks = n, .chunks = chunks, .in_place = params.in_place(), .root = root}));
 

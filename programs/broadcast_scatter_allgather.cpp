@@ -9,6 +9,7 @@ using namespace tutti;
 
 static Program broadcast_scatter_allgather(const Topology& topology, const Params& params) {
   const int n = topology.ranks();
+  require_size_within_limits({.operations = n * (n - 1LL)});
   const int root = params.root(n);
   const std::vector<int> ring = find_ring(topology);
   Program p(broadcast({.ranks = n, .chunks = n, .in_place = params.in_place(), .root = root}));

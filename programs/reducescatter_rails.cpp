@@ -9,7 +9,9 @@
 using namespace tutti;
 
 static Program reducescatter_rails(const Topology& topology, const Params& params) {
-  Program p(reducescatter({.ranks = topology.ranks(), .in_place = params.in_place()}));
+  const int n = topology.ranks();
+  require_size_within_limits({.operations = n * (n + std::ssize(topology.nodes()))});
+  Program p(reducescatter({.ranks = n, .in_place = params.in_place()}));
 
   int rail = 0;
   for (const std::vector<int>& node : topology.nodes())

@@ -8,6 +8,7 @@ using namespace tutti;
 
 static Program reducescatter_ring(const Topology& topology, const Params& params) {
   const int n = topology.ranks();
+  require_size_within_limits({.operations = 2LL * n * (n - 1)});
   const std::vector<int> ring = find_ring(topology);
   Program p(reducescatter({.ranks = n, .in_place = params.in_place()}));
   const Buffer partial = p.scratch("partial");
