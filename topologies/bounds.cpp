@@ -1,6 +1,7 @@
 #include <tutti/dsl/error.h>
 #include <tutti/topologies/bounds.h>
 #include <tutti/topologies/min_cut.h>
+#include <tutti/topologies/reverse_links.h>
 #include <tutti/topologies/sparsest_cut.h>
 
 #include <fmt/core.h>
@@ -88,16 +89,10 @@ std::optional<Bound> gather_bound(const Topology& topology, int first, int end) 
     const std::int64_t shards = std::count(side.begin(), side.begin() + ranks, true);
     FlowNetwork network = capacities.network(shards);
     for (int rank = 0; rank < ranks; ++rank) network.add(source, rank, out);
-    std::optional<CutSide> tighter = std::move(network).min_cut(source, {first, end}, ranks * out);
+    std::optional<CutSide> tighter = network.min_cut(source, {first, end}, ranks * out);
     if (!tighter) return capacities.bound(side, shards, ranks);
     side = *std::move(tighter);
   }
-}
-
-Topology reverse_links(const Topology& topology) {
-  TopologyDesc desc = topology.desc();
-  for (Link& link : desc.links) link = link.reversed();
-  return Topology(std::move(desc));
 }
 
 /// Converts a bound of the reversed topology into a bound of `topology`.
@@ -113,6 +108,23 @@ std::optional<Bound> reverse_bound(std::optional<Bound> bound, const Topology& t
 
 std::optional<Bound> reduce_bound(const Topology& topology, int root) {
   return reverse_bound(broadcast_bound(reverse_links(topology), root), topology);
+}
+
+/// Returns the bound on a complete graph of equal links, without listing them. With k of the N
+/// ranks inside a cut, k * (N - k) links leave it. So the tightest cut has the root alone on one
+/// side. All of the buffer must cross it, or all but one of its N parts.
+Bound complete_graph_bound(int ranks, const Link& link, CollectiveKind kind, int root) {
+  const bool into_root = collects_at_root(kind) || kind == CollectiveKind::allgather;
+  Bound bound;
+  for (int rank = 0; rank < ranks; ++rank) {
+    if ((rank == root) != into_root) bound.inside.push_back(rank);
+    if (rank == root) continue;
+    bound.cut.push_back(into_root ? link.between(rank, root) : link.between(root, rank));
+    bound.cut_bandwidth += link.bandwidth;
+  }
+  const bool has_parts = standard_parts(kind, ranks) != Parts();
+  bound.algbw = has_parts ? bound.cut_bandwidth * ranks / (ranks - 1) : bound.cut_bandwidth;
+  return bound;
 }
 
 }  // namespace
@@ -139,6 +151,10 @@ std::optional<Bound> alltoall_bound(const Topology& topology) {
 
 std::optional<Bound> find_bound(const Topology& topology, CollectiveKind kind, int root) {
   require_valid_root(topology, root);
+  if (const TopologyDesc& desc = topology.desc(); desc.all_pairs && desc.nodes.size() == 1 &&
+                                                  desc.links.empty() && desc.ranks > 1 &&
+                                                  kind != CollectiveKind::custom)
+    return complete_graph_bound(desc.ranks, *desc.all_pairs, kind, root);
   switch (kind) {
     case CollectiveKind::allreduce:
       return std::ranges::min({broadcast_bound(topology), reduce_bound(topology, 0)}, {},

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 namespace tutti {
 namespace {
@@ -15,12 +16,18 @@ namespace {
 class IncrementalCut {
  public:
   explicit IncrementalCut(const Topology& topology)
-      : ranks_(topology.ranks()), arcs_(topology.vertices()), inside_(topology.vertices()) {
+      : ranks_(topology.ranks()),
+        arcs_(topology.vertices()),
+        inside_(topology.vertices()),
+        gains_(topology.vertices()),
+        best_(topology.vertices()),
+        has_moved_(topology.vertices()) {
     // Use integer bandwidths, so that a million updates accumulate no rounding error.
     for (const Link& link : topology.links()) {
       const std::int64_t bandwidth = std::llround(link.bandwidth * 1e6);
-      arcs_[link.from].push_back({.other = link.to, .bandwidth = bandwidth, .is_outgoing = true});
-      arcs_[link.to].push_back({.other = link.from, .bandwidth = bandwidth, .is_outgoing = false});
+      arcs_[link.from].push_back({.other = link.to, .bandwidth = bandwidth});
+      arcs_[link.to].push_back({.other = link.from, .bandwidth = bandwidth});
+      gains_[link.from] += bandwidth;
     }
   }
 
@@ -33,15 +40,17 @@ class IncrementalCut {
   /// Moves `vertex` to the other side of the cut.
   void flip(int vertex) {
     const int sign = inside_[vertex] != 0 ? -1 : 1;
-    for (const Arc& arc : arcs_[vertex])
-      if (arc.is_outgoing != (inside_[arc.other] != 0))
-        out_ += arc.is_outgoing ? sign * arc.bandwidth : -sign * arc.bandwidth;
+    totals_ = totals_after_flip(vertex);
+    for (const Arc& arc : arcs_[vertex]) gains_[arc.other] -= sign * arc.bandwidth;
     inside_[vertex] = sign > 0 ? 1 : 0;
-    ranks_inside_ += vertex < ranks_ ? sign : 0;
-    if (ratio() < best_ratio_) {
-      best_ratio_ = ratio();
-      best_.assign(inside_.begin(), inside_.end());
+    if (std::exchange(has_moved_[vertex], 1) == 0) moved_.push_back(vertex);
+    if (ratio(totals_) >= best_ratio_) return;
+    best_ratio_ = ratio(totals_);
+    for (const int moved : moved_) {
+      best_[moved] = inside_[moved] != 0;
+      has_moved_[moved] = 0;
     }
+    moved_.clear();
   }
 
   /// Moves the ranks into the cut in `order`, and then out again. After each move, an adjacent
@@ -84,28 +93,41 @@ class IncrementalCut {
   struct Arc {
     int other;
     std::int64_t bandwidth;
-    bool is_outgoing;
   };
 
-  /// Returns the outgoing bandwidth per pair of ranks that the cut separates.
-  double ratio() const {
-    const int pairs = ranks_inside_ * (ranks_ - ranks_inside_);
-    return pairs == 0 ? std::numeric_limits<double>::infinity() : static_cast<double>(out_) / pairs;
+  struct Totals {
+    int ranks_inside = 0;
+    std::int64_t outgoing = 0;
+  };
+
+  Totals totals_after_flip(int vertex) const {
+    const int sign = inside_[vertex] != 0 ? -1 : 1;
+    return {totals_.ranks_inside + (vertex < ranks_ ? sign : 0),
+            totals_.outgoing + sign * gains_[vertex]};
+  }
+
+  /// Returns the outgoing bandwidth per pair of ranks that a cut separates.
+  double ratio(const Totals& cut) const {
+    const int pairs = cut.ranks_inside * (ranks_ - cut.ranks_inside);
+    return pairs == 0 ? std::numeric_limits<double>::infinity()
+                      : static_cast<double>(cut.outgoing) / pairs;
   }
 
   /// Moves `vertex` only if that lowers the ratio.
   void try_flip(int vertex) {
-    const double before = ratio();
-    flip(vertex);
-    if (ratio() >= before) flip(vertex);
+    if (ratio(totals_after_flip(vertex)) < ratio(totals_)) flip(vertex);
   }
 
   int ranks_;
-  std::vector<std::vector<Arc>> arcs_;
+  std::vector<std::vector<Arc>> arcs_;  // the links of each vertex, in both directions
   std::vector<char> inside_;
-  int ranks_inside_ = 0;
-  std::int64_t out_ = 0;
+  /// Indexed by vertex: how much more bandwidth leaves the cut with the vertex than without it.
+  std::vector<std::int64_t> gains_;
+  Totals totals_;
   std::vector<bool> best_;
+  // The vertices that have moved since the cut was `best_`, as flags and as a list.
+  std::vector<char> has_moved_;
+  std::vector<int> moved_;
   double best_ratio_ = std::numeric_limits<double>::infinity();
 };
 

@@ -1,8 +1,6 @@
 #include <tutti/compiler/synthesis/capacities.h>
 #include <tutti/topologies/min_cut.h>
 
-#include <utility>
-
 namespace tutti::synthesis {
 
 std::optional<std::vector<bool>> find_violated_cut(const RankGraph& graph, const TreeDemand& demand,
@@ -17,7 +15,7 @@ std::optional<std::vector<bool>> find_violated_cut(const RankGraph& graph, const
   add(graph.links(), link_capacities);
   add(graph.pairs(), pair_capacities);
   for (const int root : demand.roots) network.add(source, root, demand.trees_per_root);
-  return std::move(network).min_cut(source, {0, graph.ranks()}, demand.trees());
+  return network.min_cut(source, {0, graph.ranks()}, demand.trees());
 }
 
 }  // namespace tutti::synthesis

@@ -100,6 +100,20 @@ TEST_CASE("a bound is accurate with the minimum and maximum link bandwidths in o
         doctest::Approx(0.002 * 64 / 63));
 }
 
+TEST_CASE("the bounds of a complete graph need no list of its links") {
+  const auto algbw = [](const Topology& topology, CollectiveKind kind) {
+    return find_bound(topology, kind, topology.ranks() - 1).value_or(Bound()).algbw;
+  };
+  for (const int ranks : {1, 2, 7})
+    for (int number = 0; number <= static_cast<int>(CollectiveKind::custom); ++number) {
+      const auto kind = static_cast<CollectiveKind>(number);
+      const Topology listed({.ranks = ranks, .links = full(ranks).links()});
+      CHECK(algbw(full(ranks), kind) == doctest::Approx(algbw(listed, kind)));
+    }
+  // These links are too many to list.
+  CHECK(algbw(full(2000), CollectiveKind::reduce) == doctest::Approx(1999 * 25));
+}
+
 TEST_CASE("a single rank has no bound, and an invalid root is rejected") {
   CHECK(!allgather_bound(full(1)));
   CHECK(!broadcast_bound(full(1)));

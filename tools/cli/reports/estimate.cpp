@@ -20,18 +20,18 @@ std::string format_against_bound(double algbw, std::optional<double> bound) {
 
 std::optional<double> bound_algbw(const Topology& topology,
                                   const std::optional<Collective>& collective) {
-  if (!collective || !can_list_links(topology)) return std::nullopt;
+  if (!collective || count_links(topology) > limits::links) return std::nullopt;
   const auto bound = find_bound(topology, collective->kind(),
                                 has_root(collective->kind()) ? collective->config().root : 0);
   return bound ? std::optional(bound->algbw) : std::nullopt;
 }
 
-bool can_list_links(const Topology& topology) {
+std::int64_t count_links(const Topology& topology) {
   std::int64_t links = std::ssize(topology.desc().links);
   if (topology.desc().all_pairs)
     for (const std::vector<int>& node : topology.nodes())
       links += std::ssize(node) * (std::ssize(node) - 1);
-  return links <= limits::links;
+  return links;
 }
 
 std::string describe(const Estimate& estimate) {

@@ -10,8 +10,8 @@
 
 namespace tutti::cli {
 
-/// Returns whether the topology has few enough links for `Topology::links()` to list them.
-bool can_list_links(const Topology& topology);
+/// Returns the size of `Topology::links()`, without listing the links.
+std::int64_t count_links(const Topology& topology);
 
 /// Returns the upper bound on algorithm bandwidth (algbw) that the topology's narrowest cut
 /// imposes, in GB/s. Returns nullopt for an unknown or custom collective, a single rank, or a

@@ -1,5 +1,6 @@
 #include <tutti/compiler/analysis/chunk_numbering.h>
 #include <tutti/compiler/schedule/targets.h>
+#include <tutti/dsl/limits.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/tools/cli/reports/estimate.h>
 #include <tutti/tools/cli/reports/schedule_summary.h>
@@ -131,10 +132,8 @@ void add_topology(Json& page, const Topology& topology, std::vector<LinkLoad> lo
   constexpr int max_idle = 4000;
   std::set<std::pair<int, int>> used;
   for (const LinkLoad& load : loads) used.emplace(load.link.from, load.link.to);
-  if (const std::vector<Link> all =
-          can_list_links(topology) ? topology.links() : std::vector<Link>();
-      length(all) - length(used) <= max_idle)
-    for (const Link& link : all)
+  if (count_links(topology) <= std::min(length(used) + max_idle, limits::links))
+    for (const Link& link : topology.links())
       if (!used.contains({link.from, link.to})) loads.push_back({link});
 
   const auto relative_load = [&](int i) { return loads[i].share / loads[i].link.bandwidth; };
