@@ -1,97 +1,34 @@
 #include <tutti/dsl/error.h>
 #include <tutti/dsl/support/index.h>
+#include <tutti/topologies/reverse_links.h>
+#include <tutti/topologies/route_finder.h>
 #include <tutti/topologies/routes.h>
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 #include <queue>
+#include <set>
 #include <utility>
 
 namespace tutti {
 namespace {
 
-/// Calls `visit` with each link out of `vertex` that a message to rank `to` may take: a link to
-/// `to` itself, or to a switch.
-template <class Visit>
-void for_each_usable_link(const Topology& topology, int vertex, int to, Visit visit) {
-  if (const auto last = topology.link(vertex, to)) visit(*last);
-  const std::span<const Link> links = topology.links_from(vertex);
-  std::for_each(std::ranges::lower_bound(links, topology.ranks(), {}, &Link::to), links.end(),
-                visit);
-}
-
-/// Returns the highest bottleneck bandwidth of any route (the widest-path variant of Dijkstra's
-/// algorithm).
-double widest_bottleneck(const Topology& topology, int from, int to) {
-  std::vector<double> widths(topology.vertices());
-  std::priority_queue<std::pair<double, int>> queue;
-  queue.emplace(std::numeric_limits<double>::infinity(), from);
-  while (!queue.empty() && queue.top().first > widths[to]) {
-    const double width = queue.top().first;
-    const int vertex = queue.top().second;
-    queue.pop();
-    for_each_usable_link(topology, vertex, to, [&](const Link& link) {
-      if (const double through = std::min(width, link.bandwidth); through > widths[link.to])
-        queue.emplace(widths[link.to] = through, link.to);
-    });
-  }
-  return widths[to];
-}
-
-template <class Linked>
-std::vector<Hop> grow_broadcast_tree(const Topology& topology, int root, Linked linked) {
-  const int ranks = topology.ranks();
-  std::vector<int> unreached;
-  for (int distance = 1; distance < ranks; ++distance)
-    unreached.push_back((root + distance) % ranks);
-
-  std::vector<Hop> hops;
-  for (std::vector<int> senders{root}; !unreached.empty();) {
-    if (senders.empty())
-      throw ProgramError(fmt::format("{} has no path between rank {} and the root, rank {}",
-                                     topology.name(), unreached[0], root));
-    const std::size_t round = hops.size();
-    // A sender with no unreached peer now will not have one later, so drop it.
-    std::erase_if(senders, [&](int sender) {
-      const auto next =
-          std::ranges::find_if(unreached, [&](int rank) { return linked(sender, rank); });
-      if (next == unreached.end()) return true;
-      hops.push_back({.from = sender, .to = *next});
-      unreached.erase(next);
-      return false;
-    });
-    for (const Hop& hop : std::span(hops).subspan(round)) senders.push_back(hop.to);
-  }
-  return hops;
+/// Returns a lower bound on the cyclic distance from `rank` to the next rank that `sender` is
+/// linked to. The bound is exact if the sender has only listed links to ranks.
+int distance_to_next_peer(const Topology& topology, int sender, int rank) {
+  const std::span<const Link> links = topology.links_from(sender);
+  if (topology.desc().all_pairs || (!links.empty() && links.back().to >= topology.ranks()))
+    return 1;
+  if (links.empty()) return topology.ranks();
+  const auto next = std::ranges::upper_bound(links, rank, {}, &Link::to);
+  return (next != links.end() ? next->to : links.front().to + topology.ranks()) - rank;
 }
 
 }  // namespace
 
 std::optional<Route> find_route(const Topology& topology, int from, int to) {
-  if (!topology.linked(from, to)) return std::nullopt;
-  Route route{.bandwidth = widest_bottleneck(topology, from, to)};
-
-  // Search breadth-first for the shortest route whose links all have at least that bandwidth.
-  std::vector<Link> incoming(topology.vertices(), {.from = none});
-  for (std::queue<int> queue({from}); incoming[to].from == none; queue.pop())
-    for_each_usable_link(topology, queue.front(), to, [&](const Link& link) {
-      if (link.bandwidth < route.bandwidth || incoming[link.to].from != none) return;
-      incoming[link.to] = link;
-      queue.push(link.to);
-    });
-
-  std::optional<LinkKind> slowest_kind;
-  for (int vertex = to; vertex != from; vertex = incoming[vertex].from) {
-    route.links.push_back(incoming[vertex]);
-    route.latency += incoming[vertex].latency;
-    slowest_kind = std::max(slowest_kind, incoming[vertex].kind);
-  }
-  std::ranges::reverse(route.links);
-  route.kind = slowest_kind.value_or(
-      topology.node_of(from) == topology.node_of(to) ? LinkKind::nvlink : LinkKind::network);
-  return route;
+  return RouteFinder(topology).find(from, to);
 }
 
 std::vector<int> shortest_path(const Topology& topology, int from, int to) {
@@ -115,13 +52,37 @@ std::vector<int> shortest_path(const Topology& topology, int from, int to) {
 }
 
 std::vector<Hop> tree_from(const Topology& topology, int root) {
-  return grow_broadcast_tree(topology, root,
-                             [&](int parent, int child) { return topology.linked(parent, child); });
+  const int ranks = topology.ranks();
+  if (root < 0 || root >= ranks)
+    throw ProgramError(fmt::format("root {} is not one of the ranks 0 to {}", root, ranks - 1));
+  const auto rank_at = [&](int distance) { return (root + distance) % ranks; };
+  std::set<int> unreached;  // as cyclic distances from the root
+  for (int distance = 1; distance < ranks; ++distance) unreached.insert(unreached.end(), distance);
+
+  std::vector<Hop> hops;
+  for (std::vector<int> senders{root}; !unreached.empty();) {
+    if (senders.empty())
+      throw ProgramError(fmt::format("{} has no path between rank {} and the root, rank {}",
+                                     topology.name(), rank_at(*unreached.begin()), root));
+    const std::size_t round = hops.size();
+    // A sender with no unreached peer now will not have one later, so drop it.
+    std::erase_if(senders, [&](int sender) {
+      auto next = unreached.begin();
+      while (next != unreached.end() && !topology.linked(sender, rank_at(*next)))
+        next =
+            unreached.lower_bound(*next + distance_to_next_peer(topology, sender, rank_at(*next)));
+      if (next == unreached.end()) return true;
+      hops.push_back({.from = sender, .to = rank_at(*next)});
+      unreached.erase(next);
+      return false;
+    });
+    for (const Hop& hop : std::span(hops).subspan(round)) senders.push_back(hop.to);
+  }
+  return hops;
 }
 
 std::vector<Hop> tree_into(const Topology& topology, int root) {
-  std::vector<Hop> hops = grow_broadcast_tree(
-      topology, root, [&](int parent, int child) { return topology.linked(child, parent); });
+  std::vector<Hop> hops = tree_from(reverse_links(topology), root);
   std::ranges::reverse(hops);
   for (Hop& hop : hops) std::swap(hop.from, hop.to);
   return hops;

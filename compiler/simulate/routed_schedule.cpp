@@ -3,6 +3,7 @@
 #include <tutti/dsl/support/key_numbering.h>
 #include <tutti/dsl/support/text.h>
 #include <tutti/dsl/tensor/box_table.h>
+#include <tutti/topologies/route_finder.h>
 
 #include <fmt/core.h>
 
@@ -67,8 +68,8 @@ class RouteResolver {
   }
 
  private:
-  Route route_of(int send, int from, int to) const {
-    if (auto route = find_route(topology_, from, to)) return *std::move(route);
+  Route route_of(int send, int from, int to) {
+    if (auto route = finder_.find(from, to)) return *std::move(route);
     throw ProgramError(Diagnostic{
         .place = FileLocation(schedule_.file, routed_.step_graph->step(send).line),
         .message = fmt::format("{} has no link from rank {} to rank {}, which {} needs",
@@ -79,6 +80,7 @@ class RouteResolver {
   const Schedule& schedule_;
   const Topology& topology_;
   RoutedSchedule& routed_;
+  RouteFinder finder_{topology_};
   KeyNumbering pairs_;
   std::vector<Route> routes_;
   KeyNumbering links_;

@@ -1,6 +1,7 @@
 #include <tutti/compiler/simulate/cost_model.h>
 #include <tutti/compiler/synthesis/rank_graph.h>
 #include <tutti/dsl/support/index.h>
+#include <tutti/topologies/route_finder.h>
 
 #include <algorithm>
 #include <deque>
@@ -36,8 +37,9 @@ std::vector<Hop> pairs_in_rotation_order(const Topology& topology) {
 }  // namespace
 
 RankGraph::RankGraph(const Topology& topology) : RankGraph(topology.ranks(), topology.vertices()) {
+  RouteFinder routes(topology);
   for (const auto& [from, to] : pairs_in_rotation_order(topology)) {
-    const Route route = find_route(topology, from, to).value_or(Route());
+    const Route route = routes.find(from, to).value_or(Route());
     add({from, to, {}, route.bandwidth, hop_latency(route, Protocol::ll), route.kind}, route.links);
   }
 }

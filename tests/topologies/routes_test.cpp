@@ -2,6 +2,7 @@
 #include <tutti/tests/topologies/random_topology.h>
 #include <tutti/topologies/catalog.h>
 #include <tutti/topologies/explain.h>
+#include <tutti/topologies/route_finder.h>
 #include <tutti/topologies/routes.h>
 
 #include <algorithm>
@@ -44,6 +45,29 @@ TEST_CASE("a route is the widest of all paths through switches, and then the sho
   }
 }
 
+TEST_CASE("a RouteFinder's earlier searches do not affect its later ones") {
+  for (int seed = 0; seed < trials(50); ++seed) {
+    Random random(seed);
+    const Topology topology = random_topology(random, 5, 4);
+    RouteFinder finder(topology);
+    for (int from = 0; from < topology.ranks(); ++from)
+      for (int to = 0; to < topology.ranks(); ++to)
+        CHECK(finder.find(from, to).value_or(Route()).links ==
+              find_route(topology, from, to).value_or(Route()).links);
+  }
+}
+
+TEST_CASE("the search for a route takes no more work in a larger cluster") {
+  const auto work = [](const char* machine, int nodes) {
+    const Topology cluster = find_topology(machine, {.nodes = nodes});
+    RouteFinder finder(cluster);
+    CHECK(finder.find(0, cluster.ranks() - 8).has_value());
+    return finder.links_examined();
+  };
+  for (const char* machine : {"ndv2", "ndv4", "full:8"})
+    CHECK(work(machine, 100) == work(machine, 10));
+}
+
 TEST_CASE("a route takes its kind from its links, or else from the nodes of its endpoints") {
   const Topology cluster = find_topology("line:3", {.nodes = 2});
   const auto route = [](const Topology& topology, int to) {
@@ -76,6 +100,30 @@ TEST_CASE("trees respect the direction of one-way links") {
   }
   CHECK(error_of<ProgramError>([] { tree_from(Topology({.ranks = 2}), 0); }) ==
         Containing("has no path between rank 1 and the root"));
+}
+
+TEST_CASE("a tree's sender takes the first unreached peer after the root") {
+  for (int seed = 0; seed < trials(200); ++seed) {
+    INFO(seed);
+    Random random(seed);
+    const Topology topology = random_topology(random, 9, 1);
+    if (find_disconnection(topology)) continue;
+    const int ranks = topology.ranks();
+    const int root = random.below(ranks);
+    std::vector<int> unreached;
+    for (int distance = 1; distance < ranks; ++distance)
+      unreached.push_back((root + distance) % ranks);
+    for (const Hop& hop : tree_from(topology, root)) {
+      const auto first = std::ranges::find_if(
+          unreached, [&](int rank) { return topology.linked(hop.from, rank); });
+      REQUIRE(first != unreached.end());
+      CHECK(*first == hop.to);
+      unreached.erase(first);
+    }
+    CHECK(unreached.empty());
+  }
+  CHECK(error_of<ProgramError>([] { tree_from(full(2), 2); }) ==
+        Containing("root 2 is not one of the ranks 0 to 1"));
 }
 
 TEST_CASE("a leader tree enters each node once, and the root leads its own node") {
