@@ -22,7 +22,9 @@ bool Reachability::happens_before(int earlier, int later) {
   earlier_rank_ = graph_.events[earlier % graph_.size()].rank;
   if (later != start_) start_search(later);
 
-  while (!is_known_earlier(earlier)) {
+  constexpr int steps_before_walk = 32;
+  for (int steps = 0; !is_known_earlier(earlier); ++steps) {
+    if (steps == steps_before_walk && walk_reaches(earlier, later)) return true;
     std::deque<int>& queue = queues_[queues_[0].empty() ? 1 : 0];
     if (queue.empty() && !resume_above(earlier)) return false;
     const int number = queue.front();
@@ -38,6 +40,33 @@ bool Reachability::happens_before(int earlier, int later) {
       visit(number - event + predecessor);
   }
   return true;
+}
+
+/// Follows one path backward from `later`, and returns true if it proves the order. Where data has
+/// gone around a ring, a breadth-first search visits the whole ring at every level. This path
+/// crosses to another rank whenever it can, until it is on the rank of `earlier`.
+bool Reachability::walk_reaches(int earlier, int later) {
+  const int agent = graph_.events[earlier % graph_.size()].agent;
+  for (int number = later; number > earlier;) {
+    const int event = number % graph_.size();
+    const Event& current = graph_.events[event];
+    if (current.is_join && agent != none && current.agent == agent) return true;
+    std::pair best(false, none);
+    const auto consider = [&](int predecessor) {
+      const int candidate = number - event + predecessor;
+      if (candidate < earlier || candidate >= number) return;
+      const int rank = graph_.events[candidate % graph_.size()].rank;
+      const bool stays = rank == current.rank;
+      best =
+          std::max(best, {stays == (current.rank == earlier_rank_ && number != later), candidate});
+    };
+    budget_.spend(1 + length(graph_.predecessors[event]) + length(graph_.late_predecessors[event]));
+    std::ranges::for_each(graph_.predecessors[event], consider);
+    std::ranges::for_each(graph_.late_predecessors[event], consider);
+    number = best.second;
+    if (number == earlier) return true;
+  }
+  return false;
 }
 
 void Reachability::start_search(int start) {

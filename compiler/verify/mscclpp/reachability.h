@@ -31,6 +31,7 @@ class Reachability {
   void visit(int number);
   bool is_known_earlier(int number) const;
   bool resume_above(int number);
+  bool walk_reaches(int earlier, int later);
 
   const EventGraph& graph_;
   WorkBudget& budget_;
