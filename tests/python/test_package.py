@@ -100,3 +100,16 @@ def test_from_allgather_passes_its_options_on():
 def test_a_missing_gpu_raises_an_error():
     with pytest.raises(tutti.Error, match=r"GPU|CUDA"):
         tutti.Communicator.from_allgather(0, 1, lambda own: [own], backend="cuda", gpu=999)
+
+
+def test_a_transfer_is_planned_with_no_data():
+    rows, columns = (tutti.Layout("4x6", "2", placements) for placements in ("S(0)", "S(1)"))
+    half = tutti.TensorExpr("w")[..., ::2].pad(1, 6)
+    schedule = tutti.TransferSchedule(
+        [tutti.TensorDesc("w", rows)], [tutti.TensorDesc("half", columns, "bf16", half)]
+    )
+    assert [rank.received_bytes for rank in schedule.traffic] == [12, 0]
+    with pytest.raises(TypeError, match="not iterable"):
+        list(half)
+    with pytest.raises(TypeError, match="an index must be"):
+        half[1.5]

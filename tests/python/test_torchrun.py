@@ -41,3 +41,16 @@ def test_the_example_in_the_manual_prints_what_it_shows(torchrun, tmp_path):
 def test_the_benchmark_prints_a_row_for_each_redistribution(torchrun):
     output = torchrun(2, ROOT / "tools/bench/versus_dtensor.py", "64")
     assert without_gloo_reports(output).count(" to ") == 4
+
+
+def test_the_llama_example_gets_the_trainers_logits_from_the_engine(torchrun):
+    pytest.importorskip("transformers")
+    output = torchrun(2, ROOT / "tools/examples/sync_llama_weights.py")
+    losses, differences = zip(*re.findall(r"loss (.+), logits within (.+)", output), strict=True)
+    assert len(set(losses)) == 3
+    assert max(map(float, differences)) < 1e-5
+
+
+def test_the_transfer_benchmark_receives_the_minimum_in_each_case(torchrun):
+    output = torchrun(2, ROOT / "tools/bench/transfer_versus_full_tensor.py", "16")
+    assert re.findall(r"mesh .* (\S+)$", output, re.M) == ["1.00"] * 4
