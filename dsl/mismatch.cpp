@@ -31,12 +31,10 @@ WrongChunks find_wrong_chunks(const Collective& collective, const SymbolicOutput
   };
   std::unordered_map<Value, Comparison> cache;
   const auto holds = [&](Value value, const Sources& sources) {
-    if (sources.size() == 1 && sources[0].ranks == 1)
-      return value == values.input(sources[0].rank, sources[0].index);
-    // Different hashes prove a mismatch. Equal hashes still need the exact comparison.
-    if (value == Value::undefined || values.content_hash(value) != values.content_hash(sources))
-      return false;
+    if (value == Value::undefined) return false;
     if (sources.size() == 1 && values.is_range(value, sources[0])) return true;
+    // Different hashes prove a mismatch. Equal hashes still need the exact comparison.
+    if (values.content_hash(value) != values.content_hash(sources)) return false;
     Comparison& comparison = cache[value];
     if (comparison.sources != sources)
       comparison = {.sources = sources, .matches = values.flatten(value) == expand(sources)};
