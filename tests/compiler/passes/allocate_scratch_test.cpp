@@ -6,7 +6,7 @@ namespace tutti::test {
 namespace {
 
 TEST_CASE("allocate_scratch packs the used chunks of all scratch buffers without gaps") {
-  Program p(with_identity_output(Collective("any", {.ranks = 2}, {.input = 2})));
+  Program p(with_identity_output(Collective("any", {.ranks = 2}, Parts{.input = 2})));
   const Chunk both = p.input().chunk(0, 0, {.count = 2});
   both.send({.to = 1, .buffer = p.scratch("a"), .index = 100});
   both.send({.to = 0, .buffer = p.scratch("b")}).send({.to = 1, .index = 7});
