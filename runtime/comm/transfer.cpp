@@ -88,9 +88,8 @@ TransferPlan Communicator::Impl::plan_transfer(std::span<const TensorDesc> sourc
     TransferRequest all = merge_requests(requests, ranks);
     std::vector<int> nodes = nodes_of(transfer_options);
     if (length(nodes) != ranks) nodes = bootstrap->hosts();
-    TransferSpec spec =
-        match_tensors(all.sources, all.targets, std::move(nodes),
-                      transfer_options.allow_unused_sources, std::move(all.errors));
+    TransferSpec spec = match_tensors(all.sources, all.targets, std::move(nodes),
+                                      transfer_options.allow_unused_sources, std::move(all.errors));
     plan = std::make_shared<TransferPlan::State>(
         TransferSchedule(plan_tables(std::move(spec))), rank, sources, targets, *context,
         transfer_options.staging_bytes.value_or(

@@ -9,7 +9,6 @@
 namespace tutti::cpu {
 
 /// Runs any number of independent copies, and fences their non-temporal stores.
-void copy_strided(std::span<const StridedCopy> copies,
-                                    InstructionSet set = best_instruction_set());
+void copy_strided(std::span<const StridedCopy> copies, InstructionSet set = best_instruction_set());
 
 }  // namespace tutti::cpu

@@ -56,9 +56,10 @@ class TensorMatcher {
     if (!allow_unused_sources)
       for (const std::string_view name : unused) report("source", name, "is in no target");
     if (!mismatches_.empty())
-      throw transfer_mismatch_error(mismatches_, allow_unused_sources || unused.empty()
-                                                     ? ""
-                                                     : "to leave sources out, set the option allow_unused_sources");
+      throw transfer_mismatch_error(
+          mismatches_, allow_unused_sources || unused.empty()
+                           ? ""
+                           : "to leave sources out, set the option allow_unused_sources");
 
     spec_.layouts = layouts_.layouts();
     for (const Layout& layout : spec_.layouts)
@@ -159,7 +160,8 @@ class TensorMatcher {
 
 UsageError transfer_mismatch_error(const std::vector<std::string>& mismatches, std::string help) {
   Diagnostic error{.message = fmt::format("the transfer has {}, and nothing was written",
-                                          pluralize(length(mismatches), "problem")), .help = std::move(help)};
+                                          pluralize(length(mismatches), "problem")),
+                   .help = std::move(help)};
   for (const std::string& mismatch : mismatches) error.notes.push_back({.message = mismatch});
   return UsageError(error);
 }

@@ -8,7 +8,8 @@
 namespace tutti {
 
 /// Returns one error with a note for each of the mismatches.
-UsageError transfer_mismatch_error(const std::vector<std::string>& mismatches, std::string help = {});
+UsageError transfer_mismatch_error(const std::vector<std::string>& mismatches,
+                                   std::string help = {});
 
 /// Returns text such as "source 'embed.weight'", with control characters escaped.
 std::string describe_tensor(std::string_view role, std::string_view name);

@@ -113,7 +113,7 @@ class TensorMerger {
 
  private:
   struct Listing {
-    std::vector<int> requests{};  // Those that have the tensor, in ascending order.
+    std::vector<int> requests{};       // Those that have the tensor, in ascending order.
     std::vector<Mesh> other_meshes{};  // They are disjoint, and each holds a replica.
     bool has_conflict = false;
   };

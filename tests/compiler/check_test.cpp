@@ -18,7 +18,8 @@ TEST_CASE("the error for a missing reduction names the missing contribution") {
   CHECK(compile_error(p, first).starts_with(
       "+2: error: rank 0 output[0] must hold the sum of input[0] of ranks 0-2; missing: input[0] "
       "of rank 2\n"
-      "+3: note: this send overwrites input[0] of rank 2 in rank 2 input[0], before anything has read it\n"
+      "+3: note: this send overwrites input[0] of rank 2 in rank 2 input[0], before anything has "
+      "read it\n"
       "+2: note: into rank 1 input[0], this is its last reduction, which leaves the sum of "
       "input[0] of ranks 0-1\n"
       "+3: note: a send from rank 1 input[0] writes it last\n"

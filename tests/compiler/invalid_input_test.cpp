@@ -70,7 +70,8 @@ TEST_CASE("a value that is no enumerator is refused") {
 }
 
 TEST_CASE("no MSCCL runtime loads a schedule of more than 1,024 ranks") {
-  CHECK(built_in("broadcast_tree", "full:1024").verdict().loads_in() == std::vector{Target::msccl, Target::azure});
+  CHECK(built_in("broadcast_tree", "full:1024").verdict().loads_in() ==
+        std::vector{Target::msccl, Target::azure});
   CHECK(built_in("broadcast_tree", "full:1025").verdict().loads_in().empty());
   CHECK(error_of<ProgramError>([] {
           built_in("broadcast_tree", "full:1025", {}, {.target = Target::azure});

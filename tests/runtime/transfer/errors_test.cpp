@@ -125,8 +125,9 @@ TEST_CASE("listings on disjoint meshes are replicas, and a rank outside them mus
     std::array tensors{LocalTensor{}, LocalTensor{&data[2], DataType::f32, {1}}};
     if (comm.rank() == 4) tensors[0] = {data.data(), DataType::f32, {2}};
     const auto run = [&] { comm.run(plan, {tensors.data(), 1}, {&tensors[1], 1}); };
-    CHECK(error_of<UsageError>(run) ==
-          Containing("rank 4: target 'w' has the local shape 1, but its layout gives this rank no"));
+    CHECK(
+        error_of<UsageError>(run) ==
+        Containing("rank 4: target 'w' has the local shape 1, but its layout gives this rank no"));
     if (comm.rank() == 4) tensors[1] = {};
     run();
     CHECK(data[2] == std::array<float, 5>{10, 20, 20, 10, 0}[comm.rank()]);
@@ -162,8 +163,9 @@ TEST_CASE("a rank that is killed during a transfer is named at once") {
     }
     const std::array tensors{LocalTensor{memory.address(), DataType::f32, {count}}};
     const std::array<LocalTensor, 1> absent{};
-    if (error_of<EnvironmentError>([&] { comm.rank() == 1 ? comm.run(plan, tensors, absent) : comm.run(plan, absent, tensors); }) ==
-        Containing("a peer is lost: rank 0 waits for"))
+    if (error_of<EnvironmentError>([&] {
+          comm.rank() == 1 ? comm.run(plan, tensors, absent) : comm.run(plan, absent, tensors);
+        }) == Containing("a peer is lost: rank 0 waits for"))
       ++*errors_seen;
   };
   CHECK(error_of<EnvironmentError>([&] { Communicator::processes(2, body); }) ==
