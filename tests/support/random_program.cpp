@@ -280,8 +280,8 @@ RandomProgram::RandomProgram(std::uint64_t seed) {
     for (int rank = 1; rank < config.ranks; ++rank)
       if (random.one_in(5)) parts[rank] = {.input = random.below(4), .output = random.below(4)};
     collective = Collective("random", config, parts);
-    operations = CustomProgramGenerator(random, collective).generate();
-    if (!collective.has_output(0) && collective.listed_sources() == 0) collective.expect(0, 0, {});
+    while (collective.listed_sources() == 0)  // A collective must ask for some output.
+      operations = CustomProgramGenerator(random, collective).generate();
   }
   add_random_hints(random, operations, config.ranks);
   options = {.instances = random.one_in(2) ? 1 : random.between(2, 4),
