@@ -1,4 +1,3 @@
-#include <tutti/runtime/common/packed_error.h>
 #include <tutti/runtime/driver/nccl_comm.h>
 
 #include <fmt/core.h>
@@ -74,13 +73,22 @@ Comm::~Comm() {
   abort();
 }
 
+// The watchdog may find an error first, and abort. The caller must then get that error too.
+void Comm::require_handle() const {
+  if (handle_ != nullptr) return;
+  async_error_.throw_if_error();
+  throw EnvironmentError("NCCL has been aborted");
+}
+
 bool Comm::poll() {
   const std::scoped_lock lock(mutex_);
-  if (handle_ == nullptr) throw EnvironmentError("NCCL has been aborted");
+  require_handle();
   Result state = Result::success;
   check(api().comm_get_async_error(handle_, &state), "query its state");
-  check(state, "continue");
-  return state == Result::success;
+  if (state == Result::success) return true;
+  async_error_ = capture_error([&] { check(state, "continue"); });
+  async_error_.throw_if_error();
+  return false;
 }
 
 bool Comm::poll_group() {
@@ -106,7 +114,7 @@ void Comm::wait_until_ready(std::string_view action) {
 void Comm::start_group(const std::function<void(Handle)>& post) {
   const cuda::DeviceGuard guard(gpu_);
   const std::scoped_lock lock(mutex_);
-  if (handle_ == nullptr) throw EnvironmentError("NCCL has been aborted");
+  require_handle();
   check(api().group_start(), "start a group");
   try {
     post(handle_);

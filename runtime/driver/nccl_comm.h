@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tutti/dsl/api.h>
+#include <tutti/runtime/common/packed_error.h>
 #include <tutti/runtime/driver/gpu.h>
 #include <tutti/runtime/driver/nccl_api.h>
 
@@ -62,6 +63,8 @@ class TUTTI_PRIVATE_API Comm {
   void abort();
 
  private:
+  void require_handle() const;  // The caller must hold `mutex_`.
+
   /// Polls until no NCCL call is in progress. Throws on an error or a timeout.
   void wait_until_ready(std::string_view action);
 
@@ -69,6 +72,7 @@ class TUTTI_PRIVATE_API Comm {
   int rank_;
   int ranks_;
   Seconds timeout_;
+  PackedError async_error_;  // What `poll` has last found.
   bool is_borrowed_ = false;
   std::shared_ptr<CUstream_st> stream_;
   std::mutex mutex_;  // Guards the members below.
