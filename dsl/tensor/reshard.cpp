@@ -33,8 +33,7 @@ Reshard::Reshard(Layout from, Slice slice, Layout to)
     throw UsageError(fmt::format("cannot reshape {} to {}: it has {}, not {}",
                                  format_sizes(slice_.shape()), format_sizes(to_.shape()),
                                  pluralize(taken, "element"), to_.elements()));
-  if (to_.op() && (from_.op().value_or(*to_.op()) != to_.op() || summed_copies(from_) > 1 ||
-                   summed_copies(to_) > 1))
+  if (to_.op() && (op() != to_.op() || summed_copies(from_) > 1 || summed_copies(to_) > 1))
     throw UsageError(fmt::format("{} to {} mixes operations, which a Partial target does not allow",
                                  to_string(from_.placements()), to_string(to_.placements())),
                      "reshard it in two steps, through a layout with no Partial");

@@ -133,7 +133,10 @@ PiecewiseTensor evaluate_select(const PiecewiseTensor& tensor, const TensorExpr:
   result.shape.erase(result.shape.begin() + dim);
   for (TensorPiece& piece : result.pieces)
     piece.target_start.erase(piece.target_start.begin() + dim);
-  renumber_dims(result, [&](int old) { return old == dim ? none : old < dim ? old : old - 1; });
+  renumber_dims(result, [&](int old) {
+    if (old == dim) return none;
+    return old < dim ? old : old - 1;
+  });
   return result;
 }
 
@@ -142,7 +145,7 @@ PiecewiseTensor evaluate_transpose(PiecewiseTensor tensor, const TensorExpr::Nod
   const int b = resolve_dim(node.arguments[0], tensor.shape, "transpose");
   std::swap(tensor.shape[a], tensor.shape[b]);
   for (TensorPiece& piece : tensor.pieces) std::swap(piece.target_start[a], piece.target_start[b]);
-  renumber_dims(tensor, [&](int old) { return old == a ? b : old == b ? a : old; });
+  renumber_dims(tensor, [&](int old) { return old == a || old == b ? a + b - old : old; });
   return tensor;
 }
 
@@ -184,6 +187,7 @@ PiecewiseTensor whole_tensor(int source, const Sizes& shape) {
   return {shape, {std::move(piece)}};
 }
 
+// NOLINTBEGIN(misc-no-recursion): TensorExpr limits its depth
 std::vector<std::string_view> source_names(const TensorExpr& expr) {
   if (expr.node().operands.empty()) return {expr.node().name};
   std::vector<std::string_view> names;
@@ -212,5 +216,6 @@ PiecewiseTensor evaluate(const TensorExpr& expr,
   }
   // clang-format on
 }
+// NOLINTEND(misc-no-recursion)
 
 }  // namespace tutti

@@ -15,6 +15,7 @@ namespace {
 /// The shape, the mesh and the placements, as `Layout::parse` reads them.
 using LayoutText = std::vector<std::string>;
 
+// NOLINTBEGIN(misc-no-recursion): TensorExpr limits its depth
 void write_expr(ByteWriter& writer, const TensorExpr& expr) {
   const TensorExpr::Node& node = expr.node();
   const int operands = length(node.operands);
@@ -29,6 +30,7 @@ TensorExpr read_expr(ByteReader& reader) {
   while (operands-- > 0) node.operands.push_back(read_expr(reader));
   return TensorExpr(std::move(node));
 }
+// NOLINTEND(misc-no-recursion)
 
 Layout replicated_layout(const Sizes& shape, const std::vector<int>& ranks) {
   return {shape, Mesh({length(ranks)}, ranks), {Replicate{}}};

@@ -132,7 +132,6 @@ ExitCode bench_command(const BenchArguments& arguments) {
   const Collective& collective = subject.collective;
   std::vector<BenchRow> rows = make_bench_rows(
       arguments, collective, {settings.type.value_or(DataType::f32), settings.op_for(collective)});
-  if (launcher.has_rank_zero()) settings.warn_of_unused_flags(collective, rows[0].workload.type);
   const Workload largest = subject.capacity(rows.back().workload);
   launcher.require_memory(collective, largest);
   const std::int64_t max_bytes = larger_buffer_parts(collective) * largest.part_bytes();
@@ -157,6 +156,7 @@ ExitCode bench_command(const BenchArguments& arguments) {
     }
   });
   if (!launcher.has_rank_zero()) return ExitCode::success;
+  settings.warn_of_unused_flags(collective, largest.type);
   if (arguments.runtime.json)
     print_json(to_json(rows, subject, backend));
   else if (against)
