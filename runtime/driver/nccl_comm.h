@@ -72,11 +72,11 @@ class TUTTI_PRIVATE_API Comm {
   int rank_;
   int ranks_;
   Seconds timeout_;
-  PackedError async_error_;  // What `poll` has last found.
   bool is_borrowed_ = false;
   std::shared_ptr<CUstream_st> stream_;
   std::mutex mutex_;  // Guards the members below.
   Handle handle_ = nullptr;
+  PackedError async_error_;  // What `poll` has last found.
   std::jthread abort_thread_;
 };
 
