@@ -163,12 +163,14 @@ def check_arrays_that_would_need_a_copy_are_rejected(rank, ranks):
 def check_a_call_that_raises_on_one_rank_matches_no_later_call(rank, ranks):
     for invalid in ({"op": "mean"}, {"output": [0.0]}, {"root": 0}):
         comm = tutti.torch.communicator()
+        dist.barrier()
         if rank == 1:
             with pytest.raises((tutti.UsageError, TypeError)):
                 comm.allreduce(np.ones(1), **invalid)
         with pytest.raises(tutti.UsageError, match="rank 1 calls a collective with invalid"):
             comm.allreduce(np.ones(1))
     comm = tutti.torch.communicator()
+    dist.barrier()
     if rank == 0:
         with pytest.raises(tutti.UsageError, match="not contiguous"):
             comm.send(np.ones(4)[::2], 1)
@@ -178,8 +180,10 @@ def check_a_call_that_raises_on_one_rank_matches_no_later_call(rank, ranks):
 
 def check_types_that_are_only_moved_must_match(rank, ranks):
     data = np.zeros(ranks, np.uint16 if rank == 0 else np.int16)
+    comm = tutti.torch.communicator()
+    dist.barrier()
     with pytest.raises(tutti.UsageError, match=r"u16 elements.* i16 elements"):
-        tutti.torch.communicator().alltoall(data, data.copy())
+        comm.alltoall(data, data.copy())
 
 
 def check_lazy_conjugation_and_negation_are_applied(rank, ranks):
@@ -268,6 +272,7 @@ def check_sends_and_receives(rank, ranks):
         comm.recv(data, source=before)
     assert data == rank // 2 * 2
     data.flags.writeable = False
+    dist.barrier()  # The invalid receive aborts the communicator.
     with pytest.raises(tutti.UsageError, match="read-only"):
         comm.recv(data, before)
 
