@@ -42,8 +42,8 @@ Layout replicated_over(const Layout& layout, const std::vector<Mesh>& other_mesh
   shape.insert(shape.begin(), length(other_meshes) + 1);
   std::vector<int> ranks = layout.mesh().ranks();
   for (const Mesh& mesh : other_meshes) std::ranges::copy(mesh.ranks(), std::back_inserter(ranks));
-  std::vector<Placement> placements = layout.placements();
-  placements.insert(placements.begin(), Replicate{});
+  std::vector<Placement> placements(shape.size());  // The first stays Replicate.
+  std::ranges::copy(layout.placements(), placements.begin() + 1);
   return {layout.shape(), Mesh(std::move(shape), std::move(ranks)), std::move(placements)};
 }
 
