@@ -108,6 +108,21 @@ void broadcast_within_host(Communicator& comm) {
   comm.synchronize();
 }
 
+/// Transposes a matrix of several tiles, so that a block reuses its square of shared memory.
+void transpose_in_transfer(Communicator& comm) {
+  constexpr int side = 130;
+  const Layout layout({side, side}, Mesh({2}), {Replicate{}});
+  const TensorExpr transposed = TensorExpr("w").transpose(0, 1);
+  const TransferPlan plan =
+      comm.plan_transfer(std::array{TensorDesc{"w", layout}},
+                         std::array{TensorDesc{"w", layout, DataType::f32, transposed}});
+  const GpuFloats source(comm, side * side, 1);
+  const GpuFloats target(comm, side * side, 0);
+  comm.run(plan, std::array{LocalTensor{source.all().data, DataType::f32, {side, side}}},
+           std::array{LocalTensor{target.all().data, DataType::f32, {side, side}}});
+  target.require_all(1);
+}
+
 /// Indices of the first scenarios that make_scenarios() returns.
 enum ScenarioIndex : std::uint8_t { staged_chain, late_receiver, torn_packets, between_copies };
 
@@ -138,6 +153,7 @@ std::vector<FaultScenario> make_scenarios() {
        .settings = {.allows_ipc_within_process = true},
        .body = broadcast_within_host,
        .spans_hosts = true},
+      {.schedule = pairs, .workload = {}, .body = transpose_in_transfer},
       {pairs, uneven_mean},
       {swap, {.part_count = 6}},
       {wide_rows, {}},
